@@ -1,0 +1,1 @@
+//! Indexes, snapshots and delta operators.

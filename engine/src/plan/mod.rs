@@ -1,0 +1,132 @@
+//! The delta plan: how the change of each derived index follows from the changes of others.
+//!
+//! All state is indexes. A [`Stage`] derives one of them: a stateless [`Flow`] turns the changes
+//! of other indexes into rows, and an [`Operator`] turns those rows into writes. A stage is named
+//! by a fingerprint of its plan, so views that need the same index share it.
+
+use freshet_expr::{AggregateCall, Expr, SetCall, SortKey, WindowCall};
+use freshet_types::Type;
+use freshet_types::key::Order;
+use serde::{Deserialize, Serialize};
+
+use crate::IndexId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub input: Flow,
+    pub operator: Operator,
+}
+
+/// Cells to decode from an index's rows, by ascending position.
+pub type Cells = Vec<(usize, Type)>;
+
+/// A stream of weighted rows. Expressions name columns by position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Flow {
+    /// What this commit changes in an index.
+    Changes { index: IndexId, cells: Cells },
+    /// Rows that are there from the start, and never change.
+    Constant { types: Vec<Type>, rows: Vec<Vec<Expr>> },
+    Filter { input: Box<Flow>, predicate: Expr },
+    Project { input: Box<Flow>, columns: Vec<Expr> },
+    /// Multiplies each weight by a `bigint`, or by zero if that is not positive.
+    Repeat { input: Box<Flow>, count: Expr },
+    Negate(Box<Flow>),
+    Union(Vec<Flow>),
+    /// The input's columns, then each call's, then the ordinality.
+    Expand { input: Box<Flow>, calls: Vec<SetCall>, ordinality: bool },
+    Lookup { input: Box<Flow>, lookup: Lookup },
+}
+
+/// Half of a join: each row beside its matches in an index, with the weights multiplied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    pub index: IndexId,
+    pub time: Time,
+    /// Input columns that equal the leading parts of the index's key, which ascend.
+    pub key: Vec<KeyMatch>,
+    /// Input columns that bound the next part of the key.
+    pub lower: Option<Bound>,
+    pub upper: Option<Bound>,
+    /// The output is these columns of the input, then `cells` of the match.
+    pub keep: Vec<usize>,
+    pub cells: Cells,
+}
+
+/// Which side of the commit a lookup reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Time {
+    Before,
+    After,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeyMatch {
+    pub column: usize,
+    pub null_matches: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bound {
+    pub column: usize,
+    pub inclusive: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Operator {
+    Arrange(Arrange),
+    Reduce(Reduce),
+    TopK(TopK),
+    Window(Window),
+    Recursion(Recursion),
+}
+
+/// Keeps the input's rows under a key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Arrange {
+    pub key: Vec<(usize, Order)>,
+    /// Rows that share a key without NULLs are an error, which names this constraint.
+    pub unique: Option<String>,
+}
+
+/// `GROUP BY` the first `keys` columns of the input; with none, there is always one row. Rows are
+/// the keys, then the calls' results, under those keys in ascending order. Every expression in a
+/// call is a plain column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reduce {
+    pub keys: usize,
+    pub calls: Vec<AggregateCall>,
+}
+
+/// A range of rows from each partition. Rows are the input's, under a key that begins with the
+/// partition in ascending order, and goes on with `order`, whose keys are plain columns. The
+/// input's columns, left to right, break ties.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TopK {
+    pub partition: Vec<usize>,
+    pub order: Vec<SortKey>,
+    pub offset: u64,
+    pub limit: Option<u64>,
+    pub with_ties: bool,
+}
+
+/// Rows are the input's, then the calls' results, keyed and tied as for [`TopK`]. Every expression
+/// is a plain column, but for frame offsets, which are literals.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub partition: Vec<usize>,
+    pub order: Vec<SortKey>,
+    pub calls: Vec<WindowCall>,
+}
+
+/// `WITH RECURSIVE`, whose seed is the stage's input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recursion {
+    /// What `body` and `step` call the rows derived so far. Each ends with its depth.
+    pub working: IndexId,
+    /// The stages that depend on `working`, inputs first.
+    pub body: Vec<Stage>,
+    /// The next round's rows, each ending with the depth of the row that it came from.
+    pub step: Flow,
+    pub distinct: bool,
+}

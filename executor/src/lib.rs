@@ -1,0 +1,1 @@
+//! One-off queries over a snapshot, on DataFusion.

@@ -1,0 +1,63 @@
+//! Typed scalar expressions, in which every cast is explicit.
+
+use freshet_types::{CastContext, TimeZone, Type, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::Function;
+
+/// A scalar expression. Equal expressions give equal values, unless they are volatile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Expr {
+    /// A column's id in a logical plan, and its position once the plan is lowered.
+    Column(usize, Type),
+    Literal(Value, Type),
+    /// `$1` is parameter 0. [`Expr::resolve`] replaces it with a literal.
+    Parameter(usize, Type),
+    /// Both sides have the same type, apart from modifiers.
+    Compare(Comparison, Box<Expr>, Box<Expr>),
+    /// Left to right: an operand that can fail sees only the rows that are still undecided.
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Not(Box<Expr>),
+    /// Whether the value itself is NULL, even if it is a record.
+    IsNull(Box<Expr>),
+    /// `IN` over values of the operand's type.
+    InList(Box<Expr>, Vec<Expr>),
+    /// `operand op ANY (array)`, or `ALL`, where `test` compares columns 0 and 1 of a batch of its
+    /// own: the operand and one element.
+    Quantified { all: bool, operand: Box<Expr>, array: Box<Expr>, test: Box<Expr> },
+    /// Only the rows that reach a branch evaluate it. `otherwise` has the result's type.
+    Case { branches: Vec<(Expr, Expr)>, otherwise: Box<Expr> },
+    /// As lazy as `Case`.
+    Coalesce(Vec<Expr>),
+    /// `zone` is set by [`Expr::resolve`], and only where the result depends on it.
+    Cast { operand: Box<Expr>, ty: Type, context: CastContext, zone: Option<TimeZone> },
+    Call { function: Function, arguments: Vec<Expr>, ty: Type, zone: Option<TimeZone> },
+    /// An array of these elements; `Type` is the array's.
+    Array(Vec<Expr>, Type),
+    /// A record of these fields; `Type` is the record's.
+    Record(Vec<Expr>, Type),
+    /// A record's field, by position.
+    Field(Box<Expr>, usize),
+    /// Fails for every row that reaches it.
+    Raise { code: String, message: String, ty: Type },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Comparison {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+    /// `IS NOT DISTINCT FROM`.
+    NotDistinct,
+}
+
+/// One term of an `ORDER BY`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SortKey {
+    pub expr: Expr,
+    pub order: freshet_types::key::Order,
+}

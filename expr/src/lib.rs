@@ -1,0 +1,1 @@
+//! Expressions, and PostgreSQL's functions, aggregates and window functions.

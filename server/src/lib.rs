@@ -1,0 +1,1 @@
+//! Live materialized views over the PostgreSQL protocol.

@@ -1,0 +1,1 @@
+//! PostgreSQL's meaning: parser, catalog, binder, optimiser and lowering.

@@ -1,0 +1,1 @@
+//! Runs sqllogictest files against Freshet or any PostgreSQL.

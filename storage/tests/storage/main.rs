@@ -1,0 +1,1 @@
+//! The tests of `freshet-storage`, linked once.
