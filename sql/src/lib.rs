@@ -1,1 +1,13 @@
 //! PostgreSQL's meaning: parser, catalog, binder, optimiser and lowering.
+
+mod binder;
+pub mod catalog;
+mod parser;
+pub mod plan;
+pub mod statement;
+
+pub use binder::{BindContext, bind};
+pub use catalog::Catalog;
+pub use parser::{Parsed, parse};
+pub use plan::{Plan, Query};
+pub use statement::{Bound, Statement};

@@ -26,6 +26,24 @@ pub struct Relation {
     /// Where the rows are: first the relation's own index, then those of `UNIQUE` and
     /// `CREATE INDEX`. Each holds whole rows. A plain view has none.
     pub indexes: Vec<RelationIndex>,
+    /// The relations and types that its definition names.
+    pub dependencies: Vec<Oid>,
+}
+
+impl Relation {
+    /// The attributes that SQL can name, with their positions.
+    pub fn visible(&self) -> impl Iterator<Item = (usize, &Attribute)> {
+        self.attributes.iter().enumerate().filter(|(_, attribute)| !attribute.hidden)
+    }
+
+    /// The position of the attribute that SQL calls this.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.visible().find(|(_, attribute)| attribute.name == name).map(|(position, _)| position)
+    }
+
+    pub fn primary_key(&self) -> Option<&RelationIndex> {
+        self.indexes.first().filter(|index| index.constraint)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +54,17 @@ pub enum RelationKind {
     /// The query as it was bound, with its time zone fixed. The relation's own index is keyed by
     /// the query's `ORDER BY`, so that a scan reads in that order.
     MaterializedView(Arc<Query>),
+}
+
+impl RelationKind {
+    /// What messages call this kind of relation.
+    pub fn noun(&self) -> &'static str {
+        match self {
+            RelationKind::Table => "table",
+            RelationKind::View(_) => "view",
+            RelationKind::MaterializedView(_) => "materialized view",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +80,22 @@ pub struct Attribute {
     pub default: Option<Expr>,
     /// What a row written before the column was added reads as.
     pub missing: Value,
+}
+
+impl Attribute {
+    /// Visible, nullable and without a default.
+    pub fn new(id: u32, name: impl Into<String>, ty: Type) -> Attribute {
+        let name = name.into();
+        Attribute {
+            id,
+            name,
+            ty,
+            hidden: false,
+            not_null: false,
+            default: None,
+            missing: Value::Null,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

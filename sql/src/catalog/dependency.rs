@@ -1,0 +1,57 @@
+//! Which objects go with which when one is dropped.
+
+use std::collections::HashSet;
+
+use freshet_types::{Error, Result, SqlState};
+
+use super::{Catalog, Object, Oid, PUBLIC_SCHEMA};
+
+impl Catalog {
+    /// The objects that depend on this one directly.
+    pub fn dependents(&self, oid: Oid) -> impl DoubleEndedIterator<Item = Oid> {
+        self.dependents.range((oid, Oid::MIN)..=(oid, Oid::MAX)).map(|(_, dependent)| *dependent)
+    }
+
+    /// The targets and all that depends on them, each before the objects that it depends on.
+    /// Without `cascade`, it is error 2BP01 if that is more than the targets.
+    pub fn drop_order(&self, targets: &[Oid], cascade: bool) -> Result<Vec<Oid>> {
+        let (mut order, mut seen, mut blockers) = (Vec::new(), HashSet::new(), Vec::new());
+        let named: HashSet<Oid> = targets.iter().copied().collect();
+        // (object, what it was reached from, whether its dependents are done)
+        let mut stack: Vec<_> = targets.iter().map(|oid| (*oid, *oid, false)).collect();
+        while let Some((oid, cause, done)) = stack.pop() {
+            if done {
+                order.push(oid);
+            } else if seen.insert(oid) {
+                if !cascade && !named.contains(&oid) {
+                    let (object, cause) = (self.describe(oid), self.describe(cause));
+                    blockers.push(format!("{object} depends on {cause}"));
+                }
+                stack.push((oid, cause, true));
+                stack.extend(self.dependents(oid).rev().map(|dependent| (dependent, oid, false)));
+            }
+        }
+        if blockers.is_empty() {
+            return Ok(order);
+        }
+        let message = match targets {
+            [oid] => {
+                format!("cannot drop {} because other objects depend on it", self.describe(*oid))
+            }
+            _ => "cannot drop desired object(s) because other objects depend on them".into(),
+        };
+        Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
+            .with_detail(blockers.join("\n"))
+            .with_hint("Use DROP ... CASCADE to drop the dependent objects too."))
+    }
+
+    /// As in "materialized view sales.totals".
+    pub fn describe(&self, oid: Oid) -> String {
+        let Some(object) = self.object(oid) else { return format!("object {oid}") };
+        let schema = object.schema().filter(|schema| *schema != PUBLIC_SCHEMA);
+        match schema.and_then(|schema| self.object(schema)).map(Object::name) {
+            Some(schema) => format!("{} {schema}.{}", object.noun(), object.name()),
+            None => format!("{} {}", object.noun(), object.name()),
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! What exists: schemas, relations with their indexes, and enum types.
+//!
+//! A catalog is a persistent value, so every snapshot and transaction holds its own at no cost. DDL
+//! is a list of [`CatalogChange`]s, which a transaction applies to its private catalog at once and
+//! to the latest one when it commits.
+
+mod dependency;
+mod object;
+mod relation;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use freshet_types::{EnumType, Error, Result, SqlState};
+use imbl::ordmap::DiffItem;
+use imbl::{HashMap, OrdMap, OrdSet};
+
+pub use object::{Object, Schema};
+pub use relation::{Attribute, Oid, Relation, RelationIndex, RelationKind};
+
+/// The oid of the schema `public` in a new database.
+pub const PUBLIC_SCHEMA: Oid = 2200;
+
+/// Lower oids belong to what is built in.
+pub const FIRST_USER_OID: Oid = 16384;
+
+/// Starts the key of every document of the catalog.
+pub const DOCUMENT_PREFIX: &str = "catalog/";
+
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    version: u64,
+    objects: OrdMap<Oid, Entry>,
+    /// The name of an index leads to its relation.
+    names: HashMap<(Namespace, String), Oid>,
+    /// (object, an object that depends on it).
+    dependents: OrdSet<(Oid, Oid)>,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    /// The version of the catalog that wrote it, so that a diff need not compare objects.
+    version: u64,
+    object: Object,
+}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Entry) -> bool {
+        self.version == other.version
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Namespace {
+    Schemas,
+    /// The relations and indexes of a schema.
+    Relations(Oid),
+    /// The types of a schema. A relation's name is taken here too, by its row type.
+    Types(Oid),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CatalogChange {
+    /// Creates the object, or replaces the one with its oid.
+    Put(Object),
+    /// Nothing may depend on the object any more.
+    Remove(Oid),
+    /// Unlike a `Put` of the relation, this commutes with changes to its other indexes.
+    AddIndex {
+        relation: Oid,
+        index: RelationIndex,
+    },
+    RemoveIndex {
+        relation: Oid,
+        index: Oid,
+    },
+}
+
+impl Default for Catalog {
+    fn default() -> Catalog {
+        Catalog::new()
+    }
+}
+
+impl Catalog {
+    /// The catalog of a new database, which has the schema `public`.
+    pub fn new() -> Catalog {
+        let mut catalog = Catalog::empty();
+        let public = Schema { oid: PUBLIC_SCHEMA, name: "public".into() };
+        catalog.link(Object::Schema(Arc::new(public)));
+        catalog
+    }
+
+    /// No object at all. `catalog.diff(&Catalog::empty())` gives every document.
+    pub fn empty() -> Catalog {
+        Catalog {
+            version: next_version(),
+            objects: OrdMap::new(),
+            names: HashMap::new(),
+            dependents: OrdSet::new(),
+        }
+    }
+
+    /// Reads the documents that [`Catalog::diff`] gave, and skips those that are not the catalog's.
+    pub fn from_documents<'a>(
+        documents: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+    ) -> Result<Catalog> {
+        let mut catalog = Catalog::empty();
+        for (key, document) in documents {
+            if key.starts_with(DOCUMENT_PREFIX) {
+                catalog.link(Object::from_document(document)?);
+            }
+        }
+        Ok(catalog)
+    }
+
+    /// The documents to write, or with `None` to delete, to get from `earlier` to this catalog.
+    pub fn diff(&self, earlier: &Catalog) -> Vec<(String, Option<Arc<[u8]>>)> {
+        if self.version == earlier.version {
+            return Vec::new();
+        }
+        let documents = earlier.objects.diff(&self.objects).map(|item| match item {
+            DiffItem::Add(oid, entry) | DiffItem::Update { new: (oid, entry), .. } => {
+                (oid, Some(entry.object.to_document()))
+            }
+            DiffItem::Remove(oid, _) => (oid, None),
+        });
+        documents.map(|(oid, document)| (format!("{DOCUMENT_PREFIX}{oid}"), document)).collect()
+    }
+
+    /// Within a process, catalogs with one version are the same, whichever transaction holds them.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// An oid above all that are in use, for the allocator to start from.
+    pub fn next_oid(&self) -> Oid {
+        let highest = self.objects().map(|object| match object {
+            Object::Schema(schema) => schema.oid,
+            Object::Relation(relation) => {
+                relation.indexes.iter().map(|index| index.oid).fold(relation.oid, Oid::max)
+            }
+            Object::Enum { ty, .. } => ty.oid.max(ty.array_oid),
+        });
+        highest.map(|oid| oid + 1).fold(FIRST_USER_OID, Oid::max)
+    }
+
+    /// In the order of their oids.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values().map(|entry| &entry.object)
+    }
+
+    pub fn relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
+        self.objects().filter_map(|object| match object {
+            Object::Relation(relation) => Some(relation),
+            _ => None,
+        })
+    }
+
+    pub fn object(&self, oid: Oid) -> Option<&Object> {
+        self.objects.get(&oid).map(|entry| &entry.object)
+    }
+
+    /// A relation that is known to exist, such as one in a plan bound against this catalog.
+    pub fn relation(&self, oid: Oid) -> &Arc<Relation> {
+        self.get_relation(oid).expect("the relation is in the catalog")
+    }
+
+    pub fn get_relation(&self, oid: Oid) -> Option<&Arc<Relation>> {
+        match self.object(oid)? {
+            Object::Relation(relation) => Some(relation),
+            _ => None,
+        }
+    }
+
+    pub fn find_schema(&self, name: &str) -> Option<Oid> {
+        self.names.get(&(Namespace::Schemas, name.to_owned())).copied()
+    }
+
+    pub fn find_relation(&self, schema: Oid, name: &str) -> Option<&Arc<Relation>> {
+        self.find_owner(schema, name).filter(|relation| relation.name == name)
+    }
+
+    pub fn find_index(&self, schema: Oid, name: &str) -> Option<(&Arc<Relation>, &RelationIndex)> {
+        let relation = self.find_owner(schema, name)?;
+        let index = relation.indexes.iter().find(|index| index.name.as_deref() == Some(name))?;
+        Some((relation, index))
+    }
+
+    /// The relation with this name, or the one that has an index with it.
+    pub fn find_owner(&self, schema: Oid, name: &str) -> Option<&Arc<Relation>> {
+        self.get_relation(*self.names.get(&(Namespace::Relations(schema), name.to_owned()))?)
+    }
+
+    pub fn find_enum(&self, schema: Oid, name: &str) -> Option<&Arc<EnumType>> {
+        match self.object(*self.names.get(&(Namespace::Types(schema), name.to_owned()))?)? {
+            Object::Enum { ty, .. } => Some(ty),
+            _ => None,
+        }
+    }
+
+    /// Checks names and dependencies anew, since the change may have been made for another catalog.
+    /// A change that fails leaves the catalog as it was.
+    pub fn apply(&mut self, change: &CatalogChange) -> Result<()> {
+        match change {
+            CatalogChange::Put(object) => self.put(object.clone()),
+            CatalogChange::Remove(oid) => {
+                self.object(*oid).ok_or_else(concurrently_dropped)?;
+                self.drop_order(&[*oid], false)?;
+                self.version = next_version();
+                self.unlink(*oid);
+                Ok(())
+            }
+            CatalogChange::AddIndex { relation, index } => {
+                self.edit_indexes(*relation, |indexes| indexes.push(index.clone()))
+            }
+            CatalogChange::RemoveIndex { relation, index } => {
+                self.edit_indexes(*relation, |indexes| indexes.retain(|kept| kept.oid != *index))
+            }
+        }
+    }
+
+    fn edit_indexes(&mut self, oid: Oid, edit: impl FnOnce(&mut Vec<RelationIndex>)) -> Result<()> {
+        let mut relation = self.get_relation(oid).ok_or_else(concurrently_dropped)?.clone();
+        edit(&mut Arc::make_mut(&mut relation).indexes);
+        self.put(Object::Relation(relation))
+    }
+
+    fn put(&mut self, object: Object) -> Result<()> {
+        self.check_names(&object)?;
+        if object.dependencies().any(|oid| self.object(oid).is_none()) {
+            return Err(concurrently_dropped());
+        }
+        self.version = next_version();
+        self.unlink(object.oid());
+        self.link(object);
+        Ok(())
+    }
+
+    /// Fails if a name that the object needs is taken.
+    pub(crate) fn check_names(&self, object: &Object) -> Result<()> {
+        let names = names(object);
+        for (position, key) in names.iter().enumerate() {
+            let taken = self.names.get(key).is_some_and(|owner| *owner != object.oid());
+            if taken || names[..position].contains(key) {
+                let (code, noun) = match key.0 {
+                    Namespace::Schemas => (SqlState::DUPLICATE_SCHEMA, "schema"),
+                    Namespace::Relations(_) => (SqlState::DUPLICATE_TABLE, "relation"),
+                    Namespace::Types(_) => (SqlState::DUPLICATE_OBJECT, "type"),
+                };
+                return Err(Error::new(code, format!("{noun} \"{}\" already exists", key.1)));
+            }
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, object: Object) {
+        let oid = object.oid();
+        self.names.extend(names(&object).into_iter().map(|name| (name, oid)));
+        self.dependents.extend(object.dependencies().map(|dependency| (dependency, oid)));
+        self.objects.insert(oid, Entry { version: self.version, object });
+    }
+
+    fn unlink(&mut self, oid: Oid) {
+        let Some(Entry { object, .. }) = self.objects.remove(&oid) else { return };
+        for name in names(&object) {
+            self.names.remove(&name);
+        }
+        for dependency in object.dependencies() {
+            self.dependents.remove(&(dependency, oid));
+        }
+    }
+}
+
+fn names(object: &Object) -> Vec<(Namespace, String)> {
+    let name = object.name().to_owned();
+    match object {
+        Object::Schema(_) => vec![(Namespace::Schemas, name)],
+        Object::Enum { schema, .. } => vec![(Namespace::Types(*schema), name)],
+        Object::Relation(relation) => {
+            let space = Namespace::Relations(relation.schema);
+            let indexes = relation.indexes.iter().filter_map(|index| index.name.clone());
+            let own = [(space, name.clone()), (Namespace::Types(relation.schema), name)];
+            own.into_iter().chain(indexes.map(|name| (space, name))).collect()
+        }
+    }
+}
+
+fn next_version() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn concurrently_dropped() -> Error {
+    let message = "an object that this transaction uses was concurrently dropped";
+    Error::new(SqlState::UNDEFINED_OBJECT, message)
+}
