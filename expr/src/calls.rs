@@ -1,9 +1,9 @@
 //! Calls that are not scalar: aggregates, window functions and functions that return sets.
 
-use freshet_types::{TimeZone, Type};
+use freshet_types::{Result, TimeZone, Type, cast};
 use serde::{Deserialize, Serialize};
 
-use crate::{AggregateFunction, Expr, SetFunction, SortKey};
+use crate::{AggregateFunction, Environment, Expr, SetFunction, SortKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AggregateCall {
@@ -35,11 +35,22 @@ pub enum WindowFunction {
     CumeDist,
     Ntile(Expr),
     /// The offset is an `integer`, and the default has the value's type.
-    Lag { value: Expr, offset: Expr, default: Expr },
-    Lead { value: Expr, offset: Expr, default: Expr },
+    Lag {
+        value: Expr,
+        offset: Expr,
+        default: Expr,
+    },
+    Lead {
+        value: Expr,
+        offset: Expr,
+        default: Expr,
+    },
     FirstValue(Expr),
     LastValue(Expr),
-    NthValue { value: Expr, nth: Expr },
+    NthValue {
+        value: Expr,
+        nth: Expr,
+    },
     Aggregate(AggregateCall),
 }
 
@@ -83,4 +94,82 @@ pub struct SetCall {
     pub arguments: Vec<Expr>,
     pub columns: Vec<Type>,
     pub zone: Option<TimeZone>,
+}
+
+/// Defines a walk over a call's expressions once for `&` and once for `&mut`.
+macro_rules! walks {
+    ($exprs:ident, $iter:ident $(, $mutable:tt)?) => {
+        impl AggregateCall {
+            /// Every expression inside: the arguments, the filter, then the order.
+            pub fn $exprs(&$($mutable)? self) -> impl Iterator<Item = &$($mutable)? Expr> {
+                let order = self.order.$iter().map(|key| &$($mutable)? key.expr);
+                self.arguments.$iter().chain(self.filter.$iter()).chain(order)
+            }
+        }
+
+        impl WindowCall {
+            /// Every expression inside: the function's, then the frame's offsets.
+            pub fn $exprs(&$($mutable)? self) -> impl Iterator<Item = &$($mutable)? Expr> {
+                use WindowFunction::*;
+                let mut exprs = match &$($mutable)? self.function {
+                    RowNumber | Rank | DenseRank | PercentRank | CumeDist => Vec::new(),
+                    Ntile(value) | FirstValue(value) | LastValue(value) => vec![value],
+                    Lag { value, offset, default } | Lead { value, offset, default } => {
+                        vec![value, offset, default]
+                    }
+                    NthValue { value, nth } => vec![value, nth],
+                    Aggregate(call) => call.$exprs().collect(),
+                };
+                for bound in [&$($mutable)? self.frame.start, &$($mutable)? self.frame.end] {
+                    if let FrameBound::Preceding(offset) | FrameBound::Following(offset) = bound {
+                        exprs.push(offset);
+                    }
+                }
+                exprs.into_iter()
+            }
+        }
+
+        impl SetCall {
+            pub fn $exprs(&$($mutable)? self) -> impl Iterator<Item = &$($mutable)? Expr> {
+                self.arguments.$iter()
+            }
+        }
+    };
+}
+
+walks!(exprs, iter);
+walks!(exprs_mut, iter_mut, mut);
+
+impl AggregateCall {
+    /// See [`Expr::resolve`].
+    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+        self.exprs_mut().try_for_each(|expr| expr.resolve(environment))?;
+        // Only the aggregates that build JSON print their arguments.
+        let prints_time = matches!(self.ty, Type::Json | Type::Jsonb)
+            && self.arguments.iter().any(|argument| cast::uses_zone(&argument.ty(), &Type::Text));
+        if prints_time {
+            self.zone.get_or_insert_with(|| environment.zone.clone());
+        }
+        Ok(())
+    }
+}
+
+impl WindowCall {
+    /// See [`Expr::resolve`].
+    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+        if let WindowFunction::Aggregate(call) = &mut self.function {
+            call.resolve(environment)?;
+        }
+        self.exprs_mut().try_for_each(|expr| expr.resolve(environment))
+    }
+}
+
+impl SetCall {
+    /// See [`Expr::resolve`].
+    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+        if self.function.uses_zone() {
+            self.zone.get_or_insert_with(|| environment.zone.clone());
+        }
+        self.exprs_mut().try_for_each(|expr| expr.resolve(environment))
+    }
 }

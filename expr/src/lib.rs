@@ -1,1 +1,22 @@
 //! Expressions, and PostgreSQL's functions, aggregates and window functions.
+//!
+//! An [`Expr`] is evaluated a batch at a time. Its calls hold a [`Function`], a handle into one
+//! table of everything that SQL can call, which [`resolve`] searches by PostgreSQL's rules.
+
+pub mod aggregate;
+mod build;
+mod calls;
+mod environment;
+mod expr;
+mod functions;
+pub mod resolve;
+pub mod set;
+mod table;
+mod tree;
+
+pub use aggregate::AggregateFunction;
+pub use calls::*;
+pub use environment::Environment;
+pub use expr::{Comparison, Expr, SortKey};
+pub use resolve::Resolved;
+pub use table::{Function, SetFunction};

@@ -1,0 +1,70 @@
+//! What a statement takes from its session, and how that is written into its expressions.
+
+use freshet_types::{Result, TimeZone, Value, cast};
+use recursive::recursive;
+
+use crate::Expr;
+
+/// The session and the clock, as one statement sees them.
+#[derive(Clone, Debug)]
+pub struct Environment {
+    pub zone: TimeZone,
+    pub parameters: Vec<Value>,
+    /// Microseconds since 2000-01-01 UTC, like `statement_time`.
+    pub transaction_time: i64,
+    pub statement_time: i64,
+    pub user: String,
+    pub database: String,
+    /// The schemas of the search path that exist.
+    pub schemas: Vec<String>,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self {
+            zone: TimeZone::utc(),
+            parameters: Vec::new(),
+            transaction_time: 0,
+            statement_time: 0,
+            user: String::new(),
+            database: String::new(),
+            schemas: Vec::new(),
+        }
+    }
+}
+
+impl Expr {
+    /// Makes the expression independent of the session: parameters and the functions that read the
+    /// session or the clock become literals, and time zones are pinned where they are unset.
+    #[recursive]
+    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+        for child in self.children_mut() {
+            child.resolve(environment)?;
+        }
+        match self {
+            Expr::Parameter(index, ty) => {
+                let value = environment.parameters.get(*index).ok_or_else(|| unbound(*index))?;
+                *self = Expr::Literal(value.clone(), ty.clone());
+            }
+            Expr::Quantified { test, .. } => test.resolve(environment)?,
+            Expr::Cast { operand, ty, zone: zone @ None, .. } => {
+                *zone = cast::uses_zone(&operand.ty(), ty).then(|| environment.zone.clone());
+            }
+            Expr::Call { function, arguments, zone, .. } => {
+                if let Some(rewrite) = function.session_rewrite() {
+                    *self = rewrite(environment, std::mem::take(arguments))?;
+                    self.resolve(environment)?;
+                } else if zone.is_none() && function.uses_zone() {
+                    *zone = Some(environment.zone.clone());
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn unbound(parameter: usize) -> freshet_types::Error {
+    let message = format!("there is no parameter ${}", parameter + 1);
+    freshet_types::Error::new(freshet_types::SqlState::UNDEFINED_PARAMETER, message)
+}

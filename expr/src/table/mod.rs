@@ -1,0 +1,265 @@
+//! The one table of functions and operators, and the handles that plans hold into it.
+//!
+//! An entry is a declaration (see [`Signature::parse`]) and a kernel:
+//!
+//! ```text
+//! table.rows("+(date, int4) -> date", |row| Ok(Value::Int(add_days(row.int(0), row.int(1))?)));
+//! table.text("upper(text) -> text", |row, out| Ok(upper(row.text(0), out))).infallible();
+//! ```
+//!
+//! Unless it is marked otherwise, an entry is strict (NULL in, NULL out, and its kernel never sees
+//! that row), may fail, and depends on its arguments alone.
+
+mod call;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
+
+use arrow::array::ArrayRef;
+pub(crate) use call::{Call, Operand, Row};
+use freshet_types::{Result, Value};
+use hashbrown::HashMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::resolve::Signature;
+use crate::{Environment, Expr};
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let mut table = Table::default();
+    crate::functions::register(&mut table);
+    table
+});
+
+type BatchKernel = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
+type Rewrite = dyn Fn(&Environment, Vec<Expr>) -> Result<Expr> + Send + Sync;
+type SetKernel = Box<dyn Fn(Row) -> Result<Set> + Send + Sync>;
+
+/// The rows that one call gives, lazily. A row of several columns is a `Value::List`.
+pub(crate) type Set = Box<dyn Iterator<Item = Result<Value>> + Send>;
+
+pub(crate) enum Kernel {
+    Batch(Box<BatchKernel>),
+    /// Replaced by [`Expr::resolve`], before anything is evaluated.
+    Session(Box<Rewrite>),
+}
+
+pub(crate) struct Entry<K> {
+    /// The declaration up to its result, without spaces: what a stored plan calls the entry.
+    key: String,
+    pub signature: Signature,
+    pub kernel: K,
+    pub strict: bool,
+    can_fail: fn(&[Expr]) -> bool,
+    uses_zone: bool,
+    volatile: bool,
+}
+
+impl<K> Entry<K> {
+    /// The kernel is given NULL arguments too.
+    pub fn takes_nulls(&mut self) -> &mut Self {
+        self.strict = false;
+        self
+    }
+
+    pub fn infallible(&mut self) -> &mut Self {
+        self.fails_if(|_| false)
+    }
+
+    /// Whether a call can fail is decided by looking at its arguments, such as a literal pattern.
+    pub fn fails_if(&mut self, can_fail: fn(&[Expr]) -> bool) -> &mut Self {
+        self.can_fail = can_fail;
+        self
+    }
+
+    /// The kernel reads the time zone.
+    pub fn zoned(&mut self) -> &mut Self {
+        self.uses_zone = true;
+        self
+    }
+
+    /// Each row may get another result from the same arguments.
+    pub fn volatile(&mut self) -> &mut Self {
+        self.volatile = true;
+        self
+    }
+}
+
+type Overloads<K> = HashMap<String, Vec<Entry<K>>>;
+
+#[derive(Default)]
+pub(crate) struct Table {
+    scalars: Overloads<Kernel>,
+    sets: Overloads<SetKernel>,
+}
+
+impl Table {
+    /// Adds a function whose kernel does a whole batch, NULLs included: for the hot ones.
+    pub fn batch(
+        &mut self,
+        declaration: &str,
+        kernel: impl Fn(&Call) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> &mut Entry<Kernel> {
+        add(&mut self.scalars, declaration, Kernel::Batch(Box::new(kernel)))
+    }
+
+    /// Adds a function whose kernel gives one row's value.
+    pub fn rows(
+        &mut self,
+        declaration: &str,
+        kernel: impl Fn(Row) -> Result<Value> + Send + Sync + 'static,
+    ) -> &mut Entry<Kernel> {
+        self.batch(declaration, move |call| call.map(&mut &kernel))
+    }
+
+    /// Adds a function whose kernel appends one row's text to an empty buffer.
+    pub fn text(
+        &mut self,
+        declaration: &str,
+        kernel: impl Fn(Row, &mut String) -> Result<()> + Send + Sync + 'static,
+    ) -> &mut Entry<Kernel> {
+        self.batch(declaration, move |call| call.map_text(&mut &kernel))
+    }
+
+    /// Adds a function of the session or the clock, as the expression that stands for a call of it
+    /// in one statement.
+    pub fn session(
+        &mut self,
+        declaration: &str,
+        rewrite: impl Fn(&Environment, Vec<Expr>) -> Result<Expr> + Send + Sync + 'static,
+    ) -> &mut Entry<Kernel> {
+        add(&mut self.scalars, declaration, Kernel::Session(Box::new(rewrite)))
+    }
+
+    /// Adds a function that returns a set.
+    pub fn set(
+        &mut self,
+        declaration: &str,
+        kernel: impl Fn(Row) -> Result<Set> + Send + Sync + 'static,
+    ) -> &mut Entry<SetKernel> {
+        add(&mut self.sets, declaration, Box::new(kernel))
+    }
+}
+
+fn add<'a, K>(overloads: &'a mut Overloads<K>, declaration: &str, kernel: K) -> &'a mut Entry<K> {
+    let signature = Signature::parse(declaration);
+    let key = declaration[..=declaration.find(')').expect("it was parsed")].replace(' ', "");
+    let entries = overloads.entry_ref(&signature.name).or_default();
+    assert!(entries.iter().all(|entry| entry.key != key), "{key} is declared twice");
+    entries.push_mut(Entry {
+        key,
+        signature,
+        kernel,
+        strict: true,
+        can_fail: |_| true,
+        uses_zone: false,
+        volatile: false,
+    })
+}
+
+macro_rules! handle {
+    ($(#[$doc:meta])* $handle:ident, $kernel:ty, $overloads:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $handle(pub(crate) &'static Entry<$kernel>);
+
+        impl $handle {
+            /// The overloads of `name`.
+            pub fn named(name: &str) -> impl Iterator<Item = Self> + use<> {
+                TABLE.$overloads.get(name).into_iter().flatten().map(Self)
+            }
+
+            /// Every entry, in no order.
+            pub fn all() -> impl Iterator<Item = Self> {
+                TABLE.$overloads.values().flatten().map(Self)
+            }
+
+            /// The entry with a key such as `substr(text,int4)`.
+            pub fn find(key: &str) -> Option<Self> {
+                Self::named(key.split_once('(')?.0).find(|handle| handle.0.key == key)
+            }
+
+            pub fn name(&self) -> &'static str {
+                &self.0.signature.name
+            }
+
+            pub fn signature(&self) -> &'static Signature {
+                &self.0.signature
+            }
+
+            /// Whether a NULL argument always gives NULL, or no rows.
+            pub fn is_strict(&self) -> bool {
+                self.0.strict
+            }
+
+            pub fn uses_zone(&self) -> bool {
+                self.0.uses_zone
+            }
+        }
+
+        impl PartialEq for $handle {
+            fn eq(&self, other: &Self) -> bool {
+                std::ptr::eq(self.0, other.0)
+            }
+        }
+
+        impl Eq for $handle {}
+
+        impl Hash for $handle {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.0.key.hash(state);
+            }
+        }
+
+        impl fmt::Debug for $handle {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0.key)
+            }
+        }
+
+        impl Serialize for $handle {
+            fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+                serializer.serialize_str(&self.0.key)
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $handle {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> std::result::Result<Self, D::Error> {
+                let key = String::deserialize(from)?;
+                Self::find(&key).ok_or_else(|| de::Error::custom(format!("unknown function {key}")))
+            }
+        }
+    };
+}
+
+handle!(
+    /// One overload of a scalar function or an operator.
+    Function, Kernel, scalars
+);
+handle!(
+    /// One overload of a function that returns a set.
+    SetFunction, SetKernel, sets
+);
+
+impl Function {
+    pub fn is_volatile(&self) -> bool {
+        self.0.volatile
+    }
+
+    /// Whether it reads the session or the clock.
+    pub fn reads_session(&self) -> bool {
+        self.session_rewrite().is_some()
+    }
+
+    /// Whether the function itself can fail on some values of these arguments.
+    pub fn can_fail(&self, arguments: &[Expr]) -> bool {
+        (self.0.can_fail)(arguments)
+    }
+
+    pub(crate) fn session_rewrite(&self) -> Option<&'static Rewrite> {
+        match &self.0.kernel {
+            Kernel::Session(rewrite) => Some(&**rewrite),
+            Kernel::Batch(_) => None,
+        }
+    }
+}
