@@ -2,12 +2,14 @@
 
 mod binder;
 pub mod catalog;
+mod optimizer;
 mod parser;
 pub mod plan;
 pub mod statement;
 
 pub use binder::{BindContext, bind};
 pub use catalog::Catalog;
+pub use optimizer::optimize;
 pub use parser::{Parsed, parse};
 pub use plan::{Plan, Query};
 pub use statement::{Bound, Statement};

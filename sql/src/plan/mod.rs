@@ -4,12 +4,26 @@
 //! are no subquery expressions: a subquery is the right side of a join, and it is correlated when
 //! it mentions columns that it does not produce.
 
+mod build;
+mod columns;
+mod condition;
+mod display;
+mod estimate;
+mod keys;
+mod query;
+mod renumber;
+mod traverse;
+
 use std::sync::Arc;
 
 use freshet_expr::{AggregateCall, Expr, SetCall, SortKey, WindowCall};
 use freshet_types::Type;
 use serde::{Deserialize, Serialize};
 
+pub use self::columns::{ColumnSet, columns_of};
+pub use self::condition::{Equality, JoinCondition};
+pub use self::estimate::selectivity;
+pub use self::renumber::Ids;
 use crate::catalog::Oid;
 
 pub type ColumnId = usize;
@@ -35,14 +49,31 @@ pub struct Query {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Plan {
     /// Columns of a table or materialized view, each by its `catalog::Attribute::id`.
-    Scan { relation: Oid, columns: Vec<(u32, Column)> },
+    Scan {
+        relation: Oid,
+        columns: Vec<(u32, Column)>,
+    },
     /// One empty row stands for a missing `FROM`.
-    Values { columns: Vec<Column>, rows: Vec<Vec<Expr>> },
-    Filter { input: Box<Plan>, predicate: Expr },
+    Values {
+        columns: Vec<Column>,
+        rows: Vec<Vec<Expr>>,
+    },
+    Filter {
+        input: Box<Plan>,
+        predicate: Expr,
+    },
     /// Exactly these columns. One that passes through keeps its id.
-    Project { input: Box<Plan>, columns: Vec<(ColumnId, Expr)> },
+    Project {
+        input: Box<Plan>,
+        columns: Vec<(ColumnId, Expr)>,
+    },
     /// `right` may mention the columns of `left`, until the plan is optimised.
-    Join { kind: JoinKind, left: Box<Plan>, right: Box<Plan>, condition: Expr },
+    Join {
+        kind: JoinKind,
+        left: Box<Plan>,
+        right: Box<Plan>,
+        condition: Expr,
+    },
     /// The keys, then the calls. Without keys there is always exactly one row; without calls this
     /// is `DISTINCT`.
     Aggregate {
@@ -68,16 +99,30 @@ pub enum Plan {
         with_ties: bool,
     },
     /// `UNION ALL`. Each input lists which of its columns feed `columns`.
-    Union { columns: Vec<Column>, inputs: Vec<(Plan, Vec<ColumnId>)> },
+    Union {
+        columns: Vec<Column>,
+        inputs: Vec<(Plan, Vec<ColumnId>)>,
+    },
     /// Each input row, as many times as this `bigint` says: none if it is not positive.
-    Repeat { input: Box<Plan>, count: Expr },
+    Repeat {
+        input: Box<Plan>,
+        count: Expr,
+    },
     /// Each input row beside the rows that the calls give for it. Calls run in step, the shorter
     /// padded with NULLs. The input's columns, then each call's, then the ordinality.
-    Expand { input: Box<Plan>, calls: Vec<(SetCall, Vec<ColumnId>)>, ordinality: Option<ColumnId> },
+    Expand {
+        input: Box<Plan>,
+        calls: Vec<(SetCall, Vec<ColumnId>)>,
+        ordinality: Option<ColumnId>,
+    },
     /// An uncorrelated plan that may be read in several places, and is evaluated once. Its column
     /// ids are its own: `columns` pairs some of them with the columns that they become here.
     /// Within a statement, nodes with one `id` have one `plan`.
-    Shared { id: usize, plan: Arc<Plan>, columns: Vec<(ColumnId, Column)> },
+    Shared {
+        id: usize,
+        plan: Arc<Plan>,
+        columns: Vec<(ColumnId, Column)>,
+    },
     /// `seed UNION [ALL] step`, where `step` reads the previous round through `WorkingTable`.
     Recursive {
         id: usize,
@@ -87,7 +132,10 @@ pub enum Plan {
         distinct: bool,
     },
     /// Every column of the enclosing `Recursive` with this id, in order.
-    WorkingTable { id: usize, columns: Vec<Column> },
+    WorkingTable {
+        id: usize,
+        columns: Vec<Column>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
