@@ -1,1 +1,25 @@
-//! PostgreSQL's types on Arrow.
+//! PostgreSQL's types on Arrow: their layouts, their text, binary and stored forms, and casts.
+
+mod batch;
+pub mod binary;
+pub mod cast;
+mod codec;
+pub mod datetime;
+mod error;
+pub mod json;
+mod layout;
+pub mod numeric;
+pub mod text;
+mod ty;
+mod value;
+
+pub use batch::Batch;
+pub use cast::CastContext;
+pub use codec::{Rows, key, row};
+pub use datetime::{Interval, TimeZone};
+pub use error::{Error, Result, SqlState};
+pub use json::Json;
+pub use layout::{BytesArray, TextArray, list_array, record_array};
+pub use numeric::{Numeric, NumericBuilder};
+pub use ty::{Category, EnumType, Field, NumericModifier, Type};
+pub use value::Value;

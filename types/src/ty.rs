@@ -1,7 +1,9 @@
 //! PostgreSQL's types, and the one Arrow layout that each of them has.
 
+use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::{self as arrow_types, DataType, FieldRef, Fields, IntervalUnit};
 use serde::{Deserialize, Serialize};
 
 /// A type, with its modifier where one was declared. A modifier only constrains what a cast lets
@@ -74,4 +76,287 @@ pub struct EnumType {
 pub struct Field {
     pub name: String,
     pub ty: Type,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty }
+    }
+}
+
+/// The families within which overload resolution looks for a common type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Category {
+    Array,
+    Boolean,
+    Composite,
+    DateTime,
+    Enum,
+    Numeric,
+    String,
+    Timespan,
+    Unknown,
+    User,
+}
+
+/// Each built-in type with its OID, the OID of its array type and its name in the catalog.
+const BUILT_IN: [(Type, u32, u32, &str); 21] = [
+    (Type::Bool, 16, 1000, "bool"),
+    (Type::Int2, 21, 1005, "int2"),
+    (Type::Int4, 23, 1007, "int4"),
+    (Type::Int8, 20, 1016, "int8"),
+    (Type::Float4, 700, 1021, "float4"),
+    (Type::Float8, 701, 1022, "float8"),
+    (Type::Numeric(None), 1700, 1231, "numeric"),
+    (Type::Text, 25, 1009, "text"),
+    (Type::Varchar(None), 1043, 1015, "varchar"),
+    (Type::Char(None), 1042, 1014, "bpchar"),
+    (Type::Name, 19, 1003, "name"),
+    (Type::Unknown, 705, 1009, "unknown"),
+    (Type::Bytea, 17, 1001, "bytea"),
+    (Type::Date, 1082, 1182, "date"),
+    (Type::Time(None), 1083, 1183, "time"),
+    (Type::Timestamp(None), 1114, 1115, "timestamp"),
+    (Type::TimestampTz(None), 1184, 1185, "timestamptz"),
+    (Type::Interval, 1186, 1187, "interval"),
+    (Type::Uuid, 2950, 2951, "uuid"),
+    (Type::Json, 114, 199, "json"),
+    (Type::Jsonb, 3802, 3807, "jsonb"),
+];
+
+impl Type {
+    pub fn array(element: Type) -> Self {
+        Self::Array(Arc::new(element))
+    }
+
+    /// The element type, if this is an array.
+    pub fn element(&self) -> Option<&Type> {
+        match self {
+            Self::Array(element) => Some(element),
+            _ => None,
+        }
+    }
+
+    pub fn arrow(&self) -> DataType {
+        match self {
+            Self::Bool => DataType::Boolean,
+            Self::Int2 => DataType::Int16,
+            Self::Int4 | Self::Date | Self::Enum(_) => DataType::Int32,
+            Self::Int8 | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_) => {
+                DataType::Int64
+            }
+            Self::Float4 => DataType::Float32,
+            Self::Float8 => DataType::Float64,
+            Self::Numeric(_) => DataType::BinaryView,
+            Self::Text
+            | Self::Varchar(_)
+            | Self::Char(_)
+            | Self::Name
+            | Self::Unknown
+            | Self::Json
+            | Self::Jsonb => DataType::LargeUtf8,
+            Self::Bytea => DataType::LargeBinary,
+            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Uuid => DataType::FixedSizeBinary(16),
+            Self::Array(element) => DataType::LargeList(element_field(element.arrow())),
+            Self::Record(fields) => {
+                DataType::Struct(record_fields(fields.iter().map(|field| field.ty.arrow())))
+            }
+        }
+    }
+
+    /// The OIDs of the type and of its array type, and its name in the catalog.
+    fn identity(&self) -> (u32, u32, &str) {
+        match self {
+            Self::Enum(ty) => (ty.oid, ty.array_oid, &ty.name),
+            Self::Record(_) => (2249, 2287, "record"),
+            Self::Array(element) => {
+                let (_, oid, name) = element.identity();
+                (oid, oid, name)
+            }
+            _ => {
+                let kind = std::mem::discriminant(self);
+                let entry = BUILT_IN.iter().find(|(ty, ..)| std::mem::discriminant(ty) == kind);
+                entry.map(|&(_, oid, array, name)| (oid, array, name)).expect("a built-in type")
+            }
+        }
+    }
+
+    pub fn oid(&self) -> u32 {
+        self.identity().0
+    }
+
+    /// The short name, such as `int4`, that labels a cast's column. An array has its element's.
+    pub fn name(&self) -> &str {
+        self.identity().2
+    }
+
+    /// A built-in type, or an array of one.
+    pub fn from_oid(oid: u32) -> Option<Self> {
+        let (ty, own, ..) = BUILT_IN.iter().find(|entry| entry.1 == oid || entry.2 == oid)?;
+        Some(if *own == oid { ty.clone() } else { Self::array(ty.clone()) })
+    }
+
+    /// The built-in type with this short name.
+    pub fn from_name(name: &str) -> Option<Self> {
+        BUILT_IN.iter().find(|entry| entry.3 == name).map(|entry| entry.0.clone())
+    }
+
+    /// The modifier as the protocol carries it; -1 if there is none.
+    pub fn modifier(&self) -> i32 {
+        match self {
+            Self::Numeric(Some(NumericModifier { precision, scale })) => {
+                ((i32::from(*precision) << 16) | (i32::from(*scale) & 0x7ff)) + 4
+            }
+            Self::Varchar(Some(length)) | Self::Char(Some(length)) => *length as i32 + 4,
+            Self::Time(Some(digits))
+            | Self::Timestamp(Some(digits))
+            | Self::TimestampTz(Some(digits)) => i32::from(*digits),
+            Self::Array(element) => element.modifier(),
+            _ => -1,
+        }
+    }
+
+    /// The length in bytes that the protocol reports; negative if it varies.
+    pub fn size(&self) -> i16 {
+        match self {
+            Self::Bool => 1,
+            Self::Int2 => 2,
+            Self::Int4 | Self::Float4 | Self::Date | Self::Enum(_) => 4,
+            Self::Int8
+            | Self::Float8
+            | Self::Time(_)
+            | Self::Timestamp(_)
+            | Self::TimestampTz(_) => 8,
+            Self::Interval | Self::Uuid => 16,
+            Self::Name => 64,
+            Self::Unknown => -2,
+            _ => -1,
+        }
+    }
+
+    pub fn unmodified(&self) -> Self {
+        match self {
+            Self::Numeric(_) => Self::Numeric(None),
+            Self::Varchar(_) => Self::Varchar(None),
+            Self::Char(_) => Self::Char(None),
+            Self::Time(_) => Self::Time(None),
+            Self::Timestamp(_) => Self::Timestamp(None),
+            Self::TimestampTz(_) => Self::TimestampTz(None),
+            Self::Array(element) => Self::array(element.unmodified()),
+            other => other.clone(),
+        }
+    }
+
+    pub fn category(&self) -> Category {
+        match self {
+            Self::Bool => Category::Boolean,
+            Self::Int2
+            | Self::Int4
+            | Self::Int8
+            | Self::Float4
+            | Self::Float8
+            | Self::Numeric(_) => Category::Numeric,
+            Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name => Category::String,
+            Self::Unknown => Category::Unknown,
+            Self::Date | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_) => {
+                Category::DateTime
+            }
+            Self::Interval => Category::Timespan,
+            Self::Bytea | Self::Uuid | Self::Json | Self::Jsonb => Category::User,
+            Self::Enum(_) => Category::Enum,
+            Self::Array(_) => Category::Array,
+            Self::Record(_) => Category::Composite,
+        }
+    }
+
+    /// Whether overload resolution favours this type within its category.
+    pub fn is_preferred(&self) -> bool {
+        matches!(
+            self,
+            Self::Bool | Self::Float8 | Self::Text | Self::TimestampTz(_) | Self::Interval
+        )
+    }
+
+    /// `text`, `varchar`, `char` or `name`.
+    pub fn is_text(&self) -> bool {
+        self.category() == Category::String
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Self::Int2 | Self::Int4 | Self::Int8)
+    }
+
+    /// Whether values have equality and an order.
+    pub fn is_comparable(&self) -> bool {
+        !self.contains(&|ty| *ty == Self::Json)
+    }
+
+    /// Whether values that SQL calls equal can differ, like `1.0` and `1.00`.
+    pub fn has_spellings(&self) -> bool {
+        self.contains(&|ty| {
+            matches!(
+                ty,
+                Self::Numeric(_)
+                    | Self::Float4
+                    | Self::Float8
+                    | Self::Interval
+                    | Self::Char(_)
+                    | Self::Jsonb
+            )
+        })
+    }
+
+    /// Whether this type, or one nested in it, passes `test`.
+    pub fn contains(&self, test: &impl Fn(&Type) -> bool) -> bool {
+        test(self)
+            || match self {
+                Self::Array(element) => element.contains(test),
+                Self::Record(fields) => fields.iter().any(|field| field.ty.contains(test)),
+                _ => false,
+            }
+    }
+}
+
+pub(crate) fn element_field(element: DataType) -> FieldRef {
+    Arc::new(arrow_types::Field::new_list_field(element, true))
+}
+
+/// Arrow's fields are named by position, so that records which differ only in names share a layout.
+pub(crate) fn record_fields(types: impl Iterator<Item = DataType>) -> Fields {
+    types
+        .enumerate()
+        .map(|(i, ty)| arrow_types::Field::new(format!("f{}", i + 1), ty, true))
+        .collect()
+}
+
+/// The name in error messages. The alternate form, `{:#}`, includes the modifier.
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, suffix) = match self {
+            Self::Array(element) => return element.fmt(f).and_then(|()| f.write_str("[]")),
+            Self::Bool => ("boolean", ""),
+            Self::Int2 => ("smallint", ""),
+            Self::Int4 => ("integer", ""),
+            Self::Int8 => ("bigint", ""),
+            Self::Float4 => ("real", ""),
+            Self::Float8 => ("double precision", ""),
+            Self::Varchar(_) => ("character varying", ""),
+            Self::Char(_) => ("character", ""),
+            Self::Time(_) | Self::Timestamp(_) => (self.name(), " without time zone"),
+            Self::TimestampTz(_) => ("timestamp", " with time zone"),
+            _ => (self.name(), ""),
+        };
+        f.write_str(name)?;
+        match self {
+            _ if !f.alternate() => {}
+            Self::Numeric(Some(limit)) => write!(f, "({},{})", limit.precision, limit.scale)?,
+            Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "({length})")?,
+            Self::Time(Some(digits))
+            | Self::Timestamp(Some(digits))
+            | Self::TimestampTz(Some(digits)) => write!(f, "({digits})")?,
+            _ => {}
+        }
+        f.write_str(suffix)
+    }
 }
