@@ -1,1 +1,19 @@
-//! Indexes, snapshots and delta operators.
+//! Indexes, snapshots and the operators that keep derived indexes current.
+//!
+//! Start with [`plan`], which says what is derived, and [`Snapshot::step`], which derives it.
+
+mod delta;
+mod flow;
+mod index;
+mod operators;
+pub mod plan;
+mod runtime;
+mod snapshot;
+
+pub use delta::{CHUNK_ROWS, Delta};
+pub use freshet_storage::{Entry, Run, RunBuilder, Weight};
+pub use index::{Changes, Cursor, Index, IndexId, past_prefix};
+pub use operators::MAX_RECURSION_DEPTH;
+pub use plan::Program;
+pub use runtime::Workers;
+pub use snapshot::{Merged, PendingMerge, Saved, Scope, Snapshot};

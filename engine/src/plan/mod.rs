@@ -4,9 +4,14 @@
 //! of other indexes into rows, and an [`Operator`] turns those rows into writes. A stage is named
 //! by a fingerprint of its plan, so views that need the same index share it.
 
+mod explain;
+mod program;
+mod shape;
+
 use freshet_expr::{AggregateCall, Expr, SetCall, SortKey, WindowCall};
 use freshet_types::Type;
 use freshet_types::key::Order;
+pub use program::Program;
 use serde::{Deserialize, Serialize};
 
 use crate::IndexId;
@@ -24,21 +29,46 @@ pub type Cells = Vec<(usize, Type)>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Flow {
     /// What this commit changes in an index.
-    Changes { index: IndexId, cells: Cells },
+    Changes {
+        index: IndexId,
+        cells: Cells,
+    },
     /// Rows that are there from the start, and never change.
-    Constant { types: Vec<Type>, rows: Vec<Vec<Expr>> },
-    Filter { input: Box<Flow>, predicate: Expr },
-    Project { input: Box<Flow>, columns: Vec<Expr> },
+    Constant {
+        types: Vec<Type>,
+        rows: Vec<Vec<Expr>>,
+    },
+    Filter {
+        input: Box<Flow>,
+        predicate: Expr,
+    },
+    Project {
+        input: Box<Flow>,
+        columns: Vec<Expr>,
+    },
     /// Multiplies each weight by a `bigint`, or by zero if that is not positive.
-    Repeat { input: Box<Flow>, count: Expr },
+    Repeat {
+        input: Box<Flow>,
+        count: Expr,
+    },
     Negate(Box<Flow>),
     Union(Vec<Flow>),
     /// The input's columns, then each call's, then the ordinality.
-    Expand { input: Box<Flow>, calls: Vec<SetCall>, ordinality: bool },
-    Lookup { input: Box<Flow>, lookup: Lookup },
+    Expand {
+        input: Box<Flow>,
+        calls: Vec<SetCall>,
+        ordinality: bool,
+    },
+    Lookup {
+        input: Box<Flow>,
+        lookup: Lookup,
+    },
 }
 
 /// Half of a join: each row beside its matches in an index, with the weights multiplied.
+///
+/// No expression that can fail may come before a lookup. The paths of a join meet a row in
+/// different company, so an error raised along one of them would not be retracted along another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lookup {
     pub index: IndexId,
@@ -60,15 +90,17 @@ pub enum Time {
     After,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyMatch {
     pub column: usize,
+    pub ty: Type,
     pub null_matches: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bound {
     pub column: usize,
+    pub ty: Type,
     pub inclusive: bool,
 }
 
@@ -119,14 +151,13 @@ pub struct Window {
     pub calls: Vec<WindowCall>,
 }
 
-/// `WITH RECURSIVE`, whose seed is the stage's input.
+/// `WITH RECURSIVE`. The stage's input is the seed and the step together, and each of its rows ends
+/// with its depth, a `bigint`. Rows are the input's without the depth, keyed by all their columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recursion {
-    /// What `body` and `step` call the rows derived so far. Each ends with its depth.
+    /// What the step calls the rows derived so far, with their depths. Only its changes are read.
     pub working: IndexId,
     /// The stages that depend on `working`, inputs first.
-    pub body: Vec<Stage>,
-    /// The next round's rows, each ending with the depth of the row that it came from.
-    pub step: Flow,
+    pub body: Vec<(IndexId, Stage)>,
     pub distinct: bool,
 }

@@ -1,1 +1,3 @@
 //! The tests of `freshet-engine`, linked once.
+
+mod harness;

@@ -144,6 +144,12 @@ impl Run {
         gallop(from, self.len(), |position| self.is_before(&self.slots[position], wanted, key))
     }
 
+    /// The end of the stretch from `from` whose keys pass `test`; no later key may pass.
+    #[inline]
+    pub fn skip_while(&self, from: usize, test: impl Fn(&[u8]) -> bool) -> usize {
+        gallop(from, self.len(), |position| test(self.key(position)))
+    }
+
     #[inline]
     fn is_before(&self, slot: &Slot, wanted: u64, key: &[u8]) -> bool {
         if slot.prefix != wanted {

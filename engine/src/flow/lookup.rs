@@ -1,0 +1,143 @@
+//! `Lookup`: half of a join.
+//!
+//! Delta rule: Δ(A ⋈ B ⋈ C) = ΔA ⋈ B ⋈ C + A' ⋈ ΔB ⋈ C + A' ⋈ B' ⋈ ΔC, where a prime marks an index
+//! after the commit. Each term is a chain of lookups.
+//! State: none of its own; the indexes are shared.
+//! Cost: a seek per distinct key, plus the matches. Rows that look up ranges, and that are alike
+//! in what they keep, are summed first: a threshold that moves reads only what it moves across.
+
+use arrow::array::Array;
+use freshet_storage::{Entry, Weight};
+use freshet_types::key::{self, Order};
+use freshet_types::{Batch, Result, Rows, row};
+
+use super::Sink;
+use crate::index::Seeker;
+use crate::plan::{Bound, Lookup};
+use crate::{CHUNK_ROWS, Delta, Index};
+
+pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result<()> {
+    if index.is_empty() {
+        return Ok(());
+    }
+    let parts = lookup.key.iter().map(|part| (&delta.batch.columns[part.column], &part.ty));
+    let parts: Vec<_> = parts.map(|(array, ty)| (array, ty, Order::ASC)).collect();
+    let keys = key::encode(&parts, delta.len());
+    let probes = matchable_rows(delta, lookup);
+    let kept = delta.batch.project(&lookup.keep);
+    let mut output = Output { kept, lookup, sources: vec![], rows: vec![], weights: vec![], sink };
+    if lookup.lower.is_none() && lookup.upper.is_none() {
+        join_equal(delta, &keys, probes, index, &mut output)?;
+    } else {
+        join_ranges(delta, &keys, &probes, index, &mut output)?;
+    }
+    output.flush()
+}
+
+/// The rows without a NULL where it could match nothing.
+fn matchable_rows(delta: &Delta, lookup: &Lookup) -> Vec<u32> {
+    let key = lookup.key.iter().filter(|part| !part.null_matches).map(|part| part.column);
+    let bounds = lookup.lower.iter().chain(&lookup.upper).map(|bound| bound.column);
+    let mut rows: Vec<u32> = (0..delta.len() as u32).collect();
+    for nulls in key.chain(bounds).filter_map(|column| delta.batch.columns[column].nulls()) {
+        rows.retain(|row| nulls.is_valid(*row as usize));
+    }
+    rows
+}
+
+fn join_equal<'a>(
+    delta: &Delta,
+    keys: &Rows,
+    mut probes: Vec<u32>,
+    index: &'a Index,
+    output: &mut Output<'a, '_>,
+) -> Result<()> {
+    let key = |row: &u32| keys.get(*row as usize);
+    probes.sort_unstable_by_key(key);
+    let mut seeker = Seeker::new(index);
+    for alike in probes.chunk_by(|left, right| key(left) == key(right)) {
+        for entry in seeker.prefix(key(&alike[0])) {
+            for source in alike {
+                output.push(*source, delta.weights[*source as usize], entry)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Sweeps over the ends of the ranges, and reads only where the open ones do not cancel.
+fn join_ranges<'a>(
+    delta: &Delta,
+    keys: &Rows,
+    probes: &[u32],
+    index: &'a Index,
+    output: &mut Output<'a, '_>,
+) -> Result<()> {
+    let encode = |bound: &Bound| {
+        let part = (&delta.batch.columns[bound.column], &bound.ty, Order::ASC);
+        (key::encode(&[part], delta.len()), bound.inclusive)
+    };
+    let lower = output.lookup.lower.as_ref().map(encode);
+    let upper = output.lookup.upper.as_ref().map(encode);
+    let kept = row::encode(&output.kept.columns, delta.len());
+    let mut ends = Vec::with_capacity(2 * probes.len());
+    for &source in probes {
+        let at = source as usize;
+        let end = |bound: &Option<(Rows, bool)>, is_upper: bool, open: u8| match bound {
+            Some((bounds, inclusive)) => {
+                let past: &[u8] = if *inclusive == is_upper { &[0xff] } else { &[] };
+                [keys.get(at), bounds.get(at), past].concat()
+            }
+            None => [keys.get(at), &[open]].concat(),
+        };
+        let (from, to) = (end(&lower, false, key::NULL_FIRST), end(&upper, true, key::NULL_LAST));
+        if from < to {
+            ends.push((kept.get(at), from, delta.weights[at], source));
+            ends.push((kept.get(at), to, delta.weights[at].wrapping_neg(), source));
+        }
+    }
+    ends.sort_unstable();
+    // All of a kept row's ranges close before the next row's open, so the weight is zero between.
+    let mut weight: Weight = 0;
+    for ((_, from, change, source), (_, to, ..)) in ends.iter().zip(ends.iter().skip(1)) {
+        weight = weight.wrapping_add(*change);
+        if weight != 0 && from < to {
+            index
+                .range(from, Some(to))
+                .try_for_each(|entry| output.push(*source, weight, entry))?;
+        }
+    }
+    Ok(())
+}
+
+/// Matches, passed on a chunk at a time.
+struct Output<'a, 's> {
+    kept: Batch,
+    lookup: &'s Lookup,
+    sources: Vec<u32>,
+    rows: Vec<&'a [u8]>,
+    weights: Vec<Weight>,
+    sink: Sink<'s>,
+}
+
+impl<'a> Output<'a, '_> {
+    #[inline]
+    fn push(&mut self, source: u32, weight: Weight, entry: Entry<'a>) -> Result<()> {
+        self.sources.push(source);
+        self.rows.push(entry.row);
+        self.weights.push(weight.wrapping_mul(entry.weight));
+        if self.rows.len() < CHUNK_ROWS { Ok(()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        let unmoved = self.sources.iter().copied().eq(0..self.kept.rows as u32);
+        let mut batch = if unmoved { self.kept.clone() } else { self.kept.take(&self.sources) };
+        batch.columns.extend(row::decode(&self.rows, &self.lookup.cells));
+        self.sources.clear();
+        self.rows.clear();
+        (self.sink)(Delta { batch, weights: std::mem::take(&mut self.weights) })
+    }
+}

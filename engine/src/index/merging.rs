@@ -1,0 +1,93 @@
+//! Which runs to merge, and when.
+//!
+//! Short runs are merged as they are pushed, which bounds that work per commit. Long ones are
+//! merged in the background, in groups of similar length, so that an entry is copied a logarithmic
+//! number of times and an index has a logarithmic number of runs.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use freshet_storage::Run;
+
+use super::Index;
+
+/// Runs with fewer entries are short.
+const LONG_ENTRIES: usize = 256;
+/// Runs with fewer entries are merged whatever their lengths: copying costs less than probing.
+const TINY_ENTRIES: usize = 16;
+const MIN_GROUP_RUNS: usize = 3;
+/// With this many runs, nobody is merging in the background fast enough, and the writer helps.
+const MAX_RUNS: usize = 40;
+
+impl Index {
+    pub(super) fn merge_inline(&mut self) {
+        let long = self.long_runs();
+        let mut first = self.runs.len();
+        let mut entries = 0;
+        while first > long
+            && (entries == 0 || self.runs[first - 1].len() <= TINY_ENTRIES.max(2 * entries))
+        {
+            first -= 1;
+            entries += self.runs[first].len();
+        }
+        self.merge(first..self.runs.len());
+        if self.runs.len() > MAX_RUNS
+            && let Some(group) = self.similar_long_runs()
+        {
+            self.merge(group);
+        }
+    }
+
+    /// The long runs that are due to be merged, if any.
+    pub(crate) fn due_runs(&self) -> Option<&[Arc<Run>]> {
+        let long = &self.runs[..self.long_runs()];
+        let entries: usize = long.iter().map(|run| run.len()).sum();
+        let retractions: usize = long.iter().map(|run| run.retractions()).sum();
+        // Each retraction hides two dead entries from every scan until it meets its row.
+        if long.len() > 1 && retractions * 6 > entries {
+            return Some(long);
+        }
+        self.similar_long_runs().map(|group| &self.runs[group])
+    }
+
+    /// Puts `sum` in the place of `runs`, unless one of them has gone meanwhile.
+    pub(crate) fn replace(&mut self, runs: &[Arc<Run>], sum: Arc<Run>) {
+        let mut others = self.runs.clone();
+        for run in runs {
+            let Some(at) = others.iter().position(|other| Arc::ptr_eq(other, run)) else { return };
+            others.remove(at);
+        }
+        self.runs = others;
+        self.insert(sum);
+    }
+
+    fn long_runs(&self) -> usize {
+        self.runs.partition_point(|run| run.len() >= LONG_ENTRIES)
+    }
+
+    /// The shortest group in which no run is much longer than the shorter ones together.
+    fn similar_long_runs(&self) -> Option<Range<usize>> {
+        let mut end = self.long_runs();
+        while end >= MIN_GROUP_RUNS {
+            let mut start = end - 1;
+            let mut entries = self.runs[start].len();
+            while start > 0 && self.runs[start - 1].len() <= entries + entries / 2 {
+                start -= 1;
+                entries += self.runs[start].len();
+            }
+            if end - start >= MIN_GROUP_RUNS {
+                return Some(start..end);
+            }
+            end = start;
+        }
+        None
+    }
+
+    fn merge(&mut self, group: Range<usize>) {
+        if group.len() > 1 {
+            let sum = Run::merge(self.runs[group.clone()].iter().map(|run| &**run));
+            self.runs.drain(group);
+            self.insert(Arc::new(sum));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Indexes: the sum of a few immutable runs.
+//!
+//! Weights add, so the order of runs means nothing, and any of them may be replaced by their sum.
+
+mod cursor;
+mod merging;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use cursor::Cursor;
+pub(crate) use cursor::{Seeker, entries_touched};
+use freshet_storage::{KeyHash, Run};
+use serde::{Deserialize, Serialize};
+
+/// Names an index: a table by its oid, anything derived by the fingerprint of its plan.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct IndexId(pub u128);
+
+impl IndexId {
+    pub fn table(oid: u32) -> Self {
+        Self(u128::from(oid) << 8)
+    }
+
+    /// The low byte is left for the indexes that a stage keeps beside its output.
+    pub fn fingerprint(plan: &[u8]) -> Self {
+        Self(xxhash_rust::xxh3::xxh3_128(plan) & !0xff)
+    }
+
+    pub(crate) fn errors(self) -> Self {
+        Self(self.0 | 1)
+    }
+
+    pub(crate) fn private(self, number: usize) -> Self {
+        Self(self.0 | u128::from(u8::try_from(number + 2).expect("few private indexes")))
+    }
+
+    /// The stage that keeps this index.
+    pub(crate) fn owner(self) -> Self {
+        Self(self.0 & !0xff)
+    }
+}
+
+impl From<IndexId> for String {
+    fn from(id: IndexId) -> Self {
+        format!("{:x}", id.0)
+    }
+}
+
+impl TryFrom<String> for IndexId {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&text, 16).map(Self)
+    }
+}
+
+impl fmt::Debug for IndexId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:x}", self.0)
+    }
+}
+
+/// What a commit adds to each index that it changes.
+pub type Changes = hashbrown::HashMap<IndexId, Index>;
+
+/// The least key that is greater than every key that begins with these whole parts.
+pub fn past_prefix(prefix: &[u8]) -> Vec<u8> {
+    [prefix, &[0xff]].concat()
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Index {
+    /// Longest first, and none is empty.
+    runs: Vec<Arc<Run>>,
+}
+
+impl Index {
+    pub(crate) const EMPTY: &'static Self = &Self { runs: Vec::new() };
+
+    /// Takes the runs as they are, merging none.
+    pub fn from_runs(runs: impl IntoIterator<Item = Arc<Run>>) -> Self {
+        let mut runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
+        Self { runs }
+    }
+
+    pub fn runs(&self) -> &[Arc<Run>] {
+        &self.runs
+    }
+
+    /// Whether there is no run. Runs that cancel each other still count.
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// Adds a run, and merges what is cheap to merge.
+    pub fn push(&mut self, run: Arc<Run>) {
+        self.insert(run);
+        self.merge_inline();
+    }
+
+    /// The sum of both, with no merging.
+    #[must_use]
+    pub fn stacked(&self, other: &Self) -> Self {
+        Self::from_runs(self.runs.iter().chain(&other.runs).cloned())
+    }
+
+    /// Entries in all runs, those that cancel included.
+    pub fn stored_entries(&self) -> usize {
+        self.runs.iter().map(|run| run.len()).sum()
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.runs.iter().map(|run| run.bytes().len()).sum()
+    }
+
+    /// Exact when no row has a weight above one.
+    pub fn estimated_rows(&self) -> u64 {
+        self.stored_entries().saturating_sub(2 * self.retractions()) as u64
+    }
+
+    pub(crate) fn retractions(&self) -> usize {
+        self.runs.iter().map(|run| run.retractions()).sum()
+    }
+
+    pub fn scan(&self) -> Cursor<'_> {
+        Cursor::new(self.runs.iter().map(|run| (&**run, 0..run.len())))
+    }
+
+    /// The entries with exactly this key.
+    pub fn get(&self, key: &[u8]) -> Cursor<'_> {
+        let hash = KeyHash::of(key);
+        Cursor::new(self.runs.iter().filter(|run| run.may_contain(hash)).map(|run| {
+            let start = run.seek(key);
+            (&**run, start..run.skip_while(start, |other| other == key))
+        }))
+    }
+
+    /// The entries whose keys begin with these bytes.
+    pub fn prefix(&self, prefix: &[u8]) -> Cursor<'_> {
+        Cursor::new(self.runs.iter().map(|run| {
+            let start = run.seek(prefix);
+            (&**run, start..run.skip_while(start, |key| key.starts_with(prefix)))
+        }))
+    }
+
+    /// The entries with keys from `lower`, and less than `upper`.
+    pub fn range(&self, lower: &[u8], upper: Option<&[u8]>) -> Cursor<'_> {
+        Cursor::new(self.runs.iter().map(|run| {
+            let start = run.seek(lower);
+            (&**run, start..upper.map_or(run.len(), |upper| run.seek_from(start, upper)))
+        }))
+    }
+
+    /// One of `parts` ranges of keys, which are about equally long and together cover the index.
+    pub(crate) fn part(&self, part: usize, parts: usize) -> Cursor<'_> {
+        let Some(longest) = self.runs.first().filter(|_| parts > 1) else { return self.scan() };
+        let boundary = |part: usize| longest.key(longest.len() * part / parts);
+        let lower = if part == 0 { &[] } else { boundary(part) };
+        self.range(lower, (part + 1 < parts).then(|| boundary(part + 1)))
+    }
+
+    fn insert(&mut self, run: Arc<Run>) {
+        if !run.is_empty() {
+            let place = self.runs.partition_point(|other| other.len() >= run.len());
+            self.runs.insert(place, run);
+        }
+    }
+}
+
+impl From<Run> for Index {
+    fn from(run: Run) -> Self {
+        Self::from_runs([Arc::new(run)])
+    }
+}

@@ -1,0 +1,66 @@
+//! `Arrange`: the input, under a key.
+//!
+//! Delta rule: the output changes as the input does. Under a unique key, a key that has `n` rows
+//! holds `n - 1` errors.
+//! State: none beside the output.
+//! Cost: sorting the delta; under a unique key, one lookup per changed key.
+
+use freshet_storage::{Run, Weight};
+use freshet_types::{Error, Result, SqlState, Type, row};
+
+use super::{Input, Operate, Outbox, State, Writes};
+use crate::plan;
+
+pub struct Arrange {
+    pub plan: plan::Arrange,
+    pub types: Vec<Type>,
+}
+
+impl Arrange {
+    fn has_null_key(&self, row: &[u8]) -> bool {
+        let is_key = |position: usize| self.plan.key.iter().any(|(column, _)| *column == position);
+        row::cells(row).enumerate().any(|(position, cell)| cell == [0] && is_key(position))
+    }
+
+    /// How many more surplus rows there are after `delta`.
+    fn new_duplicates(&self, delta: &Run, state: &State) -> Weight {
+        let (mut duplicates, mut start) = (0, 0);
+        while start < delta.len() {
+            let first = delta.entry(start);
+            let end = delta.skip_while(start, |key| key == first.key);
+            if !self.has_null_key(first.row) {
+                let old: Weight = state.output().get(first.key).map(|entry| entry.weight).sum();
+                let change: Weight = (start..end).map(|at| delta.entry(at).weight).sum();
+                duplicates += (old + change - 1).max(0) - (old - 1).max(0);
+            }
+            start = end;
+        }
+        duplicates
+    }
+}
+
+impl Operate for Arrange {
+    fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
+        input.for_each(outbox, |delta, outbox| {
+            let keys = delta.keys(self.plan.key.iter().copied(), &self.types);
+            let rows = delta.rows();
+            for ((key, row), weight) in keys.iter().zip(rows.iter()).zip(delta.weights) {
+                match self.plan.unique {
+                    Some(_) => outbox.push(key, key, row, weight),
+                    None => outbox.local().push(key, row, weight),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()> {
+        if let Some(name) = &self.plan.unique {
+            let message = format!("duplicate key value violates unique constraint \"{name}\"");
+            let error = Error::new(SqlState::UNIQUE_VIOLATION, message);
+            writes.errors.add(&error, self.new_duplicates(&gathered, state));
+        }
+        writes.output.push_run(gathered);
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! Stateful operators: pure functions from a delta and the old state to writes.
+//!
+//! An operator works in two halves, so that one implementation serves one thread or many. Each
+//! worker *gathers* its share of the input into entries, which travel to the worker that owns their
+//! partition. That worker *applies* the sum of what it received to the state of its partitions.
+//!
+//! State must be a function of the current input alone, never of the commits that led to it: a
+//! stage that was backfilled and one that was maintained are interchangeable.
+
+mod arrange;
+pub(crate) mod recursion;
+mod writes;
+
+use freshet_storage::Run;
+use freshet_types::{Error, Result, Type};
+pub use recursion::MAX_RECURSION_DEPTH;
+pub(crate) use writes::{Errors, Outbox, Spool, Writes};
+
+pub(crate) use crate::flow::Input;
+use crate::plan::Operator;
+use crate::runtime::Indexes;
+use crate::{Index, IndexId};
+
+/// An `Err` from either half suspends the stage. What a row's values cause goes to
+/// [`Writes::errors`] instead, from where it can be retracted.
+pub(crate) trait Operate: Send + Sync {
+    /// How many indexes the operator keeps beside its output: at most 250.
+    fn private_indexes(&self) -> usize {
+        0
+    }
+
+    /// Rows arrive in no order and unconsolidated: one may be retracted before it is inserted.
+    fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()>;
+
+    /// `gathered` is consolidated, so an entry that two workers sent has weight two.
+    fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()>;
+}
+
+/// An operator's indexes as they were before the commit.
+pub(crate) struct State<'a> {
+    pub id: IndexId,
+    pub indexes: &'a Indexes,
+    /// The stage is being filled, and this worker owns the empty partition. Only then is `apply`
+    /// called with nothing gathered.
+    pub initial: bool,
+}
+
+impl<'a> State<'a> {
+    pub fn output(&self) -> &'a Index {
+        self.indexes.get(self.id)
+    }
+
+    pub fn private(&self, number: usize) -> &'a Index {
+        self.indexes.get(self.id.private(number))
+    }
+}
+
+/// Prepares an operator for input of these types. Recursion is no `Operate`: it runs other stages.
+pub(crate) fn prepare(operator: &Operator, types: Vec<Type>) -> Result<Box<dyn Operate>> {
+    match operator {
+        Operator::Arrange(plan) => Ok(Box::new(arrange::Arrange { plan: plan.clone(), types })),
+        Operator::Reduce(_) => Err(Error::unsupported("aggregation in a materialized view")),
+
+        Operator::TopK(_) => Err(Error::unsupported("LIMIT in a materialized view")),
+
+        Operator::Window(_) => Err(Error::unsupported("a window in a materialized view")),
+
+        Operator::Recursion(_) => Err(Error::internal("recursion prepared as a plain operator")),
+    }
+}

@@ -1,0 +1,118 @@
+//! Where operators put what they produce.
+
+use freshet_storage::{Run, RunBuilder, Weight};
+use freshet_types::{Error, SqlState};
+
+use crate::Index;
+use crate::runtime::Share;
+
+/// Entries on their way to one run. Consolidates as it fills, so that a long stream of few
+/// distinct rows needs little memory.
+#[derive(Default)]
+pub(crate) struct Spool {
+    open: RunBuilder,
+    closed: Vec<Run>,
+}
+
+impl Spool {
+    const OPEN_ENTRIES: usize = 1 << 20;
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8], row: &[u8], weight: Weight) {
+        self.open.push(key, row, weight);
+        if self.open.len() >= Self::OPEN_ENTRIES {
+            self.closed.push(std::mem::take(&mut self.open).finish());
+        }
+    }
+
+    pub fn push_run(&mut self, run: Run) {
+        if !run.is_empty() {
+            self.closed.push(run);
+        }
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.open.size_bytes() + self.closed.iter().map(|run| run.bytes().len()).sum::<usize>()
+    }
+
+    /// `None` if nothing is left.
+    pub fn finish(mut self) -> Option<Run> {
+        if !self.open.is_empty() {
+            self.closed.push(self.open.finish());
+        }
+        let run =
+            if self.closed.len() > 1 { Run::merge(&self.closed) } else { self.closed.pop()? };
+        (!run.is_empty()).then_some(run)
+    }
+}
+
+/// Gathered entries, sorted out by the worker that will apply them.
+pub(crate) struct Outbox {
+    share: Share,
+    spools: Vec<Spool>,
+}
+
+impl Outbox {
+    pub fn new(share: Share) -> Self {
+        Self { share, spools: (0..share.workers).map(|_| Spool::default()).collect() }
+    }
+
+    /// Entries with equal `partition` bytes meet at one worker.
+    #[inline]
+    pub fn push(&mut self, partition: &[u8], key: &[u8], row: &[u8], weight: Weight) {
+        self.spools[self.share.owner(partition)].push(key, row, weight);
+    }
+
+    /// For entries that need meet no other.
+    pub fn local(&mut self) -> &mut Spool {
+        &mut self.spools[self.share.worker]
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.spools.iter().map(Spool::size_bytes).sum()
+    }
+
+    /// What there is for each worker.
+    pub fn finish(self) -> impl Iterator<Item = (usize, Run)> {
+        self.spools.into_iter().enumerate().filter_map(|(to, spool)| Some((to, spool.finish()?)))
+    }
+}
+
+/// Changes to a stage's indexes.
+pub(crate) struct Writes {
+    pub output: Spool,
+    pub private: Vec<Spool>,
+    pub errors: Errors,
+}
+
+/// Errors as weighted rows, keyed by all that they say. While any has weight, reading fails.
+#[derive(Default)]
+pub(crate) struct Errors(pub Spool);
+
+impl Errors {
+    /// Sorts first, and is never retracted.
+    const SUSPENSION: u8 = 0;
+    const RETRACTABLE: u8 = 1;
+
+    pub fn add(&mut self, error: &Error, weight: Weight) {
+        self.push(Self::RETRACTABLE, error, weight);
+    }
+
+    pub fn suspend(&mut self, error: &Error) {
+        self.push(Self::SUSPENSION, error, 1);
+    }
+
+    fn push(&mut self, kind: u8, error: &Error, weight: Weight) {
+        let mut key = vec![kind];
+        serde_json::to_writer(&mut key, error).expect("an error is plain text");
+        self.0.push(&key, &[], weight);
+    }
+
+    /// The first error in an index of them, and whether it is a suspension.
+    pub fn first(index: &Index) -> Option<(Error, bool)> {
+        let (kind, json) = index.scan().next()?.key.split_first()?;
+        let error = serde_json::from_slice(json)
+            .unwrap_or_else(|cause| Error::new(SqlState::new("XX001"), cause.to_string()));
+        Some((error, *kind == Self::SUSPENSION))
+    }
+}

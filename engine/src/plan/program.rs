@@ -1,0 +1,66 @@
+//! Programs: the stages that one view or index needs.
+
+use hashbrown::HashSet;
+
+use super::Stage;
+use crate::IndexId;
+
+impl Stage {
+    /// The stored form, and what the stage's name is taken from.
+    pub(crate) fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("plans have no maps or fallible fields")
+    }
+
+    pub fn fingerprint(&self) -> IndexId {
+        IndexId::fingerprint(&self.to_json())
+    }
+}
+
+/// Stages, each after those that it reads. They may also read tables and installed stages.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    stages: Vec<(IndexId, Stage)>,
+    known: HashSet<IndexId>,
+    root: Option<IndexId>,
+}
+
+impl Program {
+    /// Adds a stage, unless it is there already, and makes it the root.
+    pub fn add(&mut self, stage: Stage) -> IndexId {
+        let id = stage.fingerprint();
+        if self.known.insert(id) {
+            self.stages.push((id, stage));
+        }
+        *self.root.insert(id)
+    }
+
+    /// The index that holds the result.
+    pub fn root(&self) -> IndexId {
+        self.root.expect("a program has a stage")
+    }
+
+    pub fn stages(&self) -> &[(IndexId, Stage)] {
+        &self.stages
+    }
+
+    /// Takes out the stages that read `index`, however indirectly.
+    pub fn extract_readers(&mut self, index: IndexId) -> Vec<(IndexId, Stage)> {
+        let mut tainted = HashSet::from([index]);
+        let reads = |(id, stage): &mut (IndexId, Stage)| {
+            stage.inputs().iter().any(|input| tainted.contains(input)) && tainted.insert(*id)
+        };
+        let readers: Vec<_> = self.stages.extract_if(.., reads).collect();
+        for (id, _) in &readers {
+            self.known.remove(id);
+        }
+        readers
+    }
+}
+
+impl From<Stage> for Program {
+    fn from(stage: Stage) -> Self {
+        let mut program = Self::default();
+        program.add(stage);
+        program
+    }
+}

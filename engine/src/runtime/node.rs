@@ -1,0 +1,161 @@
+//! A stage, prepared to run.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use freshet_storage::Run;
+use freshet_types::{Error, Result};
+
+use super::{Budget, Share, Step, Workers};
+use crate::IndexId;
+use crate::index::entries_touched;
+use crate::operators::recursion::Recursion;
+use crate::operators::{self, Errors, Input, Operate, Outbox, Spool, State, Writes};
+use crate::plan::{Operator, Stage};
+
+/// Runs to add to a stage's indexes.
+pub(crate) type Written = Vec<(IndexId, Run)>;
+
+pub(crate) struct Node {
+    pub id: IndexId,
+    pub stage: Stage,
+    pub json: Arc<[u8]>,
+    pub inputs: Vec<IndexId>,
+    /// Greater than that of every input, so that ascending heights are an order to run in.
+    pub height: usize,
+    pub work: Work,
+    kind: Kind,
+}
+
+enum Kind {
+    Operator(Box<dyn Operate>),
+    Recursion(Recursion),
+}
+
+/// What a stage has done since the process started.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub steps: AtomicU64,
+    pub rows_read: AtomicU64,
+    pub rows_written: AtomicU64,
+    pub nanoseconds: AtomicU64,
+}
+
+impl Node {
+    pub fn new(id: IndexId, stage: Stage, height: usize) -> Result<Self> {
+        let types = stage.input.types();
+        let kind = match &stage.operator {
+            Operator::Recursion(plan) => Kind::Recursion(Recursion::new(id, plan, types)?),
+            operator => Kind::Operator(operators::prepare(operator, types)?),
+        };
+        let (json, inputs) = (stage.to_json().into(), stage.inputs().into_iter().collect());
+        Ok(Self { id, stage, json, inputs, height, work: Work::default(), kind })
+    }
+
+    /// The stages inside this one.
+    pub fn body(&self) -> &[Node] {
+        match &self.kind {
+            Kind::Operator(_) => &[],
+            Kind::Recursion(recursion) => recursion.body(),
+        }
+    }
+
+    /// Every index that this stage writes.
+    pub fn owned_indexes(&self) -> Vec<IndexId> {
+        let mut owned = match &self.kind {
+            Kind::Operator(operator) => {
+                (0..operator.private_indexes()).map(|number| self.id.private(number)).collect()
+            }
+            Kind::Recursion(recursion) => recursion.private_indexes(),
+        };
+        owned.extend([self.id, self.id.errors()]);
+        owned
+    }
+
+    /// What this step writes, worked out here or, if there is much to do, on the workers.
+    pub fn run(&self, step: &Step, workers: &Workers) -> Result<Written> {
+        let started = Instant::now();
+        let budget = Budget::default();
+        let changed = self.inputs.iter().filter_map(|input| step.changes(*input));
+        let written = match &self.kind {
+            Kind::Operator(operator)
+                if workers.are_worth_it(|| changed.map(|index| index.stored_entries()).sum()) =>
+            {
+                let shares = workers.run(|peer| {
+                    self.operate(&**operator, step, &budget, peer.share(), |runs| {
+                        peer.exchange(runs)
+                    })
+                })?;
+                shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+            }
+            _ => self.derive(step, &budget)?,
+        };
+        let rows: usize = written.iter().map(|(_, run)| run.len()).sum();
+        self.work.steps.fetch_add(1, Relaxed);
+        self.work.rows_written.fetch_add(rows as u64, Relaxed);
+        self.work.nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+        Ok(written)
+    }
+
+    /// What this step writes, worked out on this thread.
+    pub fn derive(&self, step: &Step, budget: &Budget) -> Result<Written> {
+        match &self.kind {
+            Kind::Operator(operator) => {
+                let keep = |runs: Vec<(usize, Run)>| runs.into_iter().map(|(_, run)| run).collect();
+                self.operate(&**operator, step, budget, Share::ALONE, keep)
+            }
+            Kind::Recursion(recursion) => {
+                self.guarded(|| recursion.derive(&self.stage.input, step, budget))
+            }
+        }
+    }
+
+    fn operate(
+        &self,
+        operator: &dyn Operate,
+        step: &Step,
+        budget: &Budget,
+        share: Share,
+        exchange: impl FnOnce(Vec<(usize, Run)>) -> Vec<Run>,
+    ) -> Result<Written> {
+        let mut errors = Errors::default();
+        let mut sent = Vec::new();
+        let gathering = self.guarded(|| {
+            let mut outbox = Outbox::new(share);
+            let input = Input::new(&self.stage.input, step, share, budget, &mut errors);
+            operator.gather(input, &mut outbox)?;
+            sent.extend(outbox.finish());
+            Ok(())
+        });
+        // A worker that failed still takes part, or the others would wait for it.
+        let received = exchange(sent);
+        gathering?;
+        self.guarded(|| {
+            let mut gathered = Spool::default();
+            received.into_iter().for_each(|run| gathered.push_run(run));
+            let initial = step.is_filling() && share.owner(&[]) == share.worker;
+            let private = (0..operator.private_indexes()).map(|_| Spool::default()).collect();
+            let mut writes = Writes { output: Spool::default(), private, errors };
+            if let Some(gathered) = gathered.finish().or_else(|| initial.then(|| Run::merge([]))) {
+                let state = State { id: self.id, indexes: step.indexes(), initial };
+                operator.apply(gathered, &state, &mut writes)?;
+            }
+            let private = writes.private.into_iter().enumerate();
+            let spools = private
+                .map(|(number, spool)| (self.id.private(number), spool))
+                .chain([(self.id, writes.output), (self.id.errors(), writes.errors.0)]);
+            Ok(spools.filter_map(|(id, spool)| Some((id, spool.finish()?))).collect())
+        })
+    }
+
+    /// Counts what `work` reads, and turns a panic into an error. Operators write nothing in
+    /// place, so a panic leaves nothing half done.
+    fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let touched = entries_touched();
+        let result = catch_unwind(AssertUnwindSafe(work));
+        self.work.rows_read.fetch_add(entries_touched() - touched, Relaxed);
+        result.unwrap_or_else(|_| Err(Error::internal("an operator of the view panicked")))
+    }
+}

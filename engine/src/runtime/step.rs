@@ -1,0 +1,90 @@
+//! A step in progress: every index before the commit, after it, and the difference.
+
+use std::sync::Arc;
+
+use freshet_storage::Run;
+use imbl::shared_ptr::DefaultSharedPtr;
+
+use crate::{Changes, Index, IndexId};
+
+/// Every index that has a run. Cloning it is cheap, and changing it leaves clones alone.
+#[derive(Clone, Default)]
+pub(crate) struct Indexes(
+    imbl::GenericHashMap<IndexId, Arc<Index>, foldhash::fast::FixedState, DefaultSharedPtr>,
+);
+
+impl Indexes {
+    pub fn get(&self, id: IndexId) -> &Index {
+        self.0.get(&id).map_or(Index::EMPTY, |index| index)
+    }
+
+    pub fn get_mut(&mut self, id: IndexId) -> &mut Index {
+        Arc::make_mut(self.0.entry(id).or_default())
+    }
+
+    pub fn set(&mut self, id: IndexId, index: Index) {
+        self.0.insert(id, Arc::new(index));
+    }
+
+    pub fn remove(&mut self, id: IndexId) {
+        self.0.remove(&id);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (IndexId, &Index)> {
+        self.0.iter().map(|(id, index)| (*id, &**index))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Step {
+    before: Indexes,
+    after: Indexes,
+    changes: Changes,
+    /// A new stage sees all that its inputs hold as one change, to nothing.
+    filling: bool,
+}
+
+impl Step {
+    pub fn new(indexes: Indexes, filling: bool) -> Self {
+        Self { before: indexes.clone(), after: indexes, changes: Changes::new(), filling }
+    }
+
+    pub fn is_filling(&self) -> bool {
+        self.filling
+    }
+
+    pub fn before(&self, id: IndexId) -> &Index {
+        self.before.get(id)
+    }
+
+    pub fn after(&self, id: IndexId) -> &Index {
+        self.after.get(id)
+    }
+
+    /// Holds the old state of every stage that has not run yet.
+    pub fn indexes(&self) -> &Indexes {
+        &self.after
+    }
+
+    pub fn changes(&self, id: IndexId) -> Option<&Index> {
+        if self.filling { Some(self.after(id)) } else { self.changes.get(&id) }
+    }
+
+    pub fn write(&mut self, id: IndexId, run: Arc<Run>) {
+        if id == id.owner() {
+            self.changes.entry(id).or_default().push(run.clone());
+        }
+        self.after.get_mut(id).push(run);
+    }
+
+    /// Begins another step on top of this one, with changes that are read but not kept.
+    pub fn advance(&mut self, changes: Changes) {
+        self.before = self.after.clone();
+        self.changes = changes;
+        self.filling = false;
+    }
+
+    pub fn finish(self) -> (Indexes, Changes) {
+        (self.after, self.changes)
+    }
+}

@@ -1,0 +1,149 @@
+//! Runs a stage on timely workers.
+//!
+//! State is owned outside timely, so each large stage is a short computation of its own: workers
+//! gather, timely exchanges what they gathered and tracks when that is complete, and workers apply.
+//! Nothing is scheduled for a view that a commit does not touch, and a long backfill holds no
+//! worker that a commit needs.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use freshet_storage::Run;
+use freshet_types::{Error, Result};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use timely::dataflow::operators::{Exchange, Input, Inspect, Probe};
+use timely::dataflow::{InputHandle, ProbeHandle};
+use timely::worker::Worker;
+use timely::{CommunicationConfig, WorkerConfig};
+
+/// Partitions hash to this many shards, whatever the number of workers.
+const SHARDS: u64 = 256;
+/// Expressions nest as deeply here as on the thread that bound them.
+const STACK_BYTES: usize = 64 << 20;
+
+/// How many threads a large step may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Workers {
+    count: usize,
+    min_rows: usize,
+}
+
+impl Workers {
+    pub fn new(count: usize) -> Self {
+        Self { count: count.clamp(1, SHARDS as usize), min_rows: 16_384 }
+    }
+
+    /// Sets how many input rows make a stage large. Smaller ones run on the calling thread.
+    #[must_use]
+    pub fn with_min_rows(self, min_rows: usize) -> Self {
+        Self { min_rows, ..self }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub(crate) fn are_worth_it(&self, rows: impl FnOnce() -> usize) -> bool {
+        self.count > 1 && rows() >= self.min_rows
+    }
+
+    /// Runs `work` on every worker. Each must call [`Peer::exchange`], or the others wait for ever.
+    pub(crate) fn run<T: Send>(&self, work: impl Fn(Peer) -> T + Sync) -> Result<Vec<T>> {
+        let (allocators, _) =
+            CommunicationConfig::Process(self.count).try_build().map_err(Error::internal)?;
+        std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for allocator in allocators {
+                let builder = std::thread::Builder::new().name("worker".to_owned());
+                threads.push(builder.stack_size(STACK_BYTES).spawn_scoped(scope, || {
+                    work(Peer::new(Worker::new(WorkerConfig::default(), allocator.build(), None)))
+                })?);
+            }
+            let results: Vec<_> = threads.into_iter().map(|thread| thread.join()).collect();
+            let failed = |_| Error::internal("a worker stopped");
+            results.into_iter().map(|result| result.map_err(failed)).collect()
+        })
+    }
+}
+
+/// Which of how many workers this is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Share {
+    pub worker: usize,
+    pub workers: usize,
+}
+
+impl Share {
+    pub const ALONE: Self = Self { worker: 0, workers: 1 };
+
+    #[inline]
+    pub fn owner(self, partition: &[u8]) -> usize {
+        if self.workers == 1 {
+            return 0;
+        }
+        (xxhash_rust::xxh3::xxh3_64(partition) % SHARDS) as usize % self.workers
+    }
+}
+
+/// A run on its way to a worker. Between threads it is not copied.
+#[derive(Clone)]
+struct Parcel {
+    to: usize,
+    run: Arc<Run>,
+}
+
+impl Serialize for Parcel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.to, self.run.bytes()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Parcel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (to, bytes) = Deserialize::deserialize(deserializer)?;
+        let run =
+            Run::from_bytes(0, bytes).ok_or_else(|| serde::de::Error::custom("a torn run"))?;
+        Ok(Self { to, run: Arc::new(run) })
+    }
+}
+
+/// One worker's end of the exchange.
+pub(crate) struct Peer {
+    worker: Worker,
+}
+
+impl Peer {
+    fn new(worker: Worker) -> Self {
+        Self { worker }
+    }
+
+    pub fn share(&self) -> Share {
+        Share { worker: self.worker.index(), workers: self.worker.peers() }
+    }
+
+    /// Sends runs to the workers that they are for, and waits for all that are for this one.
+    pub fn exchange(mut self, runs: Vec<(usize, Run)>) -> Vec<Run> {
+        let received = Rc::new(RefCell::new(Vec::new()));
+        let inbox = received.clone();
+        let (mut input, probe) = (InputHandle::new(), ProbeHandle::<u64>::new());
+        self.worker.dataflow(|scope| {
+            scope
+                .input_from(&mut input)
+                .container::<Vec<Parcel>>()
+                .exchange(|parcel| parcel.to as u64)
+                .inspect(move |parcel| inbox.borrow_mut().push(parcel.run.clone()))
+                .probe_with(&probe);
+        });
+        for (to, run) in runs {
+            input.send(Parcel { to, run: Arc::new(run) });
+        }
+        input.close();
+        while self.worker.has_dataflows() {
+            self.worker.step_or_park(None);
+        }
+        drop(self);
+        let own = |run| Arc::try_unwrap(run).unwrap_or_else(|shared| Run::merge([&*shared]));
+        received.take().into_iter().map(own).collect()
+    }
+}

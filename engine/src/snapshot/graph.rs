@@ -1,0 +1,70 @@
+//! Which stages are installed, and which read which.
+
+use std::sync::Arc;
+
+use freshet_types::Result;
+use hashbrown::HashSet;
+
+use crate::IndexId;
+use crate::plan::Stage;
+use crate::runtime::Node;
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    nodes: imbl::OrdMap<IndexId, Arc<Node>>,
+    readers: imbl::OrdMap<IndexId, Arc<Vec<Arc<Node>>>>,
+}
+
+impl Graph {
+    pub fn node(&self, id: IndexId) -> Option<&Arc<Node>> {
+        self.nodes.get(&id)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values().map(|node| &**node)
+    }
+
+    pub fn readers(&self, id: IndexId) -> impl Iterator<Item = &Node> {
+        self.readers.get(&id).into_iter().flat_map(|readers| readers.iter().map(|node| &**node))
+    }
+
+    /// The stages that it reads must be here already.
+    pub fn add(&mut self, id: IndexId, stage: Stage) -> Result<Arc<Node>> {
+        let inputs = stage.inputs();
+        let below = inputs.iter().filter_map(|input| Some(self.node(*input)?.height)).max();
+        let node = Arc::new(Node::new(id, stage, below.map_or(0, |height| height + 1))?);
+        for input in inputs {
+            Arc::make_mut(self.readers.entry(input).or_default()).push(node.clone());
+        }
+        self.nodes.insert(id, node.clone());
+        Ok(node)
+    }
+
+    pub fn remove(&mut self, id: IndexId) {
+        self.readers.remove(&id);
+        for input in self.nodes.remove(&id).iter().flat_map(|node| &node.inputs) {
+            if let Some(readers) = self.readers.get_mut(input) {
+                Arc::make_mut(readers).retain(|reader| reader.id != id);
+            }
+        }
+    }
+
+    /// These indexes and all that they are derived from.
+    pub fn ids_needed_by(&self, roots: &[IndexId]) -> HashSet<IndexId> {
+        let (mut needed, mut open) = (HashSet::new(), roots.to_vec());
+        while let Some(id) = open.pop() {
+            if needed.insert(id) {
+                open.extend(self.node(id).iter().flat_map(|node| &node.inputs));
+            }
+        }
+        needed
+    }
+
+    /// The stages among [`Graph::ids_needed_by`], inputs first.
+    pub fn needed_by(&self, roots: &[IndexId]) -> Vec<Arc<Node>> {
+        let ids = self.ids_needed_by(roots);
+        let mut nodes: Vec<_> = ids.into_iter().filter_map(|id| self.node(id).cloned()).collect();
+        nodes.sort_by_key(|node| (node.height, node.id));
+        nodes
+    }
+}

@@ -1,0 +1,66 @@
+//! Merges of long runs, which are worked out away from the commit path and then swapped in.
+
+use std::sync::Arc;
+
+use freshet_storage::Run;
+
+use super::Snapshot;
+use crate::{Index, IndexId};
+
+/// Runs of one index that are due to be merged.
+pub struct PendingMerge {
+    index: IndexId,
+    runs: Vec<Arc<Run>>,
+}
+
+/// Holds the old runs, so whoever drops it pays for freeing them.
+pub struct Merged {
+    merge: PendingMerge,
+    sum: Arc<Run>,
+}
+
+impl PendingMerge {
+    pub fn entries(&self) -> usize {
+        self.runs.iter().map(|run| run.len()).sum()
+    }
+
+    pub fn run(self) -> Merged {
+        let sum = Arc::new(Run::merge(self.runs.iter().map(|run| &**run)).with_filter());
+        Merged { merge: self, sum }
+    }
+}
+
+impl Snapshot {
+    pub fn has_pending_merges(&self) -> bool {
+        !self.crowded.is_empty()
+    }
+
+    /// At most one for each index, the shortest first.
+    pub fn pending_merges(&self) -> Vec<PendingMerge> {
+        let due = |index: &IndexId| {
+            Some(PendingMerge { index: *index, runs: self.index(*index).due_runs()?.to_vec() })
+        };
+        let mut merges: Vec<_> = self.crowded.iter().filter_map(due).collect();
+        merges.sort_by_key(PendingMerge::entries);
+        merges
+    }
+
+    /// Changes no index's contents. Does nothing if one of the merged runs has gone.
+    pub fn apply_merge(&mut self, merged: &Merged) {
+        let id = merged.merge.index;
+        let mut index = self.index(id).clone();
+        if !index.is_empty() {
+            index.replace(&merged.merge.runs, merged.sum.clone());
+            self.note_runs(id, &index);
+            self.indexes.set(id, index);
+        }
+    }
+
+    pub(super) fn note_runs(&mut self, id: IndexId, index: &Index) {
+        match (index.due_runs().is_some(), self.crowded.contains(&id)) {
+            (true, false) => self.crowded.insert(id),
+            (false, true) => self.crowded.remove(&id),
+            _ => None,
+        };
+    }
+}

@@ -1,0 +1,164 @@
+//! Snapshots: every index at one commit, and the stages that derive them.
+
+mod explain;
+mod graph;
+mod merges;
+mod saved;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_types::{Error, Result};
+use graph::Graph;
+pub use merges::{Merged, PendingMerge};
+pub use saved::Saved;
+
+use crate::operators::Errors;
+use crate::runtime::{Indexes, Node, Step, Written};
+use crate::{Changes, Index, IndexId, Program, Workers};
+
+/// Which stages a step keeps current.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope<'a> {
+    All,
+    /// Only what these indexes need. Any other stage that the changes reach is left behind for
+    /// good in this snapshot: reading it, or building on it, is an error.
+    For(&'a [IndexId]),
+}
+
+/// Cloning is cheap, and a clone never sees what is done to the original.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    indexes: Indexes,
+    graph: Graph,
+    failures: imbl::HashMap<IndexId, Failure>,
+    /// Indexes with runs that are due to be merged.
+    crowded: imbl::HashSet<IndexId>,
+}
+
+/// Why a stage cannot be read.
+#[derive(Clone)]
+struct Failure {
+    error: Error,
+    /// It no longer follows its inputs.
+    suspended: bool,
+}
+
+impl Snapshot {
+    /// An index that was never written is empty.
+    pub fn index(&self, id: IndexId) -> &Index {
+        self.indexes.get(id)
+    }
+
+    /// Stacks private changes on an index and derives nothing from them.
+    pub fn overlay(&mut self, id: IndexId, changes: &Index) {
+        self.indexes.set(id, self.index(id).stacked(changes));
+    }
+
+    /// Whether a stage of this name is installed.
+    pub fn has_stage(&self, id: IndexId) -> bool {
+        self.graph.node(id).is_some()
+    }
+
+    /// What reading this index must raise: an error in it, or in anything that it is derived from.
+    pub fn error(&self, id: IndexId) -> Option<Error> {
+        if self.failures.is_empty() {
+            return None;
+        }
+        let nodes = self.graph.needed_by(&[id]);
+        nodes.iter().find_map(|node| Some(self.failures.get(&node.id)?.error.clone()))
+    }
+
+    /// Adds changes to tables, and derives what follows. Returns the change of every table and
+    /// stage. This cannot fail: a stage that does is suspended.
+    pub fn step(&mut self, tables: Changes, scope: Scope, workers: &Workers) -> Changes {
+        let needed = match scope {
+            Scope::All => None,
+            Scope::For(roots) => Some(self.graph.ids_needed_by(roots)),
+        };
+        let graph = self.graph.clone();
+        let mut step = Step::new(std::mem::take(&mut self.indexes), false);
+        let mut due: BTreeMap<(usize, IndexId), &Node> = BTreeMap::new();
+        let readers = |id| graph.readers(id).map(|node| ((node.height, node.id), node));
+        for (table, changes) in tables {
+            changes.runs().iter().for_each(|run| step.write(table, run.clone()));
+            self.note_runs(table, step.after(table));
+            due.extend(readers(table));
+        }
+        while let Some((_, node)) = due.pop_first() {
+            if self.failures.get(&node.id).is_some_and(|failure| failure.suspended) {
+                continue;
+            }
+            if needed.as_ref().is_some_and(|needed| !needed.contains(&node.id)) {
+                let error = Error::internal("the view was left out of this snapshot's steps");
+                self.failures.insert(node.id, Failure { error, suspended: true });
+                continue;
+            }
+            let written = node.run(&step, workers).unwrap_or_else(|error| suspension(node, error));
+            self.record(node, written, &mut step);
+            if step.changes(node.id).is_some() {
+                due.extend(readers(node.id));
+            }
+        }
+        let changes;
+        (self.indexes, changes) = step.finish();
+        changes
+    }
+
+    /// Adds the program's stages, and fills those that were not there. An error that rows cause
+    /// is left for [`Snapshot::error`]; after any other, the snapshot is unchanged.
+    pub fn install(&mut self, program: &Program, workers: &Workers) -> Result<()> {
+        let mut next = self.clone();
+        let mut step = Step::new(std::mem::take(&mut next.indexes), true);
+        for (id, stage) in program.stages() {
+            if !next.has_stage(*id) {
+                let node = next.graph.add(*id, stage.clone())?;
+                next.record(&node, node.run(&step, workers)?, &mut step);
+            }
+        }
+        next.indexes = step.finish().0;
+        *self = next;
+        Ok(())
+    }
+
+    /// Drops every stage and index that is neither one of these nor needed by one.
+    pub fn retain(&mut self, roots: impl IntoIterator<Item = IndexId>) {
+        let roots: Vec<IndexId> = roots.into_iter().collect();
+        let nodes = self.graph.needed_by(&roots);
+        let used = nodes.iter().flat_map(|node| [node.owned_indexes(), node.inputs.clone()]);
+        let kept: hashbrown::HashSet<IndexId> = used.flatten().chain(roots).collect();
+        let indexes = self.indexes.iter().map(|(id, _)| id);
+        let stages = self.graph.nodes().map(|node| node.id);
+        for id in indexes.chain(stages).filter(|id| !kept.contains(id)).collect::<Vec<_>>() {
+            self.graph.remove(id);
+            self.indexes.remove(id);
+            self.failures.remove(&id);
+            self.crowded.remove(&id);
+        }
+    }
+
+    fn record(&mut self, node: &Node, written: Written, step: &mut Step) {
+        for (id, run) in written {
+            step.write(id, Arc::new(run));
+            self.note_runs(id, step.after(id));
+            if id == node.id.errors() {
+                self.note_errors(node.id, step.after(id));
+            }
+        }
+    }
+
+    fn note_errors(&mut self, stage: IndexId, errors: &Index) {
+        match Errors::first(errors) {
+            Some((error, suspended)) => self.failures.insert(stage, Failure { error, suspended }),
+            None => self.failures.remove(&stage),
+        };
+    }
+}
+
+/// A suspension is stored like any error, so it is checkpointed with the stage.
+fn suspension(node: &Node, error: Error) -> Written {
+    tracing::error!("suspending a view: {}", error.message());
+    let mut errors = Errors::default();
+    errors.suspend(&error.with_hint("The view is suspended. Drop it and create it again."));
+    errors.0.finish().map(|run| (node.id.errors(), run)).into_iter().collect()
+}

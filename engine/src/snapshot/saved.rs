@@ -1,0 +1,82 @@
+//! Stages and indexes in the form that storage keeps, and that moves between snapshots.
+
+use std::sync::Arc;
+
+use freshet_storage::Run;
+use freshet_types::{Error, Result, SqlState};
+use hashbrown::HashMap;
+use serde::Deserialize;
+
+use super::Snapshot;
+use crate::plan::Stage;
+use crate::{Index, IndexId};
+
+#[derive(Clone, Default)]
+pub struct Saved {
+    /// Each stage as JSON, in any order.
+    pub plans: Vec<(IndexId, Arc<[u8]>)>,
+    pub indexes: Vec<(IndexId, Vec<Arc<Run>>)>,
+}
+
+impl Snapshot {
+    pub fn save(&self) -> Saved {
+        let plans = self.graph.nodes().map(|node| (node.id, node.json.clone())).collect();
+        Saved { plans, indexes: self.runs_of(self.indexes.iter().map(|(id, _)| id)) }
+    }
+
+    /// The stages that `root` needs and `lacking` does not have, with their indexes. They may be
+    /// loaded into a snapshot whose tables hold the same rows as this one's.
+    pub fn export(&self, root: IndexId, lacking: &Snapshot) -> Saved {
+        let mut nodes = self.graph.needed_by(&[root]);
+        nodes.retain(|node| !lacking.has_stage(node.id));
+        Saved {
+            plans: nodes.iter().map(|node| (node.id, node.json.clone())).collect(),
+            indexes: self.runs_of(nodes.iter().flat_map(|node| node.owned_indexes())),
+        }
+    }
+
+    /// Adds stages and replaces indexes, computing nothing.
+    pub fn load(&mut self, saved: Saved) -> Result<()> {
+        let new = saved.plans.iter().filter(|(id, _)| !self.has_stage(*id));
+        let mut stages: HashMap<IndexId, Stage> =
+            new.map(|(id, json)| Ok((*id, parse(json)?))).collect::<Result<_>>()?;
+        for (id, _) in &saved.plans {
+            self.add_after_inputs(*id, &mut stages)?;
+        }
+        for (id, runs) in saved.indexes {
+            let index = Index::from_runs(runs);
+            self.note_runs(id, &index);
+            if id == id.owner().errors() {
+                self.note_errors(id.owner(), &index);
+            }
+            self.indexes.set(id, index);
+        }
+        Ok(())
+    }
+
+    #[recursive::recursive]
+    fn add_after_inputs(
+        &mut self,
+        id: IndexId,
+        stages: &mut HashMap<IndexId, Stage>,
+    ) -> Result<()> {
+        let Some(stage) = stages.remove(&id) else { return Ok(()) };
+        for input in stage.inputs() {
+            self.add_after_inputs(input, stages)?;
+        }
+        self.graph.add(id, stage).map(drop)
+    }
+
+    fn runs_of(&self, ids: impl Iterator<Item = IndexId>) -> Vec<(IndexId, Vec<Arc<Run>>)> {
+        let runs = ids.map(|id| (id, self.index(id).runs().to_vec()));
+        runs.filter(|(_, runs)| !runs.is_empty()).collect()
+    }
+}
+
+fn parse(json: &[u8]) -> Result<Stage> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    reader.disable_recursion_limit();
+    Stage::deserialize(&mut reader).map_err(|cause| {
+        Error::new(SqlState::new("XX001"), format!("a stored plan cannot be read: {cause}"))
+    })
+}

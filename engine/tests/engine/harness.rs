@@ -1,0 +1,111 @@
+//! A snapshot with keyless tables, driven by plain values.
+
+use std::collections::HashMap;
+
+use freshet_engine::plan::{Arrange, Flow, Operator, Stage};
+use freshet_engine::{
+    Changes, Delta, Index, IndexId, Program, RunBuilder, Scope, Snapshot, Weight, Workers,
+};
+use freshet_types::key::Order;
+use freshet_types::{Batch, Type, Value};
+
+pub type Row = Vec<Value>;
+
+/// Weighted rows; none has weight zero.
+pub type Bag = HashMap<Row, Weight>;
+
+pub fn bag(rows: impl IntoIterator<Item = (Row, Weight)>) -> Bag {
+    let mut bag = Bag::new();
+    for (row, weight) in rows {
+        *bag.entry(row).or_default() += weight;
+    }
+    bag.retain(|_, weight| *weight != 0);
+    bag
+}
+
+pub fn ints(values: &[i64]) -> Row {
+    values.iter().map(|value| Value::Int(*value)).collect()
+}
+
+pub fn cells(types: &[Type]) -> Vec<(usize, Type)> {
+    types.iter().cloned().enumerate().collect()
+}
+
+pub fn arrange(input: Flow, key: &[usize]) -> Stage {
+    let key = key.iter().map(|column| (*column, Order::ASC)).collect();
+    Stage { input, operator: Operator::Arrange(Arrange { key, unique: None }) }
+}
+
+/// A table that is keyed by all its columns.
+#[derive(Clone)]
+pub struct Table {
+    pub id: IndexId,
+    pub types: Vec<Type>,
+}
+
+impl Table {
+    pub fn new(oid: u32, types: &[Type]) -> Self {
+        Self { id: IndexId::table(oid), types: types.to_vec() }
+    }
+
+    pub fn changes(&self) -> Flow {
+        Flow::Changes { index: self.id, cells: cells(&self.types) }
+    }
+
+    fn index(&self, rows: &[(Row, Weight)]) -> Index {
+        let column = |(at, ty)| {
+            Value::collect(&ty, rows.iter().map(|(row, _): &(Row, _)| Value::clone(&row[at])))
+        };
+        let batch = Batch::new(
+            cells(&self.types).into_iter().map(|cell: (usize, Type)| column(cell)).collect(),
+            rows.len(),
+        );
+        let delta = Delta { batch, weights: rows.iter().map(|(_, weight)| *weight).collect() };
+        let key: Vec<_> = (0..self.types.len()).map(|column| (column, Order::ASC)).collect();
+        let mut run = RunBuilder::default();
+        delta.write(&key, &self.types, &mut run);
+        run.finish().into()
+    }
+}
+
+pub struct Harness {
+    pub snapshot: Snapshot,
+    pub workers: Workers,
+}
+
+impl Harness {
+    /// With more than one worker, every stage runs on all of them.
+    pub fn new(workers: usize) -> Self {
+        Self { snapshot: Snapshot::default(), workers: Workers::new(workers).with_min_rows(0) }
+    }
+
+    pub fn install(&mut self, program: impl Into<Program>) -> IndexId {
+        let program = program.into();
+        self.snapshot.install(&program, &self.workers).unwrap();
+        program.root()
+    }
+
+    /// Commits, runs the merges that are due, and returns how many rows the stages touched.
+    pub fn commit(&mut self, writes: &[(&Table, &[(Row, Weight)])]) -> u64 {
+        let changes: Changes =
+            writes.iter().map(|(table, rows)| (table.id, table.index(rows))).collect();
+        let before = self.snapshot.rows_touched();
+        self.snapshot.step(changes, Scope::All, &self.workers);
+        for merge in self.snapshot.pending_merges() {
+            self.snapshot.apply_merge(&merge.run());
+        }
+        self.snapshot.rows_touched() - before
+    }
+
+    pub fn read(&self, id: IndexId, types: &[Type]) -> Bag {
+        let mut entries = self.snapshot.index(id).scan();
+        let mut rows = Vec::new();
+        while let Some(delta) = Delta::read(&mut entries, &cells(types)) {
+            for (at, weight) in delta.weights.iter().enumerate() {
+                let row = delta.batch.columns.iter().map(|column| Value::get(column, at));
+                rows.push((row.collect(), *weight));
+            }
+        }
+        bag(rows)
+    }
+}
