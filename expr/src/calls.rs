@@ -24,6 +24,8 @@ pub struct WindowCall {
     pub function: WindowFunction,
     pub frame: Frame,
     pub ty: Type,
+    /// Set by [`WindowCall::resolve`] where a `RANGE` offset is an interval.
+    pub zone: Option<TimeZone>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -77,6 +79,15 @@ pub enum FrameBound {
     Preceding(Expr),
     CurrentRow,
     Following(Expr),
+}
+
+impl FrameBound {
+    pub fn offset(&self) -> Option<&Expr> {
+        match self {
+            Self::Preceding(offset) | Self::Following(offset) => Some(offset),
+            Self::Unbounded | Self::CurrentRow => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -159,6 +170,10 @@ impl WindowCall {
     pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
         if let WindowFunction::Aggregate(call) = &mut self.function {
             call.resolve(environment)?;
+        }
+        let mut offsets = [&self.frame.start, &self.frame.end].into_iter();
+        if offsets.any(|bound| bound.offset().is_some_and(|offset| offset.ty() == Type::Interval)) {
+            self.zone.get_or_insert_with(|| environment.zone.clone());
         }
         self.exprs_mut().try_for_each(|expr| expr.resolve(environment))
     }
