@@ -13,6 +13,8 @@ macro_rules! functions {
         }
 
         impl AggregateFunction {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
             /// `None` if `name` is not an aggregate's.
             pub fn from_name(name: &str) -> Option<Self> {
                 match name {
@@ -93,8 +95,12 @@ impl AggregateFunction {
             Self::Min | Self::Max | Self::AnyValue => Family::Extreme,
             Self::PercentileCont | Self::PercentileDisc => Family::Percentile,
             Self::Mode => Family::Mode,
-            Self::StringAgg | Self::ArrayAgg => Family::Collection,
-            _ if self.uses_zone() => Family::Collection,
+            Self::StringAgg
+            | Self::ArrayAgg
+            | Self::JsonAgg
+            | Self::JsonbAgg
+            | Self::JsonObjectAgg
+            | Self::JsonbObjectAgg => Family::Collection,
             _ => Family::Linear,
         }
     }
@@ -112,11 +118,6 @@ impl AggregateFunction {
     /// Whether the result over no rows is zero. All others give NULL.
     pub fn counts(self) -> bool {
         matches!(self, Self::Count | Self::RegrCount)
-    }
-
-    /// Whether it may print a `timestamptz`, for which the call needs a time zone.
-    pub fn uses_zone(self) -> bool {
-        matches!(self, Self::JsonAgg | Self::JsonbAgg | Self::JsonObjectAgg | Self::JsonbObjectAgg)
     }
 }
 
