@@ -1,0 +1,168 @@
+//! A connection's loop over messages, its recovery from errors, and the simple query protocol.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use freshet_types::{Error, SqlState};
+use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
+use pgwire::messages::startup::ParameterStatus;
+
+use super::clients::Client;
+use super::extended::Extended;
+use super::rows::{self, Formats, Results};
+use super::socket::{Flow, Socket, Stop, decode, violation};
+use super::startup;
+use crate::copy::utf8;
+use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus};
+
+/// Runs a connection to its end. Its open transaction, if any, is rolled back.
+pub fn serve(client: &Client, database: &Database) {
+    let mut socket = Socket::new(&client.stream);
+    let stop = startup::open_session(&mut socket, client, database).and_then(|session| {
+        Connection { socket: &mut socket, session, extended: Extended::default() }.run()
+    });
+    let error = match stop {
+        Err(Stop::Error(error) | Stop::Fatal(error)) => error,
+        Err(Stop::Disconnected) if client.all.is_closing() => Error::new(
+            SqlState::ADMIN_SHUTDOWN,
+            "terminating connection due to administrator command",
+        ),
+        Err(Stop::Disconnected) | Ok(()) => return,
+    };
+    // If this cannot be sent there is nobody left to tell.
+    socket.send_error("FATAL", &error).ok();
+}
+
+pub struct Connection<'a, 'stream> {
+    pub socket: &'a mut Socket<'stream>,
+    pub session: Session,
+    pub extended: Extended,
+}
+
+impl Connection<'_, '_> {
+    fn run(&mut self) -> Flow {
+        self.ready()?;
+        // After an error in the extended protocol, messages are skipped up to the next Sync.
+        let mut is_skipping = false;
+        loop {
+            let (kind, body) = self.socket.receive()?;
+            match kind {
+                b'X' => return Ok(()),
+                b'S' => {
+                    is_skipping = false;
+                    self.attempt(|this| Ok(this.session.sync()?))?;
+                    self.ready()?;
+                }
+                _ if is_skipping => {}
+                b'Q' | b'F' => {
+                    self.attempt(|this| this.handle(kind, body))?;
+                    self.ready()?;
+                }
+                _ => is_skipping = !self.attempt(|this| this.handle(kind, body))?,
+            }
+        }
+    }
+
+    fn handle(&mut self, kind: u8, body: Vec<u8>) -> Flow {
+        match kind {
+            b'Q' => self.simple_query(&body),
+            b'P' => {
+                // pgwire would replace what is not UTF-8, and so change the statement.
+                body.split(|byte| *byte == 0).take(2).try_for_each(|text| utf8(text).map(drop))?;
+                self.parse(decode(body)?)
+            }
+            b'B' => self.bind(decode(body)?),
+            b'D' => self.describe(decode(body)?),
+            b'E' => self.execute(decode(body)?),
+            b'C' => self.close(decode(body)?),
+            b'H' => self.socket.flush(),
+            // The rest of a COPY that has failed.
+            b'd' | b'c' | b'f' => Ok(()),
+            b'F' => Err(Error::unsupported("the function call message").into()),
+            _ => Err(Stop::Fatal(violation(format!("invalid frontend message type {kind}")))),
+        }
+    }
+
+    /// Says whether `work` succeeded. If not, the transaction has failed and the client knows.
+    fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Flow) -> Flow<bool> {
+        let error = match panic::catch_unwind(AssertUnwindSafe(|| work(self))) {
+            Ok(Ok(())) => return Ok(true),
+            Ok(Err(Stop::Error(error))) => error,
+            Ok(Err(stop)) => return Err(stop),
+            // What a statement changes is private to its transaction until the commit.
+            Err(panic) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                Error::internal(text.or(panic.downcast_ref().copied()).unwrap_or("panic"))
+            }
+        };
+        self.session.fail();
+        self.send_notices()?;
+        self.socket.send_error("ERROR", &error)?;
+        Ok(false)
+    }
+
+    fn simple_query(&mut self, body: &[u8]) -> Flow {
+        let text = body.strip_suffix(&[0]).ok_or_else(|| violation("invalid string in message"))?;
+        self.forget_unnamed();
+        let mut statements = self.session.parse(utf8(text)?)?.into_iter();
+        if statements.len() == 0 {
+            self.session.sync()?;
+            return self.socket.send(EmptyQueryResponse::new());
+        }
+        while let Some(parsed) = statements.next() {
+            let prepared = self.session.prepare(parsed, &[])?;
+            if let count @ 1.. = prepared.parameters().len() {
+                let message = format!("there is no parameter ${count}");
+                return Err(Error::new(SqlState::UNDEFINED_PARAMETER, message).into());
+            }
+            let tag = match self.session.execute(&prepared, Vec::new())? {
+                Outcome::Done(tag) => tag,
+                Outcome::Rows(stream) => {
+                    rows::describe(self.socket, Some(stream.fields()), &Formats::TEXT)?;
+                    let mut results = Results::new(stream, Formats::TEXT);
+                    let sent = results.send(self.socket, self.session.zone(), u64::MAX)?;
+                    results.tag(sent)
+                }
+                Outcome::CopyIn(copy) => self.copy_in(copy)?,
+                Outcome::CopyOut(stream, options) => self.copy_out(stream, &options)?,
+            };
+            // A client must not see the last statement succeed and then its commit fail.
+            if statements.len() == 0 {
+                self.session.sync()?;
+            }
+            self.complete(tag)?;
+        }
+        Ok(())
+    }
+
+    pub fn complete(&mut self, tag: Tag) -> Flow {
+        if matches!(tag.command, "COMMIT" | "ROLLBACK") {
+            self.close_portals_if_idle();
+        }
+        self.send_notices()?;
+        self.socket.send(CommandComplete::new(tag.to_string()))
+    }
+
+    fn send_notices(&mut self) -> Flow {
+        self.session.take_notices().iter().try_for_each(|notice| {
+            let severity = match notice.severity {
+                Severity::Notice => "NOTICE",
+                Severity::Warning => "WARNING",
+            };
+            self.socket.send_notice(severity, &notice.report)
+        })
+    }
+
+    fn ready(&mut self) -> Flow {
+        self.close_portals_if_idle();
+        self.send_notices()?;
+        for (name, value) in self.session.take_changed_settings() {
+            self.socket.send(ParameterStatus::new(name.to_owned(), value))?;
+        }
+        self.socket.send(ReadyForQuery::new(match self.session.status() {
+            TransactionStatus::Idle => response::TransactionStatus::Idle,
+            TransactionStatus::InBlock => response::TransactionStatus::Transaction,
+            TransactionStatus::Failed => response::TransactionStatus::Error,
+        }))?;
+        self.socket.flush()
+    }
+}

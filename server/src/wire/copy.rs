@@ -1,0 +1,80 @@
+//! The `COPY` sub-protocol, which carries the formats of [`crate::copy`] in either direction.
+
+use freshet_sql::statement::{CopyFormat, CopyOptions};
+use freshet_types::{Error, SqlState};
+use pgwire::messages::copy::{
+    CopyDone, CopyFail, CopyInResponse, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA,
+};
+
+use super::connection::Connection;
+use super::socket::{Flow, Stop, decode, violation};
+use crate::copy::{Reader, Target, Writer};
+use crate::{CopyIn, RowStream, Tag};
+
+impl Connection<'_, '_> {
+    pub fn copy_in(&mut self, mut copy: CopyIn) -> Flow<Tag> {
+        let (format, count, formats) = announcement(copy.options(), copy.fields().len());
+        self.socket.send(CopyInResponse::new(format, count, formats))?;
+        self.socket.flush()?;
+
+        let mut reader = Reader::new(Target {
+            table: copy.table().to_owned(),
+            fields: copy.fields().to_vec(),
+            options: copy.options().clone(),
+            zone: self.session.zone().clone(),
+        });
+        let mut sink = |batch, lines: &[u64]| self.session.copy_batch(&mut copy, batch, lines);
+        let warnings = loop {
+            match self.socket.receive()? {
+                (b'd', data) => reader.push(&data, &mut sink)?,
+                (b'c', _) => break reader.finish(&mut sink)?,
+                (b'f', body) => {
+                    let reason = decode::<CopyFail>(body)?.message;
+                    let message = format!("COPY from stdin failed: {reason}");
+                    return Err(Error::new(SqlState::QUERY_CANCELED, message).into());
+                }
+                // Drivers send these after every Execute, before they know that it is a COPY.
+                (b'H' | b'S', _) => {}
+                (kind, _) => {
+                    let message = format!("unexpected message type {kind:#04X} during COPY from stdin");
+                    return Err(Stop::Fatal(violation(message)));
+                }
+            }
+        };
+        warnings.iter().try_for_each(|warning| self.socket.send_notice("WARNING", warning))?;
+        Ok(self.session.finish_copy(copy)?)
+    }
+
+    pub fn copy_out(&mut self, stream: RowStream, options: &CopyOptions) -> Flow<Tag> {
+        let fields = stream.fields().to_vec();
+        let (format, count, formats) = announcement(options, fields.len());
+        self.socket.send(CopyOutResponse::new(format, count, formats))?;
+
+        let writer = Writer::new(&fields, options, self.session.zone());
+        let mut send = |write: &mut dyn FnMut(&mut Vec<u8>)| {
+            self.socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, write)
+        };
+        if let Some(header) = writer.header() {
+            send(&mut |output| output.extend_from_slice(&header))?;
+        }
+        let mut rows = 0;
+        for batch in stream {
+            let batch = batch?;
+            for row in 0..batch.rows {
+                send(&mut |output| writer.write_row(&batch, row, output))?;
+            }
+            rows += batch.rows as u64;
+        }
+        if let Some(trailer) = writer.trailer() {
+            send(&mut |output| output.extend_from_slice(&trailer))?;
+        }
+        self.socket.send(CopyDone::new())?;
+        Ok(Tag { command: "COPY", rows: Some(rows) })
+    }
+}
+
+/// The format of the whole, the number of columns and the format of each.
+fn announcement(options: &CopyOptions, columns: usize) -> (i8, i16, Vec<i16>) {
+    let is_binary = options.format == CopyFormat::Binary;
+    (is_binary.into(), columns as i16, vec![is_binary.into(); columns])
+}

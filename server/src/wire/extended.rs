@@ -1,0 +1,220 @@
+//! The extended query protocol: Parse, Bind, Describe, Execute and Close.
+//!
+//! Prepared statements are the session's, so that SQL can deallocate them. Portals are kept here,
+//! and last until their transaction ends.
+
+use std::collections::{HashMap, HashSet};
+use std::mem;
+use std::sync::Arc;
+
+use freshet_types::{Error, Result, SqlState, Type, Value, binary, text};
+use pgwire::messages::data::ParameterDescription;
+use pgwire::messages::extendedquery::{
+    Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete,
+    PortalSuspended,
+};
+use pgwire::messages::response::EmptyQueryResponse;
+
+use super::connection::Connection;
+use super::rows::{self, Formats, Results};
+use super::socket::{Flow, violation};
+use crate::copy::utf8;
+use crate::{Outcome, Prepared, TransactionStatus};
+
+/// Types made with `CREATE TYPE` have OIDs from here up.
+const FIRST_USER_OID: u32 = 16384;
+
+#[derive(Default)]
+pub struct Extended {
+    portals: HashMap<String, Portal>,
+    /// The names of statements with no SQL in them, which drivers use as a ping.
+    empty_statements: HashSet<String>,
+}
+
+struct Portal {
+    /// `None` for an empty statement.
+    prepared: Option<Arc<Prepared>>,
+    formats: Formats,
+    progress: Progress,
+}
+
+enum Progress {
+    Bound(Vec<Value>),
+    Sending(Box<Results>),
+    Finished,
+}
+
+impl Connection<'_, '_> {
+    pub fn parse(&mut self, message: Parse) -> Flow {
+        let name = message.name.unwrap_or_default();
+        if name.is_empty() {
+            self.close_statement("");
+        } else if self.extended.empty_statements.contains(&name) {
+            return Err(duplicate_statement(&name).into());
+        }
+        let mut statements = self.session.parse(&message.query)?;
+        if statements.len() > 1 {
+            let message = "cannot insert multiple commands into a prepared statement";
+            return Err(Error::new(SqlState::SYNTAX_ERROR, message).into());
+        }
+        if let Some(parsed) = statements.pop() {
+            let declared = message.type_oids.into_iter().map(declared_type);
+            let prepared = self.session.prepare(parsed, &declared.collect::<Result<Vec<_>>>()?)?;
+            self.session.save_statement(&name, Arc::new(prepared))?;
+        } else if !name.is_empty() && self.session.saved_statement(&name).is_ok() {
+            return Err(duplicate_statement(&name).into());
+        } else {
+            self.extended.empty_statements.insert(name);
+        }
+        self.socket.send(ParseComplete::new())
+    }
+
+    pub fn bind(&mut self, message: Bind) -> Flow {
+        let statement = message.statement_name.as_deref().unwrap_or_default();
+        let prepared = self.statement(statement)?;
+        let types = prepared.as_deref().map_or(&[][..], Prepared::parameters);
+        if message.parameters.len() != types.len() {
+            let (given, wanted) = (message.parameters.len(), types.len());
+            return Err(violation(format!(
+                "bind message supplies {given} parameters, but prepared statement \
+                 \"{statement}\" requires {wanted}"
+            ))
+            .into());
+        }
+        let formats = Formats::new(message.parameter_format_codes, types.len(), "parameter")?;
+        let mut values = Vec::with_capacity(types.len());
+        for (at, (bytes, ty)) in message.parameters.iter().zip(types).enumerate() {
+            let value = match bytes {
+                None => Ok(Value::Null),
+                Some(bytes) if formats.is_binary(at) => binary::parse(bytes, ty),
+                Some(bytes) => utf8(bytes).and_then(|it| text::parse(it, ty, self.session.zone())),
+            };
+            values.push(value.map_err(|it| it.with_context(format!("parameter ${}", at + 1)))?);
+        }
+        let formats = match prepared.as_deref().and_then(Prepared::fields) {
+            Some(fields) => Formats::new(message.result_column_format_codes, fields.len(), "result")?,
+            None => Formats::TEXT,
+        };
+        let name = message.portal_name.unwrap_or_default();
+        if !name.is_empty() && self.extended.portals.contains_key(&name) {
+            let message = format!("cursor \"{name}\" already exists");
+            return Err(Error::new(SqlState::DUPLICATE_CURSOR, message).into());
+        }
+        let portal = Portal { prepared, formats, progress: Progress::Bound(values) };
+        self.extended.portals.insert(name, portal);
+        self.socket.send(BindComplete::new())
+    }
+
+    pub fn describe(&mut self, message: Describe) -> Flow {
+        let name = message.name.unwrap_or_default();
+        match message.target_type {
+            b'S' => {
+                let prepared = self.statement(&name)?;
+                let types = prepared.iter().flat_map(|prepared| prepared.parameters());
+                self.socket.send(ParameterDescription::new(types.map(Type::oid).collect()))?;
+                let fields = prepared.as_deref().and_then(Prepared::fields);
+                rows::describe(self.socket, fields, &Formats::TEXT)
+            }
+            b'P' => {
+                let portal = self.extended.portal(&name)?;
+                let fields = portal.prepared.as_deref().and_then(Prepared::fields);
+                rows::describe(self.socket, fields, &portal.formats)
+            }
+            other => Err(violation(format!("invalid DESCRIBE message subtype {other}")).into()),
+        }
+    }
+
+    pub fn execute(&mut self, message: Execute) -> Flow {
+        let name = message.name.unwrap_or_default();
+        let portal = self.extended.portal(&name)?;
+        let Some(prepared) = &portal.prepared else {
+            return self.socket.send(EmptyQueryResponse::new());
+        };
+        let mut results = match mem::replace(&mut portal.progress, Progress::Finished) {
+            Progress::Bound(values) => match self.session.execute(prepared, values)? {
+                Outcome::Rows(stream) => Box::new(Results::new(stream, portal.formats.clone())),
+                Outcome::Done(tag) => return self.complete(tag),
+                Outcome::CopyIn(copy) => {
+                    return self.copy_in(copy).and_then(|tag| self.complete(tag));
+                }
+                Outcome::CopyOut(stream, options) => {
+                    return self.copy_out(stream, &options).and_then(|tag| self.complete(tag));
+                }
+            },
+            _ if self.session.status() == TransactionStatus::Failed => {
+                let message = "current transaction is aborted, commands ignored until end of \
+                               transaction block";
+                return Err(Error::new(SqlState::IN_FAILED_SQL_TRANSACTION, message).into());
+            }
+            Progress::Sending(results) => results,
+            Progress::Finished => {
+                let message = format!("portal \"{name}\" cannot be run");
+                return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).into());
+            }
+        };
+        let limit = if message.max_rows > 0 { message.max_rows as u64 } else { u64::MAX };
+        let sent = results.send(self.socket, self.session.zone(), limit)?;
+        let tag = results.tag(sent);
+        portal.progress = Progress::Sending(results);
+        if sent == limit { self.socket.send(PortalSuspended::new()) } else { self.complete(tag) }
+    }
+
+    pub fn close(&mut self, message: Close) -> Flow {
+        let name = message.name.unwrap_or_default();
+        match message.target_type {
+            b'S' => self.close_statement(&name),
+            b'P' => drop(self.extended.portals.remove(&name)),
+            other => return Err(violation(format!("invalid CLOSE message subtype {other}")).into()),
+        }
+        self.socket.send(CloseComplete::new())
+    }
+
+    /// A simple query takes the place of the unnamed statement and portal.
+    pub fn forget_unnamed(&mut self) {
+        self.close_statement("");
+        self.extended.portals.remove("");
+    }
+
+    pub fn close_portals_if_idle(&mut self) {
+        if self.session.status() == TransactionStatus::Idle {
+            self.extended.portals.clear();
+        }
+    }
+
+    /// `None` for an empty statement.
+    fn statement(&self, name: &str) -> Result<Option<Arc<Prepared>>> {
+        if self.extended.empty_statements.contains(name) {
+            return Ok(None);
+        }
+        self.session.saved_statement(name).map(Some)
+    }
+
+    fn close_statement(&mut self, name: &str) {
+        self.extended.empty_statements.remove(name);
+        self.session.close_statement(name);
+    }
+}
+
+impl Extended {
+    fn portal(&mut self, name: &str) -> Result<&mut Portal> {
+        self.portals.get_mut(name).ok_or_else(|| {
+            Error::new(SqlState::INVALID_CURSOR_NAME, format!("portal \"{name}\" does not exist"))
+        })
+    }
+}
+
+/// `None` leaves the type to be inferred, which is also how a parameter finds its enum.
+fn declared_type(oid: u32) -> Result<Option<Type>> {
+    match Type::from_oid(oid) {
+        Some(Type::Unknown) => Ok(None),
+        None if (1..FIRST_USER_OID).contains(&oid) => {
+            Err(Error::unsupported(format!("a parameter of the type with OID {oid}")))
+        }
+        ty => Ok(ty),
+    }
+}
+
+fn duplicate_statement(name: &str) -> Error {
+    let message = format!("prepared statement \"{name}\" already exists");
+    Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message)
+}
