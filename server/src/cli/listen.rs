@@ -7,7 +7,8 @@ use freshet_types::{Error, Result, SqlState};
 
 pub fn bind(address: &str) -> Result<TcpListener> {
     let refusal = |cause: &dyn std::fmt::Display, hint: &str| {
-        Error::new(SqlState::IO_ERROR, format!("cannot listen on {address}: {cause}")).with_hint(hint)
+        Error::new(SqlState::IO_ERROR, format!("cannot listen on {address}: {cause}"))
+            .with_hint(hint)
     };
     let form = "Give HOST:PORT, such as 127.0.0.1:6543.";
     let candidates = address.to_socket_addrs().map_err(|error| refusal(&error, form))?;

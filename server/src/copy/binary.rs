@@ -92,7 +92,8 @@ impl BinaryReader {
     }
 
     fn push(&mut self, cells: &[Option<&[u8]>]) -> Result<()> {
-        for ((cell, field), column) in cells.iter().zip(&self.target.fields).zip(&mut self.columns) {
+        for ((cell, field), column) in cells.iter().zip(&self.target.fields).zip(&mut self.columns)
+        {
             let value = cell.map_or(Ok(Value::Null), |bytes| binary::parse(bytes, &field.ty));
             column.push(value.map_err(|error| {
                 let place = self.target.place(self.next_number);
@@ -116,15 +117,17 @@ impl BinaryReader {
 
 /// `None` if the header has not all arrived.
 fn after_header(data: &[u8]) -> Result<Option<&[u8]>> {
-    let mut rest =
-        data.strip_prefix(SIGNATURE).ok_or_else(|| bad_format("COPY file signature not recognized"))?;
+    let mut rest = data
+        .strip_prefix(SIGNATURE)
+        .ok_or_else(|| bad_format("COPY file signature not recognized"))?;
     let Some((flags, extension)) = take_i32(&mut rest).zip(take_i32(&mut rest)) else {
         return Ok(None);
     };
     if flags >> 16 != 0 {
         return Err(bad_format("unrecognized critical flags in COPY file header"));
     }
-    let extension = usize::try_from(extension).map_err(|_| bad_format("invalid COPY file header"))?;
+    let extension =
+        usize::try_from(extension).map_err(|_| bad_format("invalid COPY file header"))?;
     Ok(rest.get(extension..))
 }
 

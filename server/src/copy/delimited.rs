@@ -61,7 +61,8 @@ impl DelimitedReader {
         }
         while self.stage == Stage::Rows {
             let line = self.lines.next(&mut rest, is_last);
-            let line = line.map_err(|it| it.with_context(target.place(self.lines.next_number())))?;
+            let line =
+                line.map_err(|it| it.with_context(target.place(self.lines.next_number())))?;
             let Some(line) = line else { break };
             if line.bytes == br"\." {
                 self.stage = Stage::Ended;
@@ -69,7 +70,8 @@ impl DelimitedReader {
                 let row = self.splitter.split(&line, &target.options);
                 let row = row.map_err(|it| in_line(hints::for_encoding(it), &line, target))?;
                 self.columns.push(&line, row, target)?;
-                if self.columns.line_numbers.len() == BATCH_ROWS || self.columns.bytes > BATCH_BYTES {
+                if self.columns.line_numbers.len() == BATCH_ROWS || self.columns.bytes > BATCH_BYTES
+                {
                     self.columns.emit(target, sink)?;
                 }
             }

@@ -150,6 +150,7 @@ pub const CONTROLS: [(u8, u8); 6] =
 /// The byte that leading digits spell, and how many there are.
 fn number(input: &[u8], radix: u32, max_digits: usize) -> (u8, usize) {
     let digits = input.iter().take(max_digits).map_while(|byte| char::from(*byte).to_digit(radix));
-    let (value, count) = digits.fold((0, 0), |(value, count), digit| (value * radix + digit, count + 1));
+    let (value, count) =
+        digits.fold((0, 0), |(value, count), digit| (value * radix + digit, count + 1));
     (value as u8, count)
 }

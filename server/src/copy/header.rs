@@ -91,13 +91,17 @@ fn check(line: &Line, row: Row, target: &Target) -> Result<Option<Error>> {
     if let Some(order) = order.filter(|order| {
         order.len() == fields.len() && fields.iter().all(|field| order.contains(&&*field.name))
     }) {
-        let hint = format!("List them in the file's order: COPY {} ({}).", target.table, order.join(", "));
+        let hint =
+            format!("List them in the file's order: COPY {} ({}).", target.table, order.join(", "));
         return Err(bad_format("the header names the columns in another order").with_hint(hint));
     }
-    let reads_as = |(text, field): (&str, &Field)| text::parse(text, &field.ty, &target.zone).is_ok();
+    let reads_as =
+        |(text, field): (&str, &Field)| text::parse(text, &field.ty, &target.zone).is_ok();
     let doubt = if is_title(row, target) {
         "the line skipped as the header looks like a title, so the header may have become a row"
-    } else if fields.iter().any(|field| !field.ty.is_text()) && row.texts().zip(fields).all(reads_as) {
+    } else if fields.iter().any(|field| !field.ty.is_text())
+        && row.texts().zip(fields).all(reads_as)
+    {
         "the line skipped as the header looks like a row of data"
     } else {
         return Ok(None);
@@ -108,7 +112,8 @@ fn check(line: &Line, row: Row, target: &Target) -> Result<Option<Error>> {
 fn check_match(line: &Line, row: Row, target: &Target) -> Result<()> {
     let (got, expected) = (row.len(), target.fields.len());
     if got != expected {
-        let message = format!("wrong number of fields in header line: got {got}, expected {expected}");
+        let message =
+            format!("wrong number of fields in header line: got {got}, expected {expected}");
         return Err(hints::for_field_count(bad_format(message), line, row, target));
     }
     let mut pairs = (1..).zip(row.texts().zip(&target.fields));

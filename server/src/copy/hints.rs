@@ -27,7 +27,9 @@ pub fn for_field_count(error: Error, line: &Line, row: Row, target: &Target) -> 
     let count = |separator| memchr::memchr_iter(separator, line.bytes).count();
     let other = SEPARATORS
         .iter()
-        .filter(|(separator, ..)| *separator != options.delimiter && count(*separator) + 1 >= columns)
+        .filter(|(separator, ..)| {
+            *separator != options.delimiter && count(*separator) + 1 >= columns
+        })
         .max_by_key(|(separator, ..)| count(*separator));
     let hint = match other {
         Some((b',', ..)) if row.len() < columns && options.format == CopyFormat::Text => {
@@ -50,12 +52,18 @@ pub fn for_field_count(error: Error, line: &Line, row: Row, target: &Target) -> 
 }
 
 pub fn for_value(error: Error, value: &str, row: Row, target: &Target) -> Error {
-    let is_number = |text: &str| text.replace([',', '.', ' ', '\u{a0}', '\''], "").parse::<i128>().is_ok();
+    let is_number =
+        |text: &str| text.replace([',', '.', ' ', '\u{a0}', '\''], "").parse::<i128>().is_ok();
     let hint = if names_columns(row, &target.fields) {
         misplaced_header(target).to_owned()
-    } else if value.is_empty() || ["null", "na", "n/a", "#n/a", r"\n"].contains(&&*value.to_lowercase()) {
+    } else if value.is_empty()
+        || ["null", "na", "n/a", "#n/a", r"\n"].contains(&&*value.to_lowercase())
+    {
         format!("If this marks a missing value, add NULL '{value}'.")
-    } else if error.code() == SqlState::INVALID_TEXT_REPRESENTATION && value.contains([',', ' ', '\u{a0}', '\'']) && is_number(value) {
+    } else if error.code() == SqlState::INVALID_TEXT_REPRESENTATION
+        && value.contains([',', ' ', '\u{a0}', '\''])
+        && is_number(value)
+    {
         "Write numbers with a decimal point and without separators between thousands.".to_owned()
     } else {
         return error;
@@ -67,6 +75,8 @@ pub fn for_value(error: Error, value: &str, row: Row, target: &Target) -> Error 
 pub fn misplaced_header(target: &Target) -> &'static str {
     match target.options.header {
         CopyHeader::Absent => "This line names the columns. Add HEADER to skip it.",
-        _ => "This line names the columns, but is not at the top. Remove it, or the lines above it.",
+        _ => {
+            "This line names the columns, but is not at the top. Remove it, or the lines above it."
+        }
     }
 }

@@ -89,7 +89,9 @@ impl Reader {
                 reader.read(&self.pending, true, sink)?;
                 Ok(reader.into_warnings())
             }
-            Format::Binary(mut reader) => reader.read(&self.pending, true, sink).map(|_| Vec::new()),
+            Format::Binary(mut reader) => {
+                reader.read(&self.pending, true, sink).map(|_| Vec::new())
+            }
         }
     }
 }

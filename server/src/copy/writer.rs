@@ -91,7 +91,9 @@ impl<'a> Writer<'a> {
                 || value == null.as_bytes()
                 || (self.fields.len() == 1 && value == br"\."))
         {
-            expand(output, start, |byte| (byte == quote || byte == escape).then_some([escape, byte]));
+            expand(output, start, |byte| {
+                (byte == quote || byte == escape).then_some([escape, byte])
+            });
             output.insert(start, quote);
             output.push(quote);
         }

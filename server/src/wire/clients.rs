@@ -86,7 +86,8 @@ impl Client {
     pub fn admit(&self, session: &Session) -> Result<CancelKey> {
         let mut state = self.all.state.lock();
         if state.sessions.len() >= MAX_CONNECTIONS {
-            let error = Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already");
+            let error =
+                Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already");
             return Err(error.with_detail(format!("The limit is {MAX_CONNECTIONS} connections.")));
         }
         let key = CancelKey { session: session.id().cast_signed(), secret: rand::random() };

@@ -36,7 +36,8 @@ impl Connection<'_, '_> {
                 // Drivers send these after every Execute, before they know that it is a COPY.
                 (b'H' | b'S', _) => {}
                 (kind, _) => {
-                    let message = format!("unexpected message type {kind:#04X} during COPY from stdin");
+                    let message =
+                        format!("unexpected message type {kind:#04X} during COPY from stdin");
                     return Err(Stop::Fatal(violation(message)));
                 }
             }

@@ -92,7 +92,9 @@ impl Connection<'_, '_> {
             values.push(value.map_err(|it| it.with_context(format!("parameter ${}", at + 1)))?);
         }
         let formats = match prepared.as_deref().and_then(Prepared::fields) {
-            Some(fields) => Formats::new(message.result_column_format_codes, fields.len(), "result")?,
+            Some(fields) => {
+                Formats::new(message.result_column_format_codes, fields.len(), "result")?
+            }
             None => Formats::TEXT,
         };
         let name = message.portal_name.unwrap_or_default();

@@ -42,8 +42,11 @@ impl Server {
     /// There is no authentication: whoever reaches `listener` has full access.
     pub fn start(database: Database, listener: TcpListener) -> Result<Self> {
         let address = listener.local_addr()?;
-        let acceptor =
-            Builder::new_multi_thread().worker_threads(1).thread_name("accept").enable_all().build()?;
+        let acceptor = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("accept")
+            .enable_all()
+            .build()?;
         listener.set_nonblocking(true)?;
         let listener = acceptor.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let clients = Arc::new(Clients::default());

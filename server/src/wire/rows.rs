@@ -18,13 +18,17 @@ impl Formats {
     pub const TEXT: Self = Self(Vec::new());
 
     pub fn new(codes: Vec<i16>, values: usize, what: &str) -> Result<Self> {
-        if let Some(code) = codes.iter().find(|it| !matches!(**it, FORMAT_CODE_TEXT | FORMAT_CODE_BINARY)) {
+        if let Some(code) =
+            codes.iter().find(|it| !matches!(**it, FORMAT_CODE_TEXT | FORMAT_CODE_BINARY))
+        {
             let message = format!("unsupported format code: {code}");
             return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
         }
         match codes.len() {
             count if count <= 1 || count == values => Ok(Self(codes)),
-            count => Err(violation(format!("bind message has {count} {what} formats, not {values}"))),
+            count => {
+                Err(violation(format!("bind message has {count} {what} formats, not {values}")))
+            }
         }
     }
 

@@ -107,10 +107,11 @@ fn parse_options(options: &str) -> Result<Vec<(String, String)>> {
             "-c" => words.next(),
             _ => word.strip_prefix("-c").or_else(|| word.strip_prefix("--")),
         };
-        let (name, value) = setting.and_then(|setting| setting.split_once('=')).ok_or_else(|| {
-            let message = format!("invalid command-line argument for server process: {word}");
-            Error::new(SqlState::SYNTAX_ERROR, message)
-        })?;
+        let (name, value) =
+            setting.and_then(|setting| setting.split_once('=')).ok_or_else(|| {
+                let message = format!("invalid command-line argument for server process: {word}");
+                Error::new(SqlState::SYNTAX_ERROR, message)
+            })?;
         settings.push((name.replace('-', "_"), value.to_owned()));
     }
     Ok(settings)

@@ -41,14 +41,15 @@ impl Log {
     /// Adds a record to the current group. It is durable once [`Log::sync`] has returned.
     pub fn append(&mut self, record: &Record) -> Result<()> {
         let (Shared { log_files, fuse, .. }, end) = (&*self.shared, &mut self.end);
-        fuse.guard(|| {
+        let appended = fuse.guard(|| {
             if end.group_start == end.sequence && end.written >= log_files.file_bytes {
                 *end = log_files.start_file(end.sequence)?;
             }
-            let bytes = end.append(record).map_err(|error| end.abandon_group(error));
-            log_files.note_record(record.commit, bytes.doing("write", &end.path)?);
+            let bytes = end.append(record).doing("write", &end.path)?;
+            log_files.note_record(record.commit, bytes);
             Ok(())
-        })
+        });
+        appended.inspect_err(|_| end.abandon_group())
     }
 
     /// Makes the current group durable. After an error here or in a checkpoint, every later write
@@ -56,7 +57,7 @@ impl Log {
     pub fn sync(&mut self) -> Result<()> {
         let end = &mut self.end;
         let synced = self.shared.fuse.guard(|| end.sync().doing("write", &end.path));
-        synced.map_err(|error| end.abandon_group(error))
+        synced.inspect_err(|_| end.abandon_group())
     }
 
     /// How much log a restart would replay.
@@ -163,10 +164,9 @@ impl End {
     }
 
     /// Tries to keep commits that are reported as failed from coming back at the next start.
-    fn abandon_group<E>(&mut self, cause: E) -> E {
+    fn abandon_group(&self) {
         if let Err(error) = self.file.truncate(self.synced).and_then(|()| self.file.sync()) {
             tracing::warn!("the commits that failed may still be in the log: {error}");
         }
-        cause
     }
 }

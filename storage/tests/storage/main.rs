@@ -1,1 +1,8 @@
 //! The tests of `freshet-storage`, linked once.
+
+mod checkpoints;
+mod crashes;
+mod damage;
+mod fixtures;
+mod log;
+mod memory;
