@@ -75,12 +75,26 @@ pub struct Lookup {
     pub time: Time,
     /// Input columns that equal the leading parts of the index's key, which ascend.
     pub key: Vec<KeyMatch>,
-    /// Input columns that bound the next part of the key.
-    pub lower: Option<Bound>,
-    pub upper: Option<Bound>,
+    pub search: Search,
     /// The output is these columns of the input, then `cells` of the match.
     pub keep: Vec<usize>,
     pub cells: Cells,
+}
+
+/// Which of the rows under the key match.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Search {
+    All,
+    /// Those whose next key part lies between two input columns.
+    Range {
+        lower: Option<Bound>,
+        upper: Option<Bound>,
+    },
+    /// Those whose interval holds an input column, ends included, in an [`Operator::Intervals`].
+    Point {
+        column: usize,
+        ty: Type,
+    },
 }
 
 /// Which side of the commit a lookup reads.
@@ -107,6 +121,7 @@ pub struct Bound {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operator {
     Arrange(Arrange),
+    Intervals(Intervals),
     Reduce(Reduce),
     TopK(TopK),
     Window(Window),
@@ -119,6 +134,15 @@ pub struct Arrange {
     pub key: Vec<(usize, Order)>,
     /// Rows that share a key without NULLs are an error, which names this constraint.
     pub unique: Option<String>,
+}
+
+/// Keeps the input's rows under a key, and then by the interval between two of their columns. Only
+/// [`Search::Point`] can read it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intervals {
+    pub key: Vec<usize>,
+    pub low: usize,
+    pub high: usize,
 }
 
 /// `GROUP BY` the first `keys` columns of the input; with none, there is always one row. Rows are

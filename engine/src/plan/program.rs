@@ -45,7 +45,7 @@ impl Program {
 
     /// Takes out the stages that read `index`, however indirectly.
     pub fn extract_readers(&mut self, index: IndexId) -> Vec<(IndexId, Stage)> {
-        let mut tainted = HashSet::from([index]);
+        let mut tainted: HashSet<IndexId> = [index].into();
         let reads = |(id, stage): &mut (IndexId, Stage)| {
             stage.inputs().iter().any(|input| tainted.contains(input)) && tainted.insert(*id)
         };

@@ -75,22 +75,19 @@ impl Node {
     }
 
     /// What this step writes, worked out here or, if there is much to do, on the workers.
-    pub fn run(&self, step: &Step, workers: &Workers) -> Result<Written> {
+    pub fn run(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Written> {
         let started = Instant::now();
         let budget = Budget::default();
         let changed = self.inputs.iter().filter_map(|input| step.changes(*input));
-        let written = match &self.kind {
-            Kind::Operator(operator)
-                if workers.are_worth_it(|| changed.map(|index| index.stored_entries()).sum()) =>
-            {
-                let shares = workers.run(|peer| {
-                    self.operate(&**operator, step, &budget, peer.share(), |runs| {
-                        peer.exchange(runs)
-                    })
-                })?;
-                shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
-            }
-            _ => self.derive(step, &budget)?,
+        let is_large = workers.are_worth_it(|| changed.map(|index| index.stored_entries()).sum());
+        let written = if is_large && matches!(self.kind, Kind::Operator(_)) {
+            let (node, step) = (self.clone(), step.clone());
+            let shares = workers.run(move |peer| {
+                node.derive_share(&step, &budget, peer.share(), |runs| peer.exchange(runs))
+            })?;
+            shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
+        } else {
+            self.derive(step, &budget)?
         };
         let rows: usize = written.iter().map(|(_, run)| run.len()).sum();
         self.work.steps.fetch_add(1, Relaxed);
@@ -101,25 +98,23 @@ impl Node {
 
     /// What this step writes, worked out on this thread.
     pub fn derive(&self, step: &Step, budget: &Budget) -> Result<Written> {
-        match &self.kind {
-            Kind::Operator(operator) => {
-                let keep = |runs: Vec<(usize, Run)>| runs.into_iter().map(|(_, run)| run).collect();
-                self.operate(&**operator, step, budget, Share::ALONE, keep)
-            }
-            Kind::Recursion(recursion) => {
-                self.guarded(|| recursion.derive(&self.stage.input, step, budget))
-            }
-        }
+        let keep = |runs: Vec<(usize, Run)>| runs.into_iter().map(|(_, run)| run).collect();
+        self.derive_share(step, budget, Share::ALONE, keep)
     }
 
-    fn operate(
+    fn derive_share(
         &self,
-        operator: &dyn Operate,
         step: &Step,
         budget: &Budget,
         share: Share,
         exchange: impl FnOnce(Vec<(usize, Run)>) -> Vec<Run>,
     ) -> Result<Written> {
+        let operator = match &self.kind {
+            Kind::Operator(operator) => operator,
+            Kind::Recursion(recursion) => {
+                return self.guarded(|| recursion.derive(&self.stage.input, step, budget));
+            }
+        };
         let mut errors = Errors::default();
         let mut sent = Vec::new();
         let gathering = self.guarded(|| {

@@ -15,12 +15,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use timely::dataflow::operators::{Exchange, Input, Inspect, Probe};
 use timely::dataflow::{InputHandle, ProbeHandle};
 use timely::worker::Worker;
-use timely::{CommunicationConfig, WorkerConfig};
 
 /// Partitions hash to this many shards, whatever the number of workers.
 const SHARDS: u64 = 256;
-/// Expressions nest as deeply here as on the thread that bound them.
-const STACK_BYTES: usize = 64 << 20;
 
 /// How many threads a large step may use.
 #[derive(Clone, Copy, Debug)]
@@ -49,21 +46,14 @@ impl Workers {
     }
 
     /// Runs `work` on every worker. Each must call [`Peer::exchange`], or the others wait for ever.
-    pub(crate) fn run<T: Send>(&self, work: impl Fn(Peer) -> T + Sync) -> Result<Vec<T>> {
-        let (allocators, _) =
-            CommunicationConfig::Process(self.count).try_build().map_err(Error::internal)?;
-        std::thread::scope(|scope| {
-            let mut threads = Vec::new();
-            for allocator in allocators {
-                let builder = std::thread::Builder::new().name("worker".to_owned());
-                threads.push(builder.stack_size(STACK_BYTES).spawn_scoped(scope, || {
-                    work(Peer::new(Worker::new(WorkerConfig::default(), allocator.build(), None)))
-                })?);
-            }
-            let results: Vec<_> = threads.into_iter().map(|thread| thread.join()).collect();
-            let failed = |_| Error::internal("a worker stopped");
-            results.into_iter().map(|result| result.map_err(failed)).collect()
-        })
+    pub(crate) fn run<T: Send + 'static>(
+        &self,
+        work: impl Fn(Peer) -> T + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        let config = timely::Config::process(self.count);
+        let workers = timely::execute(config, move |worker| work(Peer { worker }));
+        let results = workers.map_err(Error::internal)?.join();
+        results.into_iter().map(|result| result.map_err(Error::internal)).collect()
     }
 }
 
@@ -109,21 +99,17 @@ impl<'de> Deserialize<'de> for Parcel {
 }
 
 /// One worker's end of the exchange.
-pub(crate) struct Peer {
-    worker: Worker,
+pub(crate) struct Peer<'a> {
+    worker: &'a mut Worker,
 }
 
-impl Peer {
-    fn new(worker: Worker) -> Self {
-        Self { worker }
-    }
-
+impl Peer<'_> {
     pub fn share(&self) -> Share {
         Share { worker: self.worker.index(), workers: self.worker.peers() }
     }
 
     /// Sends runs to the workers that they are for, and waits for all that are for this one.
-    pub fn exchange(mut self, runs: Vec<(usize, Run)>) -> Vec<Run> {
+    pub fn exchange(self, runs: Vec<(usize, Run)>) -> Vec<Run> {
         let received = Rc::new(RefCell::new(Vec::new()));
         let inbox = received.clone();
         let (mut input, probe) = (InputHandle::new(), ProbeHandle::<u64>::new());
@@ -142,7 +128,6 @@ impl Peer {
         while self.worker.has_dataflows() {
             self.worker.step_or_park(None);
         }
-        drop(self);
         let own = |run| Arc::try_unwrap(run).unwrap_or_else(|shared| Run::merge([&*shared]));
         received.take().into_iter().map(own).collect()
     }

@@ -24,8 +24,8 @@ impl Graph {
         self.nodes.values().map(|node| &**node)
     }
 
-    pub fn readers(&self, id: IndexId) -> impl Iterator<Item = &Node> {
-        self.readers.get(&id).into_iter().flat_map(|readers| readers.iter().map(|node| &**node))
+    pub fn readers(&self, id: IndexId) -> impl Iterator<Item = &Arc<Node>> {
+        self.readers.get(&id).into_iter().flat_map(|readers| readers.iter())
     }
 
     /// The stages that it reads must be here already.

@@ -78,7 +78,7 @@ impl Snapshot {
         };
         let graph = self.graph.clone();
         let mut step = Step::new(std::mem::take(&mut self.indexes), false);
-        let mut due: BTreeMap<(usize, IndexId), &Node> = BTreeMap::new();
+        let mut due: BTreeMap<(usize, IndexId), &Arc<Node>> = BTreeMap::new();
         let readers = |id| graph.readers(id).map(|node| ((node.height, node.id), node));
         for (table, changes) in tables {
             changes.runs().iter().for_each(|run| step.write(table, run.clone()));
