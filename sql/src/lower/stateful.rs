@@ -1,0 +1,130 @@
+//! Aggregates, limits and windows: each ends a flow that has computed its keys and arguments.
+
+use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
+use freshet_expr::{AggregateCall, Expr, SortKey, WindowCall};
+use freshet_types::{Error, Result, SqlState, Value};
+
+use super::source::{Access, Source, Stored, Stream};
+use super::{Lowering, intern};
+use crate::plan::{Column, ColumnId, Plan, columns_of};
+
+/// The input of a [`TopK`] or a [`Window`], and where its keys are.
+struct Partitioned {
+    stream: Stream,
+    partition: Vec<usize>,
+    order: Vec<SortKey>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn aggregate(
+        &mut self,
+        input: &Plan,
+        keys: &[(ColumnId, Expr)],
+        calls: &[(ColumnId, AggregateCall)],
+    ) -> Result<Stored> {
+        let arguments = calls.iter().flat_map(|(_, call)| call.exprs());
+        let read = columns_of(keys.iter().map(|(_, key)| key).chain(arguments));
+        let input = self.lower(input, &read)?;
+        Ok(self.reduce(input, keys, calls))
+    }
+
+    pub(super) fn reduce(
+        &mut self,
+        input: Source,
+        keys: &[(ColumnId, Expr)],
+        calls: &[(ColumnId, AggregateCall)],
+    ) -> Stored {
+        let mut exprs: Vec<Expr> = keys.iter().map(|(_, key)| key.clone()).collect();
+        let mut lowered = Vec::new();
+        for (_, call) in calls {
+            let mut call = guard_arguments(call.clone());
+            for expr in call.exprs_mut() {
+                *expr = Expr::Column(intern(&mut exprs, expr), expr.ty());
+            }
+            lowered.push(call);
+        }
+        let input = input.stream(&columns_of(&exprs)).evaluate(&exprs);
+        let operator = Operator::Reduce(Reduce { keys: keys.len(), calls: lowered });
+        let index = self.program.add(Stage { input, operator });
+        let results = calls.iter().map(|(id, call)| Column::new(*id, call.ty.clone()));
+        let columns: Vec<_> =
+            keys.iter().map(|(id, key)| Column::new(*id, key.ty())).chain(results).collect();
+        Stored::new(Access { index, key: (0..keys.len()).collect(), unique: true }, &columns)
+    }
+
+    pub(super) fn top_k(
+        &mut self,
+        input: &Plan,
+        partition: &[Expr],
+        order: &[SortKey],
+        [offset, limit]: [&Expr; 2],
+        with_ties: bool,
+    ) -> Result<Stored> {
+        let offset = row_count(offset, "OFFSET", "2201X")?.unwrap_or(0);
+        let limit = row_count(limit, "LIMIT", "2201W")?;
+        let Partitioned { stream, partition, order } = self.partitioned(input, partition, order)?;
+        let key = partition.clone();
+        let operator = Operator::TopK(TopK { partition, order, offset, limit, with_ties });
+        let index = self.program.add(Stage { input: stream.flow, operator });
+        Ok(Stored::new(Access { index, key, unique: false }, &stream.columns))
+    }
+
+    pub(super) fn window(
+        &mut self,
+        input: &Plan,
+        partition: &[Expr],
+        order: &[SortKey],
+        calls: &[(ColumnId, WindowCall)],
+    ) -> Result<Stored> {
+        let Partitioned { stream, partition, order } = self.partitioned(input, partition, order)?;
+        let mut bound: Vec<WindowCall> = calls.iter().map(|(_, call)| call.clone()).collect();
+        for expr in bound.iter_mut().flat_map(WindowCall::exprs_mut) {
+            *expr = stream.bind(expr);
+            expr.fold_constants();
+        }
+        let key = partition.clone();
+        let operator = Operator::Window(Window { partition, order, calls: bound });
+        let index = self.program.add(Stage { input: stream.flow, operator });
+        let mut columns = stream.columns;
+        columns.extend(calls.iter().map(|(id, call)| Column::new(*id, call.ty.clone())));
+        Ok(Stored::new(Access { index, key, unique: false }, &columns))
+    }
+
+    /// All the input's columns in the order in which they break ties, then any computed keys.
+    fn partitioned(
+        &mut self,
+        input: &Plan,
+        partition: &[Expr],
+        order: &[SortKey],
+    ) -> Result<Partitioned> {
+        let mut columns = input.columns();
+        columns.sort_by_key(|column| column.id);
+        let mut exprs: Vec<Expr> = columns.iter().map(Column::expr).collect();
+        let partition = partition.iter().map(|expr| intern(&mut exprs, expr)).collect();
+        let placed = |key: &SortKey| SortKey {
+            expr: Expr::Column(intern(&mut exprs, &key.expr), key.expr.ty()),
+            order: key.order,
+        };
+        let order = order.iter().map(placed).collect();
+        let flow = self.evaluate(input, &exprs)?;
+        let computed = &exprs[columns.len()..];
+        columns.extend(computed.iter().map(|expr| self.ids.column(expr.ty())));
+        Ok(Partitioned { stream: Stream::new(flow, columns), partition, order })
+    }
+}
+
+/// Keeps arguments from failing on rows that the call's `FILTER` leaves out.
+fn guard_arguments(mut call: AggregateCall) -> AggregateCall {
+    let Some(filter) = call.filter.take() else { return call };
+    for expr in call.exprs_mut().filter(|expr| expr.can_fail()) {
+        let otherwise = Box::new(Expr::null(expr.ty()));
+        *expr = Expr::Case { branches: vec![(filter.clone(), expr.clone())], otherwise };
+    }
+    AggregateCall { filter: Some(filter), ..call }
+}
+
+fn row_count(expr: &Expr, clause: &str, code: &str) -> Result<Option<u64>> {
+    let Value::Int(count) = expr.constant()? else { return Ok(None) };
+    let negative = |_| Error::new(SqlState::new(code), format!("{clause} must not be negative"));
+    u64::try_from(count).map(Some).map_err(negative)
+}
