@@ -2,6 +2,7 @@
 
 mod binder;
 pub mod catalog;
+pub mod lower;
 mod optimizer;
 mod parser;
 pub mod plan;

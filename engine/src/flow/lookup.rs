@@ -13,7 +13,8 @@ use freshet_types::{Batch, Result, Rows, row};
 
 use super::Sink;
 use crate::index::Seeker;
-use crate::plan::{Bound, Lookup};
+use crate::operators::intervals;
+use crate::plan::{Bound, Lookup, Search};
 use crate::{CHUNK_ROWS, Delta, Index};
 
 pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result<()> {
@@ -26,10 +27,19 @@ pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result
     let probes = matchable_rows(delta, lookup);
     let kept = delta.batch.project(&lookup.keep);
     let mut output = Output { kept, lookup, sources: vec![], rows: vec![], weights: vec![], sink };
-    if lookup.lower.is_none() && lookup.upper.is_none() {
-        join_equal(delta, &keys, probes, index, &mut output)?;
-    } else {
-        join_ranges(delta, &keys, &probes, index, &mut output)?;
+    match &lookup.search {
+        Search::All => join_equal(delta, &keys, probes, index, &mut output)?,
+        Search::Range { lower, upper } => {
+            join_ranges(delta, &keys, [lower, upper], &probes, index, &mut output)?;
+        }
+        Search::Point { column, ty } => {
+            let points = key::encode(&[(&delta.batch.columns[*column], ty, Order::ASC)], delta.len());
+            for source in probes {
+                let at = source as usize;
+                let mut matches = intervals::around(index, keys.get(at), points.get(at));
+                matches.try_for_each(|entry| output.push(source, delta.weights[at], entry))?;
+            }
+        }
     }
     output.flush()
 }
@@ -37,7 +47,12 @@ pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result
 /// The rows without a NULL where it could match nothing.
 fn matchable_rows(delta: &Delta, lookup: &Lookup) -> Vec<u32> {
     let key = lookup.key.iter().filter(|part| !part.null_matches).map(|part| part.column);
-    let bounds = lookup.lower.iter().chain(&lookup.upper).map(|bound| bound.column);
+    let searched = match &lookup.search {
+        Search::All => [None, None],
+        Search::Range { lower, upper } => [lower, upper].map(|end| Some(end.as_ref()?.column)),
+        Search::Point { column, .. } => [Some(*column), None],
+    };
+    let bounds = searched.into_iter().flatten();
     let mut rows: Vec<u32> = (0..delta.len() as u32).collect();
     for nulls in key.chain(bounds).filter_map(|column| delta.batch.columns[column].nulls()) {
         rows.retain(|row| nulls.is_valid(*row as usize));
@@ -69,6 +84,7 @@ fn join_equal<'a>(
 fn join_ranges<'a>(
     delta: &Delta,
     keys: &Rows,
+    bounds: [&Option<Bound>; 2],
     probes: &[u32],
     index: &'a Index,
     output: &mut Output<'a, '_>,
@@ -77,8 +93,7 @@ fn join_ranges<'a>(
         let part = (&delta.batch.columns[bound.column], &bound.ty, Order::ASC);
         (key::encode(&[part], delta.len()), bound.inclusive)
     };
-    let lower = output.lookup.lower.as_ref().map(encode);
-    let upper = output.lookup.upper.as_ref().map(encode);
+    let [lower, upper] = bounds.map(|bound| bound.as_ref().map(encode));
     let kept = row::encode(&output.kept.columns, delta.len());
     let mut ends = Vec::with_capacity(2 * probes.len());
     for &source in probes {
@@ -90,7 +105,7 @@ fn join_ranges<'a>(
             }
             None => [keys.get(at), &[open]].concat(),
         };
-        let (from, to) = (end(&lower, false, key::NULL_FIRST), end(&upper, true, key::NULL_LAST));
+        let (from, to) = (end(&lower, false, key::NULL_FIRST + 1), end(&upper, true, key::NULL_LAST));
         if from < to {
             ends.push((kept.get(at), from, delta.weights[at], source));
             ends.push((kept.get(at), to, delta.weights[at].wrapping_neg(), source));

@@ -8,6 +8,7 @@
 //! stage that was backfilled and one that was maintained are interchangeable.
 
 mod arrange;
+pub(crate) mod intervals;
 pub(crate) mod recursion;
 mod writes;
 
@@ -58,6 +59,9 @@ impl<'a> State<'a> {
 /// Prepares an operator for input of these types. Recursion is no `Operate`: it runs other stages.
 pub(crate) fn prepare(operator: &Operator, types: Vec<Type>) -> Result<Box<dyn Operate>> {
     match operator {
+        Operator::Intervals(plan) => {
+            Ok(Box::new(intervals::Intervals { plan: plan.clone(), types }))
+        }
         Operator::Arrange(plan) => Ok(Box::new(arrange::Arrange { plan: plan.clone(), types })),
         Operator::Reduce(_) => Err(Error::unsupported("aggregation in a materialized view")),
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use freshet_expr::SortKey;
 use freshet_types::key::Order;
 
-use super::{Flow, Lookup, Operator, Time};
+use super::{Bound, Flow, Intervals, Lookup, Operator, Search, Time};
 use crate::IndexId;
 
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -32,6 +32,9 @@ impl Operator {
                 let key = arrange.key.iter().map(|(at, order)| ordered(format!("#{at}"), *order));
                 let unique = if arrange.unique.is_some() { ", unique" } else { "" };
                 format!("Arrange by ({}){unique}", list(key))
+            }
+            Self::Intervals(Intervals { key, low, high }) => {
+                format!("Arrange by ({}), from #{low} to #{high}", columns(key.iter().copied()))
             }
             Self::Reduce(reduce) if reduce.calls.is_empty() => "Distinct".to_owned(),
             Self::Reduce(reduce) => {
@@ -62,13 +65,17 @@ impl Lookup {
             Time::After => "after",
         };
         let key = columns(self.key.iter().map(|part| part.column));
-        let bounds =
-            [(">", &self.lower), ("<", &self.upper)].into_iter().filter_map(|(sign, bound)| {
-                bound
-                    .as_ref()
-                    .map(|b| format!(" {sign}{} #{}", if b.inclusive { "=" } else { "" }, b.column))
-            });
-        format!("Lookup {name} ({time}) at ({key}){}", bounds.collect::<String>())
+        let bound = |sign: &str, bound: &Option<Bound>| match bound {
+            Some(Bound { column, inclusive: true, .. }) => format!(" {sign}= #{column}"),
+            Some(Bound { column, .. }) => format!(" {sign} #{column}"),
+            None => String::new(),
+        };
+        let search = match &self.search {
+            Search::All => String::new(),
+            Search::Range { lower, upper } => bound(">", lower) + &bound("<", upper),
+            Search::Point { column, .. } => format!(" around #{column}"),
+        };
+        format!("Lookup {name} ({time}) at ({key}){search}")
     }
 }
 
