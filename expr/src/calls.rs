@@ -171,8 +171,11 @@ impl WindowCall {
         if let WindowFunction::Aggregate(call) = &mut self.function {
             call.resolve(environment)?;
         }
-        let mut offsets = [&self.frame.start, &self.frame.end].into_iter();
-        if offsets.any(|bound| bound.offset().is_some_and(|offset| offset.ty() == Type::Interval)) {
+        let bounds = [&self.frame.start, &self.frame.end];
+        if bounds
+            .iter()
+            .any(|bound| bound.offset().is_some_and(|offset| offset.ty() == Type::Interval))
+        {
             self.zone.get_or_insert_with(|| environment.zone.clone());
         }
         self.exprs_mut().try_for_each(|expr| expr.resolve(environment))

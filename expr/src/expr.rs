@@ -25,14 +25,32 @@ pub enum Expr {
     InList(Box<Expr>, Vec<Expr>),
     /// `operand op ANY (array)`, or `ALL`, where `test` compares columns 0 and 1 of a batch of its
     /// own: the operand and one element.
-    Quantified { all: bool, operand: Box<Expr>, array: Box<Expr>, test: Box<Expr> },
+    Quantified {
+        all: bool,
+        operand: Box<Expr>,
+        array: Box<Expr>,
+        test: Box<Expr>,
+    },
     /// Only the rows that reach a branch evaluate it. `otherwise` has the result's type.
-    Case { branches: Vec<(Expr, Expr)>, otherwise: Box<Expr> },
+    Case {
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Box<Expr>,
+    },
     /// As lazy as `Case`.
     Coalesce(Vec<Expr>),
     /// `zone` is set by [`Expr::resolve`], and only where the result depends on it.
-    Cast { operand: Box<Expr>, ty: Type, context: CastContext, zone: Option<TimeZone> },
-    Call { function: Function, arguments: Vec<Expr>, ty: Type, zone: Option<TimeZone> },
+    Cast {
+        operand: Box<Expr>,
+        ty: Type,
+        context: CastContext,
+        zone: Option<TimeZone>,
+    },
+    Call {
+        function: Function,
+        arguments: Vec<Expr>,
+        ty: Type,
+        zone: Option<TimeZone>,
+    },
     /// An array of these elements; `Type` is the array's.
     Array(Vec<Expr>, Type),
     /// A record of these fields; `Type` is the record's.
@@ -40,7 +58,11 @@ pub enum Expr {
     /// A record's field, by position.
     Field(Box<Expr>, usize),
     /// Fails for every row that reaches it.
-    Raise { code: String, message: String, ty: Type },
+    Raise {
+        code: String,
+        message: String,
+        ty: Type,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,6 +75,20 @@ pub enum Comparison {
     GtEq,
     /// `IS NOT DISTINCT FROM`.
     NotDistinct,
+}
+
+impl Comparison {
+    /// The comparison that says the same with its operands exchanged.
+    #[must_use]
+    pub fn flipped(self) -> Self {
+        match self {
+            Self::Lt => Self::Gt,
+            Self::LtEq => Self::GtEq,
+            Self::Gt => Self::Lt,
+            Self::GtEq => Self::LtEq,
+            Self::Eq | Self::NotEq | Self::NotDistinct => self,
+        }
+    }
 }
 
 /// One term of an `ORDER BY`.

@@ -33,7 +33,8 @@ pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result
             join_ranges(delta, &keys, [lower, upper], &probes, index, &mut output)?;
         }
         Search::Point { column, ty } => {
-            let points = key::encode(&[(&delta.batch.columns[*column], ty, Order::ASC)], delta.len());
+            let points =
+                key::encode(&[(&delta.batch.columns[*column], ty, Order::ASC)], delta.len());
             for source in probes {
                 let at = source as usize;
                 let mut matches = intervals::around(index, keys.get(at), points.get(at));
@@ -105,7 +106,8 @@ fn join_ranges<'a>(
             }
             None => [keys.get(at), &[open]].concat(),
         };
-        let (from, to) = (end(&lower, false, key::NULL_FIRST + 1), end(&upper, true, key::NULL_LAST));
+        let (from, to) =
+            (end(&lower, false, key::NULL_FIRST + 1), end(&upper, true, key::NULL_LAST));
         if from < to {
             ends.push((kept.get(at), from, delta.weights[at], source));
             ends.push((kept.get(at), to, delta.weights[at].wrapping_neg(), source));

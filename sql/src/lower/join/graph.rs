@@ -82,9 +82,11 @@ impl Graph {
                 && let (Some(left_input), Some(right_input)) = (sole_input(left), sole_input(right))
                 && left_input != right_input
             {
-                let [left, right] = [(left, left_input), (right, right_input)].map(|(expr, input)| {
-                    Term { input, column: key_column(expr, &mut computed[input], ids) }
-                });
+                let [left, right] =
+                    [(left, left_input), (right, right_input)].map(|(expr, input)| Term {
+                        input,
+                        column: key_column(expr, &mut computed[input], ids),
+                    });
                 graph.relate(*comparison, left, right);
             } else if conjunct.can_fail() {
                 graph.final_filters.push(conjunct);
@@ -187,6 +189,7 @@ pub fn compare(comparison: Comparison, left: &Column, right: &Column) -> Expr {
         return Expr::compare(comparison, left.expr(), right.expr());
     }
     let ty = if left.ty.is_integer() { Type::Int8 } else { Type::Text };
-    let [left, right] = [left, right].map(|side| side.expr().cast(ty.clone(), CastContext::Implicit));
+    let [left, right] =
+        [left, right].map(|side| side.expr().cast(ty.clone(), CastContext::Implicit));
     Expr::compare(comparison, left, right)
 }

@@ -50,7 +50,12 @@ impl Lowering<'_> {
     }
 
     /// Exactly the `needed` columns that the inputs have, by ascending id.
-    fn delta_join(&mut self, inputs: Vec<Input>, conjuncts: Vec<Expr>, needed: &ColumnSet) -> Stream {
+    fn delta_join(
+        &mut self,
+        inputs: Vec<Input>,
+        conjuncts: Vec<Expr>,
+        needed: &ColumnSet,
+    ) -> Stream {
         let graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
         paths::lower(self, &graph)
     }
@@ -100,5 +105,8 @@ fn has_key_across(conjunct: &Expr, left: &Plan, right: &Plan) -> bool {
     }
     let (left, right) = (left.column_set(), right.column_set());
     let reads = |side: &ColumnSet| (!side.is_disjoint(&left), !side.is_disjoint(&right));
-    matches!((reads(&a), reads(&b)), ((true, true), (false, false)) | ((false, false), (true, true)))
+    matches!(
+        (reads(&a), reads(&b)),
+        ((true, true), (false, false)) | ((false, false), (true, true))
+    )
 }

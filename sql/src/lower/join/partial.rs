@@ -43,10 +43,12 @@ impl Lowering<'_> {
         condition: &Expr,
         needed: &ColumnSet,
     ) -> Result<Stream> {
-        let JoinCondition { equalities, rest } = JoinCondition::split(condition, &left.column_set());
+        let JoinCondition { equalities, rest } =
+            JoinCondition::split(condition, &left.column_set());
         let read = needed | &columns_of([condition]);
         let left = self.side(left, equalities.iter().map(|equality| &equality.left), &read)?;
-        let mut right = self.side(right, equalities.iter().map(|equality| &equality.right), &read)?;
+        let mut right =
+            self.side(right, equalities.iter().map(|equality| &equality.right), &read)?;
         let left = self.stored_side(left, &read);
         let comparisons = equalities.iter().map(|equality| match equality.null_matches {
             true => Comparison::NotDistinct,
@@ -180,7 +182,8 @@ impl Lowering<'_> {
                 false => column.expr(),
             })
             .collect();
-        let pairs = self.delta_join(vec![right.input.clone(), left.input.clone()], conjuncts, &read);
+        let pairs =
+            self.delta_join(vec![right.input.clone(), left.input.clone()], conjuncts, &read);
         let keys: Vec<_> = identities.into_iter().map(|expr| (self.ids.fresh(), expr)).collect();
         let stored = self.reduce(pairs.into(), &keys, &[]);
         let columns: Vec<_> = keys.iter().map(|(id, key)| Column::new(*id, key.ty())).collect();

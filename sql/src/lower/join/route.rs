@@ -18,9 +18,17 @@ pub struct Hop<'a> {
 pub enum Reach<'a> {
     All,
     /// One column of the input has a lower bound, an upper bound or both.
-    Range { column: &'a Term, lower: Option<&'a Inequality>, upper: Option<&'a Inequality> },
+    Range {
+        column: &'a Term,
+        lower: Option<&'a Inequality>,
+        upper: Option<&'a Inequality>,
+    },
     /// Two columns of the input lie either side of one that is already there.
-    Around { low: &'a Term, point: &'a Term, high: &'a Term },
+    Around {
+        low: &'a Term,
+        point: &'a Term,
+        high: &'a Term,
+    },
 }
 
 pub fn route(graph: &Graph, start: usize) -> Vec<Hop<'_>> {
