@@ -7,7 +7,7 @@ use std::time::Duration;
 use freshet_types::Result;
 use rand::random_range;
 
-use crate::{Database, STACK_BYTES, Session};
+use crate::{Database, STACK_BYTES};
 
 pub const GUIDE: &str = r"Orders keep arriving. Watch a view follow them (Ctrl-C stops watching):
 
@@ -45,12 +45,12 @@ impl Shop {
         let clerk = thread::Builder::new().name("demo".into()).stack_size(STACK_BYTES);
         let clerk = clerk.spawn(move || {
             let opening: String = (1..=FIRST_ORDERS).map(trade).collect();
-            report.send(run(&mut session, &format!("{SCHEMA}{opening}"))).ok();
+            report.send(session.query(&format!("{SCHEMA}{opening}"))).ok();
             let (mut order, mut was_failing) = (FIRST_ORDERS, false);
             while closed.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
                 order += 1;
                 // A visitor may have taken this order's number, or dropped the table.
-                let result = run(&mut session, &trade(order));
+                let result = session.query(&trade(order));
                 if let (Err(error), false) = (&result, was_failing) {
                     tracing::warn!("could not place order {order}: {}", error.message());
                 }
@@ -58,7 +58,7 @@ impl Shop {
             }
         })?;
         let shop = Self { close, clerk: Some(clerk) };
-        stocked.recv().expect("the clerk reports once").map(|()| shop)
+        stocked.recv().expect("the clerk reports once").map(|_| shop)
     }
 }
 
@@ -81,13 +81,4 @@ fn trade(order: u64) -> String {
         "INSERT INTO orders VALUES ({order}, {customer}, {product}, {quantity});
          {settle} WHERE id = {earlier};"
     )
-}
-
-/// Runs statements that return no rows, as one transaction.
-fn run(session: &mut Session, sql: &str) -> Result<()> {
-    for parsed in session.parse(sql)? {
-        let prepared = session.prepare(parsed, &[])?;
-        session.execute(&prepared, Vec::new())?;
-    }
-    session.sync()
 }

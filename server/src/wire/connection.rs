@@ -109,12 +109,7 @@ impl Connection<'_, '_> {
             return self.socket.send(EmptyQueryResponse::new());
         }
         while let Some(parsed) = statements.next() {
-            let prepared = self.session.prepare(parsed, &[])?;
-            if let count @ 1.. = prepared.parameters().len() {
-                let message = format!("there is no parameter ${count}");
-                return Err(Error::new(SqlState::UNDEFINED_PARAMETER, message).into());
-            }
-            let tag = match self.session.execute(&prepared, Vec::new())? {
+            let tag = match self.session.run(parsed)? {
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(stream) => {
                     rows::describe(self.socket, Some(stream.fields()), &Formats::TEXT)?;

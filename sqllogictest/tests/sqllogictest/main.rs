@@ -1,1 +1,4 @@
 //! The tests of `freshet-sqllogictest`, linked once.
+
+mod runner;
+mod suites;

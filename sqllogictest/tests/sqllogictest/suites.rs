@@ -1,0 +1,29 @@
+//! Runs the files under `suites/`: all, or those whose path contains `$FRESHET_SLT`.
+
+use std::env;
+use std::path::Path;
+
+use freshet_sqllogictest::{Options, find_files, run_files};
+
+fn run(folder: &str, options: &Options) {
+    let mut files = find_files(&[Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)]).unwrap();
+    let wanted = env::var("FRESHET_SLT").unwrap_or_default();
+    files.retain(|path| path.to_string_lossy().contains(&wanted));
+    assert!(!files.is_empty(), "no file matches {wanted:?}");
+    let reports = run_files(&files, options);
+    let (failing, all) = (reports.len(), files.len());
+    assert!(failing == 0, "\n{}\n{failing} of {all} files fail", reports.join("\n"));
+}
+
+#[test]
+fn freshet_passes_every_suite() {
+    run("suites", &Options::default());
+}
+
+/// Shows that the expected results are PostgreSQL's, where a server is given to ask.
+#[test]
+fn postgres_passes_the_cases() {
+    if let Ok(dsn) = env::var("FRESHET_TEST_POSTGRES") {
+        run("suites/cases", &Options { dsn: Some(dsn), plain_views: true, record: false });
+    }
+}
