@@ -2,6 +2,7 @@
 
 use freshet_types::{CastContext, Result, Type, Value, cast};
 
+use crate::display::is_operator;
 use crate::{Comparison, Expr, Function, Resolved, resolve};
 
 impl Expr {
@@ -79,8 +80,7 @@ impl Expr {
     /// Calls the function or operator `name`, with the arguments cast as it needs them.
     pub fn call(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let types: Vec<Type> = arguments.iter().map(Expr::ty).collect();
-        let is_function = name.starts_with(|first: char| first.is_alphabetic() || first == '_');
-        let resolve = if is_function { resolve::function } else { resolve::operator };
+        let resolve = if is_operator(name) { resolve::operator } else { resolve::function };
         let Resolved { function, arguments: types, ty } = resolve(name, &types)?;
         let cast = |(argument, ty): (Expr, Type)| match argument.ty().unmodified() == ty {
             true => argument,

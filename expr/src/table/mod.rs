@@ -17,7 +17,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
 use arrow::array::ArrayRef;
-pub(crate) use call::{Call, Operand, Row};
+pub(crate) use call::{Argument, Call, Row, zone_or_utc};
 use freshet_types::{Result, Value};
 use hashbrown::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

@@ -1,0 +1,216 @@
+//! The evaluator: one pass over the tree per batch, with a kernel at each node.
+//!
+//! Literals stay scalars, and so does whatever is computed from scalars alone. An operand that
+//! only some rows reach is evaluated in a narrower [`Scope`], which gathers columns as they are
+//! read, so that the other rows cannot make it fail.
+
+pub(crate) mod compare;
+mod conditional;
+mod membership;
+mod operand;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeListArray, StructArray, UInt32Array, new_empty_array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{interleave, nullif, take};
+use arrow::datatypes::DataType;
+use freshet_types::{Batch, CastContext, Error, Result, SqlState, TimeZone, Type, Value, cast, text};
+pub(crate) use operand::{Lane, Operand, Primitive, Texts};
+use recursive::recursive;
+
+use crate::Expr;
+use crate::environment::unbound;
+use crate::table::{Argument, Call, Kernel, zone_or_utc};
+
+impl Expr {
+    /// The value for each row. Fails if any row does, with an error that depends on that row alone.
+    pub fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
+        if batch.rows == 0 {
+            return Ok(new_empty_array(&self.ty_ref().arrow()));
+        }
+        Ok(Scope::of(batch).evaluate(self)?.to_array(self.ty_ref(), batch.rows))
+    }
+
+    /// The rows that pass, without NULLs. A row that one conjunct makes NULL never reaches the
+    /// next, so a conjunction behaves as a chain of filters does.
+    pub fn evaluate_predicate(&self, batch: &Batch) -> Result<BooleanArray> {
+        let conjuncts = match self {
+            Expr::And(conjuncts) => conjuncts,
+            _ => std::slice::from_ref(self),
+        };
+        Ok(BooleanArray::new(Scope::of(batch).passing(conjuncts)?, None))
+    }
+
+    /// The value of an expression that reads no column.
+    pub fn constant(&self) -> Result<Value> {
+        Ok(match Scope::of(&Batch::unit()).evaluate(self)? {
+            Operand::Scalar(value) => value.into_owned(),
+            array => array.value(0),
+        })
+    }
+}
+
+/// The rows that an expression is evaluated for: never none.
+struct Scope<'a> {
+    batch: &'a Batch,
+    /// Positions in the batch, unless it is all of them.
+    selection: Option<UInt32Array>,
+    rows: usize,
+}
+
+impl<'a> Scope<'a> {
+    fn of(batch: &'a Batch) -> Self {
+        Scope { batch, selection: None, rows: batch.rows }
+    }
+
+    fn evaluate<'e>(&self, expr: &'e Expr) -> Result<Operand<'e>> {
+        match expr {
+            Expr::Column(position, _) => self.column(*position),
+            Expr::Literal(value, _) => Ok(Operand::Scalar(Cow::Borrowed(value))),
+            _ => self.compute(expr),
+        }
+    }
+
+    fn column(&self, position: usize) -> Result<Operand<'static>> {
+        let Some(column) = self.batch.columns.get(position) else {
+            return Err(Error::internal(format!("column #{position} is not in the batch")));
+        };
+        Ok(Operand::Array(match &self.selection {
+            None => column.clone(),
+            Some(selection) => take(column, selection, None)?,
+        }))
+    }
+
+    #[recursive]
+    fn compute<'e>(&self, expr: &'e Expr) -> Result<Operand<'e>> {
+        match expr {
+            Expr::Column(..) | Expr::Literal(..) => self.evaluate(expr),
+            Expr::Parameter(index, _) => Err(unbound(*index)),
+            Expr::Compare(comparison, left, right) => {
+                let (ty, left, right) = (left.ty_ref(), self.evaluate(left)?, self.evaluate(right)?);
+                Ok(compare::compare(*comparison, &left, &right, ty))
+            }
+            Expr::And(operands) => self.connective(operands, false),
+            Expr::Or(operands) => self.connective(operands, true),
+            Expr::Not(operand) => Ok(not(&self.evaluate(operand)?)),
+            Expr::IsNull(operand) => {
+                let operand = self.evaluate(operand)?;
+                Ok(match operand.nulls() {
+                    Some(nulls) => Operand::booleans(!nulls.inner(), None),
+                    None => Operand::scalar(Value::Bool(operand.is_null())),
+                })
+            }
+            Expr::InList(operand, values) => self.in_list(operand, values),
+            Expr::Quantified { all, operand, array, test } => self.quantified(*all, operand, array, test),
+            Expr::Case { branches, otherwise } => self.case(branches, otherwise),
+            Expr::Coalesce(operands) => self.coalesce(operands),
+            Expr::Cast { operand, ty, context, zone } => {
+                cast(self.evaluate(operand)?, operand.ty_ref(), ty, *context, zone_or_utc(zone))
+            }
+            Expr::Call { function, arguments, ty, zone } => {
+                let Kernel::Batch(kernel) = &function.0.kernel else {
+                    return Err(Error::unsupported(format!("{}() outside a session", function.name())));
+                };
+                let arguments = self.arguments(arguments)?;
+                let operands = || arguments.iter().map(|argument| &argument.operand);
+                let strict = function.is_strict();
+                if strict && operands().any(Operand::is_null) {
+                    return Ok(Operand::NULL);
+                }
+                let once = !function.is_volatile() && operands().all(|operand| operand.as_scalar().is_some());
+                let rows = if once { 1 } else { self.rows };
+                let result = kernel(&Call { arguments: &arguments, rows, ty, zone, strict })?;
+                Ok(if once { Operand::scalar(Value::get(&result, 0)) } else { Operand::Array(result) })
+            }
+            Expr::Array(parts, ty) | Expr::Record(parts, ty) => self.container(parts, ty),
+            Expr::Field(record, position) => field(self.evaluate(record)?, *position),
+            Expr::Raise { code, message, .. } => Err(Error::new(SqlState::new(code), message.clone())),
+        }
+    }
+
+    fn arguments<'e>(&self, exprs: &'e [Expr]) -> Result<Vec<Argument<'e>>> {
+        let mut arguments = Vec::with_capacity(exprs.len());
+        for expr in exprs {
+            arguments.push(Argument::new(self.evaluate(expr)?, expr.ty_ref()));
+        }
+        Ok(arguments)
+    }
+
+    /// An array or a record of `parts`.
+    fn container(&self, parts: &[Expr], ty: &Type) -> Result<Operand<'static>> {
+        let parts = self.arguments(parts)?;
+        if let Some(values) = parts.iter().map(|part| part.operand.as_scalar().cloned()).collect() {
+            return Ok(Operand::scalar(Value::List(values)));
+        }
+        let (rows, width) = (self.rows, parts.len());
+        let columns: Vec<_> = parts.iter().map(|part| part.operand.to_array(&part.ty, rows)).collect();
+        Ok(Operand::Array(match ty.arrow() {
+            DataType::Struct(fields) => Arc::new(StructArray::try_new(fields, columns, None)?),
+            DataType::LargeList(element) => {
+                let cells: Vec<_> = (0..rows * width).map(|cell| (cell % width, cell / width)).collect();
+                let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(width, rows));
+                Arc::new(LargeListArray::try_new(element, offsets, gather(&columns, &cells)?, None)?)
+            }
+            other => unreachable!("a container laid out as {other}"),
+        }))
+    }
+}
+
+/// Evaluates the arguments of a set function, which outlive the plan's borrow.
+pub(crate) fn owned_arguments(exprs: &[Expr], batch: &Batch) -> Result<Vec<Argument<'static>>> {
+    Ok(Scope::of(batch).arguments(exprs)?.into_iter().map(Argument::into_owned).collect())
+}
+
+/// The array of these (source, row) cells.
+pub(crate) fn gather(sources: &[ArrayRef], cells: &[(usize, usize)]) -> Result<ArrayRef> {
+    let sources: Vec<&dyn Array> = sources.iter().map(AsRef::as_ref).collect();
+    Ok(interleave(&sources, cells)?)
+}
+
+fn not(operand: &Operand) -> Operand<'static> {
+    match operand {
+        Operand::Array(array) => Operand::booleans(!array.as_boolean().values(), array.nulls().cloned()),
+        Operand::Scalar(value) => match **value {
+            Value::Bool(value) => Operand::scalar(Value::Bool(!value)),
+            _ => Operand::NULL,
+        },
+    }
+}
+
+fn cast<'e>(
+    operand: Operand<'e>,
+    from: &Type,
+    to: &Type,
+    context: CastContext,
+    zone: &TimeZone,
+) -> Result<Operand<'e>> {
+    Ok(match (operand.as_scalar(), from) {
+        (Some(Value::Null), _) => operand,
+        // Every literal of a statement comes this way.
+        (Some(Value::Text(text)), Type::Unknown) if *to == to.unmodified() => {
+            Operand::scalar(text::parse(text, to, zone)?)
+        }
+        (scalar, _) => {
+            let result = cast::cast(&operand.to_array(from, 1), from, to, context, zone)?;
+            scalar.map_or_else(|| Operand::Array(result.clone()), |_| Operand::scalar(Value::get(&result, 0)))
+        }
+    })
+}
+
+fn field(record: Operand, position: usize) -> Result<Operand<'static>> {
+    Ok(match &record {
+        Operand::Scalar(value) => match &**value {
+            Value::List(fields) => Operand::scalar(fields[position].clone()),
+            _ => Operand::NULL,
+        },
+        Operand::Array(array) => {
+            let column = array.as_struct().column(position);
+            Operand::Array(match record.nulls().map(NullBuffer::inner) {
+                Some(valid) => nullif(column, &BooleanArray::new(!valid, None))?,
+                None => column.clone(),
+            })
+        }
+    })
+}
