@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use freshet_types::{TimeZone, Type, Value, text};
+use freshet_types::{Category, TimeZone, Type, Value, text};
 use recursive::recursive;
 
 use crate::{Comparison, Expr};
@@ -42,7 +42,12 @@ impl Display for Expr {
                     Expr::Call { function, .. } => &function.name(),
                     other => &Nested(other),
                 };
-                write!(f, "{} {symbol} {} ({array})", Nested(operand), if *all { "ALL" } else { "ANY" })
+                write!(
+                    f,
+                    "{} {symbol} {} ({array})",
+                    Nested(operand),
+                    if *all { "ALL" } else { "ANY" }
+                )
             }
             Expr::Case { branches, otherwise } => {
                 f.write_str("CASE")?;
@@ -80,10 +85,8 @@ fn literal(f: &mut Formatter<'_>, value: &Value, ty: &Type) -> fmt::Result {
         Value::Null => f.write_str("NULL"),
         Value::Bool(value) => write!(f, "{value}"),
         _ => {
-            let mut printed = Vec::new();
-            text::write(&value.repeat(ty, 1), 0, ty, &TimeZone::utc(), &mut printed);
-            let printed = String::from_utf8_lossy(&printed);
-            match ty.category() == Type::Int4.category() {
+            let printed = text::format(value, ty, &TimeZone::utc());
+            match ty.category() == Category::Numeric {
                 true => f.write_str(&printed),
                 false => write!(f, "'{}'", printed.replace('\'', "''")),
             }
@@ -91,8 +94,14 @@ fn literal(f: &mut Formatter<'_>, value: &Value, ty: &Type) -> fmt::Result {
     }
 }
 
-fn joined(f: &mut Formatter<'_>, items: impl Iterator<Item = impl Display>, separator: &str) -> fmt::Result {
-    items.enumerate().try_for_each(|(at, item)| write!(f, "{}{item}", if at > 0 { separator } else { "" }))
+fn joined(
+    f: &mut Formatter<'_>,
+    items: impl Iterator<Item = impl Display>,
+    separator: &str,
+) -> fmt::Result {
+    items
+        .enumerate()
+        .try_for_each(|(at, item)| write!(f, "{}{item}", if at > 0 { separator } else { "" }))
 }
 
 struct List<'a>(&'a [Expr]);
@@ -121,10 +130,16 @@ struct Nested<'a>(&'a Expr);
 impl Display for Nested<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.0 {
-            Expr::Compare(..) | Expr::Not(_) | Expr::IsNull(_) | Expr::InList(..) | Expr::Quantified { .. } => {
+            Expr::Compare(..)
+            | Expr::Not(_)
+            | Expr::IsNull(_)
+            | Expr::InList(..)
+            | Expr::Quantified { .. } => {
                 write!(f, "({})", self.0)
             }
-            Expr::Call { function, .. } if is_operator(function.name()) => write!(f, "({})", self.0),
+            Expr::Call { function, .. } if is_operator(function.name()) => {
+                write!(f, "({})", self.0)
+            }
             operand => Term(operand).fmt(f),
         }
     }

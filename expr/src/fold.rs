@@ -29,9 +29,13 @@ impl Expr {
     fn is_computable(&self) -> bool {
         let needs_more = |node: &Expr| match node {
             Expr::Parameter(..) => true,
-            Expr::Cast { operand, ty, zone, .. } => zone.is_none() && cast::uses_zone(operand.ty_ref(), ty),
+            Expr::Cast { operand, ty, zone, .. } => {
+                zone.is_none() && cast::uses_zone(operand.ty_ref(), ty)
+            }
             Expr::Call { function, zone, .. } => {
-                function.is_volatile() || function.reads_session() || zone.is_none() && function.uses_zone()
+                function.is_volatile()
+                    || function.reads_session()
+                    || zone.is_none() && function.uses_zone()
             }
             _ => false,
         };
@@ -54,8 +58,12 @@ impl Expr {
             }
             Expr::Call { function, .. } if has_null && function.is_strict() => Some(Expr::null(ty)),
             Expr::Case { branches, otherwise } => {
-                branches.retain(|(condition, _)| !is_null(condition) && *condition != Expr::bool(false));
-                if let Some(sure) = branches.iter().position(|(condition, _)| *condition == Expr::bool(true)) {
+                branches.retain(|(condition, _)| {
+                    !is_null(condition) && *condition != Expr::bool(false)
+                });
+                if let Some(sure) =
+                    branches.iter().position(|(condition, _)| *condition == Expr::bool(true))
+                {
                     let (_, result) = branches.drain(sure..).next()?;
                     **otherwise = result.relabelled(ty);
                 }
@@ -63,7 +71,9 @@ impl Expr {
             }
             Expr::Coalesce(operands) => {
                 operands.retain(|operand| !is_null(operand));
-                if let Some(sure) = operands.iter().position(|operand| matches!(operand, Expr::Literal(..))) {
+                if let Some(sure) =
+                    operands.iter().position(|operand| matches!(operand, Expr::Literal(..)))
+                {
                     operands.truncate(sure + 1);
                 }
                 let Some(first) = operands.first_mut() else { return Some(Expr::null(ty)) };

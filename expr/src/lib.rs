@@ -6,8 +6,11 @@
 pub mod aggregate;
 mod build;
 mod calls;
+mod display;
 mod environment;
+mod evaluate;
 mod expr;
+mod fold;
 mod functions;
 pub mod resolve;
 pub mod set;
@@ -18,5 +21,6 @@ pub use aggregate::AggregateFunction;
 pub use calls::*;
 pub use environment::Environment;
 pub use expr::{Comparison, Expr, SortKey};
+pub use functions::quote_identifier;
 pub use resolve::Resolved;
 pub use table::{Function, SetFunction};

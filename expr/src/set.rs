@@ -22,7 +22,11 @@ pub fn expand(
     let source = |call: &SetCall| {
         Ok(Source {
             function: call.function,
-            arguments: if batch.rows > 0 { owned_arguments(&call.arguments, batch)? } else { Vec::new() },
+            arguments: if batch.rows > 0 {
+                owned_arguments(&call.arguments, batch)?
+            } else {
+                Vec::new()
+            },
             zone: call.zone.clone(),
             width: call.columns.len(),
             set: None,

@@ -1,6 +1,6 @@
 //! Walking an expression, and what can be known about it without evaluating it.
 
-use freshet_types::{Type, cast};
+use freshet_types::{Type, Value, cast};
 use recursive::recursive;
 
 use crate::Expr;
@@ -70,6 +70,13 @@ impl Expr {
         }
     }
 
+    pub fn as_literal(&self) -> Option<&Value> {
+        match self {
+            Expr::Literal(value, _) => Some(value),
+            _ => None,
+        }
+    }
+
     children!(children, iter);
     children!(children_mut, iter_mut, mut);
 
@@ -108,7 +115,8 @@ impl Expr {
 
     /// Whether two evaluations over the same row can differ.
     pub fn is_volatile(&self) -> bool {
-        let volatile = |node: &Expr| matches!(node, Expr::Call { function, .. } if function.is_volatile());
+        let volatile =
+            |node: &Expr| matches!(node, Expr::Call { function, .. } if function.is_volatile());
         self.find(&volatile).is_some()
     }
 

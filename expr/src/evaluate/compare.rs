@@ -12,7 +12,12 @@ use freshet_types::{Rows, Type, Value, numeric};
 use super::{Lane, Operand, Primitive, not};
 use crate::Comparison;
 
-pub(crate) fn compare(comparison: Comparison, left: &Operand, right: &Operand, ty: &Type) -> Operand<'static> {
+pub(crate) fn compare(
+    comparison: Comparison,
+    left: &Operand,
+    right: &Operand,
+    ty: &Type,
+) -> Operand<'static> {
     let rows = match (left, right) {
         (Operand::Array(array), _) | (_, Operand::Array(array)) => array.len(),
         _ => 1,
@@ -27,11 +32,14 @@ pub(crate) fn compare(comparison: Comparison, left: &Operand, right: &Operand, t
         Comparison::Gt => (true, right, left, false),
         Comparison::LtEq => (true, right, left, true),
     };
-    let test = Test { is_less, left, right, rows, nulls: NullBuffer::union(left.nulls(), right.nulls()) };
+    let test =
+        Test { is_less, left, right, rows, nulls: NullBuffer::union(left.nulls(), right.nulls()) };
     let result = match ty {
         Type::Int2 => test.integers::<Int16Type>(),
         Type::Int4 | Type::Date | Type::Enum(_) => test.integers::<Int32Type>(),
-        Type::Int8 | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => test.integers::<Int64Type>(),
+        Type::Int8 | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
+            test.integers::<Int64Type>()
+        }
         Type::Float4 => test.floats::<Float32Type>(),
         Type::Float8 => test.floats::<Float64Type>(),
         Type::Numeric(_) => test.numerics(ty),
@@ -45,7 +53,10 @@ pub(crate) fn compare(comparison: Comparison, left: &Operand, right: &Operand, t
         }
         _ => {
             let [left, right] = [left, right].map(|side| keys(&side.to_array(ty, 1), ty));
-            test.values(|row| left.get(row.min(left.len() - 1)), |row| right.get(row.min(right.len() - 1)))
+            test.values(
+                |row| left.get(row.min(left.len() - 1)),
+                |row| right.get(row.min(right.len() - 1)),
+            )
         }
     };
     if negated { not(&result) } else { result }
@@ -56,7 +67,8 @@ fn not_distinct(left: &Operand, right: &Operand, ty: &Type, rows: usize) -> Oper
     if !equal.is_null() && equal.nulls().is_none() {
         return equal;
     }
-    let (equal, present) = (equal.rows_where(true, rows), &left.valid_rows(rows) | &right.valid_rows(rows));
+    let (equal, present) =
+        (equal.rows_where(true, rows), &left.valid_rows(rows) | &right.valid_rows(rows));
     Operand::tested(rows, None, |row| equal.value(row) || !present.value(row))
 }
 
@@ -82,7 +94,11 @@ struct Test<'a> {
 
 impl Test<'_> {
     #[inline]
-    fn values<T: PartialOrd>(self, left: impl Fn(usize) -> T, right: impl Fn(usize) -> T) -> Operand<'static> {
+    fn values<T: PartialOrd>(
+        self,
+        left: impl Fn(usize) -> T,
+        right: impl Fn(usize) -> T,
+    ) -> Operand<'static> {
         match self.is_less {
             true => Operand::tested(self.rows, self.nulls, |row| left(row) < right(row)),
             false => Operand::tested(self.rows, self.nulls, |row| left(row) == right(row)),
@@ -111,30 +127,16 @@ impl Test<'_> {
 
     fn numerics(self, ty: &Type) -> Operand<'static> {
         let sides = [self.left, self.right].map(|side| side.to_array(ty, 1));
-        let [left, right]: [&BinaryViewArray; 2] = [sides[0].as_binary_view(), sides[1].as_binary_view()];
+        let [left, right]: [&BinaryViewArray; 2] =
+            [sides[0].as_binary_view(), sides[1].as_binary_view()];
         let (left_last, right_last) = (left.len() - 1, right.len() - 1);
         let wanted = if self.is_less { Ordering::Less } else { Ordering::Equal };
+        let nulls = self.nulls.clone();
         Operand::tested(self.rows, self.nulls, |row| {
-            let (at_left, at_right) = (row.min(left_last), row.min(right_last));
-            match order_small(left.views()[at_left], right.views()[at_right]) {
-                Some(order) => order == wanted,
-                None if left.is_null(at_left) || right.is_null(at_right) => false,
-                None => numeric::get(left, at_left).compare(&numeric::get(right, at_right)) == wanted,
-            }
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+                && numeric::compare(left, row.min(left_last), right, row.min(right_last)) == wanted
         })
     }
-}
-
-/// The order of two numerics that lie in their views, unless their scales are far apart.
-#[inline]
-fn order_small(left: u128, right: u128) -> Option<Ordering> {
-    let ((left, left_scale), (right, right_scale)) = (numeric::small(left)?, numeric::small(right)?);
-    if left_scale == right_scale {
-        return Some(left.cmp(&right));
-    }
-    let factor = i128::from(10i64.checked_pow(left_scale.abs_diff(right_scale))?);
-    let (left, right) = (i128::from(left), i128::from(right));
-    Some(if left_scale < right_scale { (left * factor).cmp(&right) } else { left.cmp(&(right * factor)) })
 }
 
 /// The keys of loose values, for the functions that compare array elements. NULL has one too.

@@ -52,7 +52,8 @@ impl Scope<'_> {
             None => selection.extend(reached.set_indices_u32()),
             Some(outer) => selection.extend(reached.set_indices().map(|row| outer.value(row))),
         }
-        let scope = Scope { batch: self.batch, selection: Some(UInt32Array::from(selection)), rows };
+        let scope =
+            Scope { batch: self.batch, selection: Some(UInt32Array::from(selection)), rows };
         Ok(Partial { operand: scope.evaluate(expr)?, narrowed: true })
     }
 
@@ -95,17 +96,24 @@ impl Scope<'_> {
         Ok(state.finish())
     }
 
-    pub(super) fn case<'e>(&self, branches: &'e [(Expr, Expr)], otherwise: &'e Expr) -> Result<Operand<'e>> {
+    pub(super) fn case<'e>(
+        &self,
+        branches: &'e [(Expr, Expr)],
+        otherwise: &'e Expr,
+    ) -> Result<Operand<'e>> {
         let mut result = Assembly::new(otherwise.ty_ref(), self.rows);
         for (condition, value) in branches {
             let condition = self.evaluate_for(condition, &result.open)?;
             let taken = match condition.operand.as_scalar() {
                 Some(Value::Bool(true)) => result.open.clone(),
                 Some(_) => continue,
-                None => condition.select(&result.open, |operand, rows| operand.rows_where(true, rows)),
+                None => {
+                    condition.select(&result.open, |operand, rows| operand.rows_where(true, rows))
+                }
             };
             if !is_empty(&taken)
-                && let Some(whole) = result.place(self.evaluate_for(value, &taken)?, &taken, &taken)?
+                && let Some(whole) =
+                    result.place(self.evaluate_for(value, &taken)?, &taken, &taken)?
             {
                 return Ok(whole);
             }
@@ -171,7 +179,8 @@ impl Connective {
         let reached = self.undecided.take().unwrap_or_else(|| filled(true, self.rows));
         if partial.operand.is_null() || partial.operand.nulls().is_some() {
             let nulls = partial.select(&reached, |operand, rows| !&operand.valid_rows(rows));
-            self.unknown = Some(self.unknown.as_ref().map_or(nulls.clone(), |known| known | &nulls));
+            self.unknown =
+                Some(self.unknown.as_ref().map_or(nulls.clone(), |known| known | &nulls));
         }
         let undecided = partial.select(&reached, |operand, rows| match operand {
             Operand::Array(array) if !self.decides && operand.nulls().is_none() => {
@@ -233,6 +242,8 @@ impl<'a> Assembly<'a> {
         }
         self.sources.push(partial.operand.to_array(self.ty, 1));
         self.open = &self.open ^ taken;
-        is_empty(&self.open).then(|| gather(&self.sources, &self.cells).map(Operand::Array)).transpose()
+        is_empty(&self.open)
+            .then(|| gather(&self.sources, &self.cells).map(Operand::Array))
+            .transpose()
     }
 }

@@ -26,10 +26,7 @@ impl Scope<'_> {
     pub(super) fn in_list(&self, operand: &Expr, list: &[Expr]) -> Result<Operand<'static>> {
         let ty = operand.ty_ref();
         let operand = self.evaluate(operand)?;
-        let literals = list.iter().filter_map(|item| match item {
-            Expr::Literal(value, _) => Some(value),
-            _ => None,
-        });
+        let literals = list.iter().filter_map(Expr::as_literal);
         let among_literals = member(&operand, ty, literals);
         let mut computed = list.iter().filter(|item| !matches!(item, Expr::Literal(..))).peekable();
         if computed.peek().is_none() {
@@ -43,7 +40,13 @@ impl Scope<'_> {
         Ok(any.finish())
     }
 
-    pub(super) fn quantified(&self, all: bool, operand: &Expr, array: &Expr, test: &Expr) -> Result<Operand<'static>> {
+    pub(super) fn quantified(
+        &self,
+        all: bool,
+        operand: &Expr,
+        array: &Expr,
+        test: &Expr,
+    ) -> Result<Operand<'static>> {
         let (operands, arrays) = (self.evaluate(operand)?, self.evaluate(array)?);
         if arrays.is_null() {
             return Ok(Operand::NULL);
@@ -53,14 +56,18 @@ impl Scope<'_> {
         let equality = if all { Comparison::NotEq } else { Comparison::Eq };
         match test {
             Expr::Compare(comparison, left, right)
-                if *comparison == equality && arrays.as_scalar().is_some() && reads(left, 0) && reads(right, 1) =>
+                if *comparison == equality
+                    && arrays.as_scalar().is_some()
+                    && reads(left, 0)
+                    && reads(right, 1) =>
             {
                 let elements = lists.as_list::<i64>().value(0);
                 let side = |expr: &Expr, column: &ArrayRef| {
                     expr.evaluate(&Batch::new(vec![column.clone(), column.clone()], column.len()))
                 };
                 let (operands, elements) = (side(left, &operands)?, side(right, &elements)?);
-                let elements: Vec<_> = (0..elements.len()).map(|at| Value::get(&elements, at)).collect();
+                let elements: Vec<_> =
+                    (0..elements.len()).map(|at| Value::get(&elements, at)).collect();
                 let found = member(&Operand::Array(operands), left.ty_ref(), elements.iter());
                 Ok(if all { not(&found) } else { found })
             }
@@ -75,7 +82,12 @@ fn reads(expr: &Expr, column: usize) -> bool {
 }
 
 /// Evaluates `test` for each operand with each element of its list, or of the only list.
-fn test_pairs(all: bool, operands: &ArrayRef, lists: &ArrayRef, test: &Expr) -> Result<Operand<'static>> {
+fn test_pairs(
+    all: bool,
+    operands: &ArrayRef,
+    lists: &ArrayRef,
+    test: &Expr,
+) -> Result<Operand<'static>> {
     let lists = lists.as_list::<i64>();
     let elements = |row: usize| {
         let (at, offsets) = (row.min(lists.len() - 1), lists.value_offsets());
@@ -85,7 +97,9 @@ fn test_pairs(all: bool, operands: &ArrayRef, lists: &ArrayRef, test: &Expr) -> 
     let mut rows = 0..operands.len();
     while !rows.is_empty() {
         let (mut left, mut right) = (Vec::new(), Vec::new());
-        while right.len() < PAIRS && let Some(row) = rows.next() {
+        while right.len() < PAIRS
+            && let Some(row) = rows.next()
+        {
             right.extend(elements(row).into_iter().flatten());
             left.resize(right.len(), row as u64);
         }
@@ -103,35 +117,39 @@ fn test_pairs(all: bool, operands: &ArrayRef, lists: &ArrayRef, test: &Expr) -> 
 }
 
 /// `operand IN (candidates)`, which is false if there are none.
-fn member<'a>(operand: &Operand, ty: &Type, candidates: impl Iterator<Item = &'a Value> + Clone) -> Operand<'static> {
+fn member<'a>(
+    operand: &Operand,
+    ty: &Type,
+    candidates: impl Iterator<Item = &'a Value> + Clone,
+) -> Operand<'static> {
     if candidates.clone().next().is_none() {
         return Operand::scalar(Value::Bool(false));
     }
     let array = operand.to_array(ty, 1);
     let rows = array.len();
-    let present = candidates.clone().filter(|value| !matches!(value, Value::Null));
-    let texts = present.clone().filter_map(|value| match value {
-        Value::Text(text) => Some(text.as_str()),
-        _ => None,
-    });
+    let present = candidates.clone().filter(|value| !value.is_null());
+    let texts = || -> Vec<&str> { present.clone().filter_map(Value::as_text).collect() };
     let found = match (ty, array.data_type()) {
         (_, DataType::Int16) => integers::<Int16Type>(&array, present),
         (_, DataType::Int32) => integers::<Int32Type>(&array, present),
         (_, DataType::Int64) => integers::<Int64Type>(&array, present),
         (Type::Text | Type::Varchar(_) | Type::Name, _) => {
             let values = array.as_string::<i64>();
-            search(&array, texts, |row| values.value(row))
+            search(&array, texts(), |row| values.value(row))
         }
         (Type::Char(_), _) => {
             let values = array.as_string::<i64>();
-            search(&array, texts.map(unpadded), |row| unpadded(values.value(row)))
+            search(&array, texts().into_iter().map(unpadded).collect(), |row| {
+                unpadded(values.value(row))
+            })
         }
         _ => {
-            let (values, candidates) = (keys(&array, ty), keys(&Value::collect(ty, present.cloned()), ty));
-            search(&array, candidates.iter(), |row| values.get(row))
+            let (values, candidates) =
+                (keys(&array, ty), keys(&Value::collect(ty, present.cloned()), ty));
+            search(&array, candidates.iter().collect(), |row| values.get(row))
         }
     };
-    if !candidates.into_iter().any(|value| matches!(value, Value::Null)) {
+    if !candidates.into_iter().any(Value::is_null) {
         return found;
     }
     // Beside a NULL candidate, what is not found is unknown.
@@ -143,16 +161,15 @@ fn integers<'a, T: Primitive<Native: Hash + Eq>>(
     candidates: impl Iterator<Item = &'a Value>,
 ) -> Operand<'static> {
     let values = array.as_primitive::<T>().values();
-    search(array, candidates.map(T::native), |row| values[row])
+    search(array, candidates.map(T::native).collect(), |row| values[row])
 }
 
 fn search<T: Hash + Eq>(
     array: &ArrayRef,
-    candidates: impl Iterator<Item = T>,
+    candidates: Vec<T>,
     value: impl Fn(usize) -> T,
 ) -> Operand<'static> {
     let (rows, nulls) = (array.len(), array.nulls().cloned());
-    let candidates: Vec<T> = candidates.collect();
     if rows.min(candidates.len()) <= SCANNED {
         return Operand::tested(rows, nulls, |row| candidates.contains(&value(row)));
     }

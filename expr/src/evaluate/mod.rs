@@ -10,14 +10,15 @@ mod membership;
 mod operand;
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeListArray, StructArray, UInt32Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{interleave, nullif, take};
-use arrow::datatypes::DataType;
-use freshet_types::{Batch, CastContext, Error, Result, SqlState, TimeZone, Type, Value, cast, text};
-pub(crate) use operand::{Lane, Operand, Primitive, Texts};
+use freshet_types::{
+    Batch, CastContext, Error, Result, SqlState, TimeZone, Type, Value, cast, list_array,
+    record_array, text,
+};
+pub(crate) use operand::{Lane, Operand, Primitive};
 use recursive::recursive;
 
 use crate::Expr;
@@ -89,7 +90,8 @@ impl<'a> Scope<'a> {
             Expr::Column(..) | Expr::Literal(..) => self.evaluate(expr),
             Expr::Parameter(index, _) => Err(unbound(*index)),
             Expr::Compare(comparison, left, right) => {
-                let (ty, left, right) = (left.ty_ref(), self.evaluate(left)?, self.evaluate(right)?);
+                let (ty, left, right) =
+                    (left.ty_ref(), self.evaluate(left)?, self.evaluate(right)?);
                 Ok(compare::compare(*comparison, &left, &right, ty))
             }
             Expr::And(operands) => self.connective(operands, false),
@@ -103,7 +105,9 @@ impl<'a> Scope<'a> {
                 })
             }
             Expr::InList(operand, values) => self.in_list(operand, values),
-            Expr::Quantified { all, operand, array, test } => self.quantified(*all, operand, array, test),
+            Expr::Quantified { all, operand, array, test } => {
+                self.quantified(*all, operand, array, test)
+            }
             Expr::Case { branches, otherwise } => self.case(branches, otherwise),
             Expr::Coalesce(operands) => self.coalesce(operands),
             Expr::Cast { operand, ty, context, zone } => {
@@ -111,7 +115,10 @@ impl<'a> Scope<'a> {
             }
             Expr::Call { function, arguments, ty, zone } => {
                 let Kernel::Batch(kernel) = &function.0.kernel else {
-                    return Err(Error::unsupported(format!("{}() outside a session", function.name())));
+                    return Err(Error::unsupported(format!(
+                        "{}() outside a session",
+                        function.name()
+                    )));
                 };
                 let arguments = self.arguments(arguments)?;
                 let operands = || arguments.iter().map(|argument| &argument.operand);
@@ -119,14 +126,21 @@ impl<'a> Scope<'a> {
                 if strict && operands().any(Operand::is_null) {
                     return Ok(Operand::NULL);
                 }
-                let once = !function.is_volatile() && operands().all(|operand| operand.as_scalar().is_some());
+                let once = !function.is_volatile()
+                    && operands().all(|operand| operand.as_scalar().is_some());
                 let rows = if once { 1 } else { self.rows };
                 let result = kernel(&Call { arguments: &arguments, rows, ty, zone, strict })?;
-                Ok(if once { Operand::scalar(Value::get(&result, 0)) } else { Operand::Array(result) })
+                Ok(if once {
+                    Operand::scalar(Value::get(&result, 0))
+                } else {
+                    Operand::Array(result)
+                })
             }
             Expr::Array(parts, ty) | Expr::Record(parts, ty) => self.container(parts, ty),
             Expr::Field(record, position) => field(self.evaluate(record)?, *position),
-            Expr::Raise { code, message, .. } => Err(Error::new(SqlState::new(code), message.clone())),
+            Expr::Raise { code, message, .. } => {
+                Err(Error::new(SqlState::new(code), message.clone()))
+            }
         }
     }
 
@@ -145,16 +159,14 @@ impl<'a> Scope<'a> {
             return Ok(Operand::scalar(Value::List(values)));
         }
         let (rows, width) = (self.rows, parts.len());
-        let columns: Vec<_> = parts.iter().map(|part| part.operand.to_array(&part.ty, rows)).collect();
-        Ok(Operand::Array(match ty.arrow() {
-            DataType::Struct(fields) => Arc::new(StructArray::try_new(fields, columns, None)?),
-            DataType::LargeList(element) => {
-                let cells: Vec<_> = (0..rows * width).map(|cell| (cell % width, cell / width)).collect();
-                let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(width, rows));
-                Arc::new(LargeListArray::try_new(element, offsets, gather(&columns, &cells)?, None)?)
-            }
-            other => unreachable!("a container laid out as {other}"),
-        }))
+        let columns: Vec<_> =
+            parts.iter().map(|part| part.operand.to_array(&part.ty, rows)).collect();
+        if matches!(ty, Type::Record(_)) {
+            return Ok(Operand::Array(record_array(columns, rows, None)));
+        }
+        let cells: Vec<_> = (0..rows * width).map(|cell| (cell % width, cell / width)).collect();
+        let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(width, rows));
+        Ok(Operand::Array(list_array(offsets, gather(&columns, &cells)?, None)))
     }
 }
 
@@ -171,7 +183,9 @@ pub(crate) fn gather(sources: &[ArrayRef], cells: &[(usize, usize)]) -> Result<A
 
 fn not(operand: &Operand) -> Operand<'static> {
     match operand {
-        Operand::Array(array) => Operand::booleans(!array.as_boolean().values(), array.nulls().cloned()),
+        Operand::Array(array) => {
+            Operand::booleans(!array.as_boolean().values(), array.nulls().cloned())
+        }
         Operand::Scalar(value) => match **value {
             Value::Bool(value) => Operand::scalar(Value::Bool(!value)),
             _ => Operand::NULL,
@@ -194,7 +208,10 @@ fn cast<'e>(
         }
         (scalar, _) => {
             let result = cast::cast(&operand.to_array(from, 1), from, to, context, zone)?;
-            scalar.map_or_else(|| Operand::Array(result.clone()), |_| Operand::scalar(Value::get(&result, 0)))
+            scalar.map_or_else(
+                || Operand::Array(result.clone()),
+                |_| Operand::scalar(Value::get(&result, 0)),
+            )
         }
     })
 }

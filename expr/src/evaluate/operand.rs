@@ -29,7 +29,11 @@ impl<'a> Operand<'a> {
     /// The outcome of `test` for each row that is not in `nulls`. It may be called for those too.
     /// A single row, as most commits have, allocates nothing.
     #[inline]
-    pub fn tested(rows: usize, nulls: Option<NullBuffer>, mut test: impl FnMut(usize) -> bool) -> Self {
+    pub fn tested(
+        rows: usize,
+        nulls: Option<NullBuffer>,
+        mut test: impl FnMut(usize) -> bool,
+    ) -> Self {
         match (rows, nulls) {
             (1, Some(nulls)) if nulls.is_null(0) => Operand::NULL,
             (1, _) => Operand::scalar(Value::Bool(test(0))),

@@ -1,7 +1,28 @@
 //! PostgreSQL's functions and operators, by subject. Each module adds its own to the table.
 
+mod array;
+mod general;
+mod number;
+mod pattern;
+mod series;
+mod session;
+mod string;
+
+use freshet_types::{Error, SqlState};
+pub use string::quote_identifier;
+
 use crate::table::Table;
 
 pub(crate) fn register(table: &mut Table) {
-    let _ = table;
+    array::register(table);
+    general::register(table);
+    number::register(table);
+    pattern::register(table);
+    series::register(table);
+    session::register(table);
+    string::register(table);
+}
+
+fn invalid_parameter(message: impl Into<String>) -> Error {
+    Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
 }

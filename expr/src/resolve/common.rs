@@ -29,7 +29,9 @@ pub fn common_type(construct: &str, types: &[Type]) -> Result<Type> {
             Error::new(SqlState::DATATYPE_MISMATCH, message)
         };
         if let (Type::Record(left), Type::Record(right)) = (&common, &ty) {
-            let meet = |left: &Type, right: &Type| common_type(construct, &[left.clone(), right.clone()]).ok();
+            let meet = |left: &Type, right: &Type| {
+                common_type(construct, &[left.clone(), right.clone()]).ok()
+            };
             common = common_record(left, right, meet).ok_or_else(|| mismatch(&common))?;
         } else if ty.category() != common.category() {
             return Err(mismatch(&common));
@@ -63,9 +65,7 @@ fn compared_in(left: &Type, right: &Type) -> Option<Type> {
         (Record(left), Record(right)) => common_record(&left, &right, compared_in),
         (Array(_), Array(_)) => None,
         (Char(_), Varchar(_)) | (Varchar(_), Char(_)) => Some(Char(None)),
-        (left, right) if left.category() == Text.category() && right.category() == Text.category() => {
-            Some(Text)
-        }
+        (left, right) if left.is_text() && right.is_text() => Some(Text),
         (Float4, other) | (other, Float4) => coerces(&other, &Float8).then_some(Float8),
         (left, right) if coerces(&left, &right) => Some(right),
         (left, right) => coerces(&right, &left).then_some(left),

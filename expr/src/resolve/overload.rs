@@ -1,6 +1,6 @@
 //! Narrowing a name's overloads down to one, and giving its polymorphic parameters their types.
 
-use freshet_types::{Error, Result, SqlState, Type};
+use freshet_types::{Category, Error, Result, SqlState, Type};
 
 use super::common::{coerces, common_type};
 use super::{Parameter, Resolved, Signature};
@@ -70,11 +70,12 @@ fn keep_best(candidates: &mut Vec<(usize, &Signature)>, score: impl Fn(&Signatur
 /// An unknown literal is taken for a string if some candidate wants one there, or else for the
 /// category that all of them want; and within that, for the preferred type.
 fn narrow_by_unknowns(candidates: &mut Vec<(usize, &Signature)>, arguments: &[Type]) {
-    let string = Some(Type::Text.category());
+    let string = Some(Category::String);
     let mut narrowed = candidates.clone();
     for position in (0..arguments.len()).filter(|&position| arguments[position] == Type::Unknown) {
         let category = |signature: &Signature| concrete(signature, position).map(Type::category);
-        let preferred = |signature: &Signature| concrete(signature, position).is_some_and(Type::is_preferred);
+        let preferred =
+            |signature: &Signature| concrete(signature, position).is_some_and(Type::is_preferred);
         let all = || candidates.iter().map(|(_, signature)| *signature);
         let wanted = match all().any(|signature| category(signature) == string) {
             true => string,
@@ -83,8 +84,11 @@ fn narrow_by_unknowns(candidates: &mut Vec<(usize, &Signature)>, arguments: &[Ty
         if wanted != string && all().any(|signature| category(signature) != wanted) {
             return;
         }
-        let has_preferred = all().any(|signature| category(signature) == wanted && preferred(signature));
-        narrowed.retain(|(_, signature)| category(signature) == wanted && preferred(signature) == has_preferred);
+        let has_preferred =
+            all().any(|signature| category(signature) == wanted && preferred(signature));
+        narrowed.retain(|(_, signature)| {
+            category(signature) == wanted && preferred(signature) == has_preferred
+        });
     }
     if !narrowed.is_empty() {
         *candidates = narrowed;
@@ -96,7 +100,8 @@ fn assume_known_type(candidates: &[(usize, &Signature)], arguments: &[Type]) -> 
     let mut known = arguments.iter().filter(|ty| **ty != Type::Unknown);
     let first = known.next()?;
     let assumed = known.all(|ty| ty == first).then(|| vec![first.clone(); arguments.len()])?;
-    let mut fitting = candidates.iter().filter(|(_, signature)| bind(signature, &assumed).is_some());
+    let mut fitting =
+        candidates.iter().filter(|(_, signature)| bind(signature, &assumed).is_some());
     let (chosen, _) = fitting.next()?;
     fitting.next().is_none().then_some(*chosen)
 }
@@ -120,7 +125,9 @@ fn bind(signature: &Signature, arguments: &[Type]) -> Option<Binding> {
             (Parameter::Element | Parameter::NonArray | Parameter::Enum, ty) => elements.push(ty),
             (Parameter::Array, Type::Array(element)) => elements.push(element),
             (Parameter::Compatible, ty) => compatibles.push(ty.clone()),
-            (Parameter::CompatibleArray, Type::Array(element)) => compatibles.push(Type::clone(element)),
+            (Parameter::CompatibleArray, Type::Array(element)) => {
+                compatibles.push(Type::clone(element))
+            }
             _ => return None,
         }
     }
@@ -134,7 +141,11 @@ fn bind(signature: &Signature, arguments: &[Type]) -> Option<Binding> {
 }
 
 /// The argument and result types of the signature that [`select`] chose.
-pub(super) fn instantiate<F>(function: F, signature: &Signature, arguments: &[Type]) -> Result<Resolved<F>> {
+pub(super) fn instantiate<F>(
+    function: F,
+    signature: &Signature,
+    arguments: &[Type],
+) -> Result<Resolved<F>> {
     let arguments: Vec<Type> = arguments.iter().map(Type::unmodified).collect();
     let binding = bind(signature, &arguments).expect("a chosen signature accepts its arguments");
     let element = || {
@@ -157,7 +168,8 @@ pub(super) fn instantiate<F>(function: F, signature: &Signature, arguments: &[Ty
         Parameter::Compatible => Ok(binding.compatible.clone()),
         Parameter::CompatibleArray => array_of(binding.compatible.clone()),
     };
-    let arguments = arguments.iter().enumerate().map(|(at, ty)| settle(signature.parameter(at), ty));
+    let arguments =
+        arguments.iter().enumerate().map(|(at, ty)| settle(signature.parameter(at), ty));
     Ok(Resolved {
         function,
         arguments: arguments.collect::<Result<_>>()?,

@@ -92,27 +92,5 @@ fn exact(name: &str) -> Type {
     if let Some(element) = name.strip_suffix("[]") {
         return Type::array(exact(element));
     }
-    match name {
-        "bool" => Type::Bool,
-        "int2" => Type::Int2,
-        "int4" => Type::Int4,
-        "int8" => Type::Int8,
-        "float4" => Type::Float4,
-        "float8" => Type::Float8,
-        "numeric" => Type::Numeric(None),
-        "text" => Type::Text,
-        "varchar" => Type::Varchar(None),
-        "bpchar" => Type::Char(None),
-        "name" => Type::Name,
-        "bytea" => Type::Bytea,
-        "date" => Type::Date,
-        "time" => Type::Time(None),
-        "timestamp" => Type::Timestamp(None),
-        "timestamptz" => Type::TimestampTz(None),
-        "interval" => Type::Interval,
-        "uuid" => Type::Uuid,
-        "json" => Type::Json,
-        "jsonb" => Type::Jsonb,
-        _ => panic!("a declaration names the unknown type {name}"),
-    }
+    Type::from_name(name).unwrap_or_else(|| panic!("a declaration names the unknown type {name}"))
 }

@@ -29,7 +29,11 @@ impl<'a> Argument<'a> {
     }
 
     pub fn into_owned(self) -> Argument<'static> {
-        Argument { operand: self.operand.into_owned(), ty: Cow::Owned(self.ty.into_owned()), single: self.single }
+        Argument {
+            operand: self.operand.into_owned(),
+            ty: Cow::Owned(self.ty.into_owned()),
+            single: self.single,
+        }
     }
 }
 
@@ -69,7 +73,9 @@ impl<'a> Call<'a> {
     /// The rows that a NULL argument makes NULL.
     pub fn nulls(&self) -> Option<NullBuffer> {
         let arguments = self.arguments.iter().filter(|_| self.strict);
-        arguments.fold(None, |nulls, argument| NullBuffer::union(nulls.as_ref(), argument.operand.nulls()))
+        arguments.fold(None, |nulls, argument| {
+            NullBuffer::union(nulls.as_ref(), argument.operand.nulls())
+        })
     }
 
     pub fn row(&'a self, row: usize) -> Row<'a> {
@@ -77,7 +83,7 @@ impl<'a> Call<'a> {
     }
 
     /// Each row, or `None` where a NULL argument makes the result NULL.
-    fn live_rows(&'a self) -> impl Iterator<Item = Option<Row<'a>>> {
+    pub fn live_rows(&'a self) -> impl Iterator<Item = Option<Row<'a>>> {
         let nulls = self.nulls();
         let is_live = move |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         (0..self.rows).map(move |row| is_live(row).then(|| self.row(row)))
@@ -93,7 +99,10 @@ impl<'a> Call<'a> {
     }
 
     /// Collects the text that `kernel` appends, for each row, to an empty buffer.
-    pub fn map_text(&self, kernel: &mut dyn FnMut(Row, &mut String) -> Result<()>) -> Result<ArrayRef> {
+    pub fn map_text(
+        &self,
+        kernel: &mut dyn FnMut(Row, &mut String) -> Result<()>,
+    ) -> Result<ArrayRef> {
         let mut texts = LargeStringBuilder::with_capacity(self.rows, self.rows * 16);
         let mut buffer = String::new();
         for row in self.live_rows() {
@@ -125,6 +134,11 @@ macro_rules! accessors {
 }
 
 impl<'a> Row<'a> {
+    /// Which row of the batch this is.
+    pub fn position(&self) -> usize {
+        self.row
+    }
+
     /// The number of arguments.
     pub fn len(&self) -> usize {
         self.call.arguments.len()
@@ -181,7 +195,9 @@ impl<'a> Row<'a> {
     /// A `bytea` or a `uuid`.
     pub fn bytes(&self, argument: usize) -> &'a [u8] {
         match self.cell(argument) {
-            (array, row) if *self.ty(argument) == Type::Uuid => array.as_fixed_size_binary().value(row),
+            (array, row) if *self.ty(argument) == Type::Uuid => {
+                array.as_fixed_size_binary().value(row)
+            }
             (array, row) => array.as_binary::<i64>().value(row),
         }
     }
