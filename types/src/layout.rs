@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, LargeBinaryArray,
-    LargeListArray, LargeStringArray, StructArray,
+    LargeListArray, LargeStringArray, NullBufferBuilder, StructArray,
 };
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
@@ -108,4 +108,37 @@ impl<'a> Column<'a> {
 #[inline]
 pub(crate) fn elements(offsets: &[i64], row: usize) -> Range<usize> {
     offsets[row] as usize..offsets[row + 1] as usize
+}
+
+/// Builds a column of texts by appending to one buffer.
+pub(crate) struct TextBuilder {
+    pub bytes: Vec<u8>,
+    offsets: Vec<i64>,
+    nulls: NullBufferBuilder,
+}
+
+impl TextBuilder {
+    pub fn new() -> Self {
+        Self { bytes: Vec::new(), offsets: vec![0], nulls: NullBufferBuilder::new(0) }
+    }
+
+    /// Ends a row, whose text is what has been appended to `bytes` since the last.
+    #[inline]
+    pub fn end_row(&mut self, is_valid: bool) {
+        self.offsets.push(self.bytes.len() as i64);
+        self.nulls.append(is_valid);
+    }
+
+    #[inline]
+    pub fn append_padded(&mut self, (text, spaces): (&str, usize)) {
+        self.bytes.extend_from_slice(text.as_bytes());
+        self.bytes.resize(self.bytes.len() + spaces, b' ');
+        self.end_row(true);
+    }
+
+    /// Returns the column and leaves the builder empty.
+    pub fn finish(&mut self) -> ArrayRef {
+        let Self { bytes, offsets, nulls } = std::mem::replace(self, Self::new());
+        Arc::new(TextArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.build()))
+    }
 }

@@ -286,7 +286,7 @@ fn read_numerics(cursors: &mut [&[u8]]) -> ArrayRef {
     let large = |digits, scale| Numeric::from_big(BigInt::from_signed_bytes_le(digits), scale);
     for cursor in cursors {
         match next(cursor) {
-            Some([scale @ ..WIDE_SCALE, digits @ ..]) if digits.len() <= 8 => {
+            Some([scale, digits @ ..]) if *scale < WIDE_SCALE && digits.len() <= 8 => {
                 builder.append_small(integer(digits), u32::from(*scale));
             }
             None | Some([]) => builder.append_null(),

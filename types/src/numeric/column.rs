@@ -13,7 +13,7 @@ use arrow::buffer::{Buffer, NullBuffer};
 use num_bigint::BigInt;
 
 use super::{MAX_SCALE, Numeric, POWERS_OF_TEN, Repr};
-use crate::Result;
+use crate::{Result, Type};
 
 const SMALL_LENGTH: u32 = 12;
 
@@ -167,6 +167,16 @@ fn align((a, a_scale): Small, (b, b_scale): Small) -> Option<(i64, i64, u32)> {
         Ordering::Less => Some((shift(a, b_scale - a_scale)?, b, b_scale)),
         Ordering::Greater => Some((a, shift(b, a_scale - b_scale)?, a_scale)),
     }
+}
+
+/// The value as type `ty` holds it, if that takes no rounding and it is still small.
+#[inline(always)]
+pub(crate) fn fit_small(value: Small, ty: &Type) -> Option<Small> {
+    let Type::Numeric(Some(modifier)) = ty else { return Some(value) };
+    let declared = u32::try_from(modifier.scale).ok().filter(|&declared| declared >= value.1)?;
+    let (digits, ..) = align(value, (0, declared))?;
+    let limit = POWERS_OF_TEN[usize::from(modifier.precision).min(19)];
+    (digits.unsigned_abs() < limit as u64).then_some((digits, declared))
 }
 
 /// Row by row. A side with a single row stands for that value in every row.

@@ -11,10 +11,10 @@ use num_bigint::{BigInt, Sign};
 use num_traits::ToPrimitive;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use column::repeat;
 pub use column::{
     NumericBuilder, add, compare, from_small_views, get, mul, small, small_view, sub,
 };
+pub(crate) use column::{fit_small, repeat};
 pub(crate) use convert::{parse_small, write_decimal};
 
 use crate::{Error, Result, SqlState};

@@ -1,32 +1,149 @@
-//! The text form of every type.
+//! The text form of every type, as PostgreSQL reads and writes it.
+
+mod bytes;
+mod column;
+mod container;
+mod number;
+mod string;
 mod syntax;
-use crate::{Result, TimeZone, Type, Value};
-use arrow::array::{Array, ArrayRef};
-pub(crate) use syntax::*;
-pub fn parse(_text: &str, _ty: &Type, _zone: &TimeZone) -> Result<Value> {
-    todo!()
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{
+    Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
+};
+
+pub use column::ColumnParser;
+pub(crate) use container::{anonymous_record, other_array_shape};
+pub use string::from_utf8;
+pub(crate) use string::{Overflow, fit};
+pub(crate) use syntax::{
+    invalid_syntax, is_space, split_radix, split_sign, trim, without_underscores,
+};
+
+use crate::datetime::{self, output, round_micros};
+use crate::{
+    EnumType, Error, Interval, Json, Numeric, Result, SqlState, TimeZone, Type, Value, json,
+    numeric,
+};
+
+/// Reads a value, and applies the type's modifier as storing it would.
+pub fn parse(text: &str, ty: &Type, zone: &TimeZone) -> Result<Value> {
+    Ok(match ty {
+        Type::Bool => Value::Bool(parse_bool(text)?),
+        Type::Int2 => Value::Int(number::parse_integer::<i16>(text, ty)?.into()),
+        Type::Int4 => Value::Int(number::parse_integer::<i32>(text, ty)?.into()),
+        Type::Int8 => Value::Int(number::parse_integer(text, ty)?),
+        Type::Float4 => Value::Float(number::parse_float::<f32>(text, ty)?.into()),
+        Type::Float8 => Value::Float(number::parse_float(text, ty)?),
+        Type::Numeric(None) => Value::Numeric(Numeric::parse(text)?),
+        Type::Numeric(Some(modifier)) => {
+            Value::Numeric(Numeric::parse(text)?.with_modifier(*modifier)?)
+        }
+        Type::Text | Type::Varchar(_) | Type::Char(_) | Type::Name | Type::Unknown => {
+            let (kept, padding) = fit(string::without_nul(text)?, ty, Overflow::Refuse)?;
+            Value::Text(kept.to_owned() + &" ".repeat(padding))
+        }
+        Type::Bytea => Value::Bytes(bytes::parse_bytea(text)?),
+        Type::Date => Value::Int(datetime::parse_date(text)?.into()),
+        Type::Time(digits) => Value::Int(round_micros(datetime::parse_time(text)?, *digits)),
+        Type::Timestamp(digits) => {
+            Value::Int(round_micros(datetime::parse_timestamp(text, None)?, *digits))
+        }
+        Type::TimestampTz(digits) => {
+            Value::Int(round_micros(datetime::parse_timestamp(text, Some(zone))?, *digits))
+        }
+        Type::Interval => Value::Interval(Interval::parse(text)?),
+        Type::Uuid => Value::Bytes(bytes::parse_uuid(text)?),
+        Type::Json => json::validate(text).map(|()| Value::Text(text.to_owned()))?,
+        Type::Jsonb => Value::Text(Json::parse(text)?.to_string()),
+        Type::Enum(labels) => Value::Int(parse_label(text, labels)?),
+        Type::Array(element) => Value::List(container::parse_array(text, element, zone)?),
+        Type::Record(_) => return Err(anonymous_record()),
+    })
 }
-pub fn write(_array: &dyn Array, _row: usize, _ty: &Type, _zone: &TimeZone, _out: &mut Vec<u8>) {
-    todo!()
+
+fn parse_bool(text: &str) -> Result<bool> {
+    let word = trim(text);
+    let starts =
+        |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    match (
+        ["true", "yes", "on", "1"].into_iter().any(starts),
+        ["false", "no", "off", "0"].into_iter().any(starts),
+    ) {
+        (is_true, is_false) if is_true != is_false => Ok(is_true),
+        _ => Err(invalid_syntax("boolean", text)),
+    }
 }
+
+fn parse_label(text: &str, ty: &EnumType) -> Result<i64> {
+    ty.labels.iter().position(|label| label == text).map(|position| position as i64).ok_or_else(
+        || {
+            Error::new(
+                SqlState::INVALID_TEXT_REPRESENTATION,
+                format!("invalid input value for enum {}: \"{text}\"", ty.name),
+            )
+        },
+    )
+}
+
+/// Appends the text of a row that is not NULL.
+pub fn write(array: &dyn Array, row: usize, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    let int32 = || array.as_primitive::<Int32Type>().value(row);
+    let int64 = || array.as_primitive::<Int64Type>().value(row);
+    match ty {
+        Type::Bool => out.push(if array.as_boolean().value(row) { b't' } else { b'f' }),
+        Type::Int2 => {
+            number::write_integer(array.as_primitive::<Int16Type>().value(row).into(), out)
+        }
+        Type::Int4 => number::write_integer(int32().into(), out),
+        Type::Int8 => number::write_integer(int64(), out),
+        Type::Float4 => number::write_float(array.as_primitive::<Float32Type>().value(row), out),
+        Type::Float8 => number::write_float(array.as_primitive::<Float64Type>().value(row), out),
+        Type::Numeric(_) => match numeric::small(array.as_binary_view().views()[row]) {
+            Some((digits, scale)) => {
+                numeric::write_decimal(itoa::Buffer::new().format(digits), scale, out)
+            }
+            None => out.extend(numeric::get(array.as_binary_view(), row).to_string().bytes()),
+        },
+        Type::Text
+        | Type::Varchar(_)
+        | Type::Char(_)
+        | Type::Name
+        | Type::Unknown
+        | Type::Json
+        | Type::Jsonb => {
+            out.extend_from_slice(array.as_string::<i64>().value(row).as_bytes());
+        }
+        Type::Bytea => bytes::write_bytea(array.as_binary::<i64>().value(row), out),
+        Type::Date => output::write_date(int32(), out),
+        Type::Time(_) => output::write_time(int64(), out),
+        Type::Timestamp(_) => output::write_timestamp(int64(), None, false, out),
+        Type::TimestampTz(_) => output::write_timestamp(int64(), Some(zone), false, out),
+        Type::Interval => output::write_interval(
+            array.as_primitive::<IntervalMonthDayNanoType>().value(row).into(),
+            out,
+        ),
+        Type::Uuid => bytes::write_uuid(array.as_fixed_size_binary().value(row), out),
+        Type::Enum(ty) => out.extend_from_slice(ty.labels[int32() as usize].as_bytes()),
+        Type::Array(element) => container::write_array(array.as_list(), row, element, zone, out),
+        Type::Record(fields) => container::write_record(array.as_struct(), row, fields, zone, out),
+    }
+}
+
 /// The text of a value; `NULL` for a NULL.
-pub fn format(_value: &Value, _ty: &Type, _zone: &TimeZone) -> String {
-    todo!()
+pub fn format(value: &Value, ty: &Type, zone: &TimeZone) -> String {
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::Text(text) => text.clone(),
+        Value::Numeric(number) => number.to_string(),
+        Value::Int(number) if ty.is_integer() => number.to_string(),
+        _ => written(|out| write(&Value::collect(ty, [value.clone()]), 0, ty, zone, out)),
+    }
 }
-/// Checks that bytes from a client are UTF-8 without NUL.
-pub fn from_utf8(_bytes: &[u8]) -> Result<&str> {
-    todo!()
-}
-pub struct ColumnParser;
-impl ColumnParser {
-    pub fn new(_ty: &Type, _zone: &TimeZone) -> Self {
-        todo!()
-    }
-    pub fn push(&mut self, _text: Option<&str>) -> Result<()> {
-        todo!()
-    }
-    /// Returns the column and leaves the parser empty.
-    pub fn finish(&mut self) -> ArrayRef {
-        todo!()
-    }
+
+/// What a writer of text produces.
+pub(crate) fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut out = Vec::new();
+    write(&mut out);
+    String::from_utf8(out).expect("text forms are UTF-8")
 }

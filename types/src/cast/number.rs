@@ -1,0 +1,151 @@
+//! Casts among numbers, and between `integer` and `boolean`.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, Float64Array, Int64Array,
+    PrimitiveArray,
+};
+use arrow::datatypes::{
+    ArrowPrimitiveType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+};
+
+use crate::{Error, Numeric, NumericBuilder, Result, SqlState, TimeZone, Type, numeric, text};
+
+/// A number is cast implicitly to the types of higher rank.
+pub fn rank(ty: &Type) -> Option<u8> {
+    Some(match ty {
+        Type::Int2 => 0,
+        Type::Int4 => 1,
+        Type::Int8 => 2,
+        Type::Numeric(_) => 3,
+        Type::Float4 => 4,
+        Type::Float8 => 5,
+        _ => return None,
+    })
+}
+
+pub fn cast(array: &ArrayRef, from: &Type, to: &Type) -> Result<ArrayRef> {
+    match from {
+        Type::Bool => from_integers(&Int64Array::from_unary(array.as_boolean(), i64::from), to),
+        Type::Int2 => from_integers(array.as_primitive::<Int16Type>(), to),
+        Type::Int4 => from_integers(array.as_primitive::<Int32Type>(), to),
+        Type::Int8 => from_integers(array.as_primitive::<Int64Type>(), to),
+        Type::Float4 => {
+            from_floats(&array.as_primitive::<Float32Type>().unary(f64::from), to, |x| {
+                Numeric::from_f32(x as f32)
+            })
+        }
+        Type::Float8 => from_floats(array.as_primitive(), to, Numeric::from_f64),
+        _ => from_numerics(array.as_binary_view(), to),
+    }
+}
+
+fn from_integers<T: ArrowPrimitiveType<Native: Into<i64>>>(
+    values: &PrimitiveArray<T>,
+    to: &Type,
+) -> Result<ArrayRef> {
+    Ok(match to {
+        Type::Bool => Arc::new(BooleanArray::from_unary(values, |n| n.into() != 0)),
+        Type::Int2 => Arc::new(values.try_unary::<_, Int16Type, _>(|n| {
+            i16::try_from(n.into()).map_err(|_| Error::out_of_range(to))
+        })?),
+        Type::Int4 => Arc::new(values.try_unary::<_, Int32Type, _>(|n| {
+            i32::try_from(n.into()).map_err(|_| Error::out_of_range(to))
+        })?),
+        Type::Int8 => Arc::new(values.unary::<_, Int64Type>(Into::into)),
+        Type::Float4 => Arc::new(values.unary::<_, Float32Type>(|n| n.into() as f32)),
+        Type::Float8 => Arc::new(values.unary::<_, Float64Type>(|n| n.into() as f64)),
+        _ => {
+            let views = values.values().iter().map(|&n| numeric::small_view(n.into(), 0)).collect();
+            return from_numerics(&numeric::from_small_views(views, values.nulls().cloned()), to);
+        }
+    })
+}
+
+fn from_floats(
+    values: &Float64Array,
+    to: &Type,
+    to_numeric: impl Fn(f64) -> Numeric,
+) -> Result<ArrayRef> {
+    match to {
+        Type::Float8 => Ok(Arc::new(values.clone())),
+        Type::Float4 => Ok(Arc::new(values.try_unary::<_, Float32Type, _>(narrow_float)?)),
+        Type::Numeric(_) => {
+            let mut builder = NumericBuilder::with_capacity(values.len());
+            values.iter().for_each(|value| builder.append_option(value.map(&to_numeric).as_ref()));
+            from_numerics(&builder.finish(), to)
+        }
+        _ => {
+            let round = |value: f64| {
+                let rounded = value.round_ties_even();
+                let fits = (i64::MIN as f64..-(i64::MIN as f64)).contains(&rounded);
+                if fits { Ok(rounded as i64) } else { Err(Error::out_of_range(to)) }
+            };
+            from_integers(&values.try_unary::<_, Int64Type, _>(round)?, to)
+        }
+    }
+}
+
+fn narrow_float(value: f64) -> Result<f32> {
+    let problem = match value as f32 {
+        narrow if narrow.is_infinite() && value.is_finite() => "overflow",
+        0.0 if value != 0.0 => "underflow",
+        narrow => return Ok(narrow),
+    };
+    Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("value out of range: {problem}")))
+}
+
+fn from_numerics(values: &BinaryViewArray, to: &Type) -> Result<ArrayRef> {
+    // Reading the text rounds once, and reports a value beyond the float's range.
+    let through_text = |value: &Numeric| {
+        Ok(text::parse(&value.to_string(), to, &TimeZone::utc())?.as_float().unwrap_or_default())
+    };
+    match to {
+        Type::Numeric(None) => Ok(Arc::new(values.clone())),
+        Type::Numeric(Some(modifier)) => {
+            let mut builder = NumericBuilder::with_capacity(values.len());
+            for (row, &view) in values.views().iter().enumerate() {
+                match numeric::small(view).and_then(|small| numeric::fit_small(small, to)) {
+                    _ if values.is_null(row) => builder.append_null(),
+                    Some((digits, scale)) => builder.append_small(digits, scale),
+                    None => builder.append(&numeric::get(values, row).with_modifier(*modifier)?),
+                }
+            }
+            Ok(Arc::new(builder.finish()))
+        }
+        Type::Float4 => Ok(Arc::new(map_numerics::<Float32Type>(values, |value| {
+            through_text(value).map(|x| x as f32)
+        })?)),
+        Type::Float8 => {
+            Ok(Arc::new(map_numerics::<Float64Type>(values, |value| match value.to_f64() {
+                float if float.is_normal() || value.is_zero() => Ok(float),
+                _ => through_text(value),
+            })?))
+        }
+        _ => {
+            let round = |value: &Numeric| {
+                if !value.is_finite() {
+                    let what = if value.is_nan() { "NaN" } else { "infinity" };
+                    return Err(Error::new(
+                        SqlState::FEATURE_NOT_SUPPORTED,
+                        format!("cannot convert {what} to {to}"),
+                    ));
+                }
+                value.to_i64().ok_or_else(|| Error::out_of_range(to))
+            };
+            from_integers(&map_numerics::<Int64Type>(values, round)?, to)
+        }
+    }
+}
+
+fn map_numerics<T: ArrowPrimitiveType>(
+    values: &BinaryViewArray,
+    convert: impl Fn(&Numeric) -> Result<T::Native>,
+) -> Result<PrimitiveArray<T>> {
+    let mut converted = vec![T::Native::default(); values.len()];
+    for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
+        converted[row] = convert(&numeric::get(values, row))?;
+    }
+    Ok(PrimitiveArray::new(converted.into(), values.nulls().cloned()))
+}

@@ -1,0 +1,75 @@
+//! Casts to and from the text types.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+
+use super::CastContext;
+use crate::layout::TextBuilder;
+use crate::text::{self, ColumnParser, Overflow, fit};
+use crate::{Result, TextArray, TimeZone, Type};
+
+pub fn from_text(array: &ArrayRef, to: &Type, zone: &TimeZone) -> Result<ArrayRef> {
+    let mut parser = ColumnParser::new(to, zone);
+    array.as_string::<i64>().iter().try_for_each(|text| parser.push(text))?;
+    Ok(parser.finish())
+}
+
+pub fn to_text(
+    array: &ArrayRef,
+    from: &Type,
+    to: &Type,
+    context: CastContext,
+    zone: &TimeZone,
+) -> Result<ArrayRef> {
+    let texts = if array.as_string_opt::<i64>().is_some() {
+        array.clone()
+    } else {
+        write_all(array, from, to, zone)
+    };
+    let drops_padding = matches!(from, Type::Char(_)) && !matches!(to, Type::Char(_));
+    let overflow =
+        if context == CastContext::Explicit { Overflow::Truncate } else { Overflow::Refuse };
+    let fitted = refit(texts.as_string(), |text| {
+        fit(if drops_padding { text.trim_end_matches(' ') } else { text }, to, overflow)
+    })?;
+    Ok(fitted.unwrap_or(texts))
+}
+
+fn write_all(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> ArrayRef {
+    let mut builder = TextBuilder::new();
+    for row in 0..array.len() {
+        match from {
+            _ if array.is_null(row) => {}
+            // The cast spells a boolean out, unlike its output.
+            Type::Bool if *to != Type::Name => {
+                builder.bytes.extend_from_slice(if array.as_boolean().value(row) {
+                    b"true"
+                } else {
+                    b"false"
+                });
+            }
+            _ => text::write(array, row, from, zone, &mut builder.bytes),
+        }
+        builder.end_row(array.is_valid(row));
+    }
+    builder.finish()
+}
+
+/// The texts, cut and padded as `fit` says; `None` if that changes none of them.
+fn refit(
+    texts: &TextArray,
+    fit: impl Fn(&str) -> Result<(&str, usize)>,
+) -> Result<Option<ArrayRef>> {
+    let is_kept =
+        |text: &str| fit(text).is_ok_and(|(kept, spaces)| kept.len() == text.len() && spaces == 0);
+    if texts.iter().flatten().all(is_kept) {
+        return Ok(None);
+    }
+    let mut builder = TextBuilder::new();
+    for text in texts {
+        match text {
+            Some(text) => builder.append_padded(fit(text)?),
+            None => builder.end_row(false),
+        }
+    }
+    Ok(Some(builder.finish()))
+}

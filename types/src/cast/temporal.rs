@@ -1,0 +1,60 @@
+//! Casts among dates, times, timestamps and intervals.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::{Int32Type, Int64Type, IntervalMonthDayNanoType};
+
+use crate::datetime::{
+    MICROS_PER_DAY, checked_timestamp, date_to_timestamp, is_finite, round_micros, split,
+    timestamp_to_date,
+};
+use crate::{Error, Interval, Result, SqlState, TimeZone, Type};
+
+pub fn cast(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> Result<ArrayRef> {
+    let micros: Int64Array = match from {
+        Type::Date => array.as_primitive::<Int32Type>().try_unary(date_to_timestamp)?,
+        Type::Interval => array
+            .as_primitive::<IntervalMonthDayNanoType>()
+            .try_unary(|interval| time_of(interval.into()))?,
+        _ => array.as_primitive().clone(),
+    };
+    let micros: Int64Array =
+        match (matches!(from, Type::TimestampTz(_)), matches!(to, Type::TimestampTz(_))) {
+            (true, false) => micros.unary_opt(|instant| Some(zone.wall_clock(instant))),
+            (false, true) => micros.try_unary(|local| zone.to_utc(local))?,
+            _ => micros,
+        };
+    Ok(match *to {
+        Type::Date => Arc::new(micros.unary::<_, Int32Type>(timestamp_to_date)),
+        Type::Interval => {
+            Arc::new(micros.unary::<_, IntervalMonthDayNanoType>(|time| {
+                Interval::from_micros(time).to_arrow()
+            }))
+        }
+        Type::Time(digits) => Arc::new(micros.unary_opt::<_, Int64Type>(|micros| {
+            let time = if matches!(from, Type::Time(_)) { micros } else { split(micros).1 };
+            is_finite(micros).then(|| round_micros(time, digits))
+        })),
+        Type::Timestamp(digits) | Type::TimestampTz(digits) => {
+            Arc::new(micros.try_unary::<_, Int64Type, _>(|micros| {
+                if is_finite(micros) {
+                    checked_timestamp(round_micros(micros, digits).into())
+                } else {
+                    Ok(micros)
+                }
+            })?)
+        }
+        _ => unreachable!("no cast leads from {from} to {to}"),
+    })
+}
+
+fn time_of(interval: Interval) -> Result<i64> {
+    if !interval.is_finite() {
+        return Err(Error::new(
+            SqlState::DATETIME_FIELD_OVERFLOW,
+            "cannot convert infinite interval to time",
+        ));
+    }
+    Ok(interval.micros.rem_euclid(MICROS_PER_DAY))
+}
