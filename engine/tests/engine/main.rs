@@ -1,3 +1,4 @@
 //! The tests of `freshet-engine`, linked once.
 
+mod flows;
 mod harness;

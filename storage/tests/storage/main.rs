@@ -6,3 +6,4 @@ mod damage;
 mod fixtures;
 mod log;
 mod memory;
+mod runs;

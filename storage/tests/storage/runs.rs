@@ -1,0 +1,87 @@
+//! Runs against a map of weights.
+
+use std::collections::BTreeMap;
+
+use freshet_storage::{Entry, KeyHash, Merge, Run, RunBuilder, Weight};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+type Owned = ((Vec<u8>, Vec<u8>), Weight);
+
+/// Few distinct bytes, and keys on both sides of eight bytes, so that prefixes tie.
+fn key() -> impl Strategy<Value = Vec<u8>> {
+    (any::<bool>(), vec(0..2u8, 0..3)).prop_map(|(long, end)| match long {
+        true => [vec![0; 7], end].concat(),
+        false => end,
+    })
+}
+
+fn entries() -> impl Strategy<Value = Vec<Owned>> {
+    vec(((key(), vec(0..2u8, 0..2)), -2..=2i64), 0..40)
+}
+
+fn build(entries: &[Owned]) -> Run {
+    let mut builder = RunBuilder::default();
+    entries.iter().for_each(|((key, row), weight)| builder.push(key, row, *weight));
+    builder.finish()
+}
+
+fn sum(entries: &[Owned]) -> Vec<Owned> {
+    let mut sum = BTreeMap::new();
+    for (entry, weight) in entries {
+        *sum.entry(entry.clone()).or_insert(0) += weight;
+    }
+    sum.into_iter().filter(|(_, weight)| *weight != 0).collect()
+}
+
+fn owned<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Vec<Owned> {
+    entries.map(|entry| ((entry.key.to_vec(), entry.row.to_vec()), entry.weight)).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn merging_adds_weights(parts in vec(entries(), 0..5)) {
+        let runs: Vec<Run> = parts.iter().map(|part| build(part)).collect();
+        let expected = sum(&parts.concat());
+        let merged = Run::merge(&runs);
+        prop_assert_eq!(&owned(merged.iter()), &expected);
+        prop_assert_eq!(merged.retractions(), expected.iter().filter(|(_, w)| *w < 0).count());
+
+        let reader = Merge::new(runs.iter().map(|run| (run, 0..run.len())));
+        prop_assert_eq!(&owned(reader.clone()), &expected);
+        let mut backwards = owned(reader.rev());
+        backwards.reverse();
+        prop_assert_eq!(&backwards, &expected);
+
+        let reread = Run::from_bytes(0, merged.bytes().to_vec()).unwrap();
+        prop_assert_eq!(&owned(reread.iter()), &expected);
+    }
+
+    #[test]
+    fn seeks_find_the_first_key_not_less(entries in entries(), key in key(), from in 0..40usize) {
+        let run = build(&entries);
+        let expected = run.iter().filter(|entry| entry.key < key.as_slice()).count();
+        let from = from.min(run.len());
+        prop_assert_eq!(run.seek(&key), expected);
+        prop_assert_eq!(run.seek_from(from, &key), expected.max(from));
+    }
+}
+
+#[test]
+fn a_filter_keeps_every_key_and_rejects_most_others() {
+    let key = |number: u32| number.to_be_bytes().to_vec();
+    let entries: Vec<Owned> = (0..10_000).map(|number| ((key(number), vec![]), 1)).collect();
+    let run = build(&entries).with_filter();
+    let passes = |number: &u32| run.may_contain(KeyHash::of(&key(*number)));
+    assert_eq!((0..10_000).filter(passes).count(), 10_000);
+    assert!((10_000..20_000).filter(passes).count() < 300);
+}
+
+#[test]
+fn a_torn_entry_is_not_a_run() {
+    let run = build(&[((vec![1, 2], vec![3]), 1)]);
+    assert!(Run::from_bytes(0, run.bytes()[..run.bytes().len() - 1].to_vec()).is_none());
+}
