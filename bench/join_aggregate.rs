@@ -14,9 +14,7 @@ use arrow::datatypes::Int64Type;
 use freshet_engine::plan::{
     Arrange, Flow, KeyMatch, Lookup, Operator, Reduce, Search, Stage, Time,
 };
-use freshet_engine::{
-    Changes, Delta, IndexId, Program, RunBuilder, Scope, Snapshot, Workers,
-};
+use freshet_engine::{Changes, Delta, IndexId, Program, RunBuilder, Scope, Snapshot, Workers};
 use freshet_expr::{AggregateCall, Expr, aggregate};
 use freshet_types::key::Order;
 use freshet_types::{Batch, Result, Type};
@@ -45,7 +43,10 @@ fn cells(positions: &[usize]) -> Vec<(usize, Type)> {
 fn look_up(input: Flow, index: IndexId, time: Time) -> Flow {
     let key = vec![KeyMatch { column: 0, ty: INT, null_matches: false }];
     let (search, keep, cells) = (Search::All, vec![1], cells(&[1]));
-    Flow::Lookup { input: Box::new(input), lookup: Lookup { index, time, key, search, keep, cells } }
+    Flow::Lookup {
+        input: Box::new(input),
+        lookup: Lookup { index, time, key, search, keep, cells },
+    }
 }
 
 fn view() -> Result<Program> {

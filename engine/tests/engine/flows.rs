@@ -81,16 +81,18 @@ fn above_threshold(a: &Table, b: &Table) -> Program {
         lookup.keep.clear();
     }
     let below = Search::Range { lower: None, upper: bound(0, false) };
-    let from_b = project(look_up(b.changes(), a.id, Time::After, &[], below), vec![column(0), column(1)]);
+    let from_b =
+        project(look_up(b.changes(), a.id, Time::After, &[], below), vec![column(0), column(1)]);
     arrange(Flow::Union(vec![from_a, from_b]), &[0]).into()
 }
 
 /// The nodes reachable along `edges` from the first column of `roots`, within `steps` steps.
 fn reachable(roots: &Table, edges: &Table, distinct: bool, steps: i64) -> Program {
     let working = IndexId::fingerprint(b"working");
-    let (by_node, by_node_flow) = (Flow::Changes { index: working, cells: cells(&[INT, INT]) }, |index| {
-        look_up(edges.changes(), index, Time::After, &[0], Search::All)
-    });
+    let (by_node, by_node_flow) =
+        (Flow::Changes { index: working, cells: cells(&[INT, INT]) }, |index| {
+            look_up(edges.changes(), index, Time::After, &[0], Search::All)
+        });
     let predicate = Expr::compare(Comparison::Lt, column(1), Expr::int8(steps));
     let by_node = arrange(Flow::Filter { input: Box::new(by_node), predicate }, &[0]);
     let index = by_node.fingerprint();
@@ -211,10 +213,16 @@ fn recursion_over_cycles_equals_recomputation() {
 
 #[test]
 fn recursion_with_duplicates_equals_recomputation() {
-    check(6, 1, |roots, edges| reachable(roots, edges, false, 3), |roots, edges| {
-        let rounds = std::iter::successors(Some(first_columns(roots)), |n| Some(successors(n, edges)));
-        Ok(bag(rounds.take(4).flatten()))
-    });
+    check(
+        6,
+        1,
+        |roots, edges| reachable(roots, edges, false, 3),
+        |roots, edges| {
+            let rounds =
+                std::iter::successors(Some(first_columns(roots)), |n| Some(successors(n, edges)));
+            Ok(bag(rounds.take(4).flatten()))
+        },
+    );
 }
 
 #[test]
@@ -271,8 +279,8 @@ fn touched(
     };
     harness.commit(&[(&a, &rows(0)), (&b, &rows(1))]);
     harness.install(program(&a, &b));
-    let [to_a, to_b] =
-        change.map(|rows| rows.iter().map(|(row, weight)| (ints(row), *weight)).collect::<Vec<_>>());
+    let [to_a, to_b] = change
+        .map(|rows| rows.iter().map(|(row, weight)| (ints(row), *weight)).collect::<Vec<_>>());
     harness.commit(&[(&a, &to_a), (&b, &to_b)])
 }
 
@@ -306,7 +314,8 @@ fn a_moving_threshold_touches_the_rows_that_it_passes() {
 #[test]
 fn recursion_touches_the_derivations_that_change() {
     // A binary tree, with a leaf of its own under the root.
-    let load = |n: i64| [(n == 0).then_some([0, 0]), Some(if n == 0 { [0, -1] } else { [n / 2, n] })];
+    let load =
+        |n: i64| [(n == 0).then_some([0, 0]), Some(if n == 0 { [0, -1] } else { [n / 2, n] })];
     for distinct in [true, false] {
         let program = |roots: &Table, edges: &Table| reachable(roots, edges, distinct, i64::MAX);
         assert_independent_of_size(&program, &load, [&[], &[([0, -1], -1), ([5, -2], 1)]]);
