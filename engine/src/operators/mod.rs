@@ -9,7 +9,10 @@
 
 mod arrange;
 pub(crate) mod intervals;
+mod ordered;
 pub(crate) mod recursion;
+mod reduce;
+mod top_k;
 mod writes;
 
 use freshet_storage::Run;
@@ -63,9 +66,8 @@ pub(crate) fn prepare(operator: &Operator, types: Vec<Type>) -> Result<Box<dyn O
             Ok(Box::new(intervals::Intervals { plan: plan.clone(), types }))
         }
         Operator::Arrange(plan) => Ok(Box::new(arrange::Arrange { plan: plan.clone(), types })),
-        Operator::Reduce(_) => Err(Error::unsupported("aggregation in a materialized view")),
-
-        Operator::TopK(_) => Err(Error::unsupported("LIMIT in a materialized view")),
+        Operator::Reduce(plan) => Ok(reduce::prepare(plan, types)),
+        Operator::TopK(plan) => Ok(Box::new(top_k::TopK::new(plan, types)?)),
 
         Operator::Window(_) => Err(Error::unsupported("a window in a materialized view")),
 

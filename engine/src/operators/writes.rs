@@ -1,5 +1,7 @@
 //! Where operators put what they produce.
 
+use std::cmp::Ordering;
+
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Error, SqlState};
 
@@ -22,6 +24,20 @@ impl Spool {
         self.open.push(key, row, weight);
         if self.open.len() >= Self::OPEN_ENTRIES {
             self.closed.push(std::mem::take(&mut self.open).finish());
+        }
+    }
+
+    /// Exchanges a key's one row for another, either of which may be none.
+    #[inline]
+    pub fn replace(&mut self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) {
+        // Entries that arrive in order need no sorting.
+        let changes = match old.cmp(&new) {
+            Ordering::Less => [(old, -1), (new, 1)],
+            Ordering::Equal => return,
+            Ordering::Greater => [(new, 1), (old, -1)],
+        };
+        for (row, weight) in changes {
+            row.into_iter().for_each(|row| self.push(key, row, weight));
         }
     }
 

@@ -28,7 +28,7 @@ use num_bigint::BigInt;
 use super::append_prefix;
 use crate::layout::{Cells, Column, elements};
 use crate::value::float_bits;
-use crate::{Numeric, NumericBuilder, Rows, Type, list_array, numeric, record_array};
+use crate::{Numeric, NumericBuilder, Rows, Type, Value, list_array, numeric, record_array};
 
 /// The whole cell of a NULL.
 pub const NULL: u8 = 0;
@@ -48,6 +48,22 @@ pub fn encode(columns: &[ArrayRef], rows: usize) -> Rows {
     })
 }
 
+/// Appends the cell of one value, which is NULL or of type `ty`.
+pub fn write_value(value: &Value, ty: &Type, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.push(NULL),
+        Value::Int(value) => write_integer(*value, out),
+        Value::Text(text) => write_bytes(text.as_bytes(), out),
+        Value::Numeric(value) => match value.narrow().map(|(a, scale)| (a.try_into(), scale)) {
+            Some((Ok(digits), scale)) if scale < WIDE_SCALE.into() => {
+                write_small(digits, scale, out)
+            }
+            _ => write_numeric(value, out),
+        },
+        _ => write_cell(&Column::new(&Value::collect(ty, [value.clone()])), 0, out),
+    }
+}
+
 #[inline(always)]
 fn write_cell(column: &Column, row: usize, out: &mut Vec<u8>) {
     match &column.cells {
@@ -56,17 +72,20 @@ fn write_cell(column: &Column, row: usize, out: &mut Vec<u8>) {
         Cells::Int64(values) => write_integer(values[row], out),
         Cells::Text(values) => write_bytes(values.value(row).as_bytes(), out),
         Cells::Numeric(values) => match numeric::small(values.views()[row]) {
-            Some((digits, scale)) if scale < WIDE_SCALE.into() => {
-                let length = integer_length(digits);
-                let mut bytes = [length + 2; 10];
-                bytes[1] = scale as u8;
-                bytes[2..].copy_from_slice(&digits.to_le_bytes());
-                append_prefix(out, bytes, usize::from(length) + 2);
-            }
+            Some((digits, scale)) if scale < WIDE_SCALE.into() => write_small(digits, scale, out),
             _ => write_numeric(&numeric::get(values, row), out),
         },
         _ => write_other(column, row, out),
     }
+}
+
+#[inline(always)]
+fn write_small(digits: i64, scale: u32, out: &mut Vec<u8>) {
+    let length = integer_length(digits);
+    let mut bytes = [length + 2; 10];
+    bytes[1] = scale as u8;
+    bytes[2..].copy_from_slice(&digits.to_le_bytes());
+    append_prefix(out, bytes, usize::from(length) + 2);
 }
 
 fn write_other(column: &Column, row: usize, out: &mut Vec<u8>) {

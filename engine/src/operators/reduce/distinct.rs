@@ -1,0 +1,46 @@
+//! `Reduce` without calls: `DISTINCT`.
+//!
+//! Delta rule: a key whose least present row changes from `old` to `new` gives `new - old`; either
+//! may be none.
+//! State: the input, under its keys.
+//! Cost: one lookup per changed key.
+
+use freshet_storage::Run;
+use freshet_types::key::Order;
+use freshet_types::{Result, Type, row};
+
+use crate::operators::ordered::{Ordered, representatives};
+use crate::operators::{Input, Operate, Outbox, State, Writes};
+
+pub struct Distinct {
+    /// The types of the key's columns.
+    pub types: Vec<Type>,
+}
+
+impl Operate for Distinct {
+    fn private_indexes(&self) -> usize {
+        1
+    }
+
+    fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
+        let width = self.types.len();
+        input.for_each(outbox, |delta, outbox| {
+            let keys = delta.keys((0..width).map(|column| (column, Order::ASC)), &self.types);
+            let rows = row::encode(&delta.batch.columns[..width], delta.len());
+            for ((key, row), weight) in keys.iter().zip(rows.iter()).zip(delta.weights) {
+                outbox.push(key, key, row, weight);
+            }
+            Ok(())
+        })
+    }
+
+    fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()> {
+        let input = Ordered::new(state.private(0), &gathered, 0, &[]);
+        input.for_each_change(input.end(), |key, spellings| {
+            let [old, new] = representatives(spellings);
+            writes.output.replace(key, old, new);
+        });
+        writes.private[0].push_run(gathered);
+        Ok(())
+    }
+}

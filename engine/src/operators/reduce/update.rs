@@ -1,0 +1,168 @@
+//! The second half of `Reduce`: applies what was gathered, a group at a time.
+//!
+//! A group's state is the number of rows with each spelling of its key, then a part for each slot,
+//! then its error. A group without rows has a state of zeros, which is not stored.
+
+use std::iter::repeat_n;
+
+use freshet_expr::aggregate::Totals;
+use freshet_expr::aggregate::state::{read_bytes, read_int, write_bytes, write_int};
+use freshet_storage::{Run, Weight};
+use freshet_types::{Error, Result, Type, row};
+
+use super::slot::{Group, Outcome};
+use super::{GROUPS, Reduce, VALUES};
+use crate::operators::{State, Writes};
+
+/// Buffers that are reused from one group to the next.
+pub struct Update<'a> {
+    reduce: &'a Reduce,
+    gathered: &'a Run,
+    state: &'a State<'a>,
+    has_spellings: bool,
+    /// What is left to read of each of the group's partials.
+    partials: Vec<&'a [u8]>,
+    spellings: Vec<(&'a [u8], Weight)>,
+    totals: Vec<Totals>,
+    outcomes: Vec<Outcome<'a>>,
+    new_state: Vec<u8>,
+    new_row: Vec<u8>,
+}
+
+impl<'a> Update<'a> {
+    pub fn new(reduce: &'a Reduce, gathered: &'a Run, state: &'a State<'a>) -> Self {
+        Self {
+            reduce,
+            gathered,
+            state,
+            has_spellings: reduce.types.iter().any(Type::has_spellings),
+            partials: Vec::new(),
+            spellings: Vec::new(),
+            totals: reduce.slots.iter().map(|slot| slot.totals.clone()).collect(),
+            outcomes: Vec::with_capacity(reduce.slots.len()),
+            new_state: Vec::with_capacity(256),
+            new_row: Vec::with_capacity(256),
+        }
+    }
+
+    /// Updates the group whose entries begin at `start`, and returns where they end.
+    pub fn group(&mut self, key: &'a [u8], start: usize, writes: &mut Writes) -> Result<usize> {
+        let gathered = self.gathered;
+        let values = gathered.skip_while(start, |other| other == key);
+        let end = gathered.skip_while(values, |other| other.starts_with(key));
+        let partials = (start..values).map(|at| gathered.entry(at));
+        self.partials.clear();
+        self.partials.extend(partials.flat_map(|entry| repeat_n(entry.row, entry.weight as usize)));
+        if values == end && !self.state.initial && self.partials.iter().all(|row| is_idle(row)) {
+            return Ok(end);
+        }
+
+        let old_state = self.state.private(GROUPS).get(key).next().map(|entry| entry.row);
+        let mut old = old_state;
+        self.new_state.clear();
+        let cells = self.count_rows(&mut old);
+        let mut group = Group {
+            key,
+            gathered,
+            values,
+            state: self.state,
+            partials: &mut self.partials,
+            old: &mut old,
+            new: &mut self.new_state,
+        };
+        self.outcomes.clear();
+        for (slot, totals) in self.reduce.slots.iter().zip(&mut self.totals) {
+            self.outcomes.push(slot.update(&mut group, totals, writes));
+        }
+        for entry in (values..end).map(|at| gathered.entry(at)) {
+            writes.private[VALUES].push(entry.key, entry.row, entry.weight);
+        }
+
+        let error = cells.and_then(|cells| self.write_row(cells));
+        self.replace_error(old.as_mut().map_or(&[], read_bytes), error, writes)?;
+        let is_empty = self.new_state.iter().all(|byte| *byte == 0);
+        writes.private[GROUPS].replace(key, old_state, (!is_empty).then_some(&self.new_state));
+        let old_row = self.state.output().get(key).next().map(|entry| entry.row);
+        writes.output.replace(key, old_row, cells.map(|_| &self.new_row[..]));
+        Ok(end)
+    }
+
+    /// Updates the counts. If the group now has a row, returns the cells of its key.
+    fn count_rows(&mut self, old: &mut Option<&'a [u8]>) -> Option<&'a [u8]> {
+        self.spellings.clear();
+        while let Some(old) = old
+            && let count = read_int(old)
+            && count != 0
+        {
+            self.spellings.push((read_bytes(old), count));
+        }
+        // A key with only one spelling is not stored: every partial brings it.
+        let mut cells: &[u8] = &[];
+        for partial in &mut self.partials {
+            cells = read_bytes(partial);
+            self.spellings.push((if self.has_spellings { cells } else { &[] }, read_int(partial)));
+        }
+        self.spellings.sort_unstable();
+        let mut least = self.reduce.types.is_empty().then_some(cells);
+        for equal in self.spellings.chunk_by(|left, right| left.0 == right.0) {
+            let count = equal.iter().fold(0, |sum: Weight, (_, count)| sum.wrapping_add(*count));
+            if count != 0 {
+                write_int(&mut self.new_state, count);
+                write_bytes(&mut self.new_state, equal[0].0);
+            }
+            if count > 0 {
+                least.get_or_insert(if self.has_spellings { equal[0].0 } else { cells });
+            }
+        }
+        write_int(&mut self.new_state, 0);
+        least
+    }
+
+    /// Builds the group's row, and returns the first error among its results.
+    fn write_row(&mut self, cells: &[u8]) -> Option<Error> {
+        let (out, mut first_error) = (&mut self.new_row, None);
+        out.clear();
+        out.extend_from_slice(cells);
+        for (call, slot) in &self.reduce.calls {
+            let total;
+            let result = match &self.outcomes[*slot] {
+                Outcome::Cell(cell) => {
+                    out.extend_from_slice(cell.unwrap_or(&[row::NULL]));
+                    continue;
+                }
+                Outcome::Value(result) => result,
+                Outcome::Totals => {
+                    total = self.totals[*slot].result(0, call);
+                    &total
+                }
+            };
+            match result {
+                Ok(value) => row::write_value(value, &call.ty, out),
+                Err(error) => {
+                    first_error.get_or_insert_with(|| error.clone());
+                    out.push(row::NULL);
+                }
+            }
+        }
+        first_error
+    }
+
+    fn replace_error(&mut self, old: &[u8], new: Option<Error>, writes: &mut Writes) -> Result<()> {
+        if !old.is_empty() {
+            writes.errors.add(&serde_json::from_slice(old).map_err(Error::internal)?, -1);
+        }
+        let mut saved = Vec::new();
+        if let Some(error) = new {
+            writes.errors.add(&error, 1);
+            serde_json::to_writer(&mut saved, &error).map_err(Error::internal)?;
+        }
+        write_bytes(&mut self.new_state, &saved);
+        Ok(())
+    }
+}
+
+/// Whether the rows that a partial folded cancel.
+fn is_idle(mut partial: &[u8]) -> bool {
+    read_bytes(&mut partial);
+    partial.iter().all(|byte| *byte == 0)
+}
