@@ -1,9 +1,14 @@
 //! What a statement gives back: a command tag, rows, a `COPY` stream, and notices.
 
 use std::fmt;
+use std::sync::Arc;
 
 use freshet_sql::statement::CopyOptions;
 use freshet_types::{Batch, Error, Field, Result};
+
+use super::Interrupt;
+use crate::panics::catch_panic;
+use crate::statements::CopyIn;
 
 pub enum Outcome {
     Done(Tag),
@@ -20,6 +25,16 @@ pub struct Tag {
     pub rows: Option<u64>,
 }
 
+impl Tag {
+    pub(crate) fn plain(command: &'static str) -> Self {
+        Self { command, rows: None }
+    }
+
+    pub(crate) fn counted(command: &'static str, rows: usize) -> Self {
+        Self { command, rows: Some(rows as u64) }
+    }
+}
+
 impl fmt::Display for Tag {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.rows {
@@ -32,16 +47,31 @@ impl fmt::Display for Tag {
 
 /// Lazily computed rows. They come from the statement's snapshot, whatever the session does
 /// meanwhile. If reading them fails, call [`Session::fail`](super::Session::fail).
-pub struct RowStream {}
+pub struct RowStream {
+    fields: Arc<[Field]>,
+    batches: Box<dyn Iterator<Item = Result<Batch>> + Send>,
+    command: &'static str,
+    interrupt: Interrupt,
+}
 
 impl RowStream {
+    pub(crate) fn new(
+        command: &'static str,
+        fields: Arc<[Field]>,
+        batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
+        interrupt: Interrupt,
+    ) -> Self {
+        Self { fields, batches: Box::new(batches), command, interrupt }
+    }
+
     pub fn fields(&self) -> &[Field] {
-        todo!()
+        &self.fields
     }
 
     /// The tag to send after `rows` rows.
-    pub fn tag(&self, _rows: u64) -> Tag {
-        todo!()
+    pub fn tag(&self, rows: u64) -> Tag {
+        let counted = !matches!(self.command, "SHOW" | "EXPLAIN");
+        Tag { command: self.command, rows: counted.then_some(rows) }
     }
 }
 
@@ -49,26 +79,14 @@ impl Iterator for RowStream {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        todo!()
-    }
-}
-
-/// A `COPY ... FROM STDIN` in progress.
-pub struct CopyIn {}
-
-impl CopyIn {
-    /// The table's name, for the context of errors.
-    pub fn table(&self) -> &str {
-        todo!()
-    }
-
-    /// The columns that each batch must have.
-    pub fn fields(&self) -> &[Field] {
-        todo!()
-    }
-
-    pub fn options(&self) -> &CopyOptions {
-        todo!()
+        let next = catch_panic(|| {
+            self.interrupt.check()?;
+            self.batches.next().transpose()
+        });
+        if next.is_err() {
+            self.batches = Box::new(std::iter::empty());
+        }
+        next.transpose()
     }
 }
 

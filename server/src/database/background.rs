@@ -1,0 +1,168 @@
+//! The threads that work beside commits: one merges runs and frees memory, one checkpoints.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use freshet_storage::Store;
+use freshet_types::{Error, Result, SqlState};
+use parking_lot::{Condvar, Mutex};
+
+use super::{Shared, Version, recovery};
+use crate::STACK_BYTES;
+use crate::panics::catch_panic;
+
+/// A checkpoint is due when the log has this much, or has had anything for this long.
+const CHECKPOINT_BYTES: u64 = 256 << 20;
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
+const CHECKPOINT_POLL: Duration = Duration::from_secs(1);
+
+/// How the background threads are told what to do.
+#[derive(Default)]
+pub(super) struct Signals {
+    state: Mutex<State>,
+    work: Condvar,
+    stop: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    merges_due: bool,
+    garbage: Vec<Box<dyn Any + Send>>,
+    stopping: bool,
+}
+
+impl Signals {
+    pub fn merges_are_due(&self) {
+        self.state.lock().merges_due = true;
+        self.work.notify_one();
+    }
+
+    /// Drops a value on another thread, since that may free a great deal.
+    pub fn discard(&self, value: impl Any + Send) {
+        self.state.lock().garbage.push(Box::new(value));
+        self.work.notify_one();
+    }
+}
+
+/// Dropping this closes the database without a checkpoint, so the next start replays the log.
+pub(super) struct Background {
+    shared: Arc<Shared>,
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    store: Arc<Store>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Background {
+    pub fn start(shared: &Arc<Shared>, store: Store) -> Result<Self> {
+        let running = Running { store: Arc::new(store), threads: Vec::new() };
+        let background = Self { shared: shared.clone(), running: Mutex::new(Some(running)) };
+        background.spawn("merges", |shared, _| merge_until_stopped(shared))?;
+        background.spawn("checkpoints", checkpoint_until_stopped)?;
+        Ok(background)
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        let store = self.running.lock().as_ref().map(|running| running.store.clone());
+        checkpoint(&self.shared, &*store.ok_or_else(shut_down)?)
+    }
+
+    pub fn shutdown(&self) -> Result<()> {
+        // A second caller waits here until the folder is released.
+        let mut running = self.running.lock();
+        running.take().map_or(Ok(()), |running| checkpoint(&self.shared, &self.stop(running)))
+    }
+
+    fn spawn(&self, name: &str, work: fn(&Shared, &Store)) -> Result<()> {
+        if let Some(Running { store, threads }) = &mut *self.running.lock() {
+            let (shared, store) = (self.shared.clone(), store.clone());
+            let builder = thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
+            threads.push(builder.spawn(move || work(&shared, &store))?);
+        }
+        Ok(())
+    }
+
+    /// Waits for the group that is being committed, refuses later ones and ends the threads.
+    fn stop(&self, Running { store, threads }: Running) -> Arc<Store> {
+        let Shared { sequencer, signals, .. } = &*self.shared;
+        sequencer.writer.lock().log = Err(shut_down());
+        signals.state.lock().stopping = true;
+        signals.work.notify_all();
+        signals.stop.notify_all();
+        for thread in threads {
+            // A panic has been reported already, and the log holds every commit.
+            let _ = thread.join();
+        }
+        store
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.get_mut().take() {
+            self.stop(running);
+        }
+    }
+}
+
+fn merge_until_stopped(shared: &Shared) {
+    let signals = &shared.signals;
+    loop {
+        let mut state = signals.state.lock();
+        signals.work.wait_while(&mut state, |s| !s.stopping && !s.merges_due && s.garbage.is_empty());
+        let (garbage, stopping) = (std::mem::take(&mut state.garbage), state.stopping);
+        state.merges_due = false;
+        drop(state);
+        drop(garbage);
+        if stopping {
+            return;
+        }
+        let merges = shared.latest().snapshot.pending_merges();
+        for merge in merges.into_iter().take_while(|_| !signals.state.lock().stopping) {
+            // The merged runs are freed here when this goes, after the writer is released.
+            let merged = merge.run();
+            let _writer = shared.sequencer.writer.lock();
+            let mut next = Version::clone(&shared.latest());
+            next.snapshot.apply_merge(&merged);
+            shared.publish(next);
+        }
+    }
+}
+
+fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
+    let mut last_clean = Instant::now();
+    loop {
+        let mut state = shared.signals.state.lock();
+        shared.signals.stop.wait_while_for(&mut state, |state| !state.stopping, CHECKPOINT_POLL);
+        if state.stopping {
+            return;
+        }
+        drop(state);
+        let bytes = match &shared.sequencer.writer.lock().log {
+            Ok(log) => log.bytes_since_checkpoint(),
+            Err(_) => return,
+        };
+        if bytes == 0 {
+            last_clean = Instant::now();
+        } else if bytes >= CHECKPOINT_BYTES || last_clean.elapsed() >= CHECKPOINT_INTERVAL {
+            if let Err(error) = checkpoint(shared, store) {
+                tracing::error!("no more checkpoints until a restart: {}", error.message());
+                return;
+            }
+            last_clean = Instant::now();
+        }
+    }
+}
+
+fn checkpoint(shared: &Shared, store: &Store) -> Result<()> {
+    let checkpoint = recovery::checkpoint(&shared.latest());
+    catch_panic(|| store.checkpoint(&checkpoint))
+}
+
+fn shut_down() -> Error {
+    Error::new(SqlState::ADMIN_SHUTDOWN, "the database system is shutting down")
+}

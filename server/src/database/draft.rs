@@ -1,0 +1,91 @@
+//! DDL that is not committed yet: changes to the catalog, and the indexes built for them.
+//!
+//! A draft's indexes hold committed rows only, exactly as if they had been there all along. So the
+//! transaction's own rows reach a new view as they reach any other: through an overlay while it is
+//! open, and through the step of its commit.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use freshet_engine::{IndexId, Program, Saved, Scope, Snapshot, Workers};
+use freshet_sql::Catalog;
+use freshet_sql::catalog::CatalogChange;
+use freshet_types::Result;
+
+use super::version::{Version, roots};
+
+pub(crate) struct Draft {
+    /// A commit, with the draft applied to it.
+    version: Arc<Version>,
+    /// The version of that commit's own catalog.
+    base_catalog: u64,
+    changes: Vec<CatalogChange>,
+    built: Vec<IndexId>,
+}
+
+impl Draft {
+    pub fn new(version: Arc<Version>) -> Self {
+        let base_catalog = version.catalog.version();
+        Self { version, base_catalog, changes: Vec::new(), built: Vec::new() }
+    }
+
+    pub fn change_catalog(&mut self, changes: &[CatalogChange]) -> Result<&Catalog> {
+        let catalog = &mut Arc::make_mut(&mut self.version).catalog;
+        changes.iter().try_for_each(|change| catalog.apply(change))?;
+        self.changes.extend_from_slice(changes);
+        if !self.built.is_empty() && changes.iter().any(is_removal) {
+            let named: HashSet<IndexId> = roots(catalog).collect();
+            self.built.retain(|index| named.contains(index));
+        }
+        Ok(catalog)
+    }
+
+    pub fn build(&mut self, program: &Program, workers: &Workers) -> Result<()> {
+        Arc::make_mut(&mut self.version).snapshot.install(program, workers)?;
+        self.built.push(program.root());
+        Ok(())
+    }
+
+    /// Moves the draft onto a later commit. Its indexes catch up in one step.
+    pub fn rebase(&mut self, latest: &Version, workers: &Workers) -> Result<&Arc<Version>> {
+        if latest.commit == self.version.commit {
+            return Ok(&self.version);
+        }
+        let mut next = latest.clone();
+        next.catalog = match latest.catalog.version() == self.base_catalog {
+            true => self.version.catalog.clone(),
+            false => self.apply_to(&latest.catalog)?,
+        };
+        if !self.built.is_empty() {
+            let changes = latest.changes_since(&self.version);
+            let behind = &mut Arc::make_mut(&mut self.version).snapshot;
+            behind.step(changes, Scope::For(&self.built), workers);
+            self.load_into(&mut next.snapshot)?;
+        }
+        (self.version, self.base_catalog) = (Arc::new(next), latest.catalog.version());
+        Ok(&self.version)
+    }
+
+    pub(super) fn changes(&self) -> &[CatalogChange] {
+        &self.changes
+    }
+
+    pub(super) fn apply_to(&self, catalog: &Catalog) -> Result<Catalog> {
+        let mut catalog = catalog.clone();
+        self.changes.iter().try_for_each(|change| catalog.apply(change))?;
+        Ok(catalog)
+    }
+
+    /// Adds the stages that a snapshot of the draft's commit lacks, and gives them too.
+    pub(super) fn load_into(&self, snapshot: &mut Snapshot) -> Result<Vec<Saved>> {
+        let load = |root: &IndexId| {
+            let saved = self.version.snapshot.export(*root, snapshot);
+            snapshot.load(saved.clone()).map(|()| saved)
+        };
+        self.built.iter().map(load).collect()
+    }
+}
+
+pub(super) fn is_removal(change: &CatalogChange) -> bool {
+    matches!(change, CatalogChange::Remove(_) | CatalogChange::RemoveIndex { .. })
+}

@@ -1,0 +1,103 @@
+//! From a version to a checkpoint, and from a checkpoint and the log's tail back to a version.
+//!
+//! Replay never fills an index: a record carries the contents of those that its commit created.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use freshet_engine::{IndexId, Saved, Scope, Snapshot, Workers};
+use freshet_sql::Catalog;
+use freshet_storage::{Checkpoint, Recovered, Run};
+use freshet_types::Result;
+
+use super::documents::{self, Documents, Edit};
+use super::version::{Version, roots, sum};
+
+/// Small commits are replayed together, in steps of about this many rows.
+const REPLAY_ROWS: usize = 1 << 14;
+
+pub fn checkpoint(version: &Version) -> Checkpoint {
+    let Saved { plans, indexes } = version.snapshot.save();
+    let plans = plans.into_iter().map(|(stage, json)| (documents::plan_name(stage), json));
+    let others = version.documents.iter().map(|(name, json)| (name.clone(), json.clone()));
+    Checkpoint {
+        commit: version.commit,
+        documents: others.chain(plans).collect(),
+        indexes: indexes.into_iter().map(|(index, runs)| (index.0, runs)).collect(),
+    }
+}
+
+pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> Result<Version> {
+    let is_new = checkpoint.documents.is_empty();
+    let mut replay = Replay {
+        documents: if is_new { Documents::initial() } else { Documents::empty() },
+        snapshot: Snapshot::default(),
+        roots: HashMap::default(),
+        unstepped: Vec::new(),
+        unstepped_rows: 0,
+        workers,
+    };
+    let edits: Vec<Edit> = checkpoint.documents.into_iter().map(|(n, json)| (n, Some(json))).collect();
+    replay.define(&edits, checkpoint.indexes)?;
+
+    let mut commit = checkpoint.commit;
+    for record in tail {
+        if !record.documents.is_empty() {
+            let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
+            let runs = |parts: &[(u128, Arc<Run>)]| parts.iter().map(|(_, run)| run.clone()).collect();
+            replay.define(&record.documents, installed.map(|parts| (parts[0].0, runs(parts))).collect())?;
+        }
+        replay.change(record.changes);
+        commit = record.commit;
+    }
+    replay.step();
+    let Replay { documents, snapshot, .. } = replay;
+    Ok(Version { commit, catalog: documents.catalog()?, snapshot, documents, future: Arc::default() })
+}
+
+struct Replay {
+    documents: Documents,
+    snapshot: Snapshot,
+    /// The indexes that each document names, so that a drop need not read the whole catalog again.
+    roots: HashMap<String, Vec<IndexId>>,
+    unstepped: Vec<(IndexId, Arc<Run>)>,
+    unstepped_rows: usize,
+    workers: Workers,
+}
+
+impl Replay {
+    /// Does what a commit does before its step.
+    fn define(&mut self, edits: &[Edit], indexes: Vec<(u128, Vec<Arc<Run>>)>) -> Result<()> {
+        self.step();
+        let indexes = indexes.into_iter().map(|(index, runs)| (IndexId(index), runs)).collect();
+        self.snapshot.load(Saved { plans: documents::plans(edits)?, indexes })?;
+        self.documents.apply(edits);
+        let mut may_have_dropped = false;
+        for (name, json) in edits {
+            may_have_dropped |= self.roots.remove(name).is_some();
+            let object = Catalog::from_documents(json.as_deref().map(|json| (name.as_str(), json)))?;
+            let named: Vec<IndexId> = roots(&object).collect();
+            if !named.is_empty() {
+                self.roots.insert(name.clone(), named);
+            }
+        }
+        if may_have_dropped {
+            self.snapshot.retain(self.roots.values().flatten().copied());
+        }
+        Ok(())
+    }
+
+    fn change(&mut self, changes: Vec<(u128, Arc<Run>)>) {
+        let rows: usize = changes.iter().map(|(_, run)| run.len()).sum();
+        if self.unstepped_rows + rows > REPLAY_ROWS {
+            self.step();
+        }
+        self.unstepped_rows += rows;
+        self.unstepped.extend(changes.into_iter().map(|(table, run)| (IndexId(table), run)));
+    }
+
+    fn step(&mut self) {
+        self.snapshot.step(sum(self.unstepped.drain(..)), Scope::All, &self.workers);
+        self.unstepped_rows = 0;
+    }
+}

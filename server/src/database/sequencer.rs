@@ -1,0 +1,186 @@
+//! Group commit.
+//!
+//! A committing thread that finds no leader becomes one: it takes every waiting transaction as one
+//! group, with one commit number, one log record, one fsync and one step. A lone transaction is so
+//! committed by its own thread, with no handoff. All that can fail a transaction comes before the
+//! log, and the new version is published only when the record is durable.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use freshet_engine::{Scope, Workers};
+use freshet_storage::{Log, Record};
+use freshet_types::{Error, Result};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::draft::{Draft, is_removal};
+use super::version::{TableChanges, Version, roots, sum};
+use super::{Shared, documents};
+use crate::panics::catch_panic;
+
+/// From this many rows, a step takes long enough to repay a thread that logs beside it.
+const OVERLAP_ROWS: usize = 128;
+/// Row ids are logged this far ahead, so that few commits have to.
+const ROW_IDS_AHEAD: i64 = 1 << 16;
+
+/// What a transaction hands over.
+pub(crate) struct Commit {
+    pub changes: TableChanges,
+    pub draft: Option<Draft>,
+}
+
+pub(super) struct Sequencer {
+    queue: Mutex<Queue>,
+    group_done: Condvar,
+    /// Held by whoever is making the next version: the leader, or a merge.
+    pub writer: Mutex<Writer>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: Vec<(u64, Commit)>,
+    results: HashMap<u64, Result<()>>,
+    next_ticket: u64,
+    has_leader: bool,
+}
+
+pub(super) struct Writer {
+    /// The log, or why nothing more may be written.
+    pub log: Result<Log>,
+    row_id_ceiling: i64,
+}
+
+impl Sequencer {
+    pub fn new(log: Log, row_id_ceiling: i64) -> Self {
+        let writer = Mutex::new(Writer { log: Ok(log), row_id_ceiling });
+        Self { queue: Mutex::default(), group_done: Condvar::new(), writer }
+    }
+}
+
+impl Shared {
+    /// Returns once the commit is durable and visible.
+    pub fn commit(&self, commit: Commit) -> Result<()> {
+        let Sequencer { queue, group_done, .. } = &self.sequencer;
+        let mut queue = queue.lock();
+        let ticket = queue.next_ticket;
+        queue.next_ticket += 1;
+        queue.waiting.push((ticket, commit));
+        loop {
+            if let Some(result) = queue.results.remove(&ticket) {
+                return result;
+            }
+            if queue.has_leader {
+                group_done.wait(&mut queue);
+                continue;
+            }
+            queue.has_leader = true;
+            let (tickets, group): (Vec<_>, Vec<_>) = queue.waiting.drain(..).unzip();
+            let results = MutexGuard::unlocked(&mut queue, || self.lead(group));
+            queue.results.extend(tickets.into_iter().zip(results));
+            queue.has_leader = false;
+            group_done.notify_all();
+        }
+    }
+
+    /// Commits a group, and gives each transaction's result.
+    fn lead(&self, mut commits: Vec<Commit>) -> Vec<Result<()>> {
+        let mut writer = self.sequencer.writer.lock();
+        let base = self.latest();
+        let mut group = Group::new(&base, self.workers);
+        let admitted: Vec<_> = commits.iter_mut().map(|commit| group.admit(commit)).collect();
+        let has_dropped = group.has_dropped;
+        let written = catch_panic(|| self.write(group, &mut writer));
+        if let (Err(error), Ok(_)) = (&written, &writer.log) {
+            tracing::error!("no more commits until a restart: {}", error.message());
+            let message = "the database accepts no writes until it is restarted";
+            let detail = format!("A commit could not be written: {}.", error.message());
+            writer.log = Err(Error::new(error.code(), message).with_detail(detail));
+        }
+        drop(writer);
+        if has_dropped {
+            self.signals.discard((base, commits));
+        }
+        admitted.into_iter().map(|admitted| admitted.and_then(|()| written.clone())).collect()
+    }
+
+    fn write(&self, group: Group, writer: &mut Writer) -> Result<()> {
+        let Group { base, mut next, mut record, changes, has_dropped, workers } = group;
+        let log = writer.log.as_mut().map_err(|error| error.clone())?;
+        let next_row_id = self.counters.next_row_id();
+        if next_row_id > writer.row_id_ceiling {
+            writer.row_id_ceiling = next_row_id + ROW_IDS_AHEAD;
+            record.documents.push(documents::row_ids(writer.row_id_ceiling));
+        }
+        record.documents.extend(next.catalog.diff(&base.catalog));
+        record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
+        next.documents.apply(&record.documents);
+        if has_dropped {
+            next.snapshot.retain(roots(&next.catalog));
+        }
+
+        let mut make_durable = || log.append(&record).and_then(|()| log.sync());
+        let mut step = || next.snapshot.step(sum(changes.rows.iter().cloned()), Scope::All, &workers);
+        if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
+            step();
+            make_durable()?;
+        } else {
+            std::thread::scope(|scope| {
+                let logging = std::thread::Builder::new().spawn_scoped(scope, make_durable)?;
+                step();
+                logging.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })?;
+        }
+        next.future = base.future.extend(changes);
+        self.publish(next);
+        Ok(())
+    }
+}
+
+/// The next commit, as its transactions are added. It is not stepped until they all are, so the
+/// indexes of every draft fit its tables.
+struct Group<'a> {
+    base: &'a Arc<Version>,
+    next: Version,
+    record: Record,
+    changes: TableChanges,
+    has_dropped: bool,
+    workers: Workers,
+}
+
+impl<'a> Group<'a> {
+    fn new(base: &'a Arc<Version>, workers: Workers) -> Self {
+        let next = Version { commit: base.commit + 1, ..Version::clone(base) };
+        let record = Record { commit: next.commit, ..Record::default() };
+        Self { base, next, record, changes: TableChanges::default(), has_dropped: false, workers }
+    }
+
+    /// A transaction that fails leaves the group as it was.
+    fn admit(&mut self, commit: &mut Commit) -> Result<()> {
+        if let Some(draft) = &mut commit.draft {
+            catch_panic(|| self.admit_draft(draft))?;
+        }
+        self.changes.rows.append(&mut commit.changes.rows);
+        self.changes.moves.append(&mut commit.changes.moves);
+        Ok(())
+    }
+
+    fn admit_draft(&mut self, draft: &mut Draft) -> Result<()> {
+        draft.rebase(self.base, &self.workers)?;
+        let catalog = draft.apply_to(&self.next.catalog)?;
+        let mut snapshot = self.next.snapshot.clone();
+        for saved in draft.load_into(&mut snapshot)? {
+            let plans = saved.plans.into_iter();
+            let plans = plans.map(|(stage, json)| (documents::plan_name(stage), Some(json)));
+            self.record.documents.extend(plans);
+            for (index, runs) in saved.indexes {
+                self.record.installed.extend(runs.into_iter().map(|run| (index.0, run)));
+            }
+        }
+        for change in draft.changes() {
+            self.record.documents.extend(self.next.documents.layouts(change, &catalog));
+            self.has_dropped |= is_removal(change);
+        }
+        (self.next.catalog, self.next.snapshot) = (catalog, snapshot);
+        Ok(())
+    }
+}

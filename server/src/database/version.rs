@@ -1,0 +1,100 @@
+//! The database at one commit, and the way from there to later commits.
+
+use std::sync::{Arc, OnceLock};
+
+use freshet_engine::{Changes, IndexId, Snapshot};
+use freshet_sql::Catalog;
+use freshet_storage::{Run, RunBuilder};
+
+use super::documents::Documents;
+use crate::keys;
+
+/// Whoever holds a version also keeps the table changes of all later commits in memory, so only a
+/// running statement or a transaction with DDL holds one.
+#[derive(Clone)]
+pub(crate) struct Version {
+    pub commit: u64,
+    pub catalog: Catalog,
+    pub snapshot: Snapshot,
+    pub(super) documents: Documents,
+    pub(super) future: Arc<Future>,
+}
+
+/// What a transaction or a commit did to tables.
+#[derive(Default)]
+pub(crate) struct TableChanges {
+    pub rows: Vec<(IndexId, Arc<Run>)>,
+    /// In the order of the statements, runs that give the new key of each row whose key changed.
+    pub moves: Vec<(IndexId, Arc<Run>)>,
+}
+
+/// The commits after a version: a list that grows at its end, and is freed from its start.
+#[derive(Default)]
+pub(super) struct Future(OnceLock<(TableChanges, Arc<Future>)>);
+
+impl Future {
+    /// Adds the next commit, and gives what comes after that.
+    pub fn extend(&self, changes: TableChanges) -> Arc<Future> {
+        let rest = Arc::new(Future::default());
+        assert!(self.0.set((changes, rest.clone())).is_ok(), "a version has one successor");
+        rest
+    }
+
+    fn commits(&self) -> impl Iterator<Item = &TableChanges> {
+        std::iter::successors(self.0.get(), |(_, rest)| rest.0.get()).map(|(changes, _)| changes)
+    }
+}
+
+impl Drop for Future {
+    /// A loop, since the list may be longer than the stack is deep.
+    fn drop(&mut self) {
+        let mut next = self.0.take();
+        while let Some(mut rest) = next.and_then(|(_, rest)| Arc::into_inner(rest)) {
+            next = rest.0.take();
+        }
+    }
+}
+
+impl Version {
+    /// Whether a later commit has changed a row of the table that has one of these keys.
+    pub fn has_changed_since(&self, table: IndexId, wanted: &Run) -> bool {
+        let mut runs = self.future.commits().flat_map(|commit| &commit.rows);
+        runs.any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some())
+    }
+
+    /// The keys here of the rows that had these keys at `earlier`.
+    pub fn follow_keys(&self, earlier: &Version, table: IndexId, wanted: &Arc<Run>) -> Arc<Run> {
+        let moves = self.commits_since(earlier).flat_map(|commit| &commit.moves);
+        moves.filter(|(id, _)| *id == table).fold(wanted.clone(), |wanted, (_, moves)| {
+            if keys::matches(&wanted, 0, moves).next().is_none() {
+                return wanted;
+            }
+            let mut followed = RunBuilder::new(0);
+            for entry in wanted.iter() {
+                let key = keys::find(moves, entry.key).map_or(entry.key, |at| moves.entry(at).row);
+                followed.push(key, &[], 1);
+            }
+            Arc::new(followed.finish())
+        })
+    }
+
+    /// The sum of the commits between `earlier` and this version.
+    pub fn changes_since(&self, earlier: &Version) -> Changes {
+        sum(self.commits_since(earlier).flat_map(|commit| commit.rows.iter().cloned()))
+    }
+
+    fn commits_since<'a>(&self, earlier: &'a Version) -> impl Iterator<Item = &'a TableChanges> {
+        earlier.future.commits().take((self.commit - earlier.commit) as usize)
+    }
+}
+
+pub(super) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Changes {
+    let mut changes = Changes::default();
+    runs.into_iter().for_each(|(table, run)| changes.entry(table).or_default().push(run));
+    changes
+}
+
+/// Every index that the catalog names: the engine keeps these, and what they are derived from.
+pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
+    catalog.relations().flat_map(|relation| &relation.indexes).map(|index| index.id)
+}

@@ -1,0 +1,193 @@
+//! A session's settings, which change and roll back with its transaction.
+
+mod definitions;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use definitions::{DEFINITIONS, Definition};
+use freshet_types::{Error, Field, Result, SqlState, TimeZone, Type};
+
+use super::Severity;
+
+/// Every setting at one moment. Plans are cached against the address of one of these.
+#[derive(Clone, Debug)]
+pub(crate) struct Values {
+    /// What differs from the definitions, as `SHOW` prints it, by name in lower case.
+    texts: BTreeMap<String, String>,
+    pub zone: TimeZone,
+    /// With `$user` replaced.
+    pub search_path: Vec<String>,
+    pub statement_timeout: Option<Duration>,
+    pub lock_timeout: Option<Duration>,
+    pub read_only: bool,
+}
+
+impl Values {
+    fn new(texts: BTreeMap<String, String>) -> Result<Arc<Self>> {
+        let get = |name| lookup(&texts, name).unwrap_or_default();
+        let timeout = |name| definitions::duration(get(name)).filter(|time| !time.is_zero());
+        let user = get("session_authorization");
+        let schemas = definitions::identifiers(get("search_path")).unwrap_or_default().into_iter();
+        Ok(Arc::new(Self {
+            zone: TimeZone::parse(get("timezone"))?,
+            search_path: schemas.map(|s| if s == "$user" { user.to_owned() } else { s }).collect(),
+            statement_timeout: timeout("statement_timeout"),
+            lock_timeout: timeout("lock_timeout"),
+            read_only: get("transaction_read_only") == "on",
+            texts,
+        }))
+    }
+
+    fn with(&self, name: &str, text: Option<&str>) -> Result<Arc<Self>> {
+        let mut texts = self.texts.clone();
+        match text {
+            Some(text) => texts.insert(name.to_owned(), text.to_owned()),
+            None => texts.remove(name),
+        };
+        Self::new(texts)
+    }
+
+    pub fn get(&self, name: &str) -> Result<&str> {
+        lookup(&self.texts, name).ok_or_else(|| unrecognized(name))
+    }
+
+    pub fn user(&self) -> &str {
+        &self.texts["session_authorization"]
+    }
+
+    /// The columns of `SHOW name`, or of `SHOW ALL`.
+    pub fn show_fields(&self, name: Option<&str>) -> Result<Arc<[Field]>> {
+        let field = |name: &str| Field { name: name.to_owned(), ty: Type::Text };
+        let Some(name) = name else { return Ok(["name", "setting", "description"].map(field).into()) };
+        self.get(name)?;
+        Ok([field(Definition::find(name).map_or(name, |definition| definition.name))].into())
+    }
+
+    /// The name, value and description of each setting.
+    pub fn all(&self) -> impl Iterator<Item = [&str; 3]> {
+        DEFINITIONS.iter().map(|setting| [setting.name, self.text(setting), setting.description])
+    }
+
+    /// Whether `client_min_messages` lets such a notice through.
+    pub fn sends(&self, severity: Severity) -> bool {
+        match lookup(&self.texts, "client_min_messages") {
+            Some("error") => false,
+            Some("warning") => severity == Severity::Warning,
+            _ => true,
+        }
+    }
+
+    fn text(&self, definition: &Definition) -> &str {
+        lookup(&self.texts, &definition.name.to_ascii_lowercase()).unwrap_or_default()
+    }
+}
+
+fn lookup<'a>(texts: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+    match texts.get(name) {
+        Some(text) => Some(text),
+        None if name == "transaction_read_only" => lookup(texts, "default_transaction_read_only"),
+        None => Definition::find(name).map(|definition| definition.default),
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    current: Arc<Values>,
+    /// `current` without what `SET LOCAL` did.
+    on_commit: Arc<Values>,
+    on_rollback: Arc<Values>,
+    /// What `RESET` goes back to.
+    initial: Arc<Values>,
+    reported: Option<Arc<Values>>,
+}
+
+impl Settings {
+    pub fn new(user: &str) -> Self {
+        let texts = BTreeMap::from([("session_authorization".to_owned(), user.to_owned())]);
+        let initial = Values::new(texts).expect("the defaults are valid");
+        Self {
+            current: initial.clone(),
+            on_commit: initial.clone(),
+            on_rollback: initial.clone(),
+            initial,
+            reported: None,
+        }
+    }
+
+    pub fn current(&self) -> &Arc<Values> {
+        &self.current
+    }
+
+    /// Applies a startup parameter.
+    pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
+        self.set(&name.to_ascii_lowercase(), Some(value), false)?;
+        self.commit();
+        self.initial = self.current.clone();
+        Ok(())
+    }
+
+    /// Without a value, the setting goes back to what the session started with.
+    pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let text = match (Definition::find(name), value) {
+            (Some(definition), Some(value)) => Some(definition.normalize(value)?),
+            (Some(definition), None) => {
+                definition.check_changeable()?;
+                self.initial.texts.get(name).cloned()
+            }
+            // Names with a dot are the application's own.
+            (None, _) if name.contains('.') => {
+                let initial = self.initial.texts.get(name).map(String::as_str);
+                Some(value.or(initial).unwrap_or_default().to_owned())
+            }
+            (None, _) => return Err(unrecognized(name)),
+        };
+        let had_local = !Arc::ptr_eq(&self.current, &self.on_commit);
+        self.current = self.current.with(name, text.as_deref())?;
+        if !local && !matches!(name, "transaction_read_only" | "transaction_isolation") {
+            self.on_commit = match had_local {
+                true => self.on_commit.with(name, text.as_deref())?,
+                false => self.current.clone(),
+            };
+        }
+        Ok(())
+    }
+
+    /// Resets all but the transaction's access mode.
+    pub fn reset_all(&mut self) -> Result<()> {
+        let mode = self.current.texts.get("transaction_read_only").map(String::as_str);
+        self.current = self.initial.with("transaction_read_only", mode)?;
+        self.on_commit = self.initial.clone();
+        Ok(())
+    }
+
+    pub fn commit(&mut self) {
+        self.current = self.on_commit.clone();
+        self.on_rollback = self.on_commit.clone();
+    }
+
+    pub fn rollback(&mut self) {
+        self.current = self.on_rollback.clone();
+        self.on_commit = self.on_rollback.clone();
+    }
+
+    /// The settings that clients track, where they changed since the last call.
+    pub fn take_changed(&mut self) -> Vec<(&'static str, String)> {
+        let earlier = self.reported.replace(self.current.clone());
+        if earlier.as_ref().is_some_and(|earlier| Arc::ptr_eq(earlier, &self.current)) {
+            return Vec::new();
+        }
+        let reported = DEFINITIONS.iter().filter(|definition| definition.reported);
+        reported
+            .map(|definition| (definition, self.current.text(definition)))
+            .filter(|(definition, text)| earlier.as_ref().is_none_or(|e| e.text(definition) != *text))
+            .map(|(definition, text)| (definition.name, text.to_owned()))
+            .collect()
+    }
+}
+
+fn unrecognized(name: &str) -> Error {
+    let message = format!("unrecognized configuration parameter \"{name}\"");
+    Error::new(SqlState::UNDEFINED_OBJECT, message)
+}

@@ -1,0 +1,99 @@
+//! `EXPLAIN` and `VERIFY`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use freshet_engine::Snapshot;
+use freshet_expr::Environment;
+use freshet_sql::Query;
+use freshet_sql::catalog::{Oid, Relation, RelationKind};
+use freshet_storage::RunBuilder;
+use freshet_types::{Batch, Field, Result, Type, Value, row};
+
+use super::{Context, Ready};
+use crate::database::Version;
+
+pub fn plan_fields() -> Arc<[Field]> {
+    [Field { name: "QUERY PLAN".into(), ty: Type::Text }].into()
+}
+
+/// How many more copies of a row the view holds than its query gives, and then the row.
+pub fn verify_fields(view: &Relation) -> Arc<[Field]> {
+    let columns = view.visible().map(|(_, at)| Field { name: at.name.clone(), ty: at.ty.clone() });
+    [Field { name: "diff".into(), ty: Type::Int8 }].into_iter().chain(columns).collect()
+}
+
+pub fn explain_view(version: &Version, view: Oid, analyze: bool) -> Batch {
+    lines(version.snapshot.explain(version.catalog.relation(view).indexes[0].id, analyze))
+}
+
+fn lines(lines: Vec<String>) -> Batch {
+    let rows = lines.len();
+    Batch::new(vec![Value::collect(&Type::Text, lines.into_iter().map(Value::Text))], rows)
+}
+
+impl Context<'_> {
+    pub(super) fn explain(
+        &mut self,
+        query: &Query,
+        analyze: bool,
+        ready: &Ready,
+        environment: &Environment,
+    ) -> Result<Batch> {
+        let (resolved, snapshot) = self.instantiate(query, ready, environment)?;
+        let mut plan = freshet_executor::explain(&resolved, &ready.version.catalog, &snapshot)?;
+        if analyze {
+            let (start, mut rows) = (Instant::now(), 0);
+            for batch in self.run(query, ready, environment)? {
+                self.interrupt.check()?;
+                rows += batch?.rows;
+            }
+            plan.push(format!("Rows: {rows}"));
+            plan.push(format!("Execution Time: {:.3} ms", start.elapsed().as_secs_f64() * 1e3));
+        }
+        Ok(lines(plan))
+    }
+
+    /// Subtracts what the executor computes from what the view holds. Rows are compared in their
+    /// exact representation, so a different spelling of a value is a difference.
+    pub(super) fn verify(&mut self, version: &Version, view: Oid) -> Result<Batch> {
+        let view = version.catalog.relation(view);
+        let RelationKind::MaterializedView(query) = &view.kind else {
+            unreachable!("only a materialized view is verified")
+        };
+        let query = self.optimize(query.as_ref().clone(), version)?;
+        let read = query.relations().into_iter().chain([view.oid]);
+        let snapshot = self.transaction.snapshot(version, read);
+        let id = view.indexes[0].id;
+        let mut difference = match (self.recompute(&query, version, &snapshot), snapshot.error(id)) {
+            (Ok(retractions), None) => retractions,
+            (Ok(_), Some(error)) => {
+                return Err(error.with_context("the view fails, but its query does not"));
+            }
+            (Err(error), None) => return Err(error.with_context("recomputing the view")),
+            (Err(_), Some(error)) => return Err(error),
+        };
+        let cells: Vec<_> = view.visible().map(|(at, column)| (at, column.ty.clone())).collect();
+        for entry in snapshot.index(id).scan() {
+            let shown = row::cells(entry.row).take(cells.len()).map(<[u8]>::len).sum();
+            difference.push(&entry.row[..shown], &[], entry.weight);
+        }
+        let difference = difference.finish();
+        let weights = difference.iter().map(|entry| Value::Int(entry.weight));
+        let mut columns = vec![Value::collect(&Type::Int8, weights)];
+        let rows: Vec<&[u8]> = difference.iter().map(|entry| entry.key).collect();
+        columns.extend(row::decode(&rows, &cells));
+        Ok(Batch::new(columns, rows.len()))
+    }
+
+    /// A retraction of each row of the query, with the row as its key.
+    fn recompute(&self, query: &Query, version: &Version, snapshot: &Snapshot) -> Result<RunBuilder> {
+        let mut retractions = RunBuilder::new(0);
+        for batch in freshet_executor::recompute(query, &version.catalog, snapshot)? {
+            self.interrupt.check()?;
+            let batch = batch?;
+            row::encode(&batch.columns, batch.rows).iter().for_each(|row| retractions.push(row, &[], -1));
+        }
+        Ok(retractions)
+    }
+}

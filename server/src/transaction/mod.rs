@@ -1,0 +1,174 @@
+//! Transactions at `READ COMMITTED`: private deltas, private DDL and locks.
+//!
+//! Nothing that a transaction does touches shared state before it commits, apart from its locks. So
+//! a rollback is a drop. Each statement reads the latest commit, with the transaction's own
+//! definitions and rows on top.
+
+mod constraints;
+mod locks;
+mod rows;
+mod writes;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(crate) use constraints::WriteError;
+use freshet_engine::{Changes, Index, IndexId, Program, Scope, Snapshot};
+use freshet_sql::catalog::{CatalogChange, Oid, Relation, RelationKind};
+use freshet_storage::Run;
+use freshet_types::{Result, datetime};
+use locks::Locks;
+pub(crate) use locks::{LockManager, Mode, Owner};
+pub(crate) use rows::Targets;
+use writes::Writes;
+
+use crate::database::{Commit, Draft, Shared, Version};
+
+/// New indexes catch up outside the sequencer until a round is this quick, or rounds run out.
+const QUICK_ROUND: Duration = Duration::from_millis(2);
+const CATCH_UP_ROUNDS: usize = 16;
+
+pub(crate) struct Transaction {
+    database: Arc<Shared>,
+    pub locks: Locks,
+    start_time: i64,
+    writes: Writes,
+    draft: Option<Draft>,
+    overlay: Option<Overlay>,
+}
+
+/// A commit stepped by the transaction's rows, for the views that the transaction has read.
+struct Overlay {
+    commit: u64,
+    snapshot: Snapshot,
+    /// The indexes that are kept current. The steps leave all others behind.
+    scope: Vec<IndexId>,
+    /// What was written since the last step.
+    behind: Changes,
+}
+
+impl Transaction {
+    pub fn new(database: Arc<Shared>) -> Self {
+        Self {
+            locks: Locks::new(database.locks.clone()),
+            database,
+            start_time: datetime::now(),
+            writes: Writes::default(),
+            draft: None,
+            overlay: None,
+        }
+    }
+
+    pub fn start_time(&self) -> i64 {
+        self.start_time
+    }
+
+    /// The latest commit with this transaction's DDL, but without its rows.
+    pub fn latest(&mut self) -> Result<Arc<Version>> {
+        let latest = self.database.latest();
+        match &mut self.draft {
+            Some(draft) => draft.rebase(&latest, &self.database.workers).cloned(),
+            None => Ok(latest),
+        }
+    }
+
+    pub fn estimated_rows(&self, version: &Version, relation: Oid) -> u64 {
+        let Some(own) = version.catalog.relation(relation).indexes.first() else { return 0 };
+        let written = self.writes.rows(relation).map_or(0, Index::estimated_rows);
+        version.snapshot.index(own.id).estimated_rows() + written
+    }
+
+    /// `version`, where these relations and their indexes also show this transaction's rows.
+    pub fn snapshot(
+        &mut self,
+        version: &Version,
+        relations: impl IntoIterator<Item = Oid>,
+    ) -> Snapshot {
+        let mut snapshot = version.snapshot.clone();
+        if self.writes.is_empty() {
+            return snapshot;
+        }
+        let read: Vec<_> = relations.into_iter().map(|oid| version.catalog.relation(oid)).collect();
+        if read.iter().any(|relation| relation.kind != RelationKind::Table) {
+            let indexes = read.iter().flat_map(|relation| &relation.indexes);
+            return self.step_overlay(version, indexes.map(|index| index.id).collect());
+        }
+        let mut stacked = Vec::new();
+        for table in read {
+            for index in &table.indexes {
+                // Indexes with the same key are one and the same.
+                if self.writes.rows(table.oid).is_some() && !stacked.contains(&index.id) {
+                    snapshot.overlay(index.id, self.writes.delta(table, index));
+                    stacked.push(index.id);
+                }
+            }
+        }
+        snapshot
+    }
+
+    /// Changes the private catalog. The objects concerned are locked.
+    pub fn change_catalog(&mut self, changes: &[CatalogChange]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let catalog = self.draft().change_catalog(changes)?.clone();
+        self.writes.retain(|table| catalog.get_relation(table).is_some());
+        Ok(())
+    }
+
+    /// Fills an index that the private catalog names, while other transactions go on committing.
+    pub fn build(&mut self, program: &Program) -> Result<()> {
+        let workers = self.database.workers;
+        self.draft().build(program, &workers)
+    }
+
+    /// Returns once the commit is durable and visible. Only then are the locks released.
+    pub fn commit(mut self) -> Result<()> {
+        self.overlay = None;
+        let changes = std::mem::take(&mut self.writes).finish();
+        if self.draft.is_some() {
+            for _ in 0..CATCH_UP_ROUNDS {
+                let start = Instant::now();
+                self.latest()?;
+                if start.elapsed() < QUICK_ROUND {
+                    break;
+                }
+            }
+        } else if changes.rows.is_empty() {
+            return Ok(());
+        }
+        self.database.commit(Commit { changes, draft: self.draft.take() })
+    }
+
+    fn draft(&mut self) -> &mut Draft {
+        self.overlay = None;
+        self.draft.get_or_insert_with(|| Draft::new(self.database.latest()))
+    }
+
+    fn record(&mut self, table: &Relation, delta: Run) {
+        if delta.is_empty() {
+            return;
+        }
+        let delta = Arc::new(delta);
+        self.writes.record(table, &delta);
+        if let Some(overlay) = &mut self.overlay {
+            overlay.behind.entry(table.indexes[0].id).or_default().push(delta);
+        }
+    }
+
+    /// Steps only the rows written since the last read, as long as nobody else has committed.
+    fn step_overlay(&mut self, version: &Version, needed: Vec<IndexId>) -> Snapshot {
+        let mut overlay = match self.overlay.take().filter(|last| last.commit == version.commit) {
+            Some(last) if needed.iter().all(|index| last.scope.contains(index)) => last,
+            last => Overlay {
+                commit: version.commit,
+                snapshot: version.snapshot.clone(),
+                scope: last.into_iter().flat_map(|last| last.scope).chain(needed).collect(),
+                behind: self.writes.changes(),
+            },
+        };
+        let behind = std::mem::take(&mut overlay.behind);
+        overlay.snapshot.step(behind, Scope::For(&overlay.scope), &self.database.workers);
+        self.overlay.insert(overlay).snapshot.clone()
+    }
+}

@@ -1,0 +1,110 @@
+//! A transaction's private deltas.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use freshet_engine::{Changes, Index, IndexId};
+use freshet_sql::catalog::{Oid, Relation, RelationIndex};
+use freshet_storage::{Run, RunBuilder};
+use freshet_types::{Type, key, row};
+
+use crate::database::TableChanges;
+
+#[derive(Default)]
+pub struct Writes {
+    tables: HashMap<Oid, TableWrites>,
+}
+
+#[derive(Default)]
+struct TableWrites {
+    rows: Index,
+    /// Only the secondary indexes that have been read: a commit derives them all by itself.
+    secondary: HashMap<IndexId, Secondary>,
+    /// For each statement that changed primary keys, the new key of each old one.
+    moves: Vec<Arc<Run>>,
+}
+
+struct Secondary {
+    rows: Index,
+    /// What was written since the index was last read, still under the table's key.
+    behind: Index,
+}
+
+impl Writes {
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
+    }
+
+    pub fn rows(&self, table: Oid) -> Option<&Index> {
+        self.tables.get(&table).map(|writes| &writes.rows)
+    }
+
+    pub fn record(&mut self, table: &Relation, delta: &Arc<Run>) {
+        let writes = self.tables.entry(table.oid).or_default();
+        writes.rows.push(delta.clone());
+        writes.secondary.values_mut().for_each(|index| index.behind.push(delta.clone()));
+    }
+
+    pub fn record_moves(&mut self, table: &Relation, moves: Run) {
+        if !moves.is_empty() {
+            self.tables.entry(table.oid).or_default().moves.push(Arc::new(moves));
+        }
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Oid) -> bool) {
+        self.tables.retain(|table, _| keep(*table));
+    }
+
+    /// What the transaction has changed in one index of a table.
+    pub fn delta(&mut self, table: &Relation, index: &RelationIndex) -> &Index {
+        let TableWrites { rows, secondary, .. } = self.tables.entry(table.oid).or_default();
+        if index.id == table.indexes[0].id {
+            return rows;
+        }
+        let unread = || Secondary { rows: Index::default(), behind: rows.clone() };
+        let secondary = secondary.entry(index.id).or_insert_with(unread);
+        let behind = std::mem::take(&mut secondary.behind);
+        if !behind.is_empty() {
+            secondary.rows.push(Arc::new(rekey(&behind, table, index)));
+        }
+        &secondary.rows
+    }
+
+    pub fn changes(&self) -> Changes {
+        let tables = self.tables.iter();
+        tables.map(|(oid, writes)| (IndexId::table(*oid), writes.rows.clone())).collect()
+    }
+
+    /// One run for each table, so that the log and the views get nothing that cancels.
+    pub fn finish(self) -> TableChanges {
+        let mut changes = TableChanges::default();
+        for (oid, TableWrites { rows, moves, .. }) in self.tables {
+            let run = match rows.runs() {
+                [only] => only.clone(),
+                runs => Arc::new(Run::merge(runs.iter().map(Arc::as_ref)).with_filter()),
+            };
+            if !run.is_empty() {
+                changes.rows.push((IndexId::table(oid), run));
+                changes.moves.extend(moves.into_iter().map(|run| (IndexId::table(oid), run)));
+            }
+        }
+        changes
+    }
+}
+
+/// A table's rows under the key of another of its indexes.
+fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Run {
+    let attributes = table.attributes.iter().enumerate();
+    let keyed = attributes.filter(|(position, _)| index.key.iter().any(|(at, _)| at == position));
+    let cells: Vec<(usize, Type)> = keyed.map(|(at, attribute)| (at, attribute.ty.clone())).collect();
+    let entries: Vec<_> = rows.scan().collect();
+    let columns = row::decode(&entries.iter().map(|entry| entry.row).collect::<Vec<_>>(), &cells);
+    let parts = index.key.iter().map(|(position, order)| {
+        let cell = cells.partition_point(|(at, _)| at < position);
+        (&columns[cell], &cells[cell].1, *order)
+    });
+    let keys = key::encode(&parts.collect::<Vec<_>>(), entries.len());
+    let mut run = RunBuilder::new(table.schema_version);
+    keys.iter().zip(&entries).for_each(|(key, entry)| run.push(key, entry.row, entry.weight));
+    run.finish()
+}
