@@ -4,12 +4,16 @@ pub mod cli;
 mod copy;
 mod database;
 mod demo;
+mod keys;
+mod panics;
 mod session;
+mod statements;
+mod transaction;
 mod wire;
 
-pub use database::{Config, Database};
+pub use database::{Config, DATABASE_NAME, Database};
 pub use session::{
-    Canceller, CopyIn, Notice, Outcome, Prepared, RowStream, STACK_BYTES, Session, Severity, Tag,
-    TransactionStatus,
+    Canceller, Notice, Outcome, RowStream, STACK_BYTES, Session, Severity, Tag, TransactionStatus,
 };
+pub use statements::{CopyIn, Prepared};
 pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server};

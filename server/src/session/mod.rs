@@ -108,9 +108,9 @@ impl Session {
     }
 
     /// Adds rows to a `COPY`. An error that one row causes has `COPY table, line n` as its
-    /// context, where the batch's first row is on `first_line`.
-    pub fn copy_batch(&mut self, copy: &mut CopyIn, batch: Batch, first_line: u64) -> Result<()> {
-        self.guard(|session| copy.write(session.copying(copy)?, batch, first_line))
+    /// context, for which `lines` gives the line of each row.
+    pub fn copy_batch(&mut self, copy: &mut CopyIn, batch: Batch, lines: &[u64]) -> Result<()> {
+        self.guard(|session| copy.write(session.copying(copy)?, batch, lines))
     }
 
     pub fn finish_copy(&mut self, copy: CopyIn) -> Result<Tag> {

@@ -75,14 +75,14 @@ impl CopyIn {
         &mut self,
         transaction: &mut Transaction,
         batch: Batch,
-        first_line: u64,
+        lines: &[u64],
     ) -> Result<()> {
         self.interrupt.check()?;
         let columns = self.sources.iter().map(|source| source.evaluate(&batch));
         let rows = Batch::new(columns.collect::<Result<_>>()?, batch.rows);
         self.rows += rows.rows;
         let written = transaction.insert(&self.table, rows, &self.zone, &self.interrupt);
-        written.map_err(|WriteError { error, row }| match row.map(|row| first_line + row as u64) {
+        written.map_err(|WriteError { error, row }| match row.and_then(|row| lines.get(row)) {
             Some(line) => error.with_context(format!("COPY {}, line {line}", self.table.name)),
             None => error,
         })

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashMap;
 use freshet_engine::Snapshot;
 use freshet_expr::Environment;
 use freshet_sql::Query;
@@ -24,7 +25,17 @@ pub fn verify_fields(view: &Relation) -> Arc<[Field]> {
 }
 
 pub fn explain_view(version: &Version, view: Oid, analyze: bool) -> Batch {
-    lines(version.snapshot.explain(version.catalog.relation(view).indexes[0].id, analyze))
+    let view = version.catalog.relation(view);
+    // Relations may share an index: the view's own name goes before any other.
+    let mut names = HashMap::default();
+    for relation in version.catalog.relations().chain([view]) {
+        for (position, index) in relation.indexes.iter().enumerate().rev() {
+            let name = index.name.as_ref().filter(|_| position > 0).unwrap_or(&relation.name);
+            names.insert(index.id, name);
+        }
+    }
+    let name = |index| names.get(&index).map(|name| name.to_string());
+    lines(version.snapshot.explain(view.indexes[0].id, analyze, &name))
 }
 
 fn lines(lines: Vec<String>) -> Batch {

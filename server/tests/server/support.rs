@@ -1,0 +1,135 @@
+//! A database in a temporary folder, and sessions that give their results as text.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::Duration;
+
+use freshet_server::{Config, Database, Outcome, STACK_BYTES, Session};
+use freshet_types::{Batch, Error, Field, Result, TimeZone, text};
+use tempfile::TempDir;
+
+/// How long a statement must stay silent to count as waiting, and how long one may take at most.
+const SILENCE: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Fixture {
+    pub database: Database,
+    pub folder: TempDir,
+}
+
+impl Fixture {
+    pub fn new(setup: &str) -> Self {
+        let fixture = Self::open(tempfile::tempdir().unwrap(), 1);
+        fixture.client().run(setup);
+        fixture
+    }
+
+    pub fn client(&self) -> Client {
+        Client(self.database.session("tester"))
+    }
+
+    /// Closes without a checkpoint, as a crash would. No client may be left.
+    pub fn reopen(self, workers: usize) -> Self {
+        let Self { database, folder } = self;
+        drop(database);
+        Self::open(folder, workers)
+    }
+
+    fn open(folder: TempDir, workers: usize) -> Self {
+        let database = Database::open(Config { data: folder.path().into(), workers }).unwrap();
+        Self { database, folder }
+    }
+}
+
+pub struct Client(pub Session);
+
+impl Client {
+    /// The last statement's rows, as `1 a; 2 b`, or else its command tag.
+    pub fn attempt(&mut self, sql: &str) -> Result<String> {
+        let mut result = String::new();
+        for parsed in self.0.parse(sql)? {
+            let outcome = self.0.run(parsed)?;
+            result = self.render(outcome)?;
+        }
+        self.0.sync().map(|()| result)
+    }
+
+    pub fn render(&mut self, outcome: Outcome) -> Result<String> {
+        match outcome {
+            Outcome::Done(tag) => Ok(tag.to_string()),
+            Outcome::Rows(rows) | Outcome::CopyOut(rows, _) => {
+                let fields = rows.fields().to_vec();
+                let batches = rows.collect::<Result<Vec<_>>>().inspect_err(|_| self.0.fail())?;
+                let rows = batches.iter().flat_map(|batch| lines(batch, &fields, self.0.zone()));
+                Ok(rows.collect::<Vec<_>>().join("; "))
+            }
+            Outcome::CopyIn(_) => panic!("no rows to copy"),
+        }
+    }
+
+    #[track_caller]
+    pub fn run(&mut self, sql: &str) -> String {
+        match self.attempt(sql) {
+            Ok(result) => result,
+            Err(error) => panic!("{sql}: {error:?}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn fails(&mut self, sql: &str, code: &str) -> Error {
+        let error = self.attempt(sql).expect_err(sql);
+        assert_eq!(error.code().as_str(), code, "{sql}: {error:?}");
+        error
+    }
+
+    /// Runs a text on a thread of its own.
+    pub fn start(mut self, sql: &str) -> Running {
+        let (sender, receiver) = channel();
+        let sql = sql.to_owned();
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let work = move || {
+            let result = self.attempt(&sql);
+            drop(sender.send((self, result)));
+        };
+        builder.spawn(work).unwrap();
+        Running(receiver)
+    }
+
+    /// Starts a text that must wait for a lock.
+    #[track_caller]
+    pub fn blocks(self, sql: &str) -> Running {
+        let running = self.start(sql);
+        let result = running.0.recv_timeout(SILENCE).map(|(_, result)| result);
+        assert_eq!(result, Err(RecvTimeoutError::Timeout), "{sql} did not wait");
+        running
+    }
+}
+
+pub struct Running(Receiver<(Client, Result<String>)>);
+
+impl Running {
+    #[track_caller]
+    pub fn finish(self) -> (Client, Result<String>) {
+        self.0.recv_timeout(PATIENCE).expect("the statement is still waiting")
+    }
+
+    /// The result, or the SQLSTATE.
+    #[track_caller]
+    pub fn result(self) -> String {
+        self.finish().1.unwrap_or_else(|error| error.code().as_str().to_owned())
+    }
+}
+
+fn lines(batch: &Batch, fields: &[Field], zone: &TimeZone) -> Vec<String> {
+    let line = |row| {
+        let cells = batch.columns.iter().zip(fields).map(|(column, field)| {
+            let mut cell = Vec::new();
+            match column.is_null(row) {
+                true => cell.extend(b"NULL"),
+                false => text::write(column, row, &field.ty, zone, &mut cell),
+            }
+            String::from_utf8(cell).unwrap()
+        });
+        cells.collect::<Vec<_>>().join(" ")
+    };
+    (0..batch.rows).map(line).collect()
+}
