@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::Array;
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, Weight};
-use freshet_sql::quote_identifier as quote;
+use freshet_expr::quote_identifier as quote;
 use freshet_types::{Batch, Error, Rows, SqlState, TimeZone, text};
 
 use crate::keys;

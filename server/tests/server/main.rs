@@ -1,1 +1,8 @@
 //! The tests of `freshet-server`, linked once.
+
+mod commits;
+mod concurrency;
+mod definitions;
+mod recovery;
+mod sessions;
+mod support;
