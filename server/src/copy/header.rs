@@ -13,9 +13,10 @@ const MAX_TITLE_LINES: usize = 20;
 pub fn skip_byte_order_mark(input: &mut &[u8], target: &Target) -> Result<()> {
     *input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
     let cause = match input {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1.., 0, 1.., 0, ..] | [0, 1.., 0, 1.., ..] => {
-            "is in UTF-16"
-        }
+        [0xff, 0xfe, ..]
+        | [0xfe, 0xff, ..]
+        | [1..=255, 0, 1..=255, 0, ..]
+        | [0, 1..=255, 0, 1..=255, ..] => "is in UTF-16",
         [b'P', b'K', 3, 4, ..] => "is a ZIP archive or a spreadsheet",
         [0x1f, 0x8b, ..] => "is compressed with gzip",
         _ => return Ok(()),

@@ -113,7 +113,9 @@ fn merge_until_stopped(shared: &Shared) {
     let signals = &shared.signals;
     loop {
         let mut state = signals.state.lock();
-        signals.work.wait_while(&mut state, |s| !s.stopping && !s.merges_due && s.garbage.is_empty());
+        signals
+            .work
+            .wait_while(&mut state, |s| !s.stopping && !s.merges_due && s.garbage.is_empty());
         let (garbage, stopping) = (std::mem::take(&mut state.garbage), state.stopping);
         state.merges_due = false;
         drop(state);

@@ -37,22 +37,33 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
         unstepped_rows: 0,
         workers,
     };
-    let edits: Vec<Edit> = checkpoint.documents.into_iter().map(|(n, json)| (n, Some(json))).collect();
+    let edits: Vec<Edit> =
+        checkpoint.documents.into_iter().map(|(n, json)| (n, Some(json))).collect();
     replay.define(&edits, checkpoint.indexes)?;
 
     let mut commit = checkpoint.commit;
     for record in tail {
         if !record.documents.is_empty() {
             let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
-            let runs = |parts: &[(u128, Arc<Run>)]| parts.iter().map(|(_, run)| run.clone()).collect();
-            replay.define(&record.documents, installed.map(|parts| (parts[0].0, runs(parts))).collect())?;
+            let runs =
+                |parts: &[(u128, Arc<Run>)]| parts.iter().map(|(_, run)| run.clone()).collect();
+            replay.define(
+                &record.documents,
+                installed.map(|parts| (parts[0].0, runs(parts))).collect(),
+            )?;
         }
         replay.change(record.changes);
         commit = record.commit;
     }
     replay.step();
     let Replay { documents, snapshot, .. } = replay;
-    Ok(Version { commit, catalog: documents.catalog()?, snapshot, documents, future: Arc::default() })
+    Ok(Version {
+        commit,
+        catalog: documents.catalog()?,
+        snapshot,
+        documents,
+        future: Arc::default(),
+    })
 }
 
 struct Replay {
@@ -75,7 +86,8 @@ impl Replay {
         let mut may_have_dropped = false;
         for (name, json) in edits {
             may_have_dropped |= self.roots.remove(name).is_some();
-            let object = Catalog::from_documents(json.as_deref().map(|json| (name.as_str(), json)))?;
+            let object =
+                Catalog::from_documents(json.as_deref().map(|json| (name.as_str(), json)))?;
             let named: Vec<IndexId> = roots(&object).collect();
             if !named.is_empty() {
                 self.roots.insert(name.clone(), named);

@@ -119,7 +119,8 @@ impl Shared {
         }
 
         let mut make_durable = || log.append(&record).and_then(|()| log.sync());
-        let mut step = || next.snapshot.step(sum(changes.rows.iter().cloned()), Scope::All, &workers);
+        let mut step =
+            || next.snapshot.step(sum(changes.rows.iter().cloned()), Scope::All, &workers);
         if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
             step();
             make_durable()?;

@@ -69,6 +69,7 @@ impl Session {
     }
 
     fn warn(&mut self, code: SqlState, message: &str) {
-        self.notices.push(Notice { severity: Severity::Warning, report: Error::new(code, message) });
+        self.notices
+            .push(Notice { severity: Severity::Warning, report: Error::new(code, message) });
     }
 }

@@ -200,7 +200,11 @@ impl Session {
 
     fn check_not_failed(&self, parsed: &Parsed) -> Result<()> {
         let ends_block = matches!(parsed.control(), Some(Control::Commit | Control::Rollback));
-        if self.status == TransactionStatus::Failed && !ends_block { Err(aborted()) } else { Ok(()) }
+        if self.status == TransactionStatus::Failed && !ends_block {
+            Err(aborted())
+        } else {
+            Ok(())
+        }
     }
 
     fn interrupt(&self) -> Interrupt {

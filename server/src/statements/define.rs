@@ -42,7 +42,8 @@ impl<'a> Needs<'a> {
     fn change(&mut self, change: &'a CatalogChange, catalog: &Catalog) {
         match change {
             CatalogChange::Put(object) => {
-                self.objects.extend(catalog.object(object.oid()).map(|o| (o.oid(), Mode::Exclusive)));
+                self.objects
+                    .extend(catalog.object(object.oid()).map(|o| (o.oid(), Mode::Exclusive)));
                 self.objects.extend(object.dependencies().map(|oid| (oid, Mode::Reference)));
                 self.names.push((object.schema(), object.name()));
             }
@@ -74,7 +75,11 @@ impl<'a> Needs<'a> {
 
 impl Context<'_> {
     /// Tells whether any lock is new.
-    pub(super) fn lock_definition(&mut self, definition: &Definition, catalog: &Catalog) -> Result<bool> {
+    pub(super) fn lock_definition(
+        &mut self,
+        definition: &Definition,
+        catalog: &Catalog,
+    ) -> Result<bool> {
         let Needs { mut objects, names } = Needs::new(definition, catalog);
         // One order for everybody, so that single statements do not deadlock.
         objects.sort_unstable_by_key(|(oid, mode)| (*oid, std::cmp::Reverse(*mode)));
@@ -130,8 +135,14 @@ impl Context<'_> {
             ..Attribute::new(id, format!("sort_key_{id}"), ty)
         }));
         let (id, key, oid) = (lowered.program.root(), lowered.key, view.oid);
-        view.indexes =
-            vec![RelationIndex { oid: index, name: None, id, key, unique: false, constraint: false }];
+        view.indexes = vec![RelationIndex {
+            oid: index,
+            name: None,
+            id,
+            key,
+            unique: false,
+            constraint: false,
+        }];
         self.put(view)?;
         self.transaction.build(&lowered.program)?;
         self.interrupt.check()?;
@@ -140,7 +151,9 @@ impl Context<'_> {
         let snapshot = self.transaction.snapshot(&version, [oid]);
         match snapshot.error(id) {
             Some(error) => Err(error),
-            None => Ok(snapshot.index(id).scan().map(|entry| entry.weight).sum::<Weight>() as usize),
+            None => {
+                Ok(snapshot.index(id).scan().map(|entry| entry.weight).sum::<Weight>() as usize)
+            }
         }
     }
 

@@ -76,7 +76,8 @@ impl Context<'_> {
         let read = query.relations().into_iter().chain([view.oid]);
         let snapshot = self.transaction.snapshot(version, read);
         let id = view.indexes[0].id;
-        let mut difference = match (self.recompute(&query, version, &snapshot), snapshot.error(id)) {
+        let mut difference = match (self.recompute(&query, version, &snapshot), snapshot.error(id))
+        {
             (Ok(retractions), None) => retractions,
             (Ok(_), Some(error)) => {
                 return Err(error.with_context("the view fails, but its query does not"));
@@ -98,12 +99,19 @@ impl Context<'_> {
     }
 
     /// A retraction of each row of the query, with the row as its key.
-    fn recompute(&self, query: &Query, version: &Version, snapshot: &Snapshot) -> Result<RunBuilder> {
+    fn recompute(
+        &self,
+        query: &Query,
+        version: &Version,
+        snapshot: &Snapshot,
+    ) -> Result<RunBuilder> {
         let mut retractions = RunBuilder::new(0);
-        for batch in freshet_executor::recompute(query, &version.catalog, snapshot)? {
+        for batch in freshet_executor::execute(query, &version.catalog, snapshot)? {
             self.interrupt.check()?;
             let batch = batch?;
-            row::encode(&batch.columns, batch.rows).iter().for_each(|row| retractions.push(row, &[], -1));
+            row::encode(&batch.columns, batch.rows)
+                .iter()
+                .for_each(|row| retractions.push(row, &[], -1));
         }
         Ok(retractions)
     }

@@ -58,7 +58,8 @@ impl Context<'_> {
             }
             Statement::CopyIn { table, columns, options } => {
                 let table = version.catalog.relation(*table);
-                return CopyIn::new(table, columns, options, environment, self).map(Outcome::CopyIn);
+                return CopyIn::new(table, columns, options, environment, self)
+                    .map(Outcome::CopyIn);
             }
             Statement::Explain { query, analyze } => {
                 let lines = self.explain(query, *analyze, &ready, environment)?;
@@ -72,7 +73,9 @@ impl Context<'_> {
                 let differences = self.verify(version, *view)?;
                 return Ok(self.single_batch("SELECT", planned, differences));
             }
-            Statement::Insert { table, source } => self.insert(*table, source, &ready, environment)?,
+            Statement::Insert { table, source } => {
+                self.insert(*table, source, &ready, environment)?
+            }
             Statement::Update { .. } | Statement::Delete { .. } => {
                 self.change_rows(prepared, ready, environment)?
             }
@@ -141,7 +144,10 @@ impl Context<'_> {
             statement_time: datetime::now(),
             user: self.settings.user().to_owned(),
             database: DATABASE_NAME.to_owned(),
-            schemas: schemas.filter(|s| version.catalog.find_schema(s).is_some()).cloned().collect(),
+            schemas: schemas
+                .filter(|s| version.catalog.find_schema(s).is_some())
+                .cloned()
+                .collect(),
         }
     }
 

@@ -108,8 +108,12 @@ impl Planned {
         let mut bound = freshet_sql::bind(parsed, &version.catalog, &binding)?;
         let fields = match &bound.statement {
             Statement::Query(query) | Statement::CopyOut { query, .. } => Some(query_fields(query)),
-            Statement::Explain { .. } | Statement::ExplainView { .. } => Some(inspect::plan_fields()),
-            Statement::Verify(view) => Some(inspect::verify_fields(version.catalog.relation(*view))),
+            Statement::Explain { .. } | Statement::ExplainView { .. } => {
+                Some(inspect::plan_fields())
+            }
+            Statement::Verify(view) => {
+                Some(inspect::verify_fields(version.catalog.relation(*view)))
+            }
             Statement::Control(Control::Show(name)) => {
                 Some(context.settings.show_fields(name.as_deref())?)
             }

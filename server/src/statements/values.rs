@@ -14,7 +14,11 @@ pub fn rows(source: &Query) -> Option<&[Vec<Expr>]> {
 pub fn evaluate(source: &Query, rows: &[Vec<Expr>], environment: &Environment) -> Result<Batch> {
     let columns = source.output.iter().enumerate();
     let columns = columns.map(|(at, (_, column))| {
-        evaluate_column(&rows.iter().map(|row| &row[at]).collect::<Vec<_>>(), &column.ty, environment)
+        evaluate_column(
+            &rows.iter().map(|row| &row[at]).collect::<Vec<_>>(),
+            &column.ty,
+            environment,
+        )
     });
     Ok(Batch::new(columns.collect::<Result<_>>()?, rows.len()))
 }

@@ -67,7 +67,8 @@ impl Context<'_> {
             transaction.lock_rows(table, &old, interrupt)?;
             if ready.version.has_changed_since(table.indexes[0].id, old.keys()) {
                 let next = self.ready(prepared)?;
-                let keys = next.version.follow_keys(&ready.version, table.indexes[0].id, old.keys());
+                let keys =
+                    next.version.follow_keys(&ready.version, table.indexes[0].id, old.keys());
                 recheck = Some((table.oid, keys));
                 ready = next;
                 continue;
@@ -82,7 +83,12 @@ impl Context<'_> {
         }
     }
 
-    fn collect(&mut self, query: &Query, ready: &Ready, environment: &Environment) -> Result<Batch> {
+    fn collect(
+        &mut self,
+        query: &Query,
+        ready: &Ready,
+        environment: &Environment,
+    ) -> Result<Batch> {
         let batches = self.run(query, ready, environment)?;
         let batches = batches.map(|batch| self.interrupt.check().and(batch));
         let types: Vec<Type> = query.output.iter().map(|(_, column)| column.ty.clone()).collect();

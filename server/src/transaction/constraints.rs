@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::Array;
+use freshet_expr::quote_identifier as quote;
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, Weight};
-use freshet_expr::quote_identifier as quote;
 use freshet_types::{Batch, Error, Rows, SqlState, TimeZone, text};
 
 use crate::keys;
@@ -112,7 +112,9 @@ pub fn describe_key(
     zone: &TimeZone,
 ) -> String {
     let (names, values): (Vec<_>, Vec<_>) = (index.key.iter())
-        .map(|(at, _)| (quote(&relation.attributes[*at].name), show(relation, rows, *at, row, zone)))
+        .map(|(at, _)| {
+            (quote(&relation.attributes[*at].name), show(relation, rows, *at, row, zone))
+        })
         .unzip();
     format!("Key ({})=({})", names.join(", "), values.join(", "))
 }

@@ -109,10 +109,18 @@ impl Table {
     }
 
     /// The first of the `wanted` keys, at or after `from`, that another transaction holds.
-    fn first_taken(&self, owner: Owner, index: Oid, wanted: &Run, from: usize) -> Option<(usize, Owner)> {
+    fn first_taken(
+        &self,
+        owner: Owner,
+        index: Oid,
+        wanted: &Run,
+        from: usize,
+    ) -> Option<(usize, Owner)> {
         let others = self.keys.get(&index)?.iter().filter(|(other, _)| *other != owner);
-        let held = others.flat_map(|(other, held)| held.runs().iter().map(move |run| (*other, run)));
-        held.filter_map(|(other, run)| Some((keys::matches(wanted, from, run).next()?.0, other))).min()
+        let held =
+            others.flat_map(|(other, held)| held.runs().iter().map(move |run| (*other, run)));
+        held.filter_map(|(other, run)| Some((keys::matches(wanted, from, run).next()?.0, other)))
+            .min()
     }
 }
 
@@ -155,7 +163,12 @@ impl Locks {
     }
 
     /// Locks a name in a schema, or without one a schema's name. Tells whether the lock is new.
-    pub fn lock_name(&mut self, schema: Option<Oid>, name: &str, interrupt: &Interrupt) -> Result<bool> {
+    pub fn lock_name(
+        &mut self,
+        schema: Option<Oid>,
+        name: &str,
+        interrupt: &Interrupt,
+    ) -> Result<bool> {
         let key = [&schema.unwrap_or(0).to_be_bytes(), name.as_bytes()].concat();
         if self.keys.get(&NAMES).is_some_and(|held| held.get(&key).next().is_some()) {
             return Ok(false);

@@ -64,7 +64,12 @@ impl Transaction {
         Ok(())
     }
 
-    pub fn lock_rows(&mut self, table: &Relation, rows: &Targets, interrupt: &Interrupt) -> Result<()> {
+    pub fn lock_rows(
+        &mut self,
+        table: &Relation,
+        rows: &Targets,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
         self.lock_keys(table, &table.indexes[0], rows.keys(), interrupt)
     }
 

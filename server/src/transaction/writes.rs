@@ -96,7 +96,8 @@ impl Writes {
 fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Run {
     let attributes = table.attributes.iter().enumerate();
     let keyed = attributes.filter(|(position, _)| index.key.iter().any(|(at, _)| at == position));
-    let cells: Vec<(usize, Type)> = keyed.map(|(at, attribute)| (at, attribute.ty.clone())).collect();
+    let cells: Vec<(usize, Type)> =
+        keyed.map(|(at, attribute)| (at, attribute.ty.clone())).collect();
     let entries: Vec<_> = rows.scan().collect();
     let columns = row::decode(&entries.iter().map(|entry| entry.row).collect::<Vec<_>>(), &cells);
     let parts = index.key.iter().map(|(position, order)| {

@@ -151,7 +151,8 @@ fn no_update_of_a_hot_row_is_lost_while_its_key_moves() {
         for writer in 0..4 {
             let mut client = fixture.client();
             let moved = if writer == 0 { ", id = id + 10" } else { "" };
-            let add = format!("UPDATE accounts SET balance = balance + 1{moved} WHERE owner = 'ann'");
+            let add =
+                format!("UPDATE accounts SET balance = balance + 1{moved} WHERE owner = 'ann'");
             scope.spawn(move || (0..50).for_each(|_| assert_eq!(client.run(&add), "UPDATE 1")));
         }
     });

@@ -94,7 +94,9 @@ fn views_and_indexes_are_built_while_writes_go_on() {
 
 #[test]
 fn a_drop_waits_for_a_view_that_is_being_created_on_it() {
-    for (drop, expected) in [("DROP TABLE sales", "2BP01"), ("DROP TABLE sales CASCADE", "DROP TABLE")] {
+    for (drop, expected) in
+        [("DROP TABLE sales", "2BP01"), ("DROP TABLE sales CASCADE", "DROP TABLE")]
+    {
         let fixture = sales();
         let mut author = fixture.client();
         author.run(&format!("BEGIN; CREATE MATERIALIZED VIEW sums AS {SUMS}"));
@@ -109,7 +111,8 @@ fn a_drop_waits_for_a_view_that_is_being_created_on_it() {
 fn a_writer_that_waited_for_a_drop_finds_what_has_the_name_now() {
     let fixture = sales();
     let mut author = fixture.client();
-    author.run("BEGIN; DROP TABLE sales; CREATE TABLE sales (id bigint, kind text, amount numeric)");
+    author
+        .run("BEGIN; DROP TABLE sales; CREATE TABLE sales (id bigint, kind text, amount numeric)");
     let waiter = fixture.client().blocks("INSERT INTO sales VALUES (1, '2', 3.5)");
     author.run("COMMIT");
     assert_eq!(waiter.result(), "INSERT 0 1");

@@ -89,9 +89,8 @@ fn row_ids_do_not_repeat_after_a_restart() {
 
 #[test]
 fn an_error_in_a_view_survives_a_restart_and_still_heals() {
-    let fixture = Fixture::new(
-        "CREATE TABLE t (n int); CREATE MATERIALIZED VIEW v AS SELECT 10 / n FROM t",
-    );
+    let fixture =
+        Fixture::new("CREATE TABLE t (n int); CREATE MATERIALIZED VIEW v AS SELECT 10 / n FROM t");
     fixture.client().run("INSERT INTO t VALUES (0), (5)");
     fixture.database.shutdown().unwrap();
     let fixture = fixture.reopen(2);

@@ -13,7 +13,8 @@ fn prepare(client: &mut Client, sql: &str) -> Prepared {
 }
 
 fn execute(client: &mut Client, prepared: &Prepared, parameters: &[i64]) -> Result<String> {
-    let outcome = client.0.execute(prepared, parameters.iter().copied().map(Value::Int).collect())?;
+    let outcome =
+        client.0.execute(prepared, parameters.iter().copied().map(Value::Int).collect())?;
     let result = client.render(outcome)?;
     client.0.sync().map(|()| result)
 }
@@ -112,7 +113,8 @@ fn a_prepared_statement_follows_the_catalog_and_the_search_path() {
 
 #[test]
 fn violations_are_worded_as_in_postgresql() {
-    let fixture = Fixture::new("CREATE TABLE t (a int, \"B\" text, c int NOT NULL, UNIQUE (a, \"B\"))");
+    let fixture =
+        Fixture::new("CREATE TABLE t (a int, \"B\" text, c int NOT NULL, UNIQUE (a, \"B\"))");
     let mut client = fixture.client();
     let error = client.fails("INSERT INTO t VALUES (1, 'x', 1), (2, NULL, NULL)", "23502");
     let message = "null value in column \"c\" of relation \"t\" violates not-null constraint";

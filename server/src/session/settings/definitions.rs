@@ -127,7 +127,9 @@ impl Definition {
                 .all(|word| matches!(word.trim(), "iso" | "mdy" | "us" | "noneuropean" | "default"))
                 .then(|| self.default.into()),
             Kind::Zone => Some(TimeZone::parse(value).map_err(|_| invalid())?.name().into()),
-            Kind::Identifiers => Some(identifiers(value).map(|_| value.into()).ok_or_else(invalid)?),
+            Kind::Identifiers => {
+                Some(identifiers(value).map(|_| value.into()).ok_or_else(invalid)?)
+            }
         };
         supported.ok_or_else(|| Error::unsupported(format!("{} = \"{value}\"", self.name)))
     }
@@ -188,7 +190,8 @@ pub fn identifiers(text: &str) -> Option<Vec<String>> {
         }
         names.push(name);
         if !rest.is_empty() {
-            rest = rest.trim_start().strip_prefix(',').filter(|rest| !rest.is_empty())?.trim_start();
+            rest =
+                rest.trim_start().strip_prefix(',').filter(|rest| !rest.is_empty())?.trim_start();
         }
     }
     Some(names)

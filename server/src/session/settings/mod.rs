@@ -60,7 +60,9 @@ impl Values {
     /// The columns of `SHOW name`, or of `SHOW ALL`.
     pub fn show_fields(&self, name: Option<&str>) -> Result<Arc<[Field]>> {
         let field = |name: &str| Field { name: name.to_owned(), ty: Type::Text };
-        let Some(name) = name else { return Ok(["name", "setting", "description"].map(field).into()) };
+        let Some(name) = name else {
+            return Ok(["name", "setting", "description"].map(field).into());
+        };
         self.get(name)?;
         Ok([field(Definition::find(name).map_or(name, |definition| definition.name))].into())
     }
@@ -181,7 +183,9 @@ impl Settings {
         let reported = DEFINITIONS.iter().filter(|definition| definition.reported);
         reported
             .map(|definition| (definition, self.current.text(definition)))
-            .filter(|(definition, text)| earlier.as_ref().is_none_or(|e| e.text(definition) != *text))
+            .filter(|(definition, text)| {
+                earlier.as_ref().is_none_or(|e| e.text(definition) != *text)
+            })
             .map(|(definition, text)| (definition.name, text.to_owned()))
             .collect()
     }
