@@ -1,11 +1,11 @@
 //! Unique keys, from primary keys, `UNIQUE` constraints and grouping.
 
 use freshet_expr::{Comparison, Expr};
-use freshet_types::Value;
+use freshet_types::{Type, Value};
 use recursive::recursive;
 
 use super::{ColumnId, ColumnSet, JoinKind, Plan, columns_of};
-use crate::catalog::{Catalog, Relation};
+use crate::catalog::Catalog;
 
 /// Keys multiply in joins, so only the shortest few are kept.
 const MAX_KEYS: usize = 4;
@@ -16,18 +16,11 @@ impl Plan {
     #[recursive]
     pub fn unique_keys(&self, catalog: &Catalog) -> Vec<ColumnSet> {
         let mut keys = match self {
-            Plan::Scan { relation, columns } => {
-                let column = |attribute: u32| {
-                    columns.iter().find(|(id, _)| *id == attribute).map(|(_, column)| column.id)
-                };
-                (declared_keys(catalog.relation(*relation)))
-                    .filter_map(|key| key.into_iter().map(column).collect())
-                    .collect()
-            }
+            Plan::Scan { .. } => self.keys_where(&Expr::bool(true), catalog),
             Plan::Values { rows, .. } if rows.len() <= 1 => vec![ColumnSet::new()],
             Plan::Filter { input, predicate } => {
-                let fixed = fixed_columns(predicate, &ColumnSet::new());
-                input.unique_keys(catalog).iter().map(|key| key - &fixed).collect()
+                let fixed = fixed_columns(predicate, &input.column_set());
+                input.keys_where(predicate, catalog).iter().map(|key| key - &fixed).collect()
             }
             Plan::Project { input, columns } => {
                 let keys = input.unique_keys(catalog);
@@ -66,22 +59,33 @@ impl Plan {
 
     /// Whether at most one row of this plan meets `condition` beside any one row of another.
     pub fn matches_at_most_once(&self, condition: &Expr, catalog: &Catalog) -> bool {
-        is_fixed(&self.unique_keys(catalog), &self.column_set(), condition)
+        is_fixed(&self.keys_where(condition, catalog), &self.column_set(), condition)
+    }
+
+    /// The keys of the rows that meet `condition`, which may rule out NULLs in a `UNIQUE` column.
+    /// A unique index is no key, as it can be dropped under a view that relies on it.
+    fn keys_where(&self, condition: &Expr, catalog: &Catalog) -> Vec<ColumnSet> {
+        let Plan::Scan { relation, columns } = self else { return self.unique_keys(catalog) };
+        let compared = |id| {
+            condition.conjuncts().into_iter().any(|conjunct| {
+                matches!(conjunct, Expr::Compare(Comparison::Eq, a, b)
+                    if expr_column(a) == Some(id) || expr_column(b) == Some(id))
+            })
+        };
+        let relation = catalog.relation(*relation);
+        let column = |position: usize| {
+            let attribute = &relation.attributes[position];
+            let (_, column) = columns.iter().find(|(id, _)| *id == attribute.id)?;
+            (attribute.not_null || compared(column.id)).then_some(column.id)
+        };
+        (relation.indexes.iter().filter(|index| index.unique && index.constraint))
+            .filter_map(|index| index.key.iter().map(|(position, _)| column(*position)).collect())
+            .collect()
     }
 }
 
 fn reads_shared(plan: &Plan) -> bool {
     plan.operators().any(|plan| matches!(plan, Plan::Shared { .. }))
-}
-
-/// Keys as attribute ids. A unique index is no key, as it can be dropped under a view that relies
-/// on it.
-fn declared_keys(relation: &Relation) -> impl Iterator<Item = Vec<u32>> {
-    let indexes = relation.indexes.iter().filter(|index| index.unique && index.constraint);
-    indexes.filter_map(|index| {
-        let attributes = index.key.iter().map(|(position, _)| &relation.attributes[*position]);
-        attributes.map(|attribute| attribute.not_null.then_some(attribute.id)).collect()
-    })
 }
 
 fn projected(key: &ColumnSet, columns: &[(ColumnId, Expr)]) -> Option<ColumnSet> {
@@ -93,15 +97,16 @@ fn projected(key: &ColumnSet, columns: &[(ColumnId, Expr)]) -> Option<ColumnSet>
 fn expr_column(expr: &Expr) -> Option<ColumnId> {
     match expr {
         Expr::Column(id, _) => Some(*id),
-        Expr::Cast { operand, ty, .. } if operand.ty().is_integer() && ty.is_integer() => {
-            expr_column(operand)
-        }
+        Expr::Cast { operand, ty, .. } => match (operand.ty(), ty) {
+            (Type::Varchar(_), Type::Text) => expr_column(operand),
+            (from, to) if from.is_integer() && to.is_integer() => expr_column(operand),
+            _ => None,
+        },
         _ => None,
     }
 }
 
-/// The columns that `condition` equates with a constant, or with an expression that reads none of
-/// `own`. With `own` empty, only constants count.
+/// The columns that `condition` equates with an expression that reads none of `own`.
 fn fixed_columns(condition: &Expr, own: &ColumnSet) -> ColumnSet {
     let mut fixed = ColumnSet::new();
     for conjunct in condition.conjuncts() {
@@ -110,9 +115,7 @@ fn fixed_columns(condition: &Expr, own: &ColumnSet) -> ColumnSet {
         };
         for (column, value) in [(a, b), (b, a)] {
             let Some(id) = expr_column(column) else { continue };
-            let reads = columns_of([&**value]);
-            let outside = if own.is_empty() { reads.is_empty() } else { reads.is_disjoint(own) };
-            if outside && !value.is_volatile() {
+            if columns_of([&**value]).is_disjoint(own) && !value.is_volatile() {
                 fixed.insert(id);
             }
         }

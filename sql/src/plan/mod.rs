@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use self::columns::{ColumnSet, columns_of};
 pub use self::condition::{Equality, JoinCondition};
 pub use self::estimate::selectivity;
-pub use self::renumber::Ids;
+pub use self::renumber::{Ids, rename_in};
 use crate::catalog::Oid;
 
 pub type ColumnId = usize;

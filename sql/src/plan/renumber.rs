@@ -53,11 +53,7 @@ impl Plan {
             _ => None,
         });
         let recursions = ids.replacing(recursions.collect());
-        let mut pending = vec![self];
-        while let Some(plan) = pending.pop() {
-            plan.rename_own(&columns, &recursions);
-            pending.extend(plan.inputs_mut());
-        }
+        self.for_each_mut(|plan| plan.rename_own(&columns, &recursions));
         columns
     }
 
@@ -130,6 +126,7 @@ fn rename(id: &mut usize, new: &BTreeMap<usize, usize>) {
     *id = new.get(id).copied().unwrap_or(*id);
 }
 
-fn rename_in(expr: &mut Expr, new: &BTreeMap<usize, usize>) {
+/// Applies the map that [`Plan::renumber`] returns.
+pub fn rename_in(expr: &mut Expr, new: &BTreeMap<usize, usize>) {
     expr.replace_columns(&mut |id, ty| new.get(&id).map(|id| Expr::Column(*id, ty.clone())));
 }

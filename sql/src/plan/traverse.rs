@@ -48,6 +48,13 @@ impl Plan {
         }
     }
 
+    pub fn map_inputs(mut self, mut change: impl FnMut(Plan) -> Plan) -> Plan {
+        for input in self.inputs_mut() {
+            *input = change(std::mem::take(input));
+        }
+        self
+    }
+
     /// The operator's own expressions, without those of its inputs.
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {
@@ -113,6 +120,15 @@ impl Plan {
             pending.extend(plan.inputs().into_iter().rev());
             Some(plan)
         })
+    }
+
+    /// Changes every operator of this tree, parents first.
+    pub fn for_each_mut(&mut self, mut change: impl FnMut(&mut Plan)) {
+        let mut pending = vec![self];
+        while let Some(plan) = pending.pop() {
+            change(plan);
+            pending.extend(plan.inputs_mut().into_iter().rev());
+        }
     }
 
     /// Every operator, parents first, with those of each shared plan once.
