@@ -25,7 +25,8 @@ pub fn implied_equalities<'a>(
     let mut implied = Vec::new();
     for class in classes(pairs.iter().copied()).into_iter().filter(|class| class.len() > 2) {
         if let Some(constant) = class.iter().find(|expr| is_constant(expr)) {
-            let is_given = |expr| pairs.contains(&(expr, constant)) || pairs.contains(&(constant, expr));
+            let is_given =
+                |expr| pairs.contains(&(expr, constant)) || pairs.contains(&(constant, expr));
             let others = class.iter().filter(|expr| !is_constant(expr) && !is_given(**expr));
             implied.extend(others.map(|expr| equal((*expr).clone(), (*constant).clone())));
         }
@@ -43,7 +44,9 @@ fn known_conjuncts(plan: &Plan) -> Vec<&Expr> {
                 pending.push(input);
             }
             Plan::Join { kind: JoinKind::Full, .. } => {}
-            Plan::Join { kind: JoinKind::Inner, left, right, .. } => pending.extend([&**left, right]),
+            Plan::Join { kind: JoinKind::Inner, left, right, .. } => {
+                pending.extend([&**left, right])
+            }
             Plan::Join { left: input, .. }
             | Plan::Project { input, .. }
             | Plan::TopK { input, .. }

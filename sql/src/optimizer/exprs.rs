@@ -85,7 +85,8 @@ pub fn split(predicate: Expr) -> Vec<Expr> {
 pub fn conjunction(mut conjuncts: Vec<Expr>) -> Expr {
     if conjuncts.len() > 1 {
         let mut seen = HashSet::new();
-        let first: Vec<bool> = conjuncts.iter().map(|e| seen.insert(e) || e.is_volatile()).collect();
+        let first: Vec<bool> =
+            conjuncts.iter().map(|e| seen.insert(e) || e.is_volatile()).collect();
         let mut first = first.into_iter();
         conjuncts.retain(|_| first.next() == Some(true));
         conjuncts.sort_by_cached_key(|conjunct| match conjunct.can_fail() {

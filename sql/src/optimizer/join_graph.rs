@@ -23,7 +23,9 @@ impl JoinGraph {
                     conditions.push(condition);
                     pending.extend([*right, *left]);
                 }
-                Plan::Filter { input, predicate } if is_inner(&input) && !predicate.is_volatile() => {
+                Plan::Filter { input, predicate }
+                    if is_inner(&input) && !predicate.is_volatile() =>
+                {
                     conditions.push(predicate);
                     pending.push(*input);
                 }
@@ -33,7 +35,11 @@ impl JoinGraph {
         let owners = (inputs.iter().enumerate())
             .flat_map(|(at, input)| input.column_set().into_iter().map(move |id| (id, at)))
             .collect();
-        JoinGraph { inputs, conjuncts: conditions.into_iter().rev().flat_map(split).collect(), owners }
+        JoinGraph {
+            inputs,
+            conjuncts: conditions.into_iter().rev().flat_map(split).collect(),
+            owners,
+        }
     }
 
     /// The inputs that `expr` reads, in ascending order.

@@ -33,7 +33,13 @@ impl JoinOrder<'_> {
     pub fn run(&self, mut plan: Plan) -> Plan {
         // Semi and anti joins filter the joins below them, and may do so earlier.
         let mut filters = Vec::new();
-        while let Plan::Join { kind: kind @ (JoinKind::Semi | JoinKind::Anti), left, right, condition } = plan {
+        while let Plan::Join {
+            kind: kind @ (JoinKind::Semi | JoinKind::Anti),
+            left,
+            right,
+            condition,
+        } = plan
+        {
             filters.push((kind, self.run(*right), condition));
             plan = *left;
         }
@@ -122,7 +128,9 @@ impl Search {
         for conjunct in &graph.conjuncts {
             let inputs = graph.inputs_of(conjunct);
             match equated(conjunct) {
-                Some((a, b)) if inputs.len() == 2 && is_local(a) && is_local(b) => pairs.push((a, b)),
+                Some((a, b)) if inputs.len() == 2 && is_local(a) && is_local(b) => {
+                    pairs.push((a, b))
+                }
                 _ => {
                     let selectivity = selectivity(conjunct);
                     conditions.push(Condition { inputs, conjunct: conjunct.clone(), selectivity });
@@ -130,7 +138,8 @@ impl Search {
             }
         }
         let class = |members: Vec<&Expr>| {
-            let members: Vec<_> = members.into_iter().map(|e| (graph.inputs_of(e)[0], e.clone())).collect();
+            let members: Vec<_> =
+                members.into_iter().map(|e| (graph.inputs_of(e)[0], e.clone())).collect();
             // A key has a value for each row. Without one, the smallest input is taken for it.
             let rows = |(at, _): &(usize, Expr)| sizes[*at].unfiltered;
             let keys = members.iter().filter(|(at, e)| sizes[*at].keys.contains(&columns_of([e])));
@@ -227,7 +236,9 @@ impl Search {
             };
             let plan = match tree {
                 None => plan,
-                Some((tree, before)) if before >= self.sizes[input].rows => inner_join(tree, plan, on),
+                Some((tree, before)) if before >= self.sizes[input].rows => {
+                    inner_join(tree, plan, on)
+                }
                 Some((tree, _)) => inner_join(plan, tree, on),
             };
             tree = Some((plan, rows));

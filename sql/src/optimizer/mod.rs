@@ -71,7 +71,12 @@ fn is_simple(plan: &Plan) -> bool {
     use Plan::{Aggregate, Filter, Project, Scan, TopK, Values};
     matches!(
         plan,
-        Scan { .. } | Values { .. } | Filter { .. } | Project { .. } | Aggregate { .. } | TopK { .. }
+        Scan { .. }
+            | Values { .. }
+            | Filter { .. }
+            | Project { .. }
+            | Aggregate { .. }
+            | TopK { .. }
     )
 }
 

@@ -26,9 +26,12 @@ pub fn is_null_when(expr: &Expr, nulls: &ColumnSet) -> bool {
         Expr::Quantified { array, .. } => null(array),
         Expr::Field(record, _) => null(anchored(expr).unwrap_or(record)),
         Expr::Case { branches, otherwise } => {
-            null(otherwise) && branches.iter().all(|(when, then)| null(then) || rejects(when, nulls))
+            null(otherwise)
+                && branches.iter().all(|(when, then)| null(then) || rejects(when, nulls))
         }
-        Expr::Call { function, arguments, .. } => function.is_strict() && arguments.iter().any(null),
+        Expr::Call { function, arguments, .. } => {
+            function.is_strict() && arguments.iter().any(null)
+        }
         Expr::Parameter(..) | Expr::IsNull(_) | Expr::Array(..) | Expr::Record(..) => false,
     }
 }

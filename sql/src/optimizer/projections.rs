@@ -108,7 +108,8 @@ fn dissolve_padded(plan: Plan) -> (Plan, Substitution) {
 }
 
 fn join(kind: JoinKind, left: Plan, mut right: Plan, mut condition: Expr) -> (Plan, Substitution) {
-    let (left, mut owed) = if kind == JoinKind::Full { dissolve_padded(left) } else { dissolve(left) };
+    let (left, mut owed) =
+        if kind == JoinKind::Full { dissolve_padded(left) } else { dissolve(left) };
     substitute_in_tree(&mut right, &owed);
     let (right, right_owed) = match kind {
         JoinKind::Left | JoinKind::Full => dissolve_padded(right),

@@ -111,7 +111,9 @@ impl Pruning<'_> {
                 let useless = match kind {
                     JoinKind::Mark(id) => !needed.contains(id),
                     JoinKind::Single => unread(),
-                    JoinKind::Left => unread() && right.matches_at_most_once(condition, self.catalog),
+                    JoinKind::Left => {
+                        unread() && right.matches_at_most_once(condition, self.catalog)
+                    }
                     _ => false,
                 };
                 if useless {
@@ -126,13 +128,18 @@ impl Pruning<'_> {
                     needed.extend(listed.iter());
                 }
             }
-            Plan::Expand { ordinality, .. } => *ordinality = ordinality.filter(|id| needed.contains(id)),
+            Plan::Expand { ordinality, .. } => {
+                *ordinality = ordinality.filter(|id| needed.contains(id))
+            }
             Plan::Shared { id, columns, .. } => {
                 columns.retain(|(_, column)| needed.contains(&column.id));
                 self.shared.entry(*id).or_default().extend(columns.iter().map(|(inner, _)| inner));
             }
             Plan::Recursive { seed, step, .. } => needed.extend(seed.1.iter().chain(&step.1)),
-            Plan::Filter { .. } | Plan::TopK { .. } | Plan::Repeat { .. } | Plan::WorkingTable { .. } => {}
+            Plan::Filter { .. }
+            | Plan::TopK { .. }
+            | Plan::Repeat { .. }
+            | Plan::WorkingTable { .. } => {}
         }
         None
     }

@@ -121,7 +121,8 @@ impl Pushdown<'_> {
     ) -> Plan {
         let mark = Expr::Column(id, Type::Bool);
         let is_two_valued = || {
-            let present = &present_columns(&left, self.catalog) | &present_columns(&right, self.catalog);
+            let present =
+                &present_columns(&left, self.catalog) | &present_columns(&right, self.catalog);
             is_never_null(&condition, &present)
         };
         let (kind, required) = match not(mark.clone()) {
@@ -198,7 +199,10 @@ fn passing(plan: &Plan, conjuncts: &mut Vec<Expr>) -> Vec<Expr> {
         }
         Plan::Aggregate { keys, .. } if !keys.is_empty() => {
             let sources = copied(keys);
-            substituted(whole_groups(conjuncts, &others(&|id| sources.contains_key(&id)), false), &sources)
+            substituted(
+                whole_groups(conjuncts, &others(&|id| sources.contains_key(&id)), false),
+                &sources,
+            )
         }
         Plan::Window { partition, .. } => whole_groups(conjuncts, &by_partition(partition), false),
         Plan::TopK { partition, .. } => whole_groups(conjuncts, &by_partition(partition), true),

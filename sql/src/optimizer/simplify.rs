@@ -100,7 +100,8 @@ pub fn disjunction(operands: Vec<Expr>) -> Expr {
         return in_list(&operands).unwrap_or(Expr::Or(operands));
     }
     let taken: HashSet<&Expr> = common.iter().collect();
-    let without_common = |operand| Expr::and(split(operand).into_iter().filter(|e| !taken.contains(e)));
+    let without_common =
+        |operand| Expr::and(split(operand).into_iter().filter(|e| !taken.contains(e)));
     let rest: Vec<Expr> = operands.into_iter().map(without_common).collect();
     let rest = (!rest.contains(&Expr::bool(true))).then(|| disjunction(rest));
     Expr::and(common.into_iter().chain(rest))

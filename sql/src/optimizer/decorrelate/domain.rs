@@ -14,9 +14,7 @@ use freshet_types::Result;
 use recursive::recursive;
 
 use super::{Decorrelation, counts_of_nothing, mentions};
-use crate::optimizer::exprs::{
-    Substitution, definition, equal, substitute, substitute_in_tree,
-};
+use crate::optimizer::exprs::{Substitution, definition, equal, substitute, substitute_in_tree};
 use crate::optimizer::nulls::{is_never_null, present_columns};
 use crate::optimizer::shared::share;
 use crate::plan::{Column, ColumnId, ColumnSet, JoinKind, Plan, columns_of, rename_in};
@@ -74,7 +72,8 @@ impl Decorrelation<'_> {
             expr
         };
         let distinct = keys.iter().map(|key| (self.ids.fresh(), renamed(key))).collect();
-        let mut plan = source.filter(Expr::and(guards.iter().map(renamed))).aggregate(distinct, Vec::new());
+        let mut plan =
+            source.filter(Expr::and(guards.iter().map(renamed))).aggregate(distinct, Vec::new());
         share(&mut plan, self.ids);
 
         let domain = Domain { plan, keys, outer: outer.iter().map(|c| c.id).collect(), present };
@@ -94,7 +93,12 @@ impl Decorrelation<'_> {
 
     /// What `plan` gives for each value of the domain, and the columns that have that value.
     #[recursive]
-    fn carry(&mut self, mut plan: Plan, domain: &Domain, is_top: bool) -> Result<(Plan, Vec<Column>)> {
+    fn carry(
+        &mut self,
+        mut plan: Plan,
+        domain: &Domain,
+        is_top: bool,
+    ) -> Result<(Plan, Vec<Column>)> {
         if !mentions(&plan, &domain.outer) {
             let (values, carried) = self.read_domain(domain)?;
             return Ok((plan.cross_join(values), carried));
@@ -145,7 +149,12 @@ impl Decorrelation<'_> {
         Ok((plan, carried))
     }
 
-    fn carry_listed(&mut self, input: &mut Plan, listed: &mut Vec<ColumnId>, domain: &Domain) -> Result<()> {
+    fn carry_listed(
+        &mut self,
+        input: &mut Plan,
+        listed: &mut Vec<ColumnId>,
+        domain: &Domain,
+    ) -> Result<()> {
         let (plan, carried) = self.carry(std::mem::take(input), domain, false)?;
         *input = plan;
         listed.extend(carried.iter().map(|column| column.id));
@@ -160,7 +169,10 @@ impl Decorrelation<'_> {
         mut condition: Expr,
         domain: &Domain,
     ) -> Result<(Plan, Vec<Column>)> {
-        if kind == JoinKind::Inner && !mentions(&left, &domain.outer) && !mentions(&right, &left.column_set()) {
+        if kind == JoinKind::Inner
+            && !mentions(&left, &domain.outer)
+            && !mentions(&right, &left.column_set())
+        {
             std::mem::swap(&mut left, &mut right);
         }
         let (left, carried) = self.carry(left, domain, false)?;
@@ -224,7 +236,9 @@ impl Decorrelation<'_> {
 #[recursive]
 fn source<'a>(plan: &'a mut Plan, columns: &ColumnSet) -> &'a mut Plan {
     let keeps_every_row = match plan {
-        Plan::Project { .. } | Plan::Window { .. } | Plan::Join { kind: JoinKind::Left, .. } => true,
+        Plan::Project { .. } | Plan::Window { .. } | Plan::Join { kind: JoinKind::Left, .. } => {
+            true
+        }
         Plan::Join { kind: JoinKind::Inner, right, condition, .. } => {
             *condition == Expr::bool(true)
                 && matches!(&**right, Plan::Aggregate { keys, .. } if keys.is_empty())

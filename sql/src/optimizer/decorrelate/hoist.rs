@@ -66,7 +66,8 @@ impl Hoist<'_> {
             Plan::Project { input, columns } => {
                 let mut missing = columns_of(&conjuncts);
                 columns.iter().for_each(|(id, _)| _ = missing.remove(id));
-                let read = input.columns().into_iter().filter(|column| missing.contains(&column.id));
+                let read =
+                    input.columns().into_iter().filter(|column| missing.contains(&column.id));
                 columns.extend(read.map(|column| definition(&column)));
             }
             Plan::Aggregate { keys, .. } if is_top || !keys.is_empty() => {

@@ -25,10 +25,15 @@ use recursive::recursive;
 
 use self::subquery::Subquery;
 use super::anchor::anchor;
-use super::exprs::{case, conjunction, equal, is_null, is_true, not, only_if, passes_through, reads_any, reads_only, take};
+use super::exprs::{
+    case, conjunction, equal, is_null, is_true, not, only_if, passes_through, reads_any,
+    reads_only, take,
+};
 use super::nulls::{is_null_when, present_columns, rejected_columns};
 use crate::catalog::Catalog;
-use crate::plan::{Column, ColumnId, ColumnSet, Equality, Ids, JoinKind, Plan, columns_of, rename_in};
+use crate::plan::{
+    Column, ColumnId, ColumnSet, Equality, Ids, JoinKind, Plan, columns_of, rename_in,
+};
 
 /// Plans are shared rather than copied, except in a recursive step. This bounds the copies.
 const MAX_COPIED_OPERATORS: usize = 200_000;
@@ -111,12 +116,18 @@ impl<'a> Decorrelation<'a> {
     /// Makes `rows` independent of `left`. Returns both, and the conjuncts that pair a row of
     /// `left` that meets `guards` with what `rows` gave for it. A global aggregate at the top of
     /// `rows` may give no row where its input has none.
-    fn detach(&mut self, mut left: Plan, rows: Plan, guards: &[Expr]) -> Result<(Plan, Plan, Vec<Expr>)> {
+    fn detach(
+        &mut self,
+        mut left: Plan,
+        rows: Plan,
+        guards: &[Expr],
+    ) -> Result<(Plan, Plan, Vec<Expr>)> {
         let outer = rows.outer_columns();
         let outer_ids: ColumnSet = outer.iter().map(|column| column.id).collect();
         let (rows, mut on) = if outer.is_empty() {
             (rows, Vec::new())
-        } else if let Some(hoisted) = hoist::hoist(rows.clone(), &outer_ids, self.ids, self.catalog) {
+        } else if let Some(hoisted) = hoist::hoist(rows.clone(), &outer_ids, self.ids, self.catalog)
+        {
             hoisted
         } else {
             self.join_domain(&mut left, rows, &outer, guards)?
@@ -126,7 +137,9 @@ impl<'a> Decorrelation<'a> {
         let outer_only = on.iter().filter(|e| reads_only(e, &outer_ids));
         let guard = Expr::and(guards.iter().chain(outer_only).cloned());
         for conjunct in &mut on {
-            if let Some(mut equality) = Equality::of(conjunct, &is_outer).filter(|e| e.left.can_fail()) {
+            if let Some(mut equality) =
+                Equality::of(conjunct, &is_outer).filter(|e| e.left.can_fail())
+            {
                 equality.left = only_if(guard.clone(), equality.left);
                 *conjunct = equality.into_expr();
             }
@@ -220,12 +233,16 @@ impl<'a> Decorrelation<'a> {
     }
 
     /// Adds the calls of a global aggregate to each row of `left`. If the aggregate is correlated
-    /// they are NULL, even the counts, where it has no input or the row fails `guards`.
+    /// they are NULL, even the counts, where it has no input. They mean nothing for a row that
+    /// fails `guards`.
     fn attach(&mut self, left: Plan, aggregate: Plan, guards: &[Expr]) -> Result<Plan> {
         if aggregate.outer_columns().is_empty() {
             return Ok(left.cross_join(self.run(aggregate)?));
         }
-        let (left, groups, on) = self.detach(left, aggregate, guards)?;
+        let (left, groups, mut on) = self.detach(left, aggregate, guards)?;
+        if on.iter().any(Expr::can_fail) {
+            on.splice(..0, guards.iter().cloned());
+        }
         Ok(left.join(JoinKind::Left, groups, conjunction(on)))
     }
 
@@ -257,7 +274,9 @@ fn call(function: AggregateFunction, arguments: Vec<Expr>, ty: Type) -> Aggregat
 }
 
 /// A missing group stands for no rows, whose count is zero rather than NULL.
-fn counts_of_nothing(calls: &[(ColumnId, AggregateCall)]) -> impl Iterator<Item = (ColumnId, Expr)> {
+fn counts_of_nothing(
+    calls: &[(ColumnId, AggregateCall)],
+) -> impl Iterator<Item = (ColumnId, Expr)> {
     let counts = calls.iter().filter(|(_, call)| call.function.counts());
     counts.map(|(id, _)| (*id, Expr::Coalesce(vec![Expr::Column(*id, Type::Int8), Expr::int8(0)])))
 }

@@ -14,7 +14,9 @@ use freshet_types::{SqlState, Type};
 use recursive::recursive;
 
 use crate::optimizer::anchor::anchor;
-use crate::optimizer::exprs::{case, equal, is_constant, is_null, reads_any, reads_only, split, take};
+use crate::optimizer::exprs::{
+    case, equal, is_constant, is_null, reads_any, reads_only, split, take,
+};
 use crate::plan::{Column, ColumnSet, Equality, Ids, JoinKind, Plan};
 
 pub fn prepare(plan: &mut Plan, outer: &[Column], ids: &mut Ids) {
@@ -91,13 +93,16 @@ fn values_by_number(columns: Vec<Column>, mut rows: Vec<Vec<Expr>>, ids: &mut Id
 }
 
 fn limit_by_number(plan: Plan, ids: &mut Ids) -> Plan {
-    let Plan::TopK { input, partition, order, offset, limit, with_ties } = plan else { return plan };
+    let Plan::TopK { input, partition, order, offset, limit, with_ties } = plan else {
+        return plan;
+    };
     let mut calls = Vec::new();
     let mut number = |function| {
         let (start, end) = (FrameBound::Unbounded, FrameBound::CurrentRow);
-        let frame = Frame { units: FrameUnits::Range, start, end, exclusion: FrameExclusion::NoOthers };
+        let frame =
+            Frame { units: FrameUnits::Range, start, end, exclusion: FrameExclusion::NoOthers };
         let column = ids.column(Type::Int8);
-        calls.push((column.id, WindowCall { function, frame, ty: Type::Int8 }));
+        calls.push((column.id, WindowCall { function, frame, ty: Type::Int8, zone: None }));
         column.expr()
     };
     let position = number(WindowFunction::RowNumber);

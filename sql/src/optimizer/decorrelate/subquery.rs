@@ -54,14 +54,18 @@ impl Subquery {
     fn peel(&mut self, kind: &JoinKind) {
         let outer: ColumnSet = self.outer.iter().map(|column| column.id).collect();
         loop {
-            let only_existence = !kind.gives_right_columns()
-                && !reads_any(&self.condition, &self.rows.column_set());
+            let only_existence =
+                !kind.gives_right_columns() && !reads_any(&self.condition, &self.rows.column_set());
             self.rows = match std::mem::take(&mut self.rows) {
-                Plan::Project { input, columns } if !columns.iter().any(|(_, e)| e.is_volatile()) => {
+                Plan::Project { input, columns }
+                    if !columns.iter().any(|(_, e)| e.is_volatile()) =>
+                {
                     self.substitute(&columns.into_iter().collect());
                     *input
                 }
-                Plan::Values { columns, mut rows } if is_plain_row(&rows) && !columns.is_empty() => {
+                Plan::Values { columns, mut rows }
+                    if is_plain_row(&rows) && !columns.is_empty() =>
+                {
                     let ids = columns.iter().map(|column| column.id);
                     self.substitute(&ids.zip(rows.remove(0)).collect());
                     Plan::unit()
@@ -83,7 +87,9 @@ impl Subquery {
                 {
                     *input
                 }
-                Plan::Aggregate { input, ref keys, .. } if only_existence && !keys.is_empty() => *input,
+                Plan::Aggregate { input, ref keys, .. } if only_existence && !keys.is_empty() => {
+                    *input
+                }
                 rows => {
                     self.rows = rows;
                     return;
