@@ -1,27 +1,50 @@
 //! One-off queries over a snapshot.
+//!
+//! The planner turns a logical plan into a tree of operators, each of which yields a lazy stream
+//! of batches. Joining, grouping and sorting run on DataFusion. Scans, filters, projections and
+//! limits are plain iterators, so a read by key costs no more than its seek.
+
+mod fusion;
+mod keys;
+mod node;
+mod operators;
+mod planner;
+mod stream;
 
 use freshet_engine::Snapshot;
-use freshet_sql::catalog::Catalog;
-use freshet_sql::plan::Query;
+use freshet_sql::{Catalog, Query};
 use freshet_types::{Batch, Result};
 
-/// A query's result, in its output columns and order. It is computed as it is read.
-pub struct Rows(Box<dyn Iterator<Item = Result<Batch>> + Send>);
+use node::Request;
+pub use operators::recursive::MAX_RECURSION_ROWS;
+use planner::{Planner, Unordered};
+
+/// A query's result, in its output columns and order. It is computed as it is read, no batch is
+/// empty, and nothing follows an error.
+pub struct Rows(stream::Stream);
 
 impl Iterator for Rows {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Result<Batch>> {
-        self.0.next()
+        self.0.find(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })))
     }
 }
 
 /// Runs a resolved and optimised query.
-pub fn execute(_query: &Query, _catalog: &Catalog, _snapshot: &Snapshot) -> Result<Rows> {
-    todo!()
+pub fn execute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
+    let root = Planner::new(catalog, snapshot, Unordered::First).query(query)?;
+    Ok(Rows(root.open(Request::default())))
+}
+
+/// As [`execute`], but a `LIMIT` without an order keeps the rows that a materialized view keeps,
+/// which takes reading all of its input.
+pub fn recompute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
+    let root = Planner::new(catalog, snapshot, Unordered::Least).query(query)?;
+    Ok(Rows(root.open(Request::default())))
 }
 
 /// The lines of `EXPLAIN` for a resolved and optimised query.
-pub fn explain(_query: &Query, _catalog: &Catalog, _snapshot: &Snapshot) -> Result<Vec<String>> {
-    todo!()
+pub fn explain(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Vec<String>> {
+    Ok(Planner::new(catalog, snapshot, Unordered::First).query(query)?.explain())
 }

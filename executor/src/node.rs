@@ -1,0 +1,114 @@
+//! The physical plan: a tree of operators whose expressions name columns by position.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use freshet_types::{Result, Type};
+use hashbrown::HashSet;
+
+use crate::operators::recursive::Round;
+use crate::operators::scan::{Access, Scan};
+use crate::stream::Stream;
+
+pub trait Operator: Send + Sync {
+    /// Starts a new pass over the rows. It is called when the first of them is wanted.
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream>;
+
+    /// A line of `EXPLAIN`.
+    fn describe(&self) -> String;
+
+    fn inputs(&self) -> Vec<&Node> {
+        Vec::new()
+    }
+
+    /// The scan that [`Request::access`] would reach, and the attribute that `column` copies.
+    fn origin(&self, _column: usize) -> Option<(&Scan, usize)> {
+        None
+    }
+
+    /// Whether the rows may never end, so that a reader must not ask for more than it needs.
+    fn is_endless(&self) -> bool {
+        self.inputs().iter().any(|input| input.endless)
+    }
+}
+
+/// What a reader asks of one pass.
+#[derive(Clone, Default)]
+pub struct Request {
+    /// How many rows are likely to be read. It sizes the first batch, and limits nothing.
+    pub wanted: Option<usize>,
+    /// Rows outside this are of no use to the reader.
+    pub access: Option<Access>,
+    /// The round of the innermost enclosing recursion.
+    pub round: Option<Arc<Round>>,
+}
+
+impl Request {
+    /// What to ask of an input that is read to its end.
+    pub fn all(&self) -> Self {
+        Self { wanted: None, access: None, round: self.round.clone() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub types: Arc<[Type]>,
+    pub endless: bool,
+    pub operator: Arc<dyn Operator>,
+}
+
+impl Node {
+    pub fn new(types: impl Into<Arc<[Type]>>, operator: impl Operator + 'static) -> Self {
+        Self { types: types.into(), endless: operator.is_endless(), operator: Arc::new(operator) }
+    }
+
+    /// A stream that does no work until it is read, and ends at its first error.
+    pub fn open(&self, request: Request) -> Stream {
+        Box::new(Pass::Waiting(self.operator.clone(), request))
+    }
+
+    /// A line for each operator. An input with several readers is shown under the first.
+    pub fn explain(&self) -> Vec<String> {
+        let (mut lines, mut shown, mut pending) = (Vec::new(), HashSet::new(), vec![(self, 0)]);
+        while let Some((node, depth)) = pending.pop() {
+            lines.push(format!("{}{}", "  ".repeat(depth), node.operator.describe()));
+            if shown.insert(Arc::as_ptr(&node.operator).cast::<()>()) {
+                let inputs = node.operator.inputs().into_iter().rev();
+                pending.extend(inputs.map(|input| (input, depth + 1)));
+            }
+        }
+        lines
+    }
+}
+
+enum Pass {
+    Waiting(Arc<dyn Operator>, Request),
+    Running(Stream),
+    Done,
+}
+
+impl Iterator for Pass {
+    type Item = <Stream as Iterator>::Item;
+
+    #[recursive::recursive]
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut stream = match std::mem::replace(self, Self::Done) {
+            Self::Waiting(operator, request) => match operator.open(request) {
+                Ok(stream) => stream,
+                Err(error) => return Some(Err(error)),
+            },
+            Self::Running(stream) => stream,
+            Self::Done => return None,
+        };
+        let batch = stream.next()?;
+        if batch.is_ok() {
+            *self = Self::Running(stream);
+        }
+        Some(batch)
+    }
+}
+
+/// Items with commas between them, for [`Operator::describe`].
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,266 @@
+//! Joins, on DataFusion: by hash where there are equal keys, and by nested loops where not.
+//!
+//! No estimate picks the side to hold in memory. Both are read in step, and the first to end is
+//! the smaller. Where one side has an index on the keys and the other turns out to be much smaller
+//! than that, only the matching keys are read.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::{is_null, nullif};
+use datafusion_common::{JoinSide, JoinType};
+use datafusion_physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion_physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
+use freshet_expr::Expr;
+use freshet_types::{Batch, Result, Type};
+
+use super::scan::{Access, Span};
+use crate::fusion::{self, Pace, Predicate};
+use crate::keys::{self, KeyColumn};
+use crate::node::{Node, Operator, Request, list};
+use crate::stream::{self, Stream};
+
+pub const LEFT: usize = 0;
+pub const RIGHT: usize = 1;
+
+pub struct Join {
+    pub kind: JoinType,
+    pub sides: [Node; 2],
+    pub keys: Vec<JoinKey>,
+    /// The rest of the condition, over the columns of both sides.
+    pub residual: Option<Expr>,
+    pub seek: Option<Seek>,
+}
+
+pub struct JoinKey {
+    /// Each over its own side's columns.
+    pub sides: [Expr; 2],
+    pub null_matches: bool,
+}
+
+/// An index through which one side can be read for just the other side's keys.
+pub struct Seek {
+    pub side: usize,
+    pub index: usize,
+    pub name: Option<String>,
+    /// The leading parts of the index's key, as positions in `Join::keys`.
+    pub key: Vec<KeyColumn>,
+    /// Seeking pays for up to this many rows of the other side.
+    pub max_rows: usize,
+}
+
+/// Whether rows of `side` that have no match can be left out.
+pub fn drops_unmatched(kind: JoinType, side: usize) -> bool {
+    match kind {
+        JoinType::Inner | JoinType::LeftSemi => true,
+        JoinType::Left | JoinType::LeftAnti => side == RIGHT,
+        _ => false,
+    }
+}
+
+impl JoinKey {
+    fn is_native(&self) -> bool {
+        !self.null_matches && keys::is_native(&self.sides[LEFT].ty())
+    }
+
+    /// A column that DataFusion can compare, in which only what cannot match is NULL.
+    fn evaluate(&self, side: usize, batch: &Batch) -> Result<ArrayRef> {
+        let values = self.sides[side].evaluate(batch)?;
+        if self.is_native() {
+            return Ok(values);
+        }
+        let key = keys::encoded(&values, &self.sides[side].ty());
+        if self.null_matches || values.null_count() == 0 {
+            return Ok(key);
+        }
+        Ok(nullif(&key, &is_null(&values)?)?)
+    }
+}
+
+/// A side that has been read ahead. An error waits in its place, as the join may never reach it.
+struct Ahead {
+    batches: Vec<Result<Batch>>,
+    rest: Stream,
+    rows: usize,
+    ended: bool,
+}
+
+impl Ahead {
+    fn new(rest: Stream) -> Self {
+        Self { batches: Vec::new(), rest, rows: 0, ended: false }
+    }
+
+    fn failed(&self) -> bool {
+        self.batches.last().is_some_and(Result::is_err)
+    }
+
+    fn read(&mut self) {
+        match self.rest.next() {
+            None => self.ended = true,
+            Some(Ok(Batch { rows: 0, .. })) => {}
+            Some(batch) => {
+                self.rows += batch.as_ref().map_or(0, |batch| batch.rows);
+                self.batches.push(batch);
+            }
+        }
+    }
+
+    fn into_stream(self) -> Stream {
+        Box::new(self.batches.into_iter().chain(self.rest))
+    }
+}
+
+impl Join {
+    /// Reads ahead until a side ends, and says which did.
+    fn find_smaller(&self, request: &Request) -> Result<([Ahead; 2], usize)> {
+        let mut sides = self.sides.each_ref().map(|side| Ahead::new(side.open(request.all())));
+        if let Some(seek) = &self.seek {
+            let other = &mut sides[1 - seek.side];
+            while !other.ended && !other.failed() && other.rows <= seek.max_rows {
+                other.read();
+            }
+            if other.ended {
+                let access = Some(self.matches(seek, other)?);
+                let matches = self.sides[seek.side].open(Request { access, ..request.all() });
+                sides[seek.side] = Ahead::new(matches);
+            }
+        }
+        loop {
+            if let Some(ended) = sides.iter().position(|side| side.ended) {
+                return Ok((sides, ended));
+            }
+            let running = sides.iter_mut().filter(|side| !side.failed());
+            match running.min_by_key(|side| side.rows) {
+                Some(side) => side.read(),
+                None => return Ok((sides, LEFT)),
+            }
+        }
+    }
+
+    /// Where the index holds the keys of `other`.
+    fn matches(&self, seek: &Seek, other: &Ahead) -> Result<Access> {
+        let exprs = || self.keys.iter().map(|key| &key.sides[1 - seek.side]);
+        let types: Vec<Type> = exprs().map(Expr::ty).collect();
+        let mut spans = Vec::with_capacity(other.rows);
+        for batch in other.batches.iter().flatten() {
+            let values = Batch::new(keys::evaluate(exprs(), batch)?, batch.rows);
+            let can_match = |row: &usize| {
+                let mut keys = self.keys.iter().zip(&values.columns);
+                keys.all(|(key, values)| key.null_matches || values.is_valid(*row))
+            };
+            let prefixes = keys::encode(&values, &types, &seek.key);
+            spans.extend((0..batch.rows).filter(can_match).map(|row| Span::prefix(prefixes.get(row))));
+        }
+        spans.sort_unstable();
+        spans.dedup();
+        Ok(Access { index: seek.index, spans: spans.into(), parts: seek.key.len(), backward: false })
+    }
+
+    /// A side's columns, then its keys.
+    fn source(self: &Arc<Self>, side: usize, input: Stream) -> Result<fusion::Plan> {
+        let key_type = |key: &JoinKey| if key.is_native() { key.sides[side].ty() } else { Type::Bytea };
+        let key_types: Vec<Type> = self.keys.iter().map(key_type).collect();
+        let join = self.clone();
+        let input = input.map(move |batch| {
+            let mut batch = batch?;
+            for key in &join.keys {
+                batch.columns.push(key.evaluate(side, &batch)?);
+            }
+            Ok(batch)
+        });
+        fusion::source(fusion::schema(self.sides[side].types.iter().chain(&key_types)), Box::new(input))
+    }
+
+    /// The residual condition, over only the columns that it reads.
+    fn filter(&self, held: usize) -> Option<JoinFilter> {
+        let mut predicate = self.residual.clone()?;
+        let (mut read, mut types) = (Vec::new(), Vec::new());
+        predicate.replace_columns(&mut |column, ty| {
+            let position = read.iter().position(|other| *other == column).unwrap_or_else(|| {
+                read.push(column);
+                types.push(ty.clone());
+                read.len() - 1
+            });
+            Some(Expr::Column(position, ty.clone()))
+        });
+        let columns = read.into_iter().map(|column| {
+            let (side, index) = match column.checked_sub(self.sides[LEFT].types.len()) {
+                Some(index) => (RIGHT, index),
+                None => (LEFT, column),
+            };
+            ColumnIndex { index, side: if side == held { JoinSide::Left } else { JoinSide::Right } }
+        });
+        let predicate = Arc::new(Predicate(predicate));
+        Some(JoinFilter::new(predicate, columns.collect(), fusion::schema(&types)))
+    }
+
+    /// Where our output's columns are in DataFusion's, which starts with the side that it holds.
+    fn projection(&self, held: usize) -> Vec<usize> {
+        let width = |side: usize| self.sides[side].types.len();
+        if matches!(self.kind, JoinType::LeftSemi | JoinType::LeftAnti) {
+            return (0..width(LEFT)).collect();
+        }
+        let columns = |side: usize| {
+            let start = if side == held { 0 } else { width(held) + self.keys.len() };
+            start..start + width(side)
+        };
+        columns(LEFT).chain(columns(RIGHT)).collect()
+    }
+}
+
+impl Operator for Join {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let (mut sides, held) = self.find_smaller(&request)?;
+        let streamed = 1 - held;
+        if sides[held].ended && sides[held].rows == 0 && drops_unmatched(self.kind, streamed) {
+            return Ok(stream::empty());
+        }
+        sides.swap(0, held);
+        let [build, probe] = sides.map(Ahead::into_stream);
+        let (build, probe) = (self.source(held, build)?, self.source(streamed, probe)?);
+        let kind = if held == LEFT { self.kind } else { self.kind.swap() };
+        let (filter, projection) = (self.filter(held), self.projection(held));
+        let width = projection.len();
+        let plan = if self.keys.is_empty() {
+            let join = NestedLoopJoinExec::try_new(build, probe, filter, &kind, Some(projection));
+            join.map(|join| Arc::new(join) as fusion::Plan)
+        } else {
+            let key = |side: usize, key: usize| fusion::column(self.sides[side].types.len() + key);
+            let on = (0..self.keys.len()).map(|at| (key(held, at), key(streamed, at)));
+            HashJoinExecBuilder::new(build, probe, on.collect(), kind)
+                .with_partition_mode(PartitionMode::CollectLeft)
+                .with_filter(filter)
+                .with_projection(Some(projection))
+                .build_exec()
+        };
+        let lazy = request.wanted.is_some() && self.sides[streamed].endless;
+        let pace = if lazy { Pace::Rows } else { Pace::Batches };
+        fusion::run(plan.map_err(fusion::error)?.as_ref(), width, pace)
+    }
+
+    fn describe(&self) -> String {
+        let kind = match self.kind {
+            JoinType::LeftSemi => "semi".into(),
+            JoinType::LeftAnti => "anti".into(),
+            kind => kind.to_string().to_lowercase(),
+        };
+        let key = |JoinKey { sides: [left, right], null_matches }: &JoinKey| {
+            format!("{left} {} {right}", if *null_matches { "IS NOT DISTINCT FROM" } else { "=" })
+        };
+        let mut line = match self.keys.is_empty() {
+            true => format!("Nested loop {kind} join"),
+            false => format!("Hash {kind} join on [{}]", list(self.keys.iter().map(key))),
+        };
+        if let Some(residual) = &self.residual {
+            line += &format!(" where {residual}");
+        }
+        if let Some(Seek { name: Some(name), .. }) = &self.seek {
+            line += &format!(", seeking {name} if the keys are few");
+        }
+        line
+    }
+
+    fn inputs(&self) -> Vec<&Node> {
+        self.sides.iter().collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! `OFFSET` and `LIMIT` within each partition of a sorted input. Without partitions, it stops
+//! reading as soon as it has its rows.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use freshet_types::{Batch, Result};
+
+use crate::keys::{self, KeyColumn};
+use crate::node::{Node, Operator, Request, list};
+use crate::stream::{self, Stream};
+
+pub struct Limit {
+    pub input: Node,
+    pub partition: Vec<KeyColumn>,
+    pub offset: usize,
+    /// The offset plus the limit.
+    pub end: Option<usize>,
+    /// For `WITH TIES`, the order in which rows tie.
+    pub ties: Option<Vec<KeyColumn>>,
+}
+
+/// How far a pass has come in its current partition.
+#[derive(Default)]
+struct Progress {
+    partition: Vec<u8>,
+    seen: usize,
+    /// The order key of the last row within the limit, until a row differs from it.
+    tied: Option<Vec<u8>>,
+}
+
+impl Limit {
+    fn cut(&self, batch: &Batch, progress: &mut Progress) -> Batch {
+        let end = self.end.unwrap_or(usize::MAX);
+        if self.partition.is_empty() && self.ties.is_none() {
+            let within = |position: usize| position.saturating_sub(progress.seen).min(batch.rows);
+            let (from, to) = (within(self.offset), within(end));
+            progress.seen += batch.rows;
+            return batch.slice(from, to - from);
+        }
+        let partitions = keys::encode(batch, &self.input.types, &self.partition);
+        let ties = self.ties.as_ref().map(|order| keys::encode(batch, &self.input.types, order));
+        let keep = (0..batch.rows).map(|row| {
+            if partitions.get(row) != progress.partition {
+                partitions.get(row).clone_into(&mut progress.partition);
+                (progress.seen, progress.tied) = (0, None);
+            }
+            progress.seen += 1;
+            let key = ties.as_ref().map(|ties| ties.get(row));
+            if progress.seen == end {
+                progress.tied = key.map(<[u8]>::to_vec);
+            } else if progress.tied.as_deref() != key {
+                progress.tied = None;
+            }
+            progress.seen > self.offset && (progress.seen <= end || progress.tied.is_some())
+        });
+        batch.filter(&BooleanArray::from(keep.collect::<Vec<bool>>()))
+    }
+}
+
+impl Operator for Limit {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        if self.end == Some(self.offset) {
+            return Ok(stream::empty());
+        }
+        let last = self.end.filter(|_| self.partition.is_empty());
+        let wanted = last.or(request.wanted.map(|rows| rows.saturating_add(self.offset)));
+        let mut input = self.input.open(Request { wanted, ..request });
+        let mut progress = Progress::default();
+        Ok(stream::from_fn(move || {
+            if last.is_some_and(|last| progress.seen >= last) && progress.tied.is_none() {
+                return Ok(None);
+            }
+            Ok(input.next().transpose()?.map(|batch| self.cut(&batch, &mut progress)))
+        }))
+    }
+
+    fn describe(&self) -> String {
+        let mut line = match self.end {
+            Some(end) => format!("Limit {}", end - self.offset),
+            None => "Limit all".into(),
+        };
+        if self.ties.is_some() {
+            line += " with ties";
+        }
+        if self.offset > 0 {
+            line += &format!(" offset {}", self.offset);
+        }
+        if !self.partition.is_empty() {
+            line += &format!(" per [{}]", list(self.partition.iter().map(keys::describe)));
+        }
+        line
+    }
+
+    fn inputs(&self) -> Vec<&Node> {
+        vec![&self.input]
+    }
+}

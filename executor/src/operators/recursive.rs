@@ -1,0 +1,154 @@
+//! `WITH RECURSIVE`: the seed's rows, then round after round of the step over the rows of the
+//! round before. A round runs only when its rows are wanted, so a `LIMIT` can end an endless one.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use freshet_engine::MAX_RECURSION_DEPTH;
+use freshet_types::{Batch, Error, Result, SqlState};
+use hashbrown::{HashMap, HashSet};
+use parking_lot::Mutex;
+
+use super::shared::Buffer;
+use crate::keys;
+use crate::node::{Node, Operator, Request};
+use crate::stream::{self, Stream};
+
+/// The most rows that one recursion may give.
+pub const MAX_RECURSION_ROWS: usize = 50_000_000;
+
+pub struct Recursive {
+    pub id: usize,
+    pub seed: Node,
+    pub step: Node,
+    pub distinct: bool,
+}
+
+/// What one run of a step reads.
+pub struct Round {
+    id: usize,
+    rows: Batch,
+    outer: Option<Arc<Round>>,
+    /// By the address of the `Shared` that fills each.
+    buffers: Mutex<HashMap<usize, Arc<Mutex<Buffer>>>>,
+}
+
+impl Round {
+    pub fn buffer(&self, shared: usize) -> Arc<Mutex<Buffer>> {
+        self.buffers.lock().entry(shared).or_default().clone()
+    }
+}
+
+struct Pass {
+    recursion: Arc<Recursive>,
+    request: Request,
+    input: Stream,
+    round: Option<Arc<Round>>,
+    depth: usize,
+    rows: usize,
+    /// The rows of this round so far.
+    found: Vec<Batch>,
+    /// For `UNION`, the key of every row given.
+    seen: HashSet<Box<[u8]>>,
+}
+
+impl Pass {
+    fn next(&mut self) -> Result<Option<Batch>> {
+        loop {
+            if let Some(batch) = self.input.next() {
+                return self.admit(batch?).map(Some);
+            }
+            if self.found.is_empty() {
+                return Ok(None);
+            }
+            let rows = Batch::concat(&self.recursion.seed.types, &std::mem::take(&mut self.found));
+            let (id, outer) = (self.recursion.id, self.request.round.clone());
+            self.end_round();
+            self.round = Some(Arc::new(Round { id, rows, outer, buffers: Mutex::default() }));
+            let round = self.round.clone();
+            self.input = self.recursion.step.open(Request { round, ..self.request.all() });
+            self.depth += 1;
+        }
+    }
+
+    fn admit(&mut self, mut batch: Batch) -> Result<Batch> {
+        if self.recursion.distinct {
+            let types = &self.recursion.seed.types;
+            let keys = keys::encode(&batch, types, &keys::ascending(0..types.len()));
+            let is_new = |key: &[u8]| !self.seen.contains(key) && self.seen.insert(key.into());
+            batch = batch.filter(&BooleanArray::from(keys.iter().map(is_new).collect::<Vec<_>>()));
+        }
+        if batch.rows == 0 {
+            return Ok(batch);
+        }
+        self.rows += batch.rows;
+        let exceeded = if self.depth > MAX_RECURSION_DEPTH as usize {
+            format!("{MAX_RECURSION_DEPTH} rounds")
+        } else if self.rows > MAX_RECURSION_ROWS {
+            format!("{MAX_RECURSION_ROWS} rows")
+        } else {
+            self.found.push(batch.clone());
+            return Ok(batch);
+        };
+        let message = format!("recursive query did not end within {exceeded}");
+        Err(Error::new(SqlState::new("54001"), message))
+    }
+
+    /// A buffer holds a stream that holds its round, so they must be parted to be freed.
+    fn end_round(&mut self) {
+        if let Some(round) = self.round.take() {
+            let buffers = std::mem::take(&mut *round.buffers.lock());
+            drop(buffers);
+        }
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        self.end_round();
+    }
+}
+
+impl Operator for Recursive {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let mut pass = Pass {
+            input: self.seed.open(request.all()),
+            recursion: self,
+            request,
+            round: None,
+            depth: 0,
+            rows: 0,
+            found: Vec::new(),
+            seen: HashSet::new(),
+        };
+        Ok(stream::from_fn(move || pass.next()))
+    }
+
+    fn describe(&self) -> String {
+        format!("Recursive union{}", if self.distinct { "" } else { " all" })
+    }
+
+    fn inputs(&self) -> Vec<&Node> {
+        vec![&self.seed, &self.step]
+    }
+
+    fn is_endless(&self) -> bool {
+        true
+    }
+}
+
+/// The previous round of the recursion with this id.
+pub struct WorkingTable(pub usize);
+
+impl Operator for WorkingTable {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let mut rounds = std::iter::successors(request.round, |round| round.outer.clone());
+        let round = rounds.find(|round| round.id == self.0);
+        let round = round.ok_or_else(|| Error::internal("a working table outside its recursion"))?;
+        Ok(stream::pieces(round.rows.clone()))
+    }
+
+    fn describe(&self) -> String {
+        "Working table".into()
+    }
+}

@@ -1,0 +1,192 @@
+//! Reading ranges of an index.
+//!
+//! Cost: a binary search in each run for each range, then the rows that are read. Batches start
+//! small and grow, so a reader that stops early has paid for little more than it took.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use freshet_engine::{Index, Snapshot};
+use freshet_sql::catalog::{Relation, RelationKind};
+use freshet_storage::run::{Merge, Run};
+use freshet_types::{Batch, Result, Type, row};
+
+use crate::node::{Operator, Request, list};
+use crate::stream::{self, BATCH_ROWS, Stream};
+
+/// The first batch's size when the reader does not say how much it wants.
+const FIRST_ROWS: usize = 64;
+
+/// Sorts after the first byte of every part of a key.
+pub const PAST: u8 = 0xFF;
+
+/// The keys from `lower`, up to but without `upper`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    pub lower: Vec<u8>,
+    pub upper: Vec<u8>,
+}
+
+impl Span {
+    /// The keys whose leading parts are `prefix`.
+    pub fn prefix(prefix: &[u8]) -> Self {
+        Self { lower: prefix.to_vec(), upper: [prefix, &[PAST]].concat() }
+    }
+
+    pub fn is_prefix(&self) -> bool {
+        self.upper.split_last() == Some((&PAST, &self.lower[..]))
+    }
+
+    fn positions(&self, run: &Run) -> Range<usize> {
+        let start = run.seek(&self.lower);
+        start..run.seek_from(start, &self.upper)
+    }
+}
+
+/// Which part of which index to read.
+#[derive(Clone)]
+pub struct Access {
+    /// A position in `Relation::indexes`.
+    pub index: usize,
+    /// Ascending and disjoint.
+    pub spans: Arc<[Span]>,
+    /// How many parts of the key the spans constrain.
+    pub parts: usize,
+    pub backward: bool,
+}
+
+impl Access {
+    pub fn whole(index: usize) -> Self {
+        Self { index, spans: Arc::new([Span::prefix(&[])]), parts: 0, backward: false }
+    }
+
+    /// An upper bound on the entries in the spans.
+    pub fn entries(&self, relation: &Relation, snapshot: &Snapshot) -> usize {
+        let index = snapshot.index(relation.indexes[self.index].id);
+        let in_run = |run: &Arc<Run>| -> usize {
+            self.spans.iter().map(|span| span.positions(run).len()).sum()
+        };
+        index.runs().iter().map(in_run).sum()
+    }
+}
+
+pub struct Scan {
+    pub relation: Arc<Relation>,
+    pub snapshot: Snapshot,
+    /// The attributes to read, by ascending position.
+    pub cells: Arc<[(usize, Type)]>,
+    pub access: Access,
+}
+
+impl Operator for Scan {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        if matches!(self.relation.kind, RelationKind::MaterializedView(_))
+            && let Some(error) = self.snapshot.error(self.relation.indexes[0].id)
+        {
+            return Err(error);
+        }
+        let entries = |access: &Access| access.entries(&self.relation, &self.snapshot);
+        let narrower = |asked: &Access| self.access.parts == 0 || entries(asked) < entries(&self.access);
+        let access = request.access.filter(narrower).unwrap_or_else(|| self.access.clone());
+        let index = self.snapshot.index(self.relation.indexes[access.index].id).clone();
+        Ok(read(index, access, self.cells.clone(), request.wanted))
+    }
+
+    fn describe(&self) -> String {
+        let (relation, access) = (&self.relation, &self.access);
+        let name = |position: usize| &relation.attributes[position].name;
+        let index = &relation.indexes[access.index];
+        let verb = if access.parts == 0 { "Scan" } else { "Seek" };
+        let mut line = format!("{verb} {}", relation.name);
+        if let Some(name) = index.name.as_ref().filter(|_| access.index > 0 || access.parts > 0) {
+            line += &format!(" using {name}");
+        }
+        if access.parts > 0 {
+            let key = list(index.key[..access.parts].iter().map(|(position, _)| name(*position)));
+            let noun = if access.spans.iter().all(Span::is_prefix) { "key" } else { "range" };
+            let plural = if access.spans.len() == 1 { "" } else { "s" };
+            line += &format!(" on ({key}), {} {noun}{plural}", access.spans.len());
+        }
+        if access.backward {
+            line += ", backward";
+        }
+        format!("{line} [{}]", list(self.cells.iter().map(|(position, _)| name(*position))))
+    }
+
+    fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
+        Some((self, self.cells[column].0))
+    }
+}
+
+/// The rows of `index` within the spans of `access`.
+pub fn read(
+    index: Index,
+    access: Access,
+    cells: Arc<[(usize, Type)]>,
+    wanted: Option<usize>,
+) -> Stream {
+    let mut reader = Reader {
+        index,
+        unread: 0..access.spans.len(),
+        access,
+        cells,
+        positions: Vec::new(),
+        repeated: (Vec::new(), 0),
+        batch_rows: wanted.unwrap_or(FIRST_ROWS).clamp(1, BATCH_ROWS),
+    };
+    stream::from_fn(move || Ok(reader.next()))
+}
+
+/// A cursor that owns its index, and so keeps its place as positions rather than borrows.
+struct Reader {
+    index: Index,
+    access: Access,
+    cells: Arc<[(usize, Type)]>,
+    /// The spans that have not been started.
+    unread: Range<usize>,
+    /// What is left of the current span in each run; empty between spans.
+    positions: Vec<Range<usize>>,
+    /// A row, and the copies of it that did not fit in the last batch.
+    repeated: (Vec<u8>, usize),
+    batch_rows: usize,
+}
+
+impl Reader {
+    fn next(&mut self) -> Option<Batch> {
+        let room = self.batch_rows;
+        self.batch_rows = (room * 4).min(BATCH_ROWS);
+        if let (row, copies @ 1..) = &mut self.repeated {
+            let rows = vec![row.as_slice(); room.min(*copies)];
+            *copies -= rows.len();
+            return Some(Batch::new(row::decode(&rows, &self.cells), rows.len()));
+        }
+        let (runs, backward) = (self.index.runs(), self.access.backward);
+        let mut rows: Vec<&[u8]> = Vec::new();
+        while rows.len() < room {
+            if self.positions.is_empty() {
+                let next = if backward { self.unread.next_back() } else { self.unread.next() };
+                let Some(span) = next.map(|span| &self.access.spans[span]) else { break };
+                self.positions.extend(runs.iter().map(|run| span.positions(run)));
+            }
+            let mut merge = Merge::new(runs.iter().map(Arc::as_ref).zip(self.positions.drain(..)));
+            rows.reserve(merge.remaining().min(room - rows.len()));
+            while rows.len() < room
+                && let Some(entry) = if backward { merge.next_back() } else { merge.next() }
+            {
+                let copies = usize::try_from(entry.weight).unwrap_or(0);
+                let fit = copies.min(room - rows.len());
+                rows.extend(std::iter::repeat_n(entry.row, fit));
+                if fit < copies {
+                    self.repeated = (entry.row.to_vec(), copies - fit);
+                }
+            }
+            if !merge.parts().is_empty() {
+                self.positions.extend(runs.iter().map(|run| {
+                    let part = merge.parts().iter().find(|(part, _)| part.serial() == run.serial());
+                    part.map_or(0..0, |(_, positions)| positions.clone())
+                }));
+            }
+        }
+        (!rows.is_empty()).then(|| Batch::new(row::decode(&rows, &self.cells), rows.len()))
+    }
+}

@@ -1,0 +1,92 @@
+//! Inputs that are computed once and read many times.
+
+use std::sync::{Arc, OnceLock};
+
+use freshet_engine::Index;
+use freshet_expr::Expr;
+use freshet_storage::run::RunBuilder;
+use freshet_types::{Batch, Result, Type, row};
+use parking_lot::Mutex;
+
+use super::scan::{self, Access};
+use crate::keys;
+use crate::node::{Node, Operator, Request, list};
+use crate::stream::Stream;
+
+/// An input that is read only as far as its most demanding reader goes.
+pub struct Shared {
+    pub input: Node,
+    /// `None` if the input reads a working table: then each round has a buffer of its own.
+    pub buffer: Option<Arc<Mutex<Buffer>>>,
+}
+
+#[derive(Default)]
+pub struct Buffer {
+    input: Option<Stream>,
+    batches: Vec<Result<Batch>>,
+}
+
+impl Operator for Shared {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let of_round = || Some(request.round.as_ref()?.buffer(Arc::as_ptr(&self).addr()));
+        let buffer = self.buffer.clone().or_else(of_round).unwrap_or_default();
+        buffer.lock().input.get_or_insert_with(|| self.input.open(request));
+        Ok(Box::new((0..).map_while(move |position| {
+            let mut buffer = buffer.lock();
+            if position == buffer.batches.len() {
+                let batch = buffer.input.as_mut()?.next()?;
+                buffer.batches.push(batch);
+            }
+            Some(buffer.batches[position].clone())
+        })))
+    }
+
+    fn describe(&self) -> String {
+        "Shared".into()
+    }
+
+    fn inputs(&self) -> Vec<&Node> {
+        vec![&self.input]
+    }
+}
+
+/// An input in a temporary index, so that each round of a recursion reads only its own matches.
+pub struct Keyed {
+    pub input: Node,
+    pub key: Vec<Expr>,
+    pub index: OnceLock<Result<Index>>,
+}
+
+impl Keyed {
+    fn build(&self, request: &Request) -> Result<Index> {
+        let types: Vec<Type> = self.key.iter().map(Expr::ty).collect();
+        let (order, mut run) = (keys::ascending(0..types.len()), RunBuilder::default());
+        for batch in self.input.open(request.all()) {
+            let batch = batch?;
+            let key = Batch::new(keys::evaluate(&self.key, &batch)?, batch.rows);
+            let rows = row::encode(&batch.columns, batch.rows);
+            for (key, row) in keys::encode(&key, &types, &order).iter().zip(rows.iter()) {
+                run.push(key, row, 1);
+            }
+        }
+        let mut index = Index::default();
+        index.push(Arc::new(run.finish()));
+        Ok(index)
+    }
+}
+
+impl Operator for Keyed {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let index = self.index.get_or_init(|| self.build(&request)).clone()?;
+        let access = request.access.unwrap_or_else(|| Access::whole(0));
+        Ok(scan::read(index, access, self.input.types.iter().cloned().enumerate().collect(), None))
+    }
+
+    fn describe(&self) -> String {
+        format!("Temporary index on [{}]", list(&self.key))
+    }
+
+    fn inputs(&self) -> Vec<&Node> {
+        vec![&self.input]
+    }
+}

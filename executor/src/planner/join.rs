@@ -1,0 +1,113 @@
+//! Planning a join: its keys, and an index that could spare reading all of one side.
+
+use std::sync::OnceLock;
+
+use datafusion_common::JoinType;
+use freshet_expr::{Comparison, Expr};
+use freshet_sql::Plan;
+use freshet_sql::plan::JoinKind;
+use freshet_types::{Error, Result};
+
+use super::{Planned, Planner, bind, share};
+use crate::keys;
+use crate::node::Node;
+use crate::operators::join::{Join, JoinKey, LEFT, RIGHT, Seek, drops_unmatched};
+use crate::operators::shared::Keyed;
+
+/// How many rows can be scanned for the cost of one seek.
+const ROWS_PER_SEEK: usize = 16;
+
+impl Planner<'_> {
+    pub(super) fn join(
+        &mut self,
+        kind: &JoinKind,
+        left: &Plan,
+        right: &Plan,
+        condition: &Expr,
+    ) -> Result<Planned> {
+        let kind = match kind {
+            JoinKind::Inner => JoinType::Inner,
+            JoinKind::Left => JoinType::Left,
+            JoinKind::Full => JoinType::Full,
+            JoinKind::Semi => JoinType::LeftSemi,
+            JoinKind::Anti => JoinType::LeftAnti,
+            JoinKind::Single | JoinKind::Mark(_) => {
+                return Err(Error::internal("a subquery's join was not optimised away"));
+            }
+        };
+        let mut sides = [self.plan(left, &[])?, self.plan(right, &[])?];
+        let mut ids = [&sides[LEFT].ids[..], &sides[RIGHT].ids].concat();
+        let (mut keys, mut residual) = (Vec::new(), Vec::new());
+        for conjunct in condition.conjuncts() {
+            match as_key(conjunct, &sides) {
+                Some(key) => keys.push(key),
+                None if *conjunct == Expr::bool(true) => {}
+                None => residual.push(conjunct.clone()),
+            }
+        }
+        bind(&ids, &mut residual)?;
+
+        let seekable = || [LEFT, RIGHT].into_iter().filter(|side| drops_unmatched(kind, *side));
+        let seeks = seekable().filter_map(|side| self.seek(side, &sides[side].node, &keys));
+        let mut seek = seeks.max_by_key(|seek| seek.max_rows);
+        // In a recursive step, the side that no round changes is not computed again for each.
+        if let Some(fixed) = sides.iter().position(|side| side.rounds.is_empty())
+            && !sides[1 - fixed].rounds.is_empty()
+            && seek.is_none()
+        {
+            let input = &mut sides[fixed];
+            if keys.is_empty() || !drops_unmatched(kind, fixed) {
+                *input = share(input.clone());
+            } else {
+                let key = keys.iter().map(|key| key.sides[fixed].clone()).collect();
+                let keyed = Keyed { input: input.node.clone(), key, index: OnceLock::new() };
+                input.node = Node::new(input.node.types.clone(), keyed);
+                let key = keys::ascending(0..keys.len());
+                seek = Some(Seek { side: fixed, index: 0, name: None, key, max_rows: usize::MAX });
+            }
+        }
+
+        let [left, right] = sides;
+        let mut types = left.types_and(right.node.types.iter().cloned());
+        if matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti) {
+            types.truncate(left.ids.len());
+            ids.truncate(left.ids.len());
+        }
+        let residual = (!residual.is_empty()).then(|| Expr::and(residual));
+        let join = Join { kind, sides: [left.node, right.node], keys, residual, seek };
+        let rounds = [left.rounds, right.rounds].concat();
+        Ok(Planned { rounds, ..Planned::leaf(Node::new(types, join), ids) })
+    }
+
+    /// The index of the relation that `node` scans whose key starts with the most of `keys`.
+    fn seek(&self, side: usize, node: &Node, keys: &[JoinKey]) -> Option<Seek> {
+        let origin = |key: &JoinKey| node.operator.origin(keys::same_key_column(&key.sides[side])?);
+        let origins: Vec<_> = keys.iter().map(origin).collect();
+        let (scan, _) = origins.iter().flatten().next()?;
+        let max_rows = scan.access.entries(&scan.relation, self.snapshot) / ROWS_PER_SEEK;
+        let seeks = scan.relation.indexes.iter().enumerate().rev().map(|(position, index)| {
+            let key = index.key.iter().map_while(|(attribute, order)| {
+                let copies = |origin: &Option<(_, usize)>| origin.is_some_and(|(_, at)| at == *attribute);
+                Some((origins.iter().position(copies)?, *order))
+            });
+            let name = Some(index.name.as_ref().unwrap_or(&scan.relation.name).clone());
+            Seek { side, index: position, name, key: key.collect(), max_rows }
+        });
+        seeks.filter(|seek| !seek.key.is_empty()).max_by_key(|seek| seek.key.len())
+    }
+}
+
+/// An equality between an expression of one side and an expression of the other.
+fn as_key(conjunct: &Expr, [left, right]: &[Planned; 2]) -> Option<JoinKey> {
+    let Expr::Compare(comparison @ (Comparison::Eq | Comparison::NotDistinct), a, b) = conjunct else {
+        return None;
+    };
+    let over = |side: &Planned, expr: &Expr| {
+        let (mut reads, mut within) = (false, true);
+        expr.visit_columns(&mut |id| (reads, within) = (true, within && side.ids.contains(&id)));
+        (reads && within && !expr.is_volatile()).then(|| side.bind(expr).ok())?
+    };
+    let pair = |a, b| Some([over(left, a)?, over(right, b)?]);
+    let sides = pair(a, b).or_else(|| pair(b, a))?;
+    Some(JoinKey { sides, null_matches: *comparison == Comparison::NotDistinct })
+}

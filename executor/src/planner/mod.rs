@@ -1,0 +1,263 @@
+//! Turns an optimised logical plan into operators, choosing indexes on the way.
+
+mod access;
+mod join;
+mod order;
+mod spans;
+
+use std::sync::Arc;
+
+use freshet_engine::Snapshot;
+use freshet_expr::Expr;
+use freshet_sql::plan::{Column, ColumnId};
+use freshet_sql::{Catalog, Plan};
+use freshet_types::key::Order;
+use freshet_types::{Error, Result, Type};
+use hashbrown::HashMap;
+
+use crate::keys;
+use crate::node::Node;
+use crate::operators::aggregate::Aggregate;
+use crate::operators::expand::{Expand, Repeat};
+use crate::operators::recursive::{Recursive, WorkingTable};
+use crate::operators::rows::{Filter, Project, Union, Values};
+use crate::operators::shared::Shared;
+
+/// Which rows a `LIMIT` without an order keeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unordered {
+    /// Those that come first, so that it can stop early.
+    First,
+    /// Those that break the tie among all rows, as in a view.
+    Least,
+}
+
+pub struct Planner<'a> {
+    catalog: &'a Catalog,
+    snapshot: &'a Snapshot,
+    unordered: Unordered,
+    shared: HashMap<usize, Planned>,
+}
+
+/// An order that a reader would like, by column id.
+type Wish = [(ColumnId, Order)];
+
+/// How far rows follow a [`Wish`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sorted {
+    No,
+    WithTies,
+    /// No two rows tie.
+    Strictly,
+}
+
+/// An operator, and what the planner knows of its rows.
+#[derive(Clone)]
+struct Planned {
+    node: Node,
+    /// The id of each column.
+    ids: Vec<ColumnId>,
+    sorted: Sorted,
+    /// The enclosing recursions whose working tables it reads.
+    rounds: Vec<usize>,
+}
+
+impl Planned {
+    fn leaf(node: Node, ids: Vec<ColumnId>) -> Self {
+        Self { node, ids, sorted: Sorted::No, rounds: Vec::new() }
+    }
+
+    /// `node`, which reads this and keeps no order.
+    fn under(self, node: Node, ids: Vec<ColumnId>) -> Self {
+        Self { node, ids, sorted: Sorted::No, rounds: self.rounds }
+    }
+
+    fn position(&self, id: ColumnId) -> Result<usize> {
+        position(&self.ids, id)
+    }
+
+    fn bind(&self, expr: &Expr) -> Result<Expr> {
+        let mut expr = expr.clone();
+        bind(&self.ids, [&mut expr])?;
+        Ok(expr)
+    }
+
+    fn column(&self, position: usize) -> Expr {
+        Expr::Column(position, self.node.types[position].clone())
+    }
+
+    fn filter(self, predicate: &Expr) -> Result<Self> {
+        let filter = Filter { predicate: self.bind(predicate)?, input: self.node.clone() };
+        Ok(Self { node: Node::new(self.node.types, filter), ..self })
+    }
+
+    /// Exactly `columns`, which are bound already, under new ids.
+    fn project(self, columns: Vec<Expr>, ids: Vec<ColumnId>) -> Self {
+        let in_place = |(at, expr): (usize, &Expr)| matches!(expr, Expr::Column(from, _) if *from == at);
+        if columns.len() == self.ids.len() && columns.iter().enumerate().all(in_place) {
+            return Self { ids, ..self };
+        }
+        let types: Vec<Type> = columns.iter().map(Expr::ty).collect();
+        Self { node: Node::new(types, Project { input: self.node, columns }), ids, ..self }
+    }
+
+    /// Exactly the columns with these ids.
+    fn select(self, ids: Vec<ColumnId>) -> Result<Self> {
+        let columns = ids.iter().map(|id| Ok(self.column(self.position(*id)?)));
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(self.project(columns, ids))
+    }
+
+    /// The types of this, then `more`.
+    fn types_and(&self, more: impl IntoIterator<Item = Type>) -> Vec<Type> {
+        self.node.types.iter().cloned().chain(more).collect()
+    }
+}
+
+fn position(ids: &[ColumnId], id: ColumnId) -> Result<usize> {
+    let position = ids.iter().position(|other| *other == id);
+    position.ok_or_else(|| Error::internal(format!("column {id} is not in its operator's input")))
+}
+
+/// Renames columns from their ids to their positions among `ids`.
+fn bind<'a>(ids: &[ColumnId], exprs: impl IntoIterator<Item = &'a mut Expr>) -> Result<()> {
+    let mut outcome = Ok(());
+    for expr in exprs {
+        expr.replace_columns(&mut |id, ty| {
+            let found = position(ids, id).map_err(|error| outcome = Err(error));
+            Some(Expr::Column(found.ok()?, ty.clone()))
+        });
+    }
+    outcome
+}
+
+fn ids_of(columns: &[Column]) -> Vec<ColumnId> {
+    columns.iter().map(|column| column.id).collect()
+}
+
+fn types_of(columns: &[Column]) -> Arc<[Type]> {
+    columns.iter().map(|column| column.ty.clone()).collect()
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(catalog: &'a Catalog, snapshot: &'a Snapshot, unordered: Unordered) -> Self {
+        Self { catalog, snapshot, unordered, shared: HashMap::new() }
+    }
+
+    /// Plans `plan`, in the order of `wish` if that costs nothing.
+    #[recursive::recursive]
+    fn plan(&mut self, plan: &Plan, wish: &Wish) -> Result<Planned> {
+        match plan {
+            Plan::Scan { relation, columns } => self.scan(*relation, columns, None, wish),
+            Plan::Values { columns, rows } => {
+                let values = Values { types: types_of(columns), rows: rows.clone() };
+                let sorted = if rows.len() > 1 { Sorted::No } else { Sorted::Strictly };
+                let node = Node::new(values.types.clone(), values);
+                Ok(Planned { sorted, ..Planned::leaf(node, ids_of(columns)) })
+            }
+            Plan::Filter { input, predicate } => self.filter(input, predicate, wish),
+            Plan::Project { input, columns } => {
+                let beneath = |(id, order): &(ColumnId, Order)| {
+                    let (_, expr) = columns.iter().find(|(column, _)| column == id)?;
+                    Some((keys::same_key_column(expr)?, *order))
+                };
+                let passed: Option<Vec<_>> = wish.iter().map(beneath).collect();
+                let mut input = self.plan(input, passed.as_deref().unwrap_or_default())?;
+                if passed.is_none() {
+                    input.sorted = Sorted::No;
+                }
+                let exprs = columns.iter().map(|(_, expr)| input.bind(expr)).collect::<Result<_>>()?;
+                Ok(input.project(exprs, columns.iter().map(|(id, _)| *id).collect()))
+            }
+            Plan::Join { kind, left, right, condition } => self.join(kind, left, right, condition),
+            Plan::Aggregate { input, keys, calls } => {
+                let input = match keys.is_empty() {
+                    true => self.extreme_row(input, calls)?,
+                    false => self.plan(input, &[])?,
+                };
+                let ids = keys.iter().map(|(id, _)| *id).chain(calls.iter().map(|(id, _)| *id));
+                let ids = ids.collect();
+                let mut keys: Vec<_> = keys.iter().map(|(_, key)| key.clone()).collect();
+                let mut calls: Vec<_> = calls.iter().map(|(_, call)| call.clone()).collect();
+                bind(&input.ids, keys.iter_mut().chain(calls.iter_mut().flat_map(|call| call.exprs_mut())))?;
+                let types = keys.iter().map(Expr::ty).chain(calls.iter().map(|call| call.ty.clone()));
+                let types: Vec<Type> = types.collect();
+                let node = Node::new(types, Aggregate { input: input.node.clone(), keys, calls });
+                Ok(input.under(node, ids))
+            }
+            Plan::Window { input, partition, order, calls } => {
+                self.window(input, partition, order, calls)
+            }
+            Plan::TopK { input, partition, order, offset, limit, with_ties } => {
+                let cut = order::Cut::new(offset, limit, *with_ties)?;
+                self.top_k(input, partition, order, cut, wish)
+            }
+            Plan::Union { columns, inputs } => {
+                let (mut nodes, mut rounds) = (Vec::new(), Vec::new());
+                for (input, ids) in inputs {
+                    let input = self.plan(input, &[])?.select(ids.clone())?;
+                    nodes.push(input.node);
+                    rounds.extend(input.rounds);
+                }
+                let node = Node::new(types_of(columns), Union { inputs: nodes });
+                Ok(Planned { rounds, ..Planned::leaf(node, ids_of(columns)) })
+            }
+            Plan::Repeat { input, count } => {
+                let input = self.plan(input, &[])?;
+                let repeat = Repeat { count: input.bind(count)?, input: input.node.clone() };
+                let (node, ids) = (Node::new(input.node.types.clone(), repeat), input.ids.clone());
+                Ok(input.under(node, ids))
+            }
+            Plan::Expand { input, calls, ordinality } => {
+                let input = self.plan(input, &[])?;
+                let added = calls.iter().flat_map(|(_, ids)| ids).chain(ordinality);
+                let ids = input.ids.iter().chain(added).copied().collect();
+                let mut calls: Vec<_> = calls.iter().map(|(call, _)| call.clone()).collect();
+                bind(&input.ids, calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
+                let added = calls.iter().flat_map(|call| call.columns.iter().cloned());
+                let types = input.types_and(added.chain(ordinality.map(|_| Type::Int8)));
+                let expand = Expand { input: input.node.clone(), calls, ordinality: ordinality.is_some() };
+                Ok(input.under(Node::new(types, expand), ids))
+            }
+            Plan::Shared { id, plan, columns } => {
+                if !self.shared.contains_key(id) {
+                    let shared = share(self.plan(plan, &[])?);
+                    self.shared.insert(*id, shared);
+                }
+                let inner = columns.iter().map(|(inner, _)| *inner).collect();
+                let ids = columns.iter().map(|(_, column)| column.id).collect();
+                Ok(Planned { ids, ..self.shared[id].clone().select(inner)? })
+            }
+            Plan::Recursive { id, columns, seed, step, distinct } => {
+                let seed = self.plan(&seed.0, &[])?.select(seed.1.clone())?;
+                let step = self.plan(&step.0, &[])?.select(step.1.clone())?;
+                let mut rounds = [seed.rounds, step.rounds].concat();
+                rounds.retain(|round| round != id);
+                let recursive = Recursive { id: *id, seed: seed.node, step: step.node, distinct: *distinct };
+                let node = Node::new(types_of(columns), recursive);
+                Ok(Planned { rounds, ..Planned::leaf(node, ids_of(columns)) })
+            }
+            Plan::WorkingTable { id, columns } => {
+                let node = Node::new(types_of(columns), WorkingTable(*id));
+                Ok(Planned { rounds: vec![*id], ..Planned::leaf(node, ids_of(columns)) })
+            }
+        }
+    }
+
+    fn filter(&mut self, input: &Plan, predicate: &Expr, wish: &Wish) -> Result<Planned> {
+        let input = match input {
+            Plan::Scan { relation, columns } => self.scan(*relation, columns, Some(predicate), wish),
+            input => self.plan(input, wish),
+        };
+        input?.filter(predicate)
+    }
+}
+
+/// `input`, computed once for all its readers, or once a round if it reads a working table.
+fn share(mut input: Planned) -> Planned {
+    input.rounds.sort_unstable();
+    input.rounds.dedup();
+    let shared = Shared { input: input.node.clone(), buffer: input.rounds.is_empty().then(Arc::default) };
+    let (node, ids) = (Node::new(input.node.types.clone(), shared), input.ids.clone());
+    input.under(node, ids)
+}

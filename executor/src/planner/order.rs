@@ -1,0 +1,211 @@
+//! Planning what needs its rows in order: the final `ORDER BY`, limits, windows, and a lone `min`
+//! or `max`. An index that has the order spares the sort.
+
+use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
+use freshet_sql::plan::ColumnId;
+use freshet_sql::{Plan, Query};
+use freshet_types::key::Order;
+use freshet_types::{Error, Result, SqlState, Value};
+
+use super::{Planned, Planner, Sorted, Unordered, Wish, bind};
+use crate::keys::KeyColumn;
+use crate::node::Node;
+use crate::operators::limit::Limit;
+use crate::operators::sort::Sort;
+use crate::operators::window::Window;
+
+/// The id of a column that only holds a sort key.
+const UNNAMED: ColumnId = ColumnId::MAX;
+
+/// The rows that a limit keeps.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    offset: usize,
+    end: Option<usize>,
+    with_ties: bool,
+}
+
+impl Cut {
+    pub(super) fn new(offset: &Expr, limit: &Expr, with_ties: bool) -> Result<Self> {
+        let count = |expr: &Expr, clause: &str, code: &str| match expr.constant()? {
+            Value::Int(rows) => usize::try_from(rows).map(Some).map_err(|_| {
+                Error::new(SqlState::new(code), format!("{clause} must not be negative"))
+            }),
+            _ => Ok(None),
+        };
+        let offset = count(offset, "OFFSET", "2201X")?.unwrap_or(0);
+        let end = count(limit, "LIMIT", "2201W")?.map(|rows| rows.saturating_add(offset));
+        Ok(Self { offset, end, with_ties })
+    }
+
+    fn apply(self, input: Planned, partition: &[KeyColumn], order: &[KeyColumn]) -> Planned {
+        let limit = Limit {
+            input: input.node.clone(),
+            partition: partition.to_vec(),
+            offset: self.offset,
+            end: self.end,
+            ties: self.with_ties.then(|| order.to_vec()),
+        };
+        Planned { node: Node::new(input.node.types.clone(), limit), ..input }
+    }
+}
+
+/// A partition's terms, then an order's.
+fn terms<'a>(partition: &'a [Expr], order: &'a [SortKey]) -> Vec<(&'a Expr, Order)> {
+    let partition = partition.iter().map(|expr| (expr, Order::ASC));
+    partition.chain(order.iter().map(|key| (&key.expr, key.order))).collect()
+}
+
+/// Empty unless every term is a plain column.
+fn wish_for(terms: &[(&Expr, Order)]) -> Vec<(ColumnId, Order)> {
+    let column = |(expr, order): &(&Expr, Order)| match expr {
+        Expr::Column(id, _) => Some((*id, *order)),
+        _ => None,
+    };
+    terms.iter().map(column).collect::<Option<_>>().unwrap_or_default()
+}
+
+/// Sorts `input`, unless it is in order already.
+fn sort(input: Planned, key: &[KeyColumn], ties: [Vec<usize>; 2], fetch: Option<usize>) -> Planned {
+    let [tie_values, tie_bytes] = ties;
+    let presorted = input.sorted == Sorted::WithTies;
+    let no_ties = tie_values.is_empty() && tie_bytes.is_empty();
+    if input.sorted == Sorted::Strictly || (no_ties && (presorted || key.is_empty())) {
+        return input;
+    }
+    let (key, fetch) = (key.to_vec(), fetch.filter(|_| !presorted));
+    let sort = Sort { input: input.node.clone(), key, tie_values, tie_bytes, fetch, presorted };
+    Planned { node: Node::new(input.node.types.clone(), sort), sorted: Sorted::WithTies, ..input }
+}
+
+/// Sorts `input` with its ties broken as the engine breaks them: by the values of its columns in
+/// the order of their ids, then by their spellings.
+fn sort_as_engine(input: Planned, key: &[KeyColumn], fetch: Option<usize>) -> Planned {
+    let mut columns: Vec<usize> = (0..input.ids.len()).filter(|at| input.ids[*at] != UNNAMED).collect();
+    columns.sort_by_key(|at| input.ids[*at]);
+    let values = columns.iter().filter(|at| key.iter().all(|(column, _)| column != *at));
+    let spelled = columns.iter().filter(|at| input.node.types[**at].has_spellings());
+    let ties = [values.copied().collect(), spelled.copied().collect()];
+    sort(input, key, ties, fetch)
+}
+
+fn drop_unnamed(input: Planned) -> Planned {
+    let named = (0..input.ids.len()).filter(|at| input.ids[*at] != UNNAMED);
+    let (columns, ids) = named.map(|at| (input.column(at), input.ids[at])).unzip();
+    input.project(columns, ids)
+}
+
+impl Planner<'_> {
+    pub fn query(mut self, query: &Query) -> Result<Node> {
+        let shown: Vec<ColumnId> = query.output.iter().map(|(_, column)| column.id).collect();
+        let (mut rows, key) = self.keyed(&query.plan, &terms(&[], &query.order))?;
+        if !key.is_empty() {
+            let shown = shown.iter().map(|id| rows.position(*id)).collect::<Result<_>>()?;
+            rows = sort(rows, &key, [Vec::new(), shown], None);
+        }
+        Ok(rows.select(shown)?.node)
+    }
+
+    /// Plans `input` with a column for each term, and returns their positions.
+    fn keyed(&mut self, input: &Plan, terms: &[(&Expr, Order)]) -> Result<(Planned, Vec<KeyColumn>)> {
+        let wish = wish_for(terms);
+        let mut input = self.plan(input, &wish)?;
+        if wish.is_empty() {
+            input.sorted = Sorted::No;
+        }
+        let (mut added, mut key) = (Vec::new(), Vec::new());
+        for (expr, order) in terms {
+            let position = match input.bind(expr)? {
+                Expr::Column(position, _) => position,
+                expr => {
+                    added.push(expr);
+                    input.ids.len() + added.len() - 1
+                }
+            };
+            key.push((position, *order));
+        }
+        if !added.is_empty() {
+            let ids = [input.ids.clone(), vec![UNNAMED; added.len()]].concat();
+            let columns = (0..input.ids.len()).map(|at| input.column(at)).chain(added).collect();
+            input = input.project(columns, ids);
+        }
+        Ok((input, key))
+    }
+
+    pub(super) fn top_k(
+        &mut self,
+        input: &Plan,
+        partition: &[Expr],
+        order: &[SortKey],
+        cut: Cut,
+        wish: &Wish,
+    ) -> Result<Planned> {
+        let terms = terms(partition, order);
+        let (mut input, key) = self.keyed(input, &terms)?;
+        if !key.is_empty() || self.unordered == Unordered::Least {
+            let fetch = cut.end.filter(|_| partition.is_empty() && !cut.with_ties);
+            input = sort_as_engine(input, &key, fetch);
+        }
+        let (partition, order) = key.split_at(partition.len());
+        let mut output = drop_unnamed(cut.apply(input, partition, order));
+        let given = wish_for(&terms);
+        if given != wish {
+            output.sorted = if given.starts_with(wish) { Sorted::WithTies } else { Sorted::No };
+        }
+        Ok(output)
+    }
+
+    pub(super) fn window(
+        &mut self,
+        input: &Plan,
+        partition: &[Expr],
+        order: &[SortKey],
+        calls: &[(ColumnId, WindowCall)],
+    ) -> Result<Planned> {
+        let (input, key) = self.keyed(input, &terms(partition, order))?;
+        let input = sort_as_engine(input, &key, None);
+        let ids = input.ids.iter().copied().chain(calls.iter().map(|(id, _)| *id)).collect();
+        let mut calls: Vec<_> = calls.iter().map(|(_, call)| call.clone()).collect();
+        bind(&input.ids, calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
+        let types = input.types_and(calls.iter().map(|call| call.ty.clone()));
+        let (partition, order) = key.split_at(partition.len());
+        let order = order.iter().map(|(at, order)| SortKey { expr: input.column(*at), order: *order });
+        let window = Window {
+            input: input.node.clone(),
+            partition: partition.to_vec(),
+            order: order.collect(),
+            calls,
+        };
+        Ok(drop_unnamed(input.under(Node::new(types, window), ids)))
+    }
+
+    /// Plans the input of an aggregate without keys. For a lone `min` or `max` of a column that an
+    /// index orders, one row is enough.
+    pub(super) fn extreme_row(
+        &mut self,
+        input: &Plan,
+        calls: &[(ColumnId, AggregateCall)],
+    ) -> Result<Planned> {
+        let mut source = input;
+        while let Plan::Filter { input, .. } | Plan::Project { input, .. } = source {
+            source = input;
+        }
+        if let ([(_, call)], Plan::Scan { .. }) = (calls, source)
+            && matches!(call.function, AggregateFunction::Min | AggregateFunction::Max)
+            && let ([column @ Expr::Column(id, ty)], None) = (&call.arguments[..], &call.filter)
+        {
+            let present = Expr::Not(Box::new(Expr::IsNull(Box::new(column.clone()))));
+            for nulls_first in [false, true] {
+                let order = Order { descending: call.function == AggregateFunction::Max, nulls_first };
+                let rows = self.filter(input, &present, &[(*id, order)])?;
+                if rows.sorted != Sorted::No {
+                    let key = [(rows.position(*id)?, order)];
+                    // The aggregate chooses among the spellings of the best value.
+                    let cut = Cut { offset: 0, end: Some(1), with_ties: ty.has_spellings() };
+                    return Ok(cut.apply(rows, &[], &key));
+                }
+            }
+        }
+        self.plan(input, &[])
+    }
+}
