@@ -83,7 +83,9 @@ fn context(batch_size: usize) -> Arc<TaskContext> {
         .with_target_partitions(1)
         .with_sort_in_place_threshold_bytes(usize::MAX);
     let runtime = RuntimeEnvBuilder::new()
-        .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
+        .with_disk_manager_builder(
+            DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled),
+        )
         .build_arc()
         .expect("a runtime without a disk needs nothing that can fail");
     Arc::new(TaskContext::default().with_session_config(config).with_runtime(runtime))

@@ -73,6 +73,8 @@ fn keeps_key(from: &Type, to: &Type) -> bool {
     use Type::*;
     matches!(
         (from, to),
-        (Int2, Int4 | Int8) | (Int4, Int8) | (Text | Varchar(_) | Name | Char(_), Text | Varchar(None))
+        (Int2, Int4 | Int8)
+            | (Int4, Int8)
+            | (Text | Varchar(_) | Name | Char(_), Text | Varchar(None))
     ) || from.unmodified() == *to
 }

@@ -15,33 +15,50 @@ use freshet_engine::Snapshot;
 use freshet_sql::{Catalog, Query};
 use freshet_types::{Batch, Result};
 
-use node::Request;
+pub use node::Interrupt;
+use node::{Node, Request};
 pub use operators::recursive::MAX_RECURSION_ROWS;
 use planner::{Planner, Unordered};
 
 /// A query's result, in its output columns and order. It is computed as it is read, no batch is
 /// empty, and nothing follows an error.
-pub struct Rows(stream::Stream);
+pub struct Rows {
+    root: Node,
+    stream: stream::Stream,
+}
+
+impl Rows {
+    fn new(root: Node) -> Self {
+        Self { stream: root.open(Request::default()), root }
+    }
+
+    /// The same rows from their start, but ending with the first error that `interrupt` gives.
+    #[must_use]
+    pub fn interruptible(self, interrupt: Interrupt) -> Self {
+        let request = Request { interrupt: Some(interrupt), ..Request::default() };
+        Self { stream: self.root.open(request), ..self }
+    }
+}
 
 impl Iterator for Rows {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Result<Batch>> {
-        self.0.find(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })))
+        self.stream.find(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })))
     }
 }
 
 /// Runs a resolved and optimised query.
 pub fn execute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
     let root = Planner::new(catalog, snapshot, Unordered::First).query(query)?;
-    Ok(Rows(root.open(Request::default())))
+    Ok(Rows::new(root))
 }
 
 /// As [`execute`], but a `LIMIT` without an order keeps the rows that a materialized view keeps,
 /// which takes reading all of its input.
 pub fn recompute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
     let root = Planner::new(catalog, snapshot, Unordered::Least).query(query)?;
-    Ok(Rows(root.open(Request::default())))
+    Ok(Rows::new(root))
 }
 
 /// The lines of `EXPLAIN` for a resolved and optimised query.

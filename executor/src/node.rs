@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use freshet_types::{Result, Type};
+use freshet_types::{Batch, Result, Type};
 use hashbrown::HashSet;
 
 use crate::operators::recursive::Round;
@@ -41,12 +41,21 @@ pub struct Request {
     pub access: Option<Access>,
     /// The round of the innermost enclosing recursion.
     pub round: Option<Arc<Round>>,
+    pub interrupt: Option<Interrupt>,
 }
+
+/// Asked before each batch of each operator. Its error ends the query.
+pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 impl Request {
     /// What to ask of an input that is read to its end.
     pub fn all(&self) -> Self {
-        Self { wanted: None, access: None, round: self.round.clone() }
+        Self {
+            wanted: None,
+            access: None,
+            round: self.round.clone(),
+            interrupt: self.interrupt.clone(),
+        }
     }
 }
 
@@ -83,28 +92,35 @@ impl Node {
 
 enum Pass {
     Waiting(Arc<dyn Operator>, Request),
-    Running(Stream),
+    Running(Stream, Option<Interrupt>),
     Done,
 }
 
-impl Iterator for Pass {
-    type Item = <Stream as Iterator>::Item;
-
+impl Pass {
     #[recursive::recursive]
-    fn next(&mut self) -> Option<Self::Item> {
-        let mut stream = match std::mem::replace(self, Self::Done) {
-            Self::Waiting(operator, request) => match operator.open(request) {
-                Ok(stream) => stream,
-                Err(error) => return Some(Err(error)),
-            },
-            Self::Running(stream) => stream,
-            Self::Done => return None,
+    fn advance(&mut self) -> Result<Option<Batch>> {
+        let (mut stream, interrupt) = match std::mem::replace(self, Self::Done) {
+            Self::Waiting(operator, request) => {
+                let interrupt = request.interrupt.clone();
+                (operator.open(request)?, interrupt)
+            }
+            Self::Running(stream, interrupt) => (stream, interrupt),
+            Self::Done => return Ok(None),
         };
-        let batch = stream.next()?;
-        if batch.is_ok() {
-            *self = Self::Running(stream);
+        interrupt.as_ref().map_or(Ok(()), |interrupt| interrupt())?;
+        let batch = stream.next().transpose()?;
+        if batch.is_some() {
+            *self = Self::Running(stream, interrupt);
         }
-        Some(batch)
+        Ok(batch)
+    }
+}
+
+impl Iterator for Pass {
+    type Item = Result<Batch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
     }
 }
 

@@ -73,7 +73,8 @@ pub fn whole_groups(mut input: Stream, types: Arc<[Type]>, key: Vec<KeyColumn>) 
             };
             let Some(last) = batch.rows.checked_sub(1) else { continue };
             let keys = keys::encode(&batch, &types, &key);
-            let split = (0..last).rfind(|row| keys.get(*row) != keys.get(last)).map_or(0, |at| at + 1);
+            let split =
+                (0..last).rfind(|row| keys.get(*row) != keys.get(last)).map_or(0, |at| at + 1);
             if keys.get(last) != held_key {
                 ready = std::mem::take(&mut held);
                 held_key = keys.get(last).to_vec();

@@ -16,6 +16,7 @@ pub mod resolve;
 pub mod set;
 mod table;
 mod tree;
+pub mod window;
 
 pub use aggregate::AggregateFunction;
 pub use calls::*;

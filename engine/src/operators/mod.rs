@@ -13,6 +13,7 @@ mod ordered;
 pub(crate) mod recursion;
 mod reduce;
 mod top_k;
+mod window;
 mod writes;
 
 use freshet_storage::Run;
@@ -69,7 +70,7 @@ pub(crate) fn prepare(operator: &Operator, types: Vec<Type>) -> Result<Box<dyn O
         Operator::Reduce(plan) => Ok(reduce::prepare(plan, types)),
         Operator::TopK(plan) => Ok(Box::new(top_k::TopK::new(plan, types)?)),
 
-        Operator::Window(_) => Err(Error::unsupported("a window in a materialized view")),
+        Operator::Window(plan) => Ok(Box::new(window::Window::new(plan, types)?)),
 
         Operator::Recursion(_) => Err(Error::internal("recursion prepared as a plain operator")),
     }

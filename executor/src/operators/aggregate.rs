@@ -25,7 +25,8 @@ impl Operator for Aggregate {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
         let types: Vec<Type> = self.keys.iter().map(Expr::ty).collect();
         let mut groups = (!types.is_empty()).then(|| Groups::new(types)).transpose()?;
-        let count = |groups: &Option<Groups>| groups.as_ref().map_or(1, |groups| groups.table.len());
+        let count =
+            |groups: &Option<Groups>| groups.as_ref().map_or(1, |groups| groups.table.len());
         let mut accumulators: Vec<_> = self.calls.iter().map(Grouped::new).collect();
         for batch in self.input.open(request.all()) {
             let batch = batch?;
@@ -99,7 +100,8 @@ impl Groups {
 
     fn finish(mut self) -> Result<Vec<ArrayRef>> {
         let mut columns = self.table.emit(EmitTo::All).map_err(fusion::error)?;
-        let cells: Vec<_> = self.encoded.iter().map(|at| self.types[*at].clone()).enumerate().collect();
+        let cells: Vec<_> =
+            self.encoded.iter().map(|at| self.types[*at].clone()).enumerate().collect();
         let rows: Vec<&[u8]> = self.spellings.iter().map(Vec::as_slice).collect();
         for (at, spelled) in self.encoded.iter().zip(row::decode(&rows, &cells)) {
             columns[*at] = spelled;

@@ -149,16 +149,24 @@ impl Join {
                 keys.all(|(key, values)| key.null_matches || values.is_valid(*row))
             };
             let prefixes = keys::encode(&values, &types, &seek.key);
-            spans.extend((0..batch.rows).filter(can_match).map(|row| Span::prefix(prefixes.get(row))));
+            spans.extend(
+                (0..batch.rows).filter(can_match).map(|row| Span::prefix(prefixes.get(row))),
+            );
         }
         spans.sort_unstable();
         spans.dedup();
-        Ok(Access { index: seek.index, spans: spans.into(), parts: seek.key.len(), backward: false })
+        Ok(Access {
+            index: seek.index,
+            spans: spans.into(),
+            parts: seek.key.len(),
+            backward: false,
+        })
     }
 
     /// A side's columns, then its keys.
     fn source(self: &Arc<Self>, side: usize, input: Stream) -> Result<fusion::Plan> {
-        let key_type = |key: &JoinKey| if key.is_native() { key.sides[side].ty() } else { Type::Bytea };
+        let key_type =
+            |key: &JoinKey| if key.is_native() { key.sides[side].ty() } else { Type::Bytea };
         let key_types: Vec<Type> = self.keys.iter().map(key_type).collect();
         let join = self.clone();
         let input = input.map(move |batch| {
@@ -168,7 +176,10 @@ impl Join {
             }
             Ok(batch)
         });
-        fusion::source(fusion::schema(self.sides[side].types.iter().chain(&key_types)), Box::new(input))
+        fusion::source(
+            fusion::schema(self.sides[side].types.iter().chain(&key_types)),
+            Box::new(input),
+        )
     }
 
     /// The residual condition, over only the columns that it reads.

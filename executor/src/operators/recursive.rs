@@ -82,16 +82,16 @@ impl Pass {
             return Ok(batch);
         }
         self.rows += batch.rows;
-        let exceeded = if self.depth > MAX_RECURSION_DEPTH as usize {
-            format!("{MAX_RECURSION_DEPTH} rounds")
+        let exceeded = if self.depth > MAX_RECURSION_DEPTH {
+            format!("is deeper than {MAX_RECURSION_DEPTH} rounds")
         } else if self.rows > MAX_RECURSION_ROWS {
-            format!("{MAX_RECURSION_ROWS} rows")
+            format!("gives more than {MAX_RECURSION_ROWS} rows")
         } else {
             self.found.push(batch.clone());
             return Ok(batch);
         };
-        let message = format!("recursive query did not end within {exceeded}");
-        Err(Error::new(SqlState::new("54001"), message))
+        let message = format!("recursion {exceeded}");
+        Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message))
     }
 
     /// A buffer holds a stream that holds its round, so they must be parted to be freed.
@@ -144,7 +144,8 @@ impl Operator for WorkingTable {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
         let mut rounds = std::iter::successors(request.round, |round| round.outer.clone());
         let round = rounds.find(|round| round.id == self.0);
-        let round = round.ok_or_else(|| Error::internal("a working table outside its recursion"))?;
+        let round =
+            round.ok_or_else(|| Error::internal("a working table outside its recursion"))?;
         Ok(stream::pieces(round.rows.clone()))
     }
 

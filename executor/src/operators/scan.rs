@@ -6,9 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_engine::{Index, Snapshot};
+use freshet_engine::{Cursor, Index, Run, Snapshot, past_prefix};
 use freshet_sql::catalog::{Relation, RelationKind};
-use freshet_storage::run::{Merge, Run};
 use freshet_types::{Batch, Result, Type, row};
 
 use crate::node::{Operator, Request, list};
@@ -16,9 +15,6 @@ use crate::stream::{self, BATCH_ROWS, Stream};
 
 /// The first batch's size when the reader does not say how much it wants.
 const FIRST_ROWS: usize = 64;
-
-/// Sorts after the first byte of every part of a key.
-pub const PAST: u8 = 0xFF;
 
 /// The keys from `lower`, up to but without `upper`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,11 +26,11 @@ pub struct Span {
 impl Span {
     /// The keys whose leading parts are `prefix`.
     pub fn prefix(prefix: &[u8]) -> Self {
-        Self { lower: prefix.to_vec(), upper: [prefix, &[PAST]].concat() }
+        Self { lower: prefix.to_vec(), upper: past_prefix(prefix) }
     }
 
     pub fn is_prefix(&self) -> bool {
-        self.upper.split_last() == Some((&PAST, &self.lower[..]))
+        self.upper.strip_prefix(&self.lower[..]) == Some(&[u8::MAX])
     }
 
     fn positions(&self, run: &Run) -> Range<usize> {
@@ -86,7 +82,8 @@ impl Operator for Scan {
             return Err(error);
         }
         let entries = |access: &Access| access.entries(&self.relation, &self.snapshot);
-        let narrower = |asked: &Access| self.access.parts == 0 || entries(asked) < entries(&self.access);
+        let narrower =
+            |asked: &Access| self.access.parts == 0 || entries(asked) < entries(&self.access);
         let access = request.access.filter(narrower).unwrap_or_else(|| self.access.clone());
         let index = self.snapshot.index(self.relation.indexes[access.index].id).clone();
         Ok(read(index, access, self.cells.clone(), request.wanted))
@@ -168,10 +165,10 @@ impl Reader {
                 let Some(span) = next.map(|span| &self.access.spans[span]) else { break };
                 self.positions.extend(runs.iter().map(|run| span.positions(run)));
             }
-            let mut merge = Merge::new(runs.iter().map(Arc::as_ref).zip(self.positions.drain(..)));
-            rows.reserve(merge.remaining().min(room - rows.len()));
+            let mut cursor =
+                Cursor::new(runs.iter().map(Arc::as_ref).zip(self.positions.drain(..)));
             while rows.len() < room
-                && let Some(entry) = if backward { merge.next_back() } else { merge.next() }
+                && let Some(entry) = if backward { cursor.next_back() } else { cursor.next() }
             {
                 let copies = usize::try_from(entry.weight).unwrap_or(0);
                 let fit = copies.min(room - rows.len());
@@ -180,9 +177,10 @@ impl Reader {
                     self.repeated = (entry.row.to_vec(), copies - fit);
                 }
             }
-            if !merge.parts().is_empty() {
+            if !cursor.parts().is_empty() {
                 self.positions.extend(runs.iter().map(|run| {
-                    let part = merge.parts().iter().find(|(part, _)| part.serial() == run.serial());
+                    let part =
+                        cursor.parts().iter().find(|(part, _)| part.serial() == run.serial());
                     part.map_or(0..0, |(_, positions)| positions.clone())
                 }));
             }

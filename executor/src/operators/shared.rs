@@ -2,9 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use freshet_engine::Index;
+use freshet_engine::{Index, RunBuilder};
 use freshet_expr::Expr;
-use freshet_storage::run::RunBuilder;
 use freshet_types::{Batch, Result, Type, row};
 use parking_lot::Mutex;
 
@@ -69,9 +68,7 @@ impl Keyed {
                 run.push(key, row, 1);
             }
         }
-        let mut index = Index::default();
-        index.push(Arc::new(run.finish()));
-        Ok(index)
+        Ok(run.finish().into())
     }
 }
 

@@ -43,8 +43,12 @@ impl Layout<'_> {
         for (position, order) in key {
             let column = self.columns.iter().find(|(other, _)| other == position);
             let Some(((_, column), predicate)) = column.zip(predicate) else { break };
-            let Some(spans) = (Constraint { column, order: *order }).spans(predicate) else { break };
-            if access.spans.len().min(spans.len()) > 1 && access.spans.len() * spans.len() > MAX_PRODUCT {
+            let Some(spans) = (Constraint { column, order: *order }).spans(predicate) else {
+                break;
+            };
+            if access.spans.len().min(spans.len()) > 1
+                && access.spans.len() * spans.len() > MAX_PRODUCT
+            {
                 break;
             }
             access.spans = extend(&access.spans, &spans);
@@ -54,9 +58,9 @@ impl Layout<'_> {
             }
             fixed += usize::from(access.spans.len() <= 1);
         }
-        let direction = [false, true].into_iter().find_map(|backward| {
-            Some((backward, self.follows(index, fixed, wish, backward)?))
-        });
+        let direction = [false, true]
+            .into_iter()
+            .find_map(|backward| Some((backward, self.follows(index, fixed, wish, backward)?)));
         let (backward, sorted) = direction.unwrap_or((false, Sorted::No));
         Candidate { access: Access { backward, ..access }, sorted }
     }
@@ -75,7 +79,8 @@ impl Layout<'_> {
             let Some((next, Order { descending, nulls_first })) = index.key.get(given) else {
                 return unique.then_some(Sorted::Strictly);
             };
-            let nulls_agree = never_null(position) || (nulls_first ^ backward) == wished.nulls_first;
+            let nulls_agree =
+                never_null(position) || (nulls_first ^ backward) == wished.nulls_first;
             if *next != position || (descending ^ backward) != wished.descending || !nulls_agree {
                 return None;
             }
@@ -119,11 +124,13 @@ impl Planner<'_> {
             }
         }
 
-        let mut cells: Vec<_> = layout.columns.iter().map(|(at, column)| (*at, column.ty.clone())).collect();
+        let mut cells: Vec<_> =
+            layout.columns.iter().map(|(at, column)| (*at, column.ty.clone())).collect();
         cells.dedup_by_key(|(position, _)| *position);
         let types: Vec<_> = cells.iter().map(|(_, ty)| ty.clone()).collect();
         let cell = |position: usize| cells.partition_point(|(other, _)| *other < position);
-        let exprs = layout.columns.iter().map(|(at, column)| Expr::Column(cell(*at), column.ty.clone()));
+        let exprs =
+            layout.columns.iter().map(|(at, column)| Expr::Column(cell(*at), column.ty.clone()));
         let exprs = exprs.collect();
         let ids: Vec<_> = layout.columns.iter().map(|(_, column)| column.id).collect();
         let scan = Scan {

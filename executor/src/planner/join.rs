@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use datafusion_common::JoinType;
-use freshet_expr::{Comparison, Expr};
+use freshet_expr::Expr;
 use freshet_sql::Plan;
-use freshet_sql::plan::JoinKind;
+use freshet_sql::plan::{Equality, JoinCondition, JoinKind};
 use freshet_types::{Error, Result};
 
 use super::{Planned, Planner, bind, share};
@@ -37,14 +37,15 @@ impl Planner<'_> {
         };
         let mut sides = [self.plan(left, &[])?, self.plan(right, &[])?];
         let mut ids = [&sides[LEFT].ids[..], &sides[RIGHT].ids].concat();
-        let (mut keys, mut residual) = (Vec::new(), Vec::new());
-        for conjunct in condition.conjuncts() {
-            match as_key(conjunct, &sides) {
-                Some(key) => keys.push(key),
-                None if *conjunct == Expr::bool(true) => {}
-                None => residual.push(conjunct.clone()),
-            }
-        }
+        let JoinCondition { equalities, rest: mut residual } =
+            JoinCondition::split(condition, &sides[LEFT].ids.iter().copied().collect());
+        let key = |Equality { left, right, null_matches }| {
+            Ok(JoinKey {
+                sides: [sides[LEFT].bind(&left)?, sides[RIGHT].bind(&right)?],
+                null_matches,
+            })
+        };
+        let keys = equalities.into_iter().map(key).collect::<Result<Vec<_>>>()?;
         bind(&ids, &mut residual)?;
 
         let seekable = || [LEFT, RIGHT].into_iter().filter(|side| drops_unmatched(kind, *side));
@@ -87,7 +88,8 @@ impl Planner<'_> {
         let max_rows = scan.access.entries(&scan.relation, self.snapshot) / ROWS_PER_SEEK;
         let seeks = scan.relation.indexes.iter().enumerate().rev().map(|(position, index)| {
             let key = index.key.iter().map_while(|(attribute, order)| {
-                let copies = |origin: &Option<(_, usize)>| origin.is_some_and(|(_, at)| at == *attribute);
+                let copies =
+                    |origin: &Option<(_, usize)>| origin.is_some_and(|(_, at)| at == *attribute);
                 Some((origins.iter().position(copies)?, *order))
             });
             let name = Some(index.name.as_ref().unwrap_or(&scan.relation.name).clone());
@@ -95,19 +97,4 @@ impl Planner<'_> {
         });
         seeks.filter(|seek| !seek.key.is_empty()).max_by_key(|seek| seek.key.len())
     }
-}
-
-/// An equality between an expression of one side and an expression of the other.
-fn as_key(conjunct: &Expr, [left, right]: &[Planned; 2]) -> Option<JoinKey> {
-    let Expr::Compare(comparison @ (Comparison::Eq | Comparison::NotDistinct), a, b) = conjunct else {
-        return None;
-    };
-    let over = |side: &Planned, expr: &Expr| {
-        let (mut reads, mut within) = (false, true);
-        expr.visit_columns(&mut |id| (reads, within) = (true, within && side.ids.contains(&id)));
-        (reads && within && !expr.is_volatile()).then(|| side.bind(expr).ok())?
-    };
-    let pair = |a, b| Some([over(left, a)?, over(right, b)?]);
-    let sides = pair(a, b).or_else(|| pair(b, a))?;
-    Some(JoinKey { sides, null_matches: *comparison == Comparison::NotDistinct })
 }

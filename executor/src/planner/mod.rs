@@ -93,7 +93,8 @@ impl Planned {
 
     /// Exactly `columns`, which are bound already, under new ids.
     fn project(self, columns: Vec<Expr>, ids: Vec<ColumnId>) -> Self {
-        let in_place = |(at, expr): (usize, &Expr)| matches!(expr, Expr::Column(from, _) if *from == at);
+        let in_place =
+            |(at, expr): (usize, &Expr)| matches!(expr, Expr::Column(from, _) if *from == at);
         if columns.len() == self.ids.len() && columns.iter().enumerate().all(in_place) {
             return Self { ids, ..self };
         }
@@ -166,7 +167,8 @@ impl<'a> Planner<'a> {
                 if passed.is_none() {
                     input.sorted = Sorted::No;
                 }
-                let exprs = columns.iter().map(|(_, expr)| input.bind(expr)).collect::<Result<_>>()?;
+                let exprs =
+                    columns.iter().map(|(_, expr)| input.bind(expr)).collect::<Result<_>>()?;
                 Ok(input.project(exprs, columns.iter().map(|(id, _)| *id).collect()))
             }
             Plan::Join { kind, left, right, condition } => self.join(kind, left, right, condition),
@@ -179,8 +181,12 @@ impl<'a> Planner<'a> {
                 let ids = ids.collect();
                 let mut keys: Vec<_> = keys.iter().map(|(_, key)| key.clone()).collect();
                 let mut calls: Vec<_> = calls.iter().map(|(_, call)| call.clone()).collect();
-                bind(&input.ids, keys.iter_mut().chain(calls.iter_mut().flat_map(|call| call.exprs_mut())))?;
-                let types = keys.iter().map(Expr::ty).chain(calls.iter().map(|call| call.ty.clone()));
+                bind(
+                    &input.ids,
+                    keys.iter_mut().chain(calls.iter_mut().flat_map(|call| call.exprs_mut())),
+                )?;
+                let types =
+                    keys.iter().map(Expr::ty).chain(calls.iter().map(|call| call.ty.clone()));
                 let types: Vec<Type> = types.collect();
                 let node = Node::new(types, Aggregate { input: input.node.clone(), keys, calls });
                 Ok(input.under(node, ids))
@@ -216,7 +222,8 @@ impl<'a> Planner<'a> {
                 bind(&input.ids, calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
                 let added = calls.iter().flat_map(|call| call.columns.iter().cloned());
                 let types = input.types_and(added.chain(ordinality.map(|_| Type::Int8)));
-                let expand = Expand { input: input.node.clone(), calls, ordinality: ordinality.is_some() };
+                let expand =
+                    Expand { input: input.node.clone(), calls, ordinality: ordinality.is_some() };
                 Ok(input.under(Node::new(types, expand), ids))
             }
             Plan::Shared { id, plan, columns } => {
@@ -233,7 +240,8 @@ impl<'a> Planner<'a> {
                 let step = self.plan(&step.0, &[])?.select(step.1.clone())?;
                 let mut rounds = [seed.rounds, step.rounds].concat();
                 rounds.retain(|round| round != id);
-                let recursive = Recursive { id: *id, seed: seed.node, step: step.node, distinct: *distinct };
+                let recursive =
+                    Recursive { id: *id, seed: seed.node, step: step.node, distinct: *distinct };
                 let node = Node::new(types_of(columns), recursive);
                 Ok(Planned { rounds, ..Planned::leaf(node, ids_of(columns)) })
             }
@@ -246,7 +254,9 @@ impl<'a> Planner<'a> {
 
     fn filter(&mut self, input: &Plan, predicate: &Expr, wish: &Wish) -> Result<Planned> {
         let input = match input {
-            Plan::Scan { relation, columns } => self.scan(*relation, columns, Some(predicate), wish),
+            Plan::Scan { relation, columns } => {
+                self.scan(*relation, columns, Some(predicate), wish)
+            }
             input => self.plan(input, wish),
         };
         input?.filter(predicate)
@@ -257,7 +267,8 @@ impl<'a> Planner<'a> {
 fn share(mut input: Planned) -> Planned {
     input.rounds.sort_unstable();
     input.rounds.dedup();
-    let shared = Shared { input: input.node.clone(), buffer: input.rounds.is_empty().then(Arc::default) };
+    let shared =
+        Shared { input: input.node.clone(), buffer: input.rounds.is_empty().then(Arc::default) };
     let (node, ids) = (Node::new(input.node.types.clone(), shared), input.ids.clone());
     input.under(node, ids)
 }

@@ -27,14 +27,16 @@ pub(super) struct Cut {
 
 impl Cut {
     pub(super) fn new(offset: &Expr, limit: &Expr, with_ties: bool) -> Result<Self> {
-        let count = |expr: &Expr, clause: &str, code: &str| match expr.constant()? {
-            Value::Int(rows) => usize::try_from(rows).map(Some).map_err(|_| {
-                Error::new(SqlState::new(code), format!("{clause} must not be negative"))
-            }),
+        let count = |expr: &Expr, clause: &str, code: SqlState| match expr.constant()? {
+            Value::Int(rows) => usize::try_from(rows)
+                .map(Some)
+                .map_err(|_| Error::new(code, format!("{clause} must not be negative"))),
             _ => Ok(None),
         };
-        let offset = count(offset, "OFFSET", "2201X")?.unwrap_or(0);
-        let end = count(limit, "LIMIT", "2201W")?.map(|rows| rows.saturating_add(offset));
+        let offset = count(offset, "OFFSET", SqlState::INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE)?
+            .unwrap_or(0);
+        let end = count(limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?
+            .map(|rows| rows.saturating_add(offset));
         Ok(Self { offset, end, with_ties })
     }
 
@@ -81,7 +83,8 @@ fn sort(input: Planned, key: &[KeyColumn], ties: [Vec<usize>; 2], fetch: Option<
 /// Sorts `input` with its ties broken as the engine breaks them: by the values of its columns in
 /// the order of their ids, then by their spellings.
 fn sort_as_engine(input: Planned, key: &[KeyColumn], fetch: Option<usize>) -> Planned {
-    let mut columns: Vec<usize> = (0..input.ids.len()).filter(|at| input.ids[*at] != UNNAMED).collect();
+    let mut columns: Vec<usize> =
+        (0..input.ids.len()).filter(|at| input.ids[*at] != UNNAMED).collect();
     columns.sort_by_key(|at| input.ids[*at]);
     let values = columns.iter().filter(|at| key.iter().all(|(column, _)| column != *at));
     let spelled = columns.iter().filter(|at| input.node.types[**at].has_spellings());
@@ -107,7 +110,11 @@ impl Planner<'_> {
     }
 
     /// Plans `input` with a column for each term, and returns their positions.
-    fn keyed(&mut self, input: &Plan, terms: &[(&Expr, Order)]) -> Result<(Planned, Vec<KeyColumn>)> {
+    fn keyed(
+        &mut self,
+        input: &Plan,
+        terms: &[(&Expr, Order)],
+    ) -> Result<(Planned, Vec<KeyColumn>)> {
         let wish = wish_for(terms);
         let mut input = self.plan(input, &wish)?;
         if wish.is_empty() {
@@ -169,7 +176,8 @@ impl Planner<'_> {
         bind(&input.ids, calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
         let types = input.types_and(calls.iter().map(|call| call.ty.clone()));
         let (partition, order) = key.split_at(partition.len());
-        let order = order.iter().map(|(at, order)| SortKey { expr: input.column(*at), order: *order });
+        let order =
+            order.iter().map(|(at, order)| SortKey { expr: input.column(*at), order: *order });
         let window = Window {
             input: input.node.clone(),
             partition: partition.to_vec(),
@@ -196,7 +204,8 @@ impl Planner<'_> {
         {
             let present = Expr::Not(Box::new(Expr::IsNull(Box::new(column.clone()))));
             for nulls_first in [false, true] {
-                let order = Order { descending: call.function == AggregateFunction::Max, nulls_first };
+                let order =
+                    Order { descending: call.function == AggregateFunction::Max, nulls_first };
                 let rows = self.filter(input, &present, &[(*id, order)])?;
                 if rows.sorted != Sorted::No {
                     let key = [(rows.position(*id)?, order)];

@@ -2,13 +2,12 @@
 
 use freshet_expr::{Comparison, Expr};
 use freshet_sql::plan::Column;
+use freshet_types::datetime::MICROS_PER_DAY;
 use freshet_types::key::{self, NULL_FIRST, NULL_LAST, Order};
 use freshet_types::{CastContext, Type, Value};
 
 use crate::keys::same_key_column;
 use crate::operators::scan::Span;
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// Every integer below this is a `float8`.
 const EXACT_FLOATS: u64 = 1 << f64::MANTISSA_DIGITS;
@@ -32,19 +31,23 @@ impl Constraint<'_> {
             Expr::Or(operands) => unite(operands.iter().map(|operand| self.spans(operand))),
             Expr::Compare(comparison, left, right) => match self.is_under(left) {
                 true => self.compared(*comparison, left, constant(right)?),
-                false if self.is_under(right) => self.compared(flip(*comparison), right, constant(left)?),
+                false if self.is_under(right) => {
+                    self.compared(comparison.flipped(), right, constant(left)?)
+                }
                 false => None,
             },
-            Expr::InList(operand, list) if self.is_under(operand) => {
-                unite(list.iter().map(|item| self.compared(Comparison::Eq, operand, constant(item)?)))
-            }
+            Expr::InList(operand, list) if self.is_under(operand) => unite(
+                list.iter().map(|item| self.compared(Comparison::Eq, operand, constant(item)?)),
+            ),
             Expr::Quantified { all: false, operand, array, test } if self.is_column(operand) => {
                 self.any(&operand.ty(), array, test)
             }
             Expr::IsNull(operand) if self.is_column(operand) => Some(vec![self.null()]),
             Expr::Not(operand) => match &**operand {
                 Expr::IsNull(operand) if self.is_column(operand) => Some(vec![not_null()]),
-                operand if self.is_column(operand) => Some(vec![self.point(&Value::Bool(false), &Type::Bool)]),
+                operand if self.is_column(operand) => {
+                    Some(vec![self.point(&Value::Bool(false), &Type::Bool)])
+                }
                 _ => None,
             },
             Expr::Column(..) if self.is_column(predicate) => {
@@ -65,7 +68,8 @@ impl Constraint<'_> {
 
     /// Whether `expr` is the column, or a cast of it.
     fn is_under(&self, expr: &Expr) -> bool {
-        self.is_column(expr) || matches!(expr, Expr::Cast { operand, .. } if self.is_column(operand))
+        self.is_column(expr)
+            || matches!(expr, Expr::Cast { operand, .. } if self.is_column(operand))
     }
 
     /// `operand comparison value`, where `operand` is the column or a cast of it.
@@ -86,7 +90,7 @@ impl Constraint<'_> {
             }
         };
         let (first, last) = if self.order.descending { (high, low) } else { (low, high) };
-        let in_key_order = if self.order.descending { flip(comparison) } else { comparison };
+        let in_key_order = if self.order.descending { comparison.flipped() } else { comparison };
         let Span { lower: least, upper: most } = not_null();
         let (lower, upper) = match in_key_order {
             Lt if exact => (least, last.lower),
@@ -107,9 +111,15 @@ impl Constraint<'_> {
             return None;
         }
         operand.replace_columns(&mut |column, _| {
-            Some(if column == 0 { Expr::Column(self.column.id, ty.clone()) } else { Expr::null(ty.clone()) })
+            Some(if column == 0 {
+                Expr::Column(self.column.id, ty.clone())
+            } else {
+                Expr::null(ty.clone())
+            })
         });
-        if !self.is_under(&operand) || matches!(array.ty(), Type::Array(element) if matches!(*element, Type::Char(_))) {
+        if !self.is_under(&operand)
+            || matches!(array.ty(), Type::Array(element) if matches!(*element, Type::Char(_)))
+        {
             return None;
         }
         unite(elements.into_iter().map(|element| self.compared(*comparison, &operand, element)))
@@ -117,7 +127,8 @@ impl Constraint<'_> {
 
     /// Text that starts with `pattern`, up to its first special character.
     fn starting(&self, text: &Expr, pattern: &Expr, special: &[char]) -> Option<Vec<Span>> {
-        if !self.is_column(text) || !matches!(text.ty(), Type::Text | Type::Varchar(_) | Type::Name) {
+        if !self.is_column(text) || !matches!(text.ty(), Type::Text | Type::Varchar(_) | Type::Name)
+        {
             return None;
         }
         let Value::Text(pattern) = constant(pattern)? else { return None };
@@ -166,7 +177,10 @@ fn narrow(value: Value, wide: &Type, column: &Type) -> Option<(Value, Value, Typ
     match (column, wide, &value) {
         (_, Type::Numeric(None), _) if column.is_integer() => rounded(Type::Int8),
         (_, Type::Float8, Value::Float(float))
-            if column.is_integer() && float.abs() < EXACT_FLOATS as f64 => rounded(Type::Int8),
+            if column.is_integer() && float.abs() < EXACT_FLOATS as f64 =>
+        {
+            rounded(Type::Int8)
+        }
         (Type::Float4, Type::Float8, _) => rounded(Type::Float4),
         (Type::Date, Type::Timestamp(None) | Type::TimestampTz(None), Value::Int(micros))
             if ![i64::MIN, i64::MAX].contains(micros) =>
@@ -175,21 +189,11 @@ fn narrow(value: Value, wide: &Type, column: &Type) -> Option<(Value, Value, Typ
             Some((Value::Int(day - slack), Value::Int(day + slack), Type::Date))
         }
         (Type::Timestamp(_), Type::TimestampTz(None), Value::Int(micros)) => {
-            let (low, high) = (micros.saturating_sub(MICROS_PER_DAY), micros.saturating_add(MICROS_PER_DAY));
+            let (low, high) =
+                (micros.saturating_sub(MICROS_PER_DAY), micros.saturating_add(MICROS_PER_DAY));
             Some((Value::Int(low), Value::Int(high), column.clone()))
         }
         _ => None,
-    }
-}
-
-/// The comparison with its operands exchanged.
-fn flip(comparison: Comparison) -> Comparison {
-    match comparison {
-        Comparison::Lt => Comparison::Gt,
-        Comparison::LtEq => Comparison::GtEq,
-        Comparison::Gt => Comparison::Lt,
-        Comparison::GtEq => Comparison::LtEq,
-        symmetric => symmetric,
     }
 }
 

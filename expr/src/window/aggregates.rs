@@ -46,7 +46,9 @@ pub(super) fn accumulate(
 
 /// Whether a frame only loses its first rows and gains last ones.
 fn slides([old, old_rest @ ..]: &Pieces, [new, new_rest @ ..]: &Pieces) -> bool {
-    old.start <= new.start && old.end <= new.end && old_rest.iter().chain(new_rest).all(Range::is_empty)
+    old.start <= new.start
+        && old.end <= new.end
+        && old_rest.iter().chain(new_rest).all(Range::is_empty)
 }
 
 fn without(rows: &Range<usize>, others: &Range<usize>) -> impl Iterator<Item = usize> {
@@ -94,9 +96,17 @@ impl Candidates {
         one.into_iter().chain(other).min_by_key(|row| self.bytes.get(*row))
     }
 
-    pub fn best(&self, frames: Frames, stretch: &Stretch, beyond: Option<Carry>, results: &mut Vec<Result<Value>>) {
+    pub fn best(
+        &self,
+        frames: Frames,
+        stretch: &Stretch,
+        beyond: Option<Carry>,
+        results: &mut Vec<Result<Value>>,
+    ) {
         let carried = match beyond {
-            Some(Carry(State::Best(best))) if !best.is_empty() => Some((candidate_value(&best, &self.ty), best)),
+            Some(Carry(State::Best(best))) if !best.is_empty() => {
+                Some((candidate_value(&best, &self.ty), best))
+            }
             _ => None,
         };
         // Node `n` holds the winner of nodes `2n` and `2n + 1`, and the second half are the rows.
@@ -111,7 +121,11 @@ impl Candidates {
             // A frame that only grows at its end keeps its winner.
             let grows = slides(&held, &pieces) && held[0].start == pieces[0].start;
             let mut unseen = pieces.clone();
-            if grows { unseen[0].start = held[0].end } else { winner = None }
+            if grows {
+                unseen[0].start = held[0].end
+            } else {
+                winner = None
+            }
             for rows in unseen.iter().filter(|rows| !rows.is_empty()) {
                 let (mut low, mut high) = (rows.start - first + leaves, rows.end - first + leaves);
                 while low < high {
@@ -125,7 +139,9 @@ impl Candidates {
                 }
             }
             held = pieces;
-            let wins = |row: &usize| carried.as_ref().is_none_or(|(_, best)| self.bytes.get(*row) < best.as_slice());
+            let wins = |row: &usize| {
+                carried.as_ref().is_none_or(|(_, best)| self.bytes.get(*row) < best.as_slice())
+            };
             results.push(Ok(match winner.filter(wins) {
                 Some(row) => Value::get(&self.values, row),
                 None => carried.as_ref().map_or(Value::Null, |(value, _)| value.clone()),

@@ -15,11 +15,22 @@ pub struct Carry(pub(super) State);
 pub(super) enum State {
     Rows(u64),
     /// The last row's rank and sort key. A dense rank does not count `rows`.
-    Rank { rows: u64, rank: u64, key: Vec<u8> },
+    Rank {
+        rows: u64,
+        rank: u64,
+        key: Vec<u8>,
+    },
     /// The cell of the `nth` row, or none while fewer have been `seen`.
-    Earliest { nth: u64, seen: u64, cell: Vec<u8> },
+    Earliest {
+        nth: u64,
+        seen: u64,
+        cell: Vec<u8>,
+    },
     /// The cells of the last `count` rows, the latest first.
-    Latest { count: usize, cells: VecDeque<Vec<u8>> },
+    Latest {
+        count: usize,
+        cells: VecDeque<Vec<u8>>,
+    },
     /// The least candidate, or none.
     Best(Vec<u8>),
     Totals(Sliding),
@@ -70,7 +81,7 @@ impl Bound<'_> {
                     self.ordered.keys.get(row).clone_into(key);
                 }
             }
-            State::Earliest { nth, seen, cell } if seen < nth => {
+            State::Earliest { nth, seen, cell } if *seen < *nth => {
                 *seen += 1;
                 if seen == nth {
                     *cell = self.cell(row);
@@ -93,7 +104,8 @@ impl Bound<'_> {
 
     /// Adds copies of a row to a carry for [`Summary::Total`], or takes them away if negative.
     pub fn add_copies(&self, carry: &mut Carry, row: usize, copies: i64) {
-        let (State::Totals(totals), Inputs::Accumulated(arguments)) = (&mut carry.0, &self.inputs) else {
+        let (State::Totals(totals), Inputs::Accumulated(arguments)) = (&mut carry.0, &self.inputs)
+        else {
             unreachable!("only totals take copies")
         };
         match copies {
@@ -152,8 +164,12 @@ impl Carry {
             State::Rank { rows, rank, key } => {
                 (*rows, *rank, *key) = (read_number(bytes), read_number(bytes), read_bytes(bytes));
             }
-            State::Earliest { seen, cell, .. } => (*seen, *cell) = (read_number(bytes), read_bytes(bytes)),
-            State::Latest { cells, .. } => *cells = (0..read_number(bytes)).map(|_| read_bytes(bytes)).collect(),
+            State::Earliest { seen, cell, .. } => {
+                (*seen, *cell) = (read_number(bytes), read_bytes(bytes))
+            }
+            State::Latest { cells, .. } => {
+                *cells = (0..read_number(bytes)).map(|_| read_bytes(bytes)).collect()
+            }
             State::Best(best) => *best = read_bytes(bytes),
             State::Totals(totals) => totals.restore(bytes),
         }

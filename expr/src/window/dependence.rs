@@ -60,7 +60,11 @@ impl Dependence {
                 (*preceding, Reach { distances: vec![distance.clone()], ..none })
             }
         };
-        if preceding { self.behind.include(reach) } else { self.ahead.include(reach) }
+        if preceding {
+            self.behind.include(reach)
+        } else {
+            self.ahead.include(reach)
+        }
         if !matches!(edge, Edge::Rows(_)) {
             self.reach_peers();
         }

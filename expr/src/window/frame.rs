@@ -33,7 +33,9 @@ impl Frame {
         if frame.is_whole() {
             match &call.function {
                 WindowFunction::LastValue(_) => frame.start = Edge::Rows(0),
-                function => frame.end = function.fixed_place().map_or(frame.end, |nth| Edge::Rows(nth - 1)),
+                function => {
+                    frame.end = function.fixed_place().map_or(frame.end, |nth| Edge::Rows(nth - 1))
+                }
             }
         }
         Ok(frame)
@@ -41,7 +43,10 @@ impl Frame {
 
     pub fn is_whole(&self) -> bool {
         use Edge::Unbounded;
-        matches!(self, Self { start: Unbounded, end: Unbounded, exclusion: FrameExclusion::NoOthers })
+        matches!(
+            self,
+            Self { start: Unbounded, end: Unbounded, exclusion: FrameExclusion::NoOthers }
+        )
     }
 
     pub fn has_distance(&self) -> bool {
@@ -66,17 +71,21 @@ impl Edge {
             });
         };
         let preceding = matches!(bound, FrameBound::Preceding(_));
-        let invalid = |code, what| Error::new(code, format!("frame {which} offset must not be {what}"));
+        let invalid =
+            |code, what| Error::new(code, format!("frame {which} offset must not be {what}"));
         match (offset.constant()?, units, order) {
             (Value::Null, ..) => Err(invalid(SqlState::NULL_VALUE_NOT_ALLOWED, "null")),
-            (offset, FrameUnits::Range, [key]) => {
-                Ok(Self::Distance { distance: Distance::new(offset, key, call.zone.as_ref())?, preceding })
-            }
+            (offset, FrameUnits::Range, [key]) => Ok(Self::Distance {
+                distance: Distance::new(offset, key, call.zone.as_ref())?,
+                preceding,
+            }),
             (Value::Int(count @ 0..), FrameUnits::Rows | FrameUnits::Groups, _) => {
                 let count = if preceding { -count } else { count };
                 Ok(if units == FrameUnits::Rows { Self::Rows(count) } else { Self::Groups(count) })
             }
-            (Value::Int(..0), ..) => Err(invalid(SqlState::INVALID_PRECEDING_OR_FOLLOWING_SIZE, "negative")),
+            (Value::Int(..0), ..) => {
+                Err(invalid(SqlState::INVALID_PRECEDING_OR_FOLLOWING_SIZE, "negative"))
+            }
             _ => Err(Error::internal("a frame offset that does not suit its window")),
         }
     }
@@ -120,8 +129,9 @@ impl<'a> Frames<'a> {
     }
 
     /// The first row at an edge, or with `past`, the first row after it.
-    fn position(&self, edge: &Edge, row: usize, past: bool) -> usize {
-        let moved = |from: usize, by: i64| (from + usize::from(past)).saturating_add_signed(by as isize);
+    fn locate(&self, edge: &Edge, row: usize, past: bool) -> usize {
+        let moved =
+            |from: usize, by: i64| (from + usize::from(past)).saturating_add_signed(by as isize);
         let group = |by: i64| self.groups[moved(self.group, by).min(self.groups.len() - 1)];
         match edge {
             Edge::Unbounded if past => self.rows.end,
@@ -147,8 +157,8 @@ impl Iterator for Frames<'_> {
         while self.groups[self.group + 1] <= row {
             self.group += 1;
         }
-        let start = self.position(&self.frame.start, row, false);
-        let end = self.position(&self.frame.end, row, true).max(start);
+        let start = self.locate(&self.frame.start, row, false);
+        let end = self.locate(&self.frame.end, row, true).max(start);
         let within = |rows: Range<usize>| rows.start.clamp(start, end)..rows.end.clamp(start, end);
         let (current, peers) = (row..row + 1, self.groups[self.group]..self.groups[self.group + 1]);
         let (excluded, spared) = match self.frame.exclusion {

@@ -19,8 +19,8 @@ pub use carry::Carry;
 pub use dependence::{Dependence, Reach, Summary};
 use frame::{Frame, Frames};
 use freshet_types::{Batch, Result, Rows, Type, Value, key};
-use range::Point;
 pub use range::Distance;
+use range::Point;
 
 use crate::aggregate::{Arguments, Family};
 use crate::{SortKey, WindowCall, WindowFunction};
@@ -85,7 +85,8 @@ impl<'a> Ordered<'a> {
     pub fn new(calls: &[Call], order: &[SortKey], batch: &'a Batch) -> Result<Self> {
         let column = |key: &SortKey| Ok((key.expr.evaluate(batch)?, key.expr.ty(), key.order));
         let columns = order.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let parts: Vec<_> = columns.iter().map(|(values, ty, order)| (values, ty, *order)).collect();
+        let parts: Vec<_> =
+            columns.iter().map(|(values, ty, order)| (values, ty, *order)).collect();
         let points = match columns.first() {
             Some((values, ty, _)) if calls.iter().any(|call| call.frame.has_distance()) => {
                 (0..batch.rows).map(|row| Point::new(Value::get(values, row), ty)).collect()
@@ -110,7 +111,11 @@ impl Call {
         use WindowFunction::*;
         let batch = ordered.batch;
         let columns = |exprs: &[&crate::Expr]| {
-            exprs.iter().map(|expr| expr.evaluate(batch)).collect::<Result<_>>().map(Inputs::Columns)
+            exprs
+                .iter()
+                .map(|expr| expr.evaluate(batch))
+                .collect::<Result<_>>()
+                .map(Inputs::Columns)
         };
         let inputs = match &self.function {
             RowNumber | Rank | DenseRank | PercentRank | CumeDist => columns(&[])?,
@@ -131,15 +136,24 @@ impl Call {
 impl Bound<'_> {
     /// Appends each target's result. `beyond` stands for the partition's rows on the far side of
     /// the stretch, as [`Summary::Before`] and [`Summary::After`] say.
-    pub fn evaluate(&self, stretch: &Stretch, beyond: Option<Carry>, results: &mut Vec<Result<Value>>) {
+    pub fn evaluate(
+        &self,
+        stretch: &Stretch,
+        beyond: Option<Carry>,
+        results: &mut Vec<Result<Value>>,
+    ) {
         use WindowFunction::*;
         let frames = || Frames::new(&self.call.frame, self.ordered, stretch);
         match (&self.call.function, &self.inputs) {
             (RowNumber | Rank | DenseRank | PercentRank, _) => self.ranks(stretch, beyond, results),
             (CumeDist, _) => self.cumulative(stretch, results),
             (Ntile(_), Inputs::Columns(columns)) => ranking::tiles(&columns[0], stretch, results),
-            (Lag { .. }, Inputs::Columns(columns)) => navigation::shift(columns, -1, stretch, results),
-            (Lead { .. }, Inputs::Columns(columns)) => navigation::shift(columns, 1, stretch, results),
+            (Lag { .. }, Inputs::Columns(columns)) => {
+                navigation::shift(columns, -1, stretch, results)
+            }
+            (Lead { .. }, Inputs::Columns(columns)) => {
+                navigation::shift(columns, 1, stretch, results)
+            }
             (_, Inputs::Columns(columns)) => self.pick(columns, frames(), beyond, results),
             (_, Inputs::Extreme(candidates)) => candidates.best(frames(), stretch, beyond, results),
             (Aggregate(call), Inputs::Accumulated(arguments)) => {

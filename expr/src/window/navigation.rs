@@ -9,7 +9,12 @@ use super::{Bound, Carry, Stretch};
 use crate::WindowFunction;
 
 /// `lead`, or with a `direction` of -1, `lag`. The columns are the value, offset and default.
-pub(super) fn shift(columns: &[ArrayRef], direction: i64, stretch: &Stretch, results: &mut Vec<Result<Value>>) {
+pub(super) fn shift(
+    columns: &[ArrayRef],
+    direction: i64,
+    stretch: &Stretch,
+    results: &mut Vec<Result<Value>>,
+) {
     results.extend(stretch.targets.clone().map(|row| {
         let Some(offset) = Value::get(&columns[1], row).as_int() else { return Ok(Value::Null) };
         let other = row.checked_add_signed((offset * direction) as isize);
@@ -59,7 +64,10 @@ impl Bound<'_> {
                 Some(nth @ 1..) => nth.unsigned_abs(),
                 Some(_) => {
                     let message = "argument of nth_value must be greater than zero";
-                    return Err(Error::new(SqlState::INVALID_ARGUMENT_FOR_NTH_VALUE_FUNCTION, message));
+                    return Err(Error::new(
+                        SqlState::INVALID_ARGUMENT_FOR_NTH_VALUE_FUNCTION,
+                        message,
+                    ));
                 }
             };
             Ok(match find(&pieces, (nth - 1 - counted) as usize, from_end) {

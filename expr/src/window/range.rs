@@ -26,7 +26,9 @@ impl Point {
             _ => i128::from(ticks) * i128::from(micros),
         };
         Some(match (value, ty) {
-            (Value::Int(days), Type::Date) => Self::Int(ticks(days, i32::MAX.into(), MICROS_PER_DAY)),
+            (Value::Int(days), Type::Date) => {
+                Self::Int(ticks(days, i32::MAX.into(), MICROS_PER_DAY))
+            }
             (Value::Int(micros), Type::Timestamp(_) | Type::TimestampTz(_)) => {
                 Self::Int(ticks(micros, i64::MAX, 1))
             }
@@ -64,7 +66,9 @@ impl Point {
         match self {
             Self::Int(_) => Self::Int(if up { i128::MAX } else { i128::MIN }),
             Self::Float(_) => Self::Float(if up { f64::INFINITY } else { f64::NEG_INFINITY }),
-            Self::Numeric(_) => Self::Numeric(if up { Numeric::INFINITY } else { Numeric::NEG_INFINITY }),
+            Self::Numeric(_) => {
+                Self::Numeric(if up { Numeric::INFINITY } else { Numeric::NEG_INFINITY })
+            }
         }
     }
 
@@ -80,7 +84,9 @@ impl Point {
         Some(match (self, length) {
             (Self::Int(i128::MIN | i128::MAX), _) => self.clone(),
             (Self::Int(from), Self::Int(by)) => Self::Int(if up { from + by } else { from - by }),
-            (Self::Float(from), Self::Float(by)) => Self::Float(if up { from + by } else { from - by }),
+            (Self::Float(from), Self::Float(by)) => {
+                Self::Float(if up { from + by } else { from - by })
+            }
             (Self::Numeric(from), Self::Numeric(by)) => {
                 let sum = if up { from.add(by) } else { from.sub(by) };
                 sum.map_or_else(|_| self.infinity(up), Self::Numeric)
@@ -120,8 +126,10 @@ impl Distance {
             Type::Numeric(_) => Point::Numeric(Numeric::ZERO),
             _ => Point::Int(0),
         };
-        let suits = |length: &Point| std::mem::discriminant(length) == std::mem::discriminant(&zero);
-        let unsuited = || Error::unsupported(format!("this RANGE offset for a column of type {ty}"));
+        let suits =
+            |length: &Point| std::mem::discriminant(length) == std::mem::discriminant(&zero);
+        let unsuited =
+            || Error::unsupported(format!("this RANGE offset for a column of type {ty}"));
         let length = length.filter(suits).ok_or_else(unsuited)?;
         if length.is_nan() || length.compare(&zero).is_lt() {
             let message = "invalid preceding or following size in window function";
@@ -144,7 +152,13 @@ impl Distance {
 
     /// How many of the sorted `points` come before the edge that lies this far from `origin`, or
     /// with `past`, come no later than it.
-    pub(super) fn search(&self, points: &[Option<Point>], origin: &Point, preceding: bool, past: bool) -> usize {
+    pub(super) fn search(
+        &self,
+        points: &[Option<Point>],
+        origin: &Point,
+        preceding: bool,
+        past: bool,
+    ) -> usize {
         // Where infinities cancel, the edge shuts out nothing but NaN.
         let edge = self.away_from(origin, preceding == self.descending);
         let edge = edge.unwrap_or_else(|| origin.infinity(past != self.descending));

@@ -10,7 +10,12 @@ use crate::WindowFunction;
 
 impl Bound<'_> {
     /// `row_number`, `rank`, `dense_rank` and `percent_rank`.
-    pub(super) fn ranks(&self, stretch: &Stretch, before: Option<Carry>, results: &mut Vec<Result<Value>>) {
+    pub(super) fn ranks(
+        &self,
+        stretch: &Stretch,
+        before: Option<Carry>,
+        results: &mut Vec<Result<Value>>,
+    ) {
         let mut carry = before.unwrap_or_else(|| self.call.carry());
         for row in stretch.rows.start..stretch.targets.end {
             self.add(&mut carry, row);
@@ -27,7 +32,11 @@ impl Bound<'_> {
     }
 
     /// `cume_dist`.
-    pub(super) fn cumulative(&self, Stretch { rows, targets }: &Stretch, results: &mut Vec<Result<Value>>) {
+    pub(super) fn cumulative(
+        &self,
+        Stretch { rows, targets }: &Stretch,
+        results: &mut Vec<Result<Value>>,
+    ) {
         for peers in run_starts(&self.ordered.keys, rows.clone()).windows(2) {
             let share = (peers[1] - rows.start) as f64 / rows.len() as f64;
             let wanted = (peers[0]..peers[1]).filter(|row| targets.contains(row));
@@ -38,7 +47,11 @@ impl Bound<'_> {
 
 /// `ntile`. As in PostgreSQL, the first argument that is not NULL holds for the whole partition,
 /// and the first tile starts at its row.
-pub(super) fn tiles(counts: &ArrayRef, Stretch { rows, targets }: &Stretch, results: &mut Vec<Result<Value>>) {
+pub(super) fn tiles(
+    counts: &ArrayRef,
+    Stretch { rows, targets }: &Stretch,
+    results: &mut Vec<Result<Value>>,
+) {
     let first = rows.clone().find_map(|row| Some((row, Value::get(counts, row).as_int()?)));
     results.extend(targets.clone().map(|row| match first {
         Some((first, count)) if row >= first => {
@@ -49,7 +62,11 @@ pub(super) fn tiles(counts: &ArrayRef, Stretch { rows, targets }: &Stretch, resu
             let (place, total) = ((row - first) as i64, rows.len() as i64);
             let (size, larger) = (total / count, total % count);
             let in_larger = larger * (size + 1);
-            let tile = if place < in_larger { place / (size + 1) } else { larger + (place - in_larger) / size };
+            let tile = if place < in_larger {
+                place / (size + 1)
+            } else {
+                larger + (place - in_larger) / size
+            };
             Ok(Value::Int(tile + 1))
         }
         _ => Ok(Value::Null),

@@ -73,7 +73,8 @@ impl Window {
         }
 
         let calls = calls.iter().map(|call| Call::new(call, &order)).collect::<Result<Vec<_>>>()?;
-        let (mut behind, mut ahead, mut summaries) = (Reach::default(), Reach::default(), Vec::new());
+        let (mut behind, mut ahead, mut summaries) =
+            (Reach::default(), Reach::default(), Vec::new());
         for dependence in calls.iter().map(Call::dependence) {
             behind.include(dependence.behind);
             ahead.include(dependence.ahead);
@@ -126,16 +127,24 @@ impl Operate for Window {
 
         let mut changed = spans::of_changes(&changes, state.output());
         let mut carries = |number: usize, summary: Summary| {
-            let carried = self.carry(summary, &changes, &rows, state.private(number), &mut changed)?;
+            let carried =
+                self.carry(summary, &changes, &rows, state.private(number), &mut changed)?;
             Ok::<_, Error>(updated(number, carried, state, writes))
         };
         let (before, after) = (carries(BEFORE, Summary::Before)?, carries(AFTER, Summary::After)?);
         let wholes = self.summarise_wholes(&gathered, state, writes)?;
-        changed.extend(wholes.changed.iter().filter_map(|partition| spans::whole(&rows, partition)));
+        changed
+            .extend(wholes.changed.iter().filter_map(|partition| spans::whole(&rows, partition)));
 
         let targets = self.widen(spans::unite(changed), &rows, &self.ahead, &self.behind);
         let contexts = self.widen(targets.clone(), &rows, &self.behind, &self.ahead);
-        let sources = results::Sources { rows: &rows, before, after, wholes, failures: state.private(FAILURES) };
+        let sources = results::Sources {
+            rows: &rows,
+            before,
+            after,
+            wholes,
+            failures: state.private(FAILURES),
+        };
         self.replace_results(&targets, &contexts, &sources, writes)
     }
 }

@@ -47,9 +47,13 @@ impl Window {
     /// Sends each row to its partition's worker, under the key of its first copy.
     pub(super) fn place(&self, delta: &Delta, outbox: &mut Outbox) {
         let columns = 0..self.types.len();
-        let in_key = |column: &usize| self.partition.iter().chain(&self.order_columns).any(|(at, _)| at == column);
-        let others = columns.clone().filter(|column| !in_key(column)).map(|column| (column, Order::ASC));
-        let spelled: Vec<usize> = columns.filter(|column| self.types[*column].has_spellings()).collect();
+        let in_key = |column: &usize| {
+            self.partition.iter().chain(&self.order_columns).any(|(at, _)| at == column)
+        };
+        let others =
+            columns.clone().filter(|column| !in_key(column)).map(|column| (column, Order::ASC));
+        let spelled: Vec<usize> =
+            columns.filter(|column| self.types[*column].has_spellings()).collect();
 
         let partitions = delta.keys(self.partition.iter().copied(), &self.types);
         let orders = delta.keys(self.order_columns.iter().copied(), &self.types);
@@ -74,7 +78,8 @@ impl Window {
 pub fn number_copies(gathered: &Run, output: &Index) -> Result<Run> {
     let surplus = gathered.iter().map(|entry| entry.weight.max(1).unsigned_abs() - 1);
     if surplus.fold(0, u64::saturating_add) > MAX_COPIES {
-        let message = format!("a window was given more than {MAX_COPIES} duplicate rows in one step");
+        let message =
+            format!("a window was given more than {MAX_COPIES} duplicate rows in one step");
         return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
     }
     let (mut changes, mut key) = (RunBuilder::default(), Vec::new());
@@ -83,7 +88,9 @@ pub fn number_copies(gathered: &Run, output: &Index) -> Result<Run> {
         let mut copies = output.prefix(&entry.key[..copy_at]).rev();
         if entry.weight < 0 {
             for _ in entry.weight..0 {
-                let copy = copies.next().ok_or_else(|| Error::internal("a window lost a row that it never had"))?;
+                let copy = copies
+                    .next()
+                    .ok_or_else(|| Error::internal("a window lost a row that it never had"))?;
                 changes.push(copy.key, copy.row, -1);
             }
             continue;

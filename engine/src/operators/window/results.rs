@@ -31,7 +31,8 @@ impl Window {
     ) -> Result<()> {
         let (mut entries, mut stretches) = (Vec::new(), Vec::new());
         for context in contexts {
-            let (inside, rest) = targets.split_at(targets.partition_point(|span| span.last.key <= context.last.key));
+            let (inside, rest) =
+                targets.split_at(targets.partition_point(|span| span.last.key <= context.last.key));
             let target = Span { first: inside[0].first, last: inside[inside.len() - 1].last };
             targets = rest;
             for failure in target.read(sources.failures) {
@@ -41,23 +42,36 @@ impl Window {
 
             let start = entries.len();
             entries.extend(context.read(sources.rows));
-            let from = start + entries[start..].partition_point(|entry| entry.key < target.first.key);
+            let from =
+                start + entries[start..].partition_point(|entry| entry.key < target.first.key);
             let to = start + entries[start..].partition_point(|entry| entry.key <= target.last.key);
             if from < to {
                 stretches.push(Stretch { rows: start..entries.len(), targets: from..to });
             }
             if entries.len() >= CHUNK_ROWS {
-                self.replace(&std::mem::take(&mut entries), &std::mem::take(&mut stretches), sources, writes)?;
+                self.replace(
+                    &std::mem::take(&mut entries),
+                    &std::mem::take(&mut stretches),
+                    sources,
+                    writes,
+                )?;
             }
         }
         self.replace(&entries, &stretches, sources, writes)
     }
 
-    fn replace(&self, entries: &[Entry], stretches: &[Stretch], sources: &Sources, writes: &mut Writes) -> Result<()> {
+    fn replace(
+        &self,
+        entries: &[Entry],
+        stretches: &[Stretch],
+        sources: &Sources,
+        writes: &mut Writes,
+    ) -> Result<()> {
         if stretches.is_empty() {
             return Ok(());
         }
-        let targets: Vec<&Entry> = stretches.iter().flat_map(|stretch| &entries[stretch.targets.clone()]).collect();
+        let targets: Vec<&Entry> =
+            stretches.iter().flat_map(|stretch| &entries[stretch.targets.clone()]).collect();
         // A row that fails stays, since other rows count it, with NULL for the result it lacks.
         let mut failures: Vec<Option<Error>> = vec![None; targets.len()];
         let results = self.evaluate(entries, stretches, sources)?.into_iter().zip(&self.calls);
@@ -92,17 +106,28 @@ impl Window {
     }
 
     /// For each call, the results of all the targets.
-    fn evaluate(&self, entries: &[Entry], stretches: &[Stretch], sources: &Sources) -> Result<Vec<Vec<Result<Value>>>> {
+    fn evaluate(
+        &self,
+        entries: &[Entry],
+        stretches: &[Stretch],
+        sources: &Sources,
+    ) -> Result<Vec<Vec<Result<Value>>>> {
         let batch = self.decode(entries);
         let ordered = Ordered::new(&self.calls, &self.order, &batch)?;
-        let calls = self.calls.iter().map(|call| call.bind(&ordered)).collect::<Result<Vec<_>>>()?;
+        let calls =
+            self.calls.iter().map(|call| call.bind(&ordered)).collect::<Result<Vec<_>>>()?;
         let mut results = vec![Vec::new(); calls.len()];
         for stretch in stretches {
-            let (first, last) = (entries[stretch.rows.start].key, entries[stretch.rows.end - 1].key);
-            let mut before = self.restore(Summary::Before, sources.before.get(first).next()).into_iter();
-            let mut after = self.restore(Summary::After, sources.after.get(last).next()).into_iter();
+            let (first, last) =
+                (entries[stretch.rows.start].key, entries[stretch.rows.end - 1].key);
+            let mut before =
+                self.restore(Summary::Before, sources.before.get(first).next()).into_iter();
+            let mut after =
+                self.restore(Summary::After, sources.after.get(last).next()).into_iter();
             for (number, (call, results)) in calls.iter().zip(&mut results).enumerate() {
-                if let Some(result) = self.whole_result(number, partition(first), &sources.wholes.index) {
+                if let Some(result) =
+                    self.whole_result(number, partition(first), &sources.wholes.index)
+                {
                     results.extend(std::iter::repeat_n(result, stretch.targets.len()));
                     continue;
                 }

@@ -63,9 +63,17 @@ pub fn unite(mut spans: Vec<Span>) -> Vec<Span> {
 impl Window {
     /// Extends ascending spans `back` and `forth`, and joins those that meet. No row is read twice:
     /// whatever a span reaches beyond the next one, that one reaches too.
-    pub(super) fn widen<'a>(&self, spans: Vec<Span<'a>>, rows: &'a Index, back: &Reach, forth: &Reach) -> Vec<Span<'a>> {
+    pub(super) fn widen<'a>(
+        &self,
+        spans: Vec<Span<'a>>,
+        rows: &'a Index,
+        back: &Reach,
+        forth: &Reach,
+    ) -> Vec<Span<'a>> {
         let mut widened = Vec::new();
-        for spans in spans.chunk_by(|one, other| partition(one.first.key) == partition(other.first.key)) {
+        for spans in
+            spans.chunk_by(|one, other| partition(one.first.key) == partition(other.first.key))
+        {
             let partition = partition(spans[0].first.key);
             let mut open = spans[0];
             self.walk(&mut open.first, rows.range(partition, Some(spans[0].first.key)).rev(), back);
@@ -74,9 +82,15 @@ impl Window {
                 let mut gap = rows.range(&successor(open.last.key), Some(next.first.key));
                 let meets = match self.walk(&mut open.last, gap.by_ref(), forth) {
                     None => true,
-                    Some(beyond) => self.walk(&mut next.first, gap.rev().chain([beyond]), back).is_none(),
+                    Some(beyond) => {
+                        self.walk(&mut next.first, gap.rev().chain([beyond]), back).is_none()
+                    }
                 };
-                if meets { open.last = next.last } else { widened.push(std::mem::replace(&mut open, next)) }
+                if meets {
+                    open.last = next.last
+                } else {
+                    widened.push(std::mem::replace(&mut open, next))
+                }
             }
             let rest = rows.range(&successor(open.last.key), Some(&past_prefix(partition)));
             self.walk(&mut open.last, rest, forth);
@@ -86,7 +100,12 @@ impl Window {
     }
 
     /// Moves `edge` along `rows` while they are within its reach, and returns the first that is not.
-    fn walk<'a>(&self, edge: &mut Entry<'a>, rows: impl Iterator<Item = Entry<'a>>, reach: &Reach) -> Option<Entry<'a>> {
+    fn walk<'a>(
+        &self,
+        edge: &mut Entry<'a>,
+        rows: impl Iterator<Item = Entry<'a>>,
+        reach: &Reach,
+    ) -> Option<Entry<'a>> {
         let (origin, mut groups, mut origin_value) = (*edge, 0, None);
         for (passed, entry) in (0..).zip(rows) {
             let is_peer = peers(entry.key) == peers(edge.key);

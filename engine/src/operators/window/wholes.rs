@@ -37,22 +37,36 @@ impl Window {
     }
 
     /// A call's result for every row of a partition, if it is an aggregate over the whole of it.
-    pub(super) fn whole_result(&self, call: usize, partition: &[u8], index: &Index) -> Option<Result<Value>> {
+    pub(super) fn whole_result(
+        &self,
+        call: usize,
+        partition: &[u8],
+        index: &Index,
+    ) -> Option<Result<Value>> {
         let first = || index.prefix(&key(call, partition)).next();
         match self.summaries[call]? {
             Summary::Total => Some(self.totals(call, first()).total()),
-            Summary::Best => Some(Ok(first().map_or(Value::Null, |best| self.calls[call].candidate_value(best.row)))),
+            Summary::Best => Some(Ok(
+                first().map_or(Value::Null, |best| self.calls[call].candidate_value(best.row))
+            )),
             Summary::Before | Summary::After => None,
         }
     }
 
-    pub(super) fn summarise_wholes<'a>(&self, gathered: &'a Run, state: &State, writes: &mut Writes) -> Result<Wholes<'a>> {
-        let calls: Vec<_> = self.summarised(Summary::Total).chain(self.summarised(Summary::Best)).collect();
+    pub(super) fn summarise_wholes<'a>(
+        &self,
+        gathered: &'a Run,
+        state: &State,
+        writes: &mut Writes,
+    ) -> Result<Wholes<'a>> {
+        let calls: Vec<_> =
+            self.summarised(Summary::Total).chain(self.summarised(Summary::Best)).collect();
         if calls.is_empty() {
             return Ok(Wholes { index: Index::default(), changed: Vec::new() });
         }
         let entries: Vec<Entry> = gathered.iter().collect();
-        let partitions = || entries.chunk_by(|one, other| partition(one.key) == partition(other.key));
+        let partitions =
+            || entries.chunk_by(|one, other| partition(one.key) == partition(other.key));
         let batch = self.decode(&entries);
         let ordered = Ordered::new(&self.calls, &self.order, &batch)?;
         let (old, mut changes) = (state.private(WHOLES), RunBuilder::default());
@@ -65,7 +79,10 @@ impl Window {
                 let rows = entries.iter().zip(at.by_ref());
                 if self.summaries[*number] == Some(Summary::Best) {
                     for (entry, at) in rows {
-                        bound.candidate(at).into_iter().for_each(|bytes| changes.push(&key, bytes, entry.weight));
+                        bound
+                            .candidate(at)
+                            .into_iter()
+                            .for_each(|bytes| changes.push(&key, bytes, entry.weight));
                     }
                     continue;
                 }
