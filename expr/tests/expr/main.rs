@@ -1,1 +1,2 @@
 //! The tests of `freshet-expr`, linked once.
+mod aggregate;
