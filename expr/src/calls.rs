@@ -152,6 +152,12 @@ walks!(exprs, iter);
 walks!(exprs_mut, iter_mut, mut);
 
 impl AggregateCall {
+    /// A call over all rows, in no order.
+    pub fn new(function: AggregateFunction, arguments: Vec<Expr>, ty: Type) -> Self {
+        let order = Vec::new();
+        Self { function, arguments, distinct: false, filter: None, order, ty, zone: None }
+    }
+
     /// See [`Expr::resolve`].
     pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
         self.exprs_mut().try_for_each(|expr| expr.resolve(environment))?;

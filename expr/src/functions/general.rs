@@ -35,6 +35,12 @@ pub(super) fn register(table: &mut Table) {
         })
         .takes_nulls()
         .infallible();
+    // A function that gives one value is, in `FROM`, a set of one row.
+    table
+        .set("freshet_once(anyelement) -> anyelement", |row| {
+            Ok(Box::new([Ok(row.value(0))].into_iter()))
+        })
+        .takes_nulls();
     table.batch("freshet_exact(any) -> bytea", exact).takes_nulls().infallible();
 
     let mut of_enum = |declaration: &str, function: fn(Row, i64) -> Option<Value>| {

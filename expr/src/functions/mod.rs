@@ -2,11 +2,14 @@
 
 mod array;
 mod general;
+mod json;
 mod number;
 mod pattern;
 mod series;
 mod session;
 mod string;
+mod template;
+mod time;
 
 use freshet_types::{Error, SqlState};
 pub use string::quote_identifier;
@@ -16,11 +19,14 @@ use crate::table::Table;
 pub(crate) fn register(table: &mut Table) {
     array::register(table);
     general::register(table);
+    json::register(table);
     number::register(table);
     pattern::register(table);
     series::register(table);
     session::register(table);
     string::register(table);
+    template::register(table);
+    time::register(table);
 }
 
 fn invalid_parameter(message: impl Into<String>) -> Error {

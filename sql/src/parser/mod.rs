@@ -1,23 +1,60 @@
-//! SQL text to syntax trees.
+//! SQL text to syntax trees, by recursive descent over PostgreSQL's grammar.
 
-use freshet_types::Result;
+pub(crate) mod ast;
+mod call;
+mod control;
+mod cursor;
+mod data_type;
+mod define;
+mod expr;
+mod from;
+mod keywords;
+mod primary;
+mod query;
+mod statement;
+mod tokens;
+mod write;
+
+use std::sync::Arc;
+
+use cursor::Parser;
+use freshet_types::{Error, Result};
+pub(crate) use tokens::{MAX_NAME_BYTES, syntax};
 
 use crate::statement::Control;
 
 /// One statement, whose names mean nothing yet.
 #[derive(Clone, Debug)]
 pub struct Parsed {
-    control: Option<Control>,
+    pub(crate) statement: ast::Statement,
+    /// All of the text that it came in.
+    pub(crate) text: Arc<str>,
 }
 
 impl Parsed {
     /// What it binds to, if it is about the session or its transaction.
     pub fn control(&self) -> Option<&Control> {
-        self.control.as_ref()
+        match &self.statement {
+            ast::Statement::Control(control) => Some(control),
+            _ => None,
+        }
     }
 }
 
 /// The statements of a text, without the empty ones.
-pub fn parse(_text: &str) -> Result<Vec<Parsed>> {
-    todo!()
+pub fn parse(text: &str) -> Result<Vec<Parsed>> {
+    let statements = Parser::new(text).and_then(|mut parser| parser.statements());
+    let statements = statements.map_err(|error| locate(error, text))?;
+    let text: Arc<str> = text.into();
+    Ok(statements.into_iter().map(|statement| Parsed { statement, text: text.clone() }).collect())
+}
+
+/// Turns an error's byte offset into what clients expect: a character, counted from 1.
+pub(crate) fn locate(error: Error, text: &str) -> Error {
+    match error.position() {
+        Some(offset) => {
+            error.with_position(text.char_indices().take_while(|(at, _)| *at < offset).count() + 1)
+        }
+        None => error,
+    }
 }

@@ -52,7 +52,11 @@ impl<'a> Merge<'a> {
                 }
                 entry.weight = add_weights(entry.weight, other.entry(end(range)).weight);
             }
-            if BACK { range.end -= 1 } else { range.start += 1 }
+            if BACK {
+                range.end -= 1
+            } else {
+                range.start += 1
+            }
             if range.start == range.end {
                 self.parts.swap_remove(part);
             }

@@ -1,6 +1,8 @@
 //! Pattern matching: `LIKE`, `SIMILAR TO` and regular expressions.
 
+mod dialect;
 mod like;
+mod regexp;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -18,6 +20,7 @@ const CACHED: usize = 64;
 
 pub(super) fn register(table: &mut Table) {
     like::register(table);
+    regexp::register(table);
 }
 
 /// Compiled patterns, by their text and then their options. Each thread has its own, so matching

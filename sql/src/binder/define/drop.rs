@@ -1,0 +1,131 @@
+//! `DROP`.
+
+use freshet_types::{Error, Result, SqlState, Type};
+
+use crate::binder::names::{kind_of, wrong_kind};
+use crate::binder::{Binder, fail};
+use crate::catalog::{CatalogChange, Object, Oid, RelationKind};
+use crate::parser::ast::{Name, ObjectKind};
+use crate::statement::{Definition, Notice};
+
+pub fn tag(kind: ObjectKind) -> &'static str {
+    match kind {
+        ObjectKind::Schema => "DROP SCHEMA",
+        ObjectKind::Type => "DROP TYPE",
+        ObjectKind::Table => "DROP TABLE",
+        ObjectKind::View => "DROP VIEW",
+        ObjectKind::MaterializedView => "DROP MATERIALIZED VIEW",
+        ObjectKind::Index => "DROP INDEX",
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn drop(
+        &mut self,
+        kind: ObjectKind,
+        names: &[Name],
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<Definition> {
+        let mut targets = Vec::new();
+        for name in names {
+            match self.find(kind, name)? {
+                Some(oid) => targets.push((oid, name)),
+                None => self.missing(kind, name, if_exists)?,
+            }
+        }
+        if kind == ObjectKind::Index {
+            let mut changes = Vec::new();
+            for (relation, name) in targets {
+                let change = self.drop_index(relation, name.last())?;
+                changes.extend((!changes.contains(&change)).then_some(change));
+            }
+            return Ok(Definition::Changes(changes));
+        }
+        let targets: Vec<Oid> = targets.into_iter().map(|(oid, _)| oid).collect();
+        let order = self.catalog.drop_order(&targets, cascade)?;
+        let others: Vec<Oid> =
+            order.iter().rev().copied().filter(|oid| !targets.contains(oid)).collect();
+        for oid in &others {
+            if let Some(Object::Relation(table)) = self.catalog.object(*oid)
+                && table.kind == RelationKind::Table
+                && !targets.contains(&table.schema)
+            {
+                return Err(Error::unsupported(format!(
+                    "dropping a type that table {} uses",
+                    table.name
+                )));
+            }
+        }
+        let lines: Vec<String> = others
+            .iter()
+            .map(|oid| format!("drop cascades to {}", self.catalog.describe(*oid)))
+            .collect();
+        let code = SqlState::SUCCESSFUL_COMPLETION;
+        match &lines[..] {
+            [] => {}
+            [line] => self.notice(code, line.clone()),
+            _ => {
+                let message = format!("drop cascades to {} other objects", lines.len());
+                self.notices.push(Notice { code, message, detail: Some(lines.join("\n")) });
+            }
+        }
+        Ok(Definition::Changes(order.into_iter().map(CatalogChange::Remove).collect()))
+    }
+
+    /// The object with this name; for an index, its relation.
+    pub(super) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
+        let catalog = self.catalog;
+        match kind {
+            ObjectKind::Schema => Ok(catalog.find_schema(&name.to_string())),
+            ObjectKind::Type if Type::from_name(name.last()).is_some() => fail(
+                SqlState::DEPENDENT_OBJECTS_STILL_EXIST,
+                format!("cannot drop type {name} because it is required by the database system"),
+            ),
+            ObjectKind::Type => {
+                self.search(name, |schema, name| Some(catalog.find_enum(schema, name)?.oid))
+            }
+            _ => {
+                let Some(owner) =
+                    self.search(name, |schema, name| catalog.find_owner(schema, name))?
+                else {
+                    return Ok(None);
+                };
+                let found =
+                    if owner.name == name.last() { kind_of(owner) } else { ObjectKind::Index };
+                match found == kind {
+                    true => Ok(Some(owner.oid)),
+                    false => Err(wrong_kind(name, kind)
+                        .with_hint(format!("\"{name}\" is a {}.", found.noun()))),
+                }
+            }
+        }
+    }
+
+    pub(super) fn missing(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<()> {
+        let message = format!("{} \"{}\" does not exist", kind.noun(), name.last());
+        if if_exists {
+            self.notice(SqlState::SUCCESSFUL_COMPLETION, format!("{message}, skipping"));
+            return Ok(());
+        }
+        self.qualifier(name)?.map(|schema| self.schema(schema)).transpose()?;
+        match kind {
+            ObjectKind::Schema => fail(SqlState::INVALID_SCHEMA_NAME, message),
+            ObjectKind::Type | ObjectKind::Index => fail(SqlState::UNDEFINED_OBJECT, message),
+            _ => fail(SqlState::UNDEFINED_TABLE, message),
+        }
+    }
+
+    fn drop_index(&self, relation: Oid, name: &str) -> Result<CatalogChange> {
+        let owner = self.catalog.relation(relation);
+        let (_, index) = self.catalog.find_index(owner.schema, name).expect("it was found by name");
+        if index.constraint {
+            let message = format!(
+                "cannot drop index {name} because constraint {name} on table {} requires it",
+                owner.name
+            );
+            return fail(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message);
+        }
+        Ok(CatalogChange::RemoveIndex { relation, index: index.oid })
+    }
+}

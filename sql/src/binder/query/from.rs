@@ -1,0 +1,157 @@
+//! The items of `FROM`: relations and subqueries, with their aliases.
+
+use freshet_expr::SortKey;
+use freshet_types::{Result, SqlState};
+use recursive::recursive;
+
+use crate::binder::scope::{Clause, Item};
+use crate::binder::{Binder, Locate, fail};
+use crate::catalog::{Relation, RelationKind};
+use crate::parser::ast::{self, Ident, SourceKind};
+use crate::plan::{Column, Plan, Query};
+
+/// Rows, and the order that their only source declares.
+pub struct Input {
+    pub plan: Plan,
+    pub order: Vec<SortKey>,
+}
+
+impl From<Plan> for Input {
+    fn from(plan: Plan) -> Input {
+        Input { plan, order: Vec::new() }
+    }
+}
+
+impl<'a> Binder<'a> {
+    /// Adds the items to this level.
+    pub(in crate::binder) fn from(&mut self, sources: &'a [ast::Source]) -> Result<Input> {
+        self.level().clause = Clause::plain("FROM");
+        let mut input: Option<Input> = None;
+        for source in sources {
+            let (next, items) = self.source(source)?;
+            check_names(&self.level().items, &items).at(source.at)?;
+            self.level().items.extend(items);
+            input = Some(match input {
+                Some(input) => input.plan.cross_join(next.plan).into(),
+                None => next,
+            });
+        }
+        Ok(input.unwrap_or_else(|| Plan::unit().into()))
+    }
+
+    /// The level's items are those that a lateral source may read. The last item that this gives
+    /// has all of the source's columns.
+    #[recursive]
+    pub(super) fn source(&mut self, source: &'a ast::Source) -> Result<(Input, Vec<Item>)> {
+        let (input, mut items) = match &source.kind {
+            SourceKind::Relation(name) => self.named_source(name),
+            SourceKind::Query { query, lateral: true } => {
+                self.query(query).map(|query| derived(None, query))
+            }
+            SourceKind::Query { query, lateral: false } => self
+                .seeing(&mut Vec::new(), |binder| binder.query(query))
+                .map(|query| derived(None, query)),
+            SourceKind::Functions { calls, ordinality } => self
+                .functions(calls, *ordinality, source.alias.as_ref())
+                .map(|(plan, item)| (plan.into(), vec![item])),
+            SourceKind::Join(join) => self.join(join).map(|(plan, items)| (plan.into(), items)),
+        }
+        .at(source.at)?;
+        if let Some(alias) = &source.alias {
+            if !alias.types.is_empty() && !matches!(source.kind, SourceKind::Functions { .. }) {
+                return fail(
+                    SqlState::SYNTAX_ERROR,
+                    "only a function takes a column definition list",
+                )
+                .at(alias.name.at);
+            }
+            let mut item = items.pop().expect("a source has an item");
+            rename_columns(&mut item.columns, &alias.columns, &alias.name)?;
+            items = vec![Item { name: Some(alias.name.text.clone()), schema: None, ..item }];
+        }
+        Ok((input, items))
+    }
+
+    fn named_source(&mut self, name: &ast::Name) -> Result<(Input, Vec<Item>)> {
+        if let [name] = &name.parts[..]
+            && let Some(query) = self.common_table(name)?
+        {
+            return Ok(derived(Some(name), query));
+        }
+        let relation = self.relation(name)?;
+        Ok(self.read(relation)).map(|(input, item)| (input, vec![item]))
+    }
+
+    /// The plan of a table has all of its attributes, hidden ones too.
+    pub(in crate::binder) fn read(&mut self, relation: &Relation) -> (Input, Item) {
+        let (mut input, columns): (Input, Vec<Column>) = match &relation.kind {
+            RelationKind::View(query) => {
+                let mut query = Query::clone(query);
+                query.renumber(&mut self.ids);
+                let columns = query.output.into_iter().map(|(_, column)| column).collect();
+                (Input { plan: query.plan, order: query.order }, columns)
+            }
+            _ => {
+                let columns: Vec<_> =
+                    relation.attributes.iter().map(|a| self.ids.column(a.ty.clone())).collect();
+                let scanned =
+                    relation.attributes.iter().map(|a| a.id).zip(columns.clone()).collect();
+                (Plan::Scan { relation: relation.oid, columns: scanned }.into(), columns)
+            }
+        };
+        if matches!(&relation.kind, RelationKind::MaterializedView(query) if !query.order.is_empty())
+        {
+            let key = relation.indexes[0].key.iter();
+            input.order = key
+                .map(|(at, order)| SortKey { expr: columns[*at].expr(), order: *order })
+                .collect();
+        }
+        let visible = relation.visible().map(|(at, a)| (a.name.clone(), columns[at].clone()));
+        let primary_key = relation.primary_key().into_iter().flat_map(|index| &index.key);
+        let item = Item {
+            schema: Some(relation.schema),
+            primary_key: primary_key.map(|(at, _)| columns[*at].id).collect(),
+            ..Item::new(Some(&relation.name), visible.collect())
+        };
+        (input, item)
+    }
+}
+
+fn derived(name: Option<&str>, Query { plan, output, order }: Query) -> (Input, Vec<Item>) {
+    (Input { plan, order }, vec![Item::new(name, output)])
+}
+
+pub fn rename_columns(
+    columns: &mut [(String, Column)],
+    names: &[Ident],
+    table: &Ident,
+) -> Result<()> {
+    if names.len() > columns.len() {
+        let message = format!(
+            "table \"{}\" has {} columns available but {} columns specified",
+            table.text,
+            columns.len(),
+            names.len()
+        );
+        return fail(SqlState::INVALID_COLUMN_REFERENCE, message).at(table.at);
+    }
+    columns.iter_mut().zip(names).for_each(|((label, _), name)| label.clone_from(&name.text));
+    Ok(())
+}
+
+/// Two items may share a name only as relations of different schemas.
+pub fn check_names(known: &[Item], added: &[Item]) -> Result<()> {
+    for item in added {
+        let Some(name) = &item.name else { continue };
+        let clashes = |other: &Item| {
+            other.name == item.name && item.schema.zip(other.schema).is_none_or(|(a, b)| a == b)
+        };
+        if known.iter().any(clashes) {
+            return fail(
+                SqlState::DUPLICATE_ALIAS,
+                format!("table name \"{name}\" specified more than once"),
+            );
+        }
+    }
+    Ok(())
+}

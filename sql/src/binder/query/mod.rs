@@ -1,0 +1,149 @@
+//! Queries to logical plans.
+
+mod from;
+mod functions;
+mod grouping;
+mod join;
+mod output;
+mod reusable;
+mod select;
+mod set;
+mod with;
+
+use freshet_expr::{Expr, SortKey, resolve};
+use freshet_types::{Result, SqlState, Type};
+pub use from::{Input, check_names};
+use recursive::recursive;
+pub use with::CommonTable;
+
+use super::scope::{Clause, Item};
+use super::{Binder, Locate, fail};
+use crate::parser::ast::{self, Body};
+use crate::plan::{Column, Plan, Query};
+
+/// A query whose reader may still give a type to its quoted literals and parameters.
+pub struct Rows {
+    pub plan: Plan,
+    /// Each is a column of the plan, or has the type `Unknown`.
+    pub output: Vec<(String, Expr)>,
+    pub order: Vec<SortKey>,
+}
+
+impl Rows {
+    fn new(plan: Plan, output: &[(String, Column)]) -> Rows {
+        let output = output.iter().map(|(label, column)| (label.clone(), column.expr()));
+        Rows { plan, output: output.collect(), order: Vec::new() }
+    }
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn query(&mut self, query: &'a ast::Query) -> Result<Query> {
+        let rows = self.rows(query)?;
+        self.settled(rows)
+    }
+
+    fn settled(&mut self, Rows { plan, output, order }: Rows) -> Result<Query> {
+        let (mut added, mut columns) = (Vec::new(), Vec::new());
+        for (label, expr) in output {
+            columns.push(match self.settle(expr)? {
+                Expr::Column(id, ty) => (label, Column::new(id, ty)),
+                constant => {
+                    let column = self.ids.column(Type::Text);
+                    added.push((column.id, constant));
+                    (label, column)
+                }
+            });
+        }
+        Ok(Query { plan: plan.extend(added), output: columns, order })
+    }
+
+    #[recursive]
+    pub(super) fn rows(&mut self, query: &'a ast::Query) -> Result<Rows> {
+        self.with(query.with.as_ref(), |binder| {
+            let rows = match &query.body {
+                Body::Select(select) => {
+                    binder.within(|binder| binder.select(select, &query.order))?
+                }
+                Body::Values(rows) => {
+                    let rows = binder.within(|binder| binder.values(rows))?;
+                    binder.sorted(rows, query)?
+                }
+                Body::Set { operator, all, operands } => {
+                    let operands = operands.iter().map(|operand| binder.rows(operand));
+                    let operands = operands.collect::<Result<_>>()?;
+                    let rows = binder.set_operation(*operator, *all, operands).at(query.at)?;
+                    binder.sorted(rows, query)?
+                }
+            };
+            binder.within(|binder| binder.limited(rows, query))
+        })
+    }
+
+    /// Applies the `ORDER BY` of a query that has no select list.
+    fn sorted(&mut self, rows: Rows, query: &'a ast::Query) -> Result<Rows> {
+        if query.order.is_empty() {
+            return Ok(rows);
+        }
+        let Query { plan, output, .. } = self.settled(rows)?;
+        self.within(|binder| {
+            let mut list = output::List::new(Rows::new(Plan::unit(), &output).output);
+            binder.level().items.push(Item::new(None, output));
+            binder.order_by(&mut list, &query.order)?;
+            if list.has_hidden() && matches!(query.body, Body::Set { .. }) {
+                let message = "invalid UNION/INTERSECT/EXCEPT ORDER BY clause";
+                return fail(SqlState::FEATURE_NOT_SUPPORTED, message).at(query.order[0].expr.at);
+            }
+            Ok(binder.output(plan, list))
+        })
+    }
+
+    fn limited(&mut self, rows: Rows, query: &'a ast::Query) -> Result<Rows> {
+        let mut count = |clause, count: &'a Option<ast::Expr>| match count {
+            Some(count) => {
+                let bound = self.expr_in(Clause::plain(clause), count)?;
+                self.require(bound, &Type::Int8, clause).at(count.at)
+            }
+            None => Ok(Expr::null(Type::Int8)),
+        };
+        let (offset, limit) = (count("OFFSET", &query.offset)?, count("LIMIT", &query.limit)?);
+        if [&offset, &limit].iter().all(|count| **count == Expr::null(Type::Int8)) {
+            return Ok(rows);
+        }
+        let counts = self.provide(Plan::unit(), [&offset, &limit]);
+        let (input, order, with_ties) = (Box::new(rows.plan), rows.order.clone(), query.with_ties);
+        let top = Plan::TopK { input, partition: Vec::new(), order, offset, limit, with_ties };
+        Ok(Rows { plan: if counts.is_unit() { top } else { counts.cross_join(top) }, ..rows })
+    }
+
+    fn values(&mut self, rows: &'a [Vec<ast::Expr>]) -> Result<Rows> {
+        self.level().clause = Clause::plain("VALUES");
+        let rows = rows.iter().map(|row| self.expanded(row)).collect::<Result<Vec<_>>>()?;
+        if rows.iter().any(|row| row.len() != rows[0].len()) {
+            return fail(SqlState::SYNTAX_ERROR, "VALUES lists must all be the same length");
+        }
+        let types = (0..rows[0].len()).map(|at| {
+            resolve::common_type("VALUES", &rows.iter().map(|row| row[at].ty()).collect::<Vec<_>>())
+        });
+        let types = types.collect::<Result<Vec<_>>>()?;
+        let rows = rows.into_iter().map(|row| {
+            row.into_iter().zip(&types).map(|(cell, ty)| self.implicit(cell, ty)).collect()
+        });
+        let rows = rows.collect::<Result<_>>()?;
+        let (plan, columns) = self.listed(types, rows);
+        let labels = (1..).map(|number| format!("column{number}"));
+        Ok(Rows::new(plan, &labels.zip(columns).collect::<Vec<_>>()))
+    }
+
+    /// The plan that gives these rows.
+    pub(super) fn listed(&mut self, types: Vec<Type>, rows: Vec<Vec<Expr>>) -> (Plan, Vec<Column>) {
+        let columns: Vec<Column> = types.into_iter().map(|ty| self.ids.column(ty)).collect();
+        if self.level().pending.is_empty() {
+            return (Plan::Values { columns: columns.clone(), rows }, columns);
+        }
+        let inputs = rows.into_iter().map(|row| {
+            let (plan, cells) = self.projected(Plan::unit(), row);
+            (plan, cells.iter().map(|cell| cell.id).collect())
+        });
+        (Plan::Union { inputs: inputs.collect(), columns: columns.clone() }, columns)
+    }
+}

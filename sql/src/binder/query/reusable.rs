@@ -1,0 +1,38 @@
+//! A plan that is read in several places.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::plan::{ColumnId, Ids, Plan};
+
+pub struct Reusable {
+    plan: Arc<Plan>,
+    /// `None` if it depends on where it stands, so that each reader needs a copy.
+    shared_id: Option<usize>,
+}
+
+impl Reusable {
+    pub fn new(plan: Plan, ids: &mut Ids) -> Reusable {
+        let is_own = |table: &usize| {
+            plan.operators().any(|plan| matches!(plan, Plan::Recursive { id, .. } if id == table))
+        };
+        let reads_round = plan
+            .operators()
+            .any(|plan| matches!(plan, Plan::WorkingTable { id, .. } if !is_own(id)));
+        let is_closed = !reads_round && plan.outer_columns().is_empty();
+        Reusable { shared_id: is_closed.then(|| ids.fresh()), plan: Arc::new(plan) }
+    }
+
+    /// One more reading, and the id that each column has in it.
+    pub fn instance(&self, ids: &mut Ids) -> (Plan, BTreeMap<ColumnId, ColumnId>) {
+        let Some(id) = self.shared_id else {
+            let mut copy = Plan::clone(&self.plan);
+            let renamed = copy.renumber(ids);
+            return (copy, renamed);
+        };
+        let columns: Vec<_> =
+            self.plan.columns().into_iter().map(|c| (c.id, ids.column(c.ty))).collect();
+        let renamed = columns.iter().map(|(inner, column)| (*inner, column.id)).collect();
+        (Plan::Shared { id, plan: self.plan.clone(), columns }, renamed)
+    }
+}

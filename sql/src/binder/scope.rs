@@ -1,0 +1,237 @@
+//! What the names in an expression can mean, and what its clause allows.
+
+use std::collections::BTreeMap;
+
+use freshet_expr::{AggregateCall, Expr};
+use freshet_types::{Error, Field, Result, SqlState, Type};
+
+use super::expr::Windowed;
+use super::pending::Pending;
+use super::{Binder, fail};
+use crate::catalog::Oid;
+use crate::parser::ast::{self, Ident, Offset};
+use crate::plan::{Column, ColumnId};
+
+/// One `SELECT`, or what stands for one. Calls that need an operator of their own are collected
+/// here, and an expression reads each as a column.
+#[derive(Default)]
+pub struct Level<'a> {
+    pub items: Vec<Item>,
+    pub clause: Clause,
+    /// By the first of their columns.
+    pub pending: BTreeMap<ColumnId, Pending>,
+    pub aggregates: Vec<(ColumnId, AggregateCall)>,
+    /// Calls of `GROUPING`.
+    pub groupings: Vec<(ColumnId, Vec<Expr>)>,
+    pub windows: Vec<Windowed>,
+    pub named_windows: &'a [(Ident, ast::Window)],
+}
+
+/// Where an expression stands.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Clause {
+    pub name: &'static str,
+    pub aggregates: bool,
+    pub windows: bool,
+    pub sets: bool,
+    pub subqueries: bool,
+}
+
+impl Clause {
+    /// One that allows no more than subqueries.
+    pub const fn plain(name: &'static str) -> Clause {
+        Clause { name, aggregates: false, windows: false, sets: false, subqueries: true }
+    }
+
+    /// One that allows everything.
+    pub const fn output(name: &'static str) -> Clause {
+        Clause { name, aggregates: true, windows: true, sets: true, subqueries: true }
+    }
+}
+
+/// A relation, subquery, function or join of `FROM`.
+#[derive(Clone, Default)]
+pub struct Item {
+    pub name: Option<String>,
+    /// The schema that may qualify the name.
+    pub schema: Option<Oid>,
+    pub columns: Vec<(String, Column)>,
+    /// Its columns need its name, since a join lists them.
+    pub is_joined: bool,
+    /// A function with one column, for which its name stands.
+    pub is_scalar: bool,
+    pub primary_key: Vec<ColumnId>,
+    /// A boolean that is NULL where an outer join found no row of it.
+    pub presence: Option<Column>,
+}
+
+/// Where a column was first named.
+pub struct Mention {
+    pub level: usize,
+    pub name: String,
+    pub at: Offset,
+}
+
+impl Item {
+    pub fn new(name: Option<&str>, columns: Vec<(String, Column)>) -> Item {
+        Item { name: name.map(str::to_owned), columns, ..Item::default() }
+    }
+
+    fn whole_row(&self) -> Expr {
+        if self.is_scalar {
+            return self.columns[0].1.expr();
+        }
+        let fields = self.columns.iter().map(|(name, column)| Field::new(name, column.ty.clone()));
+        let ty = Type::Record(fields.collect());
+        let row = Expr::Record(self.columns.iter().map(|(_, c)| c.expr()).collect(), ty.clone());
+        match &self.presence {
+            Some(presence) => Expr::Case {
+                branches: vec![(presence.expr(), row)],
+                otherwise: Box::new(Expr::null(ty)),
+            },
+            None => row,
+        }
+    }
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn level(&mut self) -> &mut Level<'a> {
+        self.levels.last_mut().expect("an expression is bound within a level")
+    }
+
+    /// Runs `bind` in a new level.
+    pub(super) fn within<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.levels.push(Level::default());
+        let bound = bind(self)?;
+        self.levels.pop();
+        Ok(bound)
+    }
+
+    /// Runs `bind` while this level shows only `items`.
+    pub(super) fn seeing<T>(
+        &mut self,
+        items: &mut Vec<Item>,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        std::mem::swap(items, &mut self.level().items);
+        let bound = bind(self)?;
+        std::mem::swap(items, &mut self.level().items);
+        Ok(bound)
+    }
+
+    pub(super) fn expr_in(&mut self, clause: Clause, expr: &'a ast::Expr) -> Result<Expr> {
+        let outer = std::mem::replace(&mut self.level().clause, clause);
+        let bound = self.expr(expr)?;
+        self.level().clause = outer;
+        Ok(bound)
+    }
+
+    pub(super) fn column(&mut self, parts: &[String], at: Offset) -> Result<Expr> {
+        let (name, qualifiers) = parts.split_last().expect("a name has a part");
+        if !qualifiers.is_empty() {
+            let (level, item) = self.item(qualifiers)?;
+            let Some((item, column)) = find_column([item], name)? else {
+                let message = format!("column {}.{name} does not exist", qualifiers.join("."));
+                return fail(SqlState::UNDEFINED_COLUMN, message);
+            };
+            let (name, column) = (qualified(item, name), column.expr());
+            return Ok(self.mention(column, level, &name, at));
+        }
+        for (level, Level { items, .. }) in self.levels.iter().enumerate().rev() {
+            if let Some((item, column)) = find_column(items.iter().filter(|i| !i.is_joined), name)?
+            {
+                let (name, column) = (qualified(item, name), column.expr());
+                return Ok(self.mention(column, level, &name, at));
+            }
+        }
+        self.whole_row(parts, at).or_else(|_| {
+            fail(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
+        })
+    }
+
+    pub(super) fn whole_row(&mut self, qualifiers: &[String], at: Offset) -> Result<Expr> {
+        let (level, item) = self.item(qualifiers)?;
+        let (name, row) = (qualified(item, "*"), item.whole_row());
+        Ok(self.mention(row, level, &name, at))
+    }
+
+    /// The labels and columns that `*` stands for.
+    pub(super) fn star(
+        &mut self,
+        qualifiers: &[String],
+        at: Offset,
+    ) -> Result<Vec<(String, Expr)>> {
+        let (level, items) = if qualifiers.is_empty() {
+            let level = self.levels.len() - 1;
+            (level, self.levels[level].items.iter().filter(|item| !item.is_joined).collect())
+        } else {
+            self.item(qualifiers).map(|(level, item)| (level, vec![item]))?
+        };
+        if items.is_empty() {
+            return fail(SqlState::SYNTAX_ERROR, "SELECT * with no tables specified is not valid");
+        }
+        let columns = items.into_iter().flat_map(|item| {
+            item.columns.iter().map(|(name, c)| (name.clone(), qualified(item, name), c.expr()))
+        });
+        let columns: Vec<_> = columns.collect();
+        Ok(columns
+            .into_iter()
+            .map(|(label, name, c)| (label, self.mention(c, level, &name, at)))
+            .collect())
+    }
+
+    /// Whether a column of this level has this name.
+    pub(super) fn is_local_column(&mut self, name: &str) -> bool {
+        let items = self.level().items.iter().filter(|item| !item.is_joined);
+        items.flat_map(|item| &item.columns).any(|(column, _)| column == name)
+    }
+
+    fn mention(&mut self, expr: Expr, level: usize, name: &str, at: Offset) -> Expr {
+        expr.visit_columns(&mut |id| {
+            self.mentions.entry(id).or_insert_with(|| Mention { level, name: name.into(), at });
+        });
+        expr
+    }
+
+    /// The item with this name, and its level.
+    fn item(&self, parts: &[String]) -> Result<(usize, &Item)> {
+        let name = ast::Name { parts: parts.to_vec(), at: 0 };
+        let schema = self.qualifier(&name)?.map(|schema| self.catalog.find_schema(schema));
+        let is_named = |item: &&Item| {
+            item.name.as_deref() == Some(name.last())
+                && schema.is_none_or(|schema| schema.is_some() && schema == item.schema)
+        };
+        for (level, Level { items, .. }) in self.levels.iter().enumerate().rev() {
+            match items.iter().filter(is_named).collect::<Vec<_>>()[..] {
+                [] => {}
+                [item] => return Ok((level, item)),
+                _ => {
+                    let message = format!("table reference \"{name}\" is ambiguous");
+                    return fail(SqlState::AMBIGUOUS_ALIAS, message);
+                }
+            }
+        }
+        let message = format!("missing FROM-clause entry for table \"{}\"", name.last());
+        fail(SqlState::UNDEFINED_TABLE, message)
+    }
+}
+
+fn qualified(item: &Item, column: &str) -> String {
+    item.name.as_ref().map_or_else(|| column.to_owned(), |item| format!("{item}.{column}"))
+}
+
+pub fn find_column<'i>(
+    items: impl IntoIterator<Item = &'i Item>,
+    name: &str,
+) -> Result<Option<(&'i Item, &'i Column)>> {
+    let mut found = items.into_iter().flat_map(|item| {
+        item.columns.iter().filter(|(column, _)| column == name).map(move |(_, c)| (item, c))
+    });
+    match (found.next(), found.next()) {
+        (first, None) => Ok(first),
+        _ => Err(Error::new(
+            SqlState::AMBIGUOUS_COLUMN,
+            format!("column reference \"{name}\" is ambiguous"),
+        )),
+    }
+}

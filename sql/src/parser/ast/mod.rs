@@ -1,0 +1,69 @@
+//! Syntax trees. Names are folded to lower case unless they were quoted.
+
+mod define;
+mod expr;
+mod query;
+mod write;
+
+pub use define::*;
+pub use expr::*;
+pub use query::*;
+pub use write::*;
+
+use crate::statement::Control;
+
+/// A byte offset in the text, for errors to point at.
+pub type Offset = usize;
+
+#[derive(Clone, Debug)]
+pub struct Ident {
+    pub text: String,
+    pub at: Offset,
+}
+
+/// A name with its qualifiers, outermost first.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub parts: Vec<String>,
+    pub at: Offset,
+}
+
+impl Name {
+    /// A name in `pg_catalog`, which is what special syntax stands for.
+    pub fn built_in(name: &str, at: Offset) -> Name {
+        Name { parts: vec!["pg_catalog".into(), name.into()], at }
+    }
+
+    pub fn last(&self) -> &str {
+        self.parts.last().expect("a name has a part")
+    }
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.parts.join("."))
+    }
+}
+
+/// One of `(name value, ...)`. A list in parentheses is `columns`, and `*` is a value.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub name: Ident,
+    pub value: Option<String>,
+    pub columns: Vec<Ident>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Statement {
+    Query(Box<Query>),
+    Write(Box<Write>),
+    Truncate(Vec<Name>),
+    Copy(Copy),
+    Define(Box<Define>),
+    Refresh(Name),
+    Explain { query: Box<Query>, analyze: bool },
+    ExplainView { view: Name, analyze: bool },
+    Verify(Name),
+    Maintain { tag: &'static str, relations: Vec<Name> },
+    Control(Control),
+}
