@@ -2,7 +2,7 @@
 
 use std::mem::{replace, take};
 
-use freshet_types::{CastContext, Type, Value, cast};
+use freshet_types::{CastContext, Result, Type, Value, cast};
 use recursive::recursive;
 
 use crate::{Comparison, Expr};
@@ -23,6 +23,11 @@ impl Expr {
         } else if let Some(simpler) = self.simplified() {
             *self = simpler;
         }
+    }
+
+    /// The error of a constant part that folding has left.
+    pub fn check_constants(&self) -> Result<()> {
+        self.find(&|node| node.is_computable()).map_or(Ok(()), |node| node.constant().map(drop))
     }
 
     /// Whether the operands are literals, and nothing more is needed from a row or a session.

@@ -1,1 +1,3 @@
-//! Black-box tests of the freshet binary.
+//! The differential tester. The black-box tests of the binary are in `tests/`.
+
+pub mod differential;

@@ -93,7 +93,12 @@ impl TimeZone {
         let mut east = Vec::new();
         super::output::write_offset(seconds, false, &mut east);
         let east = String::from_utf8_lossy(&east);
-        Self::posix(&format!("<{east}>{}{}", if seconds < 0 { '+' } else { '-' }, &east[1..]))
+        let abbreviation = east.replace(':', "");
+        Self::posix(&format!(
+            "<{abbreviation}>{}{}",
+            if seconds < 0 { '+' } else { '-' },
+            &east[1..]
+        ))
     }
 
     pub fn abbreviated(word: &str) -> Option<Self> {

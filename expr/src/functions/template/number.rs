@@ -115,7 +115,7 @@ impl Template {
         let text = rounded.abs().to_string();
         let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
         let whole = if whole == "0" && self.fraction > 0 { "" } else { whole };
-        let places = match whole.len() <= self.whole {
+        let places = match whole.len().max(1) <= self.whole {
             true => format!("{whole:>0$}{fraction}", self.whole),
             false => "#".repeat(self.whole + self.fraction),
         };
@@ -177,7 +177,7 @@ impl Template {
                 "MI" => out.push_str(either("-", blank)),
                 "PL" => out.push_str(either(blank, "+")),
                 "PR" => out.push_str(either(">", blank)),
-                "TH" if !is_negative && !self.has(".") && digit != b'#' => {
+                "TH" if !is_negative && !self.has(".") && !places.contains(&b'#') => {
                     out.push_str(&ordinal_suffix(whole, is_upper))
                 }
                 _ => {}

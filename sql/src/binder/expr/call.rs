@@ -1,7 +1,7 @@
 //! Calls: which kind of function a name means, and the scalar and set-returning kinds.
 
 use freshet_expr::{AggregateFunction, Expr, Function, Resolved, SetCall, SetFunction, resolve};
-use freshet_types::{Error, Field, Result, SqlState, Type, Value, cast};
+use freshet_types::{Category, Error, Field, Result, SqlState, Type, Value, cast};
 
 use super::int4;
 use crate::binder::coerce::{check_comparable, types_of};
@@ -125,12 +125,15 @@ impl<'a> Binder<'a> {
     /// The result has the type in which `=` takes its first operand.
     fn null_if(&mut self, arguments: Vec<Expr>) -> Result<Expr> {
         let types = types_of(&arguments);
-        let ty = resolve::comparison("=", &types[0], &types[1])?;
+        let ty = match resolve::comparison("=", &types[0], &types[1])? {
+            Type::Varchar(_) => Type::Text,
+            ty => ty,
+        };
         let result = Expr::call("nullif", self.arguments(arguments, &[ty.clone(), ty.clone()])?)?;
         let keeps_its_own = types[0].unmodified() == ty
             || types.iter().all(Type::is_integer)
             || types[0] == Type::Float4
-            || types[0].category() == freshet_types::Category::DateTime;
+            || types[0].category() == Category::DateTime;
         if keeps_its_own { self.explicit(result, &types[0]) } else { Ok(result) }
     }
 

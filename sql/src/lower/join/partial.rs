@@ -159,7 +159,7 @@ impl Lowering<'_> {
             return None;
         }
         let keys: Vec<_> = right.keys.iter().map(|key| (self.ids.fresh(), key.expr())).collect();
-        let stored = self.reduce(right.input.source.clone(), &keys, &calls);
+        let stored = self.summarize(right.input.source.clone(), &keys, &calls);
         let keys: Vec<_> = keys.iter().map(|(id, key)| Column::new(*id, key.ty())).collect();
         Some((summary_input(stored, &keys), keys, test))
     }
@@ -185,11 +185,22 @@ impl Lowering<'_> {
         let pairs =
             self.delta_join(vec![right.input.clone(), left.input.clone()], conjuncts, &read);
         let keys: Vec<_> = identities.into_iter().map(|expr| (self.ids.fresh(), expr)).collect();
-        let stored = self.reduce(pairs.into(), &keys, &[]);
+        let stored = self.summarize(pairs.into(), &keys, &[]);
         let columns: Vec<_> = keys.iter().map(|(id, key)| Column::new(*id, key.ty())).collect();
         let back = (keys.into_iter().zip(&columns))
             .map(|((_, key), column)| Expr::compare(Comparison::NotDistinct, key, column.expr()));
         (summary_input(stored, &columns), back.collect())
+    }
+
+    /// Groups rows. Even without keys, no rows make no group.
+    fn summarize(
+        &mut self,
+        rows: Source,
+        keys: &[(ColumnId, Expr)],
+        calls: &[(ColumnId, AggregateCall)],
+    ) -> Stored {
+        let constant = [(self.ids.fresh(), Expr::bool(true))];
+        self.reduce(rows, if keys.is_empty() { &constant } else { keys }, calls)
     }
 }
 
@@ -218,13 +229,7 @@ fn against<'a>(conjunct: &'a Expr, source: &Source) -> Option<(Comparison, &'a E
 fn extreme(name: &str, argument: &Expr) -> Option<AggregateCall> {
     let resolved = aggregate::resolve(name, &[argument.ty()])?.ok()?;
     let ty = argument.ty().unmodified();
-    (resolved.ty.unmodified() == ty).then(|| AggregateCall {
-        function: resolved.function,
-        arguments: vec![argument.clone().cast(ty, CastContext::Implicit)],
-        distinct: false,
-        filter: None,
-        order: Vec::new(),
-        ty: resolved.ty,
-        zone: None,
-    })
+    let is_kept = resolved.ty.unmodified() == ty;
+    let argument = argument.clone().cast(ty, CastContext::Implicit);
+    is_kept.then(|| AggregateCall::new(resolved.function, vec![argument], resolved.ty))
 }
