@@ -17,6 +17,7 @@ use freshet_engine::plan::{
 use freshet_engine::{Changes, Delta, IndexId, Program, RunBuilder, Scope, Snapshot, Workers};
 use freshet_expr::{AggregateCall, Expr, aggregate};
 use freshet_types::key::Order;
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type};
 
 #[global_allocator]
@@ -35,8 +36,8 @@ fn customers() -> IndexId {
     IndexId::table(2)
 }
 
-fn cells(positions: &[usize]) -> Vec<(usize, Type)> {
-    positions.iter().map(|position| (*position, INT)).collect()
+fn cells(positions: &[usize]) -> Vec<Cell> {
+    positions.iter().map(|position| Cell::new(*position, INT)).collect()
 }
 
 /// Joins on the first column of each side, and keeps the second of each.
@@ -52,7 +53,7 @@ fn look_up(input: Flow, index: IndexId, time: Time) -> Flow {
 fn view() -> Result<Program> {
     let mut program = Program::default();
     let sales = Flow::Changes { index: orders(), cells: cells(&[1, 2]) };
-    let operator = Operator::Arrange(Arrange { key: vec![(0, Order::ASC)], unique: None });
+    let operator = Operator::Arrange(Arrange::by(vec![(0, Order::ASC)]));
     let by_customer = program.add(Stage { input: sales.clone(), operator });
     let regions = Flow::Changes { index: customers(), cells: cells(&[0, 1]) };
     let input = Flow::Union(vec![
@@ -110,7 +111,8 @@ fn check(snapshot: &Snapshot, view: IndexId, order_count: i32) {
     for order in 0..order_count {
         expected[(customer_of(order) % REGIONS) as usize] += i64::from(amount_of(order));
     }
-    let sums = Delta::read(&mut snapshot.index(view).scan(), &[(1, Type::Int8)]).expect("rows");
+    let sums =
+        Delta::read(&mut snapshot.index(view).scan(), &[Cell::new(1, Type::Int8)]).expect("rows");
     assert_eq!(sums.batch.columns[0].as_primitive::<Int64Type>().values(), &expected);
 }
 

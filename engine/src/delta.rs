@@ -3,6 +3,7 @@
 use arrow::array::BooleanArray;
 use freshet_storage::{Entry, RunBuilder, Weight};
 use freshet_types::key::{self, Order};
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Rows, Type, row};
 
 /// The most rows that travel together: enough to repay dispatch, few enough to stay in cache.
@@ -16,10 +17,7 @@ pub struct Delta {
 
 impl Delta {
     /// Decodes `cells` of the next [`CHUNK_ROWS`] entries, if there are any.
-    pub fn read<'a>(
-        entries: &mut impl Iterator<Item = Entry<'a>>,
-        cells: &[(usize, Type)],
-    ) -> Option<Self> {
+    pub fn read<'a>(entries: &mut impl Iterator<Item = Entry<'a>>, cells: &[Cell]) -> Option<Self> {
         let (rows, weights): (Vec<&[u8]>, Vec<Weight>) =
             entries.take(CHUNK_ROWS).map(|entry| (entry.row, entry.weight)).unzip();
         let rows = (!rows.is_empty()).then_some(rows)?;

@@ -13,6 +13,8 @@ pub struct Environment {
     /// Microseconds since 2000-01-01 UTC, like `statement_time`.
     pub transaction_time: i64,
     pub statement_time: i64,
+    /// The commit that the statement reads.
+    pub commit: u64,
     pub user: String,
     pub database: String,
     /// The schemas of the search path that exist.
@@ -26,6 +28,7 @@ impl Default for Environment {
             parameters: Vec::new(),
             transaction_time: 0,
             statement_time: 0,
+            commit: 0,
             user: String::new(),
             database: String::new(),
             schemas: Vec::new(),

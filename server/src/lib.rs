@@ -8,6 +8,7 @@ mod keys;
 mod panics;
 mod session;
 mod statements;
+mod system;
 mod transaction;
 mod wire;
 

@@ -8,7 +8,7 @@ mod parser;
 pub mod plan;
 pub mod statement;
 
-pub use binder::{BindContext, bind};
+pub use binder::{BindContext, bind, rebind};
 pub use catalog::Catalog;
 pub use optimizer::optimize;
 pub use parser::{Parsed, parse};

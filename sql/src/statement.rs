@@ -1,7 +1,9 @@
 //! Bound statements: what the server is asked to do, with every name and type settled.
 
-use freshet_engine::IndexId;
-use freshet_types::key::Order;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_expr::Expr;
 use freshet_types::{SqlState, Type};
 
 use crate::catalog::{CatalogChange, Oid, Relation, RelationIndex};
@@ -14,6 +16,7 @@ pub struct Bound {
     pub parameters: Vec<Type>,
     /// To be sent when the statement runs.
     pub notices: Vec<Notice>,
+    pub pasts: Vec<Past>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,42 +86,65 @@ pub enum Statement {
 /// DDL that has been checked against the catalog.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Definition {
-    /// All that builds no index: schemas, types, plain views and every `DROP`. There are no changes
-    /// when `IF [NOT] EXISTS` skips the statement, whatever its kind.
+    /// All that builds nothing: schemas, types, names and every `DROP`. There are no changes when
+    /// `IF [NOT] EXISTS` skips the statement, whatever its kind.
     Changes(Vec<CatalogChange>),
-    /// `table` has its own index. Without a primary key, that is on a last, hidden `bigint`
-    /// attribute: the row id. `indexes` are those of its `UNIQUE` constraints.
-    Table {
-        table: Relation,
-        indexes: Vec<NewIndex>,
-    },
-    /// `view` lacks what lowering decides: its hidden attributes, and its own index, which takes
-    /// the oid `index`. Its query is resolved, and not optimised.
-    MaterializedView {
-        view: Relation,
-        index: Oid,
-    },
+    Table(Box<TableChange>),
+    /// A new view, or one that replaces the view with its oid. A materialized one lacks what lowering
+    /// decides: its hidden attributes and its indexes. Its query is resolved, and not optimised.
+    View(Box<Relation>),
     Index {
         relation: Oid,
-        index: NewIndex,
+        index: RelationIndex,
     },
 }
 
-/// A [`RelationIndex`] that has not been lowered yet.
+/// A table as it is to be, and what that asks of the rows that it has.
 #[derive(Clone, Debug, PartialEq)]
-pub struct NewIndex {
-    pub oid: Oid,
-    pub name: String,
-    pub key: Vec<(usize, Order)>,
-    pub unique: bool,
-    pub constraint: bool,
+pub struct TableChange {
+    pub table: Relation,
+    /// What must go first.
+    pub removals: Vec<CatalogChange>,
+    /// A new attribute, and what the present rows read as in it.
+    pub filled: Option<(usize, Expr)>,
+    /// If the rows are rewritten, the attributes that get new values from the old row.
+    pub conversions: Option<BTreeMap<usize, Expr>>,
+    /// The attributes to check for NULLs.
+    pub not_null: Vec<usize>,
+    /// Views may rely on something that no longer holds.
+    pub replans: bool,
 }
 
-impl NewIndex {
-    pub fn with_id(self, id: IndexId) -> RelationIndex {
-        let NewIndex { oid, name, key, unique, constraint } = self;
-        RelationIndex { oid, name: Some(name), id, key, unique, constraint }
+impl TableChange {
+    pub(crate) fn new(table: Relation) -> TableChange {
+        let (removals, not_null) = (Vec::new(), Vec::new());
+        TableChange { table, removals, filled: None, conversions: None, not_null, replans: false }
     }
+
+    pub(crate) fn rewrite(&mut self, conversions: impl IntoIterator<Item = (usize, Expr)>) {
+        self.conversions.get_or_insert_default().extend(conversions);
+    }
+
+    pub(crate) fn require_not_null(&mut self, position: usize) {
+        if !std::mem::replace(&mut self.table.attributes[position].not_null, true) {
+            self.not_null.push(position);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, mut removals: Vec<CatalogChange>) {
+        removals.retain(|removal| !self.removals.contains(removal));
+        self.removals.extend(removals);
+    }
+}
+
+/// A relation as of some moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Past {
+    /// What the plan scans in its place.
+    pub stand_in: Arc<Relation>,
+    pub of: Oid,
+    /// A `timestamptz`, or a commit's number.
+    pub moment: Expr,
 }
 
 /// A statement about the session or its transaction, which needs no catalog.

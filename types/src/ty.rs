@@ -248,6 +248,15 @@ impl Type {
         }
     }
 
+    /// The type that holds all values of this one, and stores and sorts them the same way.
+    pub fn widest(&self) -> Self {
+        match self {
+            Self::Int2 | Self::Int4 => Self::Int8,
+            Self::Varchar(_) => Self::Text,
+            other => other.unmodified(),
+        }
+    }
+
     pub fn category(&self) -> Category {
         match self {
             Self::Bool => Category::Boolean,

@@ -1,13 +1,14 @@
 //! Reads an index's changes, leaving out updates to cells that the reader ignores.
 
 use freshet_storage::Entry;
-use freshet_types::{Result, Type, row};
+use freshet_types::row::Cell;
+use freshet_types::{Result, row};
 
 use super::Sink;
 use crate::runtime::Share;
 use crate::{Delta, Index};
 
-pub fn read(changed: &Index, cells: &[(usize, Type)], share: Share, sink: Sink) -> Result<()> {
+pub fn read(changed: &Index, cells: &[Cell], share: Share, sink: Sink) -> Result<()> {
     let mut entries = changed.part(share.worker, share.workers).peekable();
     let has_updates = changed.retractions() > 0;
     // An update is a retraction and an insert under one key, so the two are neighbours.
@@ -25,12 +26,14 @@ pub fn read(changed: &Index, cells: &[(usize, Type)], share: Share, sink: Sink) 
     Ok(())
 }
 
-fn cancel(left: &Entry, right: &Entry, cells: &[(usize, Type)]) -> bool {
+fn cancel(left: &Entry, right: &Entry, cells: &[Cell]) -> bool {
     if left.weight != right.weight.wrapping_neg() || left.key != right.key {
         return false;
     }
-    let mut pairs = row::cells(left.row).zip(row::cells(right.row)).enumerate();
-    cells.iter().all(|(wanted, _)| {
-        pairs.find(|(position, _)| position == wanted).is_some_and(|(_, (old, new))| old == new)
+    let padded = |row| row::cells(row).map(Some).chain(std::iter::repeat(None));
+    let mut pairs = padded(left.row).zip(padded(right.row)).enumerate();
+    cells.iter().all(|cell| {
+        !cell.is_whole_row()
+            && pairs.find(|(at, _)| *at == cell.position).is_some_and(|(_, (old, new))| old == new)
     })
 }

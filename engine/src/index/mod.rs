@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 pub use cursor::Cursor;
 pub(crate) use cursor::{Seeker, entries_touched};
-use freshet_storage::{KeyHash, Run};
+use freshet_storage::{KeyHash, Run, RunBuilder};
 use serde::{Deserialize, Serialize};
 
-/// Names an index: a table by its oid, anything derived by the fingerprint of its plan.
+/// Names an index: a relation's own by its oid, any other by the fingerprint of its plan.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct IndexId(pub u128);
@@ -21,6 +21,11 @@ pub struct IndexId(pub u128);
 impl IndexId {
     pub fn table(oid: u32) -> Self {
         Self(u128::from(oid) << 8)
+    }
+
+    /// Where the past of a relation's own index is kept.
+    pub fn history(self) -> Self {
+        Self(self.0 | 1 << 64)
     }
 
     /// The low byte is left for the indexes that a stage keeps beside its output.
@@ -105,6 +110,14 @@ impl Index {
     #[must_use]
     pub fn stacked(&self, other: &Self) -> Self {
         Self::from_runs(self.runs.iter().chain(&other.runs).cloned())
+    }
+
+    /// The index whose sum with this one is empty.
+    #[must_use]
+    pub fn negated(&self) -> Self {
+        let mut run = RunBuilder::new(0);
+        self.scan().for_each(|entry| run.push(entry.key, entry.row, entry.weight.wrapping_neg()));
+        run.finish().into()
     }
 
     /// Entries in all runs, those that cancel included.

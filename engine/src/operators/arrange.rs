@@ -5,6 +5,7 @@
 //! State: none beside the output.
 //! Cost: sorting the delta; under a unique key, one lookup per changed key.
 
+use arrow::array::AsArray;
 use freshet_storage::{Run, Weight};
 use freshet_types::{Error, Result, SqlState, Type, row};
 
@@ -18,8 +19,12 @@ pub struct Arrange {
 
 impl Arrange {
     fn has_null_key(&self, row: &[u8]) -> bool {
-        let is_key = |position: usize| self.plan.key.iter().any(|(column, _)| *column == position);
-        row::cells(row).enumerate().any(|(position, cell)| cell == [0] && is_key(position))
+        let is_null =
+            |position: usize| row::cells(row).nth(position).is_none_or(|cell| cell == [row::NULL]);
+        match &self.plan.verbatim {
+            Some(cells) => cells.iter().copied().any(is_null),
+            None => self.plan.key.iter().any(|(column, _)| is_null(*column)),
+        }
     }
 
     /// How many more surplus rows there are after `delta`.
@@ -43,12 +48,19 @@ impl Operate for Arrange {
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
         input.for_each(outbox, |delta, outbox| {
             let keys = delta.keys(self.plan.key.iter().copied(), &self.types);
-            let rows = delta.rows();
-            for ((key, row), weight) in keys.iter().zip(rows.iter()).zip(delta.weights) {
-                match self.plan.unique {
-                    Some(_) => outbox.push(key, key, row, weight),
-                    None => outbox.local().push(key, row, weight),
+            let mut push = |rows: &mut dyn Iterator<Item = &[u8]>| {
+                for ((key, row), weight) in keys.iter().zip(rows).zip(&delta.weights) {
+                    match self.plan.unique {
+                        Some(_) => outbox.push(key, key, row, *weight),
+                        None => outbox.local().push(key, row, *weight),
+                    }
                 }
+            };
+            match &self.plan.verbatim {
+                Some(cells) => {
+                    push(&mut delta.batch.columns[cells.len()].as_binary::<i64>().iter().flatten())
+                }
+                None => push(&mut delta.rows().iter()),
             }
             Ok(())
         })

@@ -90,7 +90,13 @@ impl Flow {
     ) {
         let line = match self {
             Self::Changes { index, cells } => {
-                format!("Changes {} ({})", name(*index), columns(cells.iter().map(|cell| cell.0)))
+                format!(
+                    "Changes {} ({})",
+                    name(*index),
+                    columns(
+                        cells.iter().filter(|cell| !cell.is_whole_row()).map(|cell| cell.position)
+                    )
+                )
             }
             Self::Constant { rows, .. } => format!("Constant, {} rows", rows.len()),
             Self::Filter { predicate, .. } => format!("Filter {predicate}"),

@@ -2,7 +2,8 @@
 //!
 //! All state is indexes. A [`Stage`] derives one of them: a stateless [`Flow`] turns the changes
 //! of other indexes into rows, and an [`Operator`] turns those rows into writes. A stage is named
-//! by a fingerprint of its plan, so views that need the same index share it.
+//! by a fingerprint of its plan, so views that need the same index share it. Only a view's last
+//! stage has a name of its own, which stays when the view is redefined.
 
 mod explain;
 mod program;
@@ -11,6 +12,7 @@ mod shape;
 use freshet_expr::{AggregateCall, Expr, SetCall, SortKey, WindowCall};
 use freshet_types::Type;
 use freshet_types::key::Order;
+use freshet_types::row::Cell;
 pub use program::Program;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +25,7 @@ pub struct Stage {
 }
 
 /// Cells to decode from an index's rows, by ascending position.
-pub type Cells = Vec<(usize, Type)>;
+pub type Cells = Vec<Cell>;
 
 /// A stream of weighted rows. Expressions name columns by position.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +136,15 @@ pub struct Arrange {
     pub key: Vec<(usize, Order)>,
     /// Rows that share a key without NULLs are an error, which names this constraint.
     pub unique: Option<String>,
+    /// The input is cells of another index's rows, at these positions, and then those rows as they
+    /// are stored. Only the latter are kept, so a new column changes nothing here.
+    pub verbatim: Option<Vec<usize>>,
+}
+
+impl Arrange {
+    pub fn by(key: Vec<(usize, Order)>) -> Arrange {
+        Arrange { key, unique: None, verbatim: None }
+    }
 }
 
 /// Keeps the input's rows under a key, and then by the interval between two of their columns. Only

@@ -27,7 +27,10 @@ pub struct Program {
 impl Program {
     /// Adds a stage, unless it is there already, and makes it the root.
     pub fn add(&mut self, stage: Stage) -> IndexId {
-        let id = stage.fingerprint();
+        self.add_as(stage.fingerprint(), stage)
+    }
+
+    pub fn add_as(&mut self, id: IndexId, stage: Stage) -> IndexId {
         if self.known.insert(id) {
             self.stages.push((id, stage));
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use freshet_expr::Expr;
 use freshet_types::Type;
+use freshet_types::row::Cell;
 
 use super::{Flow, Operator, Stage};
 use crate::IndexId;
@@ -25,7 +26,7 @@ impl Flow {
     /// The types of the columns. A union needs at least one input.
     #[recursive::recursive]
     pub fn types(&self) -> Vec<Type> {
-        let of_cells = |(_, ty): &(usize, Type)| ty.clone();
+        let of_cells = |cell: &Cell| cell.ty.clone();
         match self {
             Self::Changes { cells, .. } => cells.iter().map(of_cells).collect(),
             Self::Constant { types, .. } => types.clone(),

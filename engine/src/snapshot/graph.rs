@@ -1,5 +1,6 @@
 //! Which stages are installed, and which read which.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_types::Result;
@@ -38,6 +39,22 @@ impl Graph {
         }
         self.nodes.insert(id, node.clone());
         Ok(node)
+    }
+
+    /// Gives a stage another plan. All that is derived from it is added again, at its new height.
+    pub fn replace(&mut self, id: IndexId, stage: Stage) -> Result<()> {
+        let (mut above, mut open) = (BTreeMap::new(), vec![id]);
+        while let Some(below) = open.pop() {
+            for reader in self.readers(below) {
+                if above.insert((reader.height, reader.id), reader.clone()).is_none() {
+                    open.push(reader.id);
+                }
+            }
+        }
+        above.values().for_each(|reader| self.remove(reader.id));
+        self.remove(id);
+        self.add(id, stage)?;
+        above.values().try_for_each(|reader| self.add(reader.id, reader.stage.clone()).map(drop))
     }
 
     pub fn remove(&mut self, id: IndexId) {

@@ -8,12 +8,14 @@ mod saved;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use freshet_storage::Run;
 use freshet_types::{Error, Result};
 use graph::Graph;
 pub use merges::{Merged, PendingMerge};
 pub use saved::Saved;
 
 use crate::operators::Errors;
+use crate::plan::Stage;
 use crate::runtime::{Indexes, Node, Step, Written};
 use crate::{Changes, Index, IndexId, Program, Workers};
 
@@ -55,9 +57,19 @@ impl Snapshot {
         self.indexes.set(id, self.index(id).stacked(changes));
     }
 
+    /// Replaces an index that no stage writes, and derives nothing from the change.
+    pub fn set_index(&mut self, id: IndexId, index: Index) {
+        self.note_runs(id, &index);
+        self.indexes.set(id, index);
+    }
+
     /// Whether a stage of this name is installed.
     pub fn has_stage(&self, id: IndexId) -> bool {
         self.graph.node(id).is_some()
+    }
+
+    pub fn plan(&self, id: IndexId) -> Option<&Stage> {
+        self.graph.node(id).map(|node| &node.stage)
     }
 
     /// What reading this index must raise: an error in it, or in anything that it is derived from.
@@ -119,6 +131,21 @@ impl Snapshot {
         next.indexes = step.finish().0;
         *self = next;
         Ok(())
+    }
+
+    /// Gives the stage `id` the plan of `successor`, an `Arrange` that nothing reads. Returns what
+    /// `id` lacks to equal it, which the next step must add, as it adds changes to tables.
+    pub fn swap(&mut self, id: IndexId, successor: IndexId) -> Result<Arc<Run>> {
+        let node =
+            self.graph.node(successor).ok_or_else(|| Error::internal("no stage to swap in"))?;
+        let stage = node.stage.clone();
+        self.graph.remove(successor);
+        self.graph.replace(id, stage)?;
+        let errors = self.index(successor.errors()).clone();
+        self.note_errors(id, &errors);
+        self.indexes.set(id.errors(), errors);
+        let difference = self.index(successor).stacked(&self.index(id).negated());
+        Ok(Arc::new(Run::merge(difference.runs().iter().map(Arc::as_ref))))
     }
 
     /// Drops every stage and index that is neither one of these nor needed by one.

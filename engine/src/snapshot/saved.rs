@@ -24,14 +24,17 @@ impl Snapshot {
         Saved { plans, indexes: self.runs_of(self.indexes.iter().map(|(id, _)| id)) }
     }
 
-    /// The stages that `root` needs and `lacking` does not have, with their indexes. They may be
-    /// loaded into a snapshot whose tables hold the same rows as this one's.
+    /// The stages that `root` needs and `lacking` does not have, with their indexes, or the rows
+    /// of `root` if it is a new table. They may be loaded into a snapshot whose other tables hold
+    /// the same rows as this one's.
     pub fn export(&self, root: IndexId, lacking: &Snapshot) -> Saved {
         let mut nodes = self.graph.needed_by(&[root]);
         nodes.retain(|node| !lacking.has_stage(node.id));
+        let is_new_table = !self.has_stage(root) && lacking.index(root).is_empty();
+        let owned = nodes.iter().flat_map(|node| node.owned_indexes());
         Saved {
             plans: nodes.iter().map(|node| (node.id, node.json.clone())).collect(),
-            indexes: self.runs_of(nodes.iter().flat_map(|node| node.owned_indexes())),
+            indexes: self.runs_of(owned.chain(is_new_table.then_some(root))),
         }
     }
 

@@ -255,7 +255,8 @@ fn repeats_and_differences_equal_recomputation() {
 #[test]
 fn a_unique_key_is_an_error_while_it_is_shared() {
     let program = |a: &Table, _: &Table| {
-        let unique = Arrange { key: vec![(0, Order::ASC)], unique: Some("key".to_owned()) };
+        let unique =
+            Arrange { unique: Some("key".to_owned()), ..Arrange::by(vec![(0, Order::ASC)]) };
         Stage { input: a.changes(), operator: Operator::Arrange(unique) }.into()
     };
     check(30, 2, program, |a, _| {

@@ -7,6 +7,7 @@ use freshet_engine::{
     Changes, Delta, Index, IndexId, Program, RunBuilder, Scope, Snapshot, Weight, Workers,
 };
 use freshet_types::key::Order;
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Type, Value};
 
 pub type Row = Vec<Value>;
@@ -27,13 +28,13 @@ pub fn ints(values: &[i64]) -> Row {
     values.iter().map(|value| Value::Int(*value)).collect()
 }
 
-pub fn cells(types: &[Type]) -> Vec<(usize, Type)> {
-    types.iter().cloned().enumerate().collect()
+pub fn cells(types: &[Type]) -> Vec<Cell> {
+    Cell::leading(types.to_vec())
 }
 
 pub fn arrange(input: Flow, key: &[usize]) -> Stage {
     let key = key.iter().map(|column| (*column, Order::ASC)).collect();
-    Stage { input, operator: Operator::Arrange(Arrange { key, unique: None }) }
+    Stage { input, operator: Operator::Arrange(Arrange::by(key)) }
 }
 
 /// A table that is keyed by all its columns.
@@ -56,10 +57,8 @@ impl Table {
         let column = |(at, ty)| {
             Value::collect(&ty, rows.iter().map(|(row, _): &(Row, _)| Value::clone(&row[at])))
         };
-        let batch = Batch::new(
-            cells(&self.types).into_iter().map(|cell: (usize, Type)| column(cell)).collect(),
-            rows.len(),
-        );
+        let batch =
+            Batch::new(self.types.iter().cloned().enumerate().map(column).collect(), rows.len());
         let delta = Delta { batch, weights: rows.iter().map(|(_, weight)| *weight).collect() };
         let key: Vec<_> = (0..self.types.len()).map(|column| (column, Order::ASC)).collect();
         let mut run = RunBuilder::default();

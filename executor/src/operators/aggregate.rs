@@ -9,6 +9,7 @@ use datafusion_physical_plan::aggregates::group_values::{GroupValues, new_group_
 use datafusion_physical_plan::aggregates::order::GroupClustering;
 use freshet_expr::aggregate::Grouped;
 use freshet_expr::{AggregateCall, Expr};
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type, row};
 
 use crate::node::{Node, Operator, Request, list};
@@ -100,8 +101,7 @@ impl Groups {
 
     fn finish(mut self) -> Result<Vec<ArrayRef>> {
         let mut columns = self.table.emit(EmitTo::All).map_err(fusion::error)?;
-        let cells: Vec<_> =
-            self.encoded.iter().map(|at| self.types[*at].clone()).enumerate().collect();
+        let cells = Cell::leading(self.encoded.iter().map(|at| self.types[*at].clone()));
         let rows: Vec<&[u8]> = self.spellings.iter().map(Vec::as_slice).collect();
         for (at, spelled) in self.encoded.iter().zip(row::decode(&rows, &cells)) {
             columns[*at] = spelled;

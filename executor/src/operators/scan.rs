@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use freshet_engine::{Cursor, Index, Run, Snapshot, past_prefix};
 use freshet_sql::catalog::{Relation, RelationKind};
-use freshet_types::{Batch, Result, Type, row};
+use freshet_types::row::Cell;
+use freshet_types::{Batch, Result, row};
 
 use crate::node::{Operator, Request, list};
 use crate::stream::{self, BATCH_ROWS, Stream};
@@ -70,7 +71,7 @@ pub struct Scan {
     pub relation: Arc<Relation>,
     pub snapshot: Snapshot,
     /// The attributes to read, by ascending position.
-    pub cells: Arc<[(usize, Type)]>,
+    pub cells: Arc<[Cell]>,
     pub access: Access,
 }
 
@@ -107,21 +108,16 @@ impl Operator for Scan {
         if access.backward {
             line += ", backward";
         }
-        format!("{line} [{}]", list(self.cells.iter().map(|(position, _)| name(*position))))
+        format!("{line} [{}]", list(self.cells.iter().map(|cell| name(cell.position))))
     }
 
     fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
-        Some((self, self.cells[column].0))
+        Some((self, self.cells[column].position))
     }
 }
 
 /// The rows of `index` within the spans of `access`.
-pub fn read(
-    index: Index,
-    access: Access,
-    cells: Arc<[(usize, Type)]>,
-    wanted: Option<usize>,
-) -> Stream {
+pub fn read(index: Index, access: Access, cells: Arc<[Cell]>, wanted: Option<usize>) -> Stream {
     let mut reader = Reader {
         index,
         unread: 0..access.spans.len(),
@@ -138,7 +134,7 @@ pub fn read(
 struct Reader {
     index: Index,
     access: Access,
-    cells: Arc<[(usize, Type)]>,
+    cells: Arc<[Cell]>,
     /// The spans that have not been started.
     unread: Range<usize>,
     /// What is left of the current span in each run; empty between spans.

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use freshet_engine::{Index, RunBuilder};
 use freshet_expr::Expr;
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type, row};
 use parking_lot::Mutex;
 
@@ -76,7 +77,7 @@ impl Operator for Keyed {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
         let index = self.index.get_or_init(|| self.build(&request)).clone()?;
         let access = request.access.unwrap_or_else(|| Access::whole(0));
-        Ok(scan::read(index, access, self.input.types.iter().cloned().enumerate().collect(), None))
+        Ok(scan::read(index, access, Cell::leading(self.input.types.iter().cloned()).into(), None))
     }
 
     fn describe(&self) -> String {

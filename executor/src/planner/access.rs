@@ -124,11 +124,10 @@ impl Planner<'_> {
             }
         }
 
-        let mut cells: Vec<_> =
-            layout.columns.iter().map(|(at, column)| (*at, column.ty.clone())).collect();
-        cells.dedup_by_key(|(position, _)| *position);
-        let types: Vec<_> = cells.iter().map(|(_, ty)| ty.clone()).collect();
-        let cell = |position: usize| cells.partition_point(|(other, _)| *other < position);
+        let mut cells: Vec<_> = layout.columns.iter().map(|(at, _)| relation.cell(*at)).collect();
+        cells.dedup_by_key(|cell| cell.position);
+        let types: Vec<_> = cells.iter().map(|cell| cell.ty.clone()).collect();
+        let cell = |position: usize| cells.partition_point(|cell| cell.position < position);
         let exprs =
             layout.columns.iter().map(|(at, column)| Expr::Column(cell(*at), column.ty.clone()));
         let exprs = exprs.collect();

@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use freshet_types::key::{self, Order};
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Rows, Type, Value, row};
 
 use super::{AggregateFunction, Family};
@@ -130,11 +131,10 @@ pub(super) fn aggregated(call: &AggregateCall) -> impl Iterator<Item = &Expr> {
 }
 
 pub(super) fn decode_columns(call: &AggregateCall, cells: &[&[u8]]) -> Vec<ArrayRef> {
-    let types: Vec<_> = aggregated(call).map(Expr::ty).enumerate().collect();
-    row::decode(cells, &types)
+    row::decode(cells, &Cell::leading(aggregated(call).map(Expr::ty)))
 }
 
 /// The value in one cell.
 pub fn decode_value(cell: &[u8], ty: Type) -> Value {
-    Value::get(&row::decode(&[cell], &[(0, ty)])[0], 0)
+    Value::get(&row::decode(&[cell], &[Cell::new(0, ty)])[0], 0)
 }

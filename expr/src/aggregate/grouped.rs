@@ -1,6 +1,7 @@
 //! Any aggregate call over groups that only gain rows, as in a one-off `GROUP BY`.
 
 use arrow::array::ArrayRef;
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Value, row};
 
 use super::bag::{Bag, Member};
@@ -148,7 +149,8 @@ impl Grouped {
             State::Winners(winners) => {
                 let cells =
                     winners.iter().map(|winner| winner.get().map_or(&[row::NULL][..], |won| won.1));
-                Ok(row::decode(&cells.collect::<Vec<_>>(), &[(0, call.ty.clone())]).remove(0))
+                Ok(row::decode(&cells.collect::<Vec<_>>(), &[Cell::new(0, call.ty.clone())])
+                    .remove(0))
             }
             State::Values { bag, .. } if call.function.family() == Family::Linear => {
                 let totals = distinct_totals(call, bag, group_count);

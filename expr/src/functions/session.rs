@@ -70,6 +70,9 @@ pub(super) fn register(table: &mut Table) {
             otherwise: Box::new(Expr::null(Type::array(Type::Name))),
         })
     });
+    table.session("freshet.current_commit() -> int8", |environment, _| {
+        Ok(Expr::int8(environment.commit as i64))
+    });
     table.session("version() -> text", |_, _| {
         Ok(Expr::Literal(Value::Text(VERSION.into()), Type::Text))
     });

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use freshet_types::row::Cell;
 use freshet_types::{Result, Type, Value, row};
 
 use super::{Bound, Call, Inputs, Summary, aggregates};
@@ -177,7 +178,7 @@ impl Carry {
 }
 
 pub(super) fn cell_value(cell: &[u8], ty: &Type) -> Value {
-    Value::get(&row::decode(&[cell], &[(0, ty.clone())])[0], 0)
+    Value::get(&row::decode(&[cell], &[Cell::new(0, ty.clone())])[0], 0)
 }
 
 /// A byte of length, then the number without its leading zero bytes.

@@ -1,15 +1,16 @@
-//! The threads that work beside commits: one merges runs and frees memory, one checkpoints.
+//! The threads that work beside commits: one merges runs and frees memory, the other
+//! checkpoints and trims history.
 
 use std::any::Any;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use freshet_storage::Store;
-use freshet_types::{Error, Result, SqlState};
+use freshet_storage::{RunBuilder, Store};
+use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Shared, Version, recovery};
+use super::{History, Shared, Version, recovery};
 use crate::STACK_BYTES;
 use crate::panics::catch_panic;
 
@@ -144,6 +145,7 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
             return;
         }
         drop(state);
+        trim_histories(shared);
         let bytes = match &shared.sequencer.writer.lock().log {
             Ok(log) => log.bytes_since_checkpoint(),
             Err(_) => return,
@@ -156,6 +158,26 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
                 return;
             }
             last_clean = Instant::now();
+        }
+    }
+}
+
+/// Frees what is past its retention. The copy is made while commits go on, and then gets theirs.
+fn trim_histories(shared: &Shared) {
+    let version = shared.latest();
+    for (id, retention) in version.retained.iter() {
+        let (id, cutoff) = (id.history(), datetime::now().saturating_sub(*retention));
+        let Some(mut kept) = History(version.snapshot.index(id)).trimmed(cutoff) else { continue };
+        let _writer = shared.sequencer.writer.lock();
+        let mut next = Version::clone(&shared.latest());
+        let history = next.snapshot.index(id);
+        if History(history).first() == History(version.snapshot.index(id)).first() {
+            let mut since = RunBuilder::new(0);
+            let later = history.range(&(version.commit + 1).to_be_bytes(), None);
+            later.for_each(|entry| since.push(entry.key, entry.row, entry.weight));
+            kept.push(Arc::new(since.finish()));
+            next.snapshot.set_index(id, kept);
+            shared.publish(next);
         }
     }
 }

@@ -3,18 +3,24 @@
 //! | Name | Contents |
 //! |---|---|
 //! | `catalog/OID` | A schema, relation or type |
-//! | `layout/OID/VERSION` | A relation's attributes at one schema version |
+//! | `layout/OID/VERSION` | A relation's columns at one schema version, and its commit |
 //! | `plan/ID` | A stage of the engine |
+//! | `swap/ID` | Only in the log: the stage whose plan this one takes |
 //! | `row_ids` | A number above every hidden row id that was ever committed |
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_engine::IndexId;
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{CatalogChange, Object};
-use freshet_types::{Error, Result, SqlState};
+use freshet_sql::catalog::{CatalogChange, Object, Oid};
+use freshet_types::{Error, Field, Result, SqlState};
+use serde::{Deserialize, Serialize};
+
+use crate::system;
 
 const PLAN: &str = "plan/";
+const SWAP: &str = "swap/";
 const ROW_IDS: &str = "row_ids";
 
 /// A document to write, or with `None` to remove.
@@ -42,7 +48,9 @@ impl Documents {
     }
 
     pub fn apply(&mut self, edits: &[Edit]) {
-        for (name, contents) in edits.iter().filter(|(name, _)| !name.starts_with(PLAN)) {
+        for (name, contents) in
+            edits.iter().filter(|(name, _)| !name.starts_with(PLAN) && !name.starts_with(SWAP))
+        {
             match contents {
                 Some(contents) => self.0.insert(name.clone(), contents.clone()),
                 None => self.0.remove(name),
@@ -51,7 +59,8 @@ impl Documents {
     }
 
     pub fn catalog(&self) -> Result<Catalog> {
-        Catalog::from_documents(self.iter().map(|(name, contents)| (name.as_str(), &**contents)))
+        let documents = self.iter().map(|(name, contents)| (name.as_str(), &**contents));
+        Ok(Catalog::from_documents(documents)?.with_built_in(system::catalog()))
     }
 
     pub fn row_id_ceiling(&self) -> Result<i64> {
@@ -60,24 +69,55 @@ impl Documents {
     }
 
     /// The layouts that come or go with a change. `catalog` is the one that is committed.
-    pub fn layouts(&self, change: &CatalogChange, catalog: &Catalog) -> Vec<Edit> {
+    pub fn layouts(&self, change: &CatalogChange, catalog: &Catalog, commit: u64) -> Vec<Edit> {
         match change {
             CatalogChange::Put(Object::Relation(relation))
-                if !relation.indexes.is_empty() && catalog.object(relation.oid).is_some() =>
+                if catalog.object(relation.oid).is_some() =>
             {
-                let json = serde_json::to_vec(&relation.attributes).expect("only string keys");
+                let columns =
+                    relation.visible().map(|(_, a)| Field::new(&a.name, a.ty.clone())).collect();
+                let json =
+                    serde_json::to_vec(&Layout { commit, columns }).expect("only string keys");
                 let name = format!("layout/{}/{}", relation.oid, relation.schema_version);
-                vec![(name, Some(json.into()))]
+                Vec::from_iter((!self.0.contains_key(&name)).then(|| (name, Some(json.into()))))
             }
             CatalogChange::Remove(oid) => {
-                let prefix = format!("layout/{oid}/");
-                let names = self.0.range(prefix.clone()..).map(|(name, _)| name);
-                let names = names.take_while(|name| name.starts_with(&prefix));
-                names.map(|name| (name.clone(), None)).collect()
+                let versions = self.layouts_of(*oid).into_iter();
+                versions.map(|(version, _)| (format!("layout/{oid}/{version}"), None)).collect()
             }
             _ => Vec::new(),
         }
     }
+
+    pub fn layouts_of(&self, relation: Oid) -> Vec<(u32, Layout)> {
+        let prefix = format!("layout/{relation}/");
+        let layouts = self.0.range(prefix.clone()..).map_while(|(name, json)| {
+            Some((name.strip_prefix(&prefix)?.parse().ok()?, serde_json::from_slice(json).ok()?))
+        });
+        layouts.collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+}
+
+/// One schema version of a relation.
+#[derive(Serialize, Deserialize)]
+pub struct Layout {
+    pub commit: u64,
+    pub columns: Vec<Field>,
+}
+
+pub fn swap(stage: IndexId, successor: IndexId) -> Edit {
+    (format!("{SWAP}{}", String::from(stage)), Some(String::from(successor).into_bytes().into()))
+}
+
+/// The swaps among some edits.
+pub fn swaps(edits: &[Edit]) -> Result<Vec<(IndexId, IndexId)>> {
+    let id = |text: &[u8]| {
+        IndexId::try_from(String::from_utf8_lossy(text).into_owned()).map_err(|_| unreadable(SWAP))
+    };
+    let swaps = edits
+        .iter()
+        .filter_map(|(name, successor)| name.strip_prefix(SWAP).zip(successor.as_ref()));
+    swaps.map(|(stage, successor)| Ok((id(stage.as_bytes())?, id(successor)?))).collect()
 }
 
 pub fn row_ids(ceiling: i64) -> Edit {

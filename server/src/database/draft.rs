@@ -4,12 +4,14 @@
 //! transaction's own rows reach a new view as they reach any other: through an overlay while it is
 //! open, and through the step of its commit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use freshet_engine::{IndexId, Program, Saved, Scope, Snapshot, Workers};
+use freshet_engine::plan::Stage;
+use freshet_engine::{Index, IndexId, Program, Saved, Scope, Snapshot, Workers};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::CatalogChange;
+use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
 
 use super::version::{Version, roots};
@@ -21,12 +23,21 @@ pub(crate) struct Draft {
     base_catalog: u64,
     changes: Vec<CatalogChange>,
     built: Vec<IndexId>,
+    /// For each redefined view, the stage among `built` whose plan it takes at commit. Until then
+    /// it keeps its old plan and rows here, and the difference reaches readers as rows do.
+    swaps: BTreeMap<IndexId, IndexId>,
 }
 
 impl Draft {
     pub fn new(version: Arc<Version>) -> Self {
         let base_catalog = version.catalog.version();
-        Self { version, base_catalog, changes: Vec::new(), built: Vec::new() }
+        Self {
+            version,
+            base_catalog,
+            changes: Vec::new(),
+            built: Vec::new(),
+            swaps: BTreeMap::new(),
+        }
     }
 
     pub fn change_catalog(&mut self, changes: &[CatalogChange]) -> Result<&Catalog> {
@@ -35,7 +46,9 @@ impl Draft {
         self.changes.extend_from_slice(changes);
         if !self.built.is_empty() && changes.iter().any(is_removal) {
             let named: HashSet<IndexId> = roots(catalog).collect();
-            self.built.retain(|index| named.contains(index));
+            self.swaps.retain(|view, _| named.contains(view));
+            self.built
+                .retain(|index| named.contains(index) || self.swaps.values().any(|id| id == index));
         }
         Ok(catalog)
     }
@@ -44,6 +57,26 @@ impl Draft {
         Arc::make_mut(&mut self.version).snapshot.install(program, workers)?;
         self.built.push(program.root());
         Ok(())
+    }
+
+    /// Gives a rewritten table its rows, as if they had been there all along.
+    pub fn install_rows(&mut self, id: IndexId, rows: Index) {
+        Arc::make_mut(&mut self.version).snapshot.set_index(id, rows);
+        self.built.push(id);
+    }
+
+    pub fn swap(&mut self, view: IndexId, successor: IndexId) {
+        let superseded = self.swaps.insert(view, successor);
+        self.built.retain(|index| Some(*index) != superseded);
+    }
+
+    pub fn swaps(&self) -> &BTreeMap<IndexId, IndexId> {
+        &self.swaps
+    }
+
+    /// The plan that a view will have.
+    pub fn plan(&self, view: IndexId) -> Option<&Stage> {
+        self.version.snapshot.plan(*self.swaps.get(&view).unwrap_or(&view))
     }
 
     /// Moves the draft onto a later commit. Its indexes catch up in one step.
@@ -86,6 +119,12 @@ impl Draft {
     }
 }
 
+/// Whether the change can leave an index without a use.
 pub(super) fn is_removal(change: &CatalogChange) -> bool {
-    matches!(change, CatalogChange::Remove(_) | CatalogChange::RemoveIndex { .. })
+    match change {
+        CatalogChange::Put(Object::Relation(relation)) => {
+            relation.schema_version > 1 || relation.source.is_some()
+        }
+        change => matches!(change, CatalogChange::Remove(_) | CatalogChange::RemoveIndex { .. }),
+    }
 }

@@ -5,12 +5,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use freshet_engine::{IndexId, Saved, Scope, Snapshot, Workers};
+use freshet_engine::{IndexId, Saved, Snapshot, Workers};
 use freshet_sql::Catalog;
 use freshet_storage::{Checkpoint, Recovered, Run};
-use freshet_types::Result;
+use freshet_types::{Result, datetime};
 
 use super::documents::{self, Documents, Edit};
+use super::history::{self, Moment};
 use super::version::{Version, roots, sum};
 
 /// Small commits are replayed together, in steps of about this many rows.
@@ -33,6 +34,8 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
         documents: if is_new { Documents::initial() } else { Documents::empty() },
         snapshot: Snapshot::default(),
         roots: HashMap::default(),
+        retained: HashMap::default(),
+        moment: Moment { commit: checkpoint.commit, time: 0 },
         unstepped: Vec::new(),
         unstepped_rows: 0,
         workers,
@@ -41,7 +44,6 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
         checkpoint.documents.into_iter().map(|(n, json)| (n, Some(json))).collect();
     replay.define(&edits, checkpoint.indexes)?;
 
-    let mut commit = checkpoint.commit;
     for record in tail {
         if !record.documents.is_empty() {
             let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
@@ -52,13 +54,14 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
                 installed.map(|parts| (parts[0].0, runs(parts))).collect(),
             )?;
         }
-        replay.change(record.changes);
-        commit = record.commit;
+        replay.change(record.changes, Moment { commit: record.commit, time: record.time });
     }
     replay.step();
-    let Replay { documents, snapshot, .. } = replay;
+    let Replay { documents, snapshot, moment, retained, .. } = replay;
     Ok(Version {
-        commit,
+        commit: moment.commit,
+        time: datetime::now().max(moment.time),
+        retained: retained.into_values().collect(),
         catalog: documents.catalog()?,
         snapshot,
         documents,
@@ -71,6 +74,8 @@ struct Replay {
     snapshot: Snapshot,
     /// The indexes that each document names, so that a drop need not read the whole catalog again.
     roots: HashMap<String, Vec<IndexId>>,
+    retained: HashMap<String, (IndexId, i64)>,
+    moment: Moment,
     unstepped: Vec<(IndexId, Arc<Run>)>,
     unstepped_rows: usize,
     workers: Workers,
@@ -82,12 +87,18 @@ impl Replay {
         self.step();
         let indexes = indexes.into_iter().map(|(index, runs)| (IndexId(index), runs)).collect();
         self.snapshot.load(Saved { plans: documents::plans(edits)?, indexes })?;
+        for (view, successor) in documents::swaps(edits)? {
+            self.unstepped.push((view, self.snapshot.swap(view, successor)?));
+        }
         self.documents.apply(edits);
         let mut may_have_dropped = false;
         for (name, json) in edits {
             may_have_dropped |= self.roots.remove(name).is_some();
             let object =
                 Catalog::from_documents(json.as_deref().map(|json| (name.as_str(), json)))?;
+            self.retained.remove(name);
+            self.retained
+                .extend(history::retained(&object).map(|retained| (name.clone(), retained)));
             let named: Vec<IndexId> = roots(&object).collect();
             if !named.is_empty() {
                 self.roots.insert(name.clone(), named);
@@ -99,17 +110,26 @@ impl Replay {
         Ok(())
     }
 
-    fn change(&mut self, changes: Vec<(u128, Arc<Run>)>) {
+    fn change(&mut self, changes: Vec<(u128, Arc<Run>)>, moment: Moment) {
         let rows: usize = changes.iter().map(|(_, run)| run.len()).sum();
-        if self.unstepped_rows + rows > REPLAY_ROWS {
-            self.step();
-        }
+        self.moment = moment;
         self.unstepped_rows += rows;
         self.unstepped.extend(changes.into_iter().map(|(table, run)| (IndexId(table), run)));
+        // History tells commits apart.
+        if self.unstepped_rows > REPLAY_ROWS || !self.retained.is_empty() {
+            self.step();
+        }
     }
 
     fn step(&mut self) {
-        self.snapshot.step(sum(self.unstepped.drain(..)), Scope::All, &self.workers);
+        let retained: Vec<_> = self.retained.values().copied().collect();
+        history::step(
+            &mut self.snapshot,
+            sum(self.unstepped.drain(..)),
+            &retained,
+            self.moment,
+            &self.workers,
+        );
         self.unstepped_rows = 0;
     }
 }

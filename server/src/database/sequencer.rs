@@ -8,14 +8,14 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use freshet_engine::{Scope, Workers};
-use freshet_storage::{Log, Record};
-use freshet_types::{Error, Result};
+use freshet_engine::{IndexId, Workers};
+use freshet_storage::{Log, Record, Run};
+use freshet_types::{Error, Result, datetime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::draft::{Draft, is_removal};
 use super::version::{TableChanges, Version, roots, sum};
-use super::{Shared, documents};
+use super::{Moment, Shared, documents, history};
 use crate::panics::catch_panic;
 
 /// From this many rows, a step takes long enough to repay a thread that logs beside it.
@@ -104,7 +104,7 @@ impl Shared {
     }
 
     fn write(&self, group: Group, writer: &mut Writer) -> Result<()> {
-        let Group { base, mut next, mut record, changes, has_dropped, workers } = group;
+        let Group { base, mut next, mut record, changes, swapped, has_dropped, workers } = group;
         let log = writer.log.as_mut().map_err(|error| error.clone())?;
         let next_row_id = self.counters.next_row_id();
         if next_row_id > writer.row_id_ceiling {
@@ -114,13 +114,19 @@ impl Shared {
         record.documents.extend(next.catalog.diff(&base.catalog));
         record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
         next.documents.apply(&record.documents);
+        if next.catalog.version() != base.catalog.version() {
+            next.retained = history::retained(&next.catalog).collect();
+        }
         if has_dropped {
             next.snapshot.retain(roots(&next.catalog));
         }
 
         let mut make_durable = || log.append(&record).and_then(|()| log.sync());
-        let mut step =
-            || next.snapshot.step(sum(changes.rows.iter().cloned()), Scope::All, &workers);
+        let moment = Moment { commit: next.commit, time: next.time };
+        let mut step = || {
+            let changes = sum(changes.rows.iter().chain(&swapped).cloned());
+            history::step(&mut next.snapshot, changes, &next.retained, moment, &workers)
+        };
         if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
             step();
             make_durable()?;
@@ -144,15 +150,26 @@ struct Group<'a> {
     next: Version,
     record: Record,
     changes: TableChanges,
+    /// What redefined views lack.
+    swapped: Vec<(IndexId, Arc<Run>)>,
     has_dropped: bool,
     workers: Workers,
 }
 
 impl<'a> Group<'a> {
     fn new(base: &'a Arc<Version>, workers: Workers) -> Self {
-        let next = Version { commit: base.commit + 1, ..Version::clone(base) };
-        let record = Record { commit: next.commit, ..Record::default() };
-        Self { base, next, record, changes: TableChanges::default(), has_dropped: false, workers }
+        let time = datetime::now().max(base.time + 1);
+        let next = Version { commit: base.commit + 1, time, ..Version::clone(base) };
+        let record = Record { commit: next.commit, time, ..Record::default() };
+        Self {
+            base,
+            next,
+            record,
+            changes: TableChanges::default(),
+            swapped: Vec::new(),
+            has_dropped: false,
+            workers,
+        }
     }
 
     /// A transaction that fails leaves the group as it was.
@@ -169,7 +186,16 @@ impl<'a> Group<'a> {
         draft.rebase(self.base, &self.workers)?;
         let catalog = draft.apply_to(&self.next.catalog)?;
         let mut snapshot = self.next.snapshot.clone();
-        for saved in draft.load_into(&mut snapshot)? {
+        let loaded = draft.load_into(&mut snapshot)?;
+        let swapped = draft
+            .swaps()
+            .iter()
+            .map(|(view, successor)| Ok((*view, snapshot.swap(*view, *successor)?)));
+        self.swapped.extend(swapped.collect::<Result<Vec<_>>>()?);
+        self.record.documents.extend(
+            draft.swaps().iter().map(|(view, successor)| documents::swap(*view, *successor)),
+        );
+        for saved in loaded {
             let plans = saved.plans.into_iter();
             let plans = plans.map(|(stage, json)| (documents::plan_name(stage), Some(json)));
             self.record.documents.extend(plans);
@@ -178,7 +204,11 @@ impl<'a> Group<'a> {
             }
         }
         for change in draft.changes() {
-            self.record.documents.extend(self.next.documents.layouts(change, &catalog));
+            self.record.documents.extend(self.next.documents.layouts(
+                change,
+                &catalog,
+                self.next.commit,
+            ));
             self.has_dropped |= is_removal(change);
         }
         (self.next.catalog, self.next.snapshot) = (catalog, snapshot);

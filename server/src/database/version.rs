@@ -4,9 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use freshet_engine::{Changes, IndexId, Snapshot};
 use freshet_sql::Catalog;
+use freshet_sql::catalog::Oid;
 use freshet_storage::{Run, RunBuilder};
 
-use super::documents::Documents;
+use super::documents::{Documents, Layout};
+use super::history::{self, Retained};
 use crate::keys;
 
 /// Whoever holds a version also keeps the table changes of all later commits in memory, so only a
@@ -14,9 +16,12 @@ use crate::keys;
 #[derive(Clone)]
 pub(crate) struct Version {
     pub commit: u64,
+    /// When that was made, or else when the server started.
+    pub time: i64,
     pub catalog: Catalog,
     pub snapshot: Snapshot,
     pub(super) documents: Documents,
+    pub(super) retained: Retained,
     pub(super) future: Arc<Future>,
 }
 
@@ -56,6 +61,11 @@ impl Drop for Future {
 }
 
 impl Version {
+    /// The committed schema versions of a relation, in order.
+    pub fn layouts(&self, relation: Oid) -> Vec<(u32, Layout)> {
+        self.documents.layouts_of(relation)
+    }
+
     /// Whether a later commit has changed a row of the table that has one of these keys.
     pub fn has_changed_since(&self, table: IndexId, wanted: &Run) -> bool {
         let mut runs = self.future.commits().flat_map(|commit| &commit.rows);
@@ -96,5 +106,6 @@ pub(super) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Change
 
 /// Every index that the catalog names: the engine keeps these, and what they are derived from.
 pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
-    catalog.relations().flat_map(|relation| &relation.indexes).map(|index| index.id)
+    let indexes = catalog.relations().flat_map(|relation| &relation.indexes).map(|index| index.id);
+    indexes.chain(history::retained(catalog).map(|(id, _)| id.history()))
 }

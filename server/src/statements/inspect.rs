@@ -74,7 +74,7 @@ impl Context<'_> {
         };
         let query = self.optimize(query.as_ref().clone(), version)?;
         let read = query.relations().into_iter().chain([view.oid]);
-        let snapshot = self.transaction.snapshot(version, read);
+        let snapshot = self.transaction.snapshot(version, read)?;
         let id = view.indexes[0].id;
         let mut difference = match (self.recompute(&query, version, &snapshot), snapshot.error(id))
         {
@@ -85,7 +85,7 @@ impl Context<'_> {
             (Err(error), None) => return Err(error.with_context("recomputing the view")),
             (Err(_), Some(error)) => return Err(error),
         };
-        let cells: Vec<_> = view.visible().map(|(at, column)| (at, column.ty.clone())).collect();
+        let cells: Vec<_> = view.visible().map(|(at, _)| view.cell(at)).collect();
         for entry in snapshot.index(id).scan() {
             let shown = row::cells(entry.row).take(cells.len()).map(<[u8]>::len).sum();
             difference.push(&entry.row[..shown], &[], entry.weight);
@@ -106,7 +106,7 @@ impl Context<'_> {
         snapshot: &Snapshot,
     ) -> Result<RunBuilder> {
         let mut retractions = RunBuilder::new(0);
-        for batch in freshet_executor::execute(query, &version.catalog, snapshot)? {
+        for batch in freshet_executor::recompute(query, &version.catalog, snapshot)? {
             self.interrupt.check()?;
             let batch = batch?;
             row::encode(&batch.columns, batch.rows)

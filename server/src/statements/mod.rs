@@ -3,6 +3,7 @@
 mod copy;
 mod define;
 mod inspect;
+mod past;
 mod prepared;
 mod values;
 mod write;
@@ -12,14 +13,14 @@ use std::sync::Arc;
 pub use copy::CopyIn;
 use freshet_engine::Snapshot;
 use freshet_expr::Environment;
-use freshet_sql::statement::Definition;
-use freshet_sql::{Query, Statement};
-use freshet_types::{Batch, Error, Result, SqlState, Value, datetime};
+use freshet_sql::{BindContext, Bound, Query, Statement};
+use freshet_types::{Batch, Error, Result, SqlState, Type, Value, datetime};
 use prepared::Planned;
 pub use prepared::Prepared;
 
 use crate::database::{DATABASE_NAME, Shared, Version};
 use crate::session::{Interrupt, Notice, Outcome, RowStream, SettingValues, Severity, Tag};
+use crate::system;
 use crate::transaction::{Mode, Transaction};
 
 /// What one statement may use of its session.
@@ -39,6 +40,11 @@ struct Ready {
 
 impl Context<'_> {
     pub fn execute(&mut self, prepared: &Prepared, parameters: Vec<Value>) -> Result<Outcome> {
+        if let Some(mut steps) = prepared.parsed().steps() {
+            let none = Outcome::Done(Tag::plain(""));
+            return steps
+                .try_fold(none, |_, step| self.execute(&Prepared::unbound(step), Vec::new()));
+        }
         let ready = self.ready(prepared)?;
         let Ready { planned, version } = &ready;
         let environment = &self.environment(version, parameters);
@@ -85,7 +91,9 @@ impl Context<'_> {
                 }
                 Tag::plain("TRUNCATE TABLE")
             }
-            Statement::Define { tag, definition } => self.define(tag, definition, version)?,
+            Statement::Define { tag, definition } => {
+                self.define(tag, definition, version, environment)?
+            }
             Statement::Refresh(_) => Tag::plain("REFRESH MATERIALIZED VIEW"),
             Statement::Maintain(tag) => Tag::plain(tag),
             Statement::Control(_) => unreachable!("the session runs these itself"),
@@ -100,7 +108,7 @@ impl Context<'_> {
             let version = self.transaction.latest()?;
             let planned = prepared.plan(&version, self)?;
             if !self.lock(&planned.bound.statement, &version)? {
-                return Ok(Ready { planned, version });
+                return Ok(Ready { version: with_stand_ins(version, &planned.bound), planned });
             }
         }
     }
@@ -115,7 +123,7 @@ impl Context<'_> {
             Statement::CopyIn { table, .. } => ("COPY FROM", one(table), Mode::Write),
             Statement::Truncate(tables) => ("TRUNCATE TABLE", &tables[..], Mode::SoleWriter),
             Statement::Define { tag, definition } => {
-                let is_view = matches!(definition, Definition::MaterializedView { .. });
+                let is_view = *tag == "SELECT";
                 self.check_writable(if is_view { "CREATE MATERIALIZED VIEW" } else { tag })?;
                 return self.lock_definition(definition, &version.catalog);
             }
@@ -142,6 +150,7 @@ impl Context<'_> {
             parameters,
             transaction_time: self.transaction.start_time(),
             statement_time: datetime::now(),
+            commit: version.commit,
             user: self.settings.user().to_owned(),
             database: DATABASE_NAME.to_owned(),
             schemas: schemas
@@ -149,6 +158,16 @@ impl Context<'_> {
                 .cloned()
                 .collect(),
         }
+    }
+
+    fn binding<T>(&self, parameters: Option<&[Type]>, bind: impl FnOnce(&BindContext) -> T) -> T {
+        bind(&BindContext {
+            database: DATABASE_NAME,
+            search_path: &self.settings.search_path,
+            zone: &self.settings.zone,
+            parameters,
+            allocate_oid: &|| self.database.counters.allocate_oid(),
+        })
     }
 
     fn optimize(&self, query: Query, version: &Version) -> Result<Query> {
@@ -165,7 +184,20 @@ impl Context<'_> {
     ) -> Result<(Query, Snapshot)> {
         let mut query = query.clone();
         query.resolve(environment)?;
-        Ok((query, self.transaction.snapshot(&ready.version, ready.planned.relations())))
+        let Ready { planned, version } = ready;
+        let mut snapshot = self.transaction.snapshot(version, planned.relations())?;
+        for relation in planned.relations().map(|oid| version.catalog.relation(oid)) {
+            if !relation.kind.is_stored() {
+                let rows =
+                    match planned.bound.pasts.iter().find(|past| past.stand_in.oid == relation.oid)
+                    {
+                        Some(past) => self.past_rows(past, version, environment)?,
+                        None => system::rows(relation, version).unwrap_or_default(),
+                    };
+                snapshot.set_index(relation.indexes[0].id, rows);
+            }
+        }
+        Ok((query, snapshot))
     }
 
     fn run(
@@ -175,7 +207,9 @@ impl Context<'_> {
         environment: &Environment,
     ) -> Result<freshet_executor::Rows> {
         let (query, snapshot) = self.instantiate(query, ready, environment)?;
-        freshet_executor::execute(&query, &ready.version.catalog, &snapshot)
+        let interrupt = self.interrupt.clone();
+        let rows = freshet_executor::execute(&query, &ready.version.catalog, &snapshot)?;
+        Ok(rows.interruptible(Arc::new(move || interrupt.check())))
     }
 
     fn stream(
@@ -191,4 +225,12 @@ impl Context<'_> {
     fn single_batch(&self, command: &'static str, planned: &Planned, batch: Batch) -> Outcome {
         Outcome::Rows(self.stream(command, planned, std::iter::once(Ok(batch))))
     }
+}
+
+/// The version, with the relations that stand for the past in a statement.
+fn with_stand_ins(mut version: Arc<Version>, bound: &Bound) -> Arc<Version> {
+    for past in &bound.pasts {
+        Arc::make_mut(&mut version).catalog.add_stand_in(past.stand_in.clone());
+    }
+    version
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::Control;
-use freshet_sql::{BindContext, Bound, Parsed, Plan, Query, Statement};
+use freshet_sql::{Bound, Parsed, Plan, Query, Statement};
 use freshet_types::{Error, Field, Result, SqlState, Type, Value};
 use parking_lot::Mutex;
 
-use super::{Context, inspect};
-use crate::database::{DATABASE_NAME, Version};
+use super::{Context, inspect, with_stand_ins};
+use crate::database::Version;
 use crate::session::SettingValues;
 
 /// A plan that orders joins is made anew when a relation has grown or shrunk this many times.
@@ -76,7 +76,7 @@ impl Prepared {
         Ok(())
     }
 
-    pub(super) fn plan(&self, version: &Version, context: &Context) -> Result<Arc<Planned>> {
+    pub(super) fn plan(&self, version: &Arc<Version>, context: &Context) -> Result<Arc<Planned>> {
         let mut plan = self.plan.lock();
         if let Some(planned) = plan.as_ref().filter(|plan| plan.is_current(version, context)) {
             return Ok(planned.clone());
@@ -95,17 +95,12 @@ impl Planned {
     fn new(
         parsed: &Parsed,
         parameters: Option<&[Type]>,
-        version: &Version,
+        version: &Arc<Version>,
         context: &Context,
     ) -> Result<Self> {
-        let binding = BindContext {
-            database: DATABASE_NAME,
-            search_path: &context.settings.search_path,
-            zone: &context.settings.zone,
-            parameters,
-            allocate_oid: &|| context.database.counters.allocate_oid(),
-        };
-        let mut bound = freshet_sql::bind(parsed, &version.catalog, &binding)?;
+        let mut bound = context
+            .binding(parameters, |binding| freshet_sql::bind(parsed, &version.catalog, binding))?;
+        let version = &with_stand_ins(version.clone(), &bound);
         let fields = match &bound.statement {
             Statement::Query(query) | Statement::CopyOut { query, .. } => Some(query_fields(query)),
             Statement::Explain { .. } | Statement::ExplainView { .. } => {
@@ -140,7 +135,9 @@ impl Planned {
             let now = context.transaction.estimated_rows(version, *oid);
             now.max(*then) > DRIFT * now.min(*then).max(DRIFT)
         };
-        self.catalog_version == version.catalog.version()
+        // DDL holds new oids.
+        !matches!(self.bound.statement, Statement::Define { .. })
+            && self.catalog_version == version.catalog.version()
             && Arc::ptr_eq(&self.settings, context.settings)
             && (self.relations.len() < 2 || !self.relations.iter().any(has_drifted))
     }

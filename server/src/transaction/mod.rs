@@ -13,13 +13,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use constraints::WriteError;
+use freshet_engine::plan::Stage;
 use freshet_engine::{Changes, Index, IndexId, Program, Scope, Snapshot};
+use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Oid, Relation, RelationKind};
 use freshet_storage::Run;
 use freshet_types::{Result, datetime};
 use locks::Locks;
 pub(crate) use locks::{LockManager, Mode, Owner};
-pub(crate) use rows::Targets;
+pub(crate) use rows::{EncodedRows, Targets, encode_keys};
 use writes::Writes;
 
 use crate::database::{Commit, Draft, Shared, Version};
@@ -27,6 +29,9 @@ use crate::database::{Commit, Draft, Shared, Version};
 /// New indexes catch up outside the sequencer until a round is this quick, or rounds run out.
 const QUICK_ROUND: Duration = Duration::from_millis(2);
 const CATCH_UP_ROUNDS: usize = 16;
+
+/// The guess for a relation whose rows are computed when it is read.
+const UNKNOWN_ROWS: u64 = 1000;
 
 pub(crate) struct Transaction {
     database: Arc<Shared>,
@@ -73,9 +78,17 @@ impl Transaction {
     }
 
     pub fn estimated_rows(&self, version: &Version, relation: Oid) -> u64 {
-        let Some(own) = version.catalog.relation(relation).indexes.first() else { return 0 };
+        let Some(relation) =
+            version.catalog.get_relation(relation).filter(|read| read.kind.is_stored())
+        else {
+            return UNKNOWN_ROWS;
+        };
         let written = self.writes.rows(relation).map_or(0, Index::estimated_rows);
-        version.snapshot.index(own.id).estimated_rows() + written
+        version.snapshot.index(relation.indexes[0].id).estimated_rows() + written
+    }
+
+    pub fn has_written(&self, table: &Relation) -> bool {
+        self.writes.rows(table).is_some()
     }
 
     /// `version`, where these relations and their indexes also show this transaction's rows.
@@ -83,13 +96,15 @@ impl Transaction {
         &mut self,
         version: &Version,
         relations: impl IntoIterator<Item = Oid>,
-    ) -> Snapshot {
+    ) -> Result<Snapshot> {
         let mut snapshot = version.snapshot.clone();
-        if self.writes.is_empty() {
-            return snapshot;
+        if self.writes.is_empty()
+            && self.draft.as_ref().is_none_or(|draft| draft.swaps().is_empty())
+        {
+            return Ok(snapshot);
         }
         let read: Vec<_> = relations.into_iter().map(|oid| version.catalog.relation(oid)).collect();
-        if read.iter().any(|relation| relation.kind != RelationKind::Table) {
+        if read.iter().any(|relation| matches!(relation.kind, RelationKind::MaterializedView(_))) {
             let indexes = read.iter().flat_map(|relation| &relation.indexes);
             return self.step_overlay(version, indexes.map(|index| index.id).collect());
         }
@@ -97,13 +112,13 @@ impl Transaction {
         for table in read {
             for index in &table.indexes {
                 // Indexes with the same key are one and the same.
-                if self.writes.rows(table.oid).is_some() && !stacked.contains(&index.id) {
+                if self.has_written(table) && !stacked.contains(&index.id) {
                     snapshot.overlay(index.id, self.writes.delta(table, index));
                     stacked.push(index.id);
                 }
             }
         }
-        snapshot
+        Ok(snapshot)
     }
 
     /// Changes the private catalog. The objects concerned are locked.
@@ -111,8 +126,19 @@ impl Transaction {
         if changes.is_empty() {
             return Ok(());
         }
+        let before = self.latest()?;
         let catalog = self.draft().change_catalog(changes)?.clone();
-        self.writes.retain(|table| catalog.get_relation(table).is_some());
+        // The rows of a table that was dropped or rewritten have nowhere to go.
+        let own = |catalog: &Catalog, oid| Some(catalog.get_relation(oid)?.indexes.first()?.id);
+        for change in changes {
+            let oid = match change {
+                CatalogChange::Put(object) => object.oid(),
+                CatalogChange::Remove(oid) => *oid,
+                _ => continue,
+            };
+            let old = own(&before.catalog, oid).filter(|old| Some(*old) != own(&catalog, oid));
+            self.writes.retain(|table| Some(table) != old);
+        }
         Ok(())
     }
 
@@ -120,6 +146,20 @@ impl Transaction {
     pub fn build(&mut self, program: &Program) -> Result<()> {
         let workers = self.database.workers;
         self.draft().build(program, &workers)
+    }
+
+    pub fn install_rows(&mut self, indexes: Vec<(IndexId, Index)>) {
+        indexes.into_iter().for_each(|(id, rows)| self.draft().install_rows(id, rows));
+    }
+
+    /// Whether a view is maintained by this very stage.
+    pub fn has_plan(&mut self, view: IndexId, stage: &Stage) -> bool {
+        self.draft().plan(view) == Some(stage)
+    }
+
+    /// Redefines a view as a stage that has been built.
+    pub fn swap(&mut self, view: IndexId, successor: IndexId) {
+        self.draft().swap(view, successor);
     }
 
     /// Returns once the commit is durable and visible. Only then are the locks released.
@@ -157,18 +197,20 @@ impl Transaction {
     }
 
     /// Steps only the rows written since the last read, as long as nobody else has committed.
-    fn step_overlay(&mut self, version: &Version, needed: Vec<IndexId>) -> Snapshot {
+    fn step_overlay(&mut self, version: &Version, needed: Vec<IndexId>) -> Result<Snapshot> {
         let mut overlay = match self.overlay.take().filter(|last| last.commit == version.commit) {
             Some(last) if needed.iter().all(|index| last.scope.contains(index)) => last,
-            last => Overlay {
-                commit: version.commit,
-                snapshot: version.snapshot.clone(),
-                scope: last.into_iter().flat_map(|last| last.scope).chain(needed).collect(),
-                behind: self.writes.changes(),
-            },
+            last => {
+                let (mut snapshot, mut behind) = (version.snapshot.clone(), self.writes.changes());
+                for (view, successor) in self.draft.iter().flat_map(Draft::swaps) {
+                    behind.entry(*view).or_default().push(snapshot.swap(*view, *successor)?);
+                }
+                let scope = last.into_iter().flat_map(|last| last.scope).chain(needed).collect();
+                Overlay { commit: version.commit, snapshot, scope, behind }
+            }
         };
         let behind = std::mem::take(&mut overlay.behind);
         overlay.snapshot.step(behind, Scope::For(&overlay.scope), &self.database.workers);
-        self.overlay.insert(overlay).snapshot.clone()
+        Ok(self.overlay.insert(overlay).snapshot.clone())
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::Array;
 use arrow::buffer::NullBuffer;
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder, Weight};
-use freshet_types::{Batch, Error, Result, Rows, SqlState, TimeZone, Type, key, row};
+use freshet_types::{Batch, Error, Result, Rows, SqlState, TimeZone, Value, key, row};
 
 use super::Transaction;
 use super::constraints::{self, Claims, WriteError};
@@ -44,14 +44,21 @@ impl Transaction {
         zone: &TimeZone,
         interrupt: &Interrupt,
     ) -> Result<(), WriteError> {
-        let has_row_id = rows.columns.len() < table.attributes.len();
-        if has_row_id {
-            rows.columns.push(self.database.counters.allocate_row_ids(rows.rows));
+        let mut has_row_id = false;
+        for (position, attribute) in table.attributes.iter().enumerate().filter(|(_, a)| a.hidden) {
+            has_row_id |= !attribute.dropped;
+            rows.columns.insert(
+                position,
+                match attribute.dropped {
+                    true => Value::Null.repeat(&attribute.ty, rows.rows),
+                    false => self.database.counters.allocate_row_ids(rows.rows),
+                },
+            );
         }
         constraints::check_not_null(table, &rows, zone)?;
         let keys = encode_keys(table, &table.indexes[0], &rows);
         let mut delta = RunBuilder::new(table.schema_version);
-        push_rows(&mut delta, &keys, &rows, 1);
+        push_rows(&mut delta, table, &keys, &rows, 1);
         self.record(table, delta.finish());
         // A new row id is nobody else's.
         if !has_row_id {
@@ -79,7 +86,7 @@ impl Transaction {
             self.lock_keys(table, index, &claims(table, index, &old.rows).distinct, interrupt)?;
         }
         let mut delta = RunBuilder::new(table.schema_version);
-        push_rows(&mut delta, &old.claims.keys, &old.rows, -1);
+        push_rows(&mut delta, table, &old.claims.keys, &old.rows, -1);
         self.record(table, delta.finish());
         Ok(())
     }
@@ -100,8 +107,8 @@ impl Transaction {
         let own = &table.indexes[0];
         let moved = is_assigned(own).then(|| claims(table, own, new));
         let mut delta = RunBuilder::new(table.schema_version);
-        push_rows(&mut delta, &old.claims.keys, &old.rows, -1);
-        push_rows(&mut delta, &moved.as_ref().unwrap_or(&old.claims).keys, new, 1);
+        push_rows(&mut delta, table, &old.claims.keys, &old.rows, -1);
+        push_rows(&mut delta, table, &moved.as_ref().unwrap_or(&old.claims).keys, new, 1);
         self.record(table, delta.finish());
         if let Some(moved) = moved {
             let mut moves = RunBuilder::new(0);
@@ -123,7 +130,7 @@ impl Transaction {
         for entry in version.snapshot.index(table.indexes[0].id).scan() {
             delta.push(entry.key, entry.row, -entry.weight);
         }
-        self.writes.retain(|oid| oid != table.oid);
+        self.writes.retain(|id| id != table.indexes[0].id);
         self.overlay = None;
         self.record(table, delta.finish());
     }
@@ -136,10 +143,9 @@ impl Transaction {
         zone: &TimeZone,
     ) -> Result<()> {
         let version = self.latest()?;
-        let snapshot = self.snapshot(&version, [relation.oid]);
+        let snapshot = self.snapshot(&version, [relation.oid])?;
         let contents = snapshot.index(index.id);
-        let cells: Vec<(usize, Type)> =
-            relation.attributes.iter().map(|attribute| attribute.ty.clone()).enumerate().collect();
+        let cells = relation.cells();
         let (mut previous, mut has_null) = (None, false);
         for entry in contents.scan() {
             let repeated = previous.replace(entry.key) == Some(entry.key);
@@ -195,15 +201,32 @@ impl Transaction {
     }
 }
 
-fn encode_keys(table: &Relation, index: &RelationIndex, rows: &Batch) -> Rows {
+pub(crate) fn encode_keys(table: &Relation, index: &RelationIndex, rows: &Batch) -> Rows {
     let parts = index.key.iter();
     let parts = parts.map(|(at, order)| (&rows.columns[*at], &table.attributes[*at].ty, *order));
     key::encode(&parts.collect::<Vec<_>>(), rows.rows)
 }
 
-fn push_rows(delta: &mut RunBuilder, keys: &Rows, rows: &Batch, weight: Weight) {
-    let encoded = row::encode(&rows.columns, rows.rows);
-    delta.reserve(rows.rows, keys.size_bytes() + encoded.size_bytes());
+/// Rows as a table stores them.
+pub(crate) struct EncodedRows {
+    rows: Rows,
+    missing: Vec<Vec<u8>>,
+}
+
+impl EncodedRows {
+    pub fn new(table: &Relation, rows: &Batch) -> Self {
+        let missing = table.cells().iter().map(row::Cell::missing_bytes).collect();
+        Self { rows: row::encode(&rows.columns, rows.rows), missing }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.rows.iter().map(|row| row::trimmed(row, &self.missing))
+    }
+}
+
+fn push_rows(delta: &mut RunBuilder, table: &Relation, keys: &Rows, rows: &Batch, weight: Weight) {
+    let encoded = EncodedRows::new(table, rows);
+    delta.reserve(rows.rows, keys.size_bytes() + encoded.rows.size_bytes());
     keys.iter().zip(encoded.iter()).for_each(|(key, row)| delta.push(key, row, weight));
 }
 

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use freshet_engine::{Changes, Index, IndexId};
-use freshet_sql::catalog::{Oid, Relation, RelationIndex};
+use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder};
-use freshet_types::{Type, key, row};
+use freshet_types::{key, row};
 
 use crate::database::TableChanges;
 
 #[derive(Default)]
 pub struct Writes {
-    tables: HashMap<Oid, TableWrites>,
+    /// By their own indexes.
+    tables: HashMap<IndexId, TableWrites>,
 }
 
 #[derive(Default)]
@@ -35,29 +36,30 @@ impl Writes {
         self.tables.is_empty()
     }
 
-    pub fn rows(&self, table: Oid) -> Option<&Index> {
-        self.tables.get(&table).map(|writes| &writes.rows)
+    pub fn rows(&self, table: &Relation) -> Option<&Index> {
+        self.tables.get(&table.indexes.first()?.id).map(|writes| &writes.rows)
     }
 
     pub fn record(&mut self, table: &Relation, delta: &Arc<Run>) {
-        let writes = self.tables.entry(table.oid).or_default();
+        let writes = self.tables.entry(table.indexes[0].id).or_default();
         writes.rows.push(delta.clone());
         writes.secondary.values_mut().for_each(|index| index.behind.push(delta.clone()));
     }
 
     pub fn record_moves(&mut self, table: &Relation, moves: Run) {
         if !moves.is_empty() {
-            self.tables.entry(table.oid).or_default().moves.push(Arc::new(moves));
+            self.tables.entry(table.indexes[0].id).or_default().moves.push(Arc::new(moves));
         }
     }
 
-    pub fn retain(&mut self, keep: impl Fn(Oid) -> bool) {
+    pub fn retain(&mut self, keep: impl Fn(IndexId) -> bool) {
         self.tables.retain(|table, _| keep(*table));
     }
 
     /// What the transaction has changed in one index of a table.
     pub fn delta(&mut self, table: &Relation, index: &RelationIndex) -> &Index {
-        let TableWrites { rows, secondary, .. } = self.tables.entry(table.oid).or_default();
+        let TableWrites { rows, secondary, .. } =
+            self.tables.entry(table.indexes[0].id).or_default();
         if index.id == table.indexes[0].id {
             return rows;
         }
@@ -72,20 +74,20 @@ impl Writes {
 
     pub fn changes(&self) -> Changes {
         let tables = self.tables.iter();
-        tables.map(|(oid, writes)| (IndexId::table(*oid), writes.rows.clone())).collect()
+        tables.map(|(id, writes)| (*id, writes.rows.clone())).collect()
     }
 
     /// One run for each table, so that the log and the views get nothing that cancels.
     pub fn finish(self) -> TableChanges {
         let mut changes = TableChanges::default();
-        for (oid, TableWrites { rows, moves, .. }) in self.tables {
+        for (id, TableWrites { rows, moves, .. }) in self.tables {
             let run = match rows.runs() {
                 [only] => only.clone(),
                 runs => Arc::new(Run::merge(runs.iter().map(Arc::as_ref)).with_filter()),
             };
             if !run.is_empty() {
-                changes.rows.push((IndexId::table(oid), run));
-                changes.moves.extend(moves.into_iter().map(|run| (IndexId::table(oid), run)));
+                changes.rows.push((id, run));
+                changes.moves.extend(moves.into_iter().map(|run| (id, run)));
             }
         }
         changes
@@ -94,15 +96,13 @@ impl Writes {
 
 /// A table's rows under the key of another of its indexes.
 fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Run {
-    let attributes = table.attributes.iter().enumerate();
-    let keyed = attributes.filter(|(position, _)| index.key.iter().any(|(at, _)| at == position));
-    let cells: Vec<(usize, Type)> =
-        keyed.map(|(at, attribute)| (at, attribute.ty.clone())).collect();
+    let cells: Vec<_> =
+        table.cells().into_iter().filter(|cell| index.reads(cell.position)).collect();
     let entries: Vec<_> = rows.scan().collect();
     let columns = row::decode(&entries.iter().map(|entry| entry.row).collect::<Vec<_>>(), &cells);
     let parts = index.key.iter().map(|(position, order)| {
-        let cell = cells.partition_point(|(at, _)| at < position);
-        (&columns[cell], &cells[cell].1, *order)
+        let cell = cells.partition_point(|cell| cell.position < *position);
+        (&columns[cell], &cells[cell].ty, *order)
     });
     let keys = key::encode(&parts.collect::<Vec<_>>(), entries.len());
     let mut run = RunBuilder::new(table.schema_version);

@@ -3,6 +3,8 @@
 mod commits;
 mod concurrency;
 mod definitions;
+mod evolution;
+mod incremental;
 mod recovery;
 mod sessions;
 mod support;

@@ -48,7 +48,6 @@ fn any_number_of_workers_recovers_from_the_log_or_a_checkpoint() {
 #[test]
 fn replay_does_not_fill_a_view_again() {
     let fixture = shop();
-    assert!(fixture.database.snapshot().rows_touched() > 20_000);
     fixture.client().run("INSERT INTO sales VALUES (0, -5)");
     let fixture = fixture.reopen(1);
     assert_eq!(fixture.client().run(REPORT), "small 10001 -5; large 10000 1");

@@ -3,6 +3,7 @@
 use freshet_types::{Error, NumericModifier, Result, SqlState, Type};
 
 use super::{Binder, Locate, fail};
+use crate::catalog::Object;
 use crate::parser::ast::TypeName;
 
 const MAX_LENGTH: i64 = 10_485_760;
@@ -30,8 +31,12 @@ impl Binder<'_> {
             return Ok(ty);
         }
         let catalog = self.catalog;
-        if let Some(ty) = self.search(name, |schema, name| catalog.find_enum(schema, name))? {
-            self.dependencies.insert(ty.oid);
+        let found = match self.frozen_name(name).and_then(|oid| catalog.object(oid)) {
+            Some(Object::Enum { ty, .. }) => Some(ty),
+            _ => self.search(name, |schema, name| catalog.find_enum(schema, name))?,
+        };
+        if let Some(ty) = found {
+            self.named.push((name.at, ty.oid));
             return Ok(Type::Enum(ty.clone()));
         }
         if may_be_built_in && UNSUPPORTED.split(' ').any(|known| known == name.last()) {

@@ -15,13 +15,14 @@ use std::collections::{BTreeSet, HashMap};
 
 use freshet_types::{Error, Result, SqlState, TimeZone, Type};
 
+pub use self::define::rebind;
 use self::query::CommonTable;
 use self::scope::{Level, Mention};
-use crate::catalog::{Catalog, Oid};
+use crate::catalog::{Catalog, Oid, Source};
 use crate::parser::ast::{self, ObjectKind, Offset};
 use crate::parser::{Parsed, locate};
 use crate::plan::{ColumnId, Ids};
-use crate::statement::{Bound, Notice, Statement};
+use crate::statement::{Bound, Definition, Notice, Past, Statement};
 
 /// What a statement's meaning depends on, besides the catalog.
 #[derive(Clone, Copy)]
@@ -39,18 +40,24 @@ pub struct BindContext<'a> {
 }
 
 pub fn bind(parsed: &Parsed, catalog: &Catalog, context: &BindContext) -> Result<Bound> {
-    let mut binder = Binder::new(catalog, *context);
+    let mut binder = Binder::new(catalog, *context, &parsed.text);
     let statement = binder.statement(&parsed.statement).map_err(|e| locate(e, &parsed.text))?;
     if let Some(unknown) = binder.parameters.iter().position(|ty| *ty == Type::Unknown) {
         return Err(undetermined_parameter(unknown));
     }
-    Ok(Bound { statement, parameters: binder.parameters, notices: binder.notices })
+    Ok(Bound {
+        statement,
+        parameters: binder.parameters,
+        notices: binder.notices,
+        pasts: binder.pasts,
+    })
 }
 
 /// The state of binding one statement. It is not used again after an error.
 struct Binder<'a> {
     catalog: &'a Catalog,
     context: BindContext<'a>,
+    text: &'a str,
     ids: Ids,
     parameters: Vec<Type>,
     /// The queries being bound, outermost first.
@@ -58,23 +65,35 @@ struct Binder<'a> {
     /// The `WITH` queries in scope, innermost last.
     common_tables: Vec<CommonTable>,
     mentions: HashMap<ColumnId, Mention>,
-    /// The relations and types that were named.
-    dependencies: BTreeSet<Oid>,
+    /// The relation and the attribute behind each column of a relation.
+    origins: HashMap<ColumnId, (Oid, u32)>,
+    /// The primary keys that `GROUP BY` relies on.
+    key_uses: Vec<(Oid, u32)>,
+    /// The relations and types that were named, and where.
+    named: Vec<(Offset, Oid)>,
+    /// What names meant when the view that is being bound again was written.
+    frozen: Option<&'a Source>,
+    pasts: Vec<Past>,
     copied_nodes: usize,
     notices: Vec<Notice>,
 }
 
 impl<'a> Binder<'a> {
-    fn new(catalog: &'a Catalog, context: BindContext<'a>) -> Self {
+    fn new(catalog: &'a Catalog, context: BindContext<'a>, text: &'a str) -> Self {
         Binder {
             catalog,
             context,
+            text,
             ids: Ids::default(),
             parameters: context.parameters.unwrap_or_default().to_vec(),
             levels: Vec::new(),
             common_tables: Vec::new(),
             mentions: HashMap::new(),
-            dependencies: BTreeSet::new(),
+            origins: HashMap::new(),
+            key_uses: Vec::new(),
+            named: Vec::new(),
+            frozen: None,
+            pasts: Vec::new(),
             copied_nodes: 0,
             notices: Vec::new(),
         }
@@ -96,6 +115,10 @@ impl<'a> Binder<'a> {
             }
             ast::Statement::Copy(copy) => self.copy(copy)?,
             ast::Statement::Define(define) => self.define(define)?,
+            // It has no parameters or result to describe, and its steps are bound as they run.
+            ast::Statement::Sequence(_) => {
+                Statement::Define { tag: "", definition: Definition::Changes(Vec::new()) }
+            }
             ast::Statement::Refresh(name) => Statement::Refresh(view(self, name)?),
             ast::Statement::Explain { query, analyze } => {
                 Statement::Explain { query: self.query(query)?, analyze: *analyze }

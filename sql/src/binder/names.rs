@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_types::{Error, Result, SqlState};
 
 use super::{Binder, Locate, fail};
-use crate::catalog::{Oid, Relation, RelationKind};
+use crate::catalog::{FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA, Relation, RelationKind};
 use crate::parser::ast::{Ident, Name, ObjectKind};
 
 impl<'a> Binder<'a> {
@@ -46,20 +46,53 @@ impl<'a> Binder<'a> {
     /// Where a new object goes.
     pub(super) fn creation_schema(&self, name: &Name) -> Result<Oid> {
         match self.qualifier(name)? {
-            Some(schema) => self.schema(schema),
-            None => self.search(name, |schema, _| Some(schema))?.ok_or_else(|| {
-                let message = "no schema has been selected to create in";
-                Error::new(SqlState::INVALID_SCHEMA_NAME, message)
-            }),
+            Some(schema) => self.open_schema(schema),
+            None => self
+                .context
+                .search_path
+                .iter()
+                .find_map(|schema| self.open_schema(schema).ok())
+                .ok_or_else(|| {
+                    let message = "no schema has been selected to create in";
+                    Error::new(SqlState::INVALID_SCHEMA_NAME, message)
+                }),
         }
         .at(name.at)
     }
 
+    /// A schema that may hold users' objects.
+    pub(super) fn open_schema(&self, name: &str) -> Result<Oid> {
+        let schema = self.schema(name)?;
+        self.catalog
+            .object(schema)
+            .map_or(Ok(()), |schema| self.check_changeable(schema))
+            .and(Ok(schema))
+    }
+
+    pub(super) fn check_changeable(&self, object: &Object) -> Result<()> {
+        if object.oid() < FIRST_USER_OID && object.oid() != PUBLIC_SCHEMA {
+            let message = format!(
+                "permission denied: {} belongs to the system",
+                self.catalog.describe(object.oid())
+            );
+            return fail(SqlState::INSUFFICIENT_PRIVILEGE, message);
+        }
+        Ok(())
+    }
+
+    pub(super) fn frozen_name(&self, name: &Name) -> Option<Oid> {
+        self.frozen?.names.iter().find(|(at, _)| *at == name.at).map(|(_, oid)| *oid)
+    }
+
     pub(super) fn relation(&mut self, name: &Name) -> Result<&'a Arc<Relation>> {
         let catalog = self.catalog;
-        match self.search(name, |schema, name| catalog.find_owner(schema, name))? {
-            Some(relation) if relation.name == name.last() => {
-                self.dependencies.insert(relation.oid);
+        let frozen = self.frozen_name(name).and_then(|oid| catalog.get_relation(oid));
+        match frozen.map_or_else(
+            || self.search(name, |schema, name| catalog.find_owner(schema, name)),
+            |found| Ok(Some(found)),
+        )? {
+            Some(relation) if relation.name == name.last() || frozen.is_some() => {
+                self.named.push((name.at, relation.oid));
                 Ok(relation)
             }
             Some(_) => fail(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is an index")),
@@ -74,13 +107,14 @@ impl<'a> Binder<'a> {
         kind: ObjectKind,
     ) -> Result<&'a Arc<Relation>> {
         let relation = self.relation(name)?;
+        self.check_changeable(&Object::Relation(relation.clone()))?;
         if kind_of(relation) == kind { Ok(relation) } else { Err(wrong_kind(name, kind)) }
     }
 }
 
 pub fn kind_of(relation: &Relation) -> ObjectKind {
     match relation.kind {
-        RelationKind::Table => ObjectKind::Table,
+        RelationKind::Table | RelationKind::System => ObjectKind::Table,
         RelationKind::View(_) => ObjectKind::View,
         RelationKind::MaterializedView(_) => ObjectKind::MaterializedView,
     }

@@ -60,7 +60,8 @@ pub struct Item {
     pub is_joined: bool,
     /// A function with one column, for which its name stands.
     pub is_scalar: bool,
-    pub primary_key: Vec<ColumnId>,
+    /// Of a table, with the table.
+    pub primary_key: Option<(Oid, Vec<ColumnId>)>,
     /// A boolean that is NULL where an outer join found no row of it.
     pub presence: Option<Column>,
 }
@@ -186,7 +187,7 @@ impl<'a> Binder<'a> {
         items.flat_map(|item| &item.columns).any(|(column, _)| column == name)
     }
 
-    fn mention(&mut self, expr: Expr, level: usize, name: &str, at: Offset) -> Expr {
+    pub(super) fn mention(&mut self, expr: Expr, level: usize, name: &str, at: Offset) -> Expr {
         expr.visit_columns(&mut |id| {
             self.mentions.entry(id).or_insert_with(|| Mention { level, name: name.into(), at });
         });
@@ -197,6 +198,8 @@ impl<'a> Binder<'a> {
     fn item(&self, parts: &[String]) -> Result<(usize, &Item)> {
         let name = ast::Name { parts: parts.to_vec(), at: 0 };
         let schema = self.qualifier(&name)?.map(|schema| self.catalog.find_schema(schema));
+        // The schema may have been renamed since.
+        let schema = schema.filter(|schema| schema.is_some() || self.frozen.is_none());
         let is_named = |item: &&Item| {
             item.name.as_deref() == Some(name.last())
                 && schema.is_none_or(|schema| schema.is_some() && schema == item.schema)

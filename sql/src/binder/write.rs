@@ -41,6 +41,10 @@ impl<'a> Binder<'a> {
         let relation = self.relation(name)?;
         match relation.kind {
             RelationKind::Table => Ok(relation),
+            RelationKind::System => fail(
+                SqlState::INSUFFICIENT_PRIVILEGE,
+                format!("permission denied for table {name}"),
+            ),
             RelationKind::View(_) => Err(Error::unsupported(format!("writing to the view {name}"))),
             RelationKind::MaterializedView(_) => fail(
                 SqlState::WRONG_OBJECT_TYPE,
@@ -161,10 +165,12 @@ impl<'a> Binder<'a> {
         let is_alone = self.level().items.len() == 1;
         let mut values = self.assignments(table, assignments)?;
         let assigned = values.keys().copied().collect();
-        let new = old
-            .iter()
-            .enumerate()
-            .map(|(at, column)| values.remove(&at).unwrap_or_else(|| column.expr()));
+        let new = old.iter().enumerate().map(|(at, column)| {
+            values.remove(&at).unwrap_or_else(|| match table.attributes[at].dropped {
+                true => Expr::null(column.ty.clone()),
+                false => column.expr(),
+            })
+        });
         let row = old.iter().map(Column::expr).chain(new).collect();
         let rows = self.row_query(once_each(plan, table, &old, is_alone), row);
         Ok(Statement::Update { table: table.oid, rows, assigned })

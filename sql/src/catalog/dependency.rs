@@ -12,6 +12,30 @@ impl Catalog {
         self.dependents.range((oid, Oid::MIN)..=(oid, Oid::MAX)).map(|(_, dependent)| *dependent)
     }
 
+    /// The views that name this attribute of a relation.
+    pub fn column_users(&self, relation: Oid, attribute: u32) -> Vec<Oid> {
+        let uses = |oid: &Oid| {
+            self.get_relation(*oid).is_some_and(|view| view.uses.contains(&(relation, attribute)))
+        };
+        self.dependents(relation).filter(uses).collect()
+    }
+
+    /// All that depends on an object, each after the objects that it depends on.
+    pub fn derived_from(&self, oid: Oid) -> Vec<Oid> {
+        self.drop_order(&[oid], true).into_iter().flatten().rev().skip(1).collect()
+    }
+
+    /// These objects, and all that they depend on.
+    pub fn foundations(&self, objects: impl IntoIterator<Item = Oid>) -> HashSet<Oid> {
+        let (mut found, mut open) = (HashSet::new(), Vec::from_iter(objects));
+        while let Some(oid) = open.pop() {
+            if found.insert(oid) {
+                open.extend(self.object(oid).into_iter().flat_map(Object::dependencies));
+            }
+        }
+        found
+    }
+
     /// The targets and all that depends on them, each before the objects that it depends on.
     /// Without `cascade`, it is error 2BP01 if that is more than the targets.
     pub fn drop_order(&self, targets: &[Oid], cascade: bool) -> Result<Vec<Oid>> {

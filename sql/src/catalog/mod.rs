@@ -16,7 +16,9 @@ use imbl::ordmap::DiffItem;
 use imbl::{HashMap, OrdMap, OrdSet};
 
 pub use object::{Object, Schema};
-pub use relation::{Attribute, Oid, Relation, RelationIndex, RelationKind};
+pub use relation::{
+    Attribute, Oid, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind, Source,
+};
 
 /// The oid of the schema `public` in a new database.
 pub const PUBLIC_SCHEMA: Oid = 2200;
@@ -35,6 +37,8 @@ pub struct Catalog {
     names: HashMap<(Namespace, String), Oid>,
     /// (object, an object that depends on it).
     dependents: OrdSet<(Oid, Oid)>,
+    /// Found by oid and by name, but neither listed nor stored.
+    built_in: Option<Arc<Catalog>>,
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +90,7 @@ impl Catalog {
     /// The catalog of a new database, which has the schema `public`.
     pub fn new() -> Catalog {
         let mut catalog = Catalog::empty();
-        let public = Schema { oid: PUBLIC_SCHEMA, name: "public".into() };
+        let public = Schema::new(PUBLIC_SCHEMA, "public");
         catalog.link(Object::Schema(Arc::new(public)));
         catalog
     }
@@ -98,7 +102,26 @@ impl Catalog {
             objects: OrdMap::new(),
             names: HashMap::new(),
             dependents: OrdSet::new(),
+            built_in: None,
         }
+    }
+
+    #[must_use]
+    pub fn with_built_in(self, built_in: Arc<Catalog>) -> Catalog {
+        Catalog { built_in: Some(built_in), ..self }
+    }
+
+    /// Adds a relation for the length of one statement. It has no name.
+    pub fn add_stand_in(&mut self, relation: Arc<Relation>) {
+        self.objects.insert(
+            relation.oid,
+            Entry { version: self.version, object: Object::Relation(relation) },
+        );
+    }
+
+    fn named(&self, namespace: Namespace, name: &str) -> Option<Oid> {
+        let own = self.names.get(&(namespace, name.to_owned())).copied();
+        own.or_else(|| self.built_in.as_ref()?.named(namespace, name))
     }
 
     /// Reads the documents that [`Catalog::diff`] gave, and skips those that are not the catalog's.
@@ -158,7 +181,10 @@ impl Catalog {
     }
 
     pub fn object(&self, oid: Oid) -> Option<&Object> {
-        self.objects.get(&oid).map(|entry| &entry.object)
+        self.objects
+            .get(&oid)
+            .map(|entry| &entry.object)
+            .or_else(|| self.built_in.as_ref()?.object(oid))
     }
 
     /// A relation that is known to exist, such as one in a plan bound against this catalog.
@@ -174,7 +200,7 @@ impl Catalog {
     }
 
     pub fn find_schema(&self, name: &str) -> Option<Oid> {
-        self.names.get(&(Namespace::Schemas, name.to_owned())).copied()
+        self.named(Namespace::Schemas, name)
     }
 
     pub fn find_relation(&self, schema: Oid, name: &str) -> Option<&Arc<Relation>> {
@@ -189,11 +215,11 @@ impl Catalog {
 
     /// The relation with this name, or the one that has an index with it.
     pub fn find_owner(&self, schema: Oid, name: &str) -> Option<&Arc<Relation>> {
-        self.get_relation(*self.names.get(&(Namespace::Relations(schema), name.to_owned()))?)
+        self.get_relation(self.named(Namespace::Relations(schema), name)?)
     }
 
     pub fn find_enum(&self, schema: Oid, name: &str) -> Option<&Arc<EnumType>> {
-        match self.object(*self.names.get(&(Namespace::Types(schema), name.to_owned()))?)? {
+        match self.object(self.named(Namespace::Types(schema), name)?)? {
             Object::Enum { ty, .. } => Some(ty),
             _ => None,
         }
@@ -241,7 +267,7 @@ impl Catalog {
     pub(crate) fn check_names(&self, object: &Object) -> Result<()> {
         let names = names(object);
         for (position, key) in names.iter().enumerate() {
-            let taken = self.names.get(key).is_some_and(|owner| *owner != object.oid());
+            let taken = self.named(key.0, &key.1).is_some_and(|owner| owner != object.oid());
             if taken || names[..position].contains(key) {
                 let (code, noun) = match key.0 {
                     Namespace::Schemas => (SqlState::DUPLICATE_SCHEMA, "schema"),

@@ -20,6 +20,12 @@ pub struct Schema {
     pub name: String,
 }
 
+impl Schema {
+    pub fn new(oid: Oid, name: &str) -> Schema {
+        Schema { oid, name: name.into() }
+    }
+}
+
 impl Object {
     pub fn oid(&self) -> Oid {
         match self {
@@ -58,10 +64,10 @@ impl Object {
     /// The objects that must exist for as long as this one does.
     pub fn dependencies(&self) -> impl Iterator<Item = Oid> {
         let used = match self {
-            Object::Relation(relation) => relation.dependencies.as_slice(),
-            Object::Schema(_) | Object::Enum { .. } => &[],
+            Object::Relation(relation) => Some(&relation.dependencies),
+            Object::Schema(_) | Object::Enum { .. } => None,
         };
-        self.schema().into_iter().chain(used.iter().copied())
+        self.schema().into_iter().chain(used.into_iter().flatten().copied())
     }
 
     pub(super) fn to_document(&self) -> Arc<[u8]> {

@@ -1,11 +1,13 @@
 //! Tables and views, as the catalog describes them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use freshet_engine::IndexId;
 use freshet_expr::Expr;
 use freshet_types::key::Order;
-use freshet_types::{Type, Value};
+use freshet_types::row::Cell;
+use freshet_types::{TimeZone, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Query;
@@ -18,7 +20,7 @@ pub struct Relation {
     pub oid: Oid,
     pub schema: Oid,
     pub name: String,
-    /// Counts the layouts that the relation has had; each run records the one that wrote it.
+    /// Counts the definitions that the relation has had; each run records the one that wrote it.
     pub schema_version: u32,
     /// In the order of the cells of a stored row.
     pub attributes: Vec<Attribute>,
@@ -27,10 +29,69 @@ pub struct Relation {
     /// `CREATE INDEX`. Each holds whole rows. A plain view has none.
     pub indexes: Vec<RelationIndex>,
     /// The relations and types that its definition names.
-    pub dependencies: Vec<Oid>,
+    pub dependencies: BTreeSet<Oid>,
+    /// The attributes that a view names, each by its relation and its id.
+    pub uses: BTreeSet<(Oid, u32)>,
+    pub source: Option<Arc<Source>>,
+    /// The sizes of the relations that a materialized view was planned for.
+    pub planned_rows: BTreeMap<Oid, u64>,
+    /// In microseconds.
+    pub retain_history: Option<i64>,
+}
+
+/// Stands in [`Relation::uses`] for the primary key by which a view groups.
+pub const PRIMARY_KEY_USE: u32 = 0;
+
+/// A view's query as it was written, and what its names meant then. It can be bound again whatever
+/// has been renamed or added since.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub text: String,
+    pub zone: TimeZone,
+    /// The relation or type that is named at each of these bytes of the text.
+    pub names: Vec<(usize, Oid)>,
+    /// The ids and names of the attributes that each relation had.
+    pub columns: Vec<(Oid, Vec<(u32, String)>)>,
 }
 
 impl Relation {
+    /// Without columns or indexes.
+    pub fn new(oid: Oid, schema: Oid, name: &str, kind: RelationKind) -> Relation {
+        Relation {
+            oid,
+            schema,
+            name: name.into(),
+            schema_version: 1,
+            attributes: Vec::new(),
+            kind,
+            indexes: Vec::new(),
+            dependencies: BTreeSet::new(),
+            uses: BTreeSet::new(),
+            source: None,
+            planned_rows: BTreeMap::new(),
+            retain_history: None,
+        }
+    }
+
+    /// How to read an attribute from a stored row.
+    pub fn cell(&self, position: usize) -> Cell {
+        let Attribute { ty, missing, .. } = &self.attributes[position];
+        Cell { position, ty: ty.clone(), missing: missing.clone() }
+    }
+
+    pub fn cells(&self) -> Vec<Cell> {
+        (0..self.attributes.len()).map(|position| self.cell(position)).collect()
+    }
+
+    pub fn next_attribute_id(&self) -> u32 {
+        self.visible().map(|(_, attribute)| attribute.id + 1).max().unwrap_or(1)
+    }
+
+    /// Whether it is a materialized view with an `ORDER BY`.
+    pub fn is_ordered(&self) -> bool {
+        matches!(&self.kind, RelationKind::MaterializedView(query) if !query.order.is_empty())
+    }
+
     /// The attributes that SQL can name, with their positions.
     pub fn visible(&self) -> impl Iterator<Item = (usize, &Attribute)> {
         self.attributes.iter().enumerate().filter(|(_, attribute)| !attribute.hidden)
@@ -42,7 +103,7 @@ impl Relation {
     }
 
     pub fn primary_key(&self) -> Option<&RelationIndex> {
-        self.indexes.first().filter(|index| index.constraint)
+        self.indexes.iter().find(|index| index.primary)
     }
 }
 
@@ -54,13 +115,19 @@ pub enum RelationKind {
     /// The query as it was bound, with its time zone fixed. The relation's own index is keyed by
     /// the query's `ORDER BY`, so that a scan reads in that order.
     MaterializedView(Arc<Query>),
+    /// The server supplies its rows to each statement that reads it.
+    System,
 }
 
 impl RelationKind {
+    pub fn is_stored(&self) -> bool {
+        matches!(self, RelationKind::Table | RelationKind::MaterializedView(_))
+    }
+
     /// What messages call this kind of relation.
     pub fn noun(&self) -> &'static str {
         match self {
-            RelationKind::Table => "table",
+            RelationKind::Table | RelationKind::System => "table",
             RelationKind::View(_) => "view",
             RelationKind::MaterializedView(_) => "materialized view",
         }
@@ -73,9 +140,11 @@ pub struct Attribute {
     pub id: u32,
     pub name: String,
     pub ty: Type,
-    /// SQL cannot name it: the row id of a table without a primary key, or a sort key that a
-    /// materialized view does not show.
+    /// SQL cannot name it: a dropped column, the row id of a table that was made without a primary
+    /// key, or a sort key that a materialized view does not show.
     pub hidden: bool,
+    /// It keeps its cell, which is NULL in rows written since.
+    pub dropped: bool,
     pub not_null: bool,
     pub default: Option<Expr>,
     /// What a row written before the column was added reads as.
@@ -91,6 +160,7 @@ impl Attribute {
             name,
             ty,
             hidden: false,
+            dropped: false,
             not_null: false,
             default: None,
             missing: Value::Null,
@@ -110,4 +180,22 @@ pub struct RelationIndex {
     pub unique: bool,
     /// It belongs to `PRIMARY KEY` or `UNIQUE`, so `DROP INDEX` may not remove it.
     pub constraint: bool,
+    pub primary: bool,
+}
+
+impl RelationIndex {
+    /// Its id is right for a relation's own index. Any other gets its id when it is lowered.
+    pub fn new(oid: Oid, key: Vec<(usize, Order)>) -> RelationIndex {
+        let id = IndexId::table(oid);
+        RelationIndex { oid, name: None, id, key, unique: false, constraint: false, primary: false }
+    }
+
+    /// Makes a relation's own index a new and empty one.
+    pub fn renew(&mut self, oid: Oid) {
+        (self.oid, self.id) = (oid, IndexId::table(oid));
+    }
+
+    pub fn reads(&self, position: usize) -> bool {
+        self.key.iter().any(|(at, _)| *at == position)
+    }
 }

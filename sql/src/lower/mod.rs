@@ -8,12 +8,13 @@ mod recursion;
 mod source;
 mod stateful;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_engine::plan::{Arrange, Flow, Operator, Stage};
 use freshet_engine::{IndexId, Program};
 use freshet_expr::{Expr, SetCall};
 use freshet_types::key::Order;
+use freshet_types::row::Cell;
 use freshet_types::{Error, Result, Type};
 use source::{Source, Stored, Stream};
 
@@ -22,21 +23,31 @@ use crate::plan::{Column, ColumnId, ColumnSet, Ids, JoinKind, Plan, Query, colum
 
 /// The root's rows are the query's output, then `hidden`.
 pub struct LoweredView {
+    /// All that `root` reads.
     pub program: Program,
+    pub root: Stage,
     /// The `ORDER BY`, or else columns that tell rows apart.
     pub key: Vec<(usize, Order)>,
     /// Sort keys that the view does not show.
     pub hidden: Vec<Type>,
 }
 
-/// `rows` gives the size of each table and materialized view.
-pub fn view(query: &Query, catalog: &Catalog, rows: &dyn Fn(Oid) -> u64) -> Result<LoweredView> {
+/// `rows` gives the size of each table and materialized view. A query without an order is kept
+/// under `preferred_key`, if there is one.
+pub fn view(
+    query: &Query,
+    catalog: &Catalog,
+    rows: &dyn Fn(Oid) -> u64,
+    preferred_key: Option<&[(usize, Order)]>,
+) -> Result<LoweredView> {
     let mut columns: Vec<Expr> = query.output.iter().map(|(_, column)| column.expr()).collect();
-    let mut key: Vec<_> =
-        query.order.iter().map(|key| (intern(&mut columns, &key.expr), key.order)).collect();
-    if key.is_empty() {
-        key = natural_key(query, catalog).into_iter().map(|at| (at, Order::ASC)).collect();
-    }
+    let key: Vec<_> = match preferred_key {
+        _ if !query.order.is_empty() => {
+            query.order.iter().map(|key| (intern(&mut columns, &key.expr), key.order)).collect()
+        }
+        Some(key) => key.to_vec(),
+        None => natural_key(query, catalog).into_iter().map(|at| (at, Order::ASC)).collect(),
+    };
     let hidden = columns[query.output.len()..].iter().map(Expr::ty).collect();
     let mut lowering = Lowering {
         catalog,
@@ -47,16 +58,21 @@ pub fn view(query: &Query, catalog: &Catalog, rows: &dyn Fn(Oid) -> u64) -> Resu
         working: Vec::new(),
     };
     let input = lowering.evaluate(&query.plan, &columns)?;
-    let operator = Operator::Arrange(Arrange { key: key.clone(), unique: None });
-    lowering.program.add(Stage { input, operator });
-    Ok(LoweredView { program: lowering.program, key, hidden })
+    let root = Stage { input, operator: Operator::Arrange(Arrange::by(key.clone())) };
+    Ok(LoweredView { program: lowering.program, root, key, hidden })
 }
 
 /// An index that holds the relation's whole rows. With `unique`, equal keys are an error in it.
 pub fn index(relation: &Relation, key: &[(usize, Order)], unique: Option<String>) -> Program {
-    let cells = relation.attributes.iter().map(|attribute| attribute.ty.clone()).enumerate();
-    let input = Flow::Changes { index: relation.indexes[0].id, cells: cells.collect() };
-    Stage { input, operator: Operator::Arrange(Arrange { key: key.to_vec(), unique }) }.into()
+    let positions: Vec<usize> =
+        key.iter().map(|(at, _)| *at).collect::<BTreeSet<_>>().into_iter().collect();
+    // Keys ignore width, so the index outlives a widening of its columns.
+    let cell = |at: &usize| Cell { ty: relation.attributes[*at].ty.widest(), ..relation.cell(*at) };
+    let cells = positions.iter().map(cell).chain([Cell::whole_row()]).collect();
+    let key = key.iter().map(|(at, order)| (positions.partition_point(|other| other < at), *order));
+    let arrange = Arrange { key: key.collect(), unique, verbatim: Some(positions) };
+    let input = Flow::Changes { index: relation.indexes[0].id, cells };
+    Stage { input, operator: Operator::Arrange(arrange) }.into()
 }
 
 /// Positions in the output: a unique key if one is shown, so that reads by it are seeks.
@@ -166,7 +182,14 @@ impl Lowering<'_> {
             let unique = index.unique && is_total && key.len() == index.key.len();
             source::Access { index: index.id, key, unique }
         };
-        Stored { indexes: usable.map(access).collect(), columns: columns.collect(), filter: vec![] }
+        let missing =
+            relation.attributes.iter().map(|attribute| attribute.missing.clone()).enumerate();
+        Stored {
+            indexes: usable.map(access).collect(),
+            columns: columns.collect(),
+            filter: Vec::new(),
+            missing: missing.filter(|(_, value)| !value.is_null()).collect(),
+        }
     }
 
     fn union(
@@ -231,7 +254,7 @@ impl Lowering<'_> {
             key.push(0);
         }
         let ordered = key.iter().map(|position| (*position, Order::ASC)).collect();
-        let operator = Operator::Arrange(Arrange { key: ordered, unique: None });
+        let operator = Operator::Arrange(Arrange::by(ordered));
         let index = self.program.add(Stage { input: stream.flow, operator });
         Stored::new(source::Access { index, key, unique: false }, &stream.columns)
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use freshet_engine::IndexId;
 use freshet_engine::plan::{Flow, Operator, Recursion, Stage};
 use freshet_expr::{Comparison, Expr};
+use freshet_types::row::Cell;
 use freshet_types::{Error, Result, Type};
 
 use super::Lowering;
@@ -62,7 +63,7 @@ impl Lowering<'_> {
     pub(super) fn working_table(&self, id: usize, columns: &[Column]) -> Result<Stream> {
         let recursion = self.working.iter().rfind(|(recursion, _)| *recursion == id);
         let (_, index) = recursion.ok_or_else(|| Error::internal("a stray working table"))?;
-        let cells = columns.iter().map(|column| column.ty.clone()).enumerate().collect();
+        let cells = Cell::leading(columns.iter().map(|column| column.ty.clone()));
         Ok(Stream::new(Flow::Changes { index: *index, cells }, columns.to_vec()))
     }
 }

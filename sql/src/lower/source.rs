@@ -1,11 +1,12 @@
 //! Rows in the course of lowering: held in an index, or flowing past.
 
+use freshet_types::row::Cell;
+use freshet_types::{Type, Value};
 use std::collections::BTreeMap;
 
 use freshet_engine::IndexId;
 use freshet_engine::plan::{Cells, Flow};
 use freshet_expr::Expr;
-use freshet_types::Type;
 
 use crate::plan::{Column, ColumnId, ColumnSet, columns_of};
 
@@ -24,6 +25,8 @@ pub struct Stored {
     pub columns: BTreeMap<ColumnId, (usize, Type)>,
     /// Conjuncts over cells. None can fail, so they may be evaluated wherever rows are read.
     pub filter: Vec<Expr>,
+    /// The cells that a short row lacks and that are not NULL then.
+    pub missing: BTreeMap<usize, Value>,
 }
 
 #[derive(Clone)]
@@ -117,7 +120,7 @@ impl Stored {
     pub fn new(access: Access, columns: &[Column]) -> Self {
         let cells = columns.iter().enumerate();
         let columns = cells.map(|(cell, column)| (column.id, (cell, column.ty.clone()))).collect();
-        Self { indexes: vec![access], columns, filter: Vec::new() }
+        Self { indexes: vec![access], columns, filter: Vec::new(), missing: BTreeMap::new() }
     }
 
     pub fn column(&self, id: ColumnId) -> Option<Column> {
@@ -153,7 +156,11 @@ impl Stored {
             None
         });
         let position = |cell: usize| leading.len() + cells.range(..cell).count();
-        let mut flow = reader(cells.clone().into_iter().collect());
+        let read = cells.iter().map(|(at, ty)| {
+            let missing = self.missing.get(at).cloned().unwrap_or(Value::Null);
+            Cell { missing, ..Cell::new(*at, ty.clone()) }
+        });
+        let mut flow = reader(read.collect());
         if !self.filter.is_empty() {
             let predicate = renumbered(&predicate, position);
             flow = Flow::Filter { input: Box::new(flow), predicate };

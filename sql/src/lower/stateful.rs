@@ -1,8 +1,8 @@
 //! Aggregates, limits and windows: each ends a flow that has computed its keys and arguments.
 
 use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
-use freshet_expr::{AggregateCall, Expr, SortKey, WindowCall};
-use freshet_types::{Error, Result, SqlState, Value};
+use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
+use freshet_types::{Error, Result, SqlState, Type, Value};
 
 use super::source::{Access, Source, Stored, Stream};
 use super::{Lowering, intern};
@@ -34,9 +34,22 @@ impl Lowering<'_> {
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
     ) -> Stored {
+        // Views share the state however they order their calls, and whether or not they count rows
+        // beside a total, which changes as often.
+        let mut calls = calls.to_vec();
+        let count = AggregateCall::new(AggregateFunction::Count, Vec::new(), Type::Int8);
+        let is_total = |call: &AggregateCall| {
+            matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
+        };
+        if calls.iter().any(|(_, call)| is_total(call))
+            && calls.iter().all(|(_, call)| *call != count)
+        {
+            calls.push((self.ids.fresh(), count));
+        }
+        calls.sort_by_cached_key(|(_, call)| format!("{call:?}"));
         let mut exprs: Vec<Expr> = keys.iter().map(|(_, key)| key.clone()).collect();
         let mut lowered = Vec::new();
-        for (_, call) in calls {
+        for (_, call) in &calls {
             let mut call = guard_arguments(call.clone());
             for expr in call.exprs_mut() {
                 *expr = Expr::Column(intern(&mut exprs, expr), expr.ty());

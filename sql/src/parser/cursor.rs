@@ -51,6 +51,10 @@ impl<'a> Parser<'a> {
         self.token(0).at
     }
 
+    pub fn end_of_last(&self) -> Offset {
+        self.tokens[self.next - 1].end
+    }
+
     /// Steps over a token, and gives `value`.
     pub fn skip<T>(&mut self, value: T) -> T {
         self.next += 1;

@@ -26,7 +26,7 @@ const OTHER_KINDS: &str = "access aggregate cast collation constraint conversion
 
 impl Parser<'_> {
     /// The kind of object after `command`.
-    fn object_kind(&mut self, command: &str) -> Result<ObjectKind> {
+    pub fn object_kind(&mut self, command: &str) -> Result<ObjectKind> {
         if OTHER_KINDS.split(' ').any(|word| self.sees(word)) {
             return Err(self.unsupported(format!("{command} {}", self.peek(0).to_uppercase())));
         }
@@ -100,7 +100,10 @@ impl Parser<'_> {
         Ok(CreateTable { name, if_not_exists, columns, constraints, options })
     }
 
-    fn column_definition(&mut self, constraints: &mut Vec<Constraint>) -> Result<ColumnDefinition> {
+    pub fn column_definition(
+        &mut self,
+        constraints: &mut Vec<Constraint>,
+    ) -> Result<ColumnDefinition> {
         let (name, ty) = (self.ident()?, self.type_name()?);
         let (mut not_null, mut default) = (None, None);
         loop {
@@ -132,7 +135,7 @@ impl Parser<'_> {
     }
 
     /// A constraint of the table, or one written on `column`.
-    fn constraint(&mut self, column: Option<&Ident>) -> Result<Option<ConstraintKind>> {
+    pub fn constraint(&mut self, column: Option<&Ident>) -> Result<Option<ConstraintKind>> {
         self.refuse(&["check", "references", "foreign key"])?;
         let Some(primary) = self.choose(&[("primary key", true), ("unique", false)]) else {
             return Ok(None);
@@ -154,7 +157,8 @@ impl Parser<'_> {
         let options = self.after("with", Self::settings)?.unwrap_or_default();
         self.refuse(&["using", "tablespace"])?;
         self.expect("as")?;
-        let query = self.query()?;
+        let (start, query) = (self.at(), self.query()?);
+        let span = start..self.end_of_last();
         self.refuse(&[
             "with check option",
             "with cascaded check option",
@@ -169,6 +173,7 @@ impl Parser<'_> {
             columns,
             options,
             query,
+            span,
             with_data,
         })
     }

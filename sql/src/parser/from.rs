@@ -3,7 +3,7 @@
 use freshet_types::Result;
 
 use super::Parser;
-use super::ast::{Alias, Call, Join, JoinConstraint, JoinSide, Name, Source, SourceKind};
+use super::ast::{Alias, AsOf, Call, Join, JoinConstraint, JoinSide, Name, Source, SourceKind};
 
 const JOINS: &[(&str, JoinSide)] = &[
     ("join", JoinSide::Inner),
@@ -62,7 +62,7 @@ impl Parser<'_> {
 
     fn single_source(&mut self) -> Result<Source> {
         let (at, lateral) = (self.at(), self.eat("lateral"));
-        let kind = if self.sees("(") {
+        let mut kind = if self.sees("(") {
             self.enclosed_source(lateral)?
         } else if self.eat("rows from") {
             let calls = self.enclosed_list(|parser| parser.name().and_then(|n| parser.call(n)))?;
@@ -75,12 +75,21 @@ impl Parser<'_> {
                 self.functions(vec![call])
             } else {
                 self.next = start;
-                SourceKind::Relation(self.relation_name()?)
+                SourceKind::Relation(self.relation_name()?, self.as_of()?)
             }
         };
         let alias = self.alias()?;
+        if let SourceKind::Relation(_, as_of @ None) = &mut kind {
+            *as_of = self.as_of()?;
+        }
         self.refuse(&["tablesample"])?;
         Ok(Source { kind, alias, at })
+    }
+
+    pub fn as_of(&mut self) -> Result<Option<Box<AsOf>>> {
+        let is_time =
+            self.choose(&[("for system_time as of", true), ("for system_version as of", false)]);
+        is_time.map(|is_time| Ok(AsOf { is_time, moment: self.operand()? }.into())).transpose()
     }
 
     fn functions(&mut self, calls: Vec<Call>) -> SourceKind {

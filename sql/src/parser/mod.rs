@@ -1,5 +1,6 @@
 //! SQL text to syntax trees, by recursive descent over PostgreSQL's grammar.
 
+mod alter;
 pub(crate) mod ast;
 mod call;
 mod control;
@@ -39,6 +40,12 @@ impl Parsed {
             _ => None,
         }
     }
+
+    /// The statements to run in its place, in order, if it is made of several.
+    pub fn steps(&self) -> Option<impl Iterator<Item = Parsed>> {
+        let ast::Statement::Sequence(steps) = &self.statement else { return None };
+        Some(steps.iter().map(|step| Parsed { statement: step.clone(), text: self.text.clone() }))
+    }
 }
 
 /// The statements of a text, without the empty ones.
@@ -47,6 +54,10 @@ pub fn parse(text: &str) -> Result<Vec<Parsed>> {
     let statements = statements.map_err(|error| locate(error, text))?;
     let text: Arc<str> = text.into();
     Ok(statements.into_iter().map(|statement| Parsed { statement, text: text.clone() }).collect())
+}
+
+pub(crate) fn parse_query(text: &str) -> Result<ast::Query> {
+    Parser::new(text)?.query()
 }
 
 /// Turns an error's byte offset into what clients expect: a character, counted from 1.

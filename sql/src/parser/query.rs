@@ -109,7 +109,7 @@ impl Parser<'_> {
         } else if self.eat("values") {
             Body::Values(self.list(|parser| parser.enclosed_list(Self::expr))?)
         } else if self.eat("table") {
-            let kind = SourceKind::Relation(self.relation_name()?);
+            let kind = SourceKind::Relation(self.relation_name()?, self.as_of()?);
             let targets = vec![Target { expr: ExprKind::Star(Vec::new()).at(at), label: None }];
             let from = vec![Source { kind, alias: None, at }];
             Body::Select(Select { targets, from, ..Select::default() }.into())

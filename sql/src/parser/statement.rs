@@ -7,7 +7,6 @@ use super::ast::Statement;
 use super::tokens::Kind;
 
 const UNSUPPORTED: &[&str] = &[
-    "alter",
     "call",
     "checkpoint",
     "close",
@@ -64,6 +63,8 @@ impl Parser<'_> {
             Statement::Copy(self.copy()?)
         } else if self.eat("create") {
             Statement::Define(self.create()?.into())
+        } else if self.eat("alter") {
+            self.alter()?
         } else if self.eat("drop") {
             Statement::Define(self.drop()?.into())
         } else if self.eat("truncate") {

@@ -5,10 +5,13 @@ use std::path::Path;
 
 use freshet_sqllogictest::{Options, find_files, run_files};
 
-fn run(folder: &str, options: &Options) {
-    let mut files = find_files(&[Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)]).unwrap();
+fn run(options: &Options) {
+    let mut files = find_files(&[Path::new(env!("CARGO_MANIFEST_DIR")).join("suites")]).unwrap();
     let wanted = env::var("FRESHET_SLT").unwrap_or_default();
     files.retain(|path| path.to_string_lossy().contains(&wanted));
+    files.retain(|path| {
+        options.dsn.is_none() || !path.parent().unwrap().ends_with("suites/freshet")
+    });
     assert!(!files.is_empty(), "no file matches {wanted:?}");
     let reports = run_files(&files, options);
     let (failing, all) = (reports.len(), files.len());
@@ -17,13 +20,13 @@ fn run(folder: &str, options: &Options) {
 
 #[test]
 fn freshet_passes_every_suite() {
-    run("suites", &Options::default());
+    run(&Options::default());
 }
 
 /// Shows that the expected results are PostgreSQL's, where a server is given to ask.
 #[test]
-fn postgres_passes_the_cases() {
+fn postgres_passes_the_suites_that_are_not_about_freshet_alone() {
     if let Ok(dsn) = env::var("FRESHET_TEST_POSTGRES") {
-        run("suites/cases", &Options { dsn: Some(dsn), plain_views: true, record: false });
+        run(&Options { dsn: Some(dsn), plain_views: true, record: false });
     }
 }

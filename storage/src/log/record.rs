@@ -9,6 +9,8 @@ use crate::run::Run;
 pub struct Record {
     /// Never less than that of the record before, and greater than that of any checkpoint.
     pub commit: u64,
+    /// When it was made, as a `timestamptz`.
+    pub time: i64,
     /// Documents written, or with `None` removed.
     pub documents: Vec<(String, Option<Arc<[u8]>>)>,
     /// Changes to tables, from which replay derives the rest.
@@ -20,6 +22,7 @@ pub struct Record {
 impl Record {
     /// Hands out the body piece by piece, so that large runs need not be copied.
     pub(super) fn write_body(&self, mut output: impl FnMut(&[u8])) {
+        output(&self.time.to_le_bytes());
         output(&(self.documents.len() as u64).to_le_bytes());
         for (name, contents) in &self.documents {
             put_bytes(&mut output, name.as_bytes());
@@ -38,13 +41,14 @@ impl Record {
 
     pub(super) fn read_body(commit: u64, mut body: &[u8]) -> Option<Self> {
         let input = &mut body;
+        let time = take_u64(input)? as i64;
         let documents = take_list(input, |input| {
             let (name, [present]) = (take_string(input)?, take_array(input)?);
             let contents = take_bytes(input)?;
             Some((name, (present != 0).then(|| contents.into())))
         })?;
         let (changes, installed) = (take_list(input, take_run)?, take_list(input, take_run)?);
-        input.is_empty().then_some(Self { commit, documents, changes, installed })
+        input.is_empty().then_some(Self { commit, time, documents, changes, installed })
     }
 }
 

@@ -89,10 +89,10 @@ fn compare(left: &Run, left_at: usize, right: &Run, right_at: usize) -> Ordering
     })
 }
 
-/// Copies whole stretches wherever one run stays ahead of all the others.
+/// Copies whole stretches wherever one run stays ahead of all the others. A row has the same bytes
+/// in every later schema version, so the sum is in the latest.
 pub(super) fn merge(runs: Vec<&Run>) -> Run {
-    let schema_version = runs.first().map_or(0, |run| run.schema_version);
-    assert!(runs.iter().all(|run| run.schema_version == schema_version));
+    let schema_version = runs.iter().map(|run| run.schema_version).max().unwrap_or(0);
     let mut merged = RunBuilder::new(schema_version);
     merged.reserve_exact(
         runs.iter().map(|run| run.len()).sum(),

@@ -27,6 +27,7 @@ pub fn record(commit: u64) -> Record {
     let bytes = if commit % 7 == 3 { 70_000 } else { 300 };
     Record {
         commit,
+        time: -(commit as i64),
         documents: vec![("kept".into(), Some(commit.to_le_bytes().into())), ("gone".into(), None)],
         changes: vec![(1, run(commit, bytes))],
         installed: vec![(u128::MAX, run(commit + 1, 100))],

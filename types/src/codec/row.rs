@@ -24,11 +24,14 @@ use arrow::datatypes::{
     Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, LargeBinaryType, LargeUtf8Type,
 };
 use num_bigint::BigInt;
+use serde::{Deserialize, Serialize};
 
 use super::append_prefix;
 use crate::layout::{Cells, Column, elements};
 use crate::value::float_bits;
-use crate::{Numeric, NumericBuilder, Rows, Type, Value, list_array, numeric, record_array};
+use crate::{
+    BytesArray, Numeric, NumericBuilder, Rows, Type, Value, list_array, numeric, record_array,
+};
 
 /// The whole cell of a NULL.
 pub const NULL: u8 = 0;
@@ -192,34 +195,102 @@ fn next<'a>(row: &mut &'a [u8]) -> Option<&'a [u8]> {
 /// The cells of a row, each with its header.
 #[inline]
 pub fn cells(mut row: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    std::iter::from_fn(move || {
-        let before = row;
-        next(&mut row);
-        (!before.is_empty()).then(|| &before[..before.len() - row.len()])
-    })
+    std::iter::from_fn(move || take_cell(&mut row))
+}
+
+#[inline]
+fn take_cell<'a>(row: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let before = *row;
+    next(row);
+    (!before.is_empty()).then(|| &before[..before.len() - row.len()])
+}
+
+/// A cell to read from rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub position: usize,
+    pub ty: Type,
+    /// What it is in a row that ends before it.
+    pub missing: Value,
+}
+
+impl Cell {
+    const WHOLE_ROW: usize = usize::MAX;
+
+    pub fn new(position: usize, ty: Type) -> Cell {
+        Cell { position, ty, missing: Value::Null }
+    }
+
+    /// A row's first cells.
+    pub fn leading(types: impl IntoIterator<Item = Type>) -> Vec<Cell> {
+        types.into_iter().enumerate().map(|(position, ty)| Cell::new(position, ty)).collect()
+    }
+
+    /// The bytes of the row itself, as a `bytea`. It comes after all other cells.
+    pub fn whole_row() -> Cell {
+        Cell::new(Cell::WHOLE_ROW, Type::Bytea)
+    }
+
+    pub fn is_whole_row(&self) -> bool {
+        self.position == Cell::WHOLE_ROW
+    }
+
+    /// The cell, with its header, of what is missing.
+    pub fn missing_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        write_value(&self.missing, &self.ty, &mut bytes);
+        bytes
+    }
 }
 
 /// One column for each of `cells`, whose positions ascend.
-pub fn decode(rows: &[&[u8]], cells: &[(usize, Type)]) -> Vec<ArrayRef> {
+pub fn decode(rows: &[&[u8]], cells: &[Cell]) -> Vec<ArrayRef> {
     if cells.is_empty() {
         return Vec::new();
     }
     let mut cursors = rows.to_vec();
     let mut position = 0;
     let mut columns: Vec<ArrayRef> = Vec::with_capacity(cells.len());
-    for (wanted, ty) in cells {
-        if wanted + 1 == position {
+    for cell in cells {
+        if cell.is_whole_row() {
+            columns.push(Arc::new(BytesArray::from_iter_values(rows)));
+            continue;
+        }
+        if cell.position + 1 == position {
             columns.push(columns[columns.len() - 1].clone());
             continue;
         }
-        assert!(*wanted >= position, "cell positions must ascend");
-        for _ in position..*wanted {
+        assert!(cell.position >= position, "cell positions must ascend");
+        for _ in position..cell.position {
             cursors.iter_mut().for_each(|cursor| _ = next(cursor));
         }
-        columns.push(read_column(&mut cursors, ty));
-        position = wanted + 1;
+        columns.push(match cell.missing {
+            Value::Null => read_column(&mut cursors, &cell.ty),
+            _ => {
+                let missing = cell.missing_bytes();
+                let taken = cursors.iter_mut().map(|cursor| take_cell(cursor).unwrap_or(&missing));
+                read_column(&mut taken.collect::<Vec<_>>(), &cell.ty)
+            }
+        });
+        position = cell.position + 1;
     }
     columns
+}
+
+/// The row without those of its last cells that are what `missing` has for their positions. This is
+/// the one spelling of a table's row, whichever columns were added since it was written.
+pub fn trimmed<'a>(row: &'a [u8], missing: &[Vec<u8>]) -> &'a [u8] {
+    if missing.last().is_none_or(|last| !row.ends_with(last)) {
+        return row;
+    }
+    let (mut end, mut kept) = (0, 0);
+    for (cell, missing) in cells(row).zip(missing) {
+        end += cell.len();
+        if cell != missing.as_slice() {
+            kept = end;
+        }
+    }
+    &row[..kept]
 }
 
 /// Takes one cell off every cursor.

@@ -26,6 +26,7 @@ use freshet_expr::window::{Call, Reach, Summary};
 use freshet_expr::{Expr, SortKey};
 use freshet_storage::{Entry, Run};
 use freshet_types::key::Order;
+use freshet_types::row::Cell;
 use freshet_types::{Batch, Error, Result, Type, row};
 
 use super::{Input, Operate, Outbox, State, Writes};
@@ -80,7 +81,8 @@ impl Window {
             ahead.include(dependence.ahead);
             summaries.push(dependence.summary);
         }
-        let cells = read.into_iter().map(|column| (column, types[column].clone())).collect();
+        let cells =
+            read.into_iter().map(|column| Cell::new(column, types[column].clone())).collect();
         let partition = partition.into_iter().map(|column| (column, Order::ASC)).collect();
         Ok(Self { types, partition, order, order_columns, calls, summaries, behind, ahead, cells })
     }

@@ -2,6 +2,7 @@
 
 use freshet_expr::window::Reach;
 use freshet_storage::{Entry, Run};
+use freshet_types::row::Cell;
 use freshet_types::{Value, row};
 
 use super::Window;
@@ -126,6 +127,9 @@ impl Window {
 
     fn sort_value(&self, entry: Entry) -> Value {
         let (column, _) = self.order_columns[0];
-        Value::get(&row::decode(&[entry.row], &[(column, self.types[column].clone())])[0], 0)
+        Value::get(
+            &row::decode(&[entry.row], &[Cell::new(column, self.types[column].clone())])[0],
+            0,
+        )
     }
 }

@@ -11,6 +11,8 @@ use freshet_types::{Error, Field, Result, SqlState, TimeZone, Type};
 
 use super::Severity;
 
+use crate::system::FRESHET_SCHEMA;
+
 /// Every setting at one moment. Plans are cached against the address of one of these.
 #[derive(Clone, Debug)]
 pub(crate) struct Values {
@@ -29,10 +31,14 @@ impl Values {
         let get = |name| lookup(&texts, name).unwrap_or_default();
         let timeout = |name| definitions::duration(get(name)).filter(|time| !time.is_zero());
         let user = get("session_authorization");
+        // The default user has the name of a system schema, which is no schema of its own.
+        let own_schema = (user != FRESHET_SCHEMA).then(|| user.to_owned());
         let schemas = definitions::identifiers(get("search_path")).unwrap_or_default().into_iter();
         Ok(Arc::new(Self {
             zone: TimeZone::parse(get("timezone"))?,
-            search_path: schemas.map(|s| if s == "$user" { user.to_owned() } else { s }).collect(),
+            search_path: schemas
+                .filter_map(|s| if s == "$user" { own_schema.clone() } else { Some(s) })
+                .collect(),
             statement_timeout: timeout("statement_timeout"),
             lock_timeout: timeout("lock_timeout"),
             read_only: get("transaction_read_only") == "on",

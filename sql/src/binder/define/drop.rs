@@ -8,17 +8,6 @@ use crate::catalog::{CatalogChange, Object, Oid, RelationKind};
 use crate::parser::ast::{Name, ObjectKind};
 use crate::statement::{Definition, Notice};
 
-pub fn tag(kind: ObjectKind) -> &'static str {
-    match kind {
-        ObjectKind::Schema => "DROP SCHEMA",
-        ObjectKind::Type => "DROP TYPE",
-        ObjectKind::Table => "DROP TABLE",
-        ObjectKind::View => "DROP VIEW",
-        ObjectKind::MaterializedView => "DROP MATERIALIZED VIEW",
-        ObjectKind::Index => "DROP INDEX",
-    }
-}
-
 impl Binder<'_> {
     pub(super) fn drop(
         &mut self,
@@ -34,6 +23,10 @@ impl Binder<'_> {
                 None => self.missing(kind, name, if_exists)?,
             }
         }
+        targets
+            .iter()
+            .filter_map(|(oid, _)| self.catalog.object(*oid))
+            .try_for_each(|object| self.check_changeable(object))?;
         if kind == ObjectKind::Index {
             let mut changes = Vec::new();
             for (relation, name) in targets {
@@ -57,7 +50,33 @@ impl Binder<'_> {
                 )));
             }
         }
-        let lines: Vec<String> = others
+        self.announce(&others);
+        Ok(Definition::Changes(order.into_iter().map(CatalogChange::Remove).collect()))
+    }
+
+    /// Drops the objects that use `what`, which is a part of some object.
+    pub(super) fn cascade(
+        &mut self,
+        what: &str,
+        users: &[Oid],
+        cascade: bool,
+    ) -> Result<Vec<CatalogChange>> {
+        if !cascade && !users.is_empty() {
+            let lines = users
+                .iter()
+                .map(|user| format!("{} depends on {what}", self.catalog.describe(*user)));
+            let message = format!("cannot drop {what} because other objects depend on it");
+            return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
+                .with_detail(lines.collect::<Vec<_>>().join("\n"))
+                .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
+        }
+        let order = self.catalog.drop_order(users, true)?;
+        self.announce(&order);
+        Ok(order.into_iter().map(CatalogChange::Remove).collect())
+    }
+
+    fn announce(&mut self, cascaded: &[Oid]) {
+        let lines: Vec<String> = cascaded
             .iter()
             .map(|oid| format!("drop cascades to {}", self.catalog.describe(*oid)))
             .collect();
@@ -70,7 +89,6 @@ impl Binder<'_> {
                 self.notices.push(Notice { code, message, detail: Some(lines.join("\n")) });
             }
         }
-        Ok(Definition::Changes(order.into_iter().map(CatalogChange::Remove).collect()))
     }
 
     /// The object with this name; for an index, its relation.

@@ -1,15 +1,20 @@
 //! DDL, checked against the catalog.
 
+mod alter;
+mod column;
+mod constraint;
 mod drop;
+mod index;
 mod table;
 mod view;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use freshet_types::{EnumType, Error, Result, SqlState, Type};
+use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 
-use super::{Binder, fail};
+pub use self::view::rebind;
+use super::{Binder, Locate, fail};
 use crate::catalog::{Attribute, CatalogChange, Object, Oid, Relation, RelationKind, Schema};
 use crate::parser::MAX_NAME_BYTES;
 use crate::parser::ast::{self, Define, Name};
@@ -29,13 +34,12 @@ impl<'a> Binder<'a> {
             Define::Index(index) => ("CREATE INDEX", self.create_index(index)?),
             Define::View(view) if !view.materialized => ("CREATE VIEW", self.create_view(view)?),
             Define::View(view) => match self.create_view(view)? {
-                filled @ Definition::MaterializedView { .. } if view.with_data => {
-                    ("SELECT", filled)
-                }
+                filled @ Definition::View(_) if view.with_data => ("SELECT", filled),
                 other => ("CREATE MATERIALIZED VIEW", other),
             },
+            Define::Alter(alter) => (alter.kind.tags().1, self.alter(alter)?),
             Define::Drop { kind, names, if_exists, cascade } => {
-                (drop::tag(*kind), self.drop(*kind, names, *if_exists, *cascade)?)
+                (kind.tags().0, self.drop(*kind, names, *if_exists, *cascade)?)
             }
         };
         Ok(Statement::Define { tag, definition })
@@ -51,13 +55,7 @@ impl<'a> Binder<'a> {
     }
 
     fn create_schema(&mut self, name: &str, if_not_exists: bool) -> Result<Definition> {
-        if name.starts_with("pg_") {
-            return Err(Error::new(
-                SqlState::RESERVED_NAME,
-                format!("unacceptable schema name \"{name}\""),
-            )
-            .with_detail("The prefix \"pg_\" is reserved for system schemas."));
-        }
+        check_schema_name(name)?;
         if if_not_exists && self.catalog.find_schema(name).is_some() {
             self.notice(
                 SqlState::DUPLICATE_SCHEMA,
@@ -65,7 +63,7 @@ impl<'a> Binder<'a> {
             );
             return Ok(nothing());
         }
-        self.put(Object::Schema(Arc::new(Schema { oid: self.oid(), name: name.into() })))
+        self.put(Object::Schema(Arc::new(Schema::new(self.oid(), name))))
     }
 
     fn create_enum(&mut self, name: &Name, labels: &[String]) -> Result<Definition> {
@@ -108,36 +106,8 @@ impl<'a> Binder<'a> {
         Ok(false)
     }
 
-    /// A relation without indexes, which depends on all that the statement has named.
-    fn new_relation(
-        &mut self,
-        schema: Oid,
-        name: &Name,
-        attributes: Vec<Attribute>,
-        kind: RelationKind,
-    ) -> Result<Relation> {
-        if attributes.len() > MAX_COLUMNS {
-            return fail(
-                SqlState::TOO_MANY_COLUMNS,
-                format!("tables can have at most {MAX_COLUMNS} columns"),
-            );
-        }
-        super::names::check_distinct(attributes.iter().map(|attribute| &*attribute.name))?;
-        for attribute in &attributes {
-            if let Type::Enum(ty) = attribute.ty.element().unwrap_or(&attribute.ty) {
-                self.dependencies.insert(ty.oid);
-            }
-        }
-        Ok(Relation {
-            oid: self.oid(),
-            schema,
-            name: name.last().into(),
-            schema_version: 1,
-            attributes,
-            kind,
-            indexes: Vec::new(),
-            dependencies: self.dependencies.iter().copied().collect(),
-        })
+    fn new_relation(&mut self, schema: Oid, name: &Name, kind: RelationKind) -> Relation {
+        Relation::new(self.oid(), schema, name.last(), kind)
     }
 }
 
@@ -145,11 +115,45 @@ fn nothing() -> Definition {
     Definition::Changes(Vec::new())
 }
 
-/// `fillfactor` leaves room in PostgreSQL's pages. There are no pages here, so any amount holds.
-fn check_options(options: &[ast::Setting]) -> Result<()> {
-    match options.iter().find(|option| option.name.text != "fillfactor") {
-        Some(option) => Err(Error::unsupported(format!("the option {}", option.name.text))
-            .with_position(option.name.at)),
-        None => Ok(()),
+fn check_schema_name(name: &str) -> Result<()> {
+    match name.starts_with("pg_") {
+        true => {
+            Err(Error::new(SqlState::RESERVED_NAME, format!("unacceptable schema name \"{name}\""))
+                .with_detail("The prefix \"pg_\" is reserved for system schemas."))
+        }
+        false => Ok(()),
     }
+}
+
+fn enum_types(relation: &Relation) -> impl Iterator<Item = Oid> {
+    relation.visible().filter_map(|(_, Attribute { ty, .. })| match ty.element().unwrap_or(ty) {
+        Type::Enum(ty) => Some(ty.oid),
+        _ => None,
+    })
+}
+
+fn set_options(relation: &mut Relation, options: &[ast::Setting], is_reset: bool) -> Result<()> {
+    for ast::Setting { name, value, .. } in options {
+        match name.text.as_str() {
+            // It leaves room in PostgreSQL's pages. There are no pages here, so any amount holds.
+            "fillfactor" => {}
+            "retain_history" if is_reset => relation.retain_history = None,
+            "retain_history" if relation.kind.is_stored() => {
+                let span =
+                    Interval::parse(value.as_deref().unwrap_or_default()).at(name.at)?.span();
+                if span < 0 {
+                    return fail(
+                        SqlState::INVALID_PARAMETER_VALUE,
+                        "retain_history must not be negative",
+                    );
+                }
+                relation.retain_history = (span > 0).then(|| span.try_into().unwrap_or(i64::MAX));
+            }
+            other => {
+                let what = format!("the option {other} of a {}", relation.kind.noun());
+                return Err(Error::unsupported(what).with_position(name.at));
+            }
+        }
+    }
+    Ok(())
 }

@@ -1,72 +1,171 @@
-//! `CREATE VIEW` and `CREATE MATERIALIZED VIEW`.
+//! Creating and replacing views, and binding them again when what they read has changed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_expr::{Environment, Expr};
 use freshet_types::{Error, Result, SqlState};
 
-use super::{check_options, nothing};
-use crate::binder::{Binder, fail};
-use crate::catalog::{Attribute, Object, RelationKind};
-use crate::parser::ast;
+use super::{MAX_COLUMNS, nothing, set_options};
+use crate::binder::names::{check_distinct, kind_of, wrong_kind};
+use crate::binder::{BindContext, Binder, fail};
+use crate::catalog::{Attribute, Catalog, Relation, RelationKind, Source};
+use crate::parser::{ast, parse_query};
 use crate::plan::{Plan, Query};
 use crate::statement::Definition;
 
+/// The view, with its query bound against what its relations and columns have become.
+pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Result<Relation> {
+    let source = view.source.as_deref().expect("a view has a source");
+    let syntax = parse_query(&source.text)?;
+    let mut binder = Binder::new(
+        catalog,
+        BindContext { zone: &source.zone, parameters: None, ..*context },
+        &source.text,
+    );
+    binder.frozen = Some(source);
+    let query = binder.query(&syntax).map_err(|error| {
+        let message =
+            format!("{} no longer binds: {}", catalog.describe(view.oid), error.message());
+        Error::new(error.code(), message)
+    })?;
+    let mut attributes: Vec<Attribute> =
+        view.visible().map(|(_, attribute)| attribute.clone()).collect();
+    attributes
+        .iter_mut()
+        .zip(&query.output)
+        .for_each(|(attribute, (_, column))| attribute.ty = column.ty.clone());
+    binder.finish_view(Relation { attributes, ..view.clone() }, query)
+}
+
 impl<'a> Binder<'a> {
     pub(super) fn create_view(&mut self, create: &'a ast::CreateView) -> Result<Definition> {
-        check_options(&create.options)?;
-        let schema = self.creation_schema(&create.name)?;
+        let (schema, name) = (self.creation_schema(&create.name)?, create.name.last());
         let mut query = self.query(&create.query)?;
-        if create.or_replace && self.catalog.find_owner(schema, create.name.last()).is_some() {
-            return Err(Error::unsupported("replacing a view"));
-        }
-        if !self.claim(schema, create.name.last(), create.if_not_exists)? {
+        let old = self.catalog.find_relation(schema, name).filter(|_| create.or_replace);
+        if old.is_none() && !self.claim(schema, name, create.if_not_exists)? {
             return Ok(nothing());
         }
         if create.columns.len() > query.output.len() {
             return fail(SqlState::SYNTAX_ERROR, "too many column names were specified");
+        }
+        if query.output.len() > MAX_COLUMNS {
+            return fail(
+                SqlState::TOO_MANY_COLUMNS,
+                format!("views can have at most {MAX_COLUMNS} columns"),
+            );
         }
         query
             .output
             .iter_mut()
             .zip(&create.columns)
             .for_each(|((label, _), name)| label.clone_from(&name.text));
-        let attributes = query
-            .output
-            .iter()
-            .zip(1..)
-            .map(|((name, column), id)| Attribute::new(id, name, column.ty.clone()));
-        let attributes = attributes.collect();
-        if !create.materialized {
-            let view = self.new_relation(
-                schema,
-                &create.name,
-                attributes,
-                RelationKind::View(Arc::new(query)),
-            )?;
-            return self.put(Object::Relation(Arc::new(view)));
-        }
-        check_deterministic(&query)?;
-        query
-            .resolve(&Environment { zone: self.context.zone.clone(), ..Environment::default() })?;
-        let kind = RelationKind::MaterializedView(Arc::new(query));
-        Ok(Definition::MaterializedView {
-            view: self.new_relation(schema, &create.name, attributes, kind)?,
-            index: self.oid(),
-        })
-    }
-}
+        check_distinct(query.output.iter().map(|(name, _)| name.as_str()))?;
 
-fn check_deterministic(query: &Query) -> Result<()> {
-    let mut exprs = query.plan.all_operators().flat_map(Plan::exprs);
-    match exprs.find_map(Expr::first_unstable_function) {
-        Some(name) => Err(Error::unsupported(format!("{name}() in a materialized view"))
-            .with_detail(
-                "Its result can change without any write, so the view could not stay current.",
-            )
-            .with_hint(
-                "Call it in the query that reads the view, or store its result in a column.",
-            )),
-        None => Ok(()),
+        let kind =
+            if create.materialized { RelationKind::MaterializedView } else { RelationKind::View };
+        let mut view = self.new_relation(schema, &create.name, kind(Arc::new(query.clone())));
+        if let Some(old) = old {
+            if kind_of(old) != kind_of(&view) {
+                return Err(wrong_kind(&create.name, kind_of(&view)));
+            }
+            view = Relation::clone(old);
+        }
+        // A column stays the same column for as long as it keeps its name.
+        let mut new_ids = view.next_attribute_id()..;
+        let attributes = query.output.iter().map(|(name, column)| match view.position(name) {
+            Some(at) => Attribute { ty: column.ty.clone(), ..view.attributes[at].clone() },
+            None => {
+                Attribute::new(new_ids.next().expect("an endless range"), name, column.ty.clone())
+            }
+        });
+        view.attributes = attributes.collect();
+        set_options(&mut view, &create.options, false)?;
+        view.source = Some(Arc::new(self.source_of(create)));
+        let view = self.finish_view(view, query)?;
+        old.map_or(Ok(()), |old| self.check_replacement(old, &view))?;
+        Ok(Definition::View(Box::new(view)))
+    }
+
+    fn source_of(&self, create: &ast::CreateView) -> Source {
+        let within = self.named.iter().filter(|(at, _)| create.span.contains(at));
+        let names: BTreeMap<_, _> =
+            within.map(|(at, oid)| (at - create.span.start, *oid)).collect();
+        let relations = names.values().filter_map(|oid| self.catalog.get_relation(*oid));
+        let columns = relations
+            .map(|read| (read.oid, read.visible().map(|(_, a)| (a.id, a.name.clone())).collect()));
+        Source {
+            text: self.text[create.span.clone()].to_owned(),
+            zone: self.context.zone.clone(),
+            columns: columns.collect::<BTreeMap<_, _>>().into_iter().collect(),
+            names: names.into_iter().collect(),
+        }
+    }
+
+    fn finish_view(&mut self, mut view: Relation, mut query: Query) -> Result<Relation> {
+        if !self.pasts.is_empty() {
+            return Err(Error::unsupported("FOR SYSTEM_TIME or FOR SYSTEM_VERSION in a view"));
+        }
+        view.kind = match view.kind {
+            RelationKind::View(_) => RelationKind::View(Arc::new(query)),
+            _ => {
+                self.check_maintainable(&query)?;
+                query.resolve(&Environment {
+                    zone: self.context.zone.clone(),
+                    ..Environment::default()
+                })?;
+                RelationKind::MaterializedView(Arc::new(query))
+            }
+        };
+        let named = self.named.iter().map(|(_, oid)| *oid);
+        view.dependencies = named.chain(super::enum_types(&view)).collect();
+        let mentioned = self.mentions.keys().filter_map(|id| self.origins.get(id));
+        view.uses = mentioned.chain(&self.key_uses).copied().collect();
+        Ok(view)
+    }
+
+    fn check_maintainable(&self, query: &Query) -> Result<()> {
+        let mut exprs = query.plan.all_operators().flat_map(Plan::exprs);
+        let mut relations = query.relations().into_iter().map(|oid| self.catalog.relation(oid));
+        let unstable =
+            exprs.find_map(Expr::first_unstable_function).map(|name| format!("{name}()"));
+        match unstable.or_else(|| Some(relations.find(|read| !read.kind.is_stored())?.name.clone())) {
+            Some(name) => Err(Error::unsupported(format!("{name} in a materialized view"))
+                .with_detail("It can change without any write to a table, so the view could not stay current.")
+                .with_hint("Use it in the query that reads the view, or store its value in a table.")),
+            None => Ok(()),
+        }
+    }
+
+    /// A plain view may only gain columns at its end, as in PostgreSQL. A materialized one must
+    /// keep those that are in use.
+    fn check_replacement(&self, old: &Relation, new: &Relation) -> Result<()> {
+        if self.catalog.foundations(new.dependencies.iter().copied()).contains(&old.oid) {
+            let message = format!("{} cannot read itself", self.catalog.describe(old.oid));
+            return fail(SqlState::INVALID_OBJECT_DEFINITION, message);
+        }
+        let is_plain = matches!(old.kind, RelationKind::View(_));
+        for (position, attribute) in old.visible() {
+            let kept = new.position(&attribute.name).filter(|at| !is_plain || *at == position);
+            let verb = match kept {
+                Some(at) if new.attributes[at].ty == attribute.ty => continue,
+                Some(_) => "change the type of",
+                None => "drop",
+            };
+            let message = format!(
+                "cannot {verb} column \"{}\" of {}",
+                attribute.name,
+                self.catalog.describe(old.oid)
+            );
+            match self.catalog.column_users(old.oid, attribute.id)[..] {
+                _ if is_plain => return fail(SqlState::INVALID_TABLE_DEFINITION, message),
+                [user, ..] => {
+                    return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
+                        .with_detail(format!("{} depends on it.", self.catalog.describe(user))));
+                }
+                [] => {}
+            }
+        }
+        Ok(())
     }
 }

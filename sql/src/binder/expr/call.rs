@@ -20,6 +20,11 @@ impl<'a> Binder<'a> {
             None | Some("pg_catalog") => Ok(call.name.last()),
             Some(schema) => {
                 self.schema(schema)?;
+                if let Some(function) =
+                    Function::named(&format!("{schema}.{}", call.name.last())).next()
+                {
+                    return Ok(function.name());
+                }
                 fail(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name))
             }
         }

@@ -1,12 +1,12 @@
 //! The items of `FROM`: relations and subqueries, with their aliases.
 
 use freshet_expr::SortKey;
-use freshet_types::{Result, SqlState};
+use freshet_types::{Result, SqlState, Type};
 use recursive::recursive;
 
 use crate::binder::scope::{Clause, Item};
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Relation, RelationKind};
+use crate::catalog::{Relation, RelationIndex, RelationKind};
 use crate::parser::ast::{self, Ident, SourceKind};
 use crate::plan::{Column, Plan, Query};
 
@@ -44,7 +44,7 @@ impl<'a> Binder<'a> {
     #[recursive]
     pub(super) fn source(&mut self, source: &'a ast::Source) -> Result<(Input, Vec<Item>)> {
         let (input, mut items) = match &source.kind {
-            SourceKind::Relation(name) => self.named_source(name),
+            SourceKind::Relation(name, as_of) => self.named_source(name, as_of.as_deref()),
             SourceKind::Query { query, lateral: true } => {
                 self.query(query).map(|query| derived(None, query))
             }
@@ -72,14 +72,20 @@ impl<'a> Binder<'a> {
         Ok((input, items))
     }
 
-    fn named_source(&mut self, name: &ast::Name) -> Result<(Input, Vec<Item>)> {
-        if let [name] = &name.parts[..]
+    fn named_source(
+        &mut self,
+        name: &ast::Name,
+        as_of: Option<&'a ast::AsOf>,
+    ) -> Result<(Input, Vec<Item>)> {
+        if let ([name], None) = (&name.parts[..], as_of)
             && let Some(query) = self.common_table(name)?
         {
             return Ok(derived(Some(name), query));
         }
         let relation = self.relation(name)?;
-        Ok(self.read(relation)).map(|(input, item)| (input, vec![item]))
+        let (mut input, item) = self.read(relation);
+        as_of.map_or(Ok(()), |as_of| self.travel(&mut input.plan, as_of))?;
+        Ok((input, vec![Item { name: Some(name.last().into()), ..item }]))
     }
 
     /// The plan of a table has all of its attributes, hidden ones too.
@@ -99,19 +105,35 @@ impl<'a> Binder<'a> {
                 (Plan::Scan { relation: relation.oid, columns: scanned }.into(), columns)
             }
         };
-        if matches!(&relation.kind, RelationKind::MaterializedView(query) if !query.order.is_empty())
-        {
+        if relation.is_ordered() {
             let key = relation.indexes[0].key.iter();
             input.order = key
                 .map(|(at, order)| SortKey { expr: columns[*at].expr(), order: *order })
                 .collect();
         }
-        let visible = relation.visible().map(|(at, a)| (a.name.clone(), columns[at].clone()));
-        let primary_key = relation.primary_key().into_iter().flat_map(|index| &index.key);
+        let origins = relation.attributes.iter().map(|attribute| (relation.oid, attribute.id));
+        self.origins.extend(columns.iter().map(|column| column.id).zip(origins));
+        let frozen = self
+            .frozen
+            .and_then(|source| source.columns.iter().find(|(oid, _)| *oid == relation.oid));
+        let visible = match frozen {
+            None => {
+                relation.visible().map(|(at, a)| (a.name.clone(), columns[at].clone())).collect()
+            }
+            // One that has gone was not in use, and only holds its place.
+            Some((_, named)) => Vec::from_iter(named.iter().map(|(id, name)| {
+                let position = relation.attributes.iter().position(|attribute| attribute.id == *id);
+                (
+                    name.clone(),
+                    position.map_or_else(|| self.ids.column(Type::Bool), |at| columns[at].clone()),
+                )
+            })),
+        };
+        let key = |index: &RelationIndex| index.key.iter().map(|(at, _)| columns[*at].id).collect();
         let item = Item {
             schema: Some(relation.schema),
-            primary_key: primary_key.map(|(at, _)| columns[*at].id).collect(),
-            ..Item::new(Some(&relation.name), visible.collect())
+            primary_key: relation.primary_key().map(|index| (relation.oid, key(index))),
+            ..Item::new(Some(&relation.name), visible)
         };
         (input, item)
     }

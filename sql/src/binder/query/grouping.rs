@@ -12,6 +12,7 @@ use crate::binder::expr::{Windowed, int4};
 use crate::binder::pending::Pending;
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
+use crate::catalog::{Oid, PRIMARY_KEY_USE};
 use crate::parser::ast::{self, Grouping};
 use crate::plan::{Column, ColumnId, ColumnSet, Plan, rename_in};
 
@@ -32,8 +33,10 @@ struct Regrouping {
     columns: Vec<Column>,
     input: ColumnSet,
     /// The columns of the tables whose primary key is in every set, each with the column that it
-    /// would have as a key.
-    dependent: BTreeMap<ColumnId, ColumnId>,
+    /// would have as a key, and its table.
+    dependent: BTreeMap<ColumnId, (ColumnId, Oid)>,
+    /// The tables of those that were read.
+    keyed: Vec<Oid>,
 }
 
 impl<'a> Binder<'a> {
@@ -139,7 +142,8 @@ impl<'a> Binder<'a> {
             });
         rewritten.map_err(|column| self.ungrouped(column))?;
 
-        let Regrouping { groups: Groups { keys, sets }, mut columns, .. } = regrouping;
+        let Regrouping { groups: Groups { keys, sets }, mut columns, keyed, .. } = regrouping;
+        self.key_uses.extend(keyed.into_iter().map(|table| (table, PRIMARY_KEY_USE)));
         let mut groupings = Vec::new();
         for (id, arguments) in std::mem::take(&mut self.level().groupings) {
             let positions =
@@ -199,13 +203,16 @@ impl<'a> Binder<'a> {
             position.is_some_and(|at| groups.sets.iter().all(|set| set.contains(&at)))
         };
         let items = self.levels.last().into_iter().flat_map(|level| &level.items);
-        let keyed = items.filter(|item| {
-            !item.primary_key.is_empty() && item.primary_key.iter().all(is_always_key)
-        });
-        let dependent = keyed
-            .flat_map(|item| item.columns.iter().map(|(_, column)| column).chain(&item.presence));
-        let dependent = dependent.map(|column| (column.id, self.ids.fresh())).collect();
-        Regrouping { groups, columns, input: input.column_set(), dependent }
+        let mut dependent = BTreeMap::new();
+        for item in items {
+            if let Some((table, _)) =
+                item.primary_key.as_ref().filter(|(_, key)| key.iter().all(is_always_key))
+            {
+                let columns = item.columns.iter().map(|(_, column)| column).chain(&item.presence);
+                dependent.extend(columns.map(|column| (column.id, (self.ids.fresh(), *table))));
+            }
+        }
+        Regrouping { groups, columns, input: input.column_set(), dependent, keyed: Vec::new() }
     }
 
     fn ungrouped(&self, column: ColumnId) -> Error {
@@ -229,7 +236,9 @@ impl Regrouping {
             (_, Expr::Literal(..)) if !is_target => {}
             (Some(at), _) => *expr = self.columns[at].expr(),
             (None, Expr::Column(id, ty)) if self.input.contains(id) => {
-                let column = Column::new(*self.dependent.get(id).ok_or(*id)?, ty.clone());
+                let (key, table) = *self.dependent.get(id).ok_or(*id)?;
+                let column = Column::new(key, ty.clone());
+                self.keyed.push(table);
                 let position = self.columns.len();
                 self.groups.sets.iter_mut().for_each(|set| _ = set.insert(position));
                 self.groups.keys.push(std::mem::replace(expr, column.expr()));

@@ -37,6 +37,11 @@ impl<'a> Binder<'a> {
 
         let sides = [&items, &right_items].map(|items| items.last().expect("a source has an item"));
         let shared = shared_columns(&join.constraint, sides)?;
+        for (name, pair) in &shared {
+            let level = self.levels.len() - 1;
+            pair.iter()
+                .for_each(|column| drop(self.mention(column.expr(), level, name, join.right.at)));
+        }
         let own = sides.iter().flat_map(|side| &side.columns);
         let own: Vec<_> = own
             .filter(|(name, _)| shared.iter().all(|(shared, _)| shared != name))

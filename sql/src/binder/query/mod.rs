@@ -5,6 +5,7 @@ mod functions;
 mod grouping;
 mod join;
 mod output;
+mod past;
 mod reusable;
 mod select;
 mod set;

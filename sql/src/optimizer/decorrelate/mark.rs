@@ -20,7 +20,7 @@ use super::{Decorrelation, call};
 use crate::optimizer::exprs::{case, is_null, is_true, not, reads_any, reads_only};
 use crate::optimizer::nulls::{is_never_null, present_columns};
 use crate::optimizer::shared::share;
-use crate::plan::{ColumnSet, Equality, JoinCondition, Plan, rename_in};
+use crate::plan::{ColumnSet, Equality, JoinCondition, JoinKind, Plan, rename_in};
 
 impl Decorrelation<'_> {
     /// `left` with more columns, and the mark as an expression over them.
@@ -76,6 +76,9 @@ impl Decorrelation<'_> {
         value: Expr,
         element: Expr,
     ) -> Result<(Plan, Expr)> {
+        if op != Comparison::NotEq && !value.can_fail() && rows.outer_columns().is_empty() {
+            return self.compare_with_threshold(left, rows, guards, op, value, element);
+        }
         let aggregates = [
             (AggregateFunction::Min, element.clone()),
             (AggregateFunction::Max, element.clone()),
@@ -89,6 +92,35 @@ impl Decorrelation<'_> {
         };
         let found = Expr::or(extremes.into_iter().map(|e| Expr::compare(op, value.clone(), e)));
         Ok((plan, guarded(guards, three_valued(found, meets_null(value, has_null)))))
+    }
+
+    /// Makes the comparison a join's condition, so that when the extreme moves, a view revisits only
+    /// the rows between its old and its new value.
+    fn compare_with_threshold(
+        &mut self,
+        left: Plan,
+        mut rows: Plan,
+        guards: &[Expr],
+        op: Comparison,
+        value: Expr,
+        element: Expr,
+    ) -> Result<(Plan, Expr)> {
+        rows = self.run(rows)?;
+        share(&mut rows, self.ids);
+        let (copy, new) = self.copy(&rows)?;
+        let mut argument = element.clone();
+        rename_in(&mut argument, &new);
+        let is_below = matches!(op, Comparison::Lt | Comparison::LtEq);
+        let function = if is_below { AggregateFunction::Max } else { AggregateFunction::Min };
+        let (extreme, passed) = (self.ids.column(element.ty()), self.ids.column(Type::Bool));
+        let calls = vec![(extreme.id, call(function, vec![argument], element.ty()))];
+        let threshold =
+            copy.aggregate(Vec::new(), calls).extend(vec![(passed.id, Expr::bool(true))]);
+        let left =
+            left.join(JoinKind::Left, threshold, Expr::compare(op, value.clone(), extreme.expr()));
+        let (plan, [has_null]) =
+            self.summarize(left, rows, guards, [(AggregateFunction::BoolOr, is_null(element))])?;
+        Ok((plan, guarded(guards, three_valued(passed.expr(), meets_null(value, has_null)))))
     }
 
     /// `IN`, where a match is found by hashing, and only rows with a NULL are compared one by one.

@@ -1,8 +1,10 @@
 //! Statements that change the catalog.
 
+use std::ops::Range;
+
 use freshet_types::key::Order;
 
-use super::{Expr, Ident, Name, Query, Setting, TypeName};
+use super::{Alter, Expr, Ident, Name, Offset, Query, Setting, TypeName};
 
 #[derive(Clone, Debug)]
 pub enum Define {
@@ -11,6 +13,7 @@ pub enum Define {
     Table(CreateTable),
     View(CreateView),
     Index(CreateIndex),
+    Alter(Alter),
     Drop { kind: ObjectKind, names: Vec<Name>, if_exists: bool, cascade: bool },
 }
 
@@ -25,6 +28,18 @@ pub enum ObjectKind {
 }
 
 impl ObjectKind {
+    /// The command tags of `DROP` and `ALTER`.
+    pub fn tags(self) -> (&'static str, &'static str) {
+        match self {
+            ObjectKind::Schema => ("DROP SCHEMA", "ALTER SCHEMA"),
+            ObjectKind::Type => ("DROP TYPE", "ALTER TYPE"),
+            ObjectKind::Table => ("DROP TABLE", "ALTER TABLE"),
+            ObjectKind::View => ("DROP VIEW", "ALTER VIEW"),
+            ObjectKind::MaterializedView => ("DROP MATERIALIZED VIEW", "ALTER MATERIALIZED VIEW"),
+            ObjectKind::Index => ("DROP INDEX", "ALTER INDEX"),
+        }
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             ObjectKind::Schema => "schema",
@@ -75,6 +90,8 @@ pub struct CreateView {
     pub columns: Vec<Ident>,
     pub options: Vec<Setting>,
     pub query: Query,
+    /// Where the query is in the text.
+    pub span: Range<Offset>,
     pub with_data: bool,
 }
 

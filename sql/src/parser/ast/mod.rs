@@ -1,10 +1,12 @@
 //! Syntax trees. Names are folded to lower case unless they were quoted.
 
+mod alter;
 mod define;
 mod expr;
 mod query;
 mod write;
 
+pub use alter::*;
 pub use define::*;
 pub use expr::*;
 pub use query::*;
@@ -60,10 +62,21 @@ pub enum Statement {
     Truncate(Vec<Name>),
     Copy(Copy),
     Define(Box<Define>),
+    /// Each is bound when those before it have run. The last gives the result.
+    Sequence(Vec<Statement>),
     Refresh(Name),
-    Explain { query: Box<Query>, analyze: bool },
-    ExplainView { view: Name, analyze: bool },
+    Explain {
+        query: Box<Query>,
+        analyze: bool,
+    },
+    ExplainView {
+        view: Name,
+        analyze: bool,
+    },
     Verify(Name),
-    Maintain { tag: &'static str, relations: Vec<Name> },
+    Maintain {
+        tag: &'static str,
+        relations: Vec<Name>,
+    },
     Control(Control),
 }

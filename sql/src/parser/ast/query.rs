@@ -112,7 +112,7 @@ pub struct Source {
 
 #[derive(Clone, Debug)]
 pub enum SourceKind {
-    Relation(Name),
+    Relation(Name, Option<Box<AsOf>>),
     Query {
         query: Box<Query>,
         lateral: bool,
@@ -123,6 +123,13 @@ pub enum SourceKind {
         ordinality: bool,
     },
     Join(Box<Join>),
+}
+
+#[derive(Clone, Debug)]
+pub struct AsOf {
+    /// As opposed to a commit's number.
+    pub is_time: bool,
+    pub moment: Expr,
 }
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,138 @@
+//! The past of the relations that retain it: one more index each. This is a stored format.
+//!
+//! For each commit that changed the relation there is a mark, whose key is the commit's number and
+//! whose row is its time and any error of the view. The commit's changes follow, under its number
+//! and their own keys. The first mark is the oldest state that can be restored, by taking the later
+//! changes off the present.
+
+use std::sync::Arc;
+
+use freshet_engine::{Changes, Index, IndexId, Scope, Snapshot, Workers};
+use freshet_sql::Catalog;
+use freshet_storage::{Entry, RunBuilder};
+use freshet_types::Error;
+
+const COMMIT_BYTES: usize = size_of::<u64>();
+
+/// A commit and when it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Moment {
+    pub commit: u64,
+    pub time: i64,
+}
+
+/// The own index of each relation that retains history, and for how many microseconds.
+pub type Retained = Arc<[(IndexId, i64)]>;
+
+pub fn retained(catalog: &Catalog) -> impl Iterator<Item = (IndexId, i64)> {
+    catalog
+        .relations()
+        .filter_map(|relation| Some((relation.indexes.first()?.id, relation.retain_history?)))
+}
+
+/// Steps a commit, and adds it to the history of each relation that it changes.
+pub fn step(
+    snapshot: &mut Snapshot,
+    tables: Changes,
+    retained: &[(IndexId, i64)],
+    moment: Moment,
+    workers: &Workers,
+) -> Changes {
+    let changes = snapshot.step(tables, Scope::All, workers);
+    for (id, _) in retained {
+        let (history, error) = (snapshot.index(id.history()), snapshot.error(*id));
+        let mut rows = changes.get(id).into_iter().flat_map(Index::scan).peekable();
+        if rows.peek().is_none() && History(history).last().is_some_and(|(_, last)| last == error) {
+            continue;
+        }
+        let (mut run, commit) = (RunBuilder::new(0), moment.commit.to_be_bytes());
+        let error = error.map(|error| serde_json::to_vec(&error).expect("an error is plain data"));
+        run.push(
+            &commit,
+            &[&moment.time.to_le_bytes()[..], &error.unwrap_or_default()].concat(),
+            1,
+        );
+        for entry in rows.filter(|_| !history.is_empty()) {
+            run.push(&change_key(commit, entry.key), entry.row, entry.weight);
+        }
+        let mut history = history.clone();
+        history.push(Arc::new(run.finish()));
+        snapshot.set_index(id.history(), history);
+    }
+    changes
+}
+
+/// A byte sets it apart from the mark, even if the row's own key is empty.
+pub fn change_key(commit: [u8; COMMIT_BYTES], key: &[u8]) -> Vec<u8> {
+    [&commit, &[0][..], key].concat()
+}
+
+/// The commit of an entry, and the row's own key unless it is a mark.
+pub fn split_key(key: &[u8]) -> ([u8; COMMIT_BYTES], Option<&[u8]>) {
+    let (commit, rest) = key.split_first_chunk().expect("a key of the history");
+    (*commit, rest.get(1..))
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct History<'a>(pub &'a Index);
+
+type Mark = (Moment, Option<Error>);
+
+impl<'a> History<'a> {
+    fn mark(entry: Entry) -> Mark {
+        let (time, error) = entry.row.split_first_chunk().expect("a mark has a time");
+        let commit = u64::from_be_bytes(split_key(entry.key).0);
+        (Moment { commit, time: i64::from_le_bytes(*time) }, serde_json::from_slice(error).ok())
+    }
+
+    pub fn first(self) -> Option<Moment> {
+        self.0.scan().next().map(|entry| Self::mark(entry).0)
+    }
+
+    fn last(self) -> Option<Mark> {
+        self.at_commit(u64::MAX - 1)
+    }
+
+    /// The mark that is in force at a commit.
+    pub fn at_commit(self, commit: u64) -> Option<Mark> {
+        let last = self.0.range(&[], Some(&(commit + 1).to_be_bytes())).next_back()?;
+        self.0.get(&split_key(last.key).0).next().map(Self::mark)
+    }
+
+    /// The last commit that changed the relation by this time.
+    pub fn at_time(self, time: i64) -> Option<Moment> {
+        let (mut found, mut past) =
+            (self.first().filter(|first| first.time <= time)?, self.last()?.0.commit + 1);
+        let mut reached = found.commit;
+        while reached + 1 < past {
+            let middle = reached.midpoint(past);
+            match self.at_commit(middle)?.0 {
+                mark if mark.time <= time => (found, reached) = (mark, middle),
+                mark => past = mark.commit,
+            }
+        }
+        Some(found)
+    }
+
+    /// The changes of later commits, each with its commit and under its own key.
+    pub fn changes_after(self, commit: u64) -> impl Iterator<Item = (u64, Entry<'a>)> {
+        self.0.range(&(commit + 1).to_be_bytes(), None).filter_map(|entry| {
+            let (commit, key) = split_key(entry.key);
+            Some((u64::from_be_bytes(commit), Entry { key: key?, ..entry }))
+        })
+    }
+
+    /// What must remain to restore any state from `time` on, if enough else has expired to repay
+    /// copying that.
+    pub fn trimmed(self, time: i64) -> Option<Index> {
+        let (commit, mut kept) = (self.at_time(time)?.commit, RunBuilder::new(0));
+        let later = (commit + 1).to_be_bytes();
+        let expired = self.0.runs().iter().map(|run| run.seek(&later)).sum::<usize>() - 1;
+        if expired == 0 || expired < self.0.stored_entries() / 4 {
+            return None;
+        }
+        let entries = self.0.get(&commit.to_be_bytes()).chain(self.0.range(&later, None));
+        entries.for_each(|entry| kept.push(entry.key, entry.row, entry.weight));
+        Some(kept.finish().into())
+    }
+}

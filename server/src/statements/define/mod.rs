@@ -1,0 +1,109 @@
+//! DDL: the state that it builds, and its changes to the catalog.
+
+mod locks;
+mod rewrite;
+mod table;
+mod view;
+
+use std::sync::Arc;
+
+use freshet_engine::Program;
+use freshet_expr::Environment;
+use freshet_sql::catalog::{CatalogChange, Object, Relation, RelationIndex, RelationKind};
+use freshet_sql::lower;
+use freshet_sql::statement::Definition;
+use freshet_storage::Weight;
+use freshet_types::Result;
+
+use super::Context;
+use crate::database::Version;
+use crate::session::Tag;
+
+impl Context<'_> {
+    pub(super) fn define(
+        &mut self,
+        tag: &'static str,
+        definition: &Definition,
+        version: &Version,
+        environment: &Environment,
+    ) -> Result<Tag> {
+        match definition {
+            Definition::Changes(changes) => self.transaction.change_catalog(changes)?,
+            Definition::Table(change) => self.change_table(change, version, environment)?,
+            Definition::View(view) => {
+                if self.define_view(Relation::clone(view), true)? {
+                    self.replan_dependents(view.oid)?;
+                }
+                if tag == "SELECT" {
+                    let version = self.transaction.latest()?;
+                    let snapshot = self.transaction.snapshot(&version, [view.oid])?;
+                    let rows =
+                        snapshot.index(version.catalog.relation(view.oid).indexes[0].id).scan();
+                    return Ok(Tag::counted(
+                        tag,
+                        rows.map(|entry| entry.weight).sum::<Weight>() as usize,
+                    ));
+                }
+            }
+            Definition::Index { relation, index } => {
+                let (relation, mut index) = (version.catalog.relation(*relation), index.clone());
+                let program = plan_index(relation, &mut index);
+                let change =
+                    CatalogChange::AddIndex { relation: relation.oid, index: index.clone() };
+                self.transaction.change_catalog(&[change])?;
+                self.build_index(relation, &index, &program)?;
+            }
+        }
+        Ok(Tag::plain(tag))
+    }
+
+    /// Puts a relation in the catalog, and builds those of its further indexes that are new.
+    fn put(
+        &mut self,
+        mut relation: Relation,
+        build_own: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let version = self.transaction.latest()?;
+        let old = version.catalog.get_relation(relation.oid).map_or(&[][..], |old| &old.indexes);
+        let mut new = Vec::new();
+        for position in 1..relation.indexes.len() {
+            let mut index = relation.indexes[position].clone();
+            let program = plan_index(&relation, &mut index);
+            new.extend(
+                old.iter()
+                    .all(|old| (old.oid, old.id) != (index.oid, index.id))
+                    .then_some((position, program)),
+            );
+            relation.indexes[position] = index;
+        }
+        let relation = Arc::new(relation);
+        self.transaction
+            .change_catalog(&[CatalogChange::Put(Object::Relation(relation.clone()))])?;
+        build_own(self)?;
+        new.iter().try_for_each(|(at, program)| {
+            self.build_index(&relation, &relation.indexes[*at], program)
+        })
+    }
+
+    fn build_index(
+        &mut self,
+        relation: &Relation,
+        index: &RelationIndex,
+        program: &Program,
+    ) -> Result<()> {
+        self.transaction.build(program)?;
+        if index.unique {
+            self.transaction.check_new_index(relation, index, &self.settings.zone)?;
+        }
+        self.interrupt.check()
+    }
+}
+
+/// Lowers an index, and so learns its id.
+fn plan_index(relation: &Relation, index: &mut RelationIndex) -> Program {
+    // A view cannot refuse a write, so there a duplicate is an error beside the view.
+    let is_checked = index.unique && relation.kind != RelationKind::Table;
+    let program = lower::index(relation, &index.key, index.name.clone().filter(|_| is_checked));
+    index.id = program.root();
+    program
+}

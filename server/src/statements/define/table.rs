@@ -1,0 +1,80 @@
+//! Creating and altering a table.
+
+use freshet_engine::Delta;
+use freshet_expr::Environment;
+use freshet_sql::catalog::Relation;
+use freshet_sql::statement::TableChange;
+use freshet_types::{Error, Result, SqlState};
+
+use crate::database::Version;
+use crate::statements::Context;
+use crate::transaction::Mode;
+
+impl Context<'_> {
+    pub(super) fn change_table(
+        &mut self,
+        change: &TableChange,
+        version: &Version,
+        environment: &Environment,
+    ) -> Result<()> {
+        let mut table = change.table.clone();
+        self.transaction.locks.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
+        self.transaction.change_catalog(&change.removals)?;
+        if let Some((position, value)) = &change.filled {
+            let mut value = value.clone();
+            value.resolve(environment)?;
+            table.attributes[*position].missing = value.constant()?;
+        }
+        let old = version.catalog.get_relation(table.oid);
+        let rewritten = change.conversions.as_ref().zip(old);
+        let rewritten =
+            rewritten.map(|(conversions, old)| self.rewrite(old, &table, conversions, environment));
+        let indexes = rewritten.transpose()?;
+        self.put(table.clone(), |context| {
+            let Some(indexes) = indexes else { return Ok(()) };
+            context.transaction.install_rows(indexes);
+            context.transaction.check_new_index(&table, &table.indexes[0], &environment.zone)
+        })?;
+        for position in &change.not_null {
+            self.check_not_null(
+                &table,
+                *position,
+                old.is_none_or(|old| *position >= old.attributes.len())
+                    && change.conversions.is_none(),
+            )?;
+        }
+        if change.replans { self.replan_dependents(table.oid) } else { Ok(()) }
+    }
+
+    /// In a column that was just added, all rows have one value, so the first row tells.
+    fn check_not_null(
+        &mut self,
+        table: &Relation,
+        position: usize,
+        is_uniform: bool,
+    ) -> Result<()> {
+        let version = self.transaction.latest()?;
+        let snapshot = self.transaction.snapshot(&version, [table.oid])?;
+        let mut entries = snapshot.index(table.indexes[0].id).scan().take(if is_uniform {
+            1
+        } else {
+            usize::MAX
+        });
+        while let Some(rows) = Delta::read(&mut entries, &[table.cell(position)]) {
+            self.interrupt.check()?;
+            if rows.batch.columns[0].null_count() > 0 {
+                let error = contains_nulls(table, position);
+                let hint = "Give the column a default, or allow NULL.";
+                return Err(if is_uniform { error.with_hint(hint) } else { error });
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn contains_nulls(table: &Relation, position: usize) -> Error {
+    let column = &table.attributes[position].name;
+    let message =
+        format!("column \"{column}\" of relation \"{}\" contains null values", table.name);
+    Error::new(SqlState::NOT_NULL_VIOLATION, message)
+}

@@ -1,0 +1,129 @@
+//! Creating and redefining views.
+//!
+//! A redefined view keeps its index if the columns and the key that readers know stay where they
+//! are. Its new plan is then built beside the old, on all the state that they share, and swapped in
+//! at commit; readers receive the difference. Otherwise it gets a new index, and the views that read
+//! it are redefined in turn.
+
+use foldhash::HashSet;
+use freshet_engine::IndexId;
+use freshet_sql::catalog::{Attribute, Oid, Relation, RelationIndex, RelationKind};
+use freshet_sql::{Query, lower};
+use freshet_types::Result;
+
+use crate::database::Version;
+use crate::statements::Context;
+
+impl Context<'_> {
+    /// Tells whether the views that read it must be redefined. Only a view that is `written` by the
+    /// statement must be free of errors.
+    pub(super) fn define_view(&mut self, mut view: Relation, is_written: bool) -> Result<bool> {
+        let version = self.transaction.latest()?;
+        let old = version.catalog.get_relation(view.oid);
+        view.schema_version +=
+            u32::from(old.is_some_and(|old| {
+                is_written || !has_prefix(&view, old.visible().map(|(_, a)| a))
+            }));
+        let RelationKind::MaterializedView(query) = view.kind.clone() else {
+            return self.put(view, |_| Ok(())).map(|()| old.is_some());
+        };
+        let lowered = self.lower(&mut view, &query, old.map(|old| &**old), &version)?;
+        let kept = old.filter(|old| {
+            has_prefix(&view, &old.attributes)
+                && old.indexes[0].key == lowered.key
+                && old.is_ordered() == view.is_ordered()
+        });
+        let (oid, mut program) = (self.database.counters.allocate_oid(), lowered.program);
+        let own = match (kept, old) {
+            (Some(kept), _) => kept.indexes[0].clone(),
+            (None, old) => {
+                old.filter(|old| old.retain_history.is_some())
+                    .inspect(|old| self.warn_of_lost_history(old));
+                RelationIndex::new(oid, lowered.key)
+            }
+        };
+        let others = old
+            .into_iter()
+            .flat_map(|old| old.indexes[1..].iter().filter_map(|index| moved(index, old, &view)));
+        view.indexes = [own].into_iter().chain(others).collect();
+        let (id, relation) = (view.indexes[0].id, view.oid);
+        self.put(view, |context| {
+            if kept.is_some() && context.transaction.has_plan(id, &lowered.root) {
+                return Ok(());
+            }
+            program.add_as(IndexId::table(oid), lowered.root);
+            context.transaction.build(&program)?;
+            kept.inspect(|_| context.transaction.swap(id, program.root()));
+            context.interrupt.check()
+        })?;
+        if is_written {
+            let version = self.transaction.latest()?;
+            self.transaction.snapshot(&version, [relation])?.error(id).map_or(Ok(()), Err)?;
+        }
+        Ok(old.is_some() && kept.is_none())
+    }
+
+    /// Adds the view's hidden columns. A redefinition plans with the sizes that the view was first
+    /// planned with, so that what the two queries share is lowered to the same stages.
+    fn lower(
+        &self,
+        view: &mut Relation,
+        query: &Query,
+        old: Option<&Relation>,
+        version: &Version,
+    ) -> Result<lower::LoweredView> {
+        for oid in query.relations() {
+            view.planned_rows
+                .entry(oid)
+                .or_insert_with(|| self.transaction.estimated_rows(version, oid));
+        }
+        let rows = |oid| view.planned_rows[&oid];
+        let query = freshet_sql::optimize(query.clone(), &version.catalog, &rows)?;
+        let similar = old.filter(|old| !old.is_ordered() && has_prefix(view, &old.attributes));
+        let lowered = lower::view(
+            &query,
+            &version.catalog,
+            &rows,
+            similar.map(|old| &old.indexes[0].key[..]),
+        )?;
+        let hidden = (0..).zip(&lowered.hidden).map(|(number, ty)| Attribute {
+            hidden: true,
+            ..Attribute::new(u32::MAX - number, "sort_key", ty.clone())
+        });
+        view.attributes.extend(hidden);
+        Ok(lowered)
+    }
+
+    /// Redefines the views that read a relation, and those that this concerns in turn.
+    pub(super) fn replan_dependents(&mut self, relation: Oid) -> Result<()> {
+        let mut changed = HashSet::from_iter([relation]);
+        for oid in self.transaction.latest()?.catalog.derived_from(relation) {
+            let version = self.transaction.latest()?;
+            let view = version.catalog.relation(oid);
+            if view.source.is_some() && view.dependencies.iter().any(|read| changed.contains(read))
+            {
+                let view = self.binding(None, |binding| {
+                    freshet_sql::rebind(view, &version.catalog, binding)
+                })?;
+                changed.extend(self.define_view(view, false)?.then_some(oid));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn has_prefix<'a>(view: &Relation, attributes: impl IntoIterator<Item = &'a Attribute>) -> bool {
+    let mut own = view.attributes.iter();
+    attributes
+        .into_iter()
+        .all(|old| own.next().is_some_and(|new| (new.id, &new.ty) == (old.id, &old.ty)))
+}
+
+/// The index over the same columns of the new view, if it has them all.
+fn moved(index: &RelationIndex, old: &Relation, new: &Relation) -> Option<RelationIndex> {
+    let position = |at: usize| {
+        new.attributes.iter().position(|a| a.id == old.attributes[at].id && a.ty.is_comparable())
+    };
+    let key = index.key.iter().map(|(at, order)| Some((position(*at)?, *order)));
+    Some(RelationIndex { key: key.collect::<Option<_>>()?, ..index.clone() })
+}

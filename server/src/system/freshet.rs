@@ -1,0 +1,65 @@
+//! The schema `freshet`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use freshet_engine::Index;
+use freshet_expr::quote_identifier;
+use freshet_storage::Run;
+use freshet_types::Value;
+
+use super::{Row, Table, text};
+use crate::database::Version;
+
+pub const TABLES: &[Table] = &[Table {
+    oid: 15001,
+    name: "schema_versions",
+    columns: "schema text, relation text, version int4, commit int8, columns text[], rows int8",
+    rows: schema_versions,
+}];
+
+fn schema_versions(version: &Version) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for relation in version.catalog.relations() {
+        let stored = relation.indexes.first().map(|own| version.snapshot.index(own.id));
+        let counts =
+            stored.map(|index| rows_by_version(index, relation.schema_version)).unwrap_or_default();
+        for (number, layout) in version.layouts(relation.oid) {
+            let columns = layout
+                .columns
+                .iter()
+                .map(|field| text(format!("{} {:#}", quote_identifier(&field.name), field.ty)));
+            rows.push(vec![
+                text(version.catalog.object(relation.schema).map_or("", |schema| schema.name())),
+                text(&relation.name),
+                Value::Int(number.into()),
+                Value::Int(layout.commit as i64),
+                Value::List(columns.collect()),
+                Value::Int(counts.get(&number).copied().unwrap_or(0)),
+            ]);
+        }
+    }
+    rows
+}
+
+/// A retraction counts against the version that holds its row. A view's rows are always current.
+fn rows_by_version(index: &Index, current: u32) -> BTreeMap<u32, i64> {
+    let mut counts = BTreeMap::new();
+    for run in index.runs() {
+        for entry in run.iter() {
+            let holds = |other: &&Arc<Run>| {
+                let same_key = (other.seek(entry.key)..other.len()).map(|at| other.entry(at));
+                same_key
+                    .take_while(|found| found.key == entry.key)
+                    .any(|found| found.row == entry.row && found.weight > 0)
+            };
+            let holder = (entry.weight < 0)
+                .then(|| index.runs().iter().filter(holds).min_by_key(|run| run.schema_version()))
+                .flatten();
+            let version = holder.unwrap_or(run).schema_version();
+            *counts.entry(if version == 0 { current } else { version }).or_default() +=
+                entry.weight;
+        }
+    }
+    counts
+}

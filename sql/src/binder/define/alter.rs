@@ -1,0 +1,159 @@
+//! `ALTER`: names and options here, and a table's columns and constraints beside.
+
+use std::sync::Arc;
+
+use freshet_types::{Error, Result, SqlState};
+
+use super::{nothing, set_options};
+use crate::binder::names::attribute;
+use crate::binder::{Binder, fail};
+use crate::catalog::{Object, Oid, Relation, RelationKind, Schema};
+use crate::parser::ast::{Alter, Alteration, ColumnChange, Ident, ObjectKind};
+use crate::statement::{Definition, TableChange};
+
+impl<'a> Binder<'a> {
+    pub(super) fn alter(&mut self, alter: &'a Alter) -> Result<Definition> {
+        let Alter { kind, name, if_exists, action } = alter;
+        let catalog = self.catalog;
+        // As in PostgreSQL, `ALTER TABLE` also serves for views and indexes.
+        let found = match kind {
+            ObjectKind::Table => {
+                self.search(name, |schema, name| Some(catalog.find_owner(schema, name)?.oid))?
+            }
+            _ => self.find(*kind, name)?,
+        };
+        let Some(object) = found.and_then(|oid| catalog.object(oid)) else {
+            return self.missing(*kind, name, *if_exists).map(|()| nothing());
+        };
+        self.check_changeable(object)?;
+        let unsupported =
+            || Error::unsupported(format!("this change to {}", catalog.describe(object.oid())));
+        match (object, action) {
+            (Object::Relation(relation), _) if relation.name == name.last() => {
+                self.alter_relation(relation, action)
+            }
+            (Object::Relation(relation), Alteration::Rename(to)) => {
+                self.rename_index(relation, name.last(), to)
+            }
+            (Object::Schema(schema), Alteration::Rename(to)) => {
+                super::check_schema_name(&to.text)?;
+                self.put(Object::Schema(Arc::new(Schema {
+                    name: to.text.clone(),
+                    ..Schema::clone(schema)
+                })))
+            }
+            (Object::Enum { ty, .. }, Alteration::SetSchema(to)) => {
+                self.put(Object::Enum { schema: self.open_schema(&to.text)?, ty: ty.clone() })
+            }
+            _ => Err(unsupported()),
+        }
+    }
+
+    fn alter_relation(&mut self, old: &'a Relation, action: &'a Alteration) -> Result<Definition> {
+        let mut relation = Relation { schema_version: old.schema_version + 1, ..old.clone() };
+        match action {
+            Alteration::Rename(to) => {
+                self.claim(old.schema, &to.text, false)?;
+                relation.name.clone_from(&to.text);
+            }
+            Alteration::SetSchema(to) => relation.schema = self.open_schema(&to.text)?,
+            Alteration::SetOptions(options) => set_options(&mut relation, options, false)?,
+            Alteration::ResetOptions(options) => set_options(&mut relation, options, true)?,
+            Alteration::Column { name, change: ColumnChange::Rename(to) } => {
+                let position = attribute(old, name)?;
+                check_column_is_new(old, to)?;
+                relation.attributes[position].name.clone_from(&to.text);
+            }
+            _ if old.kind != RelationKind::Table => {
+                return fail(
+                    SqlState::WRONG_OBJECT_TYPE,
+                    format!("\"{}\" is not a table", old.name),
+                );
+            }
+            _ => {
+                let mut change = TableChange::new(relation);
+                let is_changed = self.alter_table(&mut change, action)?;
+                return Ok(if is_changed { self.finish_table(change)? } else { nothing() });
+            }
+        }
+        self.put(Object::Relation(Arc::new(relation)))
+    }
+
+    /// False if `IF [NOT] EXISTS` skips it.
+    fn alter_table(&mut self, change: &mut TableChange, action: &'a Alteration) -> Result<bool> {
+        let skip = |binder: &mut Self, error: Error| {
+            binder
+                .notice(SqlState::SUCCESSFUL_COMPLETION, format!("{}, skipping", error.message()));
+            Ok(false)
+        };
+        match action {
+            Alteration::AddColumn { column, constraints, if_not_exists } => {
+                match check_column_is_new(&change.table, &column.name) {
+                    Err(error) if *if_not_exists => return skip(self, error),
+                    checked => checked?,
+                }
+                self.add_column(change, column)?;
+                constraints
+                    .iter()
+                    .try_for_each(|constraint| self.add_constraint(change, constraint))?;
+            }
+            Alteration::Column { name, change: edit } => {
+                match (attribute(&change.table, name), edit) {
+                    (Err(error), ColumnChange::Drop { if_exists: true, .. }) => {
+                        return skip(self, error);
+                    }
+                    (position, _) => self.alter_column(change, position?, edit)?,
+                }
+            }
+            Alteration::AddConstraint(constraint) => self.add_constraint(change, constraint)?,
+            Alteration::DropConstraint { name, if_exists, cascade } => {
+                match constraint(&change.table, name) {
+                    Err(error) if *if_exists => return skip(self, error),
+                    oid => self.drop_constraint(change, oid?, *cascade)?,
+                }
+            }
+            Alteration::RenameConstraint { name, to } => {
+                let oid = constraint(&change.table, name)?;
+                self.rename_constraint(&mut change.table, oid, to)?;
+            }
+            _ => unreachable!("any relation can take the other actions"),
+        }
+        Ok(true)
+    }
+
+    fn rename_index(&mut self, old: &Relation, name: &str, to: &Ident) -> Result<Definition> {
+        let (_, index) = self.catalog.find_index(old.schema, name).expect("it was found by name");
+        let mut relation = old.clone();
+        self.rename_constraint(&mut relation, index.oid, to)?;
+        self.put(Object::Relation(Arc::new(relation)))
+    }
+
+    fn rename_constraint(&mut self, relation: &mut Relation, oid: Oid, to: &Ident) -> Result<()> {
+        for index in relation.indexes.iter_mut().filter(|index| index.oid == oid) {
+            self.claim(relation.schema, &to.text, false)?;
+            index.name = Some(to.text.clone());
+        }
+        Ok(())
+    }
+}
+
+fn constraint(table: &Relation, name: &Ident) -> Result<Oid> {
+    let keys = table.indexes.iter().filter(|index| index.constraint);
+    let mut named =
+        keys.filter(|index| index.name.as_ref() == Some(&name.text)).map(|index| index.oid);
+    named.next().ok_or_else(|| {
+        let message =
+            format!("constraint \"{}\" of relation \"{}\" does not exist", name.text, table.name);
+        Error::new(SqlState::UNDEFINED_OBJECT, message)
+    })
+}
+
+fn check_column_is_new(relation: &Relation, name: &Ident) -> Result<()> {
+    match relation.position(&name.text) {
+        None => Ok(()),
+        Some(_) => fail(
+            SqlState::DUPLICATE_COLUMN,
+            format!("column \"{}\" of relation \"{}\" already exists", name.text, relation.name),
+        ),
+    }
+}

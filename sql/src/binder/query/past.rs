@@ -1,0 +1,45 @@
+//! `FOR SYSTEM_TIME AS OF` and `FOR SYSTEM_VERSION AS OF`.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use freshet_types::{Result, Type};
+
+use crate::binder::scope::Clause;
+use crate::binder::{Binder, Locate};
+use crate::catalog::{Oid, Relation, RelationIndex, RelationKind};
+use crate::parser::ast;
+use crate::plan::Plan;
+use crate::statement::Past;
+
+impl<'a> Binder<'a> {
+    /// Makes every scan in the plan read a relation that stands for the past of its own.
+    pub(super) fn travel(&mut self, plan: &mut Plan, as_of: &'a ast::AsOf) -> Result<()> {
+        let clause = Clause { subqueries: false, ..Clause::plain("AS OF") };
+        let levels = std::mem::take(&mut self.levels);
+        let moment = self.within(|binder| binder.expr_in(clause, &as_of.moment))?;
+        self.levels = levels;
+        let ty = if as_of.is_time { Type::TimestampTz(None) } else { Type::Int8 };
+        let moment = self.require(moment, &ty, clause.name).at(as_of.moment.at)?;
+        let Ok(()) = plan.try_for_each_mut(&mut |plan| {
+            if let Plan::Scan { relation, .. } = plan
+                && let Some(present) = self.catalog.get_relation(*relation)
+            {
+                let stand_in = Arc::new(stand_in(present, Oid::MAX - self.pasts.len() as Oid));
+                *relation = stand_in.oid;
+                self.pasts.push(Past { stand_in, of: present.oid, moment: moment.clone() });
+            }
+            Ok::<(), Infallible>(())
+        });
+        Ok(())
+    }
+}
+
+/// It has today's columns, but none of the constraints, which need not have held then.
+fn stand_in(present: &Relation, oid: Oid) -> Relation {
+    let mut past = Relation::new(oid, present.schema, &present.name, RelationKind::System);
+    past.attributes.clone_from(&present.attributes);
+    past.attributes.iter_mut().for_each(|attribute| attribute.not_null = false);
+    past.indexes.push(RelationIndex::new(oid, present.indexes[0].key.clone()));
+    past
+}

@@ -1,0 +1,34 @@
+//! `ALTER`.
+
+use super::{ColumnDefinition, Constraint, Expr, Ident, Name, ObjectKind, Setting, TypeName};
+
+/// One action. A statement with several is a sequence of these.
+#[derive(Clone, Debug)]
+pub struct Alter {
+    pub kind: ObjectKind,
+    pub name: Name,
+    pub if_exists: bool,
+    pub action: Alteration,
+}
+
+#[derive(Clone, Debug)]
+pub enum Alteration {
+    Rename(Ident),
+    SetSchema(Ident),
+    SetOptions(Vec<Setting>),
+    ResetOptions(Vec<Setting>),
+    AddColumn { column: ColumnDefinition, constraints: Vec<Constraint>, if_not_exists: bool },
+    Column { name: Ident, change: ColumnChange },
+    AddConstraint(Constraint),
+    DropConstraint { name: Ident, if_exists: bool, cascade: bool },
+    RenameConstraint { name: Ident, to: Ident },
+}
+
+#[derive(Clone, Debug)]
+pub enum ColumnChange {
+    Drop { if_exists: bool, cascade: bool },
+    Rename(Ident),
+    Default(Option<Expr>),
+    NotNull(bool),
+    Type { ty: TypeName, using: Option<Expr>, cascade: bool },
+}

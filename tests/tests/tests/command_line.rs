@@ -1,0 +1,65 @@
+use std::process::Command;
+use std::time::Duration;
+
+use crate::support::{Freshet, Process, Sql, command, serving};
+
+#[track_caller]
+fn assert_refused(command: &mut Command, cause: &str) {
+    let output = command.output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), error.lines().count()), (Some(1), 1), "{error}");
+    assert!(error.contains(cause), "{error}");
+}
+
+#[test]
+fn a_start_that_cannot_succeed_says_why_in_one_line() {
+    let (freshet, _client) = Freshet::start("");
+    assert_refused(&mut serving(freshet.folder.path()), "locked");
+    let other = freshet.folder.path().join("other");
+    let listening = |address: &str| {
+        let mut command = command();
+        command.arg("--data").arg(&other).args(["--listen", address]);
+        command
+    };
+    assert_refused(&mut listening(freshet.process.address()), "in use");
+    assert_refused(&mut listening("0.0.0.0:0"), "loopback");
+}
+
+#[test]
+fn variables_stand_in_for_flags() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join("new");
+    let mut command = command();
+    command
+        .env("FRESHET_DATA", &data)
+        .env("FRESHET_LISTEN", "127.0.0.1:0")
+        .env("FRESHET_WORKERS", "3");
+    assert_eq!(Process::spawn(&mut command).connect().run("SELECT current_database()"), "freshet");
+    assert!(data.is_dir());
+}
+
+#[test]
+fn signals_end_the_server_cleanly() {
+    for signal in [libc::SIGTERM, libc::SIGINT] {
+        let (mut freshet, mut client) =
+            Freshet::start("CREATE TABLE t (a int); INSERT INTO t VALUES (1)");
+        client.run("BEGIN; INSERT INTO t VALUES (2)");
+        assert!(freshet.process.stop(signal).success());
+        assert_eq!(Freshet::open(freshet.folder).process.connect().run("TABLE t"), "1");
+    }
+}
+
+#[test]
+fn the_demo_keeps_taking_orders() {
+    let mut demo = Process::spawn(command().args(["demo", "--listen", "127.0.0.1:0"]));
+    let mut client = demo.connect();
+    let first = client.run("SELECT max(id) FROM orders");
+    while client.run("SELECT max(id) FROM orders") == first {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    for view in ["revenue_by_country", "best_sellers", "orders_by_status"] {
+        assert_ne!(client.run(&format!("TABLE {view}")), "");
+        assert_eq!(client.run(&format!("VERIFY MATERIALIZED VIEW {view}")), "");
+    }
+    assert!(demo.stop(libc::SIGTERM).success());
+}

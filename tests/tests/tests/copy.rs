@@ -1,0 +1,75 @@
+use std::io::{Read, Write};
+
+use postgres::Client;
+use postgres::error::DbError;
+
+use crate::bad_input::{SHOP, assert_untouched};
+use crate::support::{Freshet, Sql};
+
+fn load(client: &mut Client, options: &str, data: &[u8]) -> Result<u64, Box<DbError>> {
+    let mut writer = client.copy_in(&format!("COPY t FROM STDIN {options}")).unwrap();
+    // Small messages, so that lines and characters are cut between them.
+    for chunk in data.chunks(if data.len() < 1000 { 3 } else { 4093 }) {
+        writer.write_all(chunk).and_then(|()| writer.flush()).unwrap();
+    }
+    writer.finish().map_err(|error| error.as_db_error().unwrap().clone().into())
+}
+
+#[test]
+fn what_is_copied_out_copies_back_in() {
+    let (_freshet, mut client) = Freshet::start(SHOP);
+    client.run(
+        r#"INSERT INTO t VALUES (3, E'é,"\n\t\\', NULL), (4, '', 1), (5, '\.', 2), (6, '\N', 3)"#,
+    );
+    let before = client.run("TABLE t; TABLE v");
+    for options in ["", "CSV HEADER", "(FORMAT csv, DELIMITER ';', NULL '-')", "(FORMAT binary)"] {
+        let mut data = Vec::new();
+        client
+            .copy_out(&format!("COPY t TO STDOUT {options}"))
+            .unwrap()
+            .read_to_end(&mut data)
+            .unwrap();
+        client.run("TRUNCATE t");
+        assert_eq!(load(&mut client, options, &data), Ok(6), "{options}");
+        assert_eq!(client.run("TABLE t; TABLE v"), before, "{options}");
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_and_loads_nothing() {
+    let (_freshet, mut client) = Freshet::start(SHOP);
+    let good: String = (10..30_010).map(|id| format!("{id},n{id},1\n")).collect();
+    let cases: [(&[u8], _, _); 5] = [
+        (b"3,c,x\n", "22P02", "line 30001, column amount"),
+        (b"3,c\n", "22P04", "line 30001"),
+        (b"3,\xff,1\n", "22021", "line 30001"),
+        (b"3,,1\n", "23502", "line 30001"),
+        (b"1,c,1\n", "23505", "line 30001"),
+    ];
+    for (line, code, place) in cases {
+        let error = load(&mut client, "CSV", &[good.as_bytes(), line].concat()).unwrap_err();
+        assert_eq!(error.code().code(), code, "{error}");
+        assert!(error.where_().unwrap().contains(place), "{error:?}");
+        assert_untouched(&mut client);
+    }
+}
+
+#[test]
+fn files_are_read_as_people_save_them() {
+    let (_freshet, mut client) = Freshet::start(SHOP);
+    let files = [
+        "\u{feff}id,name,amount\r\n3,c,1\r\n4,d,2",
+        "Orders of May\n\nID,Name,Amount\n3,c,1\n\n4,\"d\",2\n\n",
+    ];
+    for file in files {
+        assert_eq!(load(&mut client, "CSV HEADER", file.as_bytes()), Ok(2), "{file}");
+        assert_eq!(
+            client.run("SELECT * FROM t WHERE id > 2; DELETE FROM t WHERE id > 2"),
+            "3 c 1; 4 d 2"
+        );
+    }
+    let other_separator = load(&mut client, "CSV HEADER", b"id;name;amount\n3;c;1\n").unwrap_err();
+    assert!(other_separator.hint().unwrap().contains("DELIMITER"), "{other_separator:?}");
+    assert!(load(&mut client, "CSV HEADER", b"amount,name,id\n3,c,7\n").is_err());
+    assert_untouched(&mut client);
+}

@@ -1,0 +1,71 @@
+use postgres::error::ErrorPosition;
+use postgres::types::Type;
+
+use crate::support::{Freshet, Sql};
+
+#[test]
+fn parameters_take_their_types_from_where_they_stand() {
+    let (_freshet, mut client) =
+        Freshet::start("CREATE TABLE t (id int, name varchar(9), at timestamptz, n numeric(5, 2))");
+    let cases: &[(&str, &[Type])] = &[
+        (
+            "INSERT INTO t VALUES ($1, $2, $3, $4)",
+            &[Type::INT4, Type::VARCHAR, Type::TIMESTAMPTZ, Type::NUMERIC],
+        ),
+        ("INSERT INTO t (id, at) SELECT $2, $1", &[Type::TIMESTAMPTZ, Type::INT4]),
+        ("UPDATE t SET id = id + $1 WHERE n > $2", &[Type::INT4, Type::NUMERIC]),
+        (
+            "SELECT $1 FROM t WHERE id = ANY ($2) LIMIT $3",
+            &[Type::TEXT, Type::INT4_ARRAY, Type::INT8],
+        ),
+        (
+            "SELECT FROM t WHERE id IN ($1, $2) OR $3 OR name LIKE $4",
+            &[Type::INT4, Type::INT4, Type::BOOL, Type::TEXT],
+        ),
+        ("SELECT FROM t WHERE at > $1 AND $2 BETWEEN id AND 9", &[Type::TIMESTAMPTZ, Type::INT4]),
+        ("SELECT 1 UNION SELECT $1", &[Type::INT4]),
+    ];
+    for (sql, types) in cases {
+        assert_eq!(client.prepare(sql).unwrap().params(), *types, "{sql}");
+    }
+    assert_eq!(client.prepare("SELECT $2::int").unwrap_err().code().unwrap().code(), "42P18");
+    client.fails("SELECT $1", "42P02");
+}
+
+#[test]
+fn binary_values_make_the_round_trip() {
+    let (_freshet, mut client) = Freshet::start(
+        "CREATE TABLE t (a int8, b float8, c text, d bytea, e bool, f int4[]);
+         CREATE MATERIALIZED VIEW v AS SELECT DISTINCT * FROM t",
+    );
+    let values =
+        (i64::MIN, -1.5, "é'\\".to_owned(), vec![0_u8, 255], None::<bool>, vec![Some(1), None]);
+    let (a, b, c, d, e, f) = &values;
+    assert_eq!(
+        client
+            .execute("INSERT INTO t VALUES ($1, $2, $3, $4, $5, $6)", &[a, b, c, d, e, f])
+            .unwrap(),
+        1
+    );
+    let row = client.query_one("SELECT * FROM v WHERE a = $1", &[a]).unwrap();
+    assert_eq!((row.get(0), row.get(1), row.get(2), row.get(3), row.get(4), row.get(5)), values);
+}
+
+#[test]
+fn errors_point_at_a_character() {
+    let (_freshet, mut client) = Freshet::start("CREATE TABLE t (a int)");
+    let cases = [
+        ("SELECT 'é',\n nope FROM t", "42703", 14),
+        ("SELECT 1; SELECT * FROM nope", "42P01", 25),
+        ("SELECT a FROM t WHERE )", "42601", 23),
+        ("SELECT a + true FROM t", "42883", 10),
+        ("INSERT INTO t VALUES ('x')", "22P02", 23),
+    ];
+    for (sql, code, position) in cases {
+        assert_eq!(
+            client.fails(sql, code).position(),
+            Some(&ErrorPosition::Original(position)),
+            "{sql}"
+        );
+    }
+}
