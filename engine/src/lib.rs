@@ -16,4 +16,4 @@ pub use index::{Changes, Cursor, Index, IndexId, past_prefix};
 pub use operators::MAX_RECURSION_DEPTH;
 pub use plan::Program;
 pub use runtime::Workers;
-pub use snapshot::{Merged, PendingMerge, Saved, Scope, Snapshot};
+pub use snapshot::{Merged, PendingMerge, Reads, Saved, Scope, Snapshot};

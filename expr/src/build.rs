@@ -3,7 +3,7 @@
 use freshet_types::{CastContext, Result, Type, Value, cast};
 
 use crate::display::is_operator;
-use crate::{Comparison, Expr, Function, Resolved, resolve};
+use crate::{Comparison, Expr, Function, HostLink, Resolved, resolve};
 
 impl Expr {
     pub fn bool(value: bool) -> Expr {
@@ -87,12 +87,17 @@ impl Expr {
             false => argument.cast(ty, CastContext::Implicit),
         };
         let arguments = arguments.into_iter().zip(types).map(cast).collect();
-        Ok(Expr::Call { function, arguments, ty, zone: None })
+        Ok(Expr::apply(function, arguments, ty))
+    }
+
+    /// A call whose arguments have the types that the function takes.
+    pub fn apply(function: Function, arguments: Vec<Expr>, ty: Type) -> Expr {
+        Expr::Call { function, arguments, ty, zone: None, host: HostLink::default() }
     }
 
     /// The row cell of `value`, as a `bytea`: equal only for identical spellings, and never NULL.
     pub fn exact(value: Expr) -> Expr {
         let function = Function::find("freshet_exact(any)").expect("the table has it");
-        Expr::Call { function, arguments: vec![value], ty: Type::Bytea, zone: None }
+        Expr::apply(function, vec![value], Type::Bytea)
     }
 }

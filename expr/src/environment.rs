@@ -1,5 +1,9 @@
 //! What a statement takes from its session, and how that is written into its expressions.
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
 use freshet_types::{Result, TimeZone, Value, cast};
 use recursive::recursive;
 
@@ -19,6 +23,35 @@ pub struct Environment {
     pub database: String,
     /// The schemas of the search path that exist.
     pub schemas: Vec<String>,
+    pub session_user: String,
+    pub host: HostLink,
+}
+
+/// Computes the functions that need the catalog or the session, row by row.
+pub trait Host: Send + Sync {
+    fn call(&self, name: &str, arguments: &[Value]) -> Result<Value>;
+}
+
+/// Which host a call goes to is no part of what the call is, so all links are equal.
+#[derive(Clone, Default)]
+pub struct HostLink(pub Option<Arc<dyn Host>>);
+
+impl PartialEq for HostLink {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for HostLink {}
+
+impl Hash for HostLink {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+impl fmt::Debug for HostLink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("host")
+    }
 }
 
 impl Default for Environment {
@@ -32,6 +65,8 @@ impl Default for Environment {
             user: String::new(),
             database: String::new(),
             schemas: Vec::new(),
+            session_user: String::new(),
+            host: HostLink::default(),
         }
     }
 }
@@ -53,10 +88,12 @@ impl Expr {
             Expr::Cast { operand, ty, zone: zone @ None, .. } => {
                 *zone = cast::uses_zone(&operand.ty(), ty).then(|| environment.zone.clone());
             }
-            Expr::Call { function, arguments, zone, .. } => {
+            Expr::Call { function, arguments, zone, host, .. } => {
                 if let Some(rewrite) = function.session_rewrite() {
                     *self = rewrite(environment, std::mem::take(arguments))?;
                     self.resolve(environment)?;
+                } else if function.is_hosted() {
+                    host.clone_from(&environment.host);
                 } else if zone.is_none() && function.uses_zone() {
                     *zone = Some(environment.zone.clone());
                 }

@@ -3,7 +3,7 @@
 use freshet_types::{CastContext, TimeZone, Type, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::Function;
+use crate::{Function, HostLink};
 
 /// A scalar expression. Equal expressions give equal values, unless they are volatile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,6 +50,8 @@ pub enum Expr {
         arguments: Vec<Expr>,
         ty: Type,
         zone: Option<TimeZone>,
+        #[serde(skip)]
+        host: HostLink,
     },
     /// An array of these elements; `Type` is the array's.
     Array(Vec<Expr>, Type),

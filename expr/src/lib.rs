@@ -20,7 +20,7 @@ pub mod window;
 
 pub use aggregate::AggregateFunction;
 pub use calls::*;
-pub use environment::Environment;
+pub use environment::{Environment, Host, HostLink};
 pub use expr::{Comparison, Expr, SortKey};
 pub use functions::quote_identifier;
 pub use resolve::Resolved;

@@ -1,12 +1,20 @@
 //! Sorted runs as sets of keys.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use freshet_storage::{KeyHash, Run, RunBuilder};
 
 /// The first position with this key.
 pub(crate) fn find(run: &Run, key: &[u8]) -> Option<usize> {
     Some(run.seek(key)).filter(|position| *position < run.len() && run.key(*position) == key)
+}
+
+/// Each key is weighted by how often it is given.
+pub(crate) fn run_of<'a>(keys: impl IntoIterator<Item = &'a [u8]>) -> Arc<Run> {
+    let mut builder = RunBuilder::new(0);
+    keys.into_iter().for_each(|key| builder.push(key, &[], 1));
+    Arc::new(builder.finish())
 }
 
 /// A stretch of a run of keys.

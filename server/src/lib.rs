@@ -6,6 +6,7 @@ mod database;
 mod demo;
 mod keys;
 mod panics;
+mod scram;
 mod session;
 mod statements;
 mod system;
@@ -17,4 +18,4 @@ pub use session::{
     Canceller, Notice, Outcome, RowStream, STACK_BYTES, Session, Severity, Tag, TransactionStatus,
 };
 pub use statements::{CopyIn, Prepared};
-pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server};
+pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server, Tls};

@@ -60,6 +60,7 @@ impl<'a> Reader<'a> {
             Type::Int2 => Value::Int((self.u16()? as i16).into()),
             Type::Int4 => Value::Int(self.i32()?.into()),
             Type::Int8 => Value::Int(self.i64()?),
+            Type::Oid => Value::Int(self.i32()?.cast_unsigned().into()),
             Type::Float4 => Value::Float(f32::from_be_bytes(self.fixed()?).into()),
             Type::Float8 => Value::Float(f64::from_be_bytes(self.fixed()?)),
             Type::Numeric(None) => Value::Numeric(self.numeric()?),
@@ -73,6 +74,7 @@ impl<'a> Reader<'a> {
             | Type::Varchar(_)
             | Type::Char(_)
             | Type::Name
+            | Type::System(_)
             | Type::Unknown
             | Type::Json
             | Type::Jsonb
@@ -172,6 +174,9 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
         Type::Int8 | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
             out.extend(array.as_primitive::<Int64Type>().value(row).to_be_bytes());
         }
+        Type::Oid => {
+            out.extend((array.as_primitive::<Int64Type>().value(row) as u32).to_be_bytes())
+        }
         Type::Float4 => out.extend(array.as_primitive::<Float32Type>().value(row).to_be_bytes()),
         Type::Float8 => out.extend(array.as_primitive::<Float64Type>().value(row).to_be_bytes()),
         Type::Numeric(_) => write_numeric(&numeric::get(array.as_binary_view(), row), out),
@@ -179,6 +184,7 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
         | Type::Varchar(_)
         | Type::Char(_)
         | Type::Name
+        | Type::System(_)
         | Type::Unknown
         | Type::Json
         | Type::Jsonb

@@ -19,6 +19,8 @@ struct Report {
     hint: Option<String>,
     context: Option<String>,
     position: Option<usize>,
+    /// The protocol's letter for each further field, and its text.
+    fields: Vec<(char, String)>,
 }
 
 impl Error {
@@ -32,6 +34,7 @@ impl Error {
             hint: None,
             context: None,
             position: None,
+            fields: Vec::new(),
         }))
     }
 
@@ -66,6 +69,16 @@ impl Error {
     pub fn with_context(mut self, context: impl Into<String>) -> Self {
         self.0.context = Some(context.into());
         self
+    }
+
+    /// Adds a field by its letter in the protocol: `t` the table, `n` the constraint, and so on.
+    pub fn with_field(mut self, letter: char, text: impl Into<String>) -> Self {
+        self.0.fields.push((letter, text.into()));
+        self
+    }
+
+    pub fn fields(&self) -> &[(char, String)] {
+        &self.0.fields
     }
 
     /// Points at a character of the statement, counted from 1.
@@ -180,10 +193,12 @@ impl SqlState {
     pub const CONNECTION_FAILURE: Self = Self::new("08006");
     pub const PROTOCOL_VIOLATION: Self = Self::new("08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self::new("0A000");
+    pub const INVALID_GRANT_OPERATION: Self = Self::new("0LP01");
     pub const CARDINALITY_VIOLATION: Self = Self::new("21000");
     pub const DATA_EXCEPTION: Self = Self::new("22000");
     pub const STRING_DATA_RIGHT_TRUNCATION: Self = Self::new("22001");
     pub const NUMERIC_VALUE_OUT_OF_RANGE: Self = Self::new("22003");
+    pub const SEQUENCE_GENERATOR_LIMIT_EXCEEDED: Self = Self::new("2200H");
     pub const NULL_VALUE_NOT_ALLOWED: Self = Self::new("22004");
     pub const INVALID_DATETIME_FORMAT: Self = Self::new("22007");
     pub const DATETIME_FIELD_OVERFLOW: Self = Self::new("22008");
@@ -218,10 +233,13 @@ impl SqlState {
     pub const READ_ONLY_SQL_TRANSACTION: Self = Self::new("25006");
     pub const NO_ACTIVE_SQL_TRANSACTION: Self = Self::new("25P01");
     pub const IN_FAILED_SQL_TRANSACTION: Self = Self::new("25P02");
+    pub const IDLE_IN_TRANSACTION_SESSION_TIMEOUT: Self = Self::new("25P03");
     pub const INVALID_SQL_STATEMENT_NAME: Self = Self::new("26000");
     pub const INVALID_AUTHORIZATION_SPECIFICATION: Self = Self::new("28000");
+    pub const INVALID_PASSWORD: Self = Self::new("28P01");
     pub const DEPENDENT_OBJECTS_STILL_EXIST: Self = Self::new("2BP01");
     pub const INVALID_CURSOR_NAME: Self = Self::new("34000");
+    pub const INVALID_SAVEPOINT_SPECIFICATION: Self = Self::new("3B001");
     pub const INVALID_CATALOG_NAME: Self = Self::new("3D000");
     pub const INVALID_SCHEMA_NAME: Self = Self::new("3F000");
     pub const SERIALIZATION_FAILURE: Self = Self::new("40001");
@@ -240,8 +258,10 @@ impl SqlState {
     pub const GROUPING_ERROR: Self = Self::new("42803");
     pub const DATATYPE_MISMATCH: Self = Self::new("42804");
     pub const WRONG_OBJECT_TYPE: Self = Self::new("42809");
+    pub const INVALID_FOREIGN_KEY: Self = Self::new("42830");
     pub const CANNOT_COERCE: Self = Self::new("42846");
     pub const UNDEFINED_FUNCTION: Self = Self::new("42883");
+    pub const GENERATED_ALWAYS: Self = Self::new("428C9");
     pub const RESERVED_NAME: Self = Self::new("42939");
     pub const UNDEFINED_TABLE: Self = Self::new("42P01");
     pub const UNDEFINED_PARAMETER: Self = Self::new("42P02");
@@ -270,7 +290,9 @@ impl SqlState {
     pub const LOCK_NOT_AVAILABLE: Self = Self::new("55P03");
     pub const QUERY_CANCELED: Self = Self::new("57014");
     pub const ADMIN_SHUTDOWN: Self = Self::new("57P01");
+    pub const IDLE_SESSION_TIMEOUT: Self = Self::new("57P05");
     pub const IO_ERROR: Self = Self::new("58030");
+    pub const SNAPSHOT_TOO_OLD: Self = Self::new("72000");
     pub const INTERNAL_ERROR: Self = Self::new("XX000");
     pub const DATA_CORRUPTED: Self = Self::new("XX001");
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use arrow::datatypes::{self as arrow_types, DataType, FieldRef, Fields, IntervalUnit};
 use serde::{Deserialize, Serialize};
 
+use crate::SystemType;
+
 /// A type, with its modifier where one was declared. A modifier only constrains what a cast lets
 /// in: it never changes the layout, so widening a column moves nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,6 +53,9 @@ pub enum Type {
     Jsonb,
     /// `Int32Array` of positions among the labels.
     Enum(Arc<EnumType>),
+    /// `Int64Array`.
+    Oid,
+    System(SystemType),
     /// `LargeListArray`: one dimension, counted from 1.
     Array(Arc<Type>),
     /// `StructArray`.
@@ -100,7 +105,7 @@ pub enum Category {
 }
 
 /// Each built-in type with its OID, the OID of its array type and its name in the catalog.
-const BUILT_IN: [(Type, u32, u32, &str); 21] = [
+const BUILT_IN: [(Type, u32, u32, &str); 33] = [
     (Type::Bool, 16, 1000, "bool"),
     (Type::Int2, 21, 1005, "int2"),
     (Type::Int4, 23, 1007, "int4"),
@@ -122,6 +127,18 @@ const BUILT_IN: [(Type, u32, u32, &str); 21] = [
     (Type::Uuid, 2950, 2951, "uuid"),
     (Type::Json, 114, 199, "json"),
     (Type::Jsonb, 3802, 3807, "jsonb"),
+    (Type::Oid, 26, 1028, "oid"),
+    (Type::System(SystemType::Letter), 18, 1002, "char"),
+    (Type::System(SystemType::NodeTree), 194, 1009, "pg_node_tree"),
+    (Type::System(SystemType::AclItem), 1033, 1034, "aclitem"),
+    (Type::System(SystemType::Void), 2278, 1009, "void"),
+    (Type::System(SystemType::Int2Vector), 22, 1006, "int2vector"),
+    (Type::System(SystemType::OidVector), 30, 1013, "oidvector"),
+    (Type::System(SystemType::RegClass), 2205, 2210, "regclass"),
+    (Type::System(SystemType::RegType), 2206, 2211, "regtype"),
+    (Type::System(SystemType::RegNamespace), 4089, 4090, "regnamespace"),
+    (Type::System(SystemType::RegRole), 4096, 4097, "regrole"),
+    (Type::System(SystemType::RegProc), 24, 1008, "regproc"),
 ];
 
 impl Type {
@@ -142,7 +159,7 @@ impl Type {
             Self::Bool => DataType::Boolean,
             Self::Int2 => DataType::Int16,
             Self::Int4 | Self::Date | Self::Enum(_) => DataType::Int32,
-            Self::Int8 | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_) => {
+            Self::Int8 | Self::Oid | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_) => {
                 DataType::Int64
             }
             Self::Float4 => DataType::Float32,
@@ -154,6 +171,7 @@ impl Type {
             | Self::Name
             | Self::Unknown
             | Self::Json
+            | Self::System(_)
             | Self::Jsonb => DataType::LargeUtf8,
             Self::Bytea => DataType::LargeBinary,
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
@@ -175,8 +193,8 @@ impl Type {
                 (oid, oid, name)
             }
             _ => {
-                let kind = std::mem::discriminant(self);
-                let entry = BUILT_IN.iter().find(|(ty, ..)| std::mem::discriminant(ty) == kind);
+                let kind = self.unmodified();
+                let entry = BUILT_IN.iter().find(|(ty, ..)| *ty == kind);
                 entry.map(|&(_, oid, array, name)| (oid, array, name)).expect("a built-in type")
             }
         }
@@ -195,6 +213,44 @@ impl Type {
     pub fn from_oid(oid: u32) -> Option<Self> {
         let (ty, own, ..) = BUILT_IN.iter().find(|entry| entry.1 == oid || entry.2 == oid)?;
         Some(if *own == oid { ty.clone() } else { Self::array(ty.clone()) })
+    }
+
+    /// Every built-in type, with the OID of its array type.
+    pub fn built_in() -> impl Iterator<Item = (Type, u32)> {
+        BUILT_IN.into_iter().map(|(ty, _, array, _)| (ty, array))
+    }
+
+    /// The inverse of [`Type::modifier`].
+    pub fn with_modifier(&self, modifier: i32) -> Self {
+        let (length, digits) =
+            (u32::try_from(modifier.saturating_sub(4)).ok(), u8::try_from(modifier).ok());
+        match self {
+            Self::Numeric(_) => Self::Numeric(length.map(|packed| NumericModifier {
+                precision: (packed >> 16) as u16,
+                scale: ((packed & 0x7ff) as i16 ^ 0x400) - 0x400,
+            })),
+            Self::Varchar(_) => Self::Varchar(length),
+            Self::Char(_) => Self::Char(length),
+            Self::Time(_) => Self::Time(digits),
+            Self::Timestamp(_) => Self::Timestamp(digits),
+            Self::TimestampTz(_) => Self::TimestampTz(digits),
+            Self::Array(element) => Self::array(element.with_modifier(modifier)),
+            other => other.clone(),
+        }
+    }
+
+    /// Whether it is `regclass` or one of its kin.
+    pub fn names_object(&self) -> bool {
+        matches!(self, Self::System(kind) if kind.names_object())
+    }
+
+    /// The array type that holds the elements of an `int2vector` or `oidvector`.
+    pub fn vector_as_array(&self) -> Option<Self> {
+        match self {
+            Self::System(SystemType::Int2Vector) => Some(Self::array(Self::Int2)),
+            Self::System(SystemType::OidVector) => Some(Self::array(Self::Oid)),
+            _ => None,
+        }
     }
 
     /// The built-in type with this short name.
@@ -220,9 +276,9 @@ impl Type {
     /// The length in bytes that the protocol reports; negative if it varies.
     pub fn size(&self) -> i16 {
         match self {
-            Self::Bool => 1,
+            Self::Bool | Self::System(SystemType::Letter) => 1,
             Self::Int2 => 2,
-            Self::Int4 | Self::Float4 | Self::Date | Self::Enum(_) => 4,
+            Self::Int4 | Self::Oid | Self::Float4 | Self::Date | Self::Enum(_) => 4,
             Self::Int8
             | Self::Float8
             | Self::Time(_)
@@ -265,7 +321,11 @@ impl Type {
             | Self::Int8
             | Self::Float4
             | Self::Float8
+            | Self::Oid
             | Self::Numeric(_) => Category::Numeric,
+            Self::System(kind) if kind.names_object() => Category::Numeric,
+            Self::System(kind) if kind.is_vector() => Category::Array,
+            Self::System(_) => Category::String,
             Self::Text | Self::Varchar(_) | Self::Char(_) | Self::Name => Category::String,
             Self::Unknown => Category::Unknown,
             Self::Date | Self::Time(_) | Self::Timestamp(_) | Self::TimestampTz(_) => {
@@ -345,6 +405,7 @@ impl fmt::Display for Type {
         let (name, suffix) = match self {
             Self::Array(element) => return element.fmt(f).and_then(|()| f.write_str("[]")),
             Self::Bool => ("boolean", ""),
+            Self::System(SystemType::Letter) => ("\"char\"", ""),
             Self::Int2 => ("smallint", ""),
             Self::Int4 => ("integer", ""),
             Self::Int8 => ("bigint", ""),

@@ -57,9 +57,12 @@ impl Operate for Arrange {
                 }
             };
             match &self.plan.verbatim {
-                Some(cells) => {
-                    push(&mut delta.batch.columns[cells.len()].as_binary::<i64>().iter().flatten())
-                }
+                Some(_) => push(
+                    &mut delta.batch.columns[self.plan.key.len()]
+                        .as_binary::<i64>()
+                        .iter()
+                        .flatten(),
+                ),
                 None => push(&mut delta.rows().iter()),
             }
             Ok(())

@@ -136,8 +136,8 @@ pub struct Arrange {
     pub key: Vec<(usize, Order)>,
     /// Rows that share a key without NULLs are an error, which names this constraint.
     pub unique: Option<String>,
-    /// The input is cells of another index's rows, at these positions, and then those rows as they
-    /// are stored. Only the latter are kept, so a new column changes nothing here.
+    /// The input is the key, which comes from these cells of another index's rows, and then those
+    /// rows as they are stored. Only the latter are kept, so a new column changes nothing here.
     pub verbatim: Option<Vec<usize>>,
 }
 

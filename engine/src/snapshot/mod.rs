@@ -6,7 +6,8 @@ mod merges;
 mod saved;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
@@ -36,7 +37,11 @@ pub struct Snapshot {
     failures: imbl::HashMap<IndexId, Failure>,
     /// Indexes with runs that are due to be merged.
     crowded: imbl::HashSet<IndexId>,
+    reads: Option<Arc<Reads>>,
 }
+
+/// The ranges of keys that have been read from each index.
+pub type Reads = Mutex<hashbrown::HashMap<IndexId, Vec<Range<Vec<u8>>>>>;
 
 /// Why a stage cannot be read.
 #[derive(Clone)]
@@ -50,6 +55,22 @@ impl Snapshot {
     /// An index that was never written is empty.
     pub fn index(&self, id: IndexId) -> &Index {
         self.indexes.get(id)
+    }
+
+    /// From now on, [`Snapshot::note_read`] adds to these.
+    pub fn record_reads(&mut self, reads: Arc<Reads>) {
+        self.reads = Some(reads);
+    }
+
+    pub fn note_read(&self, id: IndexId, ranges: impl Iterator<Item = Range<Vec<u8>>>) {
+        if let Some(reads) = &self.reads {
+            reads
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(id)
+                .or_default()
+                .extend(ranges);
+        }
     }
 
     /// Stacks private changes on an index and derives nothing from them.

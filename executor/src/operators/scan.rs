@@ -86,7 +86,10 @@ impl Operator for Scan {
         let narrower =
             |asked: &Access| self.access.parts == 0 || entries(asked) < entries(&self.access);
         let access = request.access.filter(narrower).unwrap_or_else(|| self.access.clone());
-        let index = self.snapshot.index(self.relation.indexes[access.index].id).clone();
+        let id = self.relation.indexes[access.index].id;
+        self.snapshot
+            .note_read(id, access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()));
+        let index = self.snapshot.index(id).clone();
         Ok(read(index, access, self.cells.clone(), request.wanted))
     }
 

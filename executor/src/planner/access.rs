@@ -117,7 +117,9 @@ impl Planner<'_> {
         layout.columns.sort_by_key(|(position, _)| *position);
 
         let mut best = layout.candidate(0, predicate, wish);
-        for index in 1..relation.indexes.len() {
+        for index in
+            (1..relation.indexes.len()).filter(|at| relation.indexes[*at].computed.is_none())
+        {
             let other = layout.candidate(index, predicate, wish);
             if self.is_better(relation, &other, &best) {
                 best = other;

@@ -47,7 +47,7 @@ fn signatures(function: AggregateFunction) -> Vec<Signature> {
         Avg => fractional().chain(same("interval")).collect(),
         Min | Max => same(
             "int2 int4 int8 float4 float8 numeric text bpchar date time timestamp timestamptz \
-             interval anyarray anyenum",
+             interval oid anyarray anyenum",
         ),
         AnyValue | Mode => same("anyelement"),
         BoolAnd | BoolOr => same("bool"),

@@ -113,13 +113,7 @@ impl<'a> Scope<'a> {
             Expr::Cast { operand, ty, context, zone } => {
                 cast(self.evaluate(operand)?, operand.ty_ref(), ty, *context, zone_or_utc(zone))
             }
-            Expr::Call { function, arguments, ty, zone } => {
-                let Kernel::Batch(kernel) = &function.0.kernel else {
-                    return Err(Error::unsupported(format!(
-                        "{}() outside a session",
-                        function.name()
-                    )));
-                };
+            Expr::Call { function, arguments, ty, zone, host } => {
                 let arguments = self.arguments(arguments)?;
                 let operands = || arguments.iter().map(|argument| &argument.operand);
                 let strict = function.is_strict();
@@ -129,7 +123,19 @@ impl<'a> Scope<'a> {
                 let once = !function.is_volatile()
                     && operands().all(|operand| operand.as_scalar().is_some());
                 let rows = if once { 1 } else { self.rows };
-                let result = kernel(&Call { arguments: &arguments, rows, ty, zone, strict })?;
+                let call = Call { arguments: &arguments, rows, ty, zone, strict };
+                let result = match (&function.0.kernel, &host.0) {
+                    (Kernel::Batch(kernel), _) => kernel(&call),
+                    (Kernel::Host, Some(host)) => call.map(&mut |row| {
+                        host.call(
+                            function.name(),
+                            &(0..row.len()).map(|at| row.value(at)).collect::<Vec<_>>(),
+                        )
+                    }),
+                    _ => {
+                        Err(Error::unsupported(format!("{}() outside a session", function.name())))
+                    }
+                }?;
                 Ok(if once {
                     Operand::scalar(Value::get(&result, 0))
                 } else {

@@ -2,6 +2,7 @@
 
 mod array;
 mod general;
+mod host;
 mod json;
 mod number;
 mod pattern;
@@ -19,6 +20,7 @@ use crate::table::Table;
 pub(crate) fn register(table: &mut Table) {
     array::register(table);
     general::register(table);
+    host::register(table);
     json::register(table);
     number::register(table);
     pattern::register(table);

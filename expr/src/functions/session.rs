@@ -48,7 +48,8 @@ pub(super) fn register(table: &mut Table) {
             });
         }
     };
-    name(&["current_user", "session_user", "current_role", "user"], |session| Some(&session.user));
+    name(&["current_user", "current_role", "user"], |session| Some(&session.user));
+    name(&["session_user"], |session| Some(&session.session_user));
     name(&["current_database", "current_catalog"], |session| Some(&session.database));
     name(&["current_schema"], |session| session.schemas.first());
     table.session("current_schemas(bool) -> name[]", |environment, mut arguments| {

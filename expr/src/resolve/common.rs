@@ -64,6 +64,9 @@ fn compared_in(left: &Type, right: &Type) -> Option<Type> {
         (left, right) if left == right => Some(left),
         (Record(left), Record(right)) => common_record(&left, &right, compared_in),
         (Array(_), Array(_)) => None,
+        (left, right) if left.names_object() || right.names_object() => {
+            (coerces(&left, &Oid) && coerces(&right, &Oid)).then_some(Oid)
+        }
         (Char(_), Varchar(_)) | (Varchar(_), Char(_)) => Some(Char(None)),
         (left, right) if left.is_text() && right.is_text() => Some(Text),
         (Float4, other) | (other, Float4) => coerces(&other, &Float8).then_some(Float8),

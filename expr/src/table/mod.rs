@@ -42,6 +42,8 @@ pub(crate) enum Kernel {
     Batch(Box<BatchKernel>),
     /// Replaced by [`Expr::resolve`], before anything is evaluated.
     Session(Box<Rewrite>),
+    /// Computed by the statement's [`Host`](crate::Host).
+    Host,
 }
 
 pub(crate) struct Entry<K> {
@@ -129,6 +131,10 @@ impl Table {
         rewrite: impl Fn(&Environment, Vec<Expr>) -> Result<Expr> + Send + Sync + 'static,
     ) -> &mut Entry<Kernel> {
         add(&mut self.scalars, declaration, Kernel::Session(Box::new(rewrite)))
+    }
+
+    pub fn host(&mut self, declaration: &str) -> &mut Entry<Kernel> {
+        add(&mut self.scalars, declaration, Kernel::Host)
     }
 
     /// Adds a function that returns a set.
@@ -248,7 +254,11 @@ impl Function {
 
     /// Whether it reads the session or the clock.
     pub fn reads_session(&self) -> bool {
-        self.session_rewrite().is_some()
+        !matches!(self.0.kernel, Kernel::Batch(_))
+    }
+
+    pub fn is_hosted(&self) -> bool {
+        matches!(self.0.kernel, Kernel::Host)
     }
 
     /// Whether the function itself can fail on some values of these arguments.
@@ -259,7 +269,7 @@ impl Function {
     pub(crate) fn session_rewrite(&self) -> Option<&'static Rewrite> {
         match &self.0.kernel {
             Kernel::Session(rewrite) => Some(&**rewrite),
-            Kernel::Batch(_) => None,
+            Kernel::Batch(_) | Kernel::Host => None,
         }
     }
 }

@@ -12,11 +12,11 @@ use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use freshet_types::Result;
+use freshet_types::{Error, Result, SqlState};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::demo::{self, Shop};
-use crate::{Config, Database, Server};
+use crate::{Config, Database, Server, Tls};
 
 const MAX_WORKERS: u64 = 256;
 
@@ -28,7 +28,7 @@ struct Arguments {
     #[arg(long, value_name = "DIR", env = "FRESHET_DATA", default_value = "./freshet-data")]
     data: PathBuf,
 
-    /// A loopback address to listen on; port 0 picks a free one
+    /// Where to listen; port 0 picks a free one. Beyond loopback, set FRESHET_PASSWORD
     #[arg(long, global = true, value_name = "HOST:PORT")]
     #[arg(env = "FRESHET_LISTEN", default_value = "127.0.0.1:6543")]
     listen: String,
@@ -37,6 +37,26 @@ struct Arguments {
     #[arg(long, global = true, value_name = "N", env = "FRESHET_WORKERS")]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MAX_WORKERS))]
     workers: Option<usize>,
+
+    /// Offer TLS with the certificate chain in this PEM file
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "FRESHET_TLS_CERT",
+        requires = "tls_key"
+    )]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in a PEM file
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "FRESHET_TLS_KEY",
+        requires = "tls_cert"
+    )]
+    tls_key: Option<PathBuf>,
 
     #[command(subcommand)]
     command: Option<Command>,
@@ -80,11 +100,33 @@ fn serve(arguments: Arguments) -> Result<()> {
         None => None,
     };
     let data = demo_folder.as_ref().map_or(arguments.data, |folder| folder.path().into());
+    let tls = arguments
+        .tls_cert
+        .zip(arguments.tls_key)
+        .map(|(chain, key)| Tls::load(&chain, &key))
+        .transpose()?;
+    let password = std::env::var_os("FRESHET_PASSWORD")
+        .map(|password| password.to_string_lossy().into_owned());
+    let is_exposed = !listener.local_addr()?.ip().is_loopback();
+    let unprotected = || {
+        let message = format!(
+            "cannot listen on {}: without a password, only loopback addresses are allowed",
+            arguments.listen
+        );
+        Err(Error::new(SqlState::INVALID_PASSWORD, message).with_hint("Set FRESHET_PASSWORD."))
+    };
+    if is_exposed && password.is_none() && !data.exists() {
+        return unprotected();
+    }
     let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let workers = arguments.workers.unwrap_or(cores);
     let database = Database::open(Config { data: data.clone(), workers })?;
+    password.map_or(Ok(()), |password| database.set_password(&password))?;
+    if is_exposed && !database.has_password() {
+        return unprotected();
+    }
     let shop = demo_folder.as_ref().map(|_| Shop::open(&database)).transpose()?;
-    let server = Server::start(database.clone(), listener)?;
+    let server = Server::start_with(database.clone(), listener, tls)?;
 
     let mut greeting = format!(
         "Freshet {} is serving {}. Connect with:\n\n    psql {}\n\n",

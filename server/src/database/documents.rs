@@ -2,10 +2,11 @@
 //!
 //! | Name | Contents |
 //! |---|---|
-//! | `catalog/OID` | A schema, relation or type |
+//! | `catalog/OID` | A schema, relation, type or role |
 //! | `layout/OID/VERSION` | A relation's columns at one schema version, and its commit |
 //! | `plan/ID` | A stage of the engine |
 //! | `swap/ID` | Only in the log: the stage whose plan this one takes |
+//! | `sequence/OID` | A sequence's counter, its last value and whether that was given out |
 //! | `row_ids` | A number above every hidden row id that was ever committed |
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use crate::system;
 
 const PLAN: &str = "plan/";
 const SWAP: &str = "swap/";
+pub const SEQUENCE: &str = "sequence/";
 const ROW_IDS: &str = "row_ids";
 
 /// A document to write, or with `None` to remove.
@@ -45,6 +47,10 @@ impl Documents {
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &Arc<[u8]>)> {
         self.0.iter()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.get(name).map(|contents| &**contents)
     }
 
     pub fn apply(&mut self, edits: &[Edit]) {
@@ -83,7 +89,10 @@ impl Documents {
             }
             CatalogChange::Remove(oid) => {
                 let versions = self.layouts_of(*oid).into_iter();
-                versions.map(|(version, _)| (format!("layout/{oid}/{version}"), None)).collect()
+                let names = versions.map(|(version, _)| format!("layout/{oid}/{version}"));
+                let sequence =
+                    Some(format!("{SEQUENCE}{oid}")).filter(|name| self.0.contains_key(name));
+                names.chain(sequence).map(|name| (name, None)).collect()
             }
             _ => Vec::new(),
         }

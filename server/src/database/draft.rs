@@ -16,6 +16,7 @@ use freshet_types::Result;
 
 use super::version::{Version, roots};
 
+#[derive(Clone)]
 pub(crate) struct Draft {
     /// A commit, with the draft applied to it.
     version: Arc<Version>,

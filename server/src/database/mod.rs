@@ -4,9 +4,11 @@ mod background;
 mod counters;
 mod documents;
 mod draft;
+mod feeds;
 pub(crate) mod history;
 mod recovery;
 mod sequencer;
+mod sequences;
 mod version;
 
 use std::path::PathBuf;
@@ -15,17 +17,21 @@ use std::sync::Arc;
 use background::{Background, Signals};
 use counters::Counters;
 pub(crate) use draft::Draft;
+pub(crate) use feeds::{Feed, Feeds, Update};
 use freshet_engine::{Snapshot, Workers};
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{CatalogChange, FIRST_ROLE, Object, Role, TEMPORARY_PREFIX};
 use freshet_storage::{Options, Store};
 use freshet_types::Result;
 pub(crate) use history::{History, Moment};
 use parking_lot::RwLock;
 pub(crate) use sequencer::Commit;
 use sequencer::Sequencer;
+pub(crate) use sequences::{Counter, Sequences};
 pub(crate) use version::{TableChanges, Version};
 
-use crate::transaction::LockManager;
-use crate::{STACK_BYTES, Session};
+use crate::transaction::{LockManager, Transaction};
+use crate::{Canceller, STACK_BYTES, Session, scram};
 
 /// There is one database, whatever name a client connects with.
 pub const DATABASE_NAME: &str = "freshet";
@@ -49,6 +55,8 @@ pub(crate) struct Shared {
     pub workers: Workers,
     pub locks: Arc<LockManager>,
     pub counters: Counters,
+    pub sequences: Sequences,
+    pub feeds: Feeds,
     latest: RwLock<Arc<Version>>,
     sequencer: Sequencer,
     signals: Signals,
@@ -74,16 +82,60 @@ impl Database {
         let shared = Arc::new(Shared {
             workers,
             locks: Arc::default(),
+            sequences: Sequences::default(),
+            feeds: Feeds::default(),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
             latest: RwLock::new(Arc::new(version)),
             sequencer: Sequencer::new(log, row_id_ceiling),
             signals: Signals::default(),
         });
         shared.signals.merges_are_due();
-        Ok(Self { background: Arc::new(Background::start(&shared, store)?), shared })
+        let database = Self { background: Arc::new(Background::start(&shared, store)?), shared };
+        database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
+        Ok(database)
     }
 
-    /// Use it on a thread with a stack of [`STACK_BYTES`].
+    /// Gives the first superuser a password. From then on, every client needs one.
+    pub fn set_password(&self, password: &str) -> Result<()> {
+        let verifier = Some(scram::make_verifier(password)?);
+        self.administer(|transaction, catalog| {
+            let role = catalog.role(FIRST_ROLE).expect("it cannot be dropped").clone();
+            transaction.change_catalog(&[CatalogChange::Put(Object::Role(Arc::new(Role {
+                verifier,
+                ..role
+            })))])
+        })
+    }
+
+    pub(crate) fn has_password(&self) -> bool {
+        self.shared.latest().catalog.role(FIRST_ROLE).is_some_and(|role| role.verifier.is_some())
+    }
+
+    pub(crate) fn drop_schemas(&self, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
+        self.administer(|transaction, catalog| {
+            let schemas = catalog.objects().filter(
+                |object| matches!(object, Object::Schema(schema) if is_doomed(&schema.name)),
+            );
+            transaction.drop_objects(
+                &schemas.map(Object::oid).collect::<Vec<_>>(),
+                &Canceller::default().arm(None, None),
+            )
+        })
+    }
+
+    /// Runs a transaction of the server's own.
+    fn administer(
+        &self,
+        work: impl FnOnce(&mut Transaction, &Catalog) -> Result<()>,
+    ) -> Result<()> {
+        let mut transaction =
+            Transaction::new(self.shared.clone(), self.shared.counters.allocate_session());
+        work(&mut transaction, &self.shared.latest().catalog)?;
+        transaction.commit(Vec::new())
+    }
+
+    /// Asks for no password, and a name that is no role's acts as the first superuser. Use it on a
+    /// thread with a stack of [`STACK_BYTES`].
     pub fn session(&self, user: &str) -> Session {
         Session::new(self.clone(), self.shared.counters.allocate_session(), user)
     }

@@ -45,7 +45,9 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
     replay.define(&edits, checkpoint.indexes)?;
 
     for record in tail {
-        if !record.documents.is_empty() {
+        if record.documents.iter().all(|(name, _)| name.starts_with(documents::SEQUENCE)) {
+            replay.documents.apply(&record.documents);
+        } else {
             let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
             let runs =
                 |parts: &[(u128, Arc<Run>)]| parts.iter().map(|(_, run)| run.clone()).collect();

@@ -8,14 +8,14 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use freshet_engine::{IndexId, Workers};
+use freshet_engine::{IndexId, Reads, Workers};
 use freshet_storage::{Log, Record, Run};
-use freshet_types::{Error, Result, datetime};
+use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::draft::{Draft, is_removal};
 use super::version::{TableChanges, Version, roots, sum};
-use super::{Moment, Shared, documents, history};
+use super::{Counter, Moment, Shared, documents, history};
 use crate::panics::catch_panic;
 
 /// From this many rows, a step takes long enough to repay a thread that logs beside it.
@@ -27,6 +27,10 @@ const ROW_IDS_AHEAD: i64 = 1 << 16;
 pub(crate) struct Commit {
     pub changes: TableChanges,
     pub draft: Option<Draft>,
+    /// The sequences that it drew from.
+    pub sequences: Vec<Counter>,
+    /// At `SERIALIZABLE`, what it read and where.
+    pub read: Option<(Arc<Version>, Arc<Reads>)>,
 }
 
 pub(super) struct Sequencer {
@@ -74,7 +78,12 @@ impl Shared {
                 continue;
             }
             queue.has_leader = true;
-            let (tickets, group): (Vec<_>, Vec<_>) = queue.waiting.drain(..).unzip();
+            // Reads are checked against stepped commits, so a commit that has any starts a group.
+            let size = 1 + queue.waiting[1..]
+                .iter()
+                .take_while(|(_, commit)| commit.read.is_none())
+                .count();
+            let (tickets, group): (Vec<_>, Vec<_>) = queue.waiting.drain(..size).unzip();
             let results = MutexGuard::unlocked(&mut queue, || self.lead(group));
             queue.results.extend(tickets.into_iter().zip(results));
             queue.has_leader = false;
@@ -89,7 +98,10 @@ impl Shared {
         let mut group = Group::new(&base, self.workers);
         let admitted: Vec<_> = commits.iter_mut().map(|commit| group.admit(commit)).collect();
         let has_dropped = group.has_dropped;
-        let written = catch_panic(|| self.write(group, &mut writer));
+        let written = match admitted.iter().any(Result::is_ok) {
+            true => catch_panic(|| self.write(group, &mut writer)),
+            false => Ok(()),
+        };
         if let (Err(error), Ok(_)) = (&written, &writer.log) {
             tracing::error!("no more commits until a restart: {}", error.message());
             let message = "the database accepts no writes until it is restarted";
@@ -104,7 +116,16 @@ impl Shared {
     }
 
     fn write(&self, group: Group, writer: &mut Writer) -> Result<()> {
-        let Group { base, mut next, mut record, changes, swapped, has_dropped, workers } = group;
+        let Group {
+            base,
+            mut next,
+            mut record,
+            mut changes,
+            sequences,
+            swapped,
+            has_dropped,
+            workers,
+        } = group;
         let log = writer.log.as_mut().map_err(|error| error.clone())?;
         let next_row_id = self.counters.next_row_id();
         if next_row_id > writer.row_id_ceiling {
@@ -112,6 +133,7 @@ impl Shared {
             record.documents.push(documents::row_ids(writer.row_id_ceiling));
         }
         record.documents.extend(next.catalog.diff(&base.catalog));
+        record.documents.extend(self.sequences.documents(sequences, &next.catalog));
         record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
         next.documents.apply(&record.documents);
         if next.catalog.version() != base.catalog.version() {
@@ -127,18 +149,25 @@ impl Shared {
             let changes = sum(changes.rows.iter().chain(&swapped).cloned());
             history::step(&mut next.snapshot, changes, &next.retained, moment, &workers)
         };
-        if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
-            step();
-            make_durable()?;
-        } else {
-            std::thread::scope(|scope| {
-                let logging = std::thread::Builder::new().spawn_scoped(scope, make_durable)?;
-                step();
-                logging.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })?;
-        }
+        changes.derived =
+            if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
+                let derived = step();
+                make_durable().and(Ok(derived))?
+            } else {
+                std::thread::scope(|scope| {
+                    let logging = std::thread::Builder::new().spawn_scoped(scope, make_durable)?;
+                    let derived = step();
+                    logging
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                        .and(Ok(derived))
+                })?
+            };
+        let feeds = self.feeds.open();
+        let derived = (!feeds.is_empty()).then(|| changes.derived.clone()).unwrap_or_default();
         next.future = base.future.extend(changes);
         self.publish(next);
+        feeds.iter().for_each(|feed| feed.push(&self.latest(), &derived));
         Ok(())
     }
 }
@@ -150,6 +179,7 @@ struct Group<'a> {
     next: Version,
     record: Record,
     changes: TableChanges,
+    sequences: Vec<Counter>,
     /// What redefined views lack.
     swapped: Vec<(IndexId, Arc<Run>)>,
     has_dropped: bool,
@@ -166,6 +196,7 @@ impl<'a> Group<'a> {
             next,
             record,
             changes: TableChanges::default(),
+            sequences: Vec::new(),
             swapped: Vec::new(),
             has_dropped: false,
             workers,
@@ -174,10 +205,21 @@ impl<'a> Group<'a> {
 
     /// A transaction that fails leaves the group as it was.
     fn admit(&mut self, commit: &mut Commit) -> Result<()> {
+        if commit
+            .read
+            .as_ref()
+            .is_some_and(|(version, reads)| !version.still_holds(reads, self.base))
+        {
+            let message =
+                "could not serialize access due to read/write dependencies among transactions";
+            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
+                .with_hint("The transaction might succeed if retried."));
+        }
         if let Some(draft) = &mut commit.draft {
             catch_panic(|| self.admit_draft(draft))?;
         }
         self.changes.rows.append(&mut commit.changes.rows);
+        self.sequences.append(&mut commit.sequences);
         self.changes.moves.append(&mut commit.changes.moves);
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! The database at one commit, and the way from there to later commits.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
 
-use freshet_engine::{Changes, IndexId, Snapshot};
+use foldhash::HashSet;
+use freshet_engine::{Changes, IndexId, Reads, Snapshot};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::Oid;
 use freshet_storage::{Run, RunBuilder};
@@ -12,7 +13,7 @@ use super::history::{self, Retained};
 use crate::keys;
 
 /// Whoever holds a version also keeps the table changes of all later commits in memory, so only a
-/// running statement or a transaction with DDL holds one.
+/// running statement, or a transaction with DDL or above `READ COMMITTED`, holds one.
 #[derive(Clone)]
 pub(crate) struct Version {
     pub commit: u64,
@@ -31,6 +32,8 @@ pub(crate) struct TableChanges {
     pub rows: Vec<(IndexId, Arc<Run>)>,
     /// In the order of the statements, runs that give the new key of each row whose key changed.
     pub moves: Vec<(IndexId, Arc<Run>)>,
+    /// Once it is stepped, what a commit did to every index.
+    pub derived: Changes,
 }
 
 /// The commits after a version: a list that grows at its end, and is freed from its start.
@@ -70,6 +73,25 @@ impl Version {
     pub fn has_changed_since(&self, table: IndexId, wanted: &Run) -> bool {
         let mut runs = self.future.commits().flat_map(|commit| &commit.rows);
         runs.any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some())
+    }
+
+    pub fn is_written_since(&self, table: IndexId) -> bool {
+        self.future.commits().flat_map(|commit| &commit.rows).any(|(id, _)| *id == table)
+    }
+
+    /// Whether what was read here still reads the same at `latest`.
+    pub(super) fn still_holds(&self, reads: &Reads, latest: &Version) -> bool {
+        let reads = reads.lock().unwrap_or_else(PoisonError::into_inner);
+        let read_roots =
+            |catalog| roots(catalog).filter(|id| reads.contains_key(id)).collect::<HashSet<_>>();
+        let is_kept = self.catalog.version() == latest.catalog.version()
+            || read_roots(&self.catalog).is_subset(&read_roots(&latest.catalog));
+        let mut changed = self.future.commits().flat_map(|commit| &commit.derived);
+        is_kept
+            && !changed.any(|(id, changes)| {
+                let mut ranges = reads.get(id).into_iter().flatten();
+                ranges.any(|range| changes.range(&range.start, Some(&range.end)).next().is_some())
+            })
     }
 
     /// The keys here of the rows that had these keys at `earlier`.

@@ -5,14 +5,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, SqlState};
+use parking_lot::Mutex;
 
 /// Interrupts a session's running statement from another thread.
 #[derive(Clone, Debug, Default)]
-pub struct Canceller(Arc<AtomicBool>);
+pub struct Canceller(Arc<Reasons>);
+
+/// Shared by all of a session's statements, since a cursor is read by later ones than its own.
+#[derive(Debug, Default)]
+struct Reasons {
+    is_cancelled: AtomicBool,
+    deadline: Mutex<Option<Instant>>,
+}
 
 impl Canceller {
     pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.is_cancelled.store(true, Ordering::Relaxed);
     }
 
     /// Starts a statement. A request that came while the session was idle is forgotten.
@@ -21,33 +29,41 @@ impl Canceller {
         statement_timeout: Option<Duration>,
         lock_timeout: Option<Duration>,
     ) -> Interrupt {
-        self.0.store(false, Ordering::Relaxed);
-        let deadline = statement_timeout.map(|timeout| Instant::now() + timeout);
-        Interrupt { canceller: self.clone(), deadline, lock_timeout }
+        self.0.is_cancelled.store(false, Ordering::Relaxed);
+        *self.0.deadline.lock() = statement_timeout.map(|timeout| Instant::now() + timeout);
+        Interrupt { reasons: self.0.clone(), lock_timeout, waits: true }
     }
 }
 
-/// One statement's reasons to stop.
+/// A statement's reasons to stop.
 #[derive(Clone, Debug)]
 pub(crate) struct Interrupt {
-    canceller: Canceller,
-    deadline: Option<Instant>,
+    reasons: Arc<Reasons>,
     lock_timeout: Option<Duration>,
+    waits: bool,
 }
 
 impl Interrupt {
     pub fn check(&self) -> Result<()> {
-        if self.canceller.0.load(Ordering::Relaxed) {
+        if self.reasons.is_cancelled.load(Ordering::Relaxed) {
             return Err(canceled(SqlState::QUERY_CANCELED, "user request"));
         }
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        if self.reasons.deadline.lock().is_some_and(|deadline| Instant::now() >= deadline) {
             return Err(canceled(SqlState::QUERY_CANCELED, "statement timeout"));
         }
         Ok(())
     }
 
+    /// `NOWAIT`.
+    pub fn impatient_if(&self, is_impatient: bool) -> Self {
+        Self { waits: !is_impatient, ..self.clone() }
+    }
+
     /// As [`Interrupt::check`], for a statement that has waited for a lock since `start`.
     pub fn check_waiting(&self, start: Instant) -> Result<()> {
+        if !self.waits {
+            return Err(Error::new(SqlState::LOCK_NOT_AVAILABLE, "could not obtain lock"));
+        }
         if self.lock_timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
             return Err(canceled(SqlState::LOCK_NOT_AVAILABLE, "lock timeout"));
         }

@@ -5,26 +5,33 @@
 //! tag is sent. Any error from a method that takes `&mut self` has already failed the transaction.
 
 mod control;
+mod cursors;
 mod interrupt;
 mod outcome;
 mod settings;
+mod state;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use cursors::Cursor;
 use foldhash::HashMap;
 use freshet_sql::Parsed;
+use freshet_sql::catalog::OnCommit;
 use freshet_sql::statement::Control;
 use freshet_types::{Batch, Error, Result, SqlState, TimeZone, Type, Value};
 pub use interrupt::Canceller;
 pub(crate) use interrupt::Interrupt;
+pub(crate) use outcome::Shape;
 pub use outcome::{Notice, Outcome, RowStream, Severity, Tag};
-use settings::Settings;
+use settings::Scopes;
 pub(crate) use settings::Values as SettingValues;
+pub(crate) use state::SessionState;
 
 use crate::Database;
 use crate::panics::catch_panic;
 use crate::statements::{Context, CopyIn, Prepared};
-use crate::transaction::Transaction;
+use crate::transaction::{Mark, Transaction};
 
 /// The stack that a thread needs to run a session.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -39,11 +46,13 @@ pub enum TransactionStatus {
 /// Dropping a session rolls back its transaction.
 pub struct Session {
     database: Database,
-    id: u32,
+    state: Arc<SessionState>,
     status: TransactionStatus,
     /// Started by the first statement that needs one. It is implicit while the status is `Idle`.
     transaction: Option<Transaction>,
-    settings: Settings,
+    /// Innermost last.
+    savepoints: Vec<(String, Mark, Scopes)>,
+    cursors: HashMap<String, Cursor>,
     statements: HashMap<String, Arc<Prepared>>,
     notices: Vec<Notice>,
     canceller: Canceller,
@@ -52,11 +61,12 @@ pub struct Session {
 impl Session {
     pub(crate) fn new(database: Database, id: u32, user: &str) -> Self {
         Self {
+            state: Arc::new(SessionState::new(&database.shared, id, user)),
             database,
-            id,
             status: TransactionStatus::Idle,
             transaction: None,
-            settings: Settings::new(user),
+            savepoints: Vec::new(),
+            cursors: HashMap::default(),
             statements: HashMap::default(),
             notices: Vec::new(),
             canceller: Canceller::default(),
@@ -92,7 +102,16 @@ impl Session {
         self.guard(|session| {
             session.check_not_failed(&parsed)?;
             let declared = declared.iter().map(|ty| ty.clone().unwrap_or(Type::Unknown)).collect();
-            Prepared::bind(parsed, declared, &mut session.context())
+            let parameters = match parsed.control() {
+                None => return Prepared::bind(parsed, declared, &mut session.context()),
+                Some(Control::Declare { query, .. }) => {
+                    Prepared::bind(Parsed::clone(query), declared, &mut session.context())?
+                        .parameters()
+                        .to_vec()
+                }
+                Some(_) => declared,
+            };
+            Ok(Prepared::taking(parsed, parameters))
         })
     }
 
@@ -101,7 +120,7 @@ impl Session {
             session.check_not_failed(prepared.parsed())?;
             prepared.check_parameters(&parameters)?;
             match prepared.parsed().control() {
-                Some(control) => session.control(control),
+                Some(control) => session.control(control, prepared.parameters(), parameters),
                 None => session.context().execute(prepared, parameters),
             }
         })
@@ -110,11 +129,17 @@ impl Session {
     /// Adds rows to a `COPY`. An error that one row causes has `COPY table, line n` as its
     /// context, for which `lines` gives the line of each row.
     pub fn copy_batch(&mut self, copy: &mut CopyIn, batch: Batch, lines: &[u64]) -> Result<()> {
-        self.guard(|session| copy.write(session.copying(copy)?, batch, lines))
+        self.guard(|session| {
+            let mut context = session.copying(copy)?;
+            copy.write(&mut context, batch, lines)
+        })
     }
 
     pub fn finish_copy(&mut self, copy: CopyIn) -> Result<Tag> {
-        self.guard(|session| session.copying(&copy).map(|_| copy.tag()))
+        self.guard(|session| {
+            let mut context = session.copying(&copy)?;
+            copy.finish(&mut context)
+        })
     }
 
     /// Commits the implicit transaction, if there is one. A `BEGIN` block stays open.
@@ -127,8 +152,13 @@ impl Session {
 
     /// Fails the transaction for an error that arose outside the session. Harmless if repeated.
     pub fn fail(&mut self) {
-        self.transaction = None;
-        self.settings.rollback();
+        match self.savepoints.last().zip(self.transaction.as_mut()) {
+            Some(((_, mark, settings), transaction)) => {
+                transaction.roll_back_to(mark);
+                self.state.settings.lock().restore(settings.clone());
+            }
+            None => self.end_transaction(false),
+        }
         if self.status == TransactionStatus::InBlock {
             self.status = TransactionStatus::Failed;
         }
@@ -165,41 +195,84 @@ impl Session {
 
     /// Applies a startup parameter, which is also what `RESET` goes back to.
     pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
-        self.settings.configure(name, value)
+        self.state.set(
+            &name.to_ascii_lowercase(),
+            Some(value),
+            false,
+            &self.database.shared.latest().catalog,
+        )?;
+        self.state.settings.lock().keep_as_initial();
+        Ok(())
     }
 
     /// The settings that clients track, where they changed since the last call: all, at first.
     pub fn take_changed_settings(&mut self) -> Vec<(&'static str, String)> {
-        self.settings.take_changed()
+        self.state.settings.lock().take_changed()
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
         let mut notices = std::mem::take(&mut self.notices);
-        notices.retain(|notice| self.settings.current().sends(notice.severity));
+        notices.retain(|notice| self.state.values().sends(notice.severity));
         notices
     }
 
     /// The zone in which to read and write values as text.
-    pub fn zone(&self) -> &TimeZone {
-        &self.settings.current().zone
+    pub fn zone(&self) -> TimeZone {
+        self.state.values().zone.clone()
+    }
+
+    /// How long the client may now say nothing, and what it is told after that.
+    pub(crate) fn idle_limit(&self) -> Option<(Duration, Error)> {
+        let settings = self.state.values();
+        let (limit, code, name) = match self.status {
+            TransactionStatus::Idle => {
+                (settings.idle_timeout, SqlState::IDLE_SESSION_TIMEOUT, "idle-session")
+            }
+            _ => (
+                settings.idle_in_transaction_timeout,
+                SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT,
+                "idle-in-transaction",
+            ),
+        };
+        Some((limit?, Error::new(code, format!("terminating connection due to {name} timeout"))))
+    }
+
+    /// The columns that a statement would give if it ran now.
+    pub(crate) fn shape(&self, prepared: &Prepared) -> Result<Option<Shape>> {
+        Ok(match prepared.parsed().control() {
+            Some(Control::Show(name)) => {
+                Some(self.state.values().show_fields(name.as_deref())?.into())
+            }
+            Some(Control::Fetch { name, gives_rows: true, .. }) => self.cursor_shape(name),
+            Some(Control::Execute { name, .. }) => {
+                self.statements.get(name).and_then(|target| target.shape().cloned())
+            }
+            _ => prepared.shape().cloned(),
+        })
     }
 
     /// Tells this session from the database's others.
     pub fn id(&self) -> u32 {
-        self.id
+        self.state.id
+    }
+
+    pub(crate) fn login_role(&self) -> u32 {
+        self.state.login.1
     }
 
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
     }
 
-    /// There is no undoing half a statement: whatever goes wrong discards the whole transaction.
+    /// There is no undoing half a statement: whatever goes wrong discards the transaction, or all
+    /// since its last savepoint.
     fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         catch_panic(|| work(self)).inspect_err(|_| self.fail())
     }
 
     fn check_not_failed(&self, parsed: &Parsed) -> Result<()> {
-        let ends_block = matches!(parsed.control(), Some(Control::Commit | Control::Rollback));
+        let ends_block =
+            matches!(parsed.control(), Some(Control::End { .. } | Control::RollbackTo(_)));
         if self.status == TransactionStatus::Failed && !ends_block {
             Err(aborted())
         } else {
@@ -207,36 +280,92 @@ impl Session {
         }
     }
 
-    fn interrupt(&self) -> Interrupt {
-        let settings = self.settings.current();
+    /// Starts the clock of a statement, or of a further part of its rows.
+    pub(crate) fn interrupt(&self) -> Interrupt {
+        let settings = self.state.values();
         self.canceller.arm(settings.statement_timeout, settings.lock_timeout)
     }
 
     fn transaction(&mut self) -> &mut Transaction {
-        self.transaction.get_or_insert_with(|| Transaction::new(self.database.shared.clone()))
+        self.transaction
+            .get_or_insert_with(|| Transaction::new(self.database.shared.clone(), self.state.id))
     }
 
     fn context(&mut self) -> Context<'_> {
+        self.context_with(self.interrupt())
+    }
+
+    fn context_with(&mut self, interrupt: Interrupt) -> Context<'_> {
+        let (database, session) = (&self.database.shared, &self.state);
+        let transaction =
+            self.transaction.get_or_insert_with(|| Transaction::new(database.clone(), session.id));
         Context {
-            interrupt: self.interrupt(),
-            database: &self.database.shared,
-            transaction: (self.transaction)
-                .get_or_insert_with(|| Transaction::new(self.database.shared.clone())),
-            settings: self.settings.current(),
+            interrupt,
+            database,
+            session,
+            transaction,
+            settings: session.values(),
             notices: &mut self.notices,
         }
     }
 
-    /// The transaction that started a `COPY`, unless it has ended since.
-    fn copying(&mut self, copy: &CopyIn) -> Result<&mut Transaction> {
-        self.transaction.as_mut().filter(|open| copy.belongs_to(open)).ok_or_else(aborted)
+    /// Goes on with a `COPY`, unless its transaction has ended or failed since.
+    fn copying(&mut self, copy: &CopyIn) -> Result<Context<'_>> {
+        let is_open = self.status != TransactionStatus::Failed
+            && self.transaction.as_ref().is_some_and(|open| copy.belongs_to(open));
+        is_open.then(|| self.context_with(copy.interrupt.clone())).ok_or_else(aborted)
     }
 
     fn commit(&mut self) -> Result<()> {
         self.status = TransactionStatus::Idle;
-        self.transaction.take().map_or(Ok(()), Transaction::commit)?;
-        self.settings.commit();
+        self.savepoints.clear();
+        if self.transaction.as_ref().is_some_and(Transaction::has_changes) {
+            self.context().check_deferred(true)?;
+            self.empty_temporary_tables()?;
+        }
+        let sequences = self.state.take_drawn();
+        if self.transaction.is_some() || !sequences.is_empty() {
+            self.transaction();
+        }
+        self.transaction.take().map_or(Ok(()), |transaction| transaction.commit(sequences))?;
+        self.end_transaction(true);
         Ok(())
+    }
+
+    fn end_transaction(&mut self, has_committed: bool) {
+        self.transaction = None;
+        self.savepoints.clear();
+        self.close_cursors(has_committed);
+        self.state.end_transaction(has_committed);
+    }
+
+    /// `ON COMMIT`.
+    fn empty_temporary_tables(&mut self) -> Result<()> {
+        let version = self.transaction().latest()?;
+        let schema = version.catalog.find_schema(&self.state.temporary_schema);
+        let relations = schema.into_iter().flat_map(|schema| version.catalog.dependents(schema));
+        let mut doomed = Vec::new();
+        for table in relations.filter_map(|oid| version.catalog.get_relation(oid)) {
+            match table.on_commit {
+                OnCommit::Preserve => {}
+                OnCommit::DeleteRows => self.transaction().truncate(table, &version),
+                OnCommit::Drop => doomed.push(table.oid),
+            }
+        }
+        let interrupt = self.interrupt();
+        self.transaction().drop_objects(&doomed, &interrupt)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.end_transaction(false);
+        self.state.unlock_all();
+        let own = &self.state.temporary_schema;
+        if self.database.shared.latest().catalog.find_schema(own).is_some() {
+            // If the server is stopping, its next start does this.
+            catch_panic(|| self.database.drop_schemas(|name| name == own)).ok();
+        }
     }
 }
 

@@ -14,7 +14,7 @@ pub enum Outcome {
     Done(Tag),
     Rows(RowStream),
     /// The session waits for rows: see [`Session::copy_batch`](super::Session::copy_batch).
-    CopyIn(CopyIn),
+    CopyIn(Box<CopyIn>),
     CopyOut(RowStream, CopyOptions),
 }
 
@@ -45,10 +45,26 @@ impl fmt::Display for Tag {
     }
 }
 
+/// The columns of a result.
+#[derive(Clone)]
+pub(crate) struct Shape {
+    pub fields: Arc<[Field]>,
+    /// Where known, the relation and the attribute that each shows.
+    pub origins: Arc<[(u32, i16)]>,
+}
+
+impl From<Arc<[Field]>> for Shape {
+    fn from(fields: Arc<[Field]>) -> Self {
+        Self { fields, origins: Arc::default() }
+    }
+}
+
 /// Lazily computed rows. They come from the statement's snapshot, whatever the session does
 /// meanwhile. If reading them fails, call [`Session::fail`](super::Session::fail).
 pub struct RowStream {
-    fields: Arc<[Field]>,
+    pub(crate) shape: Shape,
+    /// An empty batch then says that the next may be long in coming.
+    pub(crate) is_endless: bool,
     batches: Box<dyn Iterator<Item = Result<Batch>> + Send>,
     command: &'static str,
     interrupt: Interrupt,
@@ -57,15 +73,19 @@ pub struct RowStream {
 impl RowStream {
     pub(crate) fn new(
         command: &'static str,
-        fields: Arc<[Field]>,
+        shape: Shape,
         batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
         interrupt: Interrupt,
     ) -> Self {
-        Self { fields, batches: Box::new(batches), command, interrupt }
+        Self { shape, is_endless: false, batches: Box::new(batches), command, interrupt }
+    }
+
+    pub(crate) fn endless(self) -> Self {
+        Self { is_endless: true, ..self }
     }
 
     pub fn fields(&self) -> &[Field] {
-        &self.fields
+        &self.shape.fields
     }
 
     /// The tag to send after `rows` rows.

@@ -5,22 +5,25 @@ use std::sync::Arc;
 use freshet_expr::{Environment, Expr};
 use freshet_sql::catalog::Relation;
 use freshet_sql::statement::CopyOptions;
-use freshet_types::{Batch, Field, Result, TimeZone};
+use freshet_types::{Batch, Field, Result};
 
 use super::Context;
+use super::references::Change;
 use crate::session::{Interrupt, Tag};
-use crate::transaction::{Owner, Transaction, WriteError};
+use crate::transaction::{Transaction, WriteError};
 
 /// A `COPY ... FROM STDIN` in progress.
 pub struct CopyIn {
-    transaction: Owner,
+    /// When its transaction began.
+    transaction: i64,
     table: Arc<Relation>,
     fields: Vec<Field>,
     /// For each visible attribute, a column of the batch or its default.
     sources: Vec<Expr>,
     options: CopyOptions,
-    zone: TimeZone,
-    interrupt: Interrupt,
+    environment: Environment,
+    pub(crate) interrupt: Interrupt,
+    changes: Vec<Change>,
     rows: usize,
 }
 
@@ -36,18 +39,19 @@ impl CopyIn {
             let ty = attribute.ty.clone();
             let mut source = match columns.iter().position(|column| *column == position) {
                 Some(field) => Expr::Column(field, ty),
-                None => attribute.default.clone().unwrap_or_else(|| Expr::null(ty)),
+                None => attribute.default_value(),
             };
             source.resolve(environment).map(|()| source)
         });
         let listed = columns.iter().map(|position| &table.attributes[*position]);
         Ok(Self {
-            transaction: context.transaction.locks.owner(),
+            transaction: context.transaction.start_time(),
             table: table.clone(),
             fields: listed.map(|at| Field { name: at.name.clone(), ty: at.ty.clone() }).collect(),
             sources: sources.collect::<Result<_>>()?,
             options: options.clone(),
-            zone: environment.zone.clone(),
+            environment: environment.clone(),
+            changes: Vec::new(),
             interrupt: context.interrupt.clone(),
             rows: 0,
         })
@@ -68,27 +72,27 @@ impl CopyIn {
     }
 
     pub(crate) fn belongs_to(&self, transaction: &Transaction) -> bool {
-        self.transaction == transaction.locks.owner()
+        self.transaction == transaction.start_time()
     }
 
     pub(crate) fn write(
         &mut self,
-        transaction: &mut Transaction,
+        context: &mut Context,
         batch: Batch,
         lines: &[u64],
     ) -> Result<()> {
-        self.interrupt.check()?;
         let columns = self.sources.iter().map(|source| source.evaluate(&batch));
         let rows = Batch::new(columns.collect::<Result<_>>()?, batch.rows);
         self.rows += rows.rows;
-        let written = transaction.insert(&self.table, rows, &self.zone, &self.interrupt);
+        let written =
+            context.insert(&self.table, rows, &self.environment, &mut self.changes).map(drop);
         written.map_err(|WriteError { error, row }| match row.and_then(|row| lines.get(row)) {
             Some(line) => error.with_context(format!("COPY {}, line {line}", self.table.name)),
             None => error,
         })
     }
 
-    pub(crate) fn tag(&self) -> Tag {
-        Tag::counted("COPY", self.rows)
+    pub(crate) fn finish(self, context: &mut Context) -> Result<Tag> {
+        context.settle(self.changes, &self.environment).and(Ok(Tag::counted("COPY", self.rows)))
     }
 }

@@ -5,13 +5,12 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use freshet_engine::Snapshot;
-use freshet_expr::Environment;
 use freshet_sql::Query;
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
 use freshet_storage::RunBuilder;
 use freshet_types::{Batch, Field, Result, Type, Value, row};
 
-use super::{Context, Ready};
+use super::{Context, Source};
 use crate::database::Version;
 
 pub fn plan_fields() -> Arc<[Field]> {
@@ -44,18 +43,14 @@ fn lines(lines: Vec<String>) -> Batch {
 }
 
 impl Context<'_> {
-    pub(super) fn explain(
-        &mut self,
-        query: &Query,
-        analyze: bool,
-        ready: &Ready,
-        environment: &Environment,
-    ) -> Result<Batch> {
-        let (resolved, snapshot) = self.instantiate(query, ready, environment)?;
-        let mut plan = freshet_executor::explain(&resolved, &ready.version.catalog, &snapshot)?;
+    pub(super) fn explain(&self, query: &Query, analyze: bool, source: Source) -> Result<Batch> {
+        let mut resolved = query.clone();
+        resolved.resolve(source.environment)?;
+        let mut plan =
+            freshet_executor::explain(&resolved, &source.version.catalog, source.snapshot)?;
         if analyze {
             let (start, mut rows) = (Instant::now(), 0);
-            for batch in self.run(query, ready, environment)? {
+            for batch in self.run(query, source)? {
                 self.interrupt.check()?;
                 rows += batch?.rows;
             }

@@ -5,6 +5,8 @@ mod define;
 mod inspect;
 mod past;
 mod prepared;
+mod references;
+mod subscribe;
 mod values;
 mod write;
 
@@ -12,22 +14,28 @@ use std::sync::Arc;
 
 pub use copy::CopyIn;
 use freshet_engine::Snapshot;
-use freshet_expr::Environment;
+use freshet_expr::{Environment, HostLink};
+use freshet_sql::catalog::RelationKind;
+use freshet_sql::statement::{Definition, LockMode};
 use freshet_sql::{BindContext, Bound, Query, Statement};
 use freshet_types::{Batch, Error, Result, SqlState, Type, Value, datetime};
 use prepared::Planned;
 pub use prepared::Prepared;
+pub(crate) use references::Deferred;
 
 use crate::database::{DATABASE_NAME, Shared, Version};
-use crate::session::{Interrupt, Notice, Outcome, RowStream, SettingValues, Severity, Tag};
-use crate::system;
+use crate::session::{
+    Interrupt, Notice, Outcome, RowStream, SessionState, SettingValues, Severity, Tag,
+};
+use crate::system::{self, View};
 use crate::transaction::{Mode, Transaction};
 
 /// What one statement may use of its session.
 pub(crate) struct Context<'a> {
-    pub database: &'a Shared,
+    pub database: &'a Arc<Shared>,
+    pub session: &'a Arc<SessionState>,
     pub transaction: &'a mut Transaction,
-    pub settings: &'a Arc<SettingValues>,
+    pub settings: Arc<SettingValues>,
     pub notices: &'a mut Vec<Notice>,
     pub interrupt: Interrupt,
 }
@@ -38,6 +46,14 @@ struct Ready {
     version: Arc<Version>,
 }
 
+/// What a query reads.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    version: &'a Version,
+    snapshot: &'a Snapshot,
+    environment: &'a Environment,
+}
+
 impl Context<'_> {
     pub fn execute(&mut self, prepared: &Prepared, parameters: Vec<Value>) -> Result<Outcome> {
         if let Some(mut steps) = prepared.parsed().steps() {
@@ -45,31 +61,57 @@ impl Context<'_> {
             return steps
                 .try_fold(none, |_, step| self.execute(&Prepared::unbound(step), Vec::new()));
         }
-        let ready = self.ready(prepared)?;
-        let Ready { planned, version } = &ready;
-        let environment = &self.environment(version, parameters);
-        self.notices.extend(planned.bound.notices.iter().map(|notice| {
+        let mut ready = self.ready(prepared)?;
+        let environment = &self.environment(&ready.version, parameters)?;
+        self.notices.extend(ready.planned.bound.notices.iter().map(|notice| {
             let report = Error::new(notice.code, &notice.message);
             let report = notice.detail.iter().fold(report, Error::with_detail);
             Notice { severity: Severity::Notice, report }
         }));
+        let (snapshot, written) = self.write_all(prepared, &mut ready, environment)?;
+        let Ready { planned, version } = &ready;
+        let source = Source { version, snapshot: &snapshot, environment };
         let tag = match &planned.bound.statement {
             Statement::Query(query) => {
-                let rows = self.run(query, &ready, environment)?;
-                return Ok(Outcome::Rows(self.stream("SELECT", planned, rows)));
+                return Ok(Outcome::Rows(self.stream("SELECT", planned, self.run(query, source)?)));
+            }
+            Statement::Write { returning } => {
+                let command = planned.bound.writes.last().expect("it has its own").command();
+                match returning {
+                    // Its errors must fail the statement, however few rows the client asks for.
+                    Some(query) => {
+                        return Ok(self.single_batch(
+                            command,
+                            planned,
+                            self.collect(query, source)?,
+                        ));
+                    }
+                    None => Tag::counted(command, written),
+                }
             }
             Statement::CopyOut { query, options } => {
-                let rows = self.run(query, &ready, environment)?;
-                return Ok(Outcome::CopyOut(self.stream("COPY", planned, rows), options.clone()));
+                let rows = self.stream("COPY", planned, self.run(query, source)?);
+                return Ok(Outcome::CopyOut(rows, options.clone()));
             }
             Statement::CopyIn { table, columns, options } => {
                 let table = version.catalog.relation(*table);
                 return CopyIn::new(table, columns, options, environment, self)
-                    .map(Outcome::CopyIn);
+                    .map(|copy| Outcome::CopyIn(Box::new(copy)));
+            }
+            Statement::Subscribe { subscription, copy } => {
+                let changes = self.subscribe(subscription, version, environment)?;
+                let rows = self.stream("SUBSCRIBE", planned, changes).endless();
+                return Ok(match copy {
+                    Some(options) => Outcome::CopyOut(rows, options.clone()),
+                    None => Outcome::Rows(rows),
+                });
             }
             Statement::Explain { query, analyze } => {
-                let lines = self.explain(query, *analyze, &ready, environment)?;
-                return Ok(self.single_batch("EXPLAIN", planned, lines));
+                return Ok(self.single_batch(
+                    "EXPLAIN",
+                    planned,
+                    self.explain(query, *analyze, source)?,
+                ));
             }
             Statement::ExplainView { view, analyze } => {
                 let lines = inspect::explain_view(version, *view, *analyze);
@@ -79,24 +121,17 @@ impl Context<'_> {
                 let differences = self.verify(version, *view)?;
                 return Ok(self.single_batch("SELECT", planned, differences));
             }
-            Statement::Insert { table, source } => {
-                self.insert(*table, source, &ready, environment)?
-            }
-            Statement::Update { .. } | Statement::Delete { .. } => {
-                self.change_rows(prepared, ready, environment)?
-            }
-            Statement::Truncate(tables) => {
+            Statement::Truncate { tables, restarts } => {
                 for table in tables {
                     self.transaction.truncate(version.catalog.relation(*table), version);
                 }
+                self.transaction.change_catalog(restarts)?;
                 Tag::plain("TRUNCATE TABLE")
             }
-            Statement::Define { tag, definition } => {
-                self.define(tag, definition, version, environment)?
-            }
+            Statement::Lock { .. } => Tag::plain("LOCK TABLE"),
+            Statement::Define { tag, definition } => self.define(tag, definition, source)?,
             Statement::Refresh(_) => Tag::plain("REFRESH MATERIALIZED VIEW"),
             Statement::Maintain(tag) => Tag::plain(tag),
-            Statement::Control(_) => unreachable!("the session runs these itself"),
         };
         Ok(Outcome::Done(tag))
     }
@@ -104,35 +139,65 @@ impl Context<'_> {
     /// Only a plan says what to lock, and waiting for a lock lets the catalog change. So this plans
     /// until the plan needs no lock that was not held when its version was read.
     fn ready(&mut self, prepared: &Prepared) -> Result<Ready> {
+        // `LOCK` comes before the snapshot, so that the snapshot can show what it waited for.
+        if !prepared.parsed().is_lock() {
+            self.transaction.begin_statement(self.settings.isolation)?;
+        }
         loop {
             let version = self.transaction.latest()?;
             let planned = prepared.plan(&version, self)?;
-            if !self.lock(&planned.bound.statement, &version)? {
+            if !self.lock(&planned.bound, &version)? {
                 return Ok(Ready { version: with_stand_ins(version, &planned.bound), planned });
             }
         }
     }
 
     /// Tells whether any lock is new.
-    fn lock(&mut self, statement: &Statement, version: &Version) -> Result<bool> {
-        let one = std::slice::from_ref;
-        let (command, tables, mode) = match statement {
-            Statement::Insert { table, .. } => ("INSERT", one(table), Mode::Write),
-            Statement::Update { table, .. } => ("UPDATE", one(table), Mode::Write),
-            Statement::Delete { table, .. } => ("DELETE", one(table), Mode::Write),
-            Statement::CopyIn { table, .. } => ("COPY FROM", one(table), Mode::Write),
-            Statement::Truncate(tables) => ("TRUNCATE TABLE", &tables[..], Mode::SoleWriter),
-            Statement::Define { tag, definition } => {
-                let is_view = *tag == "SELECT";
-                self.check_writable(if is_view { "CREATE MATERIALIZED VIEW" } else { tag })?;
-                return self.lock_definition(definition, &version.catalog);
+    fn lock(&mut self, bound: &Bound, version: &Version) -> Result<bool> {
+        let (catalog, mut any) = (&version.catalog, false);
+        let mut needs: Vec<_> = bound
+            .writes
+            .iter()
+            .map(|write| (write.command(), write.tables(), Mode::Write))
+            .collect();
+        match &bound.statement {
+            Statement::CopyIn { table, .. } => needs.push(("COPY FROM", vec![*table], Mode::Write)),
+            Statement::Truncate { tables, restarts } => {
+                needs.push(("TRUNCATE TABLE", tables.clone(), Mode::SoleWriter));
+                any |= self.lock_definition(&Definition::Changes(restarts.clone()), catalog)?;
             }
-            _ => return Ok(false),
-        };
-        self.check_writable(command)?;
-        tables.iter().try_fold(false, |any, table| {
-            Ok(any | self.transaction.locks.lock_object(*table, mode, &self.interrupt)?)
-        })
+            Statement::Lock { relations, mode, nowait } => {
+                let interrupt = self.interrupt.impatient_if(*nowait);
+                let mode = match mode {
+                    LockMode::Drop => Mode::Reference,
+                    LockMode::Write => Mode::Write,
+                    LockMode::Freeze => Mode::SoleWriter,
+                    LockMode::Anything => Mode::Exclusive,
+                };
+                for oid in relations {
+                    any |= self.transaction.lock_object(*oid, mode, &interrupt)?;
+                }
+            }
+            Statement::Define { tag, definition } => {
+                self.check_writable(match (definition, *tag) {
+                    (Definition::View { .. }, "SELECT") => "CREATE MATERIALIZED VIEW",
+                    (_, "SELECT") => "CREATE TABLE AS",
+                    _ => tag,
+                })?;
+                any |= self.lock_definition(definition, catalog)?;
+            }
+            _ => {}
+        }
+        for (command, tables, mode) in needs {
+            for table in tables {
+                if self.settings.read_only && !catalog.is_temporary(catalog.relation(table).schema)
+                {
+                    self.check_writable(command)?;
+                }
+                any |= self.transaction.lock_object(table, mode, &self.interrupt)?;
+            }
+        }
+        Ok(any)
     }
 
     fn check_writable(&self, command: &str) -> Result<()> {
@@ -143,31 +208,44 @@ impl Context<'_> {
         Ok(())
     }
 
-    fn environment(&self, version: &Version, parameters: Vec<Value>) -> Environment {
+    /// The database as this statement's functions and system relations show it.
+    fn view(&self, version: &Arc<Version>) -> Result<View> {
+        Ok(View {
+            role: self.session.role(&self.settings, &version.catalog)?,
+            database: self.database.clone(),
+            version: version.clone(),
+            session: self.session.clone(),
+            settings: self.settings.clone(),
+            interrupt: self.interrupt.clone(),
+        })
+    }
+
+    fn environment(&self, version: &Arc<Version>, parameters: Vec<Value>) -> Result<Environment> {
         let schemas = self.settings.search_path.iter();
-        Environment {
+        Ok(Environment {
             zone: self.settings.zone.clone(),
             parameters,
             transaction_time: self.transaction.start_time(),
             statement_time: datetime::now(),
             commit: version.commit,
             user: self.settings.user().to_owned(),
+            session_user: self.settings.session_user().to_owned(),
             database: DATABASE_NAME.to_owned(),
             schemas: schemas
                 .filter(|s| version.catalog.find_schema(s).is_some())
                 .cloned()
                 .collect(),
-        }
+            host: HostLink(Some(Arc::new(self.view(version)?))),
+        })
     }
 
-    fn binding<T>(&self, parameters: Option<&[Type]>, bind: impl FnOnce(&BindContext) -> T) -> T {
-        bind(&BindContext {
-            database: DATABASE_NAME,
-            search_path: &self.settings.search_path,
-            zone: &self.settings.zone,
-            parameters,
-            allocate_oid: &|| self.database.counters.allocate_oid(),
-        })
+    fn binding<T>(
+        &self,
+        version: &Arc<Version>,
+        parameters: Option<&[Type]>,
+        bind: impl FnOnce(&BindContext) -> Result<T>,
+    ) -> Result<T> {
+        self.view(version)?.binding(parameters, bind)
     }
 
     fn optimize(&self, query: Query, version: &Version) -> Result<Query> {
@@ -175,41 +253,36 @@ impl Context<'_> {
         freshet_sql::optimize(query, &version.catalog, &rows)
     }
 
-    /// A plan's query as it runs this time, and what it reads.
-    fn instantiate(
+    /// All that a statement reads, before it has written anything.
+    fn read(
         &mut self,
-        query: &Query,
-        ready: &Ready,
+        Ready { planned, version }: &Ready,
         environment: &Environment,
-    ) -> Result<(Query, Snapshot)> {
-        let mut query = query.clone();
-        query.resolve(environment)?;
-        let Ready { planned, version } = ready;
+    ) -> Result<Snapshot> {
         let mut snapshot = self.transaction.snapshot(version, planned.relations())?;
         for relation in planned.relations().map(|oid| version.catalog.relation(oid)) {
-            if !relation.kind.is_stored() {
+            if matches!(relation.kind, RelationKind::System | RelationKind::Sequence(_)) {
                 let rows =
-                    match planned.bound.pasts.iter().find(|past| past.stand_in.oid == relation.oid)
-                    {
+                    match planned.bound.pasts.iter().find(|past| past.stand_in == relation.oid) {
                         Some(past) => self.past_rows(past, version, environment)?,
-                        None => system::rows(relation, version).unwrap_or_default(),
+                        None => system::rows(relation, &self.view(version)?),
                     };
                 snapshot.set_index(relation.indexes[0].id, rows);
             }
         }
-        Ok((query, snapshot))
+        Ok(snapshot)
     }
 
-    fn run(
-        &mut self,
-        query: &Query,
-        ready: &Ready,
-        environment: &Environment,
-    ) -> Result<freshet_executor::Rows> {
-        let (query, snapshot) = self.instantiate(query, ready, environment)?;
-        let interrupt = self.interrupt.clone();
-        let rows = freshet_executor::execute(&query, &ready.version.catalog, &snapshot)?;
+    fn run(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
+        let (mut query, interrupt) = (query.clone(), self.interrupt.clone());
+        query.resolve(source.environment)?;
+        let rows = freshet_executor::execute(&query, &source.version.catalog, source.snapshot)?;
         Ok(rows.interruptible(Arc::new(move || interrupt.check())))
+    }
+
+    fn collect(&self, query: &Query, source: Source) -> Result<Batch> {
+        let batches = self.run(query, source)?.map(|batch| self.interrupt.check().and(batch));
+        Ok(Batch::concat(&output_types(query), &batches.collect::<Result<Vec<_>>>()?))
     }
 
     fn stream(
@@ -218,8 +291,8 @@ impl Context<'_> {
         planned: &Planned,
         batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
     ) -> RowStream {
-        let fields = planned.fields.clone().expect("a statement that gives rows");
-        RowStream::new(command, fields, batches, self.interrupt.clone())
+        let shape = planned.shape.clone().expect("a statement that gives rows");
+        RowStream::new(command, shape, batches, self.interrupt.clone())
     }
 
     fn single_batch(&self, command: &'static str, planned: &Planned, batch: Batch) -> Outcome {
@@ -227,10 +300,14 @@ impl Context<'_> {
     }
 }
 
-/// The version, with the relations that stand for the past in a statement.
+/// The version, with the relations that last for one statement.
 fn with_stand_ins(mut version: Arc<Version>, bound: &Bound) -> Arc<Version> {
-    for past in &bound.pasts {
-        Arc::make_mut(&mut version).catalog.add_stand_in(past.stand_in.clone());
+    for relation in &bound.stand_ins {
+        Arc::make_mut(&mut version).catalog.add_stand_in(relation.clone());
     }
     version
+}
+
+fn output_types(query: &Query) -> Vec<Type> {
+    query.output.iter().map(|(_, column)| column.ty.clone()).collect()
 }

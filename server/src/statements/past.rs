@@ -10,8 +10,6 @@ use freshet_types::{Error, Result, SqlState, TimeZone, Type, Value, datetime, te
 use super::Context;
 use crate::database::{History, Moment, Version};
 
-const SNAPSHOT_TOO_OLD: SqlState = SqlState::new("72000");
-
 impl Context<'_> {
     /// The past is what was committed, so the transaction's own rows are no part of it.
     pub(super) fn past_rows(
@@ -77,5 +75,5 @@ pub fn gone(relation: &Relation, oldest: Moment, zone: &TimeZone) -> Error {
         "Keep more with ALTER {} ... SET (retain_history = '7 days').",
         relation.kind.noun().to_uppercase()
     );
-    Error::new(SNAPSHOT_TOO_OLD, message).with_hint(hint)
+    Error::new(SqlState::SNAPSHOT_TOO_OLD, message).with_hint(hint)
 }

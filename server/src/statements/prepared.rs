@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use freshet_sql::catalog::Oid;
-use freshet_sql::statement::Control;
+use freshet_sql::statement::{Action, Definition, Write};
 use freshet_sql::{Bound, Parsed, Plan, Query, Statement};
 use freshet_types::{Error, Field, Result, SqlState, Type, Value};
 use parking_lot::Mutex;
 
-use super::{Context, inspect, with_stand_ins};
+use super::{Context, inspect, subscribe, with_stand_ins};
 use crate::database::Version;
-use crate::session::SettingValues;
+use crate::session::{SettingValues, Shape};
 
 /// A plan that orders joins is made anew when a relation has grown or shrunk this many times.
 const DRIFT: u64 = 4;
@@ -26,14 +26,14 @@ pub struct Prepared {
 /// What the client has been told, and every later plan must agree with.
 struct Signature {
     parameters: Vec<Type>,
-    fields: Option<Arc<[Field]>>,
+    shape: Option<Shape>,
 }
 
 /// A bound statement whose query is optimised, with its parameters left in.
 pub(super) struct Planned {
     pub bound: Bound,
     /// The result's columns, which for `COPY` are not described to the client.
-    pub fields: Option<Arc<[Field]>>,
+    pub shape: Option<Shape>,
     /// What the query reads, and how many rows each was thought to have.
     relations: Vec<(Oid, u64)>,
     catalog_version: u64,
@@ -48,19 +48,26 @@ impl Prepared {
     pub(crate) fn bind(parsed: Parsed, declared: Vec<Type>, context: &mut Context) -> Result<Self> {
         let version = context.transaction.latest()?;
         let planned = Planned::new(&parsed, Some(&declared), &version, context)?;
-        let described = !matches!(planned.bound.statement, Statement::CopyOut { .. });
-        let fields = planned.fields.clone().filter(|_| described);
-        let signature = Signature { parameters: planned.bound.parameters.clone(), fields };
+        let described = !matches!(
+            planned.bound.statement,
+            Statement::CopyOut { .. } | Statement::Subscribe { copy: Some(_), .. }
+        );
+        let shape = planned.shape.clone().filter(|_| described);
+        let signature = Signature { parameters: planned.bound.parameters.clone(), shape };
         Ok(Self { parsed, signature: Some(signature), plan: Mutex::new(Some(Arc::new(planned))) })
+    }
+
+    /// A statement that only passes its parameters on.
+    pub(crate) fn taking(parsed: Parsed, parameters: Vec<Type>) -> Self {
+        Self { signature: Some(Signature { parameters, shape: None }), ..Self::unbound(parsed) }
     }
 
     pub fn parameters(&self) -> &[Type] {
         self.signature.as_ref().map_or(&[], |signature| &signature.parameters)
     }
 
-    /// `None` unless the statement gives [`Outcome::Rows`](crate::Outcome::Rows).
-    pub fn fields(&self) -> Option<&[Field]> {
-        self.signature.as_ref()?.fields.as_deref()
+    pub(crate) fn shape(&self) -> Option<&Shape> {
+        self.signature.as_ref()?.shape.as_ref()
     }
 
     pub(crate) fn parsed(&self) -> &Parsed {
@@ -83,9 +90,14 @@ impl Prepared {
         }
         let parameters = self.signature.as_ref().map(|_| self.parameters());
         let planned = Planned::new(&self.parsed, parameters, version, context)?;
-        if self.fields().is_some_and(|fields| Some(fields) != planned.fields.as_deref()) {
+        if self
+            .shape()
+            .is_some_and(|old| planned.shape.as_ref().is_none_or(|new| old.fields != new.fields))
+        {
             let message = "cached plan must not change result type";
-            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message));
+            // Drivers prepare the statement again when they see this routine.
+            return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
+                .with_field('R', "RevalidateCachedQuery"));
         }
         Ok(plan.insert(Arc::new(planned)).clone())
     }
@@ -98,32 +110,38 @@ impl Planned {
         version: &Arc<Version>,
         context: &Context,
     ) -> Result<Self> {
-        let mut bound = context
-            .binding(parameters, |binding| freshet_sql::bind(parsed, &version.catalog, binding))?;
+        let mut bound = context.binding(version, parameters, |binding| {
+            freshet_sql::bind(parsed, &version.catalog, binding)
+        })?;
         let version = &with_stand_ins(version.clone(), &bound);
         let fields = match &bound.statement {
-            Statement::Query(query) | Statement::CopyOut { query, .. } => Some(query_fields(query)),
+            Statement::Query(query)
+            | Statement::Write { returning: Some(query) }
+            | Statement::CopyOut { query, .. } => Some(query_fields(query)),
             Statement::Explain { .. } | Statement::ExplainView { .. } => {
                 Some(inspect::plan_fields())
             }
             Statement::Verify(view) => {
                 Some(inspect::verify_fields(version.catalog.relation(*view)))
             }
-            Statement::Control(Control::Show(name)) => {
-                Some(context.settings.show_fields(name.as_deref())?)
+            Statement::Subscribe { subscription, .. } => {
+                Some(subscribe::fields(version.catalog.relation(subscription.relation)))
             }
             _ => None,
         };
+        let shape = fields.map(|fields| Shape { fields, origins: bound.origins.as_slice().into() });
         let mut relations = Vec::new();
-        if let Some(query) = query_to_run(&mut bound.statement) {
+        for query in queries_to_run(&mut bound) {
             let nothing = Plan::Values { columns: Vec::new(), rows: Vec::new() };
             let placeholder = Query { plan: nothing, output: Vec::new(), order: Vec::new() };
             *query = context.optimize(std::mem::replace(query, placeholder), version)?;
             let estimated = |oid| (oid, context.transaction.estimated_rows(version, oid));
-            relations = query.relations().into_iter().map(estimated).collect();
+            relations.extend(query.relations().into_iter().map(estimated));
         }
+        relations.sort_unstable();
+        relations.dedup();
         let (catalog_version, settings) = (version.catalog.version(), context.settings.clone());
-        Ok(Self { bound, fields, relations, catalog_version, settings })
+        Ok(Self { bound, shape, relations, catalog_version, settings })
     }
 
     pub fn relations(&self) -> impl Iterator<Item = Oid> + Clone {
@@ -136,25 +154,35 @@ impl Planned {
             now.max(*then) > DRIFT * now.min(*then).max(DRIFT)
         };
         // DDL holds new oids.
-        !matches!(self.bound.statement, Statement::Define { .. })
+        !matches!(self.bound.statement, Statement::Define { .. } | Statement::Truncate { .. })
             && self.catalog_version == version.catalog.version()
-            && Arc::ptr_eq(&self.settings, context.settings)
+            && Arc::ptr_eq(&self.settings, &context.settings)
             && (self.relations.len() < 2 || !self.relations.iter().any(has_drifted))
     }
 }
 
-/// The query that the executor gets. `INSERT ... VALUES` goes round it.
-fn query_to_run(statement: &mut Statement) -> Option<&mut Query> {
-    match statement {
-        Statement::Insert { source, .. } if super::values::rows(source).is_some() => None,
+/// The queries that the executor gets. `INSERT ... VALUES` goes round it.
+fn queries_to_run(bound: &mut Bound) -> Vec<&mut Query> {
+    let mut queries = Vec::new();
+    for Write { action, rows, .. } in &mut bound.writes {
+        let Action::Insert { conflict, .. } = action else {
+            queries.push(rows);
+            continue;
+        };
+        queries.extend(super::values::rows(rows).is_none().then_some(rows));
+        queries.extend(
+            conflict.iter_mut().filter_map(|conflict| Some(&mut conflict.update.as_mut()?.1)),
+        );
+    }
+    queries.extend(match &mut bound.statement {
         Statement::Query(query)
-        | Statement::Insert { source: query, .. }
-        | Statement::Update { rows: query, .. }
-        | Statement::Delete { rows: query, .. }
         | Statement::CopyOut { query, .. }
         | Statement::Explain { query, .. } => Some(query),
+        Statement::Write { returning } => returning.as_mut(),
+        Statement::Define { definition: Definition::Table(change), .. } => change.rows.as_mut(),
         _ => None,
-    }
+    });
+    queries
 }
 
 fn query_fields(query: &Query) -> Arc<[Field]> {

@@ -6,19 +6,10 @@ use std::sync::Arc;
 use freshet_engine::Index;
 use freshet_expr::quote_identifier;
 use freshet_storage::Run;
-use freshet_types::Value;
 
-use super::{Row, Table, text};
-use crate::database::Version;
+use super::{Row, View, row};
 
-pub const TABLES: &[Table] = &[Table {
-    oid: 15001,
-    name: "schema_versions",
-    columns: "schema text, relation text, version int4, commit int8, columns text[], rows int8",
-    rows: schema_versions,
-}];
-
-fn schema_versions(version: &Version) -> Vec<Row> {
+pub fn schema_versions(View { version, .. }: &View) -> Vec<Row> {
     let mut rows = Vec::new();
     for relation in version.catalog.relations() {
         let stored = relation.indexes.first().map(|own| version.snapshot.index(own.id));
@@ -28,14 +19,10 @@ fn schema_versions(version: &Version) -> Vec<Row> {
             let columns = layout
                 .columns
                 .iter()
-                .map(|field| text(format!("{} {:#}", quote_identifier(&field.name), field.ty)));
-            rows.push(vec![
-                text(version.catalog.object(relation.schema).map_or("", |schema| schema.name())),
-                text(&relation.name),
-                Value::Int(number.into()),
-                Value::Int(layout.commit as i64),
-                Value::List(columns.collect()),
-                Value::Int(counts.get(&number).copied().unwrap_or(0)),
+                .map(|field| format!("{} {:#}", quote_identifier(&field.name), field.ty));
+            rows.push(row![
+                schema: version.catalog.object(relation.schema).map(|schema| schema.name()), relation: &*relation.name,
+                version: number, commit: layout.commit as i64, columns: columns.collect::<Vec<_>>(), rows: counts.get(&number).copied().unwrap_or(0),
             ]);
         }
     }

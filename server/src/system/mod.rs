@@ -1,80 +1,178 @@
-//! The relations that describe the database. Their rows are computed when a statement reads them.
+//! The relations and functions that describe the database. A statement that reads one of the
+//! relations gets rows computed from its own catalog.
 
+mod definitions;
+mod dependencies;
 mod freshet;
+mod functions;
+mod objects;
+mod relations;
+mod rows;
 
 use std::sync::{Arc, LazyLock};
 
 use freshet_engine::Index;
-use freshet_sql::Catalog;
 use freshet_sql::catalog::{
-    Attribute, CatalogChange, Object, Oid, Relation, RelationIndex, RelationKind, Schema,
+    Attribute, CatalogChange, FIRST_ROLE, Object, Oid, Relation, RelationIndex, RelationKind,
+    SYSTEM_SCHEMA, Schema, Speller,
 };
-use freshet_storage::RunBuilder;
-use freshet_types::{Type, Value, row};
+use freshet_sql::statement::Definition;
+use freshet_sql::{BindContext, Catalog, Statement};
+use freshet_types::{Result, TimeZone, Type};
+use rows::{Row, row};
 
-use crate::database::Version;
+use crate::database::{DATABASE_NAME, Shared, Version};
+use crate::scram;
+use crate::session::{Interrupt, SessionState, SettingValues};
 
 pub const FRESHET_SCHEMA: &str = "freshet";
+const FRESHET_OID: Oid = 15000;
+const SCHEMAS: [(Oid, &str); 3] =
+    [(SYSTEM_SCHEMA, "pg_catalog"), (13000, "information_schema"), (FRESHET_OID, FRESHET_SCHEMA)];
 
-type Row = Vec<Value>;
+/// A line for each: `OID SCHEMA.NAME: COLUMN TYPE, ...`.
+const TABLES: &str = include_str!("tables.txt");
+/// Numbered from [`FIRST_VIEW`] in their order, so a new one goes last.
+const VIEWS: &str = include_str!("views.sql");
+const FIRST_VIEW: Oid = 13001;
 
-struct Table {
-    oid: Oid,
-    name: &'static str,
-    /// As in `name text, key int2[]`.
-    columns: &'static str,
-    rows: fn(&Version) -> Vec<Row>,
+/// The database as one statement sees it.
+pub(crate) struct View {
+    pub database: Arc<Shared>,
+    pub version: Arc<Version>,
+    pub session: Arc<SessionState>,
+    pub settings: Arc<SettingValues>,
+    pub role: Oid,
+    pub interrupt: Interrupt,
 }
 
-const SCHEMAS: &[(Oid, &str, &[Table])] = &[(15000, FRESHET_SCHEMA, freshet::TABLES)];
+impl View {
+    pub fn binding<T>(
+        &self,
+        parameters: Option<&[Type]>,
+        bind: impl FnOnce(&BindContext) -> T,
+    ) -> T {
+        bind(&BindContext {
+            database: DATABASE_NAME,
+            search_path: &self.settings.search_path,
+            temporary_schema: &self.session.temporary_schema,
+            role: self.role,
+            make_verifier: scram::make_verifier,
+            zone: &self.settings.zone,
+            parameters,
+            allocate_oid: &|| self.database.counters.allocate_oid(),
+        })
+    }
+
+    fn catalog(&self) -> &Catalog {
+        &self.version.catalog
+    }
+
+    fn speller(&self) -> Speller<'_> {
+        Speller { catalog: self.catalog(), search_path: &self.settings.search_path }
+    }
+
+    fn relations(&self) -> impl Iterator<Item = &Relation> {
+        self.catalog().all_objects().filter_map(|object| {
+            if let Object::Relation(relation) = object { Some(&**relation) } else { None }
+        })
+    }
+
+    /// Those that have a name.
+    fn indexes(&self) -> impl Iterator<Item = (&Relation, &RelationIndex, &str)> {
+        self.relations().flat_map(|relation| {
+            relation
+                .indexes
+                .iter()
+                .filter_map(move |index| Some((relation, index, index.name.as_deref()?)))
+        })
+    }
+}
 
 /// The schemas and relations that every database has.
 pub fn catalog() -> Arc<Catalog> {
-    static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
-        let mut catalog = Catalog::empty();
-        let mut put = |object| catalog.apply(&CatalogChange::Put(object)).expect("distinct names");
-        for (oid, name, tables) in SCHEMAS {
-            put(Object::Schema(Arc::new(Schema::new(*oid, name))));
-            tables.iter().for_each(|table| put(Object::Relation(Arc::new(table.relation(*oid)))));
-        }
-        Arc::new(catalog)
-    });
+    static CATALOG: LazyLock<Arc<Catalog>> =
+        LazyLock::new(|| Arc::new(built_in().expect("the built-in definitions are valid")));
     CATALOG.clone()
 }
 
-/// `None` unless it is a system relation.
-pub fn rows(relation: &Relation, version: &Version) -> Option<Index> {
-    let table =
-        SCHEMAS.iter().flat_map(|(.., tables)| *tables).find(|table| table.oid == relation.oid)?;
-    let mut run = RunBuilder::new(0);
-    for (number, values) in (0_u32..).zip((table.rows)(version)) {
-        let mut cells = Vec::new();
-        values
-            .iter()
-            .zip(&relation.attributes)
-            .for_each(|(value, attribute)| row::write_value(value, &attribute.ty, &mut cells));
-        run.push(&number.to_be_bytes(), &cells, 1);
+/// Relations about kinds of object that Freshet does not have are empty.
+pub fn rows(relation: &Relation, view: &View) -> Index {
+    if let Some(sequence) = relation.sequence() {
+        let (last, is_called) =
+            *view.database.sequences.position(relation.oid, sequence, &view.version);
+        return rows::encode(relation, vec![row![last_value: last, is_called: is_called]]);
     }
-    Some(run.finish().into())
+    let rows = match relation.name.as_str() {
+        "pg_attrdef" => relations::defaults(view),
+        "pg_attribute" => relations::attributes(view),
+        "pg_class" => relations::classes(view),
+        "pg_constraint" => relations::constraints(view),
+        "pg_depend" => dependencies::all(view),
+        "pg_index" => relations::indexes(view),
+        "pg_rewrite" => relations::rules(view),
+        "pg_sequence" => relations::sequences(view),
+        "schema_versions" => freshet::schema_versions(view),
+        other => objects::rows(other, view),
+    };
+    rows::encode(relation, rows)
 }
 
-impl Table {
-    fn relation(&self, schema: Oid) -> Relation {
-        let mut relation = Relation::new(self.oid, schema, self.name, RelationKind::System);
-        for (column, id) in self.columns.split(", ").zip(1..) {
-            let (name, ty) = column.split_once(' ').expect("a column has a type");
-            let element = Type::from_name(ty.trim_end_matches("[]")).expect("a built-in type");
-            relation.attributes.push(Attribute::new(
-                id,
-                name,
-                if ty.ends_with("[]") { Type::array(element) } else { element },
-            ));
+fn built_in() -> Result<Catalog> {
+    let mut catalog = Catalog::empty();
+    for (oid, name) in SCHEMAS {
+        catalog.apply(&CatalogChange::Put(Object::Schema(Arc::new(Schema::new(oid, name)))))?;
+    }
+    for line in TABLES.lines() {
+        catalog.apply(&CatalogChange::Put(
+            table(line, &catalog).expect("a well-formed line").into(),
+        ))?;
+    }
+    let zone = TimeZone::utc();
+    for (text, oid) in VIEWS.split_terminator(";\n").zip(FIRST_VIEW..) {
+        // Nobody may create in these schemas, so each is bound as a temporary view and then moved.
+        let (schema, rest) = text
+            .trim()
+            .trim_start_matches("CREATE VIEW ")
+            .split_once('.')
+            .expect("a qualified name");
+        let context = BindContext {
+            database: DATABASE_NAME,
+            search_path: &[],
+            temporary_schema: "pg_temp_0",
+            role: FIRST_ROLE,
+            make_verifier: scram::make_verifier,
+            zone: &zone,
+            parameters: None,
+            allocate_oid: &|| oid,
+        };
+        let parsed = freshet_sql::parse(&format!("CREATE TEMP VIEW {rest}"))?;
+        if let Statement::Define { definition: Definition::View { view, .. }, .. } =
+            freshet_sql::bind(&parsed[0], &catalog, &context)?.statement
+        {
+            let schema = catalog.find_schema(schema).expect("a built-in schema");
+            catalog.apply(&CatalogChange::Put(Relation { schema, ..*view }.into()))?;
         }
-        relation.indexes.push(RelationIndex::new(self.oid, Vec::new()));
-        relation
     }
+    Ok(catalog)
 }
 
-fn text(text: impl Into<String>) -> Value {
-    Value::Text(text.into())
+fn table(line: &str, catalog: &Catalog) -> Option<Relation> {
+    let (head, columns) = line.split_once(": ")?;
+    let (oid, name) = head.split_once(' ')?;
+    let (schema, name) = name.split_once('.')?;
+    let mut relation =
+        Relation::new(oid.parse().ok()?, catalog.find_schema(schema)?, name, RelationKind::System);
+    for (column, id) in columns.split(", ").zip(1..) {
+        let (name, ty) = column.split_once(' ')?;
+        let (element, _) =
+            Type::built_in().find(|(known, _)| known.name() == ty.trim_end_matches("[]"))?;
+        relation.attributes.push(Attribute::new(
+            id,
+            name,
+            if ty.ends_with("[]") { Type::array(element) } else { element },
+        ));
+    }
+    relation.indexes.push(RelationIndex::new(relation.oid, Vec::new()));
+    Some(relation)
 }

@@ -7,14 +7,14 @@
 //! A transaction that must wait records whom it waits for. The one that would close a cycle fails
 //! with 40P01 instead.
 
+use std::hash::Hash;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use freshet_engine::Index;
 use freshet_sql::catalog::Oid;
-use freshet_storage::{Run, RunBuilder};
+use freshet_storage::Run;
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -25,7 +25,38 @@ use crate::session::Interrupt;
 const POLL: Duration = Duration::from_millis(20);
 
 /// Names are locked as the keys of an index with this oid, which no object has.
-const NAMES: Oid = 0;
+const NAMES: KeyLock = KeyLock::rows(0);
+
+/// What is held of some keys of an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct KeyLock {
+    index: Oid,
+    /// Only that the key exists, which is all that a foreign key relies on.
+    is_existence: bool,
+    is_exclusive: bool,
+}
+
+impl KeyLock {
+    pub const fn rows(index: Oid) -> Self {
+        Self { index, is_existence: false, is_exclusive: true }
+    }
+
+    pub fn existence(index: Oid) -> Self {
+        Self { is_existence: true, ..Self::rows(index) }
+    }
+
+    pub fn exclusive_if(self, is_exclusive: bool) -> Self {
+        Self { is_exclusive, ..self }
+    }
+}
+
+/// What is locked whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Resource {
+    Object(Oid),
+    /// An advisory lock's key. Its two forms do not meet.
+    Advisory(i64, Option<i64>),
+}
 
 /// How strongly an object is locked. Each mode excludes all that a weaker one does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,21 +80,19 @@ impl Mode {
     }
 }
 
-/// A transaction. Numbers are never reused, so a wait for one that has ended leads nowhere.
-pub(crate) type Owner = u64;
+/// A session.
+pub(crate) type Owner = u32;
 
 #[derive(Default)]
 pub(crate) struct LockManager {
     table: Mutex<Table>,
     released: Condvar,
-    owners: AtomicU64,
 }
 
 #[derive(Default)]
 struct Table {
-    objects: HashMap<Oid, Vec<(Owner, Mode)>>,
-    /// By the oid of the index.
-    keys: HashMap<Oid, Vec<(Owner, Index)>>,
+    objects: HashMap<Resource, Vec<(Owner, Mode)>>,
+    keys: HashMap<KeyLock, Vec<(Owner, Index)>>,
     waits: HashMap<Owner, Wait>,
 }
 
@@ -73,7 +102,7 @@ struct Wait {
     holders: Vec<Owner>,
     /// Those who asked first. Giving way to them is a courtesy, so it is never a deadlock.
     ahead: Vec<Owner>,
-    object: Option<(Oid, Mode)>,
+    object: Option<(Resource, Mode)>,
 }
 
 impl Table {
@@ -94,7 +123,7 @@ impl Table {
 
     /// Who stands between `owner` and a lock. A request queues behind earlier ones that it
     /// excludes, so that a stream of writers cannot starve a `DROP`, unless they wait for `owner`.
-    fn obstacles(&self, owner: Owner, oid: Oid, mode: Mode, since: Instant) -> Option<Wait> {
+    fn obstacles(&self, owner: Owner, oid: Resource, mode: Mode, since: Instant) -> Option<Wait> {
         let holders = self.objects.get(&oid).into_iter().flatten();
         let holders = holders.filter(|(other, held)| *other != owner && held.excludes(mode));
         let holders: Vec<Owner> = holders.map(|(other, _)| *other).collect();
@@ -112,11 +141,14 @@ impl Table {
     fn first_taken(
         &self,
         owner: Owner,
-        index: Oid,
+        lock: KeyLock,
         wanted: &Run,
         from: usize,
     ) -> Option<(usize, Owner)> {
-        let others = self.keys.get(&index)?.iter().filter(|(other, _)| *other != owner);
+        let rivals =
+            [Some(lock.exclusive_if(true)), lock.is_exclusive.then(|| lock.exclusive_if(false))];
+        let others = rivals.into_iter().filter_map(|rival| self.keys.get(&rival?)).flatten();
+        let others = others.filter(|(other, _)| *other != owner);
         let held =
             others.flat_map(|(other, held)| held.runs().iter().map(move |run| (*other, run)));
         held.filter_map(|(other, run)| Some((keys::matches(wanted, from, run).next()?.0, other)))
@@ -124,41 +156,95 @@ impl Table {
     }
 }
 
+impl LockManager {
+    /// Without an interrupt, tells at once if the lock is not to be had.
+    pub fn acquire(
+        &self,
+        owner: Owner,
+        resource: Resource,
+        mode: Mode,
+        waiting: Option<&Interrupt>,
+    ) -> Result<bool> {
+        let (mut table, since) = (self.table.lock(), Instant::now());
+        while let Some(wait) = table.obstacles(owner, resource, mode, since) {
+            let Some(interrupt) = waiting else { return Ok(false) };
+            self.wait(&mut table, owner, wait, interrupt)?;
+        }
+        hold(&mut table.objects, resource, owner, Some(mode));
+        Ok(true)
+    }
+
+    /// Weakens a lock, or with `None` gives it up.
+    pub fn relax(&self, owner: Owner, resource: Resource, mode: Option<Mode>) {
+        let mut table = self.table.lock();
+        hold(&mut table.objects, resource, owner, mode);
+        self.wake(&mut table, owner);
+    }
+
+    /// Sleeps until something may have changed.
+    fn wait(
+        &self,
+        table: &mut MutexGuard<Table>,
+        owner: Owner,
+        wait: Wait,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        interrupt.check_waiting(wait.since)?;
+        if table.leads_to(&wait.holders, owner, false) {
+            return Err(Error::new(SqlState::DEADLOCK_DETECTED, "deadlock detected").with_detail(
+                "This transaction waits for a lock whose holder, in turn, waits for it.",
+            ));
+        }
+        table.waits.insert(owner, wait);
+        self.released.wait_for(table, POLL);
+        table.waits.remove(&owner);
+        Ok(())
+    }
+
+    /// Those who waited for `owner` no longer count as doing so until they have looked again.
+    fn wake(&self, table: &mut Table, owner: Owner) {
+        for wait in table.waits.values_mut().filter(|wait| wait.holders.contains(&owner)) {
+            wait.holders.retain(|holder| *holder != owner);
+            self.released.notify_all();
+        }
+    }
+}
+
 /// One transaction's locks. Dropping it releases them.
 pub(crate) struct Locks {
     manager: Arc<LockManager>,
     owner: Owner,
+    held: Held,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Held {
     objects: HashMap<Oid, Mode>,
-    keys: HashMap<Oid, Index>,
+    keys: HashMap<KeyLock, Index>,
 }
 
 impl Locks {
-    pub fn new(manager: Arc<LockManager>) -> Self {
-        let owner = manager.owners.fetch_add(1, Ordering::Relaxed);
-        Self { manager, owner, objects: HashMap::default(), keys: HashMap::default() }
-    }
-
-    pub fn owner(&self) -> Owner {
-        self.owner
+    pub fn new(manager: Arc<LockManager>, owner: Owner) -> Self {
+        Self { manager, owner, held: Held::default() }
     }
 
     /// Whether no other transaction can write the table, so that its keys need no locks.
     pub fn is_sole_writer(&self, table: Oid) -> bool {
-        self.objects.get(&table).is_some_and(|mode| *mode >= Mode::SoleWriter)
+        self.held.objects.get(&table).is_some_and(|mode| *mode >= Mode::SoleWriter)
     }
 
     /// Tells whether the lock is new: what was read before it was held may be out of date.
-    pub fn lock_object(&mut self, oid: Oid, mode: Mode, interrupt: &Interrupt) -> Result<bool> {
-        if self.objects.get(&oid).is_some_and(|held| *held >= mode) {
+    pub(super) fn lock_object(
+        &mut self,
+        oid: Oid,
+        mode: Mode,
+        interrupt: &Interrupt,
+    ) -> Result<bool> {
+        if self.held.objects.get(&oid).is_some_and(|held| *held >= mode) {
             return Ok(false);
         }
-        let mut table = self.manager.table.lock();
-        let since = Instant::now();
-        while let Some(wait) = table.obstacles(self.owner, oid, mode, since) {
-            self.wait(&mut table, wait, interrupt)?;
-        }
-        hold(&mut table.objects, oid, self.owner, mode);
-        self.objects.insert(oid, mode);
+        self.manager.acquire(self.owner, Resource::Object(oid), mode, Some(interrupt))?;
+        self.held.objects.insert(oid, mode);
         Ok(true)
     }
 
@@ -170,85 +256,86 @@ impl Locks {
         interrupt: &Interrupt,
     ) -> Result<bool> {
         let key = [&schema.unwrap_or(0).to_be_bytes(), name.as_bytes()].concat();
-        if self.keys.get(&NAMES).is_some_and(|held| held.get(&key).next().is_some()) {
+        if self.held.keys.get(&NAMES).is_some_and(|held| held.get(&key).next().is_some()) {
             return Ok(false);
         }
-        let mut run = RunBuilder::new(0);
-        run.push(&key, &[], 1);
-        self.lock_keys(NAMES, &Arc::new(run.finish()), interrupt).map(|()| true)
+        self.lock_keys(NAMES, &keys::run_of([&key[..]]), interrupt).map(|()| true)
     }
 
     /// Locks the keys of a run in ascending order. Those before a taken key are held during the
     /// wait for it, so that a large statement gets through a stream of small ones.
-    pub fn lock_keys(&mut self, index: Oid, run: &Arc<Run>, interrupt: &Interrupt) -> Result<()> {
-        let mut so_far = self.keys.entry(index).or_default().clone();
+    pub fn lock_keys(
+        &mut self,
+        lock: KeyLock,
+        run: &Arc<Run>,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        let mut so_far = self.held.keys.entry(lock).or_default().clone();
         // This may merge runs, which is better done before others have to wait for it.
         let mut all = so_far.clone();
         all.push(run.clone());
 
         let mut table = self.manager.table.lock();
         let (mut from, mut since) = (0, None);
-        while let Some((position, holder)) = table.first_taken(self.owner, index, run, from) {
+        while let Some((position, holder)) = table.first_taken(self.owner, lock, run, from) {
             if position > from {
                 so_far.push(Arc::new(keys::slice(run, from..position)));
-                hold(&mut table.keys, index, self.owner, so_far.clone());
+                hold(&mut table.keys, lock, self.owner, Some(so_far.clone()));
                 (from, since) = (position, None);
             }
             let since = *since.get_or_insert_with(Instant::now);
             let wait = Wait { since, holders: vec![holder], ahead: Vec::new(), object: None };
-            self.wait(&mut table, wait, interrupt)?;
+            self.manager.wait(&mut table, self.owner, wait, interrupt)?;
         }
-        hold(&mut table.keys, index, self.owner, all.clone());
+        hold(&mut table.keys, lock, self.owner, Some(all.clone()));
         drop(table);
-        self.keys.insert(index, all);
+        self.held.keys.insert(lock, all);
         Ok(())
     }
 
-    /// Sleeps until something may have changed.
-    fn wait(&self, table: &mut MutexGuard<Table>, wait: Wait, interrupt: &Interrupt) -> Result<()> {
-        if table.leads_to(&wait.holders, self.owner, false) {
-            return Err(Error::new(SqlState::DEADLOCK_DETECTED, "deadlock detected").with_detail(
-                "This transaction waits for a lock whose holder, in turn, waits for it.",
-            ));
+    pub(super) fn held(&self) -> Held {
+        self.held.clone()
+    }
+
+    /// Gives up all that was locked after `earlier`.
+    pub(super) fn restore(&mut self, earlier: Held) {
+        if self.held.objects.is_empty() && self.held.keys.is_empty() {
+            return;
         }
-        interrupt.check_waiting(wait.since)?;
-        table.waits.insert(self.owner, wait);
-        self.manager.released.wait_for(table, POLL);
-        table.waits.remove(&self.owner);
-        Ok(())
+        let mut table = self.manager.table.lock();
+        for oid in self.held.objects.keys() {
+            hold(
+                &mut table.objects,
+                Resource::Object(*oid),
+                self.owner,
+                earlier.objects.get(oid).copied(),
+            );
+        }
+        for lock in self.held.keys.keys() {
+            hold(&mut table.keys, *lock, self.owner, earlier.keys.get(lock).cloned());
+        }
+        self.manager.wake(&mut table, self.owner);
+        drop(table);
+        self.held = earlier;
     }
 }
 
 impl Drop for Locks {
     fn drop(&mut self) {
-        if self.objects.is_empty() && self.keys.is_empty() {
-            return;
-        }
-        let mut table = self.manager.table.lock();
-        release(&mut table.objects, self.objects.keys(), self.owner);
-        release(&mut table.keys, self.keys.keys(), self.owner);
-        if table.waits.values().any(|wait| wait.holders.contains(&self.owner)) {
-            self.manager.released.notify_all();
-        }
+        self.restore(Held::default());
     }
 }
 
-fn hold<T>(locks: &mut HashMap<Oid, Vec<(Owner, T)>>, oid: Oid, owner: Owner, lock: T) {
-    let holders = locks.entry(oid).or_default();
-    holders.retain(|(other, _)| *other != owner);
-    holders.push((owner, lock));
-}
-
-fn release<'a, T>(
-    locks: &mut HashMap<Oid, Vec<(Owner, T)>>,
-    held: impl Iterator<Item = &'a Oid>,
+fn hold<K: Copy + Eq + Hash, T>(
+    locks: &mut HashMap<K, Vec<(Owner, T)>>,
+    key: K,
     owner: Owner,
+    lock: Option<T>,
 ) {
-    for oid in held {
-        let Some(holders) = locks.get_mut(oid) else { continue };
-        holders.retain(|(other, _)| *other != owner);
-        if holders.is_empty() {
-            locks.remove(oid);
-        }
+    let holders = locks.entry(key).or_default();
+    holders.retain(|(other, _)| *other != owner);
+    holders.extend(lock.map(|lock| (owner, lock)));
+    if holders.is_empty() {
+        locks.remove(&key);
     }
 }

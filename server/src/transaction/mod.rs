@@ -1,10 +1,11 @@
-//! Transactions at `READ COMMITTED`: private deltas, private DDL and locks.
+//! Transactions: private deltas, private DDL and locks.
 //!
 //! Nothing that a transaction does touches shared state before it commits, apart from its locks. So
-//! a rollback is a drop. Each statement reads the latest commit, with the transaction's own
-//! definitions and rows on top.
+//! a rollback is a drop. Each statement reads a commit, with the transaction's own definitions and
+//! rows on top: the latest one, or above `READ COMMITTED` the one that the first statement read.
 
 mod constraints;
+mod isolation;
 mod locks;
 mod rows;
 mod writes;
@@ -12,19 +13,22 @@ mod writes;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use constraints::WriteError;
+pub(crate) use constraints::{WriteError, check_row, check_rule, describe_key, naming};
 use freshet_engine::plan::Stage;
-use freshet_engine::{Changes, Index, IndexId, Program, Scope, Snapshot};
+use freshet_engine::{Changes, Index, IndexId, Program, Reads, Scope, Snapshot};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Oid, Relation, RelationKind};
 use freshet_storage::Run;
 use freshet_types::{Result, datetime};
-use locks::Locks;
-pub(crate) use locks::{LockManager, Mode, Owner};
-pub(crate) use rows::{EncodedRows, Targets, encode_keys};
+pub(crate) use isolation::Isolation;
+use locks::{Held, Locks};
+pub(crate) use locks::{KeyLock, LockManager, Mode, Owner, Resource};
+pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
-use crate::database::{Commit, Draft, Shared, Version};
+use crate::database::{Commit, Counter, Draft, Shared, Version};
+use crate::session::Interrupt;
+use crate::statements::Deferred;
 
 /// New indexes catch up outside the sequencer until a round is this quick, or rounds run out.
 const QUICK_ROUND: Duration = Duration::from_millis(2);
@@ -40,6 +44,22 @@ pub(crate) struct Transaction {
     writes: Writes,
     draft: Option<Draft>,
     overlay: Option<Overlay>,
+    /// `None` until the first statement.
+    isolation: Option<Isolation>,
+    /// What every statement reads, above `READ COMMITTED`.
+    pinned: Option<Arc<Version>>,
+    /// At `SERIALIZABLE`.
+    reads: Option<Arc<Reads>>,
+    pub deferred: Deferred,
+}
+
+/// A state to go back to.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    writes: Writes,
+    draft: Option<Draft>,
+    deferred: Deferred,
+    locks: Held,
 }
 
 /// A commit stepped by the transaction's rows, for the views that the transaction has read.
@@ -53,24 +73,53 @@ struct Overlay {
 }
 
 impl Transaction {
-    pub fn new(database: Arc<Shared>) -> Self {
+    pub fn new(database: Arc<Shared>, owner: Owner) -> Self {
         Self {
-            locks: Locks::new(database.locks.clone()),
+            locks: Locks::new(database.locks.clone(), owner),
             database,
             start_time: datetime::now(),
             writes: Writes::default(),
             draft: None,
             overlay: None,
+            isolation: None,
+            pinned: None,
+            reads: None,
+            deferred: Deferred::default(),
         }
+    }
+
+    pub fn mark(&self) -> Mark {
+        let Self { writes, draft, deferred, locks, .. } = self;
+        Mark {
+            writes: writes.clone(),
+            draft: draft.clone(),
+            deferred: deferred.clone(),
+            locks: locks.held(),
+        }
+    }
+
+    /// Takes back what was written since, and keeps the locks.
+    pub fn undo(&mut self, mark: &Mark) {
+        Mark { writes: self.writes, draft: self.draft, deferred: self.deferred, .. } = mark.clone();
+        self.overlay = None;
+    }
+
+    pub fn roll_back_to(&mut self, mark: &Mark) {
+        self.undo(mark);
+        self.locks.restore(mark.locks.clone());
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.writes.is_empty() || self.draft.is_some()
     }
 
     pub fn start_time(&self) -> i64 {
         self.start_time
     }
 
-    /// The latest commit with this transaction's DDL, but without its rows.
+    /// The commit that a statement reads, with this transaction's DDL but without its rows.
     pub fn latest(&mut self) -> Result<Arc<Version>> {
-        let latest = self.database.latest();
+        let latest = self.base();
         match &mut self.draft {
             Some(draft) => draft.rebase(&latest, &self.database.workers).cloned(),
             None => Ok(latest),
@@ -95,6 +144,16 @@ impl Transaction {
     pub fn snapshot(
         &mut self,
         version: &Version,
+        relations: impl IntoIterator<Item = Oid> + Clone,
+    ) -> Result<Snapshot> {
+        let mut snapshot = self.with_own_rows(version, relations.clone())?;
+        self.watch(&mut snapshot, &version.catalog, relations);
+        Ok(snapshot)
+    }
+
+    fn with_own_rows(
+        &mut self,
+        version: &Version,
         relations: impl IntoIterator<Item = Oid>,
     ) -> Result<Snapshot> {
         let mut snapshot = version.snapshot.clone();
@@ -113,7 +172,7 @@ impl Transaction {
             for index in &table.indexes {
                 // Indexes with the same key are one and the same.
                 if self.has_written(table) && !stacked.contains(&index.id) {
-                    snapshot.overlay(index.id, self.writes.delta(table, index));
+                    snapshot.overlay(index.id, self.writes.delta(table, index)?);
                     stacked.push(index.id);
                 }
             }
@@ -142,6 +201,15 @@ impl Transaction {
         Ok(())
     }
 
+    /// Drops objects and all that depends on them, whoever owns it.
+    pub fn drop_objects(&mut self, objects: &[Oid], interrupt: &Interrupt) -> Result<()> {
+        let order = self.latest()?.catalog.drop_order(objects, true)?;
+        for oid in &order {
+            self.lock_object(*oid, Mode::Exclusive, interrupt)?;
+        }
+        self.change_catalog(&order.into_iter().map(CatalogChange::Remove).collect::<Vec<_>>())
+    }
+
     /// Fills an index that the private catalog names, while other transactions go on committing.
     pub fn build(&mut self, program: &Program) -> Result<()> {
         let workers = self.database.workers;
@@ -163,9 +231,11 @@ impl Transaction {
     }
 
     /// Returns once the commit is durable and visible. Only then are the locks released.
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(mut self, sequences: Vec<Counter>) -> Result<()> {
         self.overlay = None;
         let changes = std::mem::take(&mut self.writes).finish();
+        let has_changes = !changes.rows.is_empty() || self.draft.is_some();
+        let read = self.pinned.take().zip(self.reads.take()).filter(|_| has_changes);
         if self.draft.is_some() {
             for _ in 0..CATCH_UP_ROUNDS {
                 let start = Instant::now();
@@ -174,15 +244,16 @@ impl Transaction {
                     break;
                 }
             }
-        } else if changes.rows.is_empty() {
+        } else if !has_changes && sequences.is_empty() {
             return Ok(());
         }
-        self.database.commit(Commit { changes, draft: self.draft.take() })
+        self.database.commit(Commit { changes, draft: self.draft.take(), sequences, read })
     }
 
     fn draft(&mut self) -> &mut Draft {
         self.overlay = None;
-        self.draft.get_or_insert_with(|| Draft::new(self.database.latest()))
+        let base = self.base();
+        self.draft.get_or_insert_with(|| Draft::new(base))
     }
 
     fn record(&mut self, table: &Relation, delta: Run) {

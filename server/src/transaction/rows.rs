@@ -4,25 +4,27 @@ use std::sync::Arc;
 
 use arrow::array::Array;
 use arrow::buffer::NullBuffer;
+use freshet_engine::Index;
+use freshet_expr::{Environment, Expr};
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Batch, Error, Result, Rows, SqlState, TimeZone, Value, key, row};
 
-use super::Transaction;
 use super::constraints::{self, Claims, WriteError};
+use super::{KeyLock, Transaction};
 use crate::database::Version;
 use crate::keys;
 use crate::session::Interrupt;
 
 /// Rows that a statement is about to change or delete, with a column for each attribute.
 pub(crate) struct Targets {
-    rows: Batch,
+    pub rows: Batch,
     claims: Claims,
 }
 
 impl Targets {
-    pub fn new(table: &Relation, rows: Batch) -> Self {
-        Self { claims: claims(table, &table.indexes[0], &rows), rows }
+    pub fn new(table: &Relation, rows: Batch) -> Result<Self> {
+        Ok(Self { claims: claims(table, &table.indexes[0], &rows)?, rows })
     }
 
     /// Row by row, whether its key is among these.
@@ -36,39 +38,70 @@ impl Targets {
 }
 
 impl Transaction {
-    /// Adds rows that have a column for each visible attribute. The table is locked for writing.
+    /// Rows that have a column for each visible attribute, with the hidden ones added.
+    pub fn widen(&self, table: &Relation, mut rows: Batch) -> Batch {
+        for (position, attribute) in table.attributes.iter().enumerate().filter(|(_, a)| a.hidden) {
+            let column = match attribute.dropped {
+                true => Value::Null.repeat(&attribute.ty, rows.rows),
+                false => self.database.counters.allocate_row_ids(rows.rows),
+            };
+            rows.columns.insert(position, column);
+        }
+        rows
+    }
+
+    /// Adds whole rows. The table is locked for writing.
     pub fn insert(
         &mut self,
         table: &Relation,
-        mut rows: Batch,
+        rows: &Batch,
+        environment: &Environment,
+        interrupt: &Interrupt,
+    ) -> Result<(), WriteError> {
+        constraints::check_row(table, rows, environment)?;
+        let (own, zone) = (&table.indexes[0], &environment.zone);
+        let keys = encode_keys(table, own, rows);
+        let mut delta = RunBuilder::new(table.schema_version);
+        push_rows(&mut delta, table, &keys, rows, 1);
+        self.record(table, delta.finish());
+        // A new row id is nobody else's.
+        if own.primary {
+            self.claim(table, own, rows, &claims_of(keys, None, None), zone, interrupt)?;
+        }
+        self.claim_all(table, table.indexes[1..].iter(), rows, zone, interrupt)
+    }
+
+    /// A computed key is evaluated even if it need not be unique, so that its errors fail the write.
+    fn claim_all<'a>(
+        &mut self,
+        table: &Relation,
+        indexes: impl Iterator<Item = &'a RelationIndex>,
+        rows: &Batch,
         zone: &TimeZone,
         interrupt: &Interrupt,
     ) -> Result<(), WriteError> {
-        let mut has_row_id = false;
-        for (position, attribute) in table.attributes.iter().enumerate().filter(|(_, a)| a.hidden) {
-            has_row_id |= !attribute.dropped;
-            rows.columns.insert(
-                position,
-                match attribute.dropped {
-                    true => Value::Null.repeat(&attribute.ty, rows.rows),
-                    false => self.database.counters.allocate_row_ids(rows.rows),
-                },
-            );
-        }
-        constraints::check_not_null(table, &rows, zone)?;
-        let keys = encode_keys(table, &table.indexes[0], &rows);
-        let mut delta = RunBuilder::new(table.schema_version);
-        push_rows(&mut delta, table, &keys, &rows, 1);
-        self.record(table, delta.finish());
-        // A new row id is nobody else's.
-        if !has_row_id {
-            let claims = claims_of(&table.indexes[0], &rows, keys);
-            self.claim(table, &table.indexes[0], &rows, &claims, zone, interrupt)?;
-        }
-        for index in table.indexes[1..].iter().filter(|index| index.unique) {
-            self.claim(table, index, &rows, &claims(table, index, &rows), zone, interrupt)?;
+        for index in indexes.filter(|index| index.unique || index.computed.is_some()) {
+            let claims = claims(table, index, rows)?;
+            if index.unique {
+                self.claim(table, index, rows, &claims, zone, interrupt)?;
+            }
         }
         Ok(())
+    }
+
+    /// An index of a table as constraints see it, and the version that this comes from.
+    pub fn current(
+        &mut self,
+        table: &Relation,
+        index: &RelationIndex,
+    ) -> Result<(Index, Arc<Version>)> {
+        let version = self.newest(table.oid)?;
+        let committed = version.snapshot.index(index.id);
+        let rows = match self.has_written(table) {
+            true => committed.stacked(self.writes.delta(table, index)?),
+            false => committed.clone(),
+        };
+        Ok((rows, version))
     }
 
     pub fn lock_rows(
@@ -83,7 +116,7 @@ impl Transaction {
     /// Removes rows that are locked and current.
     pub fn delete(&mut self, table: &Relation, old: &Targets, interrupt: &Interrupt) -> Result<()> {
         for index in table.indexes[1..].iter().filter(|index| index.unique) {
-            self.lock_keys(table, index, &claims(table, index, &old.rows).distinct, interrupt)?;
+            self.lock_keys(table, index, &claims(table, index, &old.rows)?.distinct, interrupt)?;
         }
         let mut delta = RunBuilder::new(table.schema_version);
         push_rows(&mut delta, table, &old.claims.keys, &old.rows, -1);
@@ -91,21 +124,24 @@ impl Transaction {
         Ok(())
     }
 
-    /// Replaces rows that are locked and current. Only the `assigned` attributes can differ.
+    /// Replaces rows that are locked and current. Only `assigned` and generated ones differ.
     pub fn update(
         &mut self,
         table: &Relation,
         old: &Targets,
         new: &Batch,
         assigned: &[usize],
-        zone: &TimeZone,
+        environment: &Environment,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        constraints::check_not_null(table, new, zone)?;
-        let is_assigned =
-            |index: &RelationIndex| index.key.iter().any(|(at, _)| assigned.contains(at));
+        constraints::check_row(table, new, environment)?;
+        let zone = &environment.zone;
+        let generated = table.visible().filter(|(_, attribute)| attribute.generated.is_some());
+        let changed: Vec<usize> =
+            generated.map(|(at, _)| at).chain(assigned.iter().copied()).collect();
+        let is_assigned = |index: &RelationIndex| changed.iter().any(|at| index.reads(*at));
         let own = &table.indexes[0];
-        let moved = is_assigned(own).then(|| claims(table, own, new));
+        let moved = is_assigned(own).then(|| claims(table, own, new)).transpose()?;
         let mut delta = RunBuilder::new(table.schema_version);
         push_rows(&mut delta, table, &old.claims.keys, &old.rows, -1);
         push_rows(&mut delta, table, &moved.as_ref().unwrap_or(&old.claims).keys, new, 1);
@@ -118,10 +154,10 @@ impl Transaction {
             self.claim(table, own, new, &moved, zone, interrupt)?;
         }
         for index in table.indexes[1..].iter().filter(|index| index.unique && is_assigned(index)) {
-            self.lock_keys(table, index, &claims(table, index, &old.rows).distinct, interrupt)?;
-            self.claim(table, index, new, &claims(table, index, new), zone, interrupt)?;
+            self.lock_keys(table, index, &claims(table, index, &old.rows)?.distinct, interrupt)?;
         }
-        Ok(())
+        let indexes = table.indexes[1..].iter().filter(|index| is_assigned(index));
+        Ok(self.claim_all(table, indexes, new, zone, interrupt)?)
     }
 
     /// Retracts every row of a table whose sole writer this transaction is.
@@ -154,10 +190,16 @@ impl Transaction {
                 continue;
             }
             let row = Batch::new(row::decode(&[entry.row], &cells), 1);
-            has_null = null_keys(index, &row).is_some();
+            has_null = claims(relation, index, &row)?.distinct.is_empty();
             if !has_null {
                 let name = index.name.as_deref().unwrap_or_default();
-                let key = constraints::describe_key(relation, index, &row, 0, zone);
+                let key = constraints::describe_key(
+                    relation,
+                    &constraints::key_parts(relation, index),
+                    &row,
+                    0,
+                    zone,
+                );
                 let message = format!("could not create unique index \"{name}\"");
                 return Err(Error::new(SqlState::UNIQUE_VIOLATION, message)
                     .with_detail(format!("{key} is duplicated.")));
@@ -178,16 +220,16 @@ impl Transaction {
         interrupt: &Interrupt,
     ) -> Result<(), WriteError> {
         self.lock_keys(table, index, &claims.distinct, interrupt)?;
-        let version = self.latest()?;
+        let version = self.newest(table.oid)?;
         let committed = version.snapshot.index(index.id);
-        let own = self.writes.delta(table, index);
+        let own = self.writes.delta(table, index)?;
         match claims.first_duplicate(committed.runs().iter().chain(own.runs())) {
             Some(row) => Err(constraints::duplicate_key(table, index, rows, row, zone)),
             None => Ok(()),
         }
     }
 
-    fn lock_keys(
+    pub fn lock_keys(
         &mut self,
         table: &Relation,
         index: &RelationIndex,
@@ -197,7 +239,7 @@ impl Transaction {
         if keys.is_empty() || self.locks.is_sole_writer(table.oid) {
             return Ok(());
         }
-        self.locks.lock_keys(index.oid, keys, interrupt)
+        self.locks.lock_keys(KeyLock::rows(index.oid), keys, interrupt)
     }
 }
 
@@ -230,25 +272,33 @@ fn push_rows(delta: &mut RunBuilder, table: &Relation, keys: &Rows, rows: &Batch
     keys.iter().zip(encoded.iter()).for_each(|(key, row)| delta.push(key, row, weight));
 }
 
-fn claims(table: &Relation, index: &RelationIndex, rows: &Batch) -> Claims {
-    claims_of(index, rows, encode_keys(table, index, rows))
+pub(crate) fn claims(table: &Relation, index: &RelationIndex, rows: &Batch) -> Result<Claims> {
+    let held = index.predicate().map(|predicate| predicate.evaluate_predicate(rows)).transpose()?;
+    let held =
+        held.map(|held| NullBuffer::from_iter(held.iter().map(|is_held| is_held == Some(true))));
+    let mut parts = Vec::new();
+    for (mut part, order) in index.parts(table) {
+        let ty = part.ty();
+        if let Some(predicate) = index.predicate() {
+            let otherwise = Box::new(Expr::null(ty.clone()));
+            part = Expr::Case { branches: vec![(predicate.clone(), part)], otherwise };
+        }
+        parts.push((part.evaluate(rows)?, ty, order));
+    }
+    let valid = parts
+        .iter()
+        .fold(None, |all, (column, ..)| NullBuffer::union(all.as_ref(), column.nulls()));
+    let parts: Vec<_> = parts.iter().map(|(column, ty, order)| (column, ty, *order)).collect();
+    Ok(claims_of(key::encode(&parts, rows.rows), valid, held))
 }
 
-fn claims_of(index: &RelationIndex, rows: &Batch, keys: Rows) -> Claims {
-    let nulls = null_keys(index, rows);
+fn claims_of(keys: Rows, valid: Option<NullBuffer>, held: Option<NullBuffer>) -> Claims {
     let mut distinct = RunBuilder::new(0);
-    distinct.reserve(rows.rows, keys.size_bytes());
+    distinct.reserve(keys.len(), keys.size_bytes());
     for (row, key) in keys.iter().enumerate() {
-        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+        if valid.as_ref().is_none_or(|valid| valid.is_valid(row)) {
             distinct.push(key, &[], 1);
         }
     }
-    Claims { keys, distinct: Arc::new(distinct.finish()) }
-}
-
-/// Marks the rows whose key has a NULL, if there are any.
-fn null_keys(index: &RelationIndex, rows: &Batch) -> Option<NullBuffer> {
-    let columns = index.key.iter().map(|(at, _)| rows.columns[*at].nulls());
-    let nulls = columns.fold(None, |all, nulls| NullBuffer::union(all.as_ref(), nulls));
-    nulls.filter(|nulls| nulls.null_count() > 0)
+    Claims { keys, held, distinct: Arc::new(distinct.finish()) }
 }

@@ -6,17 +6,18 @@ use foldhash::HashMap;
 use freshet_engine::{Changes, Index, IndexId};
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder};
-use freshet_types::{key, row};
+use freshet_types::{Batch, Result, row};
 
+use super::claims;
 use crate::database::TableChanges;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Writes {
     /// By their own indexes.
     tables: HashMap<IndexId, TableWrites>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct TableWrites {
     rows: Index,
     /// Only the secondary indexes that have been read: a commit derives them all by itself.
@@ -25,6 +26,7 @@ struct TableWrites {
     moves: Vec<Arc<Run>>,
 }
 
+#[derive(Clone)]
 struct Secondary {
     rows: Index,
     /// What was written since the index was last read, still under the table's key.
@@ -57,19 +59,19 @@ impl Writes {
     }
 
     /// What the transaction has changed in one index of a table.
-    pub fn delta(&mut self, table: &Relation, index: &RelationIndex) -> &Index {
+    pub fn delta(&mut self, table: &Relation, index: &RelationIndex) -> Result<&Index> {
         let TableWrites { rows, secondary, .. } =
             self.tables.entry(table.indexes[0].id).or_default();
         if index.id == table.indexes[0].id {
-            return rows;
+            return Ok(rows);
         }
         let unread = || Secondary { rows: Index::default(), behind: rows.clone() };
         let secondary = secondary.entry(index.id).or_insert_with(unread);
         let behind = std::mem::take(&mut secondary.behind);
         if !behind.is_empty() {
-            secondary.rows.push(Arc::new(rekey(&behind, table, index)));
+            secondary.rows.push(Arc::new(rekey(&behind, table, index)?));
         }
-        &secondary.rows
+        Ok(&secondary.rows)
     }
 
     pub fn changes(&self) -> Changes {
@@ -95,17 +97,13 @@ impl Writes {
 }
 
 /// A table's rows under the key of another of its indexes.
-fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Run {
-    let cells: Vec<_> =
-        table.cells().into_iter().filter(|cell| index.reads(cell.position)).collect();
+fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Result<Run> {
     let entries: Vec<_> = rows.scan().collect();
-    let columns = row::decode(&entries.iter().map(|entry| entry.row).collect::<Vec<_>>(), &cells);
-    let parts = index.key.iter().map(|(position, order)| {
-        let cell = cells.partition_point(|cell| cell.position < *position);
-        (&columns[cell], &cells[cell].ty, *order)
-    });
-    let keys = key::encode(&parts.collect::<Vec<_>>(), entries.len());
+    let rows: Vec<_> = entries.iter().map(|entry| entry.row).collect();
+    let claims = claims(table, index, &Batch::new(row::decode(&rows, &table.cells()), rows.len()))?;
     let mut run = RunBuilder::new(table.schema_version);
-    keys.iter().zip(&entries).for_each(|(key, entry)| run.push(key, entry.row, entry.weight));
-    run.finish()
+    for (at, entry) in entries.iter().enumerate() {
+        claims.key(at).inspect(|key| run.push(key, entry.row, entry.weight));
+    }
+    Ok(run.finish())
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::{Condvar, Mutex};
 
-use super::MAX_CONNECTIONS;
+use super::{MAX_CONNECTIONS, Tls};
 use crate::{Canceller, Session};
 
 /// Room beyond the limit, in which a cancel request can be heard or a refusal explained.
@@ -16,8 +16,8 @@ const MAX_SOCKETS: usize = MAX_CONNECTIONS + 100;
 /// How long a shutdown waits for connections to finish what they are doing.
 const GRACE: Duration = Duration::from_secs(3);
 
-#[derive(Default)]
 pub struct Clients {
+    pub tls: Option<Tls>,
     state: Mutex<State>,
     one_left: Condvar,
 }
@@ -45,6 +45,10 @@ pub struct Client {
 }
 
 impl Clients {
+    pub fn new(tls: Option<Tls>) -> Self {
+        Self { tls, state: Mutex::default(), one_left: Condvar::new() }
+    }
+
     /// `None` if there is no room even to refuse the client politely.
     pub fn add(self: &Arc<Self>, stream: TcpStream) -> Option<Client> {
         let mut state = self.state.lock();

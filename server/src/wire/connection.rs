@@ -44,6 +44,11 @@ impl Connection<'_, '_> {
         // After an error in the extended protocol, messages are skipped up to the next Sync.
         let mut is_skipping = false;
         loop {
+            if let Some((limit, error)) = self.session.idle_limit()
+                && !self.socket.has_input(limit)?
+            {
+                return Err(Stop::Fatal(error));
+            }
             let (kind, body) = self.socket.receive()?;
             match kind {
                 b'X' => return Ok(()),
@@ -112,12 +117,12 @@ impl Connection<'_, '_> {
             let tag = match self.session.run(parsed)? {
                 Outcome::Done(tag) => tag,
                 Outcome::Rows(stream) => {
-                    rows::describe(self.socket, Some(stream.fields()), &Formats::TEXT)?;
+                    rows::describe(self.socket, Some(&stream.shape), &Formats::TEXT)?;
                     let mut results = Results::new(stream, Formats::TEXT);
-                    let sent = results.send(self.socket, self.session.zone(), u64::MAX)?;
+                    let sent = results.send(self.socket, &self.session.zone(), u64::MAX)?;
                     results.tag(sent)
                 }
-                Outcome::CopyIn(copy) => self.copy_in(copy)?,
+                Outcome::CopyIn(copy) => self.copy_in(*copy)?,
                 Outcome::CopyOut(stream, options) => self.copy_out(stream, &options)?,
             };
             // A client must not see the last statement succeed and then its commit fail.

@@ -7,6 +7,7 @@ use pgwire::messages::copy::{
 };
 
 use super::connection::Connection;
+use super::rows::check_binary;
 use super::socket::{Flow, Stop, decode, violation};
 use crate::copy::{Reader, Target, Writer};
 use crate::{CopyIn, RowStream, Tag};
@@ -21,7 +22,7 @@ impl Connection<'_, '_> {
             table: copy.table().to_owned(),
             fields: copy.fields().to_vec(),
             options: copy.options().clone(),
-            zone: self.session.zone().clone(),
+            zone: self.session.zone(),
         });
         let mut sink = |batch, lines: &[u64]| self.session.copy_batch(&mut copy, batch, lines);
         let warnings = loop {
@@ -51,23 +52,34 @@ impl Connection<'_, '_> {
         let (format, count, formats) = announcement(options, fields.len());
         self.socket.send(CopyOutResponse::new(format, count, formats))?;
 
-        let writer = Writer::new(&fields, options, self.session.zone());
-        let mut send = |write: &mut dyn FnMut(&mut Vec<u8>)| {
-            self.socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, write)
-        };
+        let (zone, is_endless) = (self.session.zone(), stream.is_endless);
+        if options.format == CopyFormat::Binary {
+            fields.iter().try_for_each(|field| check_binary(&field.ty))?;
+        }
+        let writer = Writer::new(&fields, options, &zone);
+        let socket = &mut *self.socket;
         if let Some(header) = writer.header() {
-            send(&mut |output| output.extend_from_slice(&header))?;
+            socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| {
+                output.extend_from_slice(&header)
+            })?;
         }
         let mut rows = 0;
         for batch in stream {
             let batch = batch?;
             for row in 0..batch.rows {
-                send(&mut |output| writer.write_row(&batch, row, output))?;
+                socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| {
+                    writer.write_row(&batch, row, output)
+                })?;
+            }
+            if is_endless && batch.rows == 0 {
+                socket.pause()?;
             }
             rows += batch.rows as u64;
         }
         if let Some(trailer) = writer.trailer() {
-            send(&mut |output| output.extend_from_slice(&trailer))?;
+            socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| {
+                output.extend_from_slice(&trailer)
+            })?;
         }
         self.socket.send(CopyDone::new())?;
         Ok(Tag { command: "COPY", rows: Some(rows) })

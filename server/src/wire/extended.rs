@@ -19,6 +19,7 @@ use super::connection::Connection;
 use super::rows::{self, Formats, Results};
 use super::socket::{Flow, violation};
 use crate::copy::utf8;
+use crate::session::Shape;
 use crate::{Outcome, Prepared, TransactionStatus};
 
 /// Types made with `CREATE TYPE` have OIDs from here up.
@@ -86,14 +87,20 @@ impl Connection<'_, '_> {
         for (at, (bytes, ty)) in message.parameters.iter().zip(types).enumerate() {
             let value = match bytes {
                 None => Ok(Value::Null),
-                Some(bytes) if formats.is_binary(at) => binary::parse(bytes, ty),
-                Some(bytes) => utf8(bytes).and_then(|it| text::parse(it, ty, self.session.zone())),
+                Some(bytes) if formats.is_binary(at) => {
+                    rows::check_binary(ty).and_then(|()| binary::parse(bytes, ty))
+                }
+                Some(bytes) => utf8(bytes).and_then(|it| text::parse(it, ty, &self.session.zone())),
             };
             values.push(value.map_err(|it| it.with_context(format!("parameter ${}", at + 1)))?);
         }
-        let formats = match prepared.as_deref().and_then(Prepared::fields) {
-            Some(fields) => {
-                Formats::new(message.result_column_format_codes, fields.len(), "result")?
+        let formats = match self.shape(prepared.as_deref())? {
+            Some(Shape { fields, .. }) => {
+                let formats =
+                    Formats::new(message.result_column_format_codes, fields.len(), "result")?;
+                let mut binary = fields.iter().enumerate().filter(|(at, _)| formats.is_binary(*at));
+                binary.try_for_each(|(_, field)| rows::check_binary(&field.ty))?;
+                formats
             }
             None => Formats::TEXT,
         };
@@ -114,13 +121,17 @@ impl Connection<'_, '_> {
                 let prepared = self.statement(&name)?;
                 let types = prepared.iter().flat_map(|prepared| prepared.parameters());
                 self.socket.send(ParameterDescription::new(types.map(Type::oid).collect()))?;
-                let fields = prepared.as_deref().and_then(Prepared::fields);
-                rows::describe(self.socket, fields, &Formats::TEXT)
+                let shape = self.shape(prepared.as_deref())?;
+                rows::describe(self.socket, shape.as_ref(), &Formats::TEXT)
+            }
+            b'P' if let Some(shape) = self.session.cursor_shape(&name) => {
+                rows::describe(self.socket, Some(&shape), &Formats::TEXT)
             }
             b'P' => {
                 let portal = self.extended.portal(&name)?;
-                let fields = portal.prepared.as_deref().and_then(Prepared::fields);
-                rows::describe(self.socket, fields, &portal.formats)
+                let (prepared, formats) = (portal.prepared.clone(), portal.formats.clone());
+                let shape = self.shape(prepared.as_deref())?;
+                rows::describe(self.socket, shape.as_ref(), &formats)
             }
             other => Err(violation(format!("invalid DESCRIBE message subtype {other}")).into()),
         }
@@ -137,7 +148,7 @@ impl Connection<'_, '_> {
                 Outcome::Rows(stream) => Box::new(Results::new(stream, portal.formats.clone())),
                 Outcome::Done(tag) => return self.complete(tag),
                 Outcome::CopyIn(copy) => {
-                    return self.copy_in(copy).and_then(|tag| self.complete(tag));
+                    return self.copy_in(*copy).and_then(|tag| self.complete(tag));
                 }
                 Outcome::CopyOut(stream, options) => {
                     return self.copy_out(stream, &options).and_then(|tag| self.complete(tag));
@@ -148,14 +159,17 @@ impl Connection<'_, '_> {
                                transaction block";
                 return Err(Error::new(SqlState::IN_FAILED_SQL_TRANSACTION, message).into());
             }
-            Progress::Sending(results) => results,
+            Progress::Sending(results) => {
+                self.session.interrupt();
+                results
+            }
             Progress::Finished => {
                 let message = format!("portal \"{name}\" cannot be run");
                 return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).into());
             }
         };
         let limit = if message.max_rows > 0 { message.max_rows as u64 } else { u64::MAX };
-        let sent = results.send(self.socket, self.session.zone(), limit)?;
+        let sent = results.send(self.socket, &self.session.zone(), limit)?;
         let tag = results.tag(sent);
         portal.progress = Progress::Sending(results);
         if sent == limit { self.socket.send(PortalSuspended::new()) } else { self.complete(tag) }
@@ -165,6 +179,7 @@ impl Connection<'_, '_> {
         let name = message.name.unwrap_or_default();
         match message.target_type {
             b'S' => self.close_statement(&name),
+            b'P' if self.session.close_cursor(&name).is_ok() => {}
             b'P' => drop(self.extended.portals.remove(&name)),
             other => return Err(violation(format!("invalid CLOSE message subtype {other}")).into()),
         }
@@ -181,6 +196,10 @@ impl Connection<'_, '_> {
         if self.session.status() == TransactionStatus::Idle {
             self.extended.portals.clear();
         }
+    }
+
+    fn shape(&self, prepared: Option<&Prepared>) -> Result<Option<Shape>> {
+        prepared.map_or(Ok(None), |prepared| self.session.shape(prepared))
     }
 
     /// `None` for an empty statement.

@@ -11,6 +11,7 @@ mod extended;
 mod rows;
 mod socket;
 mod startup;
+mod transport;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -23,6 +24,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::{Database, STACK_BYTES};
 use clients::Clients;
+pub use transport::Tls;
 
 /// Sessions beyond this many are refused with SQLSTATE 53300.
 pub const MAX_CONNECTIONS: usize = 500;
@@ -39,8 +41,14 @@ pub struct Server {
 }
 
 impl Server {
-    /// There is no authentication: whoever reaches `listener` has full access.
+    /// Until the first superuser has a password, clients on this machine need none and others are
+    /// refused.
     pub fn start(database: Database, listener: TcpListener) -> Result<Self> {
+        Self::start_with(database, listener, None)
+    }
+
+    /// As [`Server::start`], and may offer TLS.
+    pub fn start_with(database: Database, listener: TcpListener, tls: Option<Tls>) -> Result<Self> {
         let address = listener.local_addr()?;
         let acceptor = Builder::new_multi_thread()
             .worker_threads(1)
@@ -49,7 +57,7 @@ impl Server {
             .build()?;
         listener.set_nonblocking(true)?;
         let listener = acceptor.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let clients = Arc::new(Clients::default());
+        let clients = Arc::new(Clients::new(tls));
         acceptor.spawn(accept_all(listener, database, Arc::clone(&clients)));
         Ok(Self { address, acceptor: Some(acceptor), clients })
     }

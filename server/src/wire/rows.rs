@@ -1,6 +1,6 @@
 //! Results on the wire: their description, and their rows as text or binary.
 
-use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone, binary, text};
+use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone, Type, binary, text};
 use pgwire::messages::data::{
     FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, NoData,
     RowDescription,
@@ -8,6 +8,7 @@ use pgwire::messages::data::{
 
 use super::socket::{Flow, Socket, violation};
 use crate::copy::write_tuple;
+use crate::session::Shape;
 use crate::{RowStream, Tag};
 
 /// The format codes of a Bind message: none for all text, one for all values, or one for each.
@@ -37,12 +38,30 @@ impl Formats {
     }
 }
 
-/// `fields` is `None` for a statement that gives no rows.
-pub fn describe(socket: &mut Socket, fields: Option<&[Field]>, formats: &Formats) -> Flow {
-    let Some(fields) = fields else { return socket.send(NoData::new()) };
+/// Names and vectors are held as their text, which is not their binary form.
+pub fn check_binary(ty: &Type) -> Result<()> {
+    let element = ty.element().unwrap_or(ty);
+    match element.names_object() || element.vector_as_array().is_some() {
+        true => Err(Error::unsupported(format!("the binary format of {ty}"))),
+        false => Ok(()),
+    }
+}
+
+/// `shape` is `None` for a statement that gives no rows.
+pub fn describe(socket: &mut Socket, shape: Option<&Shape>, formats: &Formats) -> Flow {
+    let Some(Shape { fields, origins }) = shape else { return socket.send(NoData::new()) };
     let describe = |(position, Field { name, ty }): (usize, &Field)| {
         let format = i16::from(formats.is_binary(position));
-        FieldDescription::new(name.clone(), 0, 0, ty.oid(), ty.size(), ty.modifier(), format)
+        let (table, column) = origins.get(position).copied().unwrap_or_default();
+        FieldDescription::new(
+            name.clone(),
+            table.cast_signed(),
+            column,
+            ty.oid(),
+            ty.size(),
+            ty.modifier(),
+            format,
+        )
     };
     socket.send(RowDescription::new(fields.iter().enumerate().map(describe).collect()))
 }
@@ -70,6 +89,9 @@ impl Results {
                 match self.stream.next() {
                     Some(batch) => (self.batch, self.next_row) = (batch?, 0),
                     None => self.is_exhausted = true,
+                }
+                if self.stream.is_endless && self.batch.rows == 0 {
+                    socket.pause()?;
                 }
                 continue;
             }

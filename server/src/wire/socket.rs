@@ -1,7 +1,8 @@
 //! Messages in and out of a socket. Output is gathered until it is flushed or grows large.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use freshet_types::{Error, SqlState};
@@ -9,6 +10,7 @@ use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message};
 
 use super::MAX_MESSAGE_BYTES;
+use super::transport::{Tls, Transport};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The limit before a session exists, as in PostgreSQL.
@@ -48,7 +50,7 @@ pub fn decode<M: Message>(body: Vec<u8>) -> Result<M, Error> {
 }
 
 pub struct Socket<'a> {
-    input: BufReader<&'a TcpStream>,
+    input: BufReader<Transport<'a>>,
     output: Vec<u8>,
     /// Where the last whole message in `output` ends. What follows was cut short by an error.
     whole: usize,
@@ -57,13 +59,67 @@ pub struct Socket<'a> {
 
 impl<'a> Socket<'a> {
     pub fn new(stream: &'a TcpStream) -> Self {
-        let input = BufReader::with_capacity(BUFFER_BYTES, stream);
+        let input = BufReader::with_capacity(BUFFER_BYTES, Transport::new(stream));
         Self { input, output: Vec::new(), whole: 0, scratch: BytesMut::new() }
     }
 
     /// The body of a message from before the session, which has no type byte.
     pub fn receive_untyped(&mut self) -> Flow<Vec<u8>> {
         self.receive_body(MAX_STARTUP_BYTES)
+    }
+
+    /// Answers a request for encryption.
+    pub fn negotiate(&mut self, tls: Option<&Tls>) -> Flow {
+        let tls = tls.filter(|_| !self.input.get_ref().is_encrypted());
+        // Such bytes would pass for encrypted ones.
+        if tls.is_some() && !self.input.buffer().is_empty() {
+            return Err(Stop::Fatal(violation("received unencrypted data after SSL request")));
+        }
+        let transport = self.input.get_mut();
+        transport.send(if tls.is_some() { b"S" } else { b"N" })?;
+        Ok(tls.map_or(Ok(()), |tls| transport.encrypt(tls))?)
+    }
+
+    /// The body of a client's answer to a challenge.
+    pub fn receive_credentials(&mut self) -> Flow<Vec<u8>> {
+        let mut kind = [0];
+        self.input.read_exact(&mut kind)?;
+        match kind {
+            [b'p'] => self.receive_body(MAX_STARTUP_BYTES),
+            [other] => Err(Stop::Fatal(violation(format!(
+                "expected SASL response, got message type {other}"
+            )))),
+        }
+    }
+
+    /// Tells whether the client has sent anything, or does within this time.
+    pub fn has_input(&mut self, patience: Duration) -> Flow<bool> {
+        let stream = self.input.get_ref().stream;
+        stream.set_read_timeout(Some(patience))?;
+        let first = self.input.fill_buf().map(|bytes| bytes.first().copied());
+        stream.set_read_timeout(None)?;
+        match first {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
+                ) =>
+            {
+                Ok(false)
+            }
+            Ok(None | Some(b'X')) | Err(_) => Err(Stop::Disconnected),
+            Ok(Some(_)) => Ok(true),
+        }
+    }
+
+    /// Sends what there is of endless rows, and stops if nobody is there to read on.
+    pub fn pause(&mut self) -> Flow {
+        self.flush()?;
+        let stream = self.input.get_ref().stream;
+        stream.set_nonblocking(true)?;
+        let is_there = self.has_input(Duration::MAX);
+        stream.set_nonblocking(false)?;
+        is_there.map(drop)
     }
 
     /// A message's type and body.
@@ -124,7 +180,7 @@ impl<'a> Socket<'a> {
     }
 
     pub fn flush(&mut self) -> Flow {
-        self.input.get_mut().write_all(&self.output[..self.whole])?;
+        self.input.get_mut().send(&self.output[..self.whole])?;
         self.whole = 0;
         self.output.clear();
         self.output.shrink_to(4 * BUFFER_BYTES);
@@ -144,6 +200,11 @@ fn report_fields(severity: &str, report: &Error) -> Vec<(u8, String)> {
         (b'P', position.as_deref()),
         (b'W', report.context()),
     ];
+    let further = report.fields().iter().map(|(letter, text)| (*letter as u8, Some(text.as_str())));
     // A zero byte would end the field early.
-    fields.into_iter().filter_map(|(kind, text)| Some((kind, text?.replace('\0', "")))).collect()
+    fields
+        .into_iter()
+        .chain(further)
+        .filter_map(|(kind, text)| Some((kind, text?.replace('\0', ""))))
+        .collect()
 }

@@ -1,7 +1,6 @@
-//! The start of a connection: declining encryption, cancel requests, and opening the session.
+//! The start of a connection: encryption, cancel requests, passwords, and opening the session.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use freshet_types::{Error, Result, SqlState};
@@ -14,6 +13,7 @@ use pgwire::messages::startup::{
 use super::NAME;
 use super::clients::{CancelKey, Client};
 use super::socket::{Flow, Socket, Stop, decode, violation};
+use crate::scram::{Exchange, MECHANISM};
 use crate::{Database, Session};
 
 /// A client that says nothing for this long gives up its place.
@@ -23,14 +23,20 @@ const CANCEL_CODE: i32 = 80_877_102;
 pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -> Flow<Session> {
     client.stream.set_read_timeout(Some(TIMEOUT))?;
     let Startup { protocol_number_minor, mut parameters, .. } = receive_startup(socket, client)?;
-    client.stream.set_read_timeout(None)?;
 
     let extensions = parameters.extract_if(.., |name, _| name.starts_with("_pq_."));
     let extensions: Vec<String> = extensions.map(|(name, _)| name).collect();
     if protocol_number_minor > 0 || !extensions.is_empty() {
         socket.send(NegotiateProtocolVersion::new(Startup::PROTOCOL_VERSION_3_0, extensions))?;
     }
-    let session = configured_session(database, parameters)?;
+    let user = parameters.remove("user").filter(|user| !user.is_empty()).ok_or_else(|| {
+        let message = "no PostgreSQL user name specified in startup packet";
+        Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
+    })?;
+    let session = database.session(&user);
+    authenticate(socket, client, database, &session, &user)?;
+    client.stream.set_read_timeout(None)?;
+    let session = configured(session, &user, parameters)?;
     let key = client.admit(&session)?;
     socket.send(Authentication::Ok)?;
     socket.send(BackendKeyData::new(key.session, SecretKey::I32(key.secret)))?;
@@ -42,9 +48,8 @@ fn receive_startup(socket: &mut Socket, client: &Client) -> Flow<Startup> {
         let body = socket.receive_untyped()?;
         let code = body.first_chunk().ok_or_else(|| violation("invalid startup packet"))?;
         match i32::from_be_bytes(*code) {
-            SslRequest::BODY_MAGIC_NUMBER | GssEncRequest::BODY_MAGIC_NUMBER => {
-                (&*client.stream).write_all(b"N")?;
-            }
+            SslRequest::BODY_MAGIC_NUMBER => socket.negotiate(client.all.tls.as_ref())?,
+            GssEncRequest::BODY_MAGIC_NUMBER => socket.negotiate(None)?,
             CANCEL_CODE => {
                 let request: CancelRequest = decode(body)?;
                 if let Some(secret) = request.secret_key.as_i32() {
@@ -61,18 +66,55 @@ fn receive_startup(socket: &mut Socket, client: &Client) -> Flow<Startup> {
     }
 }
 
-fn configured_session(
+fn authenticate(
+    socket: &mut Socket,
+    client: &Client,
     database: &Database,
+    session: &Session,
+    user: &str,
+) -> Flow {
+    let catalog = &database.shared.latest().catalog.clone();
+    let role = catalog.find_role(user).filter(|role| role.oid == session.login_role());
+    if database.has_password() || !client.stream.peer_addr()?.ip().to_canonical().is_loopback() {
+        socket.send(Authentication::SASL(vec![MECHANISM.into()]))?;
+        socket.flush()?;
+        let first = socket.receive_credentials()?;
+        // The mechanism's name, a zero and a length come first.
+        let first = first
+            .strip_prefix(MECHANISM.as_bytes())
+            .and_then(|rest| str::from_utf8(rest.get(5..)?).ok());
+        let verifier = role.and_then(|role| role.verifier.as_deref());
+        let (exchange, challenge) = first
+            .and_then(|first| Exchange::start(user, verifier, first))
+            .ok_or_else(|| violation("malformed SCRAM message"))?;
+        socket.send(Authentication::SASLContinue(challenge.into()))?;
+        socket.flush()?;
+        let proof = exchange
+            .finish(&String::from_utf8_lossy(&socket.receive_credentials()?))
+            .ok_or_else(|| {
+                Error::new(
+                    SqlState::INVALID_PASSWORD,
+                    format!("password authentication failed for user \"{user}\""),
+                )
+            })?;
+        socket.send(Authentication::SASLFinal(proof.into()))?;
+    }
+    if role.is_some_and(|role| !role.can_log_in) {
+        let message = format!("role \"{user}\" is not permitted to log in");
+        return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message).into());
+    }
+    Ok(())
+}
+
+fn configured(
+    mut session: Session,
+    user: &str,
     mut parameters: BTreeMap<String, String>,
 ) -> Result<Session> {
-    let user = parameters.remove("user").filter(|user| !user.is_empty()).ok_or_else(|| {
-        let message = "no PostgreSQL user name specified in startup packet";
-        Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
-    })?;
     // The names that clients use by default all mean the one database. Any other is refused, so
     // that nobody takes "shop" and "shop_test" for separate places.
     let name = parameters.remove("database").unwrap_or_default();
-    if !["", NAME, "postgres", &user].contains(&name.as_str()) {
+    if !["", NAME, "postgres", user].contains(&name.as_str()) {
         let message = format!("database \"{name}\" does not exist");
         return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message)
             .with_hint(format!("Freshet has one database, \"{NAME}\".")));
@@ -82,7 +124,6 @@ fn configured_session(
         return Err(Error::unsupported("a replication connection"));
     }
     let options = parse_options(&parameters.remove("options").unwrap_or_default())?;
-    let mut session = database.session(&user);
     for (name, value) in options.into_iter().chain(parameters) {
         session.configure(&name.to_ascii_lowercase(), &value)?;
     }

@@ -137,10 +137,10 @@ fn a_failed_copy_names_its_line_and_leaves_nothing() {
         let Outcome::CopyIn(mut copy) = client.0.run(parsed).unwrap() else { panic!("not a COPY") };
         client.0.copy_batch(&mut copy, ids([1, 2]), &[1, 2]).unwrap();
         match client.0.copy_batch(&mut copy, ids(second), &[3, 5]) {
-            Ok(()) => assert_eq!(client.0.finish_copy(copy).unwrap().to_string(), "COPY 4"),
+            Ok(()) => assert_eq!(client.0.finish_copy(*copy).unwrap().to_string(), "COPY 4"),
             Err(error) => {
                 assert_eq!(error.context(), Some("COPY t, line 5"));
-                assert!(client.0.finish_copy(copy).is_err());
+                assert!(client.0.finish_copy(*copy).is_err());
             }
         }
         assert_eq!(client.run("SELECT count(*), max(note) FROM t"), rows);

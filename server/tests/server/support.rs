@@ -59,7 +59,7 @@ impl Client {
             Outcome::Rows(rows) | Outcome::CopyOut(rows, _) => {
                 let fields = rows.fields().to_vec();
                 let batches = rows.collect::<Result<Vec<_>>>().inspect_err(|_| self.0.fail())?;
-                let rows = batches.iter().flat_map(|batch| lines(batch, &fields, self.0.zone()));
+                let rows = batches.iter().flat_map(|batch| lines(batch, &fields, &self.0.zone()));
                 Ok(rows.collect::<Vec<_>>().join("; "))
             }
             Outcome::CopyIn(_) => panic!("no rows to copy"),

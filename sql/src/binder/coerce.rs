@@ -9,6 +9,9 @@ use crate::catalog::Attribute;
 impl Binder<'_> {
     /// Converts to `ty`, which the caller knows to be allowed.
     pub(super) fn convert(&mut self, expr: Expr, ty: &Type, context: CastContext) -> Result<Expr> {
+        if let Some(converted) = self.convert_system(&expr, ty, context)? {
+            return Ok(converted);
+        }
         let bare = ty.unmodified();
         let expr = match expr {
             Expr::Literal(Value::Text(literal), Type::Unknown) => {

@@ -1,10 +1,11 @@
 //! `COPY`, and its options.
 
-use freshet_types::{Error, Result, SqlState, Type, text};
+use freshet_types::{Error, Result, SqlState};
 
 use super::names::attributes;
 use super::{Binder, Locate, fail};
-use crate::parser::ast::{self, CopySubject, Setting};
+use crate::catalog::{Privilege, Relation};
+use crate::parser::ast::{self, CopySubject, Ident, Setting};
 use crate::plan::Query;
 use crate::statement::{CopyFormat, CopyHeader, CopyOptions, Statement};
 
@@ -13,7 +14,8 @@ impl<'a> Binder<'a> {
         let query = match &copy.subject {
             CopySubject::Relation { name, columns } if copy.inward => {
                 let table = self.writable(name)?;
-                let columns = attributes(table, columns)?;
+                self.require_privilege(table.oid, Privilege::Insert)?;
+                let columns = copied(table, columns)?;
                 let names: Vec<&str> =
                     columns.iter().map(|at| &*table.attributes[*at].name).collect();
                 let options = self.copy_options(copy, &names)?;
@@ -21,8 +23,8 @@ impl<'a> Binder<'a> {
             }
             CopySubject::Relation { name, columns } => {
                 let relation = self.relation(name)?;
-                let (input, item) = self.read(relation);
-                let shown = attributes(relation, columns)?.into_iter().filter_map(|at| {
+                let (input, item) = self.read(relation)?;
+                let shown = copied(relation, columns)?.into_iter().filter_map(|at| {
                     item.columns
                         .iter()
                         .find(|(name, _)| *name == relation.attributes[at].name)
@@ -31,6 +33,19 @@ impl<'a> Binder<'a> {
                 Query { plan: input.plan, output: shown.collect(), order: input.order }
             }
             CopySubject::Query(query) => self.query(query)?,
+            CopySubject::Subscribe(subscribe) => {
+                let subscription = self.subscription(subscribe)?;
+                let columns = self
+                    .catalog
+                    .relation(subscription.relation)
+                    .visible()
+                    .map(|(_, a)| a.name.as_str());
+                let names: Vec<&str> = ["commit", "diff"].into_iter().chain(columns).collect();
+                return Ok(Statement::Subscribe {
+                    subscription,
+                    copy: Some(self.copy_options(copy, &names)?),
+                });
+            }
         };
         let names: Vec<&str> = query.output.iter().map(|(name, _)| name.as_str()).collect();
         Ok(Statement::CopyOut { options: self.copy_options(copy, &names)?, query })
@@ -89,13 +104,7 @@ impl<'a> Binder<'a> {
         if matches!(name, "delimiter" | "null" | "header") && options.format == CopyFormat::Binary {
             return fail(SqlState::SYNTAX_ERROR, format!("cannot specify {shown} in BINARY mode"));
         }
-        let is_on = || {
-            let word = option.value.as_deref().unwrap_or("on");
-            let value = text::parse(word, &Type::Bool, self.context.zone).ok();
-            let message =
-                || Error::new(SqlState::SYNTAX_ERROR, format!("{name} requires a Boolean value"));
-            value.and_then(|value| value.as_bool()).ok_or_else(message)
-        };
+        let is_on = || self.flag(option);
         let byte = || match value(option)?.as_bytes() {
             [byte] => Ok(*byte),
             _ => fail(
@@ -133,6 +142,18 @@ impl<'a> Binder<'a> {
             _ => return fail(SqlState::SYNTAX_ERROR, format!("option \"{name}\" not recognized")),
         }
         Ok(())
+    }
+}
+
+/// Generated columns are left out, as they follow from the others.
+fn copied(relation: &Relation, names: &[Ident]) -> Result<Vec<usize>> {
+    let mut positions = attributes(relation, names)?;
+    match positions.extract_if(.., |at| relation.attributes[*at].generated.is_some()).last() {
+        Some(at) if !names.is_empty() => fail(
+            SqlState::INVALID_COLUMN_REFERENCE,
+            format!("column \"{}\" is a generated column", relation.attributes[at].name),
+        ),
+        _ => Ok(positions),
     }
 }
 

@@ -3,18 +3,16 @@
 use freshet_types::{Error, NumericModifier, Result, SqlState, Type};
 
 use super::{Binder, Locate, fail};
-use crate::catalog::Object;
+use crate::catalog::{Named, Object};
 use crate::parser::ast::TypeName;
 
 const MAX_LENGTH: i64 = 10_485_760;
 
 /// PostgreSQL has these, so they are refused and not called unknown.
-const UNSUPPORTED: &str = "bigserial bit box char cid cidr circle datemultirange daterange inet \
-    int2vector int4multirange int4range int8multirange int8range jsonpath line lseg macaddr \
-    macaddr8 money nummultirange numrange oid oidvector path pg_lsn point polygon record \
-    refcursor regclass regconfig regnamespace regoper regoperator regproc regprocedure regrole \
-    regtype serial serial2 serial4 serial8 smallserial tid timetz tsmultirange tsquery tsrange \
-    tstzmultirange tstzrange tsvector varbit xid xid8 xml";
+const UNSUPPORTED: &str = "bit box cid cidr circle datemultirange daterange inet int4multirange \
+    int4range int8multirange int8range jsonpath line lseg macaddr macaddr8 money nummultirange \
+    numrange path pg_lsn point polygon record refcursor regconfig regoper regoperator tid timetz \
+    tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector varbit xid xid8 xml";
 
 impl Binder<'_> {
     pub(super) fn data_type(&mut self, name: &TypeName) -> Result<Type> {
@@ -24,9 +22,11 @@ impl Binder<'_> {
 
     fn named_type(&mut self, TypeName { name, .. }: &TypeName) -> Result<Type> {
         let may_be_built_in = matches!(self.qualifier(name)?, None | Some("pg_catalog"));
-        let built_in = Type::from_name(name.last())
-            .or_else(|| Type::from_name(name.last().strip_prefix('_')?).map(Type::array))
-            .filter(|ty| may_be_built_in && !ty.contains(&|ty| *ty == Type::Unknown));
+        // No function has an oid, so one is named the same with or without its arguments.
+        let built_in =
+            Type::from_name(if name.last() == "regprocedure" { "regproc" } else { name.last() })
+                .or_else(|| Type::from_name(name.last().strip_prefix('_')?).map(Type::array))
+                .filter(|ty| may_be_built_in && !ty.contains(&|ty| *ty == Type::Unknown));
         if let Some(ty) = built_in {
             return Ok(ty);
         }
@@ -36,7 +36,7 @@ impl Binder<'_> {
             _ => self.search(name, |schema, name| catalog.find_enum(schema, name))?,
         };
         if let Some(ty) = found {
-            self.named.push((name.at, ty.oid));
+            self.named.insert(name.at, Named::Object(ty.oid));
             return Ok(Type::Enum(ty.clone()));
         }
         if may_be_built_in && UNSUPPORTED.split(' ').any(|known| known == name.last()) {

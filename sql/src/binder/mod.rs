@@ -6,23 +6,27 @@ mod data_type;
 mod define;
 mod expr;
 mod names;
+mod objects;
 mod pending;
 mod query;
 mod scope;
+mod utility;
 mod write;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState, TimeZone, Type};
 
 pub use self::define::rebind;
+pub use self::objects::find_object;
 use self::query::CommonTable;
 use self::scope::{Level, Mention};
-use crate::catalog::{Catalog, Oid, Source};
+use crate::catalog::{Catalog, CatalogChange, Named, Object, Oid, Privilege, Relation, Source};
 use crate::parser::ast::{self, ObjectKind, Offset};
 use crate::parser::{Parsed, locate};
-use crate::plan::{ColumnId, Ids};
-use crate::statement::{Bound, Definition, Notice, Past, Statement};
+use crate::plan::{Column, ColumnId, Ids};
+use crate::statement::{Bound, Definition, LockMode, Notice, Past, Statement, Write};
 
 /// What a statement's meaning depends on, besides the catalog.
 #[derive(Clone, Copy)]
@@ -31,6 +35,12 @@ pub struct BindContext<'a> {
     pub database: &'a str,
     /// Names of schemas, with `$user` replaced. Those that do not exist are skipped.
     pub search_path: &'a [String],
+    /// The session's schema for temporary objects, which need not exist yet.
+    pub temporary_schema: &'a str,
+    /// Whose privileges count.
+    pub role: Oid,
+    /// Turns a password into what is stored of it.
+    pub make_verifier: fn(&str) -> Result<String>,
     pub zone: &'a TimeZone,
     /// The declared types: `Type::Unknown`, or a short list, leaves them to be inferred. With `None`,
     /// as in a simple query, there can be no parameters.
@@ -46,7 +56,10 @@ pub fn bind(parsed: &Parsed, catalog: &Catalog, context: &BindContext) -> Result
         return Err(undetermined_parameter(unknown));
     }
     Ok(Bound {
+        origins: binder.origins_of(&statement),
         statement,
+        stand_ins: binder.stand_ins,
+        writes: binder.writes,
         parameters: binder.parameters,
         notices: binder.notices,
         pasts: binder.pasts,
@@ -70,10 +83,17 @@ struct Binder<'a> {
     /// The primary keys that `GROUP BY` relies on.
     key_uses: Vec<(Oid, u32)>,
     /// The relations and types that were named, and where.
-    named: Vec<(Offset, Oid)>,
+    named: BTreeMap<Offset, Named>,
+    /// The quoted literals of a definition, any of which may turn out to name a relation.
+    strings: Vec<(Offset, &'a str)>,
+    is_defining: bool,
+    /// The session's temporary schema, if the statement must create it.
+    new_schema: Option<CatalogChange>,
     /// What names meant when the view that is being bound again was written.
     frozen: Option<&'a Source>,
+    stand_ins: Vec<Arc<Relation>>,
     pasts: Vec<Past>,
+    writes: Vec<Write>,
     copied_nodes: usize,
     notices: Vec<Notice>,
 }
@@ -91,7 +111,12 @@ impl<'a> Binder<'a> {
             mentions: HashMap::new(),
             origins: HashMap::new(),
             key_uses: Vec::new(),
-            named: Vec::new(),
+            named: BTreeMap::new(),
+            strings: Vec::new(),
+            is_defining: false,
+            new_schema: None,
+            stand_ins: Vec::new(),
+            writes: Vec::new(),
             frozen: None,
             pasts: Vec::new(),
             copied_nodes: 0,
@@ -100,18 +125,38 @@ impl<'a> Binder<'a> {
     }
 
     fn statement(&mut self, statement: &'a ast::Statement) -> Result<Statement> {
-        let view = |binder: &mut Self, name| {
-            binder.relation_of_kind(name, ObjectKind::MaterializedView).map(|view| view.oid)
+        let view = |binder: &mut Self, name, must_own: bool| {
+            let view = binder.relation_of_kind(name, ObjectKind::MaterializedView)?;
+            match must_own {
+                true => binder.check_changeable(&Object::Relation(view.clone())),
+                false => binder.require_privilege(view.oid, Privilege::Select),
+            }
+            .and(Ok(view.oid))
         };
         Ok(match statement {
             ast::Statement::Query(query) => Statement::Query(self.query(query)?),
-            ast::Statement::Write(write) => self.write(write)?,
-            ast::Statement::Truncate(names) => {
-                let mut tables = BTreeSet::new();
-                for name in names {
-                    tables.insert(self.relation_of_kind(name, ObjectKind::Table)?.oid);
+            ast::Statement::Write(write) => Statement::Write { returning: self.write(write)? },
+            ast::Statement::Truncate { tables, restarts, cascade } => {
+                self.truncate(tables, *restarts, *cascade)?
+            }
+            ast::Statement::Lock { relations, mode, nowait } => {
+                let privilege =
+                    if *mode == LockMode::Drop { Privilege::Select } else { Privilege::Update };
+                let relations = relations.iter().map(|name| {
+                    let oid = self.relation(name)?.oid;
+                    self.require_privilege(oid, privilege).and(Ok(oid))
+                });
+                Statement::Lock {
+                    relations: relations.collect::<Result<_>>()?,
+                    mode: *mode,
+                    nowait: *nowait,
                 }
-                Statement::Truncate(tables.into_iter().collect())
+            }
+            ast::Statement::Subscribe(subscribe) => {
+                Statement::Subscribe { subscription: self.subscription(subscribe)?, copy: None }
+            }
+            ast::Statement::Arguments(arguments) => {
+                Statement::Query(self.execute_arguments(arguments)?)
             }
             ast::Statement::Copy(copy) => self.copy(copy)?,
             ast::Statement::Define(define) => self.define(define)?,
@@ -119,20 +164,47 @@ impl<'a> Binder<'a> {
             ast::Statement::Sequence(_) => {
                 Statement::Define { tag: "", definition: Definition::Changes(Vec::new()) }
             }
-            ast::Statement::Refresh(name) => Statement::Refresh(view(self, name)?),
-            ast::Statement::Explain { query, analyze } => {
-                Statement::Explain { query: self.query(query)?, analyze: *analyze }
-            }
+            ast::Statement::Refresh(name) => Statement::Refresh(view(self, name, true)?),
+            ast::Statement::Explain { query, analyze } => match self.query(query)? {
+                query if self.writes.is_empty() => Statement::Explain { query, analyze: *analyze },
+                _ => {
+                    return Err(Error::unsupported("EXPLAIN of a query that writes or locks rows"));
+                }
+            },
             ast::Statement::ExplainView { view: name, analyze } => {
-                Statement::ExplainView { view: view(self, name)?, analyze: *analyze }
+                Statement::ExplainView { view: view(self, name, false)?, analyze: *analyze }
             }
-            ast::Statement::Verify(name) => Statement::Verify(view(self, name)?),
+            ast::Statement::Verify(name) => Statement::Verify(view(self, name, true)?),
             ast::Statement::Maintain { tag, relations } => {
                 relations.iter().try_for_each(|name| self.relation(name).map(drop))?;
                 Statement::Maintain(tag)
             }
-            ast::Statement::Control(control) => Statement::Control(control.clone()),
+            ast::Statement::Control(_) => {
+                return Err(Error::internal("the session runs this itself"));
+            }
         })
+    }
+
+    fn oid(&self) -> Oid {
+        (self.context.allocate_oid)()
+    }
+
+    /// Where the columns of a statement's result come from.
+    fn origins_of(&self, statement: &Statement) -> Vec<(Oid, i16)> {
+        let (Statement::Query(query) | Statement::Write { returning: Some(query) }) = statement
+        else {
+            return Vec::new();
+        };
+        let origin = |column: &Column| {
+            let (oid, id) = self.origins.get(&column.id)?;
+            let relation = self.catalog.get_relation(*oid)?;
+            Some((
+                *oid,
+                relation
+                    .number(relation.attributes.iter().position(|attribute| attribute.id == *id)?),
+            ))
+        };
+        query.output.iter().map(|(_, column)| origin(column).unwrap_or_default()).collect()
     }
 
     fn notice(&mut self, code: SqlState, message: String) {

@@ -5,13 +5,20 @@ use std::sync::Arc;
 use freshet_types::{Error, Result, SqlState};
 
 use super::{Binder, Locate, fail};
-use crate::catalog::{FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA, Relation, RelationKind};
+use crate::catalog::{
+    CatalogChange, Meta, Named, Object, Oid, Privilege, Relation, RelationKind, Schema,
+    TEMPORARY_PREFIX,
+};
 use crate::parser::ast::{Ident, Name, ObjectKind};
 
 impl<'a> Binder<'a> {
     /// The schema that a name is qualified with.
-    pub(super) fn qualifier<'n>(&self, name: &'n Name) -> Result<Option<&'n str>> {
+    pub(super) fn qualifier<'n>(&self, name: &'n Name) -> Result<Option<&'n str>>
+    where
+        'a: 'n,
+    {
         match &name.parts[..] {
+            [schema, _] if schema == "pg_temp" => Ok(Some(self.context.temporary_schema)),
             [_] => Ok(None),
             [schema, _] => Ok(Some(schema.as_str())),
             [database, schema, _] if database == self.context.database => Ok(Some(schema.as_str())),
@@ -30,75 +37,117 @@ impl<'a> Binder<'a> {
         })
     }
 
+    /// The empty name is the current role.
+    pub(super) fn role(&self, name: &str) -> Result<Oid> {
+        let found = if name.is_empty() {
+            Some(self.context.role)
+        } else {
+            self.catalog.find_role(name).map(|role| role.oid)
+        };
+        found.ok_or_else(|| {
+            Error::new(SqlState::UNDEFINED_OBJECT, format!("role \"{name}\" does not exist"))
+        })
+    }
+
+    /// A view that is bound again was checked when it was written.
+    pub(super) fn require_privilege(&self, oid: Oid, privilege: Privilege) -> Result<()> {
+        if self.frozen.is_some() {
+            Ok(())
+        } else {
+            self.catalog.require(self.context.role, oid, privilege)
+        }
+    }
+
+    pub(super) fn check_changeable(&self, object: &Object) -> Result<()> {
+        self.catalog.require_owner(self.context.role, object)
+    }
+
     /// The first thing that `find` finds in the schemas where the name may be.
     pub(super) fn search<T>(
         &self,
         name: &Name,
         find: impl Fn(Oid, &str) -> Option<T>,
     ) -> Result<Option<T>> {
-        let within = |schema: &str| find(self.catalog.find_schema(schema)?, name.last());
-        Ok(match self.qualifier(name)? {
-            Some(schema) => within(schema),
-            None => self.context.search_path.iter().find_map(|schema| within(schema)),
-        })
+        let Some(schema) = self.qualifier(name)? else {
+            let temporary = self.catalog.find_schema(self.context.temporary_schema);
+            let mut schemas =
+                temporary.into_iter().chain(self.catalog.searched(self.context.search_path));
+            let is_usable = |schema: Oid| self.require_privilege(schema, Privilege::Usage).is_ok();
+            return Ok(
+                schemas.find_map(|schema| find(schema, name.last()).filter(|_| is_usable(schema)))
+            );
+        };
+        let Some(schema) = self.catalog.find_schema(schema) else { return Ok(None) };
+        self.require_privilege(schema, Privilege::Usage).at(name.at)?;
+        Ok(find(schema, name.last()))
     }
 
     /// Where a new object goes.
-    pub(super) fn creation_schema(&self, name: &Name) -> Result<Oid> {
+    pub(super) fn creation_schema(&mut self, name: &Name, temporary: bool) -> Result<Oid> {
+        let own = self.context.temporary_schema;
         match self.qualifier(name)? {
-            Some(schema) => self.open_schema(schema),
-            None => self
+            Some(schema) if schema != own && temporary => fail(
+                SqlState::INVALID_TABLE_DEFINITION,
+                "cannot create temporary relation in non-temporary schema",
+            ),
+            Some(schema) if schema != own => self.open_schema(schema),
+            None if !temporary => match self
                 .context
                 .search_path
                 .iter()
-                .find_map(|schema| self.open_schema(schema).ok())
-                .ok_or_else(|| {
-                    let message = "no schema has been selected to create in";
-                    Error::new(SqlState::INVALID_SCHEMA_NAME, message)
-                }),
+                .find(|schema| self.catalog.find_schema(schema).is_some())
+            {
+                Some(schema) => self.open_schema(schema),
+                None => {
+                    fail(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in")
+                }
+            },
+            _ => Ok(self.catalog.find_schema(own).unwrap_or_else(|| {
+                let schema = Schema {
+                    meta: Meta::owned_by(self.context.role),
+                    ..Schema::new(self.oid(), own)
+                };
+                let oid = schema.oid;
+                self.new_schema = Some(CatalogChange::Put(Object::Schema(Arc::new(schema))));
+                oid
+            })),
         }
         .at(name.at)
     }
 
-    /// A schema that may hold users' objects.
+    /// A schema in which the role may create lasting objects.
     pub(super) fn open_schema(&self, name: &str) -> Result<Oid> {
-        let schema = self.schema(name)?;
-        self.catalog
-            .object(schema)
-            .map_or(Ok(()), |schema| self.check_changeable(schema))
-            .and(Ok(schema))
-    }
-
-    pub(super) fn check_changeable(&self, object: &Object) -> Result<()> {
-        if object.oid() < FIRST_USER_OID && object.oid() != PUBLIC_SCHEMA {
-            let message = format!(
-                "permission denied: {} belongs to the system",
-                self.catalog.describe(object.oid())
-            );
-            return fail(SqlState::INSUFFICIENT_PRIVILEGE, message);
+        if name.starts_with(TEMPORARY_PREFIX) {
+            return Err(Error::unsupported(
+                "putting an object in a temporary schema other than by creating it",
+            ));
         }
-        Ok(())
+        let schema = self.schema(name)?;
+        self.require_privilege(schema, Privilege::Create).and(Ok(schema))
     }
 
     pub(super) fn frozen_name(&self, name: &Name) -> Option<Oid> {
-        self.frozen?.names.iter().find(|(at, _)| *at == name.at).map(|(_, oid)| *oid)
+        if let Named::Object(oid) = self.frozen?.sql.names.get(&name.at)? {
+            Some(*oid)
+        } else {
+            None
+        }
     }
 
     pub(super) fn relation(&mut self, name: &Name) -> Result<&'a Arc<Relation>> {
+        let frozen = self.frozen_name(name).and_then(|oid| self.catalog.get_relation(oid));
+        let relation = frozen.map_or_else(|| self.lookup(name).at(name.at), Ok)?;
+        self.named.insert(name.at, Named::Object(relation.oid));
+        Ok(relation)
+    }
+
+    pub(super) fn lookup(&self, name: &Name) -> Result<&'a Arc<Relation>> {
         let catalog = self.catalog;
-        let frozen = self.frozen_name(name).and_then(|oid| catalog.get_relation(oid));
-        match frozen.map_or_else(
-            || self.search(name, |schema, name| catalog.find_owner(schema, name)),
-            |found| Ok(Some(found)),
-        )? {
-            Some(relation) if relation.name == name.last() || frozen.is_some() => {
-                self.named.push((name.at, relation.oid));
-                Ok(relation)
-            }
+        match self.search(name, |schema, name| catalog.find_owner(schema, name))? {
+            Some(relation) if relation.name == name.last() => Ok(relation),
             Some(_) => fail(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is an index")),
             None => fail(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")),
         }
-        .at(name.at)
     }
 
     pub(super) fn relation_of_kind(
@@ -107,7 +156,6 @@ impl<'a> Binder<'a> {
         kind: ObjectKind,
     ) -> Result<&'a Arc<Relation>> {
         let relation = self.relation(name)?;
-        self.check_changeable(&Object::Relation(relation.clone()))?;
         if kind_of(relation) == kind { Ok(relation) } else { Err(wrong_kind(name, kind)) }
     }
 }
@@ -115,6 +163,7 @@ impl<'a> Binder<'a> {
 pub fn kind_of(relation: &Relation) -> ObjectKind {
     match relation.kind {
         RelationKind::Table | RelationKind::System => ObjectKind::Table,
+        RelationKind::Sequence(_) => ObjectKind::Sequence,
         RelationKind::View(_) => ObjectKind::View,
         RelationKind::MaterializedView(_) => ObjectKind::MaterializedView,
     }

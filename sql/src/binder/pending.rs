@@ -114,6 +114,12 @@ impl Binder<'_> {
     pub(super) fn projected(&mut self, plan: Plan, exprs: Vec<Expr>) -> (Plan, Vec<Column>) {
         let plan = self.provide(plan, &exprs);
         let columns: Vec<_> = exprs.iter().map(|expr| self.ids.column(expr.ty())).collect();
+        for (expr, column) in exprs.iter().zip(&columns) {
+            if let Expr::Column(source, _) = expr {
+                self.origins
+                    .extend(self.origins.get(source).copied().map(|origin| (column.id, origin)));
+            }
+        }
         (plan.project(columns.iter().map(|column| column.id).zip(exprs).collect()), columns)
     }
 }

@@ -6,9 +6,10 @@ use freshet_expr::{AggregateCall, Expr};
 use freshet_types::{Error, Field, Result, SqlState, Type};
 
 use super::expr::Windowed;
+use super::objects::oid_literal;
 use super::pending::Pending;
 use super::{Binder, fail};
-use crate::catalog::Oid;
+use crate::catalog::{Named, Oid};
 use crate::parser::ast::{self, Ident, Offset};
 use crate::plan::{Column, ColumnId};
 
@@ -24,6 +25,8 @@ pub struct Level<'a> {
     /// Calls of `GROUPING`.
     pub groupings: Vec<(ColumnId, Vec<Expr>)>,
     pub windows: Vec<Windowed>,
+    /// Its one item is a table's row, whose columns are positions.
+    pub is_row: bool,
     pub named_windows: &'a [(Ident, ast::Window)],
 }
 
@@ -62,8 +65,22 @@ pub struct Item {
     pub is_scalar: bool,
     /// Of a table, with the table.
     pub primary_key: Option<(Oid, Vec<ColumnId>)>,
+    pub rows: RowSource,
+    /// What `tableoid` is, in a system catalog.
+    pub table_oid: Option<Oid>,
     /// A boolean that is NULL where an outer join found no row of it.
     pub presence: Option<Column>,
+}
+
+/// What `FOR UPDATE` makes of an item.
+#[derive(Clone, Default)]
+pub enum RowSource {
+    /// With the key of its own index.
+    Table(Oid, Vec<Column>),
+    /// It reads tables whose rows cannot be told.
+    Derived,
+    #[default]
+    Other,
 }
 
 /// Where a column was first named.
@@ -129,6 +146,16 @@ impl<'a> Binder<'a> {
 
     pub(super) fn column(&mut self, parts: &[String], at: Offset) -> Result<Expr> {
         let (name, qualifiers) = parts.split_last().expect("a name has a part");
+        if name == "tableoid" {
+            let item = if qualifiers.is_empty() {
+                self.levels.last().and_then(|level| level.items.first())
+            } else {
+                Some(self.item(qualifiers)?.1)
+            };
+            if let Some(oid) = item.and_then(|item| item.table_oid) {
+                return Ok(oid_literal(oid));
+            }
+        }
         if !qualifiers.is_empty() {
             let (level, item) = self.item(qualifiers)?;
             let Some((item, column)) = find_column([item], name)? else {
@@ -188,6 +215,9 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn mention(&mut self, expr: Expr, level: usize, name: &str, at: Offset) -> Expr {
+        if let (true, Expr::Column(position, _)) = (self.levels[level].is_row, &expr) {
+            self.named.insert(at, Named::Column(*position));
+        }
         expr.visit_columns(&mut |id| {
             self.mentions.entry(id).or_insert_with(|| Mention { level, name: name.into(), at });
         });

@@ -4,9 +4,13 @@
 //! is a list of [`CatalogChange`]s, which a transaction applies to its private catalog at once and
 //! to the latest one when it commits.
 
+mod access;
+mod constraint;
 mod dependency;
 mod object;
 mod relation;
+mod sequence;
+mod source;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,16 +19,28 @@ use freshet_types::{EnumType, Error, Result, SqlState};
 use imbl::ordmap::DiffItem;
 use imbl::{HashMap, OrdMap, OrdSet};
 
+pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
+pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
 pub use object::{Object, Schema};
 pub use relation::{
-    Attribute, Oid, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind, Source,
+    Attribute, Computed, Oid, OnCommit, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind,
 };
+pub use sequence::{Identity, Sequence};
+pub use source::{Named, RowExpr, Source, Speller, Sql};
+
+pub const SYSTEM_SCHEMA: Oid = 11;
+
+/// Starts the name of each session's schema for temporary objects.
+pub const TEMPORARY_PREFIX: &str = "pg_temp_";
 
 /// The oid of the schema `public` in a new database.
 pub const PUBLIC_SCHEMA: Oid = 2200;
 
 /// Lower oids belong to what is built in.
 pub const FIRST_USER_OID: Oid = 16384;
+
+/// From here up, oids belong to relations that last for one statement.
+pub const FIRST_STAND_IN: Oid = 0xFF00_0000;
 
 /// Starts the key of every document of the catalog.
 pub const DOCUMENT_PREFIX: &str = "catalog/";
@@ -37,6 +53,8 @@ pub struct Catalog {
     names: HashMap<(Namespace, String), Oid>,
     /// (object, an object that depends on it).
     dependents: OrdSet<(Oid, Oid)>,
+    /// (table, a table with a foreign key to it).
+    referrers: OrdSet<(Oid, Oid)>,
     /// Found by oid and by name, but neither listed nor stored.
     built_in: Option<Arc<Catalog>>,
 }
@@ -57,6 +75,7 @@ impl PartialEq for Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Namespace {
     Schemas,
+    Roles,
     /// The relations and indexes of a schema.
     Relations(Oid),
     /// The types of a schema. A relation's name is taken here too, by its row type.
@@ -87,10 +106,19 @@ impl Default for Catalog {
 }
 
 impl Catalog {
-    /// The catalog of a new database, which has the schema `public`.
+    /// The catalog of a new database, which has the schema `public` and a superuser.
     pub fn new() -> Catalog {
         let mut catalog = Catalog::empty();
-        let public = Schema::new(PUBLIC_SCHEMA, "public");
+        let mut public = Schema::new(PUBLIC_SCHEMA, "public");
+        public.meta.grants.insert(EVERYBODY, [Privilege::Usage].into());
+        let first = Role {
+            oid: FIRST_ROLE,
+            name: "freshet".into(),
+            is_superuser: true,
+            can_log_in: true,
+            ..Role::default()
+        };
+        catalog.link(Object::Role(Arc::new(first)));
         catalog.link(Object::Schema(Arc::new(public)));
         catalog
     }
@@ -102,6 +130,7 @@ impl Catalog {
             objects: OrdMap::new(),
             names: HashMap::new(),
             dependents: OrdSet::new(),
+            referrers: OrdSet::new(),
             built_in: None,
         }
     }
@@ -159,9 +188,14 @@ impl Catalog {
     /// An oid above all that are in use, for the allocator to start from.
     pub fn next_oid(&self) -> Oid {
         let highest = self.objects().map(|object| match object {
-            Object::Schema(schema) => schema.oid,
+            Object::Schema(_) | Object::Role(_) => object.oid(),
             Object::Relation(relation) => {
-                relation.indexes.iter().map(|index| index.oid).fold(relation.oid, Oid::max)
+                let parts = relation.indexes.iter().map(|index| index.oid);
+                let parts =
+                    parts.chain(relation.constraints.iter().map(|constraint| constraint.oid));
+                parts
+                    .chain(relation.sequence().map(|sequence| sequence.counter.0))
+                    .fold(relation.oid, Oid::max)
             }
             Object::Enum { ty, .. } => ty.oid.max(ty.array_oid),
         });
@@ -201,6 +235,42 @@ impl Catalog {
 
     pub fn find_schema(&self, name: &str) -> Option<Oid> {
         self.named(Namespace::Schemas, name)
+    }
+
+    pub fn find_role(&self, name: &str) -> Option<&Role> {
+        self.role(self.named(Namespace::Roles, name)?)
+    }
+
+    /// The schemas in which a bare name is looked for. `pg_catalog` comes first unless it is listed.
+    pub fn searched(&self, search_path: &[String]) -> impl Iterator<Item = Oid> {
+        let implicit = search_path.iter().all(|name| name != "pg_catalog").then_some(SYSTEM_SCHEMA);
+        implicit.into_iter().chain(search_path.iter().filter_map(|name| self.find_schema(name)))
+    }
+
+    pub fn is_temporary(&self, schema: Oid) -> bool {
+        self.object(schema).is_some_and(|schema| schema.name().starts_with(TEMPORARY_PREFIX))
+    }
+
+    /// The foreign keys that lead to a table, each with its own table.
+    pub fn references_to(
+        &self,
+        table: Oid,
+    ) -> impl Iterator<Item = (&Arc<Relation>, &Constraint, &ForeignKey)> {
+        let children = self
+            .referrers
+            .range((table, Oid::MIN)..=(table, Oid::MAX))
+            .map(|(_, child)| self.relation(*child));
+        children.flat_map(move |child| {
+            let keys =
+                child.constraints.iter().filter_map(move |c| Some((child, c, c.foreign_key()?)));
+            keys.filter(move |(.., key)| key.parent == table)
+        })
+    }
+
+    /// What is built in, and then all else.
+    pub fn all_objects(&self) -> impl Iterator<Item = &Object> {
+        let stored = self.objects().filter(|object| object.oid() < FIRST_STAND_IN);
+        self.built_in.iter().flat_map(|catalog| catalog.objects()).chain(stored)
     }
 
     pub fn find_relation(&self, schema: Oid, name: &str) -> Option<&Arc<Relation>> {
@@ -273,6 +343,7 @@ impl Catalog {
                     Namespace::Schemas => (SqlState::DUPLICATE_SCHEMA, "schema"),
                     Namespace::Relations(_) => (SqlState::DUPLICATE_TABLE, "relation"),
                     Namespace::Types(_) => (SqlState::DUPLICATE_OBJECT, "type"),
+                    Namespace::Roles => (SqlState::DUPLICATE_OBJECT, "role"),
                 };
                 return Err(Error::new(code, format!("{noun} \"{}\" already exists", key.1)));
             }
@@ -284,6 +355,7 @@ impl Catalog {
         let oid = object.oid();
         self.names.extend(names(&object).into_iter().map(|name| (name, oid)));
         self.dependents.extend(object.dependencies().map(|dependency| (dependency, oid)));
+        self.referrers.extend(parents(&object).map(|parent| (parent, oid)));
         self.objects.insert(oid, Entry { version: self.version, object });
     }
 
@@ -291,6 +363,9 @@ impl Catalog {
         let Some(Entry { object, .. }) = self.objects.remove(&oid) else { return };
         for name in names(&object) {
             self.names.remove(&name);
+        }
+        for parent in parents(&object) {
+            self.referrers.remove(&(parent, oid));
         }
         for dependency in object.dependencies() {
             self.dependents.remove(&(dependency, oid));
@@ -302,6 +377,7 @@ fn names(object: &Object) -> Vec<(Namespace, String)> {
     let name = object.name().to_owned();
     match object {
         Object::Schema(_) => vec![(Namespace::Schemas, name)],
+        Object::Role(_) => vec![(Namespace::Roles, name)],
         Object::Enum { schema, .. } => vec![(Namespace::Types(*schema), name)],
         Object::Relation(relation) => {
             let space = Namespace::Relations(relation.schema);
@@ -310,6 +386,12 @@ fn names(object: &Object) -> Vec<(Namespace, String)> {
             own.into_iter().chain(indexes.map(|name| (space, name))).collect()
         }
     }
+}
+
+fn parents(object: &Object) -> impl Iterator<Item = Oid> {
+    let constraints =
+        if let Object::Relation(table) = object { &table.constraints[..] } else { &[] };
+    constraints.iter().filter_map(|constraint| Some(constraint.foreign_key()?.parent))
 }
 
 fn next_version() -> u64 {

@@ -7,9 +7,10 @@ use freshet_engine::IndexId;
 use freshet_expr::Expr;
 use freshet_types::key::Order;
 use freshet_types::row::Cell;
-use freshet_types::{TimeZone, Type, Value};
+use freshet_types::{Type, Value};
 use serde::{Deserialize, Serialize};
 
+use super::{Constraint, Identity, Meta, RowExpr, Rule, Sequence, Source};
 use crate::plan::Query;
 
 /// Names a catalog object for as long as it exists, whatever it is called.
@@ -37,21 +38,21 @@ pub struct Relation {
     pub planned_rows: BTreeMap<Oid, u64>,
     /// In microseconds.
     pub retain_history: Option<i64>,
+    pub constraints: Vec<Constraint>,
+    /// Of a temporary table.
+    pub on_commit: OnCommit,
+    pub meta: Meta,
 }
 
 /// Stands in [`Relation::uses`] for the primary key by which a view groups.
 pub const PRIMARY_KEY_USE: u32 = 0;
 
-/// A view's query as it was written, and what its names meant then. It can be bound again whatever
-/// has been renamed or added since.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
-    pub text: String,
-    pub zone: TimeZone,
-    /// The relation or type that is named at each of these bytes of the text.
-    pub names: Vec<(usize, Oid)>,
-    /// The ids and names of the attributes that each relation had.
-    pub columns: Vec<(Oid, Vec<(u32, String)>)>,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnCommit {
+    #[default]
+    Preserve,
+    DeleteRows,
+    Drop,
 }
 
 impl Relation {
@@ -70,6 +71,9 @@ impl Relation {
             source: None,
             planned_rows: BTreeMap::new(),
             retain_history: None,
+            constraints: Vec::new(),
+            on_commit: OnCommit::Preserve,
+            meta: Meta::default(),
         }
     }
 
@@ -81,6 +85,41 @@ impl Relation {
 
     pub fn cells(&self) -> Vec<Cell> {
         (0..self.attributes.len()).map(|position| self.cell(position)).collect()
+    }
+
+    /// What `pg_attribute` numbers an attribute: a dropped column counts, and a row id does not.
+    pub fn number(&self, position: usize) -> i16 {
+        self.attributes[..=position].iter().filter(|a| a.dropped || !a.hidden).count() as i16
+    }
+
+    /// What a part of an index's key is called.
+    pub fn label(&self, part: &Expr) -> &str {
+        match part {
+            Expr::Column(position, _) => &self.attributes[*position].name,
+            Expr::Call { function, .. } if function.name().starts_with(char::is_alphabetic) => {
+                function.name()
+            }
+            _ => "expr",
+        }
+    }
+
+    pub fn sequence(&self) -> Option<&Sequence> {
+        if let RelationKind::Sequence(sequence) = &self.kind { Some(sequence) } else { None }
+    }
+
+    /// Its defaults, generated columns, checks and the expressions of its indexes.
+    pub fn row_exprs_mut(&mut self) -> impl Iterator<Item = &mut RowExpr> {
+        let columns =
+            self.attributes.iter_mut().flat_map(|a| a.default.iter_mut().chain(&mut a.generated));
+        let checks =
+            self.constraints.iter_mut().filter_map(|constraint| match &mut constraint.rule {
+                Rule::Check(check) => Some(check),
+                Rule::Foreign(_) => None,
+            });
+        let computed = self.indexes.iter_mut().flat_map(|index| &mut index.computed);
+        columns.chain(checks).chain(
+            computed.flat_map(|c| c.key.iter_mut().map(|(key, _)| key).chain(&mut c.predicate)),
+        )
     }
 
     pub fn next_attribute_id(&self) -> u32 {
@@ -117,6 +156,8 @@ pub enum RelationKind {
     MaterializedView(Arc<Query>),
     /// The server supplies its rows to each statement that reads it.
     System,
+    /// It reads as one row, which the server supplies too.
+    Sequence(Sequence),
 }
 
 impl RelationKind {
@@ -129,6 +170,7 @@ impl RelationKind {
         match self {
             RelationKind::Table | RelationKind::System => "table",
             RelationKind::View(_) => "view",
+            RelationKind::Sequence(_) => "sequence",
             RelationKind::MaterializedView(_) => "materialized view",
         }
     }
@@ -146,12 +188,22 @@ pub struct Attribute {
     /// It keeps its cell, which is NULL in rows written since.
     pub dropped: bool,
     pub not_null: bool,
-    pub default: Option<Expr>,
+    pub default: Option<RowExpr>,
+    pub generated: Option<RowExpr>,
+    /// Its default then draws from the sequence.
+    pub identity: Option<Identity>,
+    pub comment: Option<String>,
     /// What a row written before the column was added reads as.
     pub missing: Value,
 }
 
 impl Attribute {
+    pub fn default_value(&self) -> Expr {
+        self.default
+            .as_ref()
+            .map_or_else(|| Expr::null(self.ty.clone()), |default| default.expr.clone())
+    }
+
     /// Visible, nullable and without a default.
     pub fn new(id: u32, name: impl Into<String>, ty: Type) -> Attribute {
         let name = name.into();
@@ -163,6 +215,9 @@ impl Attribute {
             dropped: false,
             not_null: false,
             default: None,
+            generated: None,
+            identity: None,
+            comment: None,
             missing: Value::Null,
         }
     }
@@ -181,13 +236,33 @@ pub struct RelationIndex {
     /// It belongs to `PRIMARY KEY` or `UNIQUE`, so `DROP INDEX` may not remove it.
     pub constraint: bool,
     pub primary: bool,
+    /// With this, `key` is empty. Such an index is kept and enforced, but no query reads it.
+    pub computed: Option<Computed>,
+    pub comment: Option<String>,
+}
+
+/// The definition of a partial index, or of one on expressions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Computed {
+    pub key: Vec<(RowExpr, Order)>,
+    pub predicate: Option<RowExpr>,
 }
 
 impl RelationIndex {
     /// Its id is right for a relation's own index. Any other gets its id when it is lowered.
     pub fn new(oid: Oid, key: Vec<(usize, Order)>) -> RelationIndex {
         let id = IndexId::table(oid);
-        RelationIndex { oid, name: None, id, key, unique: false, constraint: false, primary: false }
+        RelationIndex {
+            oid,
+            name: None,
+            id,
+            key,
+            unique: false,
+            constraint: false,
+            primary: false,
+            computed: None,
+            comment: None,
+        }
     }
 
     /// Makes a relation's own index a new and empty one.
@@ -196,6 +271,27 @@ impl RelationIndex {
     }
 
     pub fn reads(&self, position: usize) -> bool {
-        self.key.iter().any(|(at, _)| *at == position)
+        let computed =
+            self.computed.iter().flat_map(|c| c.key.iter().map(|(key, _)| key).chain(&c.predicate));
+        self.key
+            .iter()
+            .map(|(at, _)| *at)
+            .chain(computed.flat_map(RowExpr::columns))
+            .any(|at| at == position)
+    }
+
+    /// The parts of the key, over the positions of the relation's attributes.
+    pub fn parts(&self, relation: &Relation) -> Vec<(Expr, Order)> {
+        let plain = self
+            .key
+            .iter()
+            .map(|(at, order)| (Expr::Column(*at, relation.attributes[*at].ty.clone()), *order));
+        let computed = self.computed.iter().flat_map(|computed| &computed.key);
+        plain.chain(computed.map(|(key, order)| (key.expr.clone(), *order))).collect()
+    }
+
+    /// Which rows it holds, if not all.
+    pub fn predicate(&self) -> Option<&Expr> {
+        Some(&self.computed.as_ref()?.predicate.as_ref()?.expr)
     }
 }

@@ -8,7 +8,7 @@ mod recursion;
 mod source;
 mod stateful;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use freshet_engine::plan::{Arrange, Flow, Operator, Stage};
 use freshet_engine::{IndexId, Program};
@@ -63,16 +63,35 @@ pub fn view(
 }
 
 /// An index that holds the relation's whole rows. With `unique`, equal keys are an error in it.
-pub fn index(relation: &Relation, key: &[(usize, Order)], unique: Option<String>) -> Program {
-    let positions: Vec<usize> =
-        key.iter().map(|(at, _)| *at).collect::<BTreeSet<_>>().into_iter().collect();
-    // Keys ignore width, so the index outlives a widening of its columns.
-    let cell = |at: &usize| Cell { ty: relation.attributes[*at].ty.widest(), ..relation.cell(*at) };
-    let cells = positions.iter().map(cell).chain([Cell::whole_row()]).collect();
-    let key = key.iter().map(|(at, order)| (positions.partition_point(|other| other < at), *order));
-    let arrange = Arrange { key: key.collect(), unique, verbatim: Some(positions) };
-    let input = Flow::Changes { index: relation.indexes[0].id, cells };
-    Stage { input, operator: Operator::Arrange(arrange) }.into()
+pub fn index(relation: &Relation, index: &RelationIndex, unique: Option<String>) -> Program {
+    let (mut parts, mut predicate) = (index.parts(relation), index.predicate().cloned());
+    let positions =
+        Vec::from_iter(columns_of(parts.iter().map(|(part, _)| part).chain(&predicate)));
+    let mut cells: Vec<Cell> = positions.iter().map(|at| relation.cell(*at)).collect();
+    if index.computed.is_none() {
+        // Keys ignore width, so the index outlives a widening of its columns.
+        cells.iter_mut().for_each(|cell| cell.ty = cell.ty.widest());
+    }
+    for expr in parts.iter_mut().map(|(part, _)| part).chain(&mut predicate) {
+        expr.replace_columns(&mut |position, _| {
+            let at = positions.partition_point(|other| *other < position);
+            Some(Expr::Column(at, cells[at].ty.clone()))
+        });
+    }
+    let row = Expr::Column(cells.len(), Type::Bytea);
+    cells.push(Cell::whole_row());
+    let mut input = Flow::Changes { index: relation.indexes[0].id, cells };
+    if let Some(predicate) = predicate {
+        input = Flow::Filter { input: Box::new(input), predicate };
+    }
+    let key = parts.iter().enumerate().map(|(at, (_, order))| (at, *order)).collect();
+    let columns = parts.into_iter().map(|(part, _)| part).chain([row]).collect();
+    let arrange = Arrange { key, unique, verbatim: Some(positions) };
+    Stage {
+        input: Flow::Project { input: Box::new(input), columns },
+        operator: Operator::Arrange(arrange),
+    }
+    .into()
 }
 
 /// Positions in the output: a unique key if one is shown, so that reads by it are seeks.
@@ -175,6 +194,7 @@ impl Lowering<'_> {
         // A unique index on a view can hold errors that the view itself does not have.
         let is_table = relation.kind == crate::catalog::RelationKind::Table;
         let usable = relation.indexes.iter().take(if is_table { usize::MAX } else { 1 });
+        let usable = usable.filter(|index| index.computed.is_none());
         let access = |index: &RelationIndex| {
             let ascending = index.key.iter().take_while(|(_, order)| *order == Order::ASC);
             let key: Vec<usize> = ascending.map(|(cell, _)| *cell).collect();

@@ -2,9 +2,12 @@
 //!
 //! A pattern is keywords in lower case and symbols, separated by spaces: `"not in ("`.
 
+use std::sync::Arc;
+
 use freshet_types::{Error, Result, SqlState};
 
-use super::ast::{Ident, Name, Offset, Setting};
+use super::Parsed;
+use super::ast::{Ident, Name, Offset, Setting, Statement};
 use super::keywords::{is_function_only, is_reserved};
 use super::tokens::{Kind, Token, syntax, tokenize};
 
@@ -13,6 +16,8 @@ const MAX_DEPTH: usize = 1000;
 
 pub struct Parser<'a> {
     text: &'a str,
+    /// The same, for the statements to keep.
+    shared: Arc<str>,
     tokens: Vec<Token>,
     pub next: usize,
     depth: usize,
@@ -22,7 +27,18 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Result<Self> {
-        Ok(Parser { text, tokens: tokenize(text)?, next: 0, depth: 0, mentions: Vec::new() })
+        Ok(Parser {
+            text,
+            shared: text.into(),
+            tokens: tokenize(text)?,
+            next: 0,
+            depth: 0,
+            mentions: Vec::new(),
+        })
+    }
+
+    pub fn wrap(&self, statement: Statement) -> Box<Parsed> {
+        Box::new(Parsed { statement, text: self.shared.clone() })
     }
 
     fn token(&self, ahead: usize) -> &Token {
@@ -225,9 +241,9 @@ impl<'a> Parser<'a> {
     }
 
     pub fn integer(&mut self) -> Result<i64> {
-        let sign = if self.eat("-") { -1 } else { 1 };
-        let value = self.source(0).parse::<i32>().map_err(|_| self.unexpected())?;
-        Ok(self.skip(sign * i64::from(value)))
+        let sign = if self.eat("-") { "-" } else { "" };
+        let value = format!("{sign}{}", self.source(0)).parse().map_err(|_| self.unexpected())?;
+        Ok(self.skip(value))
     }
 
     /// A word, a string or a signed number, as its text.

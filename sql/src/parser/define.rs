@@ -1,13 +1,10 @@
-//! `CREATE` and `DROP`.
+//! `CREATE`, `DROP` and `COMMENT`.
 
 use freshet_types::Result;
 
-use super::ast::{
-    ColumnDefinition, Constraint, ConstraintKind, CreateIndex, CreateTable, CreateView, Define,
-    Ident, ObjectKind,
-};
+use super::Parser;
+use super::ast::{CreateIndex, CreateView, Define, Ident, ObjectKind, Part, Spanned};
 use super::tokens::Kind;
-use super::{Parser, syntax};
 
 const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("schema", ObjectKind::Schema),
@@ -16,13 +13,14 @@ const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("view", ObjectKind::View),
     ("materialized view", ObjectKind::MaterializedView),
     ("index", ObjectKind::Index),
+    ("sequence", ObjectKind::Sequence),
 ];
 
 /// The first words of PostgreSQL's other kinds of object.
 const OTHER_KINDS: &str = "access aggregate cast collation constraint conversion database default \
     domain event extension foreign function global group language large local operator owned \
-    policy procedural procedure publication recursive role routine rule sequence server statistics \
-    subscription system tablespace temp temporary text transform trigger unlogged user";
+    policy procedural procedure publication recursive role routine rule server statistics \
+    subscription system tablespace text transform trigger unlogged user";
 
 impl Parser<'_> {
     /// The kind of object after `command`.
@@ -35,20 +33,37 @@ impl Parser<'_> {
 
     pub fn create(&mut self) -> Result<Define> {
         let (or_replace, unique) = (self.eat("or replace"), self.eat("unique"));
+        let temporary = ["temp", "temporary", "local temp", "local temporary", "global temporary"]
+            .iter()
+            .any(|words| self.eat(words));
         let start = self.next;
         let kind = self.object_kind("CREATE")?;
         let is_view = matches!(kind, ObjectKind::View | ObjectKind::MaterializedView);
-        if or_replace && !is_view || unique && kind != ObjectKind::Index {
+        let may_be_temporary =
+            matches!(kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Sequence);
+        if temporary && !may_be_temporary
+            || or_replace && !is_view
+            || unique && kind != ObjectKind::Index
+        {
             self.next = start;
             return Err(self.unexpected());
         }
         match kind {
             ObjectKind::Schema => {
                 let if_not_exists = self.eat("if not exists");
-                self.refuse(&["authorization"])?;
-                let name = self.ident()?;
-                self.refuse(&["authorization"])?;
-                Ok(Define::Schema { name, if_not_exists })
+                let name = (!self.sees("authorization")).then(|| self.ident()).transpose()?;
+                let owner = self.after("authorization", Self::role_name)?;
+                let name = name.or(owner.clone()).ok_or_else(|| self.unexpected())?;
+                Ok(Define::Schema { name, if_not_exists, owner })
+            }
+            ObjectKind::Sequence => {
+                let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
+                Ok(Define::Sequence {
+                    name,
+                    temporary,
+                    if_not_exists,
+                    options: self.sequence_options()?,
+                })
             }
             ObjectKind::Type => {
                 let name = self.name()?;
@@ -57,10 +72,12 @@ impl Parser<'_> {
                 }
                 Ok(Define::Enum { name, labels: self.list_until(")", Self::string)? })
             }
-            ObjectKind::Table => self.create_table().map(Define::Table),
+            ObjectKind::Table => self.create_table(temporary).map(Define::Table),
             ObjectKind::Index => self.create_index(unique).map(Define::Index),
-            ObjectKind::View => self.create_view(false, or_replace).map(Define::View),
-            ObjectKind::MaterializedView => self.create_view(true, or_replace).map(Define::View),
+            ObjectKind::View => self.create_view(false, or_replace, temporary).map(Define::View),
+            ObjectKind::MaterializedView => {
+                self.create_view(true, or_replace, false).map(Define::View)
+            }
         }
     }
 
@@ -76,82 +93,33 @@ impl Parser<'_> {
         !self.eat("restrict") && self.eat("cascade")
     }
 
-    fn create_table(&mut self) -> Result<CreateTable> {
-        let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
-        let (mut columns, mut constraints) = (Vec::new(), Vec::new());
-        if self.sees("as") {
-            return Err(self.unsupported("CREATE TABLE AS"));
-        }
-        self.refuse(&["partition of", "of"])?;
-        self.expect("(")?;
-        self.list_until(")", |parser| {
-            parser.refuse(&["like", "exclude using", "exclude ("])?;
-            let name = parser.after("constraint", Self::ident)?;
-            match parser.constraint(None)? {
-                Some(kind) => constraints.push(Constraint { name, kind }),
-                None if name.is_some() => return Err(parser.unexpected()),
-                None => columns.push(parser.column_definition(&mut constraints)?),
-            }
-            Ok(())
-        })?;
-        self.refuse(&["inherits", "partition by", "using"])?;
-        let options = self.after("with", Self::settings)?.unwrap_or_default();
-        self.refuse(&["on commit", "tablespace"])?;
-        Ok(CreateTable { name, if_not_exists, columns, constraints, options })
+    pub fn comment(&mut self) -> Result<Define> {
+        let (kind, name, part) = if self.eat("column") {
+            let mut name = self.name()?;
+            let column = name
+                .parts
+                .pop()
+                .filter(|_| !name.parts.is_empty())
+                .ok_or_else(|| self.unexpected())?;
+            let part = Part::Column(Ident { text: column, at: name.at });
+            (ObjectKind::Table, name, Some(part))
+        } else if let Some(constraint) = self.after("constraint", Self::ident)? {
+            self.expect("on")?;
+            (ObjectKind::Table, self.name()?, Some(Part::Constraint(constraint)))
+        } else {
+            (self.object_kind("COMMENT ON")?, self.name()?, None)
+        };
+        self.expect("is")?;
+        let text = if self.eat("null") { None } else { Some(self.string()?) };
+        Ok(Define::Comment { kind, name, part, text: text.filter(|text| !text.is_empty()) })
     }
 
-    pub fn column_definition(
+    fn create_view(
         &mut self,
-        constraints: &mut Vec<Constraint>,
-    ) -> Result<ColumnDefinition> {
-        let (name, ty) = (self.ident()?, self.type_name()?);
-        let (mut not_null, mut default) = (None, None);
-        loop {
-            self.refuse(&["collate", "generated", "storage", "compression"])?;
-            let (at, constraint_name) = (self.at(), self.after("constraint", Self::ident)?);
-            if let Some(declared) = self.choose(&[("not null", true), ("null", false)]) {
-                if *not_null.get_or_insert(declared) != declared {
-                    let clash = "conflicting NULL/NOT NULL declarations";
-                    return Err(syntax(format!("{clash} for column \"{}\"", name.text), at));
-                }
-            } else if self.eat("default") {
-                if default.replace(self.expr()?).is_some() {
-                    let clash = "multiple default values specified";
-                    return Err(syntax(format!("{clash} for column \"{}\"", name.text), at));
-                }
-            } else if let Some(kind) = self.constraint(Some(&name))? {
-                constraints.push(Constraint { name: constraint_name, kind });
-            } else if constraint_name.is_some() {
-                return Err(self.unexpected());
-            } else {
-                return Ok(ColumnDefinition {
-                    name,
-                    ty,
-                    not_null: not_null == Some(true),
-                    default,
-                });
-            }
-        }
-    }
-
-    /// A constraint of the table, or one written on `column`.
-    pub fn constraint(&mut self, column: Option<&Ident>) -> Result<Option<ConstraintKind>> {
-        self.refuse(&["check", "references", "foreign key"])?;
-        let Some(primary) = self.choose(&[("primary key", true), ("unique", false)]) else {
-            return Ok(None);
-        };
-        self.refuse(&["nulls not distinct"])?;
-        self.eat("nulls distinct");
-        let columns = match column {
-            Some(column) => vec![column.clone()],
-            None => self.enclosed_list(Self::ident)?,
-        };
-        self.refuse(&["include", "with", "using index", "deferrable", "initially deferred"])?;
-        while self.eat("not deferrable") || self.eat("initially immediate") {}
-        Ok(Some(ConstraintKind::Key { primary, columns }))
-    }
-
-    fn create_view(&mut self, materialized: bool, or_replace: bool) -> Result<CreateView> {
+        materialized: bool,
+        or_replace: bool,
+        temporary: bool,
+    ) -> Result<CreateView> {
         let if_not_exists = materialized && !or_replace && self.eat("if not exists");
         let (name, columns) = (self.name()?, self.column_list()?);
         let options = self.after("with", Self::settings)?.unwrap_or_default();
@@ -168,6 +136,7 @@ impl Parser<'_> {
         Ok(CreateView {
             name,
             materialized,
+            temporary,
             or_replace,
             if_not_exists,
             columns,
@@ -189,10 +158,8 @@ impl Parser<'_> {
             return Err(self.unsupported(format!("the index method {}", self.source(0))));
         }
         let key = self.enclosed_list(|parser| {
-            if parser.sees("(") || parser.peek(1) == "(" {
-                return Err(parser.unsupported("an index on an expression"));
-            }
-            let key = (parser.ident()?, parser.direction());
+            let (start, expr) = (parser.at(), parser.primary()?);
+            let key = (Spanned { expr, span: start..parser.end_of_last() }, parser.direction());
             match parser.kind(0) {
                 Kind::Word(_) => {
                     Err(parser.unsupported("a collation or operator class in an index"))
@@ -202,9 +169,7 @@ impl Parser<'_> {
         })?;
         self.refuse(&["include", "nulls not distinct", "with", "tablespace"])?;
         self.eat("nulls distinct");
-        if self.sees("where") {
-            return Err(self.unsupported("a partial index"));
-        }
-        Ok(CreateIndex { name, relation, unique, if_not_exists, key })
+        let predicate = self.after("where", Self::spanned)?;
+        Ok(CreateIndex { name, relation, unique, if_not_exists, key, predicate })
     }
 }

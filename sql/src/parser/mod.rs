@@ -1,5 +1,6 @@
 //! SQL text to syntax trees, by recursive descent over PostgreSQL's grammar.
 
+mod access;
 mod alter;
 pub(crate) mod ast;
 mod call;
@@ -12,14 +13,17 @@ mod from;
 mod keywords;
 mod primary;
 mod query;
+mod respell;
 mod statement;
+mod table;
 mod tokens;
 mod write;
 
 use std::sync::Arc;
 
-use cursor::Parser;
+pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
+pub(crate) use respell::{Spelling, respell};
 pub(crate) use tokens::{MAX_NAME_BYTES, syntax};
 
 use crate::statement::Control;
@@ -50,14 +54,29 @@ impl Parsed {
 
 /// The statements of a text, without the empty ones.
 pub fn parse(text: &str) -> Result<Vec<Parsed>> {
-    let statements = Parser::new(text).and_then(|mut parser| parser.statements());
-    let statements = statements.map_err(|error| locate(error, text))?;
-    let text: Arc<str> = text.into();
-    Ok(statements.into_iter().map(|statement| Parsed { statement, text: text.clone() }).collect())
+    Parser::new(text)
+        .and_then(|mut parser| parser.statements())
+        .map_err(|error| locate(error, text))
 }
 
-pub(crate) fn parse_query(text: &str) -> Result<ast::Query> {
-    Parser::new(text)?.query()
+/// A text that is one part of a statement.
+pub(crate) fn parse_part<'a, T>(
+    text: &'a str,
+    rule: impl FnOnce(&mut Parser<'a>) -> Result<T>,
+) -> Result<T> {
+    let mut parser = Parser::new(text)?;
+    let part = rule(&mut parser)?;
+    if parser.is_at_end() { Ok(part) } else { Err(parser.unexpected()) }
+}
+
+/// Text always sorts by its bytes, so only the collations that say so exist.
+pub(crate) fn check_collation(name: &ast::Name) -> Result<()> {
+    match name.last() {
+        "C" | "POSIX" | "default" | "ucs_basic" => Ok(()),
+        other => {
+            Err(Error::unsupported(format!("the collation \"{other}\"")).with_position(name.at))
+        }
+    }
 }
 
 /// Turns an error's byte offset into what clients expect: a character, counted from 1.
@@ -67,5 +86,11 @@ pub(crate) fn locate(error: Error, text: &str) -> Error {
             error.with_position(text.char_indices().take_while(|(at, _)| *at < offset).count() + 1)
         }
         None => error,
+    }
+}
+
+impl Parsed {
+    pub fn is_lock(&self) -> bool {
+        matches!(&self.statement, ast::Statement::Lock { .. })
     }
 }

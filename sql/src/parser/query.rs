@@ -3,12 +3,13 @@
 use freshet_types::Result;
 
 use super::ast::{
-    Body, CommonTable, Expr, ExprKind, Grouping, Query, Select, SetOperator, Source, SourceKind,
-    Target, With,
+    Body, CommonTable, Expr, ExprKind, Grouping, Locking, Query, Select, SetOperator, Source,
+    SourceKind, Target, With,
 };
 use super::keywords::needs_as;
 use super::tokens::Kind;
 use super::{Parser, syntax};
+use crate::statement::Wait;
 
 impl Parser<'_> {
     pub fn sees_query(&self) -> bool {
@@ -18,13 +19,26 @@ impl Parser<'_> {
     /// Whether a query goes on after a parenthesis.
     pub fn sees_more_query(&self) -> bool {
         let next = self.peek(0);
-        matches!(next, "union" | "intersect" | "except" | "order" | "limit" | "offset" | "fetch")
+        matches!(
+            next,
+            "union" | "intersect" | "except" | "order" | "limit" | "offset" | "fetch" | "for"
+        )
     }
 
     pub fn query(&mut self) -> Result<Query> {
         self.nested(|parser| {
             let with = parser.with()?;
             parser.query_after(with)
+        })
+    }
+
+    pub fn query_or_write(&mut self) -> Result<Query> {
+        self.nested(|parser| {
+            let (at, with) = (parser.at(), parser.with()?);
+            match parser.sees_write() {
+                true => Ok(Query::new(Body::Write(parser.write(with)?.into()), at)),
+                false => parser.query_after(with),
+            }
         })
     }
 
@@ -93,11 +107,8 @@ impl Parser<'_> {
         self.expect("as")?;
         // These steer PostgreSQL's planner, and never change a result.
         let _ = self.eat("materialized") || self.eat("not materialized");
-        if matches!(self.peek(1), "insert" | "update" | "delete" | "merge") {
-            return Err(self.unsupported("a data-modifying statement in WITH"));
-        }
         let earlier = self.mentions.len();
-        let query = self.enclosed(Self::query)?;
+        let query = self.enclosed(Self::query_or_write)?;
         self.refuse(&["search", "cycle"])?;
         Ok(CommonTable { name, columns, query, mentions: self.mentions[earlier..].to_vec() })
     }
@@ -199,6 +210,11 @@ impl Parser<'_> {
             query.order = self.list(Self::sort_key)?;
         }
         loop {
+            if let Some(locking) = self.locking()?
+                && query.locking.replace(locking).is_some()
+            {
+                return Err(self.unsupported("more than one locking clause"));
+            }
             let at = self.at();
             let (clause, slot, count) = if self.eat("limit all") {
                 ("LIMIT", &mut query.limit, ExprKind::Null.at(at))
@@ -231,6 +247,19 @@ impl Parser<'_> {
         if query.with_ties && query.order.is_empty() {
             return Err(syntax("WITH TIES cannot be specified without ORDER BY clause", at));
         }
-        self.refuse(&["for update", "for no key update", "for share", "for key share"])
+        Ok(())
+    }
+
+    fn locking(&mut self) -> Result<Option<Locking>> {
+        let strengths = [
+            ("for update", true),
+            ("for no key update", true),
+            ("for share", false),
+            ("for key share", false),
+        ];
+        let Some(is_exclusive) = self.choose(&strengths) else { return Ok(None) };
+        let of = self.list_after("of", Self::ident)?;
+        let wait = self.choose(&[("nowait", Wait::Fail), ("skip locked", Wait::Skip)]);
+        Ok(Some(Locking { is_exclusive, of, wait: wait.unwrap_or(Wait::Block) }))
     }
 }

@@ -2,55 +2,52 @@
 
 use freshet_types::Result;
 
-use super::Parser;
-use super::ast::Statement;
+use super::ast::{Define, Statement, Subscribe};
 use super::tokens::Kind;
+use super::{Parsed, Parser};
+use crate::statement::LockMode;
 
 const UNSUPPORTED: &[&str] = &[
     "call",
-    "checkpoint",
-    "close",
     "cluster",
-    "comment",
-    "deallocate",
-    "declare",
-    "discard",
     "do",
-    "execute",
-    "fetch",
-    "grant",
     "import",
     "listen",
     "load",
-    "lock",
-    "move",
     "notify",
-    "prepare",
     "reassign",
     "reindex",
-    "release",
-    "revoke",
-    "savepoint",
     "security label",
-    "unlisten",
+];
+
+const LOCK_MODES: &[(&str, LockMode)] = &[
+    ("in access share mode", LockMode::Drop),
+    ("in row share mode", LockMode::Drop),
+    ("in row exclusive mode", LockMode::Freeze),
+    ("in share update exclusive mode", LockMode::Freeze),
+    ("in share mode", LockMode::Write),
+    ("in share row exclusive mode", LockMode::Write),
+    ("in exclusive mode", LockMode::Write),
+    ("in access exclusive mode", LockMode::Anything),
 ];
 
 impl Parser<'_> {
-    pub fn statements(&mut self) -> Result<Vec<Statement>> {
+    pub fn statements(&mut self) -> Result<Vec<Parsed>> {
         let mut statements = Vec::new();
         loop {
             while self.eat(";") {}
             if *self.kind(0) == Kind::End {
                 return Ok(statements);
             }
-            statements.push(self.nested(Self::statement)?);
+            let statement = self.nested(Self::statement)?;
+            statements.push(*self.wrap(statement));
             if !self.is_at_end() {
                 return Err(self.unexpected());
             }
         }
     }
 
-    fn statement(&mut self) -> Result<Statement> {
+    pub fn statement(&mut self) -> Result<Statement> {
         Ok(if self.sees_query() || self.sees_write() || self.sees("(") {
             let with = self.with()?;
             match self.sees_write() {
@@ -59,6 +56,8 @@ impl Parser<'_> {
             }
         } else if let Some(control) = self.control()? {
             Statement::Control(control)
+        } else if let Some(access) = self.access()? {
+            Statement::Define(Define::Access(access).into())
         } else if self.eat("copy") {
             Statement::Copy(self.copy()?)
         } else if self.eat("create") {
@@ -70,10 +69,19 @@ impl Parser<'_> {
         } else if self.eat("truncate") {
             self.eat("table");
             let tables = self.list(Self::relation_name)?;
-            // There are no sequences to restart, and no foreign keys to follow.
-            let _ = self.eat("restart identity") || self.eat("continue identity");
-            self.cascade();
-            Statement::Truncate(tables)
+            let restarts = !self.eat("continue identity") && self.eat("restart identity");
+            Statement::Truncate { tables, restarts, cascade: self.cascade() }
+        } else if self.eat("lock table") || self.eat("lock") {
+            let (relations, mode) = (self.list(Self::relation_name)?, self.choose(LOCK_MODES));
+            Statement::Lock {
+                relations,
+                mode: mode.unwrap_or(LockMode::Anything),
+                nowait: self.eat("nowait"),
+            }
+        } else if self.sees("subscribe") {
+            Statement::Subscribe(self.subscribe()?.into())
+        } else if self.eat("comment on") {
+            Statement::Define(self.comment()?.into())
         } else if self.eat("refresh materialized view") {
             self.eat("concurrently");
             let view = self.name()?;
@@ -91,6 +99,15 @@ impl Parser<'_> {
             self.refuse(UNSUPPORTED)?;
             return Err(self.unexpected());
         })
+    }
+
+    pub fn subscribe(&mut self) -> Result<Subscribe> {
+        self.expect("subscribe")?;
+        self.eat("to");
+        let (relation, after) = (self.name()?, self.after("after", Self::expr)?);
+        let options = self.after("with", Self::settings)?.unwrap_or_default();
+        let after = if after.is_some() { after } else { self.after("after", Self::expr)? };
+        Ok(Subscribe { relation, options, after })
     }
 
     fn explain(&mut self) -> Result<Statement> {

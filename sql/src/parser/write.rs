@@ -1,10 +1,13 @@
-//! `INSERT`, `UPDATE`, `DELETE` and `COPY`.
+//! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `COPY`.
 
 use freshet_types::Result;
 
-use super::Parser;
-use super::ast::{Action, Assignment, Copy, CopySubject, Expr, Ident, Setting, With, Write};
+use super::ast::{
+    Action, Assignment, Conflict, Copy, CopySubject, Expr, Ident, Insertion, MergeAction,
+    MergeClause, Setting, With, Write,
+};
 use super::tokens::Kind;
+use super::{Parser, syntax};
 
 impl Parser<'_> {
     pub fn sees_write(&self) -> bool {
@@ -12,12 +15,18 @@ impl Parser<'_> {
     }
 
     pub fn write(&mut self, with: Option<With>) -> Result<Write> {
-        self.refuse(&["merge"])?;
         let (table, alias, action);
         if self.eat("insert") {
             self.expect("into")?;
             (table, alias) = (self.name()?, self.after("as", Self::ident)?);
-            action = self.insert()?;
+            action = Action::Insert {
+                insertion: self.insertion()?,
+                conflict: self.after("on conflict", Self::conflict)?,
+            };
+        } else if self.eat("merge") {
+            self.expect("into")?;
+            (table, alias) = (self.relation_name()?, self.target_alias()?);
+            action = self.merge()?;
         } else if self.eat("update") {
             (table, alias) = (self.relation_name()?, self.target_alias()?);
             self.expect("set")?;
@@ -28,20 +37,73 @@ impl Parser<'_> {
             (table, alias) = (self.relation_name()?, self.target_alias()?);
             action = Action::Delete { using: self.sources("using")?, filter: self.row_filter()? };
         }
-        self.refuse(&["on conflict", "returning"])?;
-        Ok(Write { with, table, alias, action })
+        Ok(Write {
+            with,
+            table,
+            alias,
+            action,
+            returning: self.list_after("returning", Self::target)?,
+        })
     }
 
-    fn insert(&mut self) -> Result<Action> {
+    fn conflict(&mut self) -> Result<Conflict> {
+        let key = self.after("(", |parser| parser.list_until(")", Self::expr))?.unwrap_or_default();
+        let (predicate, constraint) =
+            (self.after("where", Self::expr)?, self.after("on constraint", Self::ident)?);
+        if self.eat("do nothing") {
+            return Ok(Conflict { key, predicate, constraint, update: None });
+        }
+        if key.is_empty() && constraint.is_none() {
+            return Err(syntax(
+                "ON CONFLICT DO UPDATE requires inference specification or constraint name",
+                self.at(),
+            ));
+        }
+        self.expect("do update set")?;
+        let update = Some((self.list(Self::assignment)?, self.after("where", Self::expr)?));
+        Ok(Conflict { key, predicate, constraint, update })
+    }
+
+    fn merge(&mut self) -> Result<Action> {
+        self.expect("using")?;
+        let source = self.joined()?.into();
+        self.expect("on")?;
+        let (condition, mut clauses) = (self.expr()?, Vec::new());
+        let cases = [
+            ("when matched", [true, true]),
+            ("when not matched by source", [true, false]),
+            ("when not matched by target", [false, true]),
+            ("when not matched", [false, true]),
+        ];
+        while let Some(has) = self.choose(&cases) {
+            let condition = self.after("and", Self::expr)?;
+            self.expect("then")?;
+            let action = match has[0] {
+                true if self.eat("update set") => MergeAction::Update(self.list(Self::assignment)?),
+                true if self.eat("delete") => MergeAction::Delete,
+                false if self.eat("insert") => MergeAction::Insert(self.insertion()?),
+                _ => self.expect("do nothing").map(|()| MergeAction::Nothing)?,
+            };
+            clauses.push(MergeClause { has, condition, action });
+        }
+        if clauses.is_empty() {
+            Err(self.unexpected())
+        } else {
+            Ok(Action::Merge { source, condition, clauses })
+        }
+    }
+
+    fn insertion(&mut self) -> Result<Insertion> {
         let is_query =
             matches!(self.peek(1), "select" | "with" | "table" | "(") || self.sees("( values (");
         let columns = if is_query { Vec::new() } else { self.column_list()? };
-        self.refuse(&["overriding"])?;
+        self.refuse(&["overriding user value"])?;
+        let overrides = self.eat("overriding system value");
         let source = match columns.is_empty() && self.eat("default values") {
             true => None,
             false => Some(self.query()?.into()),
         };
-        Ok(Action::Insert { columns, source })
+        Ok(Insertion { columns, overrides, source })
     }
 
     fn target_alias(&mut self) -> Result<Option<Ident>> {
@@ -69,6 +131,9 @@ impl Parser<'_> {
 
     pub fn copy(&mut self) -> Result<Copy> {
         let subject = match self.sees("(") {
+            true if self.peek(1) == "subscribe" => {
+                CopySubject::Subscribe(self.enclosed(Self::subscribe)?.into())
+            }
             true => CopySubject::Query(self.enclosed(Self::query)?.into()),
             false => CopySubject::Relation { name: self.name()?, columns: self.column_list()? },
         };

@@ -36,6 +36,17 @@ pub fn context(from: &Type, to: &Type) -> Option<CastContext> {
             .zip(to.iter())
             .try_fold(Implicit, |most, (from, to)| Some(most.max(context(&from.ty, &to.ty)?)))?,
         (Type::Record(_), Type::Record(_)) => return None,
+        // The binder makes the casts that need the catalog.
+        (Type::Oid | Type::Int2 | Type::Int4 | Type::Int8, _)
+            if *to == Type::Oid || to.names_object() =>
+        {
+            Implicit
+        }
+        (_, Type::Oid) if from.names_object() => Implicit,
+        _ if to.names_object() && from.is_text() => Implicit,
+        (_, Type::Int4 | Type::Int8) if *from == Type::Oid || from.names_object() => Assignment,
+        (_, Type::Array(_)) if let Some(array) = from.vector_as_array() => context(&array, to)?,
+        (_, Type::System(_)) if from.is_text() && from != to => Assignment,
         (Type::Name, Type::Varchar(_) | Type::Char(_)) => Assignment,
         _ if from.oid() == to.oid() || from.is_text() && to.is_text() => Implicit,
         _ if to.is_text() => Assignment,
@@ -132,6 +143,10 @@ pub fn cast(
     }
     match (from, to) {
         _ if to.is_text() => string::to_text(array, from, to, context, zone),
+        (Type::Oid, _) => cast(array, &Type::Int8, to, context, zone),
+        (Type::Int2 | Type::Int4 | Type::Int8, Type::Oid) => {
+            cast(array, from, &Type::Int8, context, zone)
+        }
         (Type::Unknown, Type::Array(element)) if element.is_text() && element.modifier() >= 0 => {
             let unlimited = to.unmodified();
             cast(&string::from_text(array, &unlimited, zone)?, &unlimited, to, context, zone)

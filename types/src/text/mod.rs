@@ -43,6 +43,8 @@ pub fn parse(text: &str, ty: &Type, zone: &TimeZone) -> Result<Value> {
             let (kept, padding) = fit(string::without_nul(text)?, ty, Overflow::Refuse)?;
             Value::Text(kept.to_owned() + &" ".repeat(padding))
         }
+        Type::Oid => Value::Int(number::parse_integer::<u32>(text, ty)?.into()),
+        Type::System(_) => Value::Text(string::without_nul(text)?.to_owned()),
         Type::Bytea => Value::Bytes(bytes::parse_bytea(text)?),
         Type::Date => Value::Int(datetime::parse_date(text)?.into()),
         Type::Time(digits) => Value::Int(round_micros(datetime::parse_time(text)?, *digits)),
@@ -96,7 +98,7 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, zone: &TimeZone, out: &mu
             number::write_integer(array.as_primitive::<Int16Type>().value(row).into(), out)
         }
         Type::Int4 => number::write_integer(int32().into(), out),
-        Type::Int8 => number::write_integer(int64(), out),
+        Type::Int8 | Type::Oid => number::write_integer(int64(), out),
         Type::Float4 => number::write_float(array.as_primitive::<Float32Type>().value(row), out),
         Type::Float8 => number::write_float(array.as_primitive::<Float64Type>().value(row), out),
         Type::Numeric(_) => match numeric::small(array.as_binary_view().views()[row]) {
@@ -109,6 +111,7 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, zone: &TimeZone, out: &mu
         | Type::Varchar(_)
         | Type::Char(_)
         | Type::Name
+        | Type::System(_)
         | Type::Unknown
         | Type::Json
         | Type::Jsonb => {

@@ -40,7 +40,8 @@ const fn setting(
     Definition { name, default, description, reported: false, kind }
 }
 
-const ISOLATION: Kind = Kind::OneOf(&["read committed", "read uncommitted"]);
+const ISOLATION: Kind =
+    Kind::OneOf(&["read committed", "read uncommitted", "repeatable read", "serializable"]);
 const LEVELS: Kind = Kind::OneOf(&[
     "debug5", "debug4", "debug3", "debug2", "debug1", "log", "info", "notice", "warning", "error",
 ]);
@@ -55,11 +56,12 @@ pub static DEFINITIONS: &[Definition] = &[
     setting("DateStyle", "ISO, MDY", Kind::DateStyle, "How dates are printed and read.").reported(),
     setting("default_table_access_method", "heap", Kind::OneOf(&["heap"]), "The kind of new tables."),
     setting("default_tablespace", "", Kind::OneOf(&[""]), "Where new tables are kept."),
+    setting("default_transaction_deferrable", "off", Kind::Bool, "No effect: a reader never has to retry."),
     setting("default_transaction_isolation", "read committed", ISOLATION, "The isolation of new transactions."),
     setting("default_transaction_read_only", "off", Kind::Bool, "Whether new transactions refuse writes.").reported(),
     setting("extra_float_digits", "1", Kind::OneOf(&["1", "2", "3"]), "Floats print in their shortest exact form."),
-    setting("idle_in_transaction_session_timeout", "0", Kind::NoTimeout, "How long a transaction may idle."),
-    setting("idle_session_timeout", "0", Kind::NoTimeout, "How long a session may idle."),
+    setting("idle_in_transaction_session_timeout", "0", Kind::Duration, "How long a transaction may idle."),
+    setting("idle_session_timeout", "0", Kind::Duration, "How long a session may idle."),
     setting("in_hot_standby", "off", Kind::Constant, "Whether the server is a replica.").reported(),
     setting("integer_datetimes", "on", Kind::Constant, "Whether times are integers.").reported(),
     setting("IntervalStyle", "postgres", Kind::OneOf(&["postgres"]), "How intervals are printed.").reported(),
@@ -67,16 +69,20 @@ pub static DEFINITIONS: &[Definition] = &[
     setting("jit", "off", Kind::FixedBool, "Whether queries are compiled."),
     setting("lock_timeout", "0", Kind::Duration, "How long a statement may wait for a lock."),
     setting("max_identifier_length", "63", Kind::Constant, "The longest name, in bytes."),
+    setting("max_index_keys", "32", Kind::Constant, "The most columns of a key that clients need to expect."),
+    setting("role", "none", Kind::Text, "Whose privileges count."),
     setting("row_security", "on", Kind::Bool, "No effect: there are no row policies."),
     setting("search_path", "\"$user\", public", Kind::Identifiers, "The schemas in which names are found."),
     setting("server_encoding", "UTF8", Kind::Constant, "The encoding of stored text.").reported(),
     setting("server_version", "17.0", Kind::Constant, "The PostgreSQL release that is followed.").reported(),
     setting("server_version_num", "170000", Kind::Constant, "That release as a number."),
-    setting("session_authorization", "", Kind::Constant, "The user who connected.").reported(),
+    setting("session_authorization", "", Kind::Text, "The user who connected.").reported(),
     setting("standard_conforming_strings", "on", Kind::FixedBool, "Whether backslashes in strings are literal.").reported(),
     setting("statement_timeout", "0", Kind::Duration, "How long a statement may run."),
+    setting("synchronize_seqscans", "on", Kind::Bool, "No effect: every scan starts at the first row."),
     setting("synchronous_commit", "on", Kind::FixedBool, "Whether a commit waits until it is durable."),
     setting("TimeZone", "UTC", Kind::Zone, "The zone in which times are printed and read.").reported(),
+    setting("transaction_deferrable", "off", Kind::Bool, "No effect: a reader never has to retry."),
     setting("transaction_isolation", "read committed", ISOLATION, "The isolation of this transaction."),
     setting("transaction_read_only", "off", Kind::Bool, "Whether this transaction refuses writes."),
     setting("transaction_timeout", "0", Kind::NoTimeout, "How long a transaction may run."),

@@ -12,6 +12,16 @@ use freshet_types::{Error, Field, Result, SqlState, TimeZone, Type};
 use super::Severity;
 
 use crate::system::FRESHET_SCHEMA;
+use crate::transaction::Isolation;
+
+/// Each lasts for one transaction, and has a setting for its default.
+const MODES: [(&str, &str); 3] = [
+    ("transaction_isolation", "default_transaction_isolation"),
+    ("transaction_read_only", "default_transaction_read_only"),
+    ("transaction_deferrable", "default_transaction_deferrable"),
+];
+/// What `RESET ALL` leaves alone, besides those.
+const IDENTITY: [&str; 3] = ["role", "session_authorization", "is_superuser"];
 
 /// Every setting at one moment. Plans are cached against the address of one of these.
 #[derive(Clone, Debug)]
@@ -23,14 +33,17 @@ pub(crate) struct Values {
     pub search_path: Vec<String>,
     pub statement_timeout: Option<Duration>,
     pub lock_timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub idle_in_transaction_timeout: Option<Duration>,
     pub read_only: bool,
+    pub isolation: Isolation,
 }
 
 impl Values {
     fn new(texts: BTreeMap<String, String>) -> Result<Arc<Self>> {
         let get = |name| lookup(&texts, name).unwrap_or_default();
         let timeout = |name| definitions::duration(get(name)).filter(|time| !time.is_zero());
-        let user = get("session_authorization");
+        let user = user(&texts);
         // The default user has the name of a system schema, which is no schema of its own.
         let own_schema = (user != FRESHET_SCHEMA).then(|| user.to_owned());
         let schemas = definitions::identifiers(get("search_path")).unwrap_or_default().into_iter();
@@ -41,6 +54,13 @@ impl Values {
                 .collect(),
             statement_timeout: timeout("statement_timeout"),
             lock_timeout: timeout("lock_timeout"),
+            idle_timeout: timeout("idle_session_timeout"),
+            idle_in_transaction_timeout: timeout("idle_in_transaction_session_timeout"),
+            isolation: match get("transaction_isolation") {
+                "serializable" => Isolation::Serializable,
+                "repeatable read" => Isolation::RepeatableRead,
+                _ => Isolation::ReadCommitted,
+            },
             read_only: get("transaction_read_only") == "on",
             texts,
         }))
@@ -60,6 +80,10 @@ impl Values {
     }
 
     pub fn user(&self) -> &str {
+        user(&self.texts)
+    }
+
+    pub fn session_user(&self) -> &str {
         &self.texts["session_authorization"]
     }
 
@@ -95,10 +119,20 @@ impl Values {
 fn lookup<'a>(texts: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
     match texts.get(name) {
         Some(text) => Some(text),
-        None if name == "transaction_read_only" => lookup(texts, "default_transaction_read_only"),
+        None if let Some((_, default)) = MODES.iter().find(|(mode, _)| *mode == name) => {
+            lookup(texts, default)
+        }
         None => Definition::find(name).map(|definition| definition.default),
     }
 }
+
+fn user(texts: &BTreeMap<String, String>) -> &str {
+    texts.get("role").filter(|role| *role != "none").unwrap_or(&texts["session_authorization"])
+}
+
+/// The settings at a savepoint.
+#[derive(Clone)]
+pub(super) struct Scopes([Arc<Values>; 2]);
 
 #[derive(Debug)]
 pub(crate) struct Settings {
@@ -112,8 +146,12 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(user: &str) -> Self {
-        let texts = BTreeMap::from([("session_authorization".to_owned(), user.to_owned())]);
+    pub fn new(user: &str, is_superuser: bool) -> Self {
+        let texts = [
+            ("session_authorization", user),
+            ("is_superuser", if is_superuser { "on" } else { "off" }),
+        ];
+        let texts = texts.map(|(name, text)| (name.to_owned(), text.to_owned())).into();
         let initial = Values::new(texts).expect("the defaults are valid");
         Self {
             current: initial.clone(),
@@ -128,12 +166,10 @@ impl Settings {
         &self.current
     }
 
-    /// Applies a startup parameter.
-    pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
-        self.set(&name.to_ascii_lowercase(), Some(value), false)?;
-        self.commit();
+    /// Makes the present values those that `RESET` goes back to.
+    pub fn keep_as_initial(&mut self) {
+        self.end_transaction(true);
         self.initial = self.current.clone();
-        Ok(())
     }
 
     /// Without a value, the setting goes back to what the session started with.
@@ -151,33 +187,50 @@ impl Settings {
             }
             (None, _) => return Err(unrecognized(name)),
         };
+        self.put(name, text.as_deref(), local)
+    }
+
+    /// Stores a value that needs no check.
+    pub fn put(&mut self, name: &str, text: Option<&str>, local: bool) -> Result<()> {
+        // A new default is for later transactions.
+        if let Some((mode, _)) = MODES.iter().find(|(_, default)| *default == name) {
+            self.current = self.current.with(mode, lookup(&self.current.texts, mode))?;
+        }
         let had_local = !Arc::ptr_eq(&self.current, &self.on_commit);
-        self.current = self.current.with(name, text.as_deref())?;
-        if !local && !matches!(name, "transaction_read_only" | "transaction_isolation") {
+        self.current = self.current.with(name, text)?;
+        if !local && MODES.iter().all(|(mode, _)| *mode != name) {
             self.on_commit = match had_local {
-                true => self.on_commit.with(name, text.as_deref())?,
+                true => self.on_commit.with(name, text)?,
                 false => self.current.clone(),
             };
         }
         Ok(())
     }
 
-    /// Resets all but the transaction's access mode.
     pub fn reset_all(&mut self) -> Result<()> {
-        let mode = self.current.texts.get("transaction_read_only").map(String::as_str);
-        self.current = self.initial.with("transaction_read_only", mode)?;
-        self.on_commit = self.initial.clone();
+        let reset = |values: &Values, kept: &[&str]| {
+            let kept = kept.iter().filter_map(|name| {
+                Some((name.to_string(), lookup(&values.texts, name)?.to_owned()))
+            });
+            Values::new(self.initial.texts.clone().into_iter().chain(kept).collect())
+        };
+        let kept = [IDENTITY, MODES.map(|(mode, _)| mode)].concat();
+        (self.current, self.on_commit) =
+            (reset(&self.current, &kept)?, reset(&self.on_commit, &IDENTITY)?);
         Ok(())
     }
 
-    pub fn commit(&mut self) {
-        self.current = self.on_commit.clone();
-        self.on_rollback = self.on_commit.clone();
+    pub(super) fn scopes(&self) -> Scopes {
+        Scopes([self.current.clone(), self.on_commit.clone()])
     }
 
-    pub fn rollback(&mut self) {
-        self.current = self.on_rollback.clone();
-        self.on_commit = self.on_rollback.clone();
+    pub(super) fn restore(&mut self, Scopes(scopes): Scopes) {
+        [self.current, self.on_commit] = scopes;
+    }
+
+    pub fn end_transaction(&mut self, has_committed: bool) {
+        self.current = if has_committed { &self.on_commit } else { &self.on_rollback }.clone();
+        (self.on_commit, self.on_rollback) = (self.current.clone(), self.current.clone());
     }
 
     /// The settings that clients track, where they changed since the last call.

@@ -23,9 +23,15 @@ impl<'a> Needs<'a> {
             Definition::Changes(changes) => changes.iter().for_each(|change| self.change(change)),
             Definition::Table(change) => {
                 self.relation(&change.table, change.replans);
-                change.removals.iter().for_each(|change| self.change(change));
+                change.before.iter().chain(&change.after).for_each(|change| self.change(change));
+                self.parents(&change.table);
+                self.objects
+                    .extend(change.validates.iter().map(|(table, _)| (*table, Mode::SoleWriter)));
             }
-            Definition::View(view) => self.relation(view, true),
+            Definition::View { view, before } => {
+                self.relation(view, true);
+                before.iter().for_each(|change| self.change(change));
+            }
             Definition::Index { relation, index } => self.index(*relation, index),
         }
     }
@@ -54,7 +60,16 @@ impl<'a> Needs<'a> {
     /// New state is derived from all that lies below, so none of that may be redefined meanwhile.
     fn foundations(&mut self, used: impl IntoIterator<Item = Oid>) {
         let below = self.catalog.foundations(used).into_iter();
-        let changeable = below.filter(|oid| *oid >= FIRST_USER_OID || *oid == PUBLIC_SCHEMA);
+        // Whatever a role or a sequence becomes, nothing is derived from it.
+        let is_inert = |oid: &Oid| {
+            self.catalog.role(*oid).is_some()
+                || self
+                    .catalog
+                    .get_relation(*oid)
+                    .is_some_and(|relation| relation.sequence().is_some())
+        };
+        let changeable =
+            below.filter(|oid| (*oid >= FIRST_USER_OID || *oid == PUBLIC_SCHEMA) && !is_inert(oid));
         self.objects.extend(changeable.map(|oid| (oid, Mode::Reference)));
     }
 
@@ -71,10 +86,19 @@ impl<'a> Needs<'a> {
         self.names.extend(indexes.chain([&*relation.name]).map(|n| (Some(relation.schema), n)));
     }
 
+    /// Writers enforce the foreign keys that lead to a table, so none may be at work while one comes.
+    fn parents(&mut self, table: &Relation) {
+        let old = self.catalog.get_relation(table.oid).map_or(&[][..], |old| &old.constraints);
+        let new = table.constraints.iter().filter(|new| old.iter().all(|old| old.oid != new.oid));
+        self.objects.extend(
+            new.filter_map(|constraint| Some((constraint.foreign_key()?.parent, Mode::SoleWriter))),
+        );
+    }
+
     /// Writers enforce a table's unique indexes, so none may be at work while one is added.
     fn index(&mut self, relation: Oid, index: &'a RelationIndex) {
         let relation = self.catalog.relation(relation);
-        if index.unique && relation.kind == RelationKind::Table {
+        if (index.unique || index.computed.is_some()) && relation.kind == RelationKind::Table {
             self.objects.push((relation.oid, Mode::SoleWriter));
         }
         self.foundations([relation.oid]);
@@ -93,12 +117,21 @@ impl Context<'_> {
         needs.definition(definition);
         // One order for everybody, so that single statements do not deadlock.
         needs.objects.sort_unstable_by_key(|(oid, mode)| (*oid, std::cmp::Reverse(*mode)));
-        let (locks, mut any) = (&mut self.transaction.locks, false);
-        for (oid, mode) in needs.objects {
-            any |= locks.lock_object(oid, mode, &self.interrupt)?;
+        let exists = |oid: Oid| {
+            catalog.object(oid).is_some()
+                || catalog
+                    .relations()
+                    .flat_map(|relation| &relation.indexes)
+                    .any(|index| index.oid == oid)
+        };
+        let mut any = false;
+        for (oid, mode) in needs.objects.into_iter().filter(|(oid, _)| exists(*oid)) {
+            any |= self.transaction.lock_object(oid, mode, &self.interrupt)?;
         }
-        for (schema, name) in needs.names {
-            any |= locks.lock_name(schema, name, &self.interrupt)?;
+        for (schema, name) in
+            needs.names.into_iter().filter(|(schema, _)| schema.is_none_or(exists))
+        {
+            any |= self.transaction.locks.lock_name(schema, name, &self.interrupt)?;
         }
         Ok(any)
     }

@@ -8,15 +8,13 @@ mod view;
 use std::sync::Arc;
 
 use freshet_engine::Program;
-use freshet_expr::Environment;
 use freshet_sql::catalog::{CatalogChange, Object, Relation, RelationIndex, RelationKind};
 use freshet_sql::lower;
 use freshet_sql::statement::Definition;
 use freshet_storage::Weight;
 use freshet_types::Result;
 
-use super::Context;
-use crate::database::Version;
+use super::{Context, Source};
 use crate::session::Tag;
 
 impl Context<'_> {
@@ -24,13 +22,25 @@ impl Context<'_> {
         &mut self,
         tag: &'static str,
         definition: &Definition,
-        version: &Version,
-        environment: &Environment,
+        source: Source,
     ) -> Result<Tag> {
+        let version = source.version;
         match definition {
             Definition::Changes(changes) => self.transaction.change_catalog(changes)?,
-            Definition::Table(change) => self.change_table(change, version, environment)?,
-            Definition::View(view) => {
+            Definition::Table(change) => {
+                self.change_table(change, version, source.environment)?;
+                if let Some(query) = &change.rows {
+                    let (table, mut count) =
+                        (self.transaction.latest()?.catalog.relation(change.table.oid).clone(), 0);
+                    for batch in self.run(query, source)? {
+                        count +=
+                            self.insert(&table, batch?, source.environment, &mut Vec::new())?.rows;
+                    }
+                    return Ok(Tag::counted(tag, count));
+                }
+            }
+            Definition::View { view, before } => {
+                self.transaction.change_catalog(before)?;
                 if self.define_view(Relation::clone(view), true)? {
                     self.replan_dependents(view.oid)?;
                 }
@@ -92,6 +102,11 @@ impl Context<'_> {
         program: &Program,
     ) -> Result<()> {
         self.transaction.build(program)?;
+        if index.computed.is_some() {
+            let version = self.transaction.latest()?;
+            version.snapshot.error(index.id).map_or(Ok(()), Err)?;
+            self.transaction.snapshot(&version, [relation.oid])?;
+        }
         if index.unique {
             self.transaction.check_new_index(relation, index, &self.settings.zone)?;
         }
@@ -103,7 +118,7 @@ impl Context<'_> {
 fn plan_index(relation: &Relation, index: &mut RelationIndex) -> Program {
     // A view cannot refuse a write, so there a duplicate is an error beside the view.
     let is_checked = index.unique && relation.kind != RelationKind::Table;
-    let program = lower::index(relation, &index.key, index.name.clone().filter(|_| is_checked));
+    let program = lower::index(relation, index, index.name.clone().filter(|_| is_checked));
     index.id = program.root();
     program
 }

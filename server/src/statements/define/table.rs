@@ -2,13 +2,13 @@
 
 use freshet_engine::Delta;
 use freshet_expr::Environment;
-use freshet_sql::catalog::Relation;
+use freshet_sql::catalog::{Oid, Relation};
 use freshet_sql::statement::TableChange;
 use freshet_types::{Error, Result, SqlState};
 
 use crate::database::Version;
 use crate::statements::Context;
-use crate::transaction::Mode;
+use crate::transaction::{Mode, check_rule, naming};
 
 impl Context<'_> {
     pub(super) fn change_table(
@@ -18,8 +18,8 @@ impl Context<'_> {
         environment: &Environment,
     ) -> Result<()> {
         let mut table = change.table.clone();
-        self.transaction.locks.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
-        self.transaction.change_catalog(&change.removals)?;
+        self.transaction.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
+        self.transaction.change_catalog(&change.before)?;
         if let Some((position, value)) = &change.filled {
             let mut value = value.clone();
             value.resolve(environment)?;
@@ -43,7 +43,38 @@ impl Context<'_> {
                     && change.conversions.is_none(),
             )?;
         }
+        self.transaction.change_catalog(&change.after)?;
+        for (table, constraint) in &change.validates {
+            self.validate(*table, *constraint, environment)?;
+        }
         if change.replans { self.replan_dependents(table.oid) } else { Ok(()) }
+    }
+
+    fn validate(&mut self, table: Oid, constraint: Oid, environment: &Environment) -> Result<()> {
+        let version = self.transaction.latest()?;
+        let (table, snapshot) =
+            (version.catalog.relation(table), self.transaction.snapshot(&version, [table])?);
+        let Some(constraint) = table.constraints.iter().find(|other| other.oid == constraint)
+        else {
+            return Ok(());
+        };
+        let mut entries = snapshot.index(table.indexes[0].id).scan();
+        while let Some(Delta { batch, .. }) = Delta::read(&mut entries, &table.cells()) {
+            self.interrupt.check()?;
+            if check_rule(constraint, &batch, environment)?.is_some() {
+                let message = format!(
+                    "check constraint \"{}\" of relation \"{}\" is violated by some row",
+                    constraint.name, table.name
+                );
+                return Err(naming(
+                    Error::new(SqlState::CHECK_VIOLATION, message),
+                    table,
+                    &constraint.name,
+                ));
+            }
+            self.validate_reference(table.oid, constraint.oid, &batch, environment)?;
+        }
+        Ok(())
     }
 
     /// In a column that was just added, all rows have one value, so the first row tells.

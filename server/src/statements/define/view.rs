@@ -102,7 +102,7 @@ impl Context<'_> {
             let view = version.catalog.relation(oid);
             if view.source.is_some() && view.dependencies.iter().any(|read| changed.contains(read))
             {
-                let view = self.binding(None, |binding| {
+                let view = self.binding(&version, None, |binding| {
                     freshet_sql::rebind(view, &version.catalog, binding)
                 })?;
                 changed.extend(self.define_view(view, false)?.then_some(oid));

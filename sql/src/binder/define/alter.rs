@@ -7,7 +7,7 @@ use freshet_types::{Error, Result, SqlState};
 use super::{nothing, set_options};
 use crate::binder::names::attribute;
 use crate::binder::{Binder, fail};
-use crate::catalog::{Object, Oid, Relation, RelationKind, Schema};
+use crate::catalog::{CatalogChange, Object, Oid, Relation, RelationKind, Schema, denied};
 use crate::parser::ast::{Alter, Alteration, ColumnChange, Ident, ObjectKind};
 use crate::statement::{Definition, TableChange};
 
@@ -29,6 +29,7 @@ impl<'a> Binder<'a> {
         let unsupported =
             || Error::unsupported(format!("this change to {}", catalog.describe(object.oid())));
         match (object, action) {
+            (_, Alteration::Owner(owner)) => self.give(object, owner),
             (Object::Relation(relation), _) if relation.name == name.last() => {
                 self.alter_relation(relation, action)
             }
@@ -42,11 +43,33 @@ impl<'a> Binder<'a> {
                     ..Schema::clone(schema)
                 })))
             }
-            (Object::Enum { ty, .. }, Alteration::SetSchema(to)) => {
-                self.put(Object::Enum { schema: self.open_schema(&to.text)?, ty: ty.clone() })
-            }
+            (Object::Enum { ty, meta, .. }, Alteration::SetSchema(to)) => self.put(Object::Enum {
+                schema: self.open_schema(&to.text)?,
+                ty: ty.clone(),
+                meta: meta.clone(),
+            }),
             _ => Err(unsupported()),
         }
+    }
+
+    /// A table's sequences go with it.
+    fn give(&mut self, object: &Object, owner: &Ident) -> Result<Definition> {
+        let owner = self.role(&owner.text)?;
+        if !self.catalog.acts_as(self.context.role, owner) {
+            return Err(denied(format!(
+                "must be able to SET ROLE to {}",
+                self.catalog.describe(owner)
+            )));
+        }
+        let sequences = self.owned_sequences(|table, _| table == object.oid()).into_iter();
+        let objects =
+            sequences.map(|(sequence, _)| sequence.clone().into()).chain([object.clone()]);
+        let given = objects.map(|mut object: Object| {
+            object.meta_mut().owner = owner;
+            object.meta_mut().grants.remove(&owner);
+            CatalogChange::Put(object)
+        });
+        Ok(Definition::Changes(given.collect()))
     }
 
     fn alter_relation(&mut self, old: &'a Relation, action: &'a Alteration) -> Result<Definition> {
@@ -56,7 +79,24 @@ impl<'a> Binder<'a> {
                 self.claim(old.schema, &to.text, false)?;
                 relation.name.clone_from(&to.text);
             }
-            Alteration::SetSchema(to) => relation.schema = self.open_schema(&to.text)?,
+            Alteration::SetSchema(to) => {
+                let schema = self.open_schema(&to.text)?;
+                let owned = self
+                    .owned_sequences(|table, _| table == old.oid)
+                    .into_iter()
+                    .map(|(sequence, _)| sequence.clone());
+                let moved = owned
+                    .chain([relation])
+                    .map(|relation| CatalogChange::Put(Relation { schema, ..relation }.into()));
+                return Ok(Definition::Changes(moved.collect()));
+            }
+            Alteration::Sequence(options) if let Some(sequence) = old.sequence() => {
+                relation.kind = RelationKind::Sequence(self.sequence(
+                    Some(sequence),
+                    sequence.ty.clone(),
+                    options,
+                )?);
+            }
             Alteration::SetOptions(options) => set_options(&mut relation, options, false)?,
             Alteration::ResetOptions(options) => set_options(&mut relation, options, true)?,
             Alteration::Column { name, change: ColumnChange::Rename(to) } => {
@@ -112,6 +152,15 @@ impl<'a> Binder<'a> {
                     oid => self.drop_constraint(change, oid?, *cascade)?,
                 }
             }
+            Alteration::ValidateConstraint(name) => {
+                let oid = constraint(&change.table, name)?;
+                for constraint in
+                    change.table.constraints.iter_mut().filter(|constraint| constraint.oid == oid)
+                {
+                    constraint.is_validated = true;
+                    change.validates.push((change.table.oid, oid));
+                }
+            }
             Alteration::RenameConstraint { name, to } => {
                 let oid = constraint(&change.table, name)?;
                 self.rename_constraint(&mut change.table, oid, to)?;
@@ -129,6 +178,12 @@ impl<'a> Binder<'a> {
     }
 
     fn rename_constraint(&mut self, relation: &mut Relation, oid: Oid, to: &Ident) -> Result<()> {
+        super::constraint::check_name_is_new(relation, &to.text)?;
+        relation
+            .constraints
+            .iter_mut()
+            .filter(|constraint| constraint.oid == oid)
+            .for_each(|c| c.name.clone_from(&to.text));
         for index in relation.indexes.iter_mut().filter(|index| index.oid == oid) {
             self.claim(relation.schema, &to.text, false)?;
             index.name = Some(to.text.clone());
@@ -137,11 +192,11 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn constraint(table: &Relation, name: &Ident) -> Result<Oid> {
+pub fn constraint(table: &Relation, name: &Ident) -> Result<Oid> {
     let keys = table.indexes.iter().filter(|index| index.constraint);
-    let mut named =
-        keys.filter(|index| index.name.as_ref() == Some(&name.text)).map(|index| index.oid);
-    named.next().ok_or_else(|| {
+    let keys = keys.filter(|index| index.name.as_ref() == Some(&name.text)).map(|index| index.oid);
+    let others = table.constraints.iter().filter(|other| other.name == name.text);
+    keys.chain(others.map(|other| other.oid)).next().ok_or_else(|| {
         let message =
             format!("constraint \"{}\" of relation \"{}\" does not exist", name.text, table.name);
         Error::new(SqlState::UNDEFINED_OBJECT, message)

@@ -1,15 +1,23 @@
 //! A table's columns. A column keeps its cell for good, so most changes leave the rows as they are.
 
 use freshet_expr::Expr;
-use freshet_types::{CastContext, Error, Result, SqlState, Type, Value, cast};
+use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, cast};
 
 use super::MAX_COLUMNS;
-use crate::binder::scope::{Clause, Item};
-use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Attribute, Oid, Relation};
-use crate::parser::ast::{self, ColumnChange};
-use crate::plan::Column;
+use super::row_expr::check_immutable;
+use crate::binder::{Binder, fail};
+use crate::catalog::{Attribute, CatalogChange, Identity, Oid, Relation, RelationKind, RowExpr};
+use crate::parser::ast::{self, ColumnChange, Generation, SequenceOptions};
 use crate::statement::TableChange;
+
+const SERIALS: [(&str, Type); 6] = [
+    ("smallserial", Type::Int2),
+    ("serial2", Type::Int2),
+    ("serial", Type::Int4),
+    ("serial4", Type::Int4),
+    ("bigserial", Type::Int8),
+    ("serial8", Type::Int8),
+];
 
 impl<'a> Binder<'a> {
     pub(super) fn add_column(
@@ -24,44 +32,144 @@ impl<'a> Binder<'a> {
                 format!("tables can have at most {MAX_COLUMNS} columns"),
             );
         }
-        let mut attribute =
-            Attribute::new(position as u32 + 1, &column.name.text, self.data_type(&column.ty)?);
-        attribute.default = column
-            .default
-            .as_ref()
-            .map(|value| self.default_value(value, &attribute))
-            .transpose()?;
-        attribute.not_null = column.not_null;
-        match &attribute.default {
-            Some(default) if default.is_volatile() => change.rewrite([(position, default.clone())]),
-            Some(default) => change.filled = Some((position, default.clone())),
-            None => {}
+        let serial =
+            SERIALS.iter().find(|(name, _)| column.ty.name.parts == [*name] && !column.ty.array);
+        let ty = serial.map_or_else(|| self.data_type(&column.ty), |(_, ty)| Ok(ty.clone()))?;
+        if ty.contains(&|ty| matches!(ty, Type::System(kind) if *kind != SystemType::Letter)) {
+            return Err(Error::unsupported(format!("a column of type {ty}")));
         }
-        change.not_null.extend(column.not_null.then_some(position));
-        change.table.attributes.push(attribute);
+        change.table.attributes.push(Attribute::new(position as u32 + 1, &column.name.text, ty));
+        if column.not_null
+            || serial.is_some()
+            || matches!(column.generation, Some(Generation::Identity { .. }))
+        {
+            change.require_not_null(position);
+        }
+        match (&column.generation, serial) {
+            (None, None) => {}
+            (None, Some(_)) => {
+                self.add_sequence(change, position, None, &SequenceOptions::default())?
+            }
+            (Some(_), Some(_)) => {
+                return fail(
+                    SqlState::SYNTAX_ERROR,
+                    format!(
+                        "multiple default values specified for column \"{}\"",
+                        column.name.text
+                    ),
+                );
+            }
+            // In a new table it may read columns that come after it, so it is bound later.
+            (Some(Generation::Stored(_)), _) if change.table.indexes.is_empty() => {}
+            (Some(generation), _) => self.generate(change, position, generation)?,
+        }
+        let attribute = &change.table.attributes[position];
+        match attribute
+            .generated
+            .as_ref()
+            .or(attribute.default.as_ref())
+            .map(|value| value.expr.clone())
+        {
+            Some(value) if value.is_volatile() || attribute.generated.is_some() => {
+                change.rewrite([(position, value)])
+            }
+            value => change.filled = value.map(|value| (position, value)),
+        }
         Ok(())
     }
 
-    fn default_value(&mut self, value: &'a ast::Expr, attribute: &Attribute) -> Result<Expr> {
-        let clause = Clause { subqueries: false, ..Clause::plain("DEFAULT expressions") };
-        let bound = self.within(|binder| binder.expr_in(clause, value))?;
-        self.assign(bound, attribute).at(value.at)
+    pub(super) fn generate(
+        &mut self,
+        change: &mut TableChange,
+        position: usize,
+        generation: &'a Generation,
+    ) -> Result<()> {
+        let (table, attribute) = (&change.table, &change.table.attributes[position]);
+        match generation {
+            Generation::Default(value) => {
+                change.table.attributes[position].default =
+                    Some(self.default_value(table, value, attribute)?)
+            }
+            Generation::Identity { always, options } => {
+                self.add_sequence(change, position, Some(*always), options)?
+            }
+            Generation::Stored(value) => {
+                let value =
+                    self.row_expr(table, "generation expressions", value, |binder, bound| {
+                        binder.assign(bound, attribute)
+                    })?;
+                check_immutable(&value.expr, "a generation expression")?;
+                change.table.attributes[position].generated = Some(value);
+                let attributes = &change.table.attributes;
+                let mut read =
+                    attributes.iter().flat_map(|a| &a.generated).flat_map(RowExpr::columns);
+                if read.any(|at| attributes[at].generated.is_some()) {
+                    return fail(
+                        SqlState::INVALID_OBJECT_DEFINITION,
+                        "a generated column cannot read another",
+                    );
+                }
+            }
+        }
+        Ok(())
     }
 
-    /// Binds an expression whose columns are the positions of a table's attributes.
-    pub(super) fn row_expr(
+    fn alter_identity(
         &mut self,
-        table: &Relation,
-        clause: &'static str,
-        expr: &'a ast::Expr,
-    ) -> Result<Expr> {
-        let columns =
-            table.visible().map(|(at, a)| (a.name.clone(), Column::new(at, a.ty.clone())));
-        self.mentions.clear();
-        self.within(|binder| {
-            binder.level().items.push(Item::new(Some(&table.name), columns.collect()));
-            binder.expr_in(Clause { subqueries: false, ..Clause::plain(clause) }, expr)
-        })
+        change: &mut TableChange,
+        position: usize,
+        edit: &'a ColumnChange,
+    ) -> Result<()> {
+        let attribute = &mut change.table.attributes[position];
+        let state = |what: &str| {
+            fail(
+                SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format!("column \"{}\" {what}", attribute.name),
+            )
+        };
+        match (edit, attribute.identity) {
+            (ColumnChange::AddIdentity(_), _)
+                if attribute.default.is_some()
+                    || attribute.generated.is_some()
+                    || !attribute.not_null =>
+            {
+                return state("must be NOT NULL and have no default to become an identity column");
+            }
+            (ColumnChange::AddIdentity(generation @ Generation::Identity { .. }), _) => {
+                self.generate(change, position, generation)?
+            }
+            (ColumnChange::DropIdentity { if_exists: true }, None) => {}
+            (ColumnChange::SetGenerated { always }, Some(identity)) => {
+                attribute.identity = Some(Identity { always: *always, ..identity })
+            }
+            (ColumnChange::DropIdentity { .. }, Some(identity)) => {
+                (attribute.identity, attribute.default) = (None, None);
+                change.after.push(CatalogChange::Remove(identity.sequence));
+            }
+            (ColumnChange::Sequence(options), Some(identity)) => {
+                self.alter_own_sequence(change, identity.sequence, None, options)?
+            }
+            _ => return state("is not an identity column"),
+        }
+        Ok(())
+    }
+
+    fn alter_own_sequence(
+        &mut self,
+        change: &mut TableChange,
+        oid: Oid,
+        ty: Option<Type>,
+        options: &SequenceOptions,
+    ) -> Result<()> {
+        let old = self.catalog.relation(oid);
+        let sequence = old.sequence().expect("an identity's sequence");
+        let kind = RelationKind::Sequence(self.sequence(
+            Some(sequence),
+            ty.unwrap_or(sequence.ty.clone()),
+            options,
+        )?);
+        change.before.push(CatalogChange::Put(Relation { kind, ..Relation::clone(old) }.into()));
+        Ok(())
     }
 
     pub(super) fn alter_column(
@@ -74,13 +182,26 @@ impl<'a> Binder<'a> {
         let attribute = &mut change.table.attributes[position];
         match edit {
             ColumnChange::Drop { cascade, .. } => self.drop_column(change, position, *cascade)?,
-            ColumnChange::Default(value) => {
-                attribute.default =
-                    value.as_ref().map(|value| self.default_value(value, attribute)).transpose()?;
+            ColumnChange::Default(_)
+                if attribute.identity.is_some() || attribute.generated.is_some() =>
+            {
+                return fail(
+                    SqlState::SYNTAX_ERROR,
+                    format!("column \"{}\" is a generated or identity column", attribute.name),
+                );
+            }
+            ColumnChange::Default(None) => attribute.default = None,
+            ColumnChange::Default(Some(value)) => {
+                let default =
+                    self.default_value(&change.table, value, &change.table.attributes[position])?;
+                change.table.attributes[position].default = Some(default);
             }
             ColumnChange::NotNull(true) => change.require_not_null(position),
-            ColumnChange::NotNull(false) if is_in_key => {
-                let message = format!("column \"{}\" is in a primary key", attribute.name);
+            ColumnChange::NotNull(false) if is_in_key || attribute.identity.is_some() => {
+                let message = format!(
+                    "column \"{}\" is in a primary key, or is an identity column",
+                    attribute.name
+                );
                 return fail(SqlState::INVALID_TABLE_DEFINITION, message);
             }
             ColumnChange::NotNull(false) => {
@@ -90,7 +211,7 @@ impl<'a> Binder<'a> {
                 let ty = self.data_type(ty)?;
                 self.retype(change, position, ty, using.as_ref(), *cascade)?;
             }
-            ColumnChange::Rename(_) => unreachable!("any relation's columns can be renamed"),
+            _ => self.alter_identity(change, position, edit)?,
         }
         Ok(())
     }
@@ -104,15 +225,27 @@ impl<'a> Binder<'a> {
         let table = &change.table;
         let users = self.catalog.column_users(table.oid, table.attributes[position].id);
         let what = format!("column {} of table {}", table.attributes[position].name, table.name);
-        change.removals = self.cascade(&what, &users, cascade)?;
-        let indexes = table.indexes.iter().filter(|index| index.reads(position));
-        for index in indexes.map(|index| index.oid).collect::<Vec<Oid>>() {
-            self.drop_constraint(change, index, cascade)?;
+        let derived = table.visible().filter(|(_, a)| {
+            a.generated.as_ref().is_some_and(|value| value.columns().contains(&position))
+        });
+        let derived: Vec<usize> = derived.map(|(at, _)| at).collect();
+        if !cascade && !derived.is_empty() {
+            let message = format!("cannot drop {what} because a generated column depends on it");
+            return fail(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message);
         }
-        let attribute = &mut change.table.attributes[position];
-        (attribute.hidden, attribute.dropped, attribute.not_null, attribute.default) =
-            (true, true, false, None);
-        Ok(())
+        let indexes =
+            table.indexes.iter().filter(|index| index.reads(position)).map(|index| index.oid);
+        let constraints =
+            table.constraints.iter().filter(|constraint| constraint.columns().contains(&position));
+        let parts: Vec<Oid> = constraints.map(|constraint| constraint.oid).chain(indexes).collect();
+        let owned = self.owned_sequences(|owner, at| (owner, at) == (table.oid, position));
+        change.after.extend(owned.iter().map(|(sequence, _)| CatalogChange::Remove(sequence.oid)));
+        change.remove(self.cascade(&what, &users, cascade)?);
+        parts.into_iter().try_for_each(|oid| self.drop_constraint(change, oid, cascade))?;
+        let Attribute { id, name, ty, missing, .. } = change.table.attributes[position].clone();
+        change.table.attributes[position] =
+            Attribute { hidden: true, dropped: true, missing, ..Attribute::new(id, name, ty) };
+        derived.into_iter().try_for_each(|at| self.drop_column(change, at, cascade))
     }
 
     fn retype(
@@ -146,7 +279,7 @@ impl<'a> Binder<'a> {
         let mut new = Attribute { ty: ty.clone(), ..old.clone() };
         let stored = Expr::Column(position, old.ty.clone());
         let value = using
-            .map_or(Ok(stored.clone()), |using| self.row_expr(&change.table, "USING", using))?;
+            .map_or(Ok(stored.clone()), |using| self.over_row(&change.table, "USING", using))?;
         if value != stored || !is_widening(&old.ty, &ty) {
             let hint = format!("You might need to specify \"USING {}::{ty:#}\".", old.name);
             let value =
@@ -154,20 +287,41 @@ impl<'a> Binder<'a> {
             change.rewrite([(position, value)]);
             new.missing = Value::Null;
         }
-        if let Some(default) = old.default.clone() {
-            let default = match default {
+        if let Some(default) = &mut new.default {
+            let value = match default.expr.clone() {
                 Expr::Cast { operand, context: CastContext::Assignment, .. } => *operand,
-                default => default,
+                value => value,
             };
-            new.default = Some(
-                self.assign(default, &new).map_err(|_| mismatch("default for column".into()))?,
-            );
+            let retyped = Attribute::new(old.id, &old.name, ty.clone());
+            default.expr =
+                self.assign(value, &retyped).map_err(|_| mismatch("default for column".into()))?;
+        }
+        if let Some(identity) = old.identity {
+            self.alter_own_sequence(
+                change,
+                identity.sequence,
+                Some(ty.clone()),
+                &SequenceOptions::default(),
+            )?;
+        }
+        let mut generated = change
+            .table
+            .attributes
+            .iter()
+            .enumerate()
+            .filter_map(|(at, a)| Some((at, a.generated.as_ref()?)));
+        if generated.any(|(at, value)| at == position || value.columns().contains(&position)) {
+            return Err(Error::unsupported(
+                "changing the type of a generated column, or of one that it reads,",
+            ));
         }
         if !ty.is_comparable() && change.table.indexes.iter().any(|index| index.reads(position)) {
             return Err(super::index::not_indexable(&ty));
         }
         change.table.attributes[position] = new;
         change.replans = true;
+        self.rebind_row_exprs(&mut change.table, position)?;
+        self.recheck_constraints(change, position)?;
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use freshet_types::{Error, Result, SqlState, Type};
 
 use crate::binder::names::{kind_of, wrong_kind};
 use crate::binder::{Binder, fail};
-use crate::catalog::{CatalogChange, Object, Oid, RelationKind};
+use crate::catalog::{Attribute, CatalogChange, Oid, Relation, RelationKind};
 use crate::parser::ast::{Name, ObjectKind};
 use crate::statement::{Definition, Notice};
 
@@ -36,22 +36,73 @@ impl Binder<'_> {
             return Ok(Definition::Changes(changes));
         }
         let targets: Vec<Oid> = targets.into_iter().map(|(oid, _)| oid).collect();
-        let order = self.catalog.drop_order(&targets, cascade)?;
+        self.drop_objects(targets, cascade).map(Definition::Changes)
+    }
+
+    /// Tables that only refer to a dropped object stay, without the foreign key or the default.
+    fn drop_objects(&mut self, mut targets: Vec<Oid>, cascade: bool) -> Result<Vec<CatalogChange>> {
+        let (mut catalog, mut changes) = (self.catalog.clone(), Vec::new());
+        let named = targets.clone();
+        targets.extend(
+            self.owned_sequences(|table, _| named.contains(&table))
+                .iter()
+                .map(|(sequence, _)| sequence.oid),
+        );
+        let is_doomed =
+            |table: &Relation| targets.contains(&table.oid) || targets.contains(&table.schema);
+        let sequences = self
+            .catalog
+            .relations()
+            .filter(|relation| cascade && relation.sequence().is_some() && is_doomed(relation));
+        for sequence in sequences {
+            for user in self.catalog.dependents(sequence.oid) {
+                let mut table = Relation::clone(catalog.relation(user));
+                let draws = |a: &&mut Attribute| {
+                    a.default
+                        .iter()
+                        .any(|default| default.sql.objects().any(|oid| oid == sequence.oid))
+                };
+                if table.kind == RelationKind::Table && !is_doomed(&table) {
+                    table
+                        .attributes
+                        .iter_mut()
+                        .filter(draws)
+                        .for_each(|a| (a.default, a.identity) = (None, None));
+                    table.dependencies.remove(&sequence.oid);
+                    catalog.apply(changes.push_mut(CatalogChange::Put(table.into())))?;
+                }
+            }
+        }
+        let order = catalog.drop_order(&targets, cascade)?;
         let others: Vec<Oid> =
             order.iter().rev().copied().filter(|oid| !targets.contains(oid)).collect();
-        for oid in &others {
-            if let Some(Object::Relation(table)) = self.catalog.object(*oid)
-                && table.kind == RelationKind::Table
-                && !targets.contains(&table.schema)
-            {
-                return Err(Error::unsupported(format!(
-                    "dropping a type that table {} uses",
-                    table.name
-                )));
+        if let Some(table) = others
+            .iter()
+            .filter_map(|oid| catalog.get_relation(*oid))
+            .find(|t| t.kind == RelationKind::Table && !is_doomed(t))
+        {
+            return Err(Error::unsupported(format!(
+                "dropping a type or a relation that table {} uses",
+                table.name
+            )));
+        }
+        for parent in &order {
+            let children = self
+                .catalog
+                .references_to(*parent)
+                .map(|(child, ..)| child.oid)
+                .filter(|child| !order.contains(child));
+            for child in children {
+                let (child, what) = (catalog.relation(child).clone(), catalog.describe(*parent));
+                if let Some(child) =
+                    self.without_foreign_keys(&child, |key| key.parent == *parent, &what, cascade)?
+                {
+                    catalog.apply(changes.push_mut(CatalogChange::Put(child.into())))?;
+                }
             }
         }
         self.announce(&others);
-        Ok(Definition::Changes(order.into_iter().map(CatalogChange::Remove).collect()))
+        Ok(changes.into_iter().chain(order.into_iter().map(CatalogChange::Remove)).collect())
     }
 
     /// Drops the objects that use `what`, which is a part of some object.
@@ -62,13 +113,7 @@ impl Binder<'_> {
         cascade: bool,
     ) -> Result<Vec<CatalogChange>> {
         if !cascade && !users.is_empty() {
-            let lines = users
-                .iter()
-                .map(|user| format!("{} depends on {what}", self.catalog.describe(*user)));
-            let message = format!("cannot drop {what} because other objects depend on it");
-            return Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
-                .with_detail(lines.collect::<Vec<_>>().join("\n"))
-                .with_hint("Use DROP ... CASCADE to drop the dependent objects too."));
+            return Err(still_used(what, users.iter().map(|user| self.catalog.describe(*user))));
         }
         let order = self.catalog.drop_order(users, true)?;
         self.announce(&order);
@@ -144,6 +189,29 @@ impl Binder<'_> {
             );
             return fail(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message);
         }
+        let mut without = Relation::clone(owner);
+        without.indexes.retain(|kept| kept.oid != index.oid);
+        if let Some((child, needs, _)) = self
+            .catalog
+            .references_to(relation)
+            .find(|(.., key)| without.key_on(&key.referenced).is_none())
+        {
+            return Err(still_used(
+                &format!("index {name}"),
+                [format!("constraint {} on table {}", needs.name, child.name)],
+            ));
+        }
         Ok(CatalogChange::RemoveIndex { relation, index: index.oid })
     }
+}
+
+pub fn still_used(what: &str, users: impl IntoIterator<Item = String>) -> Error {
+    let lines: Vec<String> =
+        users.into_iter().map(|user| format!("{user} depends on {what}")).collect();
+    Error::new(
+        SqlState::DEPENDENT_OBJECTS_STILL_EXIST,
+        format!("cannot drop {what} because other objects depend on it"),
+    )
+    .with_detail(lines.join("\n"))
+    .with_hint("Use DROP ... CASCADE to drop the dependent objects too.")
 }

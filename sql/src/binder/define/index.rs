@@ -1,32 +1,58 @@
 //! `CREATE INDEX`, and the names that indexes and constraints get by default.
 
-use freshet_types::key::Order;
+use freshet_expr::Expr;
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::nothing;
-use crate::binder::names::attribute;
+use super::row_expr::check_immutable;
 use crate::binder::{Binder, fail};
-use crate::catalog::{Attribute, Relation, RelationIndex};
+use crate::catalog::{Computed, Object, Relation, RelationIndex, RelationKind, RowExpr};
 use crate::parser::MAX_NAME_BYTES;
 use crate::parser::ast::{self, Ident};
 use crate::statement::Definition;
 
-impl Binder<'_> {
-    pub(super) fn create_index(&mut self, create: &ast::CreateIndex) -> Result<Definition> {
+impl<'a> Binder<'a> {
+    pub(super) fn create_index(&mut self, create: &'a ast::CreateIndex) -> Result<Definition> {
         let relation = self.relation(&create.relation)?;
+        self.check_changeable(&Object::Relation(relation.clone()))?;
         if !relation.kind.is_stored() {
             let message =
                 format!("cannot create index on {} \"{}\"", relation.kind.noun(), relation.name);
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
         }
-        let key = create.key.iter().map(|(name, order)| Ok((attribute(relation, name)?, *order)));
-        let key = key.collect::<Result<_>>()?;
+        let key = create.key.iter().map(|(part, order)| {
+            Ok((self.row_expr(relation, "index expressions", part, Self::settle)?, *order))
+        });
+        let key: Vec<(RowExpr, _)> = key.collect::<Result<_>>()?;
+        let as_test = |binder: &mut Self, bound| binder.require(bound, &Type::Bool, "WHERE");
+        let predicate = create
+            .predicate
+            .as_ref()
+            .map(|test| self.row_expr(relation, "index predicates", test, as_test))
+            .transpose()?;
+        let mut exprs = key.iter().map(|(part, _)| part).chain(&predicate);
+        exprs.try_for_each(|part| check_immutable(&part.expr, "an index's expression"))?;
         if let Some(name) = &create.name
             && !self.claim(relation.schema, &name.text, create.if_not_exists)?
         {
             return Ok(nothing());
         }
-        let index = self.new_index(relation, create.name.as_ref(), key, "idx")?;
+        let plain = key.iter().map(|(part, order)| {
+            if let Expr::Column(at, _) = part.expr { Some((at, *order)) } else { None }
+        });
+        let index = match plain.collect::<Option<_>>().filter(|_| predicate.is_none()) {
+            Some(key) => RelationIndex::new(self.oid(), key),
+            None if relation.kind != RelationKind::Table => {
+                return Err(Error::unsupported(
+                    "a partial index, or one on expressions, on a materialized view",
+                ));
+            }
+            None => RelationIndex {
+                computed: Some(Computed { key, predicate }),
+                ..RelationIndex::new(self.oid(), Vec::new())
+            },
+        };
+        let index = self.named_index(relation, index, create.name.as_ref(), "idx")?;
         Ok(Definition::Index {
             relation: relation.oid,
             index: RelationIndex { unique: create.unique, ..index },
@@ -34,29 +60,31 @@ impl Binder<'_> {
     }
 
     /// Without a name, it gets PostgreSQL's.
-    pub(super) fn new_index(
+    pub(super) fn named_index(
         &self,
         relation: &Relation,
+        index: RelationIndex,
         name: Option<&Ident>,
-        key: Vec<(usize, Order)>,
         suffix: &str,
     ) -> Result<RelationIndex> {
-        let columns: Vec<&Attribute> =
-            key.iter().map(|(at, _)| &relation.attributes[*at]).collect();
-        if let Some(column) = columns.iter().find(|column| !column.ty.is_comparable()) {
-            return Err(not_indexable(&column.ty));
+        let parts = index.parts(relation);
+        if let Some((part, _)) = parts.iter().find(|(part, _)| !part.ty().is_comparable()) {
+            return Err(not_indexable(&part.ty()));
         }
         let is_free = |name: &str| {
             self.catalog.find_owner(relation.schema, name).is_none()
                 && relation.indexes.iter().all(|other| other.name.as_deref() != Some(name))
         };
-        let listed: Vec<&str> =
-            columns.iter().filter(|_| suffix != "pkey").map(|c| &*c.name).collect();
-        let name = match name {
-            Some(name) => name.text.clone(),
-            None => derived_name(&relation.name, &listed.join("_"), suffix, is_free),
-        };
-        Ok(RelationIndex { name: Some(name), ..RelationIndex::new(self.oid(), key) })
+        let labels: Vec<&str> = parts
+            .iter()
+            .filter(|_| suffix != "pkey")
+            .map(|(part, _)| relation.label(part))
+            .collect();
+        let name = name.map_or_else(
+            || derived_name(&relation.name, &labels.join("_"), suffix, is_free),
+            |name| name.text.clone(),
+        );
+        Ok(RelationIndex { name: Some(name), ..index })
     }
 }
 

@@ -1,10 +1,14 @@
 //! DDL, checked against the catalog.
 
+mod access;
 mod alter;
 mod column;
+mod comment;
 mod constraint;
 mod drop;
 mod index;
+mod row_expr;
+mod sequence;
 mod table;
 mod view;
 
@@ -15,7 +19,7 @@ use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 
 pub use self::view::rebind;
 use super::{Binder, Locate, fail};
-use crate::catalog::{Attribute, CatalogChange, Object, Oid, Relation, RelationKind, Schema};
+use crate::catalog::{Attribute, CatalogChange, Meta, Object, Oid, Relation, RelationKind, Schema};
 use crate::parser::MAX_NAME_BYTES;
 use crate::parser::ast::{self, Define, Name};
 use crate::statement::{Definition, Statement};
@@ -24,17 +28,35 @@ const MAX_COLUMNS: usize = 1600;
 
 impl<'a> Binder<'a> {
     pub(super) fn define(&mut self, define: &'a Define) -> Result<Statement> {
-        self.context.parameters = None;
-        let (tag, definition) = match define {
-            Define::Schema { name, if_not_exists } => {
-                ("CREATE SCHEMA", self.create_schema(&name.text, *if_not_exists)?)
+        self.is_defining = true;
+        if !matches!(define, Define::Table(ast::CreateTable { query: Some(_), .. })) {
+            self.context.parameters = None;
+        }
+        let (tag, mut definition) = match define {
+            Define::Schema { name, if_not_exists, owner } => {
+                ("CREATE SCHEMA", self.create_schema(&name.text, *if_not_exists, owner.as_ref())?)
             }
+            Define::Sequence { name, temporary, if_not_exists, options } => (
+                "CREATE SEQUENCE",
+                self.create_sequence(name, *temporary, *if_not_exists, options)?,
+            ),
+            Define::Comment { kind, name, part, text } => {
+                ("COMMENT", self.comment(*kind, name, part.as_ref(), text.clone())?)
+            }
+            Define::Access(access) => self.access(access)?,
             Define::Enum { name, labels } => ("CREATE TYPE", self.create_enum(name, labels)?),
-            Define::Table(table) => ("CREATE TABLE", self.create_table(table)?),
+            Define::Table(table) => match self.create_table(table)? {
+                Definition::Table(change) if change.rows.is_some() => {
+                    ("SELECT", Definition::Table(change))
+                }
+                other => {
+                    (if table.query.is_some() { "CREATE TABLE AS" } else { "CREATE TABLE" }, other)
+                }
+            },
             Define::Index(index) => ("CREATE INDEX", self.create_index(index)?),
             Define::View(view) if !view.materialized => ("CREATE VIEW", self.create_view(view)?),
             Define::View(view) => match self.create_view(view)? {
-                filled @ Definition::View(_) if view.with_data => ("SELECT", filled),
+                filled @ Definition::View { .. } if view.with_data => ("SELECT", filled),
                 other => ("CREATE MATERIALIZED VIEW", other),
             },
             Define::Alter(alter) => (alter.kind.tags().1, self.alter(alter)?),
@@ -42,11 +64,16 @@ impl<'a> Binder<'a> {
                 (kind.tags().0, self.drop(*kind, names, *if_exists, *cascade)?)
             }
         };
+        if let Some(schema) = self.new_schema.take() {
+            match &mut definition {
+                Definition::Changes(before) | Definition::View { before, .. } => {
+                    before.insert(0, schema)
+                }
+                Definition::Table(change) => change.before.insert(0, schema),
+                Definition::Index { .. } => {}
+            }
+        }
         Ok(Statement::Define { tag, definition })
-    }
-
-    fn oid(&self) -> Oid {
-        (self.context.allocate_oid)()
     }
 
     fn put(&self, object: Object) -> Result<Definition> {
@@ -54,7 +81,12 @@ impl<'a> Binder<'a> {
         Ok(Definition::Changes(vec![CatalogChange::Put(object)]))
     }
 
-    fn create_schema(&mut self, name: &str, if_not_exists: bool) -> Result<Definition> {
+    fn create_schema(
+        &mut self,
+        name: &str,
+        if_not_exists: bool,
+        owner: Option<&ast::Ident>,
+    ) -> Result<Definition> {
         check_schema_name(name)?;
         if if_not_exists && self.catalog.find_schema(name).is_some() {
             self.notice(
@@ -63,7 +95,9 @@ impl<'a> Binder<'a> {
             );
             return Ok(nothing());
         }
-        self.put(Object::Schema(Arc::new(Schema::new(self.oid(), name))))
+        self.require_superuser("create a schema")?;
+        let meta = Meta::owned_by(self.role(owner.map_or("", |owner| &owner.text))?);
+        self.put(Object::Schema(Arc::new(Schema { meta, ..Schema::new(self.oid(), name) })))
     }
 
     fn create_enum(&mut self, name: &Name, labels: &[String]) -> Result<Definition> {
@@ -83,14 +117,14 @@ impl<'a> Binder<'a> {
                 );
             }
         }
-        let schema = self.creation_schema(name)?;
+        let schema = self.creation_schema(name, false)?;
         let ty = EnumType {
             oid: self.oid(),
             array_oid: self.oid(),
             name: name.last().into(),
             labels: labels.to_vec(),
         };
-        self.put(Object::Enum { schema, ty: Arc::new(ty) })
+        self.put(Object::Enum { schema, ty: Arc::new(ty), meta: Meta::owned_by(self.context.role) })
     }
 
     /// Whether a relation or an index may be created with this name; false if it is to be skipped.
@@ -106,8 +140,11 @@ impl<'a> Binder<'a> {
         Ok(false)
     }
 
-    fn new_relation(&mut self, schema: Oid, name: &Name, kind: RelationKind) -> Relation {
-        Relation::new(self.oid(), schema, name.last(), kind)
+    fn new_relation(&mut self, schema: Oid, name: &str, kind: RelationKind) -> Relation {
+        Relation {
+            meta: Meta::owned_by(self.context.role),
+            ..Relation::new(self.oid(), schema, name, kind)
+        }
     }
 }
 

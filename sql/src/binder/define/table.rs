@@ -3,39 +3,72 @@
 use std::collections::HashSet;
 
 use freshet_types::key::Order;
-use freshet_types::{Result, Type};
+use freshet_types::{Result, SqlState, Type};
 
 use super::{nothing, set_options};
-use crate::binder::Binder;
 use crate::binder::names::check_distinct;
-use crate::catalog::{Attribute, Object, RelationIndex, RelationKind};
-use crate::parser::ast::{self, ConstraintKind};
+use crate::binder::{Binder, fail};
+use crate::catalog::{Attribute, Object, Oid, RelationIndex, RelationKind};
+use crate::parser::ast::{self, ConstraintKind, Generation};
 use crate::statement::{Definition, TableChange};
 
 impl<'a> Binder<'a> {
     /// A new table is an empty one to which columns and constraints are added.
     pub(super) fn create_table(&mut self, create: &'a ast::CreateTable) -> Result<Definition> {
-        let schema = self.creation_schema(&create.name)?;
+        let schema = self.creation_schema(&create.name, create.temporary)?;
         if !self.claim(schema, create.name.last(), create.if_not_exists)? {
             return Ok(nothing());
         }
-        check_distinct(create.columns.iter().map(|column| &*column.name.text))?;
         let mut change =
-            TableChange::new(self.new_relation(schema, &create.name, RelationKind::Table));
+            TableChange::new(self.new_relation(schema, create.name.last(), RelationKind::Table));
         set_options(&mut change.table, &create.options, false)?;
+        if create.on_commit.is_some() && !create.temporary {
+            return fail(
+                SqlState::INVALID_TABLE_DEFINITION,
+                "ON COMMIT can only be used on temporary tables",
+            );
+        }
+        change.table.on_commit = create.on_commit.unwrap_or_default();
         create.columns.iter().try_for_each(|column| self.add_column(&mut change, column))?;
+        for (position, column) in create.columns.iter().enumerate() {
+            if let Some(generation @ Generation::Stored(_)) = &column.generation {
+                self.generate(&mut change, position, generation)?;
+            }
+        }
+        if let Some((query, with_data)) = &create.query {
+            let query = self.labelled(query, &create.labels)?;
+            if query
+                .output
+                .iter()
+                .any(|(_, column)| column.ty.contains(&|ty| matches!(ty, Type::Record(_))))
+            {
+                return fail(
+                    SqlState::INVALID_TABLE_DEFINITION,
+                    "a column cannot have the pseudo-type record",
+                );
+            }
+            let columns = query
+                .output
+                .iter()
+                .zip(1..)
+                .map(|((name, column), id)| Attribute::new(id, name, column.ty.clone()));
+            change.table.attributes = columns.collect();
+            change.rows = with_data.then_some(query);
+        }
+        check_distinct(change.table.attributes.iter().map(|attribute| &*attribute.name))?;
         let mut constraints: Vec<&ast::Constraint> = create.constraints.iter().collect();
-        constraints.sort_by_key(|constraint| {
-            !matches!(constraint.kind, ConstraintKind::Key { primary: true, .. })
+        constraints.sort_by_key(|constraint| match constraint.kind {
+            ConstraintKind::Key { primary, .. } => u8::from(!primary),
+            _ => 2,
         });
         constraints
             .into_iter()
             .try_for_each(|constraint| self.add_constraint(&mut change, constraint))?;
 
-        let mut table = change.table;
+        let TableChange { mut table, before, rows, .. } = change;
         let mut keys = HashSet::new();
         table.indexes.retain(|index| keys.insert(index.key.clone()));
-        let mut change = TableChange::new(table);
+        let mut change = TableChange { before, rows, ..TableChange::new(table) };
         if change.table.primary_key().is_none() {
             self.add_row_id(&mut change);
         }
@@ -58,7 +91,10 @@ impl<'a> Binder<'a> {
             table.indexes[0].renew(self.oid());
             change.replans = true;
         }
-        table.dependencies = super::enum_types(table).collect();
+        let named: Vec<Oid> =
+            table.row_exprs_mut().flat_map(|stored| stored.sql.objects()).collect();
+        table.dependencies =
+            super::enum_types(table).chain(named).filter(|oid| *oid != table.oid).collect();
         self.catalog.check_names(&Object::Relation(table.clone().into()))?;
         Ok(Definition::Table(Box::new(change)))
     }

@@ -1,6 +1,5 @@
 //! Creating and replacing views, and binding them again when what they read has changed.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_expr::{Environment, Expr};
@@ -9,21 +8,21 @@ use freshet_types::{Error, Result, SqlState};
 use super::{MAX_COLUMNS, nothing, set_options};
 use crate::binder::names::{check_distinct, kind_of, wrong_kind};
 use crate::binder::{BindContext, Binder, fail};
-use crate::catalog::{Attribute, Catalog, Relation, RelationKind, Source};
-use crate::parser::{ast, parse_query};
+use crate::catalog::{Attribute, Catalog, Named, Object, Relation, RelationKind, Source};
+use crate::parser::{Parser, ast, parse_part};
 use crate::plan::{Plan, Query};
 use crate::statement::Definition;
 
 /// The view, with its query bound against what its relations and columns have become.
 pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Result<Relation> {
     let source = view.source.as_deref().expect("a view has a source");
-    let syntax = parse_query(&source.text)?;
+    let syntax = parse_part(&source.sql.text, Parser::query)?;
     let mut binder = Binder::new(
         catalog,
         BindContext { zone: &source.zone, parameters: None, ..*context },
-        &source.text,
+        &source.sql.text,
     );
-    binder.frozen = Some(source);
+    (binder.frozen, binder.is_defining) = (Some(source), true);
     let query = binder.query(&syntax).map_err(|error| {
         let message =
             format!("{} no longer binds: {}", catalog.describe(view.oid), error.message());
@@ -40,35 +39,31 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
 
 impl<'a> Binder<'a> {
     pub(super) fn create_view(&mut self, create: &'a ast::CreateView) -> Result<Definition> {
-        let (schema, name) = (self.creation_schema(&create.name)?, create.name.last());
-        let mut query = self.query(&create.query)?;
+        let query = self.query(&create.query)?;
+        let source = self.source_of(create, &query);
+        let mut schemas = source.sql.objects().filter_map(|oid| self.catalog.object(oid)?.schema());
+        let is_temporary =
+            create.temporary || schemas.any(|schema| self.catalog.is_temporary(schema));
+        drop(schemas);
+        if is_temporary && create.materialized {
+            return Err(Error::unsupported("a materialized view of a temporary relation"));
+        }
+        let (schema, name) =
+            (self.creation_schema(&create.name, is_temporary)?, create.name.last());
         let old = self.catalog.find_relation(schema, name).filter(|_| create.or_replace);
         if old.is_none() && !self.claim(schema, name, create.if_not_exists)? {
             return Ok(nothing());
         }
-        if create.columns.len() > query.output.len() {
-            return fail(SqlState::SYNTAX_ERROR, "too many column names were specified");
-        }
-        if query.output.len() > MAX_COLUMNS {
-            return fail(
-                SqlState::TOO_MANY_COLUMNS,
-                format!("views can have at most {MAX_COLUMNS} columns"),
-            );
-        }
-        query
-            .output
-            .iter_mut()
-            .zip(&create.columns)
-            .for_each(|((label, _), name)| label.clone_from(&name.text));
-        check_distinct(query.output.iter().map(|(name, _)| name.as_str()))?;
+        let query = relabelled(query, &create.columns)?;
 
         let kind =
             if create.materialized { RelationKind::MaterializedView } else { RelationKind::View };
-        let mut view = self.new_relation(schema, &create.name, kind(Arc::new(query.clone())));
+        let mut view = self.new_relation(schema, name, kind(Arc::new(query.clone())));
         if let Some(old) = old {
             if kind_of(old) != kind_of(&view) {
                 return Err(wrong_kind(&create.name, kind_of(&view)));
             }
+            self.check_changeable(&Object::Relation(old.clone()))?;
             view = Relation::clone(old);
         }
         // A column stays the same column for as long as it keeps its name.
@@ -81,30 +76,37 @@ impl<'a> Binder<'a> {
         });
         view.attributes = attributes.collect();
         set_options(&mut view, &create.options, false)?;
-        view.source = Some(Arc::new(self.source_of(create)));
+        view.source = Some(Arc::new(source));
         let view = self.finish_view(view, query)?;
         old.map_or(Ok(()), |old| self.check_replacement(old, &view))?;
-        Ok(Definition::View(Box::new(view)))
+        Ok(Definition::View { view: Box::new(view), before: Vec::new() })
     }
 
-    fn source_of(&self, create: &ast::CreateView) -> Source {
-        let within = self.named.iter().filter(|(at, _)| create.span.contains(at));
-        let names: BTreeMap<_, _> =
-            within.map(|(at, oid)| (at - create.span.start, *oid)).collect();
-        let relations = names.values().filter_map(|oid| self.catalog.get_relation(*oid));
-        let columns = relations
+    pub(super) fn labelled(
+        &mut self,
+        query: &'a ast::Query,
+        names: &[ast::Ident],
+    ) -> Result<Query> {
+        relabelled(self.query(query)?, names)
+    }
+
+    fn source_of(&self, create: &ast::CreateView, query: &Query) -> Source {
+        let sql = self.sql(&create.span);
+        let read = sql.names.values().filter_map(|named| {
+            if let Named::Object(oid) = named { self.catalog.get_relation(*oid) } else { None }
+        });
+        let columns = read
             .map(|read| (read.oid, read.visible().map(|(_, a)| (a.id, a.name.clone())).collect()));
-        Source {
-            text: self.text[create.span.clone()].to_owned(),
-            zone: self.context.zone.clone(),
-            columns: columns.collect::<BTreeMap<_, _>>().into_iter().collect(),
-            names: names.into_iter().collect(),
-        }
+        let labels = query.output.iter().map(|(label, _)| label.clone()).collect();
+        Source { columns: columns.collect(), sql, zone: self.context.zone.clone(), labels }
     }
 
     fn finish_view(&mut self, mut view: Relation, mut query: Query) -> Result<Relation> {
         if !self.pasts.is_empty() {
             return Err(Error::unsupported("FOR SYSTEM_TIME or FOR SYSTEM_VERSION in a view"));
+        }
+        if !self.writes.is_empty() {
+            return Err(Error::unsupported("writing or locking rows in a view"));
         }
         view.kind = match view.kind {
             RelationKind::View(_) => RelationKind::View(Arc::new(query)),
@@ -117,7 +119,7 @@ impl<'a> Binder<'a> {
                 RelationKind::MaterializedView(Arc::new(query))
             }
         };
-        let named = self.named.iter().map(|(_, oid)| *oid);
+        let named = view.source.iter().flat_map(|source| source.sql.objects());
         view.dependencies = named.chain(super::enum_types(&view)).collect();
         let mentioned = self.mentions.keys().filter_map(|id| self.origins.get(id));
         view.uses = mentioned.chain(&self.key_uses).copied().collect();
@@ -168,4 +170,19 @@ impl<'a> Binder<'a> {
         }
         Ok(())
     }
+}
+
+fn relabelled(mut query: Query, names: &[ast::Ident]) -> Result<Query> {
+    if names.len() > query.output.len() {
+        return fail(SqlState::SYNTAX_ERROR, "too many column names were specified");
+    }
+    if query.output.len() > MAX_COLUMNS {
+        return fail(
+            SqlState::TOO_MANY_COLUMNS,
+            format!("relations can have at most {MAX_COLUMNS} columns"),
+        );
+    }
+    query.output.iter_mut().zip(names).for_each(|((label, _), name)| label.clone_from(&name.text));
+    check_distinct(query.output.iter().map(|(name, _)| name.as_str()))?;
+    Ok(query)
 }

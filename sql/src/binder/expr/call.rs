@@ -1,7 +1,7 @@
 //! Calls: which kind of function a name means, and the scalar and set-returning kinds.
 
 use freshet_expr::{AggregateFunction, Expr, Function, Resolved, SetCall, SetFunction, resolve};
-use freshet_types::{Category, Error, Field, Result, SqlState, Type, Value, cast};
+use freshet_types::{Category, Error, Field, Result, SqlState, Type, cast};
 
 use super::int4;
 use crate::binder::coerce::{check_comparable, types_of};
@@ -17,13 +17,21 @@ const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", 
 impl<'a> Binder<'a> {
     pub(in crate::binder) fn function_name(&self, call: &'a ast::Call) -> Result<&'a str> {
         match self.qualifier(&call.name)? {
-            None | Some("pg_catalog") => Ok(call.name.last()),
+            // Only the binder calls the functions with this prefix.
+            None | Some("pg_catalog") if !call.name.last().starts_with("freshet_") => {
+                Ok(call.name.last())
+            }
+            None => {
+                fail(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name))
+            }
             Some(schema) => {
                 self.schema(schema)?;
-                if let Some(function) =
-                    Function::named(&format!("{schema}.{}", call.name.last())).next()
+                let name = format!("{schema}.{}", call.name.last());
+                let sets = SetFunction::named(&name).map(|function| function.name());
+                if let Some(name) =
+                    Function::named(&name).map(|function| function.name()).chain(sets).next()
                 {
-                    return Ok(function.name());
+                    return Ok(name);
                 }
                 fail(SqlState::UNDEFINED_FUNCTION, format!("function {} does not exist", call.name))
             }
@@ -58,8 +66,14 @@ impl<'a> Binder<'a> {
                 Expr::call(name, arguments)
             }
             ("nullif", [_, _]) => self.null_if(arguments),
-            ("pg_typeof", [value]) => {
-                Ok(Expr::Literal(Value::Text(value.ty().to_string()), Type::Text))
+            ("pg_typeof", [value]) => Ok(self.type_of(value)),
+            (_, [text])
+                if let Some(ty) = name
+                    .strip_prefix("to_")
+                    .and_then(Type::from_name)
+                    .filter(Type::names_object) =>
+            {
+                self.lookup_call(text.clone(), &ty)
             }
             _ => self.function(name, arguments),
         }
@@ -88,6 +102,12 @@ impl<'a> Binder<'a> {
         let arguments = self.exprs(&call.arguments)?;
         match name {
             "make_interval" => by_position(arguments, &call.argument_names),
+            "generate_subscripts" | "array_lower" | "array_upper" => Ok(arguments),
+            _ if call.argument_names.is_empty()
+                && (name.contains("array") || ["unnest", "cardinality"].contains(&name)) =>
+            {
+                arguments.into_iter().map(|argument| self.as_array(argument)).collect()
+            }
             _ if call.argument_names.is_empty() => Ok(arguments),
             _ => Err(Error::unsupported(format!("a named argument of {name}"))),
         }
@@ -123,8 +143,14 @@ impl<'a> Binder<'a> {
         resolved: Resolved<Function>,
         arguments: Vec<Expr>,
     ) -> Result<Expr> {
-        let arguments = self.arguments(arguments, &resolved.arguments)?;
-        Ok(Expr::Call { function: resolved.function, arguments, ty: resolved.ty, zone: None })
+        let mut arguments = self.arguments(arguments, &resolved.arguments)?;
+        for argument in arguments
+            .iter_mut()
+            .filter(|given| resolved.function.is_hosted() && given.ty().names_object())
+        {
+            *argument = self.implicit(argument.clone(), &Type::Oid)?;
+        }
+        Ok(Expr::apply(resolved.function, arguments, resolved.ty))
     }
 
     /// The result has the type in which `=` takes its first operand.

@@ -39,6 +39,7 @@ fn first_label(query: &Query) -> Option<&str> {
             let target = select.targets.first()?;
             Some(target.label.as_deref().unwrap_or_else(|| label(&target.expr)))
         }
+        Body::Write(_) => None,
         Body::Values(_) => Some("column1"),
         Body::Set { operands, .. } => first_label(&operands[0]),
     }

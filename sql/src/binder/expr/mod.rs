@@ -15,6 +15,7 @@ pub use window::Windowed;
 
 use super::{Binder, Locate, fail, undetermined_parameter};
 use crate::parser::ast::{self, ExprKind, Test, TypeName};
+use crate::parser::check_collation;
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = 65_535;
@@ -31,7 +32,10 @@ impl<'a> Binder<'a> {
             ExprKind::Null => Ok(Expr::null(Type::Unknown)),
             ExprKind::Bool(value) => Ok(Expr::bool(*value)),
             ExprKind::Number(digits) => self.number(digits),
-            ExprKind::String(text) => Ok(Expr::Literal(Value::Text(text.clone()), Type::Unknown)),
+            ExprKind::String(text) => {
+                self.strings.extend(self.is_defining.then_some((*at, text.as_str())));
+                Ok(Expr::Literal(Value::Text(text.clone()), Type::Unknown))
+            }
             ExprKind::Parameter(number) => self.parameter(*number),
             ExprKind::Default => {
                 fail(SqlState::SYNTAX_ERROR, "DEFAULT is not allowed in this context")
@@ -158,6 +162,13 @@ impl<'a> Binder<'a> {
                 let value = Expr::call("array_subscript", vec![container, index])?;
                 self.implicit(value, &element)
             }
+            vector if let Some(array) = vector.vector_as_array() => {
+                let index = Expr::call(
+                    "+",
+                    vec![self.require(index, &Type::Int4, "an array subscript")?, int4(1)],
+                )?;
+                Expr::call("array_subscript", vec![self.implicit(container, &array)?, index])
+            }
             Type::Jsonb => {
                 let step = self.explicit(index, &Type::Text)?;
                 let path = Expr::Array(vec![step], Type::array(Type::Text));
@@ -203,17 +214,13 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Text always sorts by its bytes, so only the collations that say so exist.
     fn collate(&mut self, operand: &'a ast::Expr, name: &ast::Name) -> Result<Expr> {
         let operand = self.expr(operand)?;
         if !operand.ty().contains(&|ty| ty.is_text() || *ty == Type::Unknown) {
             let message = format!("collations are not supported by type {}", operand.ty());
             return fail(SqlState::DATATYPE_MISMATCH, message);
         }
-        match name.last() {
-            "C" | "POSIX" | "default" | "ucs_basic" => Ok(operand),
-            other => Err(Error::unsupported(format!("the collation \"{other}\""))),
-        }
+        check_collation(name).and(Ok(operand))
     }
 
     fn test(&mut self, operand: &'a ast::Expr, test: Test) -> Result<Expr> {

@@ -189,7 +189,8 @@ impl<'a> Binder<'a> {
         operand: &'a ast::Expr,
         set: &'a ast::Expr,
     ) -> Result<Expr> {
-        let (operand, array) = (self.expr(operand)?, self.expr(set)?);
+        let (operand, array) =
+            (self.expr(operand)?, self.expr(set).and_then(|set| self.as_array(set))?);
         let given = match array.ty() {
             Type::Array(element) => [operand.ty(), Type::clone(&element)],
             Type::Unknown => [operand.ty(), Type::Unknown],
@@ -214,6 +215,14 @@ impl<'a> Binder<'a> {
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
         }
         Ok(Expr::Quantified { all, operand, array, test })
+    }
+
+    /// An `int2vector` or `oidvector` serves wherever an array does.
+    pub(super) fn as_array(&mut self, value: Expr) -> Result<Expr> {
+        match value.ty().vector_as_array() {
+            Some(array) => self.implicit(value, &array),
+            None => Ok(value),
+        }
     }
 
     pub(super) fn copy_of(&mut self, expr: &Expr) -> Result<Expr> {

@@ -4,9 +4,9 @@ use freshet_expr::SortKey;
 use freshet_types::{Result, SqlState, Type};
 use recursive::recursive;
 
-use crate::binder::scope::{Clause, Item};
+use crate::binder::scope::{Clause, Item, RowSource};
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Relation, RelationIndex, RelationKind};
+use crate::catalog::{Privilege, Relation, RelationIndex, RelationKind};
 use crate::parser::ast::{self, Ident, SourceKind};
 use crate::plan::{Column, Plan, Query};
 
@@ -83,13 +83,29 @@ impl<'a> Binder<'a> {
             return Ok(derived(Some(name), query));
         }
         let relation = self.relation(name)?;
-        let (mut input, item) = self.read(relation);
+        let (mut input, item) = self.read(relation)?;
         as_of.map_or(Ok(()), |as_of| self.travel(&mut input.plan, as_of))?;
         Ok((input, vec![Item { name: Some(name.last().into()), ..item }]))
     }
 
+    pub(in crate::binder) fn read(&mut self, relation: &Relation) -> Result<(Input, Item)> {
+        self.require_privilege(relation.oid, Privilege::Select)?;
+        // A plain view reads with its owner's privileges.
+        let mut views = vec![relation];
+        while let Some(view) = views.pop() {
+            let is_expanded = matches!(view.kind, RelationKind::View(_)) && self.frozen.is_none();
+            let read =
+                view.source.iter().filter(|_| is_expanded).flat_map(|source| source.columns.keys());
+            for oid in read {
+                self.catalog.require(view.meta.owner, *oid, Privilege::Select)?;
+                views.push(self.catalog.relation(*oid));
+            }
+        }
+        Ok(self.scan(relation))
+    }
+
     /// The plan of a table has all of its attributes, hidden ones too.
-    pub(in crate::binder) fn read(&mut self, relation: &Relation) -> (Input, Item) {
+    pub(in crate::binder) fn scan(&mut self, relation: &Relation) -> (Input, Item) {
         let (mut input, columns): (Input, Vec<Column>) = match &relation.kind {
             RelationKind::View(query) => {
                 let mut query = Query::clone(query);
@@ -113,15 +129,13 @@ impl<'a> Binder<'a> {
         }
         let origins = relation.attributes.iter().map(|attribute| (relation.oid, attribute.id));
         self.origins.extend(columns.iter().map(|column| column.id).zip(origins));
-        let frozen = self
-            .frozen
-            .and_then(|source| source.columns.iter().find(|(oid, _)| *oid == relation.oid));
+        let frozen = self.frozen.and_then(|source| source.columns.get(&relation.oid));
         let visible = match frozen {
             None => {
                 relation.visible().map(|(at, a)| (a.name.clone(), columns[at].clone())).collect()
             }
             // One that has gone was not in use, and only holds its place.
-            Some((_, named)) => Vec::from_iter(named.iter().map(|(id, name)| {
+            Some(named) => Vec::from_iter(named.iter().map(|(id, name)| {
                 let position = relation.attributes.iter().position(|attribute| attribute.id == *id);
                 (
                     name.clone(),
@@ -132,6 +146,14 @@ impl<'a> Binder<'a> {
         let key = |index: &RelationIndex| index.key.iter().map(|(at, _)| columns[*at].id).collect();
         let item = Item {
             schema: Some(relation.schema),
+            table_oid: (relation.kind == RelationKind::System).then_some(relation.oid),
+            rows: match relation.kind {
+                RelationKind::Table => RowSource::Table(
+                    relation.oid,
+                    relation.indexes[0].key.iter().map(|(at, _)| columns[*at].clone()).collect(),
+                ),
+                _ => RowSource::Derived,
+            },
             primary_key: relation.primary_key().map(|index| (relation.oid, key(index))),
             ..Item::new(Some(&relation.name), visible)
         };
@@ -140,7 +162,9 @@ impl<'a> Binder<'a> {
 }
 
 fn derived(name: Option<&str>, Query { plan, output, order }: Query) -> (Input, Vec<Item>) {
-    (Input { plan, order }, vec![Item::new(name, output)])
+    // As in PostgreSQL, a locking clause does not reach into a common table.
+    let rows = if name.is_some() { RowSource::Other } else { RowSource::Derived };
+    (Input { plan, order }, vec![Item { rows, ..Item::new(name, output) }])
 }
 
 pub fn rename_columns(

@@ -82,7 +82,13 @@ impl<'a> Binder<'a> {
         plan.extend(vec![(presence.id, Expr::bool(true))])
     }
 
-    fn joined(&mut self, side: JoinSide, left: Plan, right: Plan, condition: Expr) -> Result<Plan> {
+    pub(in crate::binder) fn joined(
+        &mut self,
+        side: JoinSide,
+        left: Plan,
+        right: Plan,
+        condition: Expr,
+    ) -> Result<Plan> {
         let (kind, mut kept, mut other) = match side {
             JoinSide::Inner => return Ok(self.filtered(left.cross_join(right), condition)),
             JoinSide::Left => (JoinKind::Left, left, right),

@@ -4,6 +4,7 @@ mod from;
 mod functions;
 mod grouping;
 mod join;
+mod locking;
 mod output;
 mod past;
 mod reusable;
@@ -12,7 +13,7 @@ mod set;
 mod with;
 
 use freshet_expr::{Expr, SortKey, resolve};
-use freshet_types::{Result, SqlState, Type};
+use freshet_types::{Error, Result, SqlState, Type};
 pub use from::{Input, check_names};
 use recursive::recursive;
 pub use with::CommonTable;
@@ -62,8 +63,14 @@ impl<'a> Binder<'a> {
     pub(super) fn rows(&mut self, query: &'a ast::Query) -> Result<Rows> {
         self.with(query.with.as_ref(), |binder| {
             let rows = match &query.body {
-                Body::Select(select) => {
-                    binder.within(|binder| binder.select(select, &query.order))?
+                Body::Select(select) => match (binder.within(|binder| binder.select(select, query))?, &query.locking) {
+                    ((rows, tables), Some(locking)) => return binder.within(|binder| binder.locked(rows, tables, query, locking)),
+                    ((rows, _), None) => rows,
+                },
+                _ if query.locking.is_some() => return Err(Error::unsupported("locking the rows of VALUES or of a set operation")),
+                Body::Write(_) => {
+                    let message = "WITH clause containing a data-modifying statement must be at the top level";
+                    return fail(SqlState::FEATURE_NOT_SUPPORTED, message).at(query.at);
                 }
                 Body::Values(rows) => {
                     let rows = binder.within(|binder| binder.values(rows))?;
@@ -98,7 +105,8 @@ impl<'a> Binder<'a> {
         })
     }
 
-    fn limited(&mut self, rows: Rows, query: &'a ast::Query) -> Result<Rows> {
+    /// `OFFSET` and `LIMIT`.
+    fn counts(&mut self, query: &'a ast::Query) -> Result<[Expr; 2]> {
         let mut count = |clause, count: &'a Option<ast::Expr>| match count {
             Some(count) => {
                 let bound = self.expr_in(Clause::plain(clause), count)?;
@@ -106,7 +114,11 @@ impl<'a> Binder<'a> {
             }
             None => Ok(Expr::null(Type::Int8)),
         };
-        let (offset, limit) = (count("OFFSET", &query.offset)?, count("LIMIT", &query.limit)?);
+        Ok([count("OFFSET", &query.offset)?, count("LIMIT", &query.limit)?])
+    }
+
+    fn limited(&mut self, rows: Rows, query: &'a ast::Query) -> Result<Rows> {
+        let [offset, limit] = self.counts(query)?;
         if [&offset, &limit].iter().all(|count| **count == Expr::null(Type::Int8)) {
             return Ok(rows);
         }

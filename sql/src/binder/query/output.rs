@@ -38,6 +38,13 @@ impl List {
         self.exprs.len() > self.labels.len()
     }
 
+    /// Adds a column without a label. Nothing may be hidden yet.
+    pub fn show(&mut self, expr: Expr) -> usize {
+        self.labels.push(String::new());
+        self.exprs.push(expr);
+        self.exprs.len() - 1
+    }
+
     pub fn intern(&mut self, expr: Expr) -> usize {
         self.exprs.iter().position(|known| *known == expr).unwrap_or_else(|| {
             self.exprs.push(expr);

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use freshet_types::{Result, Type};
 
-use crate::binder::scope::Clause;
-use crate::binder::{Binder, Locate};
-use crate::catalog::{Oid, Relation, RelationIndex, RelationKind};
+use crate::binder::Binder;
+use crate::catalog::{FIRST_STAND_IN, Oid, Relation, RelationIndex, RelationKind};
 use crate::parser::ast;
 use crate::plan::Plan;
 use crate::statement::Past;
@@ -15,19 +14,20 @@ use crate::statement::Past;
 impl<'a> Binder<'a> {
     /// Makes every scan in the plan read a relation that stands for the past of its own.
     pub(super) fn travel(&mut self, plan: &mut Plan, as_of: &'a ast::AsOf) -> Result<()> {
-        let clause = Clause { subqueries: false, ..Clause::plain("AS OF") };
-        let levels = std::mem::take(&mut self.levels);
-        let moment = self.within(|binder| binder.expr_in(clause, &as_of.moment))?;
-        self.levels = levels;
         let ty = if as_of.is_time { Type::TimestampTz(None) } else { Type::Int8 };
-        let moment = self.require(moment, &ty, clause.name).at(as_of.moment.at)?;
+        let moment = self.constant(&as_of.moment, &ty, "AS OF")?;
         let Ok(()) = plan.try_for_each_mut(&mut |plan| {
             if let Plan::Scan { relation, .. } = plan
-                && let Some(present) = self.catalog.get_relation(*relation)
+                && let Some(present) =
+                    self.catalog.get_relation(*relation).filter(|read| read.kind.is_stored())
             {
-                let stand_in = Arc::new(stand_in(present, Oid::MAX - self.pasts.len() as Oid));
-                *relation = stand_in.oid;
-                self.pasts.push(Past { stand_in, of: present.oid, moment: moment.clone() });
+                *relation = FIRST_STAND_IN + self.stand_ins.len() as Oid;
+                self.stand_ins.push(Arc::new(stand_in(present, *relation)));
+                self.pasts.push(Past {
+                    stand_in: *relation,
+                    of: present.oid,
+                    moment: moment.clone(),
+                });
             }
             Ok::<(), Infallible>(())
         });

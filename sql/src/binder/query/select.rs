@@ -1,21 +1,22 @@
 //! `SELECT`: its clauses, in the order in which they apply.
 
 use freshet_expr::{Expr, SortKey, WindowFunction};
-use freshet_types::{Result, SqlState, Type};
+use freshet_types::{Error, Result, SqlState, Type};
 
 use super::output::List;
 use super::{Input, Rows};
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
+use crate::catalog::Oid;
 use crate::parser::ast;
 
 impl<'a> Binder<'a> {
-    /// Runs in a level of its own.
+    /// Runs in a level of its own. Also gives what [`Binder::keys_to_lock`] does.
     pub(super) fn select(
         &mut self,
         select: &'a ast::Select,
-        order: &'a [ast::SortKey],
-    ) -> Result<Rows> {
+        query: &'a ast::Query,
+    ) -> Result<(Rows, Vec<(Oid, Vec<usize>)>)> {
         for (position, (name, _)) in select.windows.iter().enumerate() {
             if select.windows[..position].iter().any(|(known, _)| known.text == name.text) {
                 let message = format!("window \"{}\" is already defined", name.text);
@@ -26,11 +27,16 @@ impl<'a> Binder<'a> {
         let Input { plan, order: inherited } = self.from(&select.from)?;
         self.level().clause = Clause::output("SELECT");
         let mut list = List::new(self.targets(&select.targets)?);
+        let locked = query
+            .locking
+            .as_ref()
+            .map(|locking| self.keys_to_lock(locking, &mut list))
+            .transpose()?;
         let filter = self.predicate(Clause::plain("WHERE"), select.filter.as_ref())?;
         let mut plan = self.filtered(plan, filter);
         let in_having = Clause { aggregates: true, ..Clause::plain("HAVING") };
         let mut having = self.predicate(in_having, select.having.as_ref())?;
-        self.order_by(&mut list, order)?;
+        self.order_by(&mut list, &query.order)?;
         let groups = self.groups(select, &mut list)?;
         if let Some(on) = &select.distinct {
             self.distinct(&mut list, on)?;
@@ -39,13 +45,20 @@ impl<'a> Binder<'a> {
         let is_grouped = !select.groups.is_empty()
             || select.having.is_some()
             || self.level().grouped_calls().next().is_some();
+        if locked.is_some()
+            && (is_grouped || select.distinct.is_some() || !self.level().windows.is_empty())
+        {
+            return Err(Error::unsupported(
+                "locking rows with DISTINCT, aggregates or window functions",
+            ));
+        }
         self.inherit(inherited, &mut list, is_grouped, select.distinct.is_some());
         if is_grouped {
             plan = self.grouped(plan, groups, list.exprs.iter_mut().chain([&mut having]))?;
             plan = self.filtered(plan, having);
         }
         plan = self.windows(plan);
-        Ok(self.output(plan, list))
+        Ok((self.output(plan, list), locked.unwrap_or_default()))
     }
 
     pub(in crate::binder) fn predicate(

@@ -28,6 +28,8 @@ enum State {
         id: usize,
         fields: Vec<Field>,
     },
+    /// A write without `RETURNING`.
+    Silent,
     /// It is being bound, and reading it here is this mistake.
     Unreadable(&'static str),
 }
@@ -59,11 +61,21 @@ impl<'a> Binder<'a> {
                 let message = format!("WITH query name \"{name}\" specified more than once");
                 return fail(SqlState::DUPLICATE_ALIAS, message).at(table.name.at);
             }
-            let Query { plan, mut output, order } =
-                match *recursive && table.mentions.contains(&name) {
-                    true => self.recursion(table).at(table.name.at)?,
-                    false => self.query(&table.query)?,
-                };
+            let Query { plan, mut output, order } = match &table.query.body {
+                Body::Write(write) if self.levels.is_empty() && outer == 0 => {
+                    match self.write(write)? {
+                        Some(returning) => returning,
+                        None => {
+                            self.common_tables.push(CommonTable { name, state: State::Silent });
+                            continue;
+                        }
+                    }
+                }
+                _ if *recursive && table.mentions.contains(&name) => {
+                    self.recursion(table).at(table.name.at)?
+                }
+                _ => self.query(&table.query)?,
+            };
             rename_columns(&mut output, &table.columns, &table.name)?;
             let state = State::Bound { plan: Reusable::new(plan, &mut self.ids), output, order };
             self.common_tables.push(CommonTable { name, state });
@@ -92,6 +104,10 @@ impl<'a> Binder<'a> {
                 let output: Vec<_> = fields.iter().map(column).collect();
                 let columns = output.iter().map(|(_, column)| column.clone()).collect();
                 Query { plan: Plan::WorkingTable { id: *id, columns }, output, order: Vec::new() }
+            }
+            State::Silent => {
+                let message = format!("WITH query \"{name}\" does not have a RETURNING clause");
+                return fail(SqlState::FEATURE_NOT_SUPPORTED, message);
             }
             State::Unreadable(place) => return Err(misplaced(name, place)),
         }))

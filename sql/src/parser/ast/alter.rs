@@ -1,6 +1,9 @@
 //! `ALTER`.
 
-use super::{ColumnDefinition, Constraint, Expr, Ident, Name, ObjectKind, Setting, TypeName};
+use super::{
+    ColumnDefinition, Constraint, Expr, Generation, Ident, Name, ObjectKind, SequenceOptions,
+    Setting, Spanned, TypeName,
+};
 
 /// One action. A statement with several is a sequence of these.
 #[derive(Clone, Debug)]
@@ -15,6 +18,9 @@ pub struct Alter {
 pub enum Alteration {
     Rename(Ident),
     SetSchema(Ident),
+    Owner(Ident),
+    Sequence(SequenceOptions),
+    ValidateConstraint(Ident),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Setting>),
     AddColumn { column: ColumnDefinition, constraints: Vec<Constraint>, if_not_exists: bool },
@@ -26,9 +32,25 @@ pub enum Alteration {
 
 #[derive(Clone, Debug)]
 pub enum ColumnChange {
-    Drop { if_exists: bool, cascade: bool },
+    Drop {
+        if_exists: bool,
+        cascade: bool,
+    },
     Rename(Ident),
-    Default(Option<Expr>),
+    Default(Option<Spanned>),
+    AddIdentity(Generation),
+    SetGenerated {
+        always: bool,
+    },
+    DropIdentity {
+        if_exists: bool,
+    },
+    /// Of an identity column's sequence.
+    Sequence(SequenceOptions),
     NotNull(bool),
-    Type { ty: TypeName, using: Option<Expr>, cascade: bool },
+    Type {
+        ty: TypeName,
+        using: Option<Expr>,
+        cascade: bool,
+    },
 }

@@ -4,17 +4,44 @@ use std::ops::Range;
 
 use freshet_types::key::Order;
 
-use super::{Alter, Expr, Ident, Name, Offset, Query, Setting, TypeName};
+use super::{Access, Alter, Expr, Ident, Name, Offset, Query, Setting, TypeName};
+use crate::catalog::{Behaviour, OnCommit};
 
 #[derive(Clone, Debug)]
 pub enum Define {
-    Schema { name: Ident, if_not_exists: bool },
-    Enum { name: Name, labels: Vec<String> },
+    Schema {
+        name: Ident,
+        if_not_exists: bool,
+        owner: Option<Ident>,
+    },
+    Sequence {
+        name: Name,
+        temporary: bool,
+        if_not_exists: bool,
+        options: SequenceOptions,
+    },
+    /// `part` is a column or a constraint of the relation.
+    Comment {
+        kind: ObjectKind,
+        name: Name,
+        part: Option<Part>,
+        text: Option<String>,
+    },
+    Access(Access),
+    Enum {
+        name: Name,
+        labels: Vec<String>,
+    },
     Table(CreateTable),
     View(CreateView),
     Index(CreateIndex),
     Alter(Alter),
-    Drop { kind: ObjectKind, names: Vec<Name>, if_exists: bool, cascade: bool },
+    Drop {
+        kind: ObjectKind,
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +52,43 @@ pub enum ObjectKind {
     View,
     MaterializedView,
     Index,
+    Sequence,
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    Column(Ident),
+    Constraint(Ident),
+}
+
+/// An expression, and where it is in the text.
+#[derive(Clone, Debug)]
+pub struct Spanned {
+    pub expr: Expr,
+    pub span: Range<Offset>,
+}
+
+/// An inner `None` asks for the default.
+#[derive(Clone, Debug, Default)]
+pub struct SequenceOptions {
+    pub ty: Option<TypeName>,
+    pub increment: Option<i64>,
+    pub start: Option<i64>,
+    pub restart: Option<Option<i64>>,
+    pub min: Option<Option<i64>>,
+    pub max: Option<Option<i64>>,
+    pub cache: Option<i64>,
+    pub cycles: Option<bool>,
+    pub owned_by: Option<Option<Name>>,
+    /// Of an identity column's sequence.
+    pub name: Option<Name>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Generation {
+    Default(Spanned),
+    Stored(Spanned),
+    Identity { always: bool, options: SequenceOptions },
 }
 
 impl ObjectKind {
@@ -37,6 +101,7 @@ impl ObjectKind {
             ObjectKind::View => ("DROP VIEW", "ALTER VIEW"),
             ObjectKind::MaterializedView => ("DROP MATERIALIZED VIEW", "ALTER MATERIALIZED VIEW"),
             ObjectKind::Index => ("DROP INDEX", "ALTER INDEX"),
+            ObjectKind::Sequence => ("DROP SEQUENCE", "ALTER SEQUENCE"),
         }
     }
 
@@ -48,6 +113,7 @@ impl ObjectKind {
             ObjectKind::View => "view",
             ObjectKind::MaterializedView => "materialized view",
             ObjectKind::Index => "index",
+            ObjectKind::Sequence => "sequence",
         }
     }
 }
@@ -60,6 +126,11 @@ pub struct CreateTable {
     /// Those written on a column too.
     pub constraints: Vec<Constraint>,
     pub options: Vec<Setting>,
+    pub temporary: bool,
+    pub on_commit: Option<OnCommit>,
+    /// `AS`: names for the query's columns, the query, and whether to take its rows.
+    pub labels: Vec<Ident>,
+    pub query: Option<(Query, bool)>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,24 +138,28 @@ pub struct ColumnDefinition {
     pub name: Ident,
     pub ty: TypeName,
     pub not_null: bool,
-    pub default: Option<Expr>,
+    pub generation: Option<Generation>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Constraint {
     pub name: Option<Ident>,
     pub kind: ConstraintKind,
+    pub is_validated: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum ConstraintKind {
     Key { primary: bool, columns: Vec<Ident> },
+    Check(Spanned),
+    Foreign { columns: Vec<Ident>, parent: Name, referenced: Vec<Ident>, behaviour: Behaviour },
 }
 
 #[derive(Clone, Debug)]
 pub struct CreateView {
     pub name: Name,
     pub materialized: bool,
+    pub temporary: bool,
     pub or_replace: bool,
     pub if_not_exists: bool,
     pub columns: Vec<Ident>,
@@ -101,5 +176,6 @@ pub struct CreateIndex {
     pub relation: Name,
     pub unique: bool,
     pub if_not_exists: bool,
-    pub key: Vec<(Ident, Order)>,
+    pub key: Vec<(Spanned, Order)>,
+    pub predicate: Option<Spanned>,
 }

@@ -1,18 +1,20 @@
 //! Syntax trees. Names are folded to lower case unless they were quoted.
 
+mod access;
 mod alter;
 mod define;
 mod expr;
 mod query;
 mod write;
 
+pub use access::*;
 pub use alter::*;
 pub use define::*;
 pub use expr::*;
 pub use query::*;
 pub use write::*;
 
-use crate::statement::Control;
+use crate::statement::{Control, LockMode};
 
 /// A byte offset in the text, for errors to point at.
 pub type Offset = usize;
@@ -56,10 +58,29 @@ pub struct Setting {
 }
 
 #[derive(Clone, Debug)]
+pub struct Subscribe {
+    pub relation: Name,
+    pub options: Vec<Setting>,
+    pub after: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
 pub enum Statement {
     Query(Box<Query>),
     Write(Box<Write>),
-    Truncate(Vec<Name>),
+    Truncate {
+        tables: Vec<Name>,
+        restarts: bool,
+        cascade: bool,
+    },
+    Lock {
+        relations: Vec<Name>,
+        mode: LockMode,
+        nowait: bool,
+    },
+    Subscribe(Box<Subscribe>),
+    /// Those of `EXECUTE`.
+    Arguments(Vec<Expr>),
     Copy(Copy),
     Define(Box<Define>),
     /// Each is bound when those before it have run. The last gives the result.

@@ -1,6 +1,7 @@
 //! Queries.
 
-use super::{Call, Expr, Ident, Name, Offset, SortKey, TypeName, Window};
+use super::{Call, Expr, Ident, Name, Offset, SortKey, TypeName, Window, Write};
+use crate::statement::Wait;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -10,13 +11,23 @@ pub struct Query {
     pub offset: Option<Expr>,
     pub limit: Option<Expr>,
     pub with_ties: bool,
+    pub locking: Option<Locking>,
     pub at: Offset,
 }
 
 impl Query {
     pub fn new(body: Body, at: Offset) -> Query {
         let order = Vec::new();
-        Query { with: None, body, order, offset: None, limit: None, with_ties: false, at }
+        Query {
+            with: None,
+            body,
+            order,
+            offset: None,
+            limit: None,
+            with_ties: false,
+            locking: None,
+            at,
+        }
     }
 
     /// Whether it is nothing but its body.
@@ -25,8 +36,20 @@ impl Query {
     }
 
     pub fn is_arranged(&self) -> bool {
-        !self.order.is_empty() || self.offset.is_some() || self.limit.is_some()
+        !self.order.is_empty()
+            || self.offset.is_some()
+            || self.limit.is_some()
+            || self.locking.is_some()
     }
+}
+
+/// `FOR UPDATE` and its kin.
+#[derive(Clone, Debug)]
+pub struct Locking {
+    pub is_exclusive: bool,
+    /// None means all.
+    pub of: Vec<Ident>,
+    pub wait: Wait,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +71,8 @@ pub struct CommonTable {
 pub enum Body {
     Select(Box<Select>),
     Values(Vec<Vec<Expr>>),
+    /// Only as the whole of a common table.
+    Write(Box<Write>),
     /// A chain of `UNION`s is one node; the other operators have two operands.
     Set {
         operator: SetOperator,

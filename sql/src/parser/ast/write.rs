@@ -1,6 +1,6 @@
 //! Statements that change rows.
 
-use super::{Expr, Ident, Name, Query, Setting, Source, With};
+use super::{Expr, Ident, Name, Query, Setting, Source, Subscribe, Target, With};
 
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -8,24 +8,48 @@ pub struct Write {
     pub table: Name,
     pub alias: Option<Ident>,
     pub action: Action,
+    pub returning: Vec<Target>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Action {
-    /// Without a source, `DEFAULT VALUES`.
-    Insert {
-        columns: Vec<Ident>,
-        source: Option<Box<Query>>,
-    },
-    Update {
-        assignments: Vec<Assignment>,
-        from: Vec<Source>,
-        filter: Option<Expr>,
-    },
-    Delete {
-        using: Vec<Source>,
-        filter: Option<Expr>,
-    },
+    Insert { insertion: Insertion, conflict: Option<Conflict> },
+    Merge { source: Box<Source>, condition: Expr, clauses: Vec<MergeClause> },
+    Update { assignments: Vec<Assignment>, from: Vec<Source>, filter: Option<Expr> },
+    Delete { using: Vec<Source>, filter: Option<Expr> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Insertion {
+    pub columns: Vec<Ident>,
+    /// `OVERRIDING SYSTEM VALUE`.
+    pub overrides: bool,
+    /// `None` is `DEFAULT VALUES`.
+    pub source: Option<Box<Query>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Conflict {
+    pub key: Vec<Expr>,
+    pub predicate: Option<Expr>,
+    pub constraint: Option<Ident>,
+    pub update: Option<(Vec<Assignment>, Option<Expr>)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MergeClause {
+    /// Whether the target's row and the source's are there.
+    pub has: [bool; 2],
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+#[derive(Clone, Debug)]
+pub enum MergeAction {
+    Nothing,
+    Insert(Insertion),
+    Update(Vec<Assignment>),
+    Delete,
 }
 
 #[derive(Clone, Debug)]
@@ -47,4 +71,5 @@ pub struct Copy {
 pub enum CopySubject {
     Relation { name: Name, columns: Vec<Ident> },
     Query(Box<Query>),
+    Subscribe(Box<Subscribe>),
 }

@@ -1,55 +1,62 @@
 //! Bound statements: what the server is asked to do, with every name and type settled.
 
+mod write;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_expr::Expr;
 use freshet_types::{SqlState, Type};
 
+pub use self::write::{Action, Conflict, Locking, MergeKind, Wait, Write};
 use crate::catalog::{CatalogChange, Oid, Relation, RelationIndex};
+use crate::parser::Parsed;
 use crate::plan::Query;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Bound {
     pub statement: Statement,
     /// The type of each parameter, as declared or inferred.
     pub parameters: Vec<Type>,
     /// To be sent when the statement runs.
     pub notices: Vec<Notice>,
+    /// Relations whose rows come from `pasts` and `writes`.
+    pub stand_ins: Vec<Arc<Relation>>,
     pub pasts: Vec<Past>,
+    /// To be done in order, before the statement's own query. All read the same snapshot.
+    pub writes: Vec<Write>,
+    /// The relation and the number of the attribute that each column of the result shows, or zeros.
+    pub origins: Vec<(Oid, i16)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Notice {
     pub code: SqlState,
     pub message: String,
     pub detail: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Statement {
     Query(Query),
-    /// `source` gives every visible attribute in order, with defaults and assignment casts applied.
-    /// Plain `VALUES` is a bare `Plan::Values` with just those columns.
-    Insert {
-        table: Oid,
-        source: Query,
+    /// Its own write is the last of [`Bound::writes`].
+    Write {
+        returning: Option<Query>,
     },
-    /// `rows` gives every attribute of the old row, hidden ones too, and then every attribute of the
-    /// new one, once for each row to change. Without subqueries or `FROM`, its plan is always
-    /// `Project(Filter(Scan))`, and the scan reads every attribute in order.
-    Update {
-        table: Oid,
-        rows: Query,
-        /// The positions of the attributes that `SET` names.
-        assigned: Vec<usize>,
+    Truncate {
+        tables: Vec<Oid>,
+        restarts: Vec<CatalogChange>,
     },
-    /// As `Update`, with the old row alone.
-    Delete {
-        table: Oid,
-        rows: Query,
+    Lock {
+        relations: Vec<Oid>,
+        mode: LockMode,
+        nowait: bool,
     },
-    Truncate(Vec<Oid>),
+    /// With `COPY`'s options if it is inside one.
+    Subscribe {
+        subscription: Subscription,
+        copy: Option<CopyOptions>,
+    },
     /// `COPY ... FROM STDIN`. The attributes that are not listed take their defaults.
     CopyIn {
         table: Oid,
@@ -78,13 +85,12 @@ pub enum Statement {
         analyze: bool,
     },
     Verify(Oid),
-    Control(Control),
     /// `VACUUM` or `ANALYZE`, named by its command tag. The relations that it lists exist.
     Maintain(&'static str),
 }
 
 /// DDL that has been checked against the catalog.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Definition {
     /// All that builds nothing: schemas, types, names and every `DROP`. There are no changes when
     /// `IF [NOT] EXISTS` skips the statement, whatever its kind.
@@ -92,7 +98,10 @@ pub enum Definition {
     Table(Box<TableChange>),
     /// A new view, or one that replaces the view with its oid. A materialized one lacks what lowering
     /// decides: its hidden attributes and its indexes. Its query is resolved, and not optimised.
-    View(Box<Relation>),
+    View {
+        view: Box<Relation>,
+        before: Vec<CatalogChange>,
+    },
     Index {
         relation: Oid,
         index: RelationIndex,
@@ -100,25 +109,40 @@ pub enum Definition {
 }
 
 /// A table as it is to be, and what that asks of the rows that it has.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct TableChange {
     pub table: Relation,
-    /// What must go first.
-    pub removals: Vec<CatalogChange>,
+    /// What must be dropped, created or changed first.
+    pub before: Vec<CatalogChange>,
+    pub after: Vec<CatalogChange>,
     /// A new attribute, and what the present rows read as in it.
     pub filled: Option<(usize, Expr)>,
     /// If the rows are rewritten, the attributes that get new values from the old row.
     pub conversions: Option<BTreeMap<usize, Expr>>,
     /// The attributes to check for NULLs.
     pub not_null: Vec<usize>,
+    /// The constraints to test the rows against, each with its table.
+    pub validates: Vec<(Oid, Oid)>,
+    /// `CREATE TABLE AS`.
+    pub rows: Option<Query>,
     /// Views may rely on something that no longer holds.
     pub replans: bool,
 }
 
 impl TableChange {
     pub(crate) fn new(table: Relation) -> TableChange {
-        let (removals, not_null) = (Vec::new(), Vec::new());
-        TableChange { table, removals, filled: None, conversions: None, not_null, replans: false }
+        let (before, not_null, validates) = (Vec::new(), Vec::new(), Vec::new());
+        TableChange {
+            table,
+            before,
+            after: Vec::new(),
+            validates,
+            rows: None,
+            filled: None,
+            conversions: None,
+            not_null,
+            replans: false,
+        }
     }
 
     pub(crate) fn rewrite(&mut self, conversions: impl IntoIterator<Item = (usize, Expr)>) {
@@ -132,31 +156,63 @@ impl TableChange {
     }
 
     pub(crate) fn remove(&mut self, mut removals: Vec<CatalogChange>) {
-        removals.retain(|removal| !self.removals.contains(removal));
-        self.removals.extend(removals);
+        removals.retain(|removal| !self.before.contains(removal));
+        self.before.extend(removals);
     }
 }
 
 /// A relation as of some moment.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Past {
     /// What the plan scans in its place.
-    pub stand_in: Arc<Relation>,
+    pub stand_in: Oid,
     pub of: Oid,
     /// A `timestamptz`, or a commit's number.
     pub moment: Expr,
 }
 
-/// A statement about the session or its transaction, which needs no catalog.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// `LOCK`'s modes, by what they keep others from doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    Drop,
+    Freeze,
+    Write,
+    Anything,
+}
+
+#[derive(Clone, Debug)]
+pub struct Subscription {
+    pub relation: Oid,
+    pub snapshot: bool,
+    pub progress: bool,
+    pub after: Option<Expr>,
+}
+
+/// A statement about the session or its transaction, which needs no catalog. `None` for a name is
+/// `ALL`.
+#[derive(Clone, Debug)]
 pub enum Control {
-    /// At `READ COMMITTED`. The tag is `BEGIN` or `START TRANSACTION`.
+    /// The tag is `BEGIN` or `START TRANSACTION`. Modes are settings and their values.
     Begin {
         tag: &'static str,
-        read_only: bool,
+        modes: Vec<(&'static str, &'static str)>,
     },
-    Commit,
-    Rollback,
+    Modes {
+        modes: Vec<(&'static str, &'static str)>,
+        as_defaults: bool,
+    },
+    End {
+        commits: bool,
+        chains: bool,
+    },
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+    /// No names mean all.
+    Constraints {
+        names: Vec<String>,
+        deferred: bool,
+    },
     /// Names of settings are in lower case. No value means `DEFAULT`. The items of a list are joined
     /// by ", ", and those of `search_path` are quoted where an identifier would need it.
     Set {
@@ -164,10 +220,35 @@ pub enum Control {
         value: Option<String>,
         local: bool,
     },
-    /// `None` is `ALL`.
     Show(Option<String>),
-    /// `None` is `ALL`.
     Reset(Option<String>),
+    /// By its command tag.
+    Discard(&'static str),
+    /// `types` is a query whose columns have the declared types.
+    Prepare {
+        name: String,
+        types: Box<Parsed>,
+        statement: Box<Parsed>,
+    },
+    /// `arguments` binds to one row, in the types that it is given for parameters.
+    Execute {
+        name: String,
+        arguments: Box<Parsed>,
+    },
+    Deallocate(Option<String>),
+    Declare {
+        name: String,
+        holds: bool,
+        query: Box<Parsed>,
+    },
+    Fetch {
+        name: String,
+        count: u64,
+        gives_rows: bool,
+    },
+    Close(Option<String>),
+    Unlisten,
+    Checkpoint,
 }
 
 /// Checked, and with the format's defaults filled in.

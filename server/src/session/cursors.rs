@@ -1,0 +1,103 @@
+//! Cursors: a statement's rows, read on by later statements. They only move forward.
+
+use std::sync::Arc;
+
+use freshet_types::{Batch, Error, Result, SqlState, Value};
+use parking_lot::Mutex;
+
+use super::{Outcome, RowStream, Session, Shape, Tag};
+use crate::Prepared;
+
+pub(super) struct Cursor {
+    rows: Arc<Mutex<Unread>>,
+    holds: bool,
+    /// How many savepoints it came after.
+    pub depth: usize,
+    is_committed: bool,
+}
+
+struct Unread {
+    stream: RowStream,
+    rest: Option<Batch>,
+}
+
+impl Session {
+    pub(super) fn declare(
+        &mut self,
+        name: &str,
+        holds: bool,
+        query: &Prepared,
+        parameters: Vec<Value>,
+    ) -> Result<()> {
+        if !holds {
+            self.require_block("DECLARE CURSOR")?;
+        }
+        if self.cursors.contains_key(name) {
+            return Err(Error::new(
+                SqlState::DUPLICATE_CURSOR,
+                format!("cursor \"{name}\" already exists"),
+            ));
+        }
+        let Outcome::Rows(stream) = self.context().execute(query, parameters)? else {
+            return Err(Error::unsupported("a cursor for a statement that gives no rows"));
+        };
+        let rows = Arc::new(Mutex::new(Unread { stream, rest: None }));
+        self.cursors.insert(
+            name.to_owned(),
+            Cursor { rows, holds, depth: self.savepoints.len(), is_committed: false },
+        );
+        Ok(())
+    }
+
+    /// Of a subscription, gives what is ready as soon as there is any.
+    pub(super) fn fetch(&mut self, name: &str, count: u64, gives_rows: bool) -> Result<Outcome> {
+        if count == 0 {
+            return Err(Error::unsupported("fetching the current row of a cursor again"));
+        }
+        let unread = self.cursors.get(name).ok_or_else(|| no_cursor(name))?.rows.clone();
+        let (shape, is_endless) = {
+            let stream = &unread.lock().stream;
+            (stream.shape.clone(), stream.is_endless)
+        };
+        let mut left = count;
+        let batches = std::iter::from_fn(move || {
+            let Unread { stream, rest } = &mut *Some(unread.lock()).filter(|_| left > 0)?;
+            let batch = match rest.take().map(Ok).or_else(|| stream.next())? {
+                Ok(batch) if is_endless && batch.rows == 0 && left < count => return None,
+                Ok(batch) => batch,
+                failure => return Some(failure),
+            };
+            let taken = usize::try_from(left).map_or(batch.rows, |left| left.min(batch.rows));
+            *rest = (taken < batch.rows).then(|| batch.slice(taken, batch.rows - taken));
+            left -= taken as u64;
+            Some(Ok(batch.slice(0, taken)))
+        });
+        let rows = RowStream::new("FETCH", shape, batches, self.interrupt());
+        Ok(match gives_rows {
+            true => Outcome::Rows(if is_endless { rows.endless() } else { rows }),
+            false => Outcome::Done(Tag::counted(
+                "MOVE",
+                rows.map(|batch| Ok(batch?.rows)).sum::<Result<usize>>()?,
+            )),
+        })
+    }
+
+    pub(crate) fn cursor_shape(&self, name: &str) -> Option<Shape> {
+        Some(self.cursors.get(name)?.rows.lock().stream.shape.clone())
+    }
+
+    pub(crate) fn close_cursor(&mut self, name: &str) -> Result<()> {
+        self.cursors.remove(name).map(drop).ok_or_else(|| no_cursor(name))
+    }
+
+    pub(super) fn close_cursors(&mut self, has_committed: bool) {
+        self.cursors.retain(|_, cursor| {
+            (cursor.is_committed, cursor.depth) = (cursor.is_committed || has_committed, 0);
+            cursor.holds && cursor.is_committed
+        });
+    }
+}
+
+fn no_cursor(name: &str) -> Error {
+    Error::new(SqlState::INVALID_CURSOR_NAME, format!("cursor \"{name}\" does not exist"))
+}

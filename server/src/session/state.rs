@@ -1,0 +1,182 @@
+//! The part of a session that its functions reach while a query runs.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{FIRST_ROLE, Oid, TEMPORARY_PREFIX, denied};
+use freshet_types::{Error, Result, SqlState};
+use parking_lot::Mutex;
+
+use super::settings::Settings;
+use super::{Interrupt, SettingValues};
+use crate::database::{Counter, Shared};
+use crate::transaction::{LockManager, Mode, Resource};
+
+pub(crate) struct SessionState {
+    pub id: u32,
+    pub temporary_schema: String,
+    /// The name that the client gave, and the role that this meant.
+    pub(super) login: (String, Oid),
+    pub(super) settings: Mutex<Settings>,
+    sequences: Mutex<Drawn>,
+    locks: Arc<LockManager>,
+    /// Each time that an advisory lock was taken: how, and whether it ends with the transaction.
+    advisory: Mutex<HashMap<Resource, Vec<(Mode, bool)>>>,
+}
+
+#[derive(Default)]
+struct Drawn {
+    current: HashMap<Oid, i64>,
+    last: Option<i64>,
+    unlogged: Vec<Counter>,
+}
+
+impl SessionState {
+    pub(super) fn new(database: &Shared, id: u32, user: &str) -> Self {
+        let catalog = &database.latest().catalog;
+        let role = catalog.find_role(user).map_or(FIRST_ROLE, |role| role.oid);
+        Self {
+            id,
+            temporary_schema: format!("{TEMPORARY_PREFIX}{id}"),
+            login: (user.to_owned(), role),
+            settings: Mutex::new(Settings::new(user, catalog.is_superuser(role))),
+            sequences: Mutex::default(),
+            locks: database.locks.clone(),
+            advisory: Mutex::default(),
+        }
+    }
+
+    pub fn values(&self) -> Arc<SettingValues> {
+        self.settings.lock().current().clone()
+    }
+
+    /// Whose privileges count.
+    pub fn role(&self, settings: &SettingValues, catalog: &Catalog) -> Result<Oid> {
+        self.find_role(settings.user(), catalog)
+    }
+
+    pub fn find_role(&self, name: &str, catalog: &Catalog) -> Result<Oid> {
+        let role =
+            if name == self.login.0 { catalog.role(self.login.1) } else { catalog.find_role(name) };
+        role.map(|role| role.oid).ok_or_else(|| {
+            Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("role \"{name}\" does not exist"))
+        })
+    }
+
+    pub fn set(
+        &self,
+        name: &str,
+        value: Option<&str>,
+        local: bool,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        let mut settings = self.settings.lock();
+        let is_allowed = match (name, value) {
+            ("role", Some(role)) if role != "none" => catalog.acts_as(
+                self.find_role(settings.current().session_user(), catalog)?,
+                self.find_role(role, catalog)?,
+            ),
+            ("session_authorization", Some(role)) => {
+                self.find_role(role, catalog)? == self.login.1 || catalog.is_superuser(self.login.1)
+            }
+            _ => true,
+        };
+        if !is_allowed {
+            return Err(denied(format!(
+                "permission denied to set {} \"{}\"",
+                name.replace('_', " "),
+                value.unwrap_or_default()
+            )));
+        }
+        settings.set(name, value, local)?;
+        if name == "session_authorization" {
+            settings.set("role", Some("none"), local)?;
+        }
+        if matches!(name, "role" | "session_authorization") {
+            let is_superuser =
+                self.role(settings.current(), catalog).is_ok_and(|role| catalog.is_superuser(role));
+            settings.put("is_superuser", Some(if is_superuser { "on" } else { "off" }), local)?;
+        }
+        Ok(())
+    }
+
+    /// Notes that a sequence has moved, and the value that `currval` now gives, if any.
+    pub fn note_drawn(&self, counter: Counter, value: Option<i64>) {
+        let mut drawn = self.sequences.lock();
+        drawn.current.extend(value.map(|value| (counter.0, value)));
+        drawn.last = value.or(drawn.last);
+        if !drawn.unlogged.contains(&counter) {
+            drawn.unlogged.push(counter);
+        }
+    }
+
+    /// The last value of one sequence, or of any.
+    pub fn last_drawn(&self, sequence: Option<Oid>) -> Option<i64> {
+        let drawn = self.sequences.lock();
+        sequence.map_or(drawn.last, |oid| drawn.current.get(&oid).copied())
+    }
+
+    pub(super) fn take_drawn(&self) -> Vec<Counter> {
+        std::mem::take(&mut self.sequences.lock().unlogged)
+    }
+
+    pub(super) fn forget_sequences(&self) {
+        let mut drawn = self.sequences.lock();
+        (drawn.current, drawn.last) = Default::default();
+    }
+
+    /// Without an interrupt, tells at once if the lock is not to be had.
+    pub fn lock(
+        &self,
+        key: Resource,
+        mode: Mode,
+        is_transient: bool,
+        waiting: Option<&Interrupt>,
+    ) -> Result<bool> {
+        let mut advisory = self.advisory.lock();
+        let is_held = advisory.get(&key).into_iter().flatten().any(|(held, _)| *held >= mode);
+        let is_taken = is_held || self.locks.acquire(self.id, key, mode, waiting)?;
+        if is_taken {
+            advisory.entry(key).or_default().push((mode, is_transient));
+        }
+        Ok(is_taken)
+    }
+
+    /// Tells whether the lock was held.
+    pub fn unlock(&self, key: Resource, mode: Mode) -> bool {
+        let mut advisory = self.advisory.lock();
+        let Some(holds) = advisory.get_mut(&key) else { return false };
+        let Some(position) = holds.iter().rposition(|hold| *hold == (mode, false)) else {
+            return false;
+        };
+        holds.remove(position);
+        if !self.relax(key, holds) {
+            advisory.remove(&key);
+        }
+        true
+    }
+
+    pub fn unlock_all(&self) {
+        self.release(false);
+    }
+
+    pub(super) fn end_transaction(&self, has_committed: bool) {
+        self.settings.lock().end_transaction(has_committed);
+        self.sequences.lock().unlogged.clear();
+        self.release(true);
+    }
+
+    fn release(&self, transient: bool) {
+        self.advisory.lock().retain(|key, holds| {
+            holds.retain(|(_, is_transient)| *is_transient != transient);
+            self.relax(*key, holds)
+        });
+    }
+
+    /// Tells whether anything is still held.
+    fn relax(&self, key: Resource, holds: &[(Mode, bool)]) -> bool {
+        self.locks.relax(self.id, key, holds.iter().map(|(mode, _)| *mode).max());
+        !holds.is_empty()
+    }
+}

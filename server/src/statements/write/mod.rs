@@ -1,0 +1,294 @@
+//! The parts of a statement that change or lock rows.
+//!
+//! Each finds its rows, locks them, and writes them. If a commit changed any in between, the
+//! statement runs again on the latest version. Of an `UPDATE` or a `DELETE`, only what has become of
+//! those rows then counts, so each is rechecked and none is added that it did not see when it began.
+
+mod conflict;
+mod locking;
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray};
+use arrow::datatypes::Int32Type;
+use foldhash::HashMap;
+use freshet_engine::{Index, Snapshot};
+use freshet_expr::Environment;
+use freshet_sql::catalog::{Oid, Relation};
+use freshet_sql::statement::{Action, MergeKind, Write};
+use freshet_storage::{Run, RunBuilder};
+use freshet_types::{Batch, Error, Result, SqlState, Type, Value, row};
+
+use super::references::Change;
+use super::{Context, Prepared, Ready, Source, values};
+use crate::transaction::{Targets, WriteError};
+
+/// What one try at a statement has written.
+#[derive(Default)]
+struct Attempt {
+    /// For foreign keys.
+    changes: Vec<Change>,
+    /// Of a statement with several writes, the keys of the rows that it has changed.
+    touched: Option<HashMap<Oid, Vec<Arc<Run>>>>,
+    /// The rows and the output of the write at hand.
+    count: usize,
+    output: Vec<Batch>,
+}
+
+/// Rows of a table that were changed before they could be locked.
+struct Stale(Oid, Arc<Run>);
+
+impl Context<'_> {
+    /// What the statement's own query reads, and how many rows its last write changed.
+    pub(super) fn write_all(
+        &mut self,
+        prepared: &Prepared,
+        ready: &mut Ready,
+        environment: &Environment,
+    ) -> Result<(Snapshot, usize)> {
+        let mut rechecks: HashMap<usize, Stale> = HashMap::default();
+        let start = (ready.planned.bound.writes.len() > 1).then(|| self.transaction.mark());
+        'again: loop {
+            let mut snapshot = self.read(ready, environment)?;
+            let mut attempt = Attempt {
+                touched: start.as_ref().map(|_| HashMap::default()),
+                ..Attempt::default()
+            };
+            for (position, write) in ready.planned.clone().bound.writes.iter().enumerate() {
+                let source = Source { version: &ready.version, snapshot: &snapshot, environment };
+                (attempt.count, attempt.output) = (0, Vec::new());
+                if let Some(stale) =
+                    self.write(write, rechecks.get(&position), source, &mut attempt)?
+                {
+                    rechecks.insert(position, stale);
+                    start.iter().for_each(|start| self.transaction.undo(start));
+                    let next = self.ready(prepared)?;
+                    for Stale(table, keys) in rechecks.values_mut() {
+                        let own = ready.version.catalog.relation(*table).indexes[0].id;
+                        *keys = next.version.follow_keys(&ready.version, own, keys);
+                    }
+                    *ready = next;
+                    continue 'again;
+                }
+                if let Some(output) = write.output {
+                    snapshot.set_index(
+                        ready.version.catalog.relation(output).indexes[0].id,
+                        numbered(&attempt.output),
+                    );
+                }
+            }
+            self.settle(attempt.changes, environment)?;
+            return Ok((snapshot, attempt.count));
+        }
+    }
+
+    fn write(
+        &mut self,
+        write: &Write,
+        recheck: Option<&Stale>,
+        source: Source,
+        attempt: &mut Attempt,
+    ) -> Result<Option<Stale>> {
+        let Source { version, environment, .. } = source;
+        let (table, clauses) = match &write.action {
+            Action::Lock(locking) => {
+                return self.lock_output(locking, &write.rows, source, attempt);
+            }
+            Action::Insert { table, conflict } => {
+                let table = version.catalog.relation(*table);
+                let listed = values::rows(&write.rows)
+                    .map(|rows| values::evaluate(&write.rows, rows, environment));
+                if let Some(conflict) = conflict {
+                    let rows = listed.unwrap_or_else(|| self.collect(&write.rows, source))?;
+                    return self.upsert(table, rows, conflict, source, attempt).map(|()| None);
+                }
+                let queried =
+                    listed.is_none().then(|| self.run(&write.rows, source)).transpose()?;
+                for batch in listed.into_iter().chain(queried.into_iter().flatten()) {
+                    let rows = self.insert(table, batch?, environment, &mut attempt.changes)?;
+                    attempt.count += rows.rows;
+                    attempt.output.extend(write.output.map(|_| rows));
+                }
+                return Ok(None);
+            }
+            Action::Update { table, assigned } => {
+                (table, vec![MergeKind::Update(assigned.clone())])
+            }
+            Action::Delete { table } => (table, vec![MergeKind::Delete]),
+            Action::Merge { table, clauses } => (table, clauses.clone()),
+        };
+        let (table, is_merge) =
+            (version.catalog.relation(*table), matches!(write.action, Action::Merge { .. }));
+        let (width, rows) = (table.attributes.len(), self.collect(&write.rows, source)?);
+        let row_columns = if is_merge {
+            2 * width + 1
+        } else if matches!(write.action, Action::Delete { .. }) {
+            width
+        } else {
+            2 * width
+        };
+        let mut parts = Vec::new();
+        for (number, kind) in (0..).zip(&clauses) {
+            let mut rows = match is_merge {
+                true => {
+                    let chosen = rows.columns[2 * width].as_primitive::<Int32Type>().iter();
+                    kept(&rows, chosen.map(|chosen| chosen == Some(number)))
+                }
+                false => rows.clone(),
+            };
+            if matches!(kind, MergeKind::Insert) {
+                parts.push((kind, None, rows));
+                continue;
+            }
+            let recheck = recheck
+                .filter(|Stale(oid, _)| !is_merge && *oid == table.oid)
+                .map(|Stale(_, keys)| (keys, true));
+            let touched =
+                attempt.touched.iter().flat_map(|touched| touched.get(&table.oid)).flatten();
+            for (keys, is_wanted) in touched.map(|keys| (keys, false)).chain(recheck) {
+                rows = kept(
+                    &rows,
+                    Targets::new(table, columns(&rows, 0, width))?
+                        .among(keys)
+                        .map(|found| found == is_wanted),
+                );
+            }
+            let old = Targets::new(table, columns(&rows, 0, width))?;
+            self.transaction.lock_rows(table, &old, &self.interrupt)?;
+            if self.transaction.is_stale(version, table, old.keys())? {
+                return Ok(Some(Stale(table.oid, old.keys().clone())));
+            }
+            parts.push((kind, Some(old), rows));
+        }
+        let targets = parts.iter().filter_map(|(_, old, _)| Some(old.as_ref()?.keys().clone()));
+        if is_merge && Index::from_runs(targets.clone()).scan().any(|entry| entry.weight > 1) {
+            return Err(changed_twice("MERGE"));
+        }
+        if let Some(touched) = &mut attempt.touched {
+            touched.entry(table.oid).or_default().extend(targets);
+        }
+        // Keys are freed before they are claimed.
+        parts.sort_by_key(|(kind, ..)| {
+            (!matches!(kind, MergeKind::Delete), matches!(kind, MergeKind::Insert))
+        });
+        for (kind, old, rows) in parts {
+            let (new, changes) = (|| columns(&rows, width, width), &mut attempt.changes);
+            let mut written = match (kind, old) {
+                (MergeKind::Update(assigned), Some(old)) => {
+                    self.update(table, &old, new(), assigned, environment, changes)?
+                }
+                (_, Some(old)) => self.delete(table, &old, changes).map(|()| old.rows)?,
+                (_, None) => {
+                    let visible: Vec<usize> = table.visible().map(|(at, _)| at).collect();
+                    self.insert(table, new().project(&visible), environment, changes)?
+                }
+            };
+            written.columns.extend_from_slice(&rows.columns[row_columns..]);
+            attempt.count += written.rows;
+            attempt.output.extend(write.output.map(|_| written));
+        }
+        Ok(None)
+    }
+
+    /// Takes rows with a column for each visible attribute, and gives them whole.
+    pub(super) fn insert(
+        &mut self,
+        table: &Relation,
+        rows: Batch,
+        environment: &Environment,
+        changes: &mut Vec<Change>,
+    ) -> Result<Batch, WriteError> {
+        let rows = completed(table, self.transaction.widen(table, rows), environment)?;
+        self.insert_whole(table, &rows, environment, changes).and(Ok(rows))
+    }
+
+    fn insert_whole(
+        &mut self,
+        table: &Relation,
+        rows: &Batch,
+        environment: &Environment,
+        changes: &mut Vec<Change>,
+    ) -> Result<(), WriteError> {
+        self.interrupt.check()?;
+        self.transaction.insert(table, rows, environment, &self.interrupt)?;
+        if table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()) {
+            changes.push(Change { table: table.oid, old: None, new: Some(rows.clone()) });
+        }
+        Ok(())
+    }
+
+    pub(super) fn update(
+        &mut self,
+        table: &Relation,
+        old: &Targets,
+        new: Batch,
+        assigned: &[usize],
+        environment: &Environment,
+        changes: &mut Vec<Change>,
+    ) -> Result<Batch> {
+        let new = completed(table, new, environment)?;
+        self.transaction.update(table, old, &new, assigned, environment, &self.interrupt)?;
+        changes.push(Change {
+            table: table.oid,
+            old: Some(old.rows.clone()),
+            new: Some(new.clone()),
+        });
+        Ok(new)
+    }
+
+    pub(super) fn delete(
+        &mut self,
+        table: &Relation,
+        old: &Targets,
+        changes: &mut Vec<Change>,
+    ) -> Result<()> {
+        changes.push(Change { table: table.oid, old: Some(old.rows.clone()), new: None });
+        self.transaction.delete(table, old, &self.interrupt)
+    }
+}
+
+/// Whole rows, with their generated columns computed and their dropped ones emptied.
+fn completed(table: &Relation, mut rows: Batch, environment: &Environment) -> Result<Batch> {
+    for (position, attribute) in table.attributes.iter().enumerate() {
+        if attribute.dropped {
+            rows.columns[position] = Value::Null.repeat(&attribute.ty, rows.rows);
+        } else if let Some(generated) = &attribute.generated {
+            let mut value = generated.expr.clone();
+            value.resolve(environment)?;
+            rows.columns[position] = value.evaluate(&rows)?;
+        }
+    }
+    Ok(rows)
+}
+
+pub(super) fn columns(rows: &Batch, first: usize, count: usize) -> Batch {
+    Batch::new(rows.columns[first..first + count].to_vec(), rows.rows)
+}
+
+pub(super) fn kept(rows: &Batch, mask: impl Iterator<Item = bool>) -> Batch {
+    rows.filter(&BooleanArray::from(mask.collect::<Vec<_>>()))
+}
+
+fn types(table: &Relation) -> Vec<Type> {
+    table.attributes.iter().map(|attribute| attribute.ty.clone()).collect()
+}
+
+/// The rows of a stand-in, which a scan reads in this order.
+fn numbered(batches: &[Batch]) -> Index {
+    let (mut run, mut numbers) = (RunBuilder::new(0), 0_u64..);
+    for batch in batches {
+        let rows = row::encode(&batch.columns, batch.rows);
+        rows.iter()
+            .zip(&mut numbers)
+            .for_each(|(row, number)| run.push(&number.to_be_bytes(), row, 1));
+    }
+    run.finish().into()
+}
+
+fn changed_twice(command: &str) -> Error {
+    Error::new(
+        SqlState::CARDINALITY_VIOLATION,
+        format!("{command} command cannot affect row a second time"),
+    )
+    .with_hint("Ensure that no two rows of the source match the same row of the table.")
+}

@@ -1,0 +1,145 @@
+//! Indexes and constraints as the SQL that makes them.
+
+use freshet_expr::{Expr, quote_identifier as quote};
+use freshet_sql::catalog::{Oid, Reaction, Relation, RelationIndex, Rule, Speller};
+
+use super::View;
+
+impl View {
+    pub(super) fn find_index(&self, oid: Oid) -> Option<(&Relation, &RelationIndex, &str)> {
+        self.indexes().find(|(_, index, _)| index.oid == oid)
+    }
+
+    /// With a `part` other than zero, that part of the key alone.
+    pub(super) fn index_definition(
+        &self,
+        oid: Oid,
+        part: usize,
+        is_pretty: bool,
+    ) -> Option<String> {
+        let (table, index, name) = self.find_index(oid)?;
+        let parts = index.parts(table);
+        let spell = |at: usize| match (&parts.get(at)?.0, &index.computed) {
+            (Expr::Call { function, .. }, Some(computed))
+                if function.name().starts_with(char::is_alphabetic) =>
+            {
+                let text = self.speller().expr(&computed.key[at].0, table);
+                Some(if text.starts_with(function.name()) && text.ends_with(')') {
+                    text
+                } else {
+                    format!("({text})")
+                })
+            }
+            (Expr::Column(position, _), _) => {
+                Some(quote(&table.attributes[*position].name).into_owned())
+            }
+            (_, computed) => {
+                Some(format!("({})", self.speller().expr(&computed.as_ref()?.key[at].0, table)))
+            }
+        };
+        if part > 0 {
+            return spell(part - 1);
+        }
+        let key = parts.iter().enumerate().filter_map(|(at, (_, order))| {
+            let order = match (order.descending, order.nulls_first) {
+                (false, false) => "",
+                (false, true) => " NULLS FIRST",
+                (true, true) => " DESC",
+                (true, false) => " DESC NULLS LAST",
+            };
+            Some(spell(at)? + order)
+        });
+        let speller =
+            if is_pretty { self.speller() } else { Speller { search_path: &[], ..self.speller() } };
+        let predicate = index.computed.iter().flat_map(|computed| &computed.predicate).next();
+        Some(format!(
+            "CREATE {}INDEX {} ON {} USING btree ({}){}",
+            if index.unique { "UNIQUE " } else { "" },
+            quote(name),
+            speller.name_in(table.schema, &table.name),
+            key.collect::<Vec<_>>().join(", "),
+            predicate
+                .map(|predicate| format!(
+                    " WHERE {}",
+                    enclosed(self.speller().expr(predicate, table), is_pretty)
+                ))
+                .unwrap_or_default(),
+        ))
+    }
+
+    pub(super) fn constraint_definition(&self, oid: Oid, is_pretty: bool) -> Option<String> {
+        if let Some((table, index, _)) = self.find_index(oid) {
+            let positions: Vec<usize> = index.key.iter().map(|(at, _)| *at).collect();
+            return Some(format!(
+                "{} ({})",
+                if index.primary { "PRIMARY KEY" } else { "UNIQUE" },
+                names(table, &positions)
+            ));
+        }
+        let (table, constraint) = self.relations().find_map(|table| {
+            Some((table, table.constraints.iter().find(|constraint| constraint.oid == oid)?))
+        })?;
+        let text = match &constraint.rule {
+            Rule::Check(check) => {
+                format!("CHECK ({})", enclosed(self.speller().expr(check, table), is_pretty))
+            }
+            Rule::Foreign(key) => {
+                let (parent, how) = (self.catalog().relation(key.parent), key.behaviour);
+                let action = |event: &str, reaction| {
+                    let words = Reaction::ALL
+                        .iter()
+                        .find(|(known, ..)| *known == reaction && reaction != Reaction::NoAction);
+                    words
+                        .map(|(_, words, _)| format!(" ON {event} {}", words.to_uppercase()))
+                        .unwrap_or_default()
+                };
+                let flag = |is_set: bool, words| if is_set { words } else { "" };
+                format!(
+                    "FOREIGN KEY ({}) REFERENCES {}({}){}{}{}{}{}",
+                    names(table, &key.columns),
+                    self.speller().name_in(parent.schema, &parent.name),
+                    names(parent, &key.referenced),
+                    flag(how.match_full, " MATCH FULL"),
+                    action("UPDATE", how.on_update),
+                    action("DELETE", how.on_delete),
+                    flag(how.deferrable, " DEFERRABLE"),
+                    flag(how.initially_deferred, " INITIALLY DEFERRED"),
+                )
+            }
+        };
+        Some(if constraint.is_validated { text } else { text + " NOT VALID" })
+    }
+}
+
+/// A condition in one pair of parentheses, or if it is pretty in none.
+fn enclosed(condition: String, is_pretty: bool) -> String {
+    let mut bare = condition.as_str();
+    while let Some(inner) = bare
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix(')'))
+        .filter(|inner| is_balanced(inner))
+    {
+        bare = inner;
+    }
+    if is_pretty { bare.to_owned() } else { format!("({bare})") }
+}
+
+/// Quotes may hide parentheses, so they count only outside them.
+fn is_balanced(text: &str) -> bool {
+    let (mut depth, mut quote) = (0, None);
+    !text.contains(['$', '\\'])
+        && text.chars().all(|character| {
+            match (quote, character) {
+                (None, '\'' | '"') => quote = Some(character),
+                (Some(open), _) if open == character => quote = None,
+                (None, '(') => depth += 1,
+                (None, ')') => depth -= 1,
+                _ => {}
+            }
+            depth >= 0
+        })
+}
+
+fn names(table: &Relation, positions: &[usize]) -> String {
+    positions.iter().map(|at| quote(&table.attributes[*at].name)).collect::<Vec<_>>().join(", ")
+}

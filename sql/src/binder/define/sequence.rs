@@ -1,0 +1,176 @@
+//! Sequences: those that stand alone, and those of serial and identity columns.
+
+use freshet_types::{Result, SqlState, Type};
+
+use super::index::derived_name;
+use super::nothing;
+use crate::binder::names::attribute;
+use crate::binder::objects::{host_call, oid_literal};
+use crate::binder::{Binder, fail};
+use crate::catalog::{
+    Attribute, CatalogChange, Identity, Named, Oid, Relation, RelationIndex, RelationKind, RowExpr,
+    Sequence, Sql,
+};
+use crate::parser::ast::{Ident, Name, ObjectKind, SequenceOptions};
+use crate::statement::{Definition, TableChange};
+
+impl<'a> Binder<'a> {
+    pub(super) fn create_sequence(
+        &mut self,
+        name: &Name,
+        temporary: bool,
+        if_not_exists: bool,
+        options: &SequenceOptions,
+    ) -> Result<Definition> {
+        let schema = self.creation_schema(name, temporary)?;
+        if !self.claim(schema, name.last(), if_not_exists)? {
+            return Ok(nothing());
+        }
+        let sequence = self.sequence(None, Type::Int8, options)?;
+        let relation = self.sequence_relation(schema, name.last(), sequence);
+        self.put(relation.into())
+    }
+
+    fn sequence_relation(&mut self, schema: Oid, name: &str, sequence: Sequence) -> Relation {
+        let mut relation = self.new_relation(schema, name, RelationKind::Sequence(sequence));
+        let columns =
+            [("last_value", Type::Int8), ("log_cnt", Type::Int8), ("is_called", Type::Bool)];
+        relation.attributes.extend(
+            columns.into_iter().zip(1..).map(|((name, ty), id)| Attribute::new(id, name, ty)),
+        );
+        relation.indexes.push(RelationIndex::new(relation.oid, Vec::new()));
+        relation
+    }
+
+    /// The sequence with these options, and otherwise as it was.
+    pub(super) fn sequence(
+        &mut self,
+        old: Option<&Sequence>,
+        ty: Type,
+        options: &SequenceOptions,
+    ) -> Result<Sequence> {
+        let invalid = |message: String| fail(SqlState::INVALID_PARAMETER_VALUE, message);
+        let ty = options.ty.as_ref().map_or(Ok(ty), |ty| self.data_type(ty))?;
+        let Some(greatest) = greatest(&ty) else {
+            return invalid("the type of a sequence must be smallint, integer, or bigint".into());
+        };
+        let increment = options.increment.or(old.map(|old| old.increment)).unwrap_or(1);
+        // A bound that was that of the old type follows the type.
+        let was_default = |bound: &i64| {
+            old.and_then(|old| self::greatest(&old.ty))
+                .is_some_and(|old| [old, -old - 1].contains(bound))
+        };
+        let bound = |given: Option<Option<i64>>, old: Option<i64>| {
+            given.unwrap_or(old.filter(|old| !was_default(old)))
+        };
+        let min = bound(options.min, old.map(|old| old.min)).unwrap_or(if increment > 0 {
+            1
+        } else {
+            -greatest - 1
+        });
+        let max = bound(options.max, old.map(|old| old.max)).unwrap_or(if increment > 0 {
+            greatest
+        } else {
+            -1
+        });
+        let start = options.start.or(old.map(|old| old.start)).unwrap_or(if increment > 0 {
+            min
+        } else {
+            max
+        });
+        let counter = match (options.restart, old) {
+            (None, Some(old)) => old.counter,
+            (restart, _) => (self.oid(), restart.flatten().unwrap_or(start)),
+        };
+        let cache = options.cache.or(old.map(|old| old.cache)).unwrap_or(1);
+        if increment == 0 || cache < 1 {
+            return invalid(
+                "INCREMENT must not be zero, and CACHE must be greater than zero".into(),
+            );
+        }
+        if min >= max || max > greatest || min < -greatest - 1 {
+            return invalid(format!(
+                "MINVALUE ({min}) must be less than MAXVALUE ({max}), and both must fit type {ty}"
+            ));
+        }
+        if let Some(outside) =
+            [start, counter.1].into_iter().find(|value| !(min..=max).contains(value))
+        {
+            return invalid(format!(
+                "START value ({outside}) must be between MINVALUE ({min}) and MAXVALUE ({max})"
+            ));
+        }
+        let owned_by = match &options.owned_by {
+            Some(column) => column.as_ref().map(|column| self.owning_column(column)).transpose()?,
+            None => old.and_then(|old| old.owned_by),
+        };
+        let cycles = options.cycles.or(old.map(|old| old.cycles)).unwrap_or(false);
+        Ok(Sequence { ty, start, increment, min, max, cache, cycles, counter, owned_by })
+    }
+
+    fn owning_column(&mut self, Name { parts, at }: &Name) -> Result<(Oid, usize)> {
+        let Some((column, table @ [_, ..])) = parts.split_last() else {
+            return fail(SqlState::SYNTAX_ERROR, "OWNED BY takes table.column or NONE");
+        };
+        let table =
+            self.relation_of_kind(&Name { parts: table.to_vec(), at: *at }, ObjectKind::Table)?;
+        self.check_changeable(&Relation::clone(table).into())?;
+        Ok((table.oid, attribute(table, &Ident { text: column.clone(), at: *at })?))
+    }
+
+    /// Gives a column a sequence of its own to draw from. `always` is for an identity column.
+    pub(super) fn add_sequence(
+        &mut self,
+        change: &mut TableChange,
+        position: usize,
+        always: Option<bool>,
+        options: &SequenceOptions,
+    ) -> Result<()> {
+        let (table, column) = (&change.table, &change.table.attributes[position]);
+        let sequence = Sequence {
+            owned_by: Some((table.oid, position)),
+            ..self.sequence(None, column.ty.clone(), options)?
+        };
+        let name = match &options.name {
+            Some(name) => name.last().into(),
+            None => derived_name(&table.name, &column.name, "seq", |name| {
+                self.catalog.find_owner(table.schema, name).is_none()
+            }),
+        };
+        let mut relation = self.sequence_relation(table.schema, &name, sequence);
+        relation.meta.owner = table.meta.owner;
+        let function =
+            if always.is_some() { "freshet_identity(regclass)" } else { "nextval(regclass)" };
+        let expr =
+            self.assign(host_call(function, vec![oid_literal(relation.oid)], Type::Int8), column)?;
+        let sql = Sql {
+            text: "nextval(''::regclass)".into(),
+            names: [("nextval(".len(), Named::Quoted(relation.oid))].into(),
+        };
+        let column = &mut change.table.attributes[position];
+        column.default = Some(RowExpr { expr, sql });
+        column.identity = always.map(|always| Identity { sequence: relation.oid, always });
+        change.before.push(CatalogChange::Put(relation.into()));
+        Ok(())
+    }
+
+    /// The sequences that are dropped with certain columns.
+    pub(in crate::binder) fn owned_sequences(
+        &self,
+        is_owner: impl Fn(Oid, usize) -> bool,
+    ) -> Vec<(&'a Relation, &'a Sequence)> {
+        let sequences = self
+            .catalog
+            .relations()
+            .filter_map(|relation| Some((&**relation, relation.sequence()?)));
+        sequences
+            .filter(|(_, sequence)| {
+                sequence.owned_by.is_some_and(|(table, position)| is_owner(table, position))
+            })
+            .collect()
+    }
+}
+
+fn greatest(ty: &Type) -> Option<i64> {
+    ty.is_integer().then(|| i64::MAX >> (64 - 8 * ty.size()))
+}

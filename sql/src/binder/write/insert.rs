@@ -1,0 +1,119 @@
+//! The rows that `INSERT` adds.
+
+use std::ops::RangeInclusive;
+
+use freshet_expr::Expr;
+use freshet_types::{Result, SqlState};
+
+use super::unlabelled;
+use crate::binder::names::attributes;
+use crate::binder::scope::Clause;
+use crate::binder::{Binder, Locate, fail};
+use crate::catalog::{Attribute, Relation};
+use crate::parser::ast::{self, Body, Insertion};
+use crate::plan::{Plan, Query};
+
+/// For each visible attribute, which of the given values it takes.
+struct Placement<'t> {
+    sources: Vec<(Option<usize>, &'t Attribute)>,
+    widths: RangeInclusive<usize>,
+}
+
+impl<'t> Placement<'t> {
+    fn new(table: &'t Relation, insertion: &Insertion) -> Result<Self> {
+        let positions = attributes(table, &insertion.columns)?;
+        let sources = table
+            .visible()
+            .map(|(at, attribute)| (positions.iter().position(|p| *p == at), attribute));
+        Ok(Placement {
+            sources: sources.collect(),
+            widths: insertion.columns.len()..=positions.len(),
+        })
+    }
+
+    fn row<T>(
+        &self,
+        given: &'t [T],
+        mut value: impl FnMut(&'t T, &Attribute) -> Result<Expr>,
+    ) -> Result<Vec<Expr>> {
+        if !self.widths.contains(&given.len()) {
+            let more = if given.len() > *self.widths.end() {
+                "expressions than target columns"
+            } else {
+                "target columns than expressions"
+            };
+            return fail(SqlState::SYNTAX_ERROR, format!("INSERT has more {more}"));
+        }
+        let cell = |(source, attribute): &(Option<usize>, &Attribute)| match source
+            .and_then(|at| given.get(at))
+        {
+            Some(given) => value(given, attribute),
+            None => Ok(attribute.default_value()),
+        };
+        self.sources.iter().map(cell).collect()
+    }
+}
+
+impl<'a> Binder<'a> {
+    /// The values of the visible attributes in each row, unless the rows come from a query.
+    pub(super) fn listed_rows(
+        &mut self,
+        table: &'a Relation,
+        insertion: &'a Insertion,
+    ) -> Result<Option<Vec<Vec<Expr>>>> {
+        let rows = match insertion.source.as_deref() {
+            None => std::slice::from_ref(const { &Vec::new() }),
+            Some(query @ ast::Query { body: Body::Values(rows), .. }) if query.is_bare() => rows,
+            Some(_) => return Ok(None),
+        };
+        let placement = Placement::new(table, insertion)?;
+        self.level().clause = Clause { sets: rows.len() == 1, ..Clause::plain("VALUES") };
+        let bind = |row: &'a Vec<ast::Expr>| match row.len() == rows[0].len() {
+            true => placement
+                .row(row, |value, attribute| self.stored(value, attribute, insertion.overrides)),
+            false => fail(SqlState::SYNTAX_ERROR, "VALUES lists must all be the same length")
+                .at(row[0].at),
+        };
+        rows.iter().map(bind).collect::<Result<_>>().map(Some)
+    }
+
+    pub(super) fn insertion(
+        &mut self,
+        table: &'a Relation,
+        insertion: &'a Insertion,
+    ) -> Result<Query> {
+        if let Some(rows) = self.listed_rows(table, insertion)? {
+            let (plan, columns) =
+                self.listed(table.visible().map(|(_, a)| a.ty.clone()).collect(), rows);
+            return Ok(unlabelled(plan, columns));
+        }
+        let query = insertion.source.as_deref().expect("rows that are not listed");
+        let rows = self.rows(query)?;
+        let given = |(_, value): &(String, Expr), attribute: &Attribute| {
+            self.given(value.clone(), attribute, insertion.overrides)
+        };
+        let cells = Placement::new(table, insertion)?.row(&rows.output, given).at(query.at)?;
+        // Defaults such as `nextval` are drawn in the order asked for, so they come after the sort.
+        let mut order = rows.order;
+        let (width, keys) =
+            (cells.len(), order.iter().map(|key| key.expr.clone()).collect::<Vec<_>>());
+        let (offset, limit) = (Expr::int8(0), Expr::int8(i64::MAX));
+        let plan = match keys.is_empty() || !cells.iter().any(Expr::is_volatile) {
+            true => rows.plan,
+            false => Plan::TopK {
+                input: Box::new(rows.plan),
+                partition: Vec::new(),
+                order: std::mem::take(&mut order),
+                offset,
+                limit,
+                with_ties: false,
+            },
+        };
+        let (plan, mut columns) = self.projected(plan, cells.into_iter().chain(keys).collect());
+        order
+            .iter_mut()
+            .zip(columns.split_off(width))
+            .for_each(|(key, column)| key.expr = column.expr());
+        Ok(Query { order, ..unlabelled(plan, columns) })
+    }
+}

@@ -1,0 +1,163 @@
+//! Roles, ownership and privileges.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use freshet_types::{Error, Result, SqlState};
+use serde::{Deserialize, Serialize};
+
+use super::{Catalog, FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA};
+
+/// The superuser that a new database has.
+pub const FIRST_ROLE: Oid = 10;
+/// `PUBLIC`, as a grantee.
+pub const EVERYBODY: Oid = 0;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Role {
+    pub oid: Oid,
+    pub name: String,
+    pub is_superuser: bool,
+    pub can_log_in: bool,
+    /// A SCRAM verifier, never the password.
+    pub verifier: Option<String>,
+    /// The roles whose privileges it has too.
+    pub member_of: BTreeSet<Oid>,
+    pub meta: Meta,
+}
+
+/// In the order in which PostgreSQL lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Privilege {
+    Insert,
+    Select,
+    Update,
+    Delete,
+    Truncate,
+    References,
+    Trigger,
+    Usage,
+    Create,
+    Maintain,
+}
+
+impl Privilege {
+    /// Each with its keyword and its letter in an `aclitem`.
+    pub const ALL: [(Privilege, &str, char); 10] = [
+        (Self::Insert, "insert", 'a'),
+        (Self::Select, "select", 'r'),
+        (Self::Update, "update", 'w'),
+        (Self::Delete, "delete", 'd'),
+        (Self::Truncate, "truncate", 'D'),
+        (Self::References, "references", 'x'),
+        (Self::Trigger, "trigger", 't'),
+        (Self::Usage, "usage", 'U'),
+        (Self::Create, "create", 'C'),
+        (Self::Maintain, "maintain", 'm'),
+    ];
+
+    pub fn named(keyword: &str) -> Option<Privilege> {
+        Self::ALL
+            .iter()
+            .find(|(_, name, _)| name.eq_ignore_ascii_case(keyword))
+            .map(|entry| entry.0)
+    }
+
+    /// Those that exist on an object of this kind: `r` a relation, `s` a sequence, `n` a schema.
+    pub fn of_kind(kind: char) -> BTreeSet<Privilege> {
+        let letters = match kind {
+            'r' => "arwdDxtm",
+            's' | 'S' => "rwU",
+            'n' => "UC",
+            _ => "U",
+        };
+        Self::ALL
+            .iter()
+            .filter(|(.., letter)| letters.contains(*letter))
+            .map(|entry| entry.0)
+            .collect()
+    }
+}
+
+/// What every object has, whatever its kind.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meta {
+    pub owner: Oid,
+    pub grants: BTreeMap<Oid, BTreeSet<Privilege>>,
+    pub comment: Option<String>,
+}
+
+impl Meta {
+    pub fn owned_by(owner: Oid) -> Meta {
+        Meta { owner, grants: BTreeMap::new(), comment: None }
+    }
+}
+
+impl Default for Meta {
+    fn default() -> Meta {
+        Meta::owned_by(FIRST_ROLE)
+    }
+}
+
+impl Catalog {
+    pub fn role(&self, oid: Oid) -> Option<&Role> {
+        if let Object::Role(role) = self.object(oid)? { Some(role) } else { None }
+    }
+
+    pub fn is_superuser(&self, role: Oid) -> bool {
+        self.role(role).is_some_and(|role| role.is_superuser)
+    }
+
+    /// The role, and all that it is a member of, however indirectly.
+    pub fn memberships(&self, role: Oid) -> BTreeSet<Oid> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![role]);
+        while let Some(oid) = open.pop() {
+            if found.insert(oid) {
+                open.extend(self.role(oid).into_iter().flat_map(|role| &role.member_of));
+            }
+        }
+        found
+    }
+
+    /// Whether `role` may do all that `other` may.
+    pub fn acts_as(&self, role: Oid, other: Oid) -> bool {
+        self.is_superuser(role) || self.memberships(role).contains(&other)
+    }
+
+    /// Anybody may read what is built in.
+    pub fn allows(&self, role: Oid, oid: Oid, privilege: Privilege) -> bool {
+        if oid < FIRST_USER_OID && oid != PUBLIC_SCHEMA {
+            return matches!(privilege, Privilege::Select | Privilege::Usage);
+        }
+        let Some(meta) = self.object(oid).map(Object::meta) else { return false };
+        let is_granted =
+            |grantee: &Oid| meta.grants.get(grantee).is_some_and(|set| set.contains(&privilege));
+        self.acts_as(role, meta.owner)
+            || self.memberships(role).iter().chain([&EVERYBODY]).any(is_granted)
+    }
+
+    pub fn require(&self, role: Oid, oid: Oid, privilege: Privilege) -> Result<()> {
+        match self.object(oid).filter(|_| !self.allows(role, oid, privilege)) {
+            Some(object) => {
+                Err(denied(format!("permission denied for {} {}", object.noun(), object.name())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn require_owner(&self, role: Oid, object: &Object) -> Result<()> {
+        if object.oid() < FIRST_USER_OID && object.oid() != PUBLIC_SCHEMA {
+            return Err(denied(format!(
+                "permission denied: {} belongs to the system",
+                self.describe(object.oid())
+            )));
+        }
+        match self.acts_as(role, object.meta().owner) {
+            true => Ok(()),
+            false => Err(denied(format!("must be owner of {} {}", object.noun(), object.name()))),
+        }
+    }
+}
+
+pub fn denied(message: impl Into<String>) -> Error {
+    Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
+}

@@ -1,0 +1,161 @@
+//! SQL as it was written, with what its names meant then. It can be shown and bound again whatever
+//! has been renamed or added since.
+
+use std::collections::BTreeMap;
+
+use freshet_expr::{Expr, quote_identifier};
+use freshet_types::{TimeZone, Type};
+use serde::{Deserialize, Serialize};
+
+use super::{Catalog, Object, Oid, Relation};
+use crate::parser::{Spelling, respell};
+use crate::plan::columns_of;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sql {
+    pub text: String,
+    /// By the byte at which each starts.
+    pub names: BTreeMap<usize, Named>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Named {
+    /// A relation or a type.
+    Object(Oid),
+    /// A relation, in a string.
+    Quoted(Oid),
+    /// An attribute of the expression's own table, by position.
+    Column(usize),
+}
+
+/// An expression whose columns are the positions of a table's attributes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RowExpr {
+    pub expr: Expr,
+    pub sql: Sql,
+}
+
+/// A view's query.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub sql: Sql,
+    pub zone: TimeZone,
+    /// What the query calls its own columns.
+    pub labels: Vec<String>,
+    /// The ids and names of the attributes that each relation had.
+    pub columns: BTreeMap<Oid, Vec<(u32, String)>>,
+}
+
+/// Spells names as they are now.
+#[derive(Clone, Copy)]
+pub struct Speller<'a> {
+    pub catalog: &'a Catalog,
+    pub search_path: &'a [String],
+}
+
+impl Sql {
+    pub fn objects(&self) -> impl Iterator<Item = Oid> {
+        self.names.values().filter_map(|named| match named {
+            Named::Object(oid) | Named::Quoted(oid) => Some(*oid),
+            Named::Column(_) => None,
+        })
+    }
+}
+
+impl RowExpr {
+    pub fn columns(&self) -> Vec<usize> {
+        columns_of([&self.expr]).into_iter().collect()
+    }
+}
+
+impl Speller<'_> {
+    /// Whether the bare name of a relation, index or type leads to this schema.
+    pub fn is_visible(self, schema: Oid, name: &str) -> bool {
+        let has = |schema: &Oid| {
+            self.catalog.find_owner(*schema, name).is_some()
+                || self.catalog.find_enum(*schema, name).is_some()
+        };
+        self.catalog.searched(self.search_path).find(has) == Some(schema)
+    }
+
+    pub fn name_in(self, schema: Oid, name: &str) -> String {
+        match self.catalog.object(schema).filter(|_| !self.is_visible(schema, name)) {
+            Some(schema) => {
+                format!("{}.{}", quote_identifier(schema.name()), quote_identifier(name))
+            }
+            None => quote_identifier(name).into(),
+        }
+    }
+
+    pub fn name(self, object: &Object) -> String {
+        match object.schema() {
+            Some(schema) => self.name_in(schema, object.name()),
+            None => quote_identifier(object.name()).into(),
+        }
+    }
+
+    /// With its modifier, as it would be written.
+    pub fn type_name(self, ty: &Type) -> String {
+        match ty {
+            Type::Array(element) => format!("{}[]", self.type_name(element)),
+            Type::Enum(ty) if let Some(object) = self.catalog.object(ty.oid) => self.name(object),
+            // A bare `character` has the length 1.
+            Type::Char(None) => "bpchar".into(),
+            _ => format!("{ty:#}"),
+        }
+    }
+
+    fn spell(self, named: Named, table: &Relation) -> Option<String> {
+        Some(match named {
+            Named::Object(oid) => self.name(self.catalog.object(oid)?),
+            Named::Quoted(oid) => {
+                format!("'{}'", self.name(self.catalog.object(oid)?).replace('\'', "''"))
+            }
+            Named::Column(position) => quote_identifier(&table.attributes[position].name).into(),
+        })
+    }
+
+    pub fn expr(self, RowExpr { sql, .. }: &RowExpr, table: &Relation) -> String {
+        respell(&sql.text, |at| self.spell(*sql.names.get(&at)?, table).map(Spelling::Plain))
+    }
+
+    /// The query of a view. A relation whose columns have changed is read through a subquery that
+    /// gives the old ones.
+    pub fn view(self, view: &Relation) -> Option<String> {
+        let source = view.source.as_deref()?;
+        let text = respell(&source.sql.text, |at| {
+            let named = *source.sql.names.get(&at)?;
+            let name = self.spell(named, view)?;
+            let Named::Object(oid) = named else { return Some(Spelling::Plain(name)) };
+            let Some((read, then)) = self.catalog.get_relation(oid).zip(source.columns.get(&oid))
+            else {
+                return Some(Spelling::Plain(name));
+            };
+            if read
+                .visible()
+                .map(|(_, now)| (now.id, &now.name))
+                .eq(then.iter().map(|(id, name)| (*id, name)))
+            {
+                return Some(Spelling::Source { sql: name, own_name: Some(read.name.clone()) });
+            }
+            let columns = then.iter().map(|(id, old)| {
+                let now = read
+                    .visible()
+                    .find(|(_, now)| now.id == *id && view.uses.contains(&(oid, *id)));
+                format!(
+                    "{} AS {}",
+                    now.map_or("NULL".into(), |(_, now)| quote_identifier(&now.name)),
+                    quote_identifier(old)
+                )
+            });
+            let sql = format!("(SELECT {} FROM {name})", columns.collect::<Vec<_>>().join(", "));
+            Some(Spelling::Source { sql, own_name: None })
+        });
+        let names: Vec<&String> = view.visible().map(|(_, attribute)| &attribute.name).collect();
+        if source.labels.iter().eq(names.iter().copied()) {
+            return Some(text);
+        }
+        let names: Vec<_> = names.into_iter().map(|name| quote_identifier(name)).collect();
+        Some(format!("SELECT * FROM ({text}) AS query ({})", names.join(", ")))
+    }
+}

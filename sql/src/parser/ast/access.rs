@@ -1,0 +1,57 @@
+//! Roles and privileges.
+
+use super::{Ident, Name, ObjectKind};
+use crate::catalog::Privilege;
+
+#[derive(Clone, Debug)]
+pub enum Access {
+    CreateRole {
+        name: Ident,
+        options: RoleOptions,
+    },
+    AlterRole {
+        name: Ident,
+        options: RoleOptions,
+    },
+    DropRoles {
+        names: Vec<Ident>,
+        if_exists: bool,
+    },
+    /// `GRANT`, or else `REVOKE`.
+    Membership {
+        grants: bool,
+        roles: Vec<Ident>,
+        members: Vec<Ident>,
+    },
+    /// No privileges mean all.
+    Privileges {
+        grants: bool,
+        privileges: Vec<Privilege>,
+        on: Securables,
+        grantees: Vec<Ident>,
+    },
+}
+
+#[derive(Clone, Default)]
+pub struct RoleOptions {
+    pub superuser: Option<bool>,
+    pub login: Option<bool>,
+    pub password: Option<Option<String>>,
+    pub rename: Option<Ident>,
+    pub member_of: Vec<Ident>,
+}
+
+/// Keeps the password out of any log.
+impl std::fmt::Debug for RoleOptions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RoleOptions").finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Securables {
+    Named(ObjectKind, Vec<Name>),
+    /// `ALL TABLES IN SCHEMA` or `ALL SEQUENCES IN SCHEMA`.
+    Within(ObjectKind, Vec<Name>),
+    Database,
+}
