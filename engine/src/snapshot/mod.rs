@@ -53,6 +53,7 @@ struct Failure {
 
 impl Snapshot {
     /// An index that was never written is empty.
+    #[expect(clippy::should_implement_trait, reason = "it gives an index, and does not subscript")]
     pub fn index(&self, id: IndexId) -> &Index {
         self.indexes.get(id)
     }

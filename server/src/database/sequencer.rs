@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use freshet_engine::{IndexId, Reads, Workers};
+use freshet_engine::{Changes, IndexId, Reads, Workers};
 use freshet_storage::{Log, Record, Run};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -164,7 +164,7 @@ impl Shared {
                 })?
             };
         let feeds = self.feeds.open();
-        let derived = (!feeds.is_empty()).then(|| changes.derived.clone()).unwrap_or_default();
+        let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
         next.future = base.future.extend(changes);
         self.publish(next);
         feeds.iter().for_each(|feed| feed.push(&self.latest(), &derived));

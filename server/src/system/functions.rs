@@ -65,9 +65,14 @@ impl Host for View {
                     .into_iter()
                     .chain(catalog.objects().filter(|_| catalog.object(oid(0)).is_none()))
                     .flat_map(comments);
-                all.find(|(_, of, at, _)| *of == oid(0) && Some(i64::from(*at)) == column)
-                    .map(|(.., text)| text)
-                    .datum()
+                let wanted = arguments.get(1).and_then(Value::as_text);
+                let is_wanted =
+                    |class| wanted.is_none_or(|name| catalog.relation(class).name == name);
+                all.find(|(class, of, at, _)| {
+                    *of == oid(0) && Some(i64::from(*at)) == column && is_wanted(*class)
+                })
+                .map(|(.., text)| text)
+                .datum()
             }
             "current_setting" => match self.session.values().get(&text(0).to_ascii_lowercase()) {
                 Err(_) if flag(1) == Some(true) => Value::Null,

@@ -127,9 +127,12 @@ pub fn comments(object: &Object) -> Vec<(Oid, Oid, i16, &str)> {
         all.extend(
             columns.map(|(number, attribute)| (CLASS, relation.oid, number, &attribute.comment)),
         );
-        all.extend(relation.indexes.iter().map(|index| {
-            (if index.constraint { CONSTRAINT } else { CLASS }, index.oid, 0, &index.comment)
-        }));
+        for index in &relation.indexes {
+            all.extend([
+                (CLASS, index.oid, 0, &index.comment),
+                (CONSTRAINT, index.oid, 0, &index.constraint_comment),
+            ]);
+        }
         all.extend(
             relation
                 .constraints

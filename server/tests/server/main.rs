@@ -5,6 +5,7 @@ mod concurrency;
 mod definitions;
 mod evolution;
 mod incremental;
+mod isolation;
 mod recovery;
 mod sessions;
 mod support;

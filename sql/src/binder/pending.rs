@@ -9,6 +9,7 @@ use super::Binder;
 use super::scope::Level;
 use crate::plan::{Column, ColumnId, ColumnSet, JoinKind, Plan, columns_of};
 
+#[expect(clippy::large_enum_variant, reason = "a statement has few of them")]
 pub enum Pending {
     Subquery { kind: JoinKind, plan: Plan, condition: Expr },
     Set(SetCall, Vec<ColumnId>),

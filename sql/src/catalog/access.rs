@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use freshet_types::{Error, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, FIRST_USER_OID, Object, Oid, PUBLIC_SCHEMA};
+use super::{Catalog, FIRST_USER_OID, Named, Object, Oid, PUBLIC_SCHEMA};
 
 /// The superuser that a new database has.
 pub const FIRST_ROLE: Oid = 10;
@@ -135,7 +135,26 @@ impl Catalog {
             || self.memberships(role).iter().chain([&EVERYBODY]).any(is_granted)
     }
 
+    /// A view shows the present rows of what it reads, so its owner must still be allowed to read those.
     pub fn require(&self, role: Oid, oid: Oid, privilege: Privilege) -> Result<()> {
+        self.require_own(role, oid, privilege)?;
+        let (mut seen, mut open) =
+            (BTreeSet::new(), Vec::from_iter((privilege == Privilege::Select).then_some(oid)));
+        while let Some(oid) = open.pop() {
+            let Some(view) = self.get_relation(oid).filter(|_| seen.insert(oid)) else { continue };
+            for read in view.source.iter().flat_map(|source| source.sql.names.values()) {
+                if let Named::Object(read) = read
+                    && self.get_relation(*read).is_some()
+                {
+                    self.require_own(view.meta.owner, *read, privilege)?;
+                    open.push(*read);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn require_own(&self, role: Oid, oid: Oid, privilege: Privilege) -> Result<()> {
         match self.object(oid).filter(|_| !self.allows(role, oid, privilege)) {
             Some(object) => {
                 Err(denied(format!("permission denied for {} {}", object.noun(), object.name())))

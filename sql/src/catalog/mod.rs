@@ -83,6 +83,7 @@ enum Namespace {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a statement has few of them")]
 pub enum CatalogChange {
     /// Creates the object, or replaces the one with its oid.
     Put(Object),

@@ -239,6 +239,7 @@ pub struct RelationIndex {
     /// With this, `key` is empty. Such an index is kept and enforced, but no query reads it.
     pub computed: Option<Computed>,
     pub comment: Option<String>,
+    pub constraint_comment: Option<String>,
 }
 
 /// The definition of a partial index, or of one on expressions.
@@ -262,6 +263,7 @@ impl RelationIndex {
             primary: false,
             computed: None,
             comment: None,
+            constraint_comment: None,
         }
     }
 

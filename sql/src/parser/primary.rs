@@ -142,11 +142,11 @@ impl Parser<'_> {
         loop {
             let at = expr.at;
             let kind = if self.eat("[") {
-                let mut bound = |parser: &mut Self| match parser.peek(0) {
+                let bound = |parser: &mut Self| match parser.peek(0) {
                     ":" | "]" => Ok(None),
                     _ => parser.expr().map(|bound| Some(Box::new(bound))),
                 };
-                let kind = match (bound(self)?, self.after(":", &mut bound)?) {
+                let kind = match (bound(self)?, self.after(":", bound)?) {
                     (low, Some(high)) => ExprKind::Slice(expr.into(), [low, high]),
                     (Some(index), None) => ExprKind::Subscript(expr.into(), index),
                     (None, None) => return Err(self.unexpected()),

@@ -134,6 +134,9 @@ impl Parser<'_> {
             true if self.peek(1) == "subscribe" => {
                 CopySubject::Subscribe(self.enclosed(Self::subscribe)?.into())
             }
+            true if matches!(self.peek(1), "insert" | "update" | "delete" | "merge") => {
+                return Err(self.unsupported("COPY of a statement that writes"));
+            }
             true => CopySubject::Query(self.enclosed(Self::query)?.into()),
             false => CopySubject::Relation { name: self.name()?, columns: self.column_list()? },
         };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use freshet_expr::Expr;
 use freshet_types::{SqlState, Type};
 
-pub use self::write::{Action, Conflict, Locking, MergeKind, Wait, Write};
+pub use self::write::{Action, Conflict, LockedTables, Locking, MergeKind, Wait, Write};
 use crate::catalog::{CatalogChange, Oid, Relation, RelationIndex};
 use crate::parser::Parsed;
 use crate::plan::Query;
@@ -91,6 +91,7 @@ pub enum Statement {
 
 /// DDL that has been checked against the catalog.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a statement has few of them")]
 pub enum Definition {
     /// All that builds nothing: schemas, types, names and every `DROP`. There are no changes when
     /// `IF [NOT] EXISTS` skips the statement, whatever its kind.

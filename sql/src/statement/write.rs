@@ -46,10 +46,12 @@ pub enum MergeKind {
     Delete,
 }
 
+/// Each table, and the columns of `rows` that hold its own index's key.
+pub type LockedTables = Vec<(Oid, Vec<usize>)>;
+
 #[derive(Clone, Debug)]
 pub struct Locking {
-    /// Each table, and the columns of `rows` that hold its own index's key.
-    pub tables: Vec<(Oid, Vec<usize>)>,
+    pub tables: LockedTables,
     pub is_exclusive: bool,
     pub wait: Wait,
     pub offset: Expr,

@@ -151,7 +151,7 @@ impl Generator {
             }
             _ => {
                 self.queries_left -= 1;
-                let (from, scope) = self.from_where(outer);
+                let (from, scope) = self.sources_and_filter(outer);
                 format!("(SELECT {} {from})", self.aggregate(kind, &scope, None))
             }
         }

@@ -57,7 +57,7 @@ impl Generator {
     }
 
     fn select(&mut self, kinds: &[Kind], outer: &[Column]) -> String {
-        let (mut clauses, mut scope) = self.from_where(outer);
+        let (mut clauses, mut scope) = self.sources_and_filter(outer);
         if self.tape.one_in(3) {
             let (grouping, columns) = self.grouping(kinds, &scope);
             (clauses, scope) = self.derived(&columns, &(clauses + &grouping));
@@ -136,7 +136,7 @@ impl Generator {
     }
 
     /// `FROM` and `WHERE`, and the columns of the former.
-    pub fn from_where(&mut self, outer: &[Column]) -> (String, Vec<Column>) {
+    pub fn sources_and_filter(&mut self, outer: &[Column]) -> (String, Vec<Column>) {
         let (from, scope) = self.joins(outer);
         let mut conditions = Vec::new();
         if !outer.is_empty() && !self.tape.one_in(4) {

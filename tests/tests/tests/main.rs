@@ -1,3 +1,4 @@
+mod access;
 mod bad_input;
 mod command_line;
 mod copy;
@@ -5,4 +6,6 @@ mod crashes;
 mod differential;
 mod examples;
 mod protocol;
+mod stored_formats;
+mod subscribe;
 mod support;

@@ -55,7 +55,7 @@ pub fn parse_array(text: &str, element: &Type, zone: &TimeZone) -> Result<Vec<Va
     while rest.is_none() {
         let (item, end) = read_element(&mut chars).map_err(|detail| malformed(&detail))?;
         values.push(item.map_or(Ok(Value::Null), |item| parse(&item, element, zone))?);
-        rest = (end == '}').then(|| chars.as_str());
+        rest = (end == '}').then_some(chars.as_str());
     }
     if rest != Some("") {
         return Err(malformed("Junk after closing right brace."));

@@ -20,6 +20,12 @@ impl Context<'_> {
         let mut table = change.table.clone();
         self.transaction.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
         self.transaction.change_catalog(&change.before)?;
+        // A new column may draw from a sequence that has only just been made.
+        let latest = self.transaction.latest()?;
+        let environment = &Environment {
+            host: self.environment(&latest, Vec::new())?.host,
+            ..environment.clone()
+        };
         if let Some((position, value)) = &change.filled {
             let mut value = value.clone();
             value.resolve(environment)?;

@@ -39,8 +39,16 @@ impl Binder<'_> {
                         .map(|(_, index)| index.oid),
                 };
                 let relation = Arc::make_mut(relation);
-                let indexes =
-                    relation.indexes.iter_mut().map(|index| (index.oid, &mut index.comment));
+                let indexes = relation.indexes.iter_mut().map(|index| {
+                    (
+                        index.oid,
+                        if kind == ObjectKind::Index {
+                            &mut index.comment
+                        } else {
+                            &mut index.constraint_comment
+                        },
+                    )
+                });
                 let comments =
                     indexes.chain(relation.constraints.iter_mut().map(|c| (c.oid, &mut c.comment)));
                 comments

@@ -169,6 +169,13 @@ impl<'a> Binder<'a> {
                 )?;
                 Expr::call("array_subscript", vec![self.implicit(container, &array)?, index])
             }
+            Type::Name => {
+                let first = Expr::call(
+                    "+",
+                    vec![self.require(index, &Type::Int4, "an array subscript")?, int4(1)],
+                )?;
+                Expr::call("substr", vec![self.implicit(container, &Type::Text)?, first, int4(1)])
+            }
             Type::Jsonb => {
                 let step = self.explicit(index, &Type::Text)?;
                 let path = Expr::Array(vec![step], Type::array(Type::Text));

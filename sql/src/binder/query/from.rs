@@ -90,17 +90,6 @@ impl<'a> Binder<'a> {
 
     pub(in crate::binder) fn read(&mut self, relation: &Relation) -> Result<(Input, Item)> {
         self.require_privilege(relation.oid, Privilege::Select)?;
-        // A plain view reads with its owner's privileges.
-        let mut views = vec![relation];
-        while let Some(view) = views.pop() {
-            let is_expanded = matches!(view.kind, RelationKind::View(_)) && self.frozen.is_none();
-            let read =
-                view.source.iter().filter(|_| is_expanded).flat_map(|source| source.columns.keys());
-            for oid in read {
-                self.catalog.require(view.meta.owner, *oid, Privilege::Select)?;
-                views.push(self.catalog.relation(*oid));
-            }
-        }
         Ok(self.scan(relation))
     }
 

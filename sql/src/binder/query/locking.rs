@@ -8,10 +8,10 @@ use super::Rows;
 use super::output::List;
 use crate::binder::scope::RowSource;
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Oid, Privilege};
+use crate::catalog::Privilege;
 use crate::parser::ast;
 use crate::plan::{Column, Query};
-use crate::statement::{Action, Locking, Write};
+use crate::statement::{Action, LockedTables, Locking, Write};
 
 impl<'a> Binder<'a> {
     /// Adds the keys of the rows to lock to the list. Gives each table with their positions in it.
@@ -19,7 +19,7 @@ impl<'a> Binder<'a> {
         &mut self,
         locking: &ast::Locking,
         list: &mut List,
-    ) -> Result<Vec<(Oid, Vec<usize>)>> {
+    ) -> Result<LockedTables> {
         let items = self.level().items.clone();
         if let Some(name) = locking
             .of
@@ -58,7 +58,7 @@ impl<'a> Binder<'a> {
     pub(super) fn locked(
         &mut self,
         rows: Rows,
-        tables: Vec<(Oid, Vec<usize>)>,
+        tables: LockedTables,
         query: &'a ast::Query,
         locking: &ast::Locking,
     ) -> Result<Rows> {

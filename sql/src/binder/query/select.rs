@@ -7,8 +7,8 @@ use super::output::List;
 use super::{Input, Rows};
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::Oid;
 use crate::parser::ast;
+use crate::statement::LockedTables;
 
 impl<'a> Binder<'a> {
     /// Runs in a level of its own. Also gives what [`Binder::keys_to_lock`] does.
@@ -16,7 +16,7 @@ impl<'a> Binder<'a> {
         &mut self,
         select: &'a ast::Select,
         query: &'a ast::Query,
-    ) -> Result<(Rows, Vec<(Oid, Vec<usize>)>)> {
+    ) -> Result<(Rows, LockedTables)> {
         for (position, (name, _)) in select.windows.iter().enumerate() {
             if select.windows[..position].iter().any(|(known, _)| known.text == name.text) {
                 let message = format!("window \"{}\" is already defined", name.text);

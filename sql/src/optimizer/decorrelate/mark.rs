@@ -40,7 +40,7 @@ impl Decorrelation<'_> {
         }
         let tests = [condition.clone(), is_null(condition)].map(|e| (AggregateFunction::BoolOr, e));
         let (plan, [found, unknown]) = self.summarize(left, rows, &guards, tests)?;
-        Ok((plan, three_valued(found, unknown)))
+        Ok((plan, guarded(&guards, three_valued(found, unknown))))
     }
 
     /// Adds aggregates of the subquery's rows. They are NULL where it has none.

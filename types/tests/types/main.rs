@@ -1,1 +1,0 @@
-//! The tests of `freshet-types`, linked once.
