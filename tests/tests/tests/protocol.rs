@@ -1,7 +1,7 @@
 use postgres::error::ErrorPosition;
 use postgres::types::Type;
 
-use crate::support::{Freshet, Sql};
+use crate::support::{Freshet, Sql, Wire};
 
 #[test]
 fn parameters_take_their_types_from_where_they_stand() {
@@ -68,4 +68,26 @@ fn errors_point_at_a_character() {
             "{sql}"
         );
     }
+}
+
+#[test]
+fn a_malformed_message_is_refused_and_disturbs_nobody() {
+    let (freshet, mut other) = Freshet::start("CREATE TABLE t (a int)");
+    other.run("BEGIN; INSERT INTO t VALUES (1)");
+    let messages: [(u8, &[u8]); 7] = [
+        (b'?', b""),
+        (b'p', b"unasked\0"),
+        (b'Q', b"SELECT 1"),
+        (b'P', b"\0SELECT 1\0\0\x09"),
+        (b'B', b"\0\0\0\0\0\x01\x7f\xff\xff\xff"),
+        (b'D', b"X\0"),
+        (b'E', b""),
+    ];
+    for (kind, body) in messages {
+        let mut wire = Wire::connect(&freshet.process);
+        wire.send(kind, body);
+        let error = wire.read_until(b'E');
+        assert!(error.contains("C08P01\0"), "{}: {error}", kind as char);
+    }
+    assert_eq!(other.run("COMMIT; TABLE t"), "1");
 }
