@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_types::{Batch, Error, Result, SqlState, Value};
 use parking_lot::Mutex;
 
-use super::{Outcome, RowStream, Session, Shape, Tag};
+use super::{Outcome, RowStream, Session, Shape, Tag, duplicate_cursor};
 use crate::Prepared;
 
 pub(super) struct Cursor {
@@ -33,10 +33,7 @@ impl Session {
             self.require_block("DECLARE CURSOR")?;
         }
         if self.cursors.contains_key(name) {
-            return Err(Error::new(
-                SqlState::DUPLICATE_CURSOR,
-                format!("cursor \"{name}\" already exists"),
-            ));
+            return Err(duplicate_cursor(name));
         }
         let Outcome::Rows(stream) = self.context().execute(query, parameters)? else {
             return Err(Error::unsupported("a cursor for a statement that gives no rows"));

@@ -6,6 +6,7 @@
 
 mod control;
 mod cursors;
+mod errors;
 mod interrupt;
 mod outcome;
 mod settings;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cursors::Cursor;
+pub(crate) use errors::{aborted, duplicate_cursor, duplicate_statement};
 use foldhash::HashMap;
 use freshet_sql::Parsed;
 use freshet_sql::catalog::OnCommit;
@@ -172,8 +174,7 @@ impl Session {
     pub fn save_statement(&mut self, name: &str, prepared: Arc<Prepared>) -> Result<()> {
         if !name.is_empty() && self.statements.contains_key(name) {
             self.fail();
-            let message = format!("prepared statement \"{name}\" already exists");
-            return Err(Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message));
+            return Err(duplicate_statement(name));
         }
         self.statements.insert(name.to_owned(), prepared);
         Ok(())
@@ -367,9 +368,4 @@ impl Drop for Session {
             catch_panic(|| self.database.drop_schemas(|name| name == own)).ok();
         }
     }
-}
-
-fn aborted() -> Error {
-    let message = "current transaction is aborted, commands ignored until end of transaction block";
-    Error::new(SqlState::IN_FAILED_SQL_TRANSACTION, message)
 }

@@ -1,7 +1,5 @@
 //! A connection's loop over messages, its recovery from errors, and the simple query protocol.
 
-use std::panic::{self, AssertUnwindSafe};
-
 use freshet_types::{Error, SqlState};
 use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::ParameterStatus;
@@ -12,6 +10,7 @@ use super::rows::{self, Formats, Results};
 use super::socket::{Flow, Socket, Stop, decode, violation};
 use super::startup;
 use crate::copy::utf8;
+use crate::panics::catch_panic;
 use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus};
 
 /// Runs a connection to its end. Its open transaction, if any, is rolled back.
@@ -89,15 +88,11 @@ impl Connection<'_, '_> {
 
     /// Says whether `work` succeeded. If not, the transaction has failed and the client knows.
     fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Flow) -> Flow<bool> {
-        let error = match panic::catch_unwind(AssertUnwindSafe(|| work(self))) {
+        // What a statement changes is private to its transaction, so a panic is like any error.
+        let error = match catch_panic(|| Ok(work(self))) {
             Ok(Ok(())) => return Ok(true),
-            Ok(Err(Stop::Error(error))) => error,
+            Ok(Err(Stop::Error(error))) | Err(error) => error,
             Ok(Err(stop)) => return Err(stop),
-            // What a statement changes is private to its transaction until the commit.
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str);
-                Error::internal(text.or(panic.downcast_ref().copied()).unwrap_or("panic"))
-            }
         };
         self.session.fail();
         self.send_notices()?;

@@ -19,7 +19,7 @@ use super::connection::Connection;
 use super::rows::{self, Formats, Results};
 use super::socket::{Flow, violation};
 use crate::copy::utf8;
-use crate::session::Shape;
+use crate::session::{Shape, aborted, duplicate_cursor, duplicate_statement};
 use crate::{Outcome, Prepared, TransactionStatus};
 
 /// Types made with `CREATE TYPE` have OIDs from here up.
@@ -106,8 +106,7 @@ impl Connection<'_, '_> {
         };
         let name = message.portal_name.unwrap_or_default();
         if !name.is_empty() && self.extended.portals.contains_key(&name) {
-            let message = format!("cursor \"{name}\" already exists");
-            return Err(Error::new(SqlState::DUPLICATE_CURSOR, message).into());
+            return Err(duplicate_cursor(&name).into());
         }
         let portal = Portal { prepared, formats, progress: Progress::Bound(values) };
         self.extended.portals.insert(name, portal);
@@ -155,9 +154,7 @@ impl Connection<'_, '_> {
                 }
             },
             _ if self.session.status() == TransactionStatus::Failed => {
-                let message = "current transaction is aborted, commands ignored until end of \
-                               transaction block";
-                return Err(Error::new(SqlState::IN_FAILED_SQL_TRANSACTION, message).into());
+                return Err(aborted().into());
             }
             Progress::Sending(results) => {
                 self.session.interrupt();
@@ -233,9 +230,4 @@ fn declared_type(oid: u32) -> Result<Option<Type>> {
         }
         ty => Ok(ty),
     }
-}
-
-fn duplicate_statement(name: &str) -> Error {
-    let message = format!("prepared statement \"{name}\" already exists");
-    Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message)
 }
