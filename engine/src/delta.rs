@@ -56,11 +56,18 @@ impl Delta {
     /// The rows for which `keep`, which has no NULLs, is true.
     #[must_use]
     pub fn filter(self, keep: &BooleanArray) -> Self {
-        if keep.true_count() == self.len() {
+        if keep.true_count() == self.weights.len() {
             return self;
         }
-        let weights = keep.values().set_indices().map(|at| self.weights[at]).collect();
+        let (mut weights, mut kept) = (self.weights, keep.values().iter());
+        weights.retain(|_| kept.next() == Some(true));
         Self { batch: self.batch.filter(keep), weights }
+    }
+
+    /// These columns, in this order.
+    #[must_use]
+    pub fn pick(self, columns: &[usize]) -> Self {
+        Self { batch: self.batch.project(columns), ..self }
     }
 
     #[must_use]

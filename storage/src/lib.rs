@@ -16,5 +16,5 @@ pub use checkpoint::Checkpoint;
 pub use files::{Disk, File, FileSystem};
 pub use folder::FORMAT_VERSION;
 pub use log::{Log, Record};
-pub use run::{Entry, KeyHash, Merge, Run, RunBuilder, Weight};
+pub use run::{Entry, KeyHash, Merge, Probe, Run, RunBuilder, Weight};
 pub use store::{Options, Recovered, Store};

@@ -3,7 +3,7 @@
 //! Delta rule: Δ(A ⋈ B ⋈ C) = ΔA ⋈ B ⋈ C + A' ⋈ ΔB ⋈ C + A' ⋈ B' ⋈ ΔC, where a prime marks an index
 //! after the commit. Each term is a chain of lookups.
 //! State: none of its own; the indexes are shared.
-//! Cost: a seek per distinct key, plus the matches. Rows that look up ranges, and that are alike
+//! Cost: a seek per row, or per stretch of rows with one key, plus the matches. Rows that look up ranges, and that are alike
 //! in what they keep, are summed first: a threshold that moves reads only what it moves across.
 
 use arrow::array::Array;
@@ -64,21 +64,27 @@ fn matchable_rows(delta: &Delta, lookup: &Lookup) -> Vec<u32> {
 fn join_equal<'a>(
     delta: &Delta,
     keys: &Rows,
-    mut probes: Vec<u32>,
+    probes: Vec<u32>,
     index: &'a Index,
     output: &mut Output<'a, '_>,
 ) -> Result<()> {
     let key = |row: &u32| keys.get(*row as usize);
-    probes.sort_unstable_by_key(key);
     let mut seeker = Seeker::new(index);
-    for alike in probes.chunk_by(|left, right| key(left) == key(right)) {
-        for entry in seeker.prefix(key(&alike[0])) {
-            for source in alike {
-                output.push(*source, delta.weights[*source as usize], entry)?;
-            }
+    for alike in probes.chunk_by(|left, right| is_same(key(left), key(right))) {
+        if seeker.seek(key(&alike[0])) {
+            seeker.try_for_each(|entry| {
+                let push = |row: &u32| output.push(*row, delta.weights[*row as usize], entry);
+                alike.iter().try_for_each(push)
+            })?;
         }
     }
     Ok(())
+}
+
+/// Keys that differ mostly do so in their last byte, which takes no call to find out.
+#[inline]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    left.last() == right.last() && left == right
 }
 
 /// Sweeps over the ends of the ranges, and reads only where the open ones do not cancel.

@@ -5,24 +5,29 @@
 
 mod changes;
 mod lookup;
+mod pipeline;
 
 use std::cell::RefCell;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
+pub(crate) use changes::Chunks;
 use freshet_expr::{Expr, SetCall, set};
 use freshet_types::{Batch, Result, Type};
 
+pub(crate) use pipeline::Pipeline;
+use pipeline::{Pipe, Source};
+
 use crate::Delta;
 use crate::operators::{Errors, Outbox};
-use crate::plan::{Flow, Time};
+use crate::plan::Time;
 use crate::runtime::{Budget, Share, Step};
 
 type Sink<'a> = &'a mut dyn FnMut(Delta) -> Result<()>;
 
 /// One worker's share of what a flow gives in one step.
 pub(crate) struct Input<'a> {
-    flow: &'a Flow,
+    flow: &'a Pipeline,
     step: &'a Step,
     share: Share,
     budget: &'a Budget,
@@ -31,7 +36,7 @@ pub(crate) struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(
-        flow: &'a Flow,
+        flow: &'a Pipeline,
         step: &'a Step,
         share: Share,
         budget: &'a Budget,
@@ -47,55 +52,59 @@ impl<'a> Input<'a> {
         mut gather: impl FnMut(Delta, &mut Outbox) -> Result<()>,
     ) -> Result<()> {
         let mut charged = 0;
-        self.run(self.flow, &mut |delta| {
+        let sink: Sink = &mut |delta| {
             gather(delta, outbox)?;
             let grown = outbox.size_bytes().saturating_sub(charged);
             charged += grown;
             self.budget.spend_bytes(grown)
-        })
+        };
+        for path in &self.flow.paths {
+            let onward: Sink = &mut |delta| self.push(path.first, delta, sink);
+            match &path.source {
+                // Before a stage was filled it had seen nothing, so most paths of its joins are empty.
+                _ if self.step.is_filling() && path.reads_before => {}
+                Source::Changes { index, cells } => {
+                    changes::read(self.step, *index, cells, self.share, onward)?
+                }
+                Source::Constant { types, rows } => self.constant(types, rows, onward)?,
+            }
+        }
+        Ok(())
     }
 
+    /// Sends rows through a pipe and all after it.
     #[recursive::recursive]
-    fn run(&self, flow: &Flow, sink: Sink) -> Result<()> {
-        match flow {
-            Flow::Changes { index, cells } => match self.step.changes(*index) {
-                Some(changed) => changes::read(changed, cells, self.share, sink),
-                None => Ok(()),
-            },
-            Flow::Constant { types, rows } => self.constant(types, rows, sink),
-            Flow::Filter { input, predicate } => self.run(input, &mut |delta| {
+    fn push(&self, pipe: Option<usize>, delta: Delta, sink: Sink) -> Result<()> {
+        let Some((pipe, next)) = pipe.map(|at| &self.flow.pipes[at]) else { return sink(delta) };
+        let onward: Sink = &mut |delta| self.push(*next, delta, sink);
+        match pipe {
+            Pipe::Filter { predicate, picks } => {
                 let evaluate = |batch: &Batch| predicate.evaluate_predicate(batch);
-                self.isolate(delta, &evaluate, &mut |delta, keep| emit(delta.filter(&keep), sink))
-            }),
-            Flow::Project { input, columns } => {
-                self.run(input, &mut |delta| self.project(delta, columns, sink))
-            }
-            Flow::Repeat { input, count } => self.run(input, &mut |delta| {
-                self.isolate(delta, &|batch| count.evaluate(batch), &mut |delta, counts| {
-                    emit(repeat(delta, &counts), sink)
+                self.isolate(delta, &evaluate, &mut |delta, keep| match picks {
+                    _ if keep.values().set_indices().next().is_none() => Ok(()),
+                    Some(picks) => onward(delta.pick(picks).filter(&keep)),
+                    None => onward(delta.filter(&keep)),
                 })
-            }),
-            Flow::Negate(input) => self.run(input, &mut |delta| sink(delta.negated())),
-            Flow::Union(inputs) => inputs.iter().try_for_each(|input| self.run(input, sink)),
-            Flow::Expand { input, calls, ordinality } => {
-                self.run(input, &mut |delta| self.expand(&delta, calls, *ordinality, sink))
             }
-            // Before a stage was filled it had seen nothing, so most paths of its joins are empty.
-            Flow::Lookup { lookup, .. }
-                if self.step.is_filling() && lookup.time == Time::Before =>
-            {
-                Ok(())
+            Pipe::Pick(picks) => onward(delta.pick(picks)),
+            Pipe::Project(columns) => self.project(delta, columns, onward),
+            Pipe::Repeat(count) => {
+                self.isolate(delta, &|batch| count.evaluate(batch), &mut |delta, counts| {
+                    emit(repeat(delta, &counts), onward)
+                })
             }
-            Flow::Lookup { input, lookup } => self.run(input, &mut |delta| {
+            Pipe::Negate => onward(delta.negated()),
+            Pipe::Expand { calls, ordinality } => self.expand(&delta, calls, *ordinality, onward),
+            Pipe::Lookup(lookup) => {
                 let index = match lookup.time {
                     Time::Before => self.step.before(lookup.index),
                     Time::After => self.step.after(lookup.index),
                 };
                 lookup::join(&delta, lookup, index, &mut |joined| {
                     self.budget.spend_rows(joined.len())?;
-                    sink(joined)
+                    onward(joined)
                 })
-            }),
+            }
         }
     }
 

@@ -16,6 +16,8 @@ const LONG_ENTRIES: usize = 256;
 /// Runs with fewer entries are merged whatever their lengths: copying costs less than probing.
 const TINY_ENTRIES: usize = 16;
 const MIN_GROUP_RUNS: usize = 3;
+/// Where keys only grow, a lookup passes over the other runs at once, so more of them may wait.
+const MIN_DISJOINT_RUNS: usize = 8;
 /// With this many runs, nobody is merging in the background fast enough, and the writer helps.
 const MAX_RUNS: usize = 40;
 
@@ -44,7 +46,7 @@ impl Index {
         let entries: usize = long.iter().map(|run| run.len()).sum();
         let retractions: usize = long.iter().map(|run| run.retractions()).sum();
         // Each retraction hides two dead entries from every scan until it meets its row.
-        if long.len() > 1 && retractions * 6 > entries {
+        if long.len() > 1 && retractions * 6 > entries && fit_one_run(long) {
             return Some(long);
         }
         self.similar_long_runs().map(|group| &self.runs[group])
@@ -75,7 +77,11 @@ impl Index {
                 start -= 1;
                 entries += self.runs[start].len();
             }
-            if end - start >= MIN_GROUP_RUNS {
+            let group = &self.runs[start..end];
+            if group.len() >= MIN_GROUP_RUNS
+                && (group.len() >= MIN_DISJOINT_RUNS || !are_disjoint(group))
+                && fit_one_run(group)
+            {
                 return Some(start..end);
             }
             end = start;
@@ -90,4 +96,15 @@ impl Index {
             self.insert(Arc::new(sum));
         }
     }
+}
+
+fn fit_one_run(runs: &[Arc<Run>]) -> bool {
+    runs.iter().map(|run| run.bytes().len() as u64).sum::<u64>() <= Run::MAX_BYTES
+}
+
+/// Whether no run's range of keys overlaps another's.
+pub(crate) fn are_disjoint(runs: &[Arc<Run>]) -> bool {
+    let is_apart =
+        |(at, run): (usize, &Arc<Run>)| runs[..at].iter().all(|other| run.is_apart_from(other));
+    runs.iter().enumerate().all(is_apart)
 }

@@ -9,8 +9,9 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use cursor::Cursor;
-pub(crate) use cursor::{Seeker, entries_touched};
-use freshet_storage::{KeyHash, Run, RunBuilder};
+pub(crate) use cursor::{Seeker, entries_touched, note_touched};
+use freshet_storage::{KeyHash, Probe, Run, RunBuilder};
+pub(crate) use merging::are_disjoint;
 use serde::{Deserialize, Serialize};
 
 /// Names an index: a relation's own by its oid, any other by the fingerprint of its plan.
@@ -100,6 +101,15 @@ impl Index {
         self.runs.is_empty()
     }
 
+    /// Whether no key is in two runs, so that nothing can cancel.
+    pub fn is_disjoint(&self) -> bool {
+        let is_apart = |(at, run): (usize, &Arc<Run>)| {
+            let precedes = |low: &Run, high: &Run| low.key(low.len() - 1) < high.key(0);
+            self.runs[..at].iter().all(|other| precedes(run, other) || precedes(other, run))
+        };
+        self.runs.iter().enumerate().all(is_apart)
+    }
+
     /// Adds a run, and merges what is cheap to merge.
     pub fn push(&mut self, run: Arc<Run>) {
         self.insert(run);
@@ -144,19 +154,14 @@ impl Index {
 
     /// The entries with exactly this key.
     pub fn get(&self, key: &[u8]) -> Cursor<'_> {
-        let hash = KeyHash::of(key);
-        Cursor::new(self.runs.iter().filter(|run| run.may_contain(hash)).map(|run| {
-            let start = run.seek(key);
-            (&**run, start..run.skip_while(start, |other| other == key))
-        }))
+        let (hash, probe) = (KeyHash::of(key), Probe::new(key));
+        Cursor::new(self.runs.iter().map(|run| (&**run, run.find(0, &probe, hash))))
     }
 
     /// The entries whose keys begin with these bytes.
     pub fn prefix(&self, prefix: &[u8]) -> Cursor<'_> {
-        Cursor::new(self.runs.iter().map(|run| {
-            let start = run.seek(prefix);
-            (&**run, start..run.skip_while(start, |key| key.starts_with(prefix)))
-        }))
+        let probe = Probe::new(prefix);
+        Cursor::new(self.runs.iter().map(|run| (&**run, run.find_prefix(0, &probe))))
     }
 
     /// The entries with keys from `lower`, and less than `upper`.

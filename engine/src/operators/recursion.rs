@@ -10,6 +10,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::flow::Pipeline;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use freshet_storage::{Entry, Run, RunBuilder};
@@ -17,7 +18,7 @@ use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type, row};
 
 use super::{Errors, Input, Outbox, Spool};
-use crate::plan::{self, Flow};
+use crate::plan;
 use crate::runtime::{Budget, Node, Share, Step, Written};
 use crate::{Changes, Index, IndexId, past_prefix};
 
@@ -78,7 +79,7 @@ impl Recursion {
     }
 
     /// Runs rounds until none is left, on a copy of `outer`.
-    pub fn derive(&self, input: &Flow, outer: &Step, budget: &Budget) -> Result<Written> {
+    pub fn derive(&self, input: &Pipeline, outer: &Step, budget: &Budget) -> Result<Written> {
         let mut step = outer.clone();
         let mut rounds: BTreeMap<u32, Round> = BTreeMap::new();
         let mut written: BTreeMap<IndexId, Spool> = BTreeMap::new();
@@ -126,7 +127,7 @@ impl Recursion {
     /// The input's change, keyed by row and depth, without the depth column.
     fn propose(
         &self,
-        flow: &Flow,
+        flow: &Pipeline,
         step: &Step,
         budget: &Budget,
         errors: &mut Errors,

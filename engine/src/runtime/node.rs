@@ -10,6 +10,7 @@ use freshet_types::{Error, Result};
 
 use super::{Budget, Share, Step, Workers};
 use crate::IndexId;
+use crate::flow::Pipeline;
 use crate::index::entries_touched;
 use crate::operators::recursion::Recursion;
 use crate::operators::{self, Errors, Input, Operate, Outbox, Spool, State, Writes};
@@ -26,6 +27,7 @@ pub(crate) struct Node {
     /// Greater than that of every input, so that ascending heights are an order to run in.
     pub height: usize,
     pub work: Work,
+    pipeline: Pipeline,
     kind: Kind,
 }
 
@@ -51,7 +53,8 @@ impl Node {
             operator => Kind::Operator(operators::prepare(operator, types)?),
         };
         let (json, inputs) = (stage.to_json().into(), stage.inputs().into_iter().collect());
-        Ok(Self { id, stage, json, inputs, height, work: Work::default(), kind })
+        let pipeline = Pipeline::new(&stage.input);
+        Ok(Self { id, stage, json, inputs, height, work: Work::default(), pipeline, kind })
     }
 
     /// The stages inside this one.
@@ -74,12 +77,16 @@ impl Node {
         owned
     }
 
+    pub fn changed_rows(&self, step: &Step) -> usize {
+        let changed = self.inputs.iter().filter_map(|input| step.changes(*input));
+        changed.map(|index| index.stored_entries()).sum()
+    }
+
     /// What this step writes, worked out here or, if there is much to do, on the workers.
     pub fn run(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Written> {
         let started = Instant::now();
         let budget = Budget::default();
-        let changed = self.inputs.iter().filter_map(|input| step.changes(*input));
-        let is_large = workers.are_worth_it(|| changed.map(|index| index.stored_entries()).sum());
+        let is_large = workers.are_worth_it(|| self.changed_rows(step));
         let written = if is_large && matches!(self.kind, Kind::Operator(_)) {
             let (node, step) = (self.clone(), step.clone());
             let shares = workers.run(move |peer| {
@@ -112,14 +119,14 @@ impl Node {
         let operator = match &self.kind {
             Kind::Operator(operator) => operator,
             Kind::Recursion(recursion) => {
-                return self.guarded(|| recursion.derive(&self.stage.input, step, budget));
+                return self.guarded(|| recursion.derive(&self.pipeline, step, budget));
             }
         };
         let mut errors = Errors::default();
         let mut sent = Vec::new();
         let gathering = self.guarded(|| {
             let mut outbox = Outbox::new(share);
-            let input = Input::new(&self.stage.input, step, share, budget, &mut errors);
+            let input = Input::new(&self.pipeline, step, share, budget, &mut errors);
             operator.gather(input, &mut outbox)?;
             sent.extend(outbox.finish());
             Ok(())
@@ -127,6 +134,9 @@ impl Node {
         // A worker that failed still takes part, or the others would wait for it.
         let received = exchange(sent);
         gathering?;
+        if received.is_empty() && errors.0.size_bytes() == 0 && !step.is_filling() {
+            return Ok(Written::new());
+        }
         self.guarded(|| {
             let mut gathered = Spool::default();
             received.into_iter().for_each(|run| gathered.push_run(run));

@@ -1,10 +1,11 @@
 //! A step in progress: every index before the commit, after it, and the difference.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use freshet_storage::Run;
 use imbl::shared_ptr::DefaultSharedPtr;
 
+use crate::flow::Chunks;
 use crate::{Changes, Index, IndexId};
 
 /// Every index that has a run. Cloning it is cheap, and changing it leaves clones alone.
@@ -40,13 +41,21 @@ pub(crate) struct Step {
     before: Indexes,
     after: Indexes,
     changes: Changes,
+    /// For each index of `changes` that has been read, what its readers have decoded.
+    chunks: Arc<Mutex<hashbrown::HashMap<IndexId, Arc<Chunks>>>>,
     /// A new stage sees all that its inputs hold as one change, to nothing.
     filling: bool,
 }
 
 impl Step {
     pub fn new(indexes: Indexes, filling: bool) -> Self {
-        Self { before: indexes.clone(), after: indexes, changes: Changes::new(), filling }
+        Self {
+            before: indexes.clone(),
+            after: indexes,
+            changes: Changes::new(),
+            chunks: Arc::default(),
+            filling,
+        }
     }
 
     pub fn is_filling(&self) -> bool {
@@ -70,6 +79,12 @@ impl Step {
         if self.filling { Some(self.after(id)) } else { self.changes.get(&id) }
     }
 
+    /// The changes of an index. Stages read them only once they are complete.
+    pub fn chunks(&self, id: IndexId, changed: &Index) -> Arc<Chunks> {
+        let mut chunks = self.chunks.lock().unwrap_or_else(PoisonError::into_inner);
+        chunks.entry(id).or_insert_with(|| Arc::new(Chunks::new(changed))).clone()
+    }
+
     pub fn write(&mut self, id: IndexId, run: Arc<Run>) {
         if id == id.owner() {
             self.changes.entry(id).or_default().push(run.clone());
@@ -80,7 +95,7 @@ impl Step {
     /// Begins another step on top of this one, with changes that are read but not kept.
     pub fn advance(&mut self, changes: Changes) {
         self.before = self.after.clone();
-        self.changes = changes;
+        (self.changes, self.chunks) = (changes, Arc::default());
         self.filling = false;
     }
 

@@ -8,6 +8,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
@@ -45,6 +46,43 @@ impl Workers {
         self.count > 1 && rows() >= self.min_rows
     }
 
+    /// Does jobs that need nothing of each other, side by side if they read enough rows together.
+    /// Each is given the workers that it may use itself. The results are in the order of the jobs.
+    pub fn each<J: Sync, T: Send>(
+        &self,
+        jobs: &[J],
+        rows: impl Fn(&J) -> usize,
+        work: impl Fn(&J, &Workers) -> T + Sync,
+    ) -> Vec<T> {
+        let threads = self.count.min(jobs.len());
+        let total = if threads > 1 { jobs.iter().map(&rows).sum() } else { 0 };
+        // One job that is most of the work is better divided.
+        if total <= self.min_rows / 4
+            || jobs.iter().any(|job| rows(job) > self.min_rows.max(total / threads))
+        {
+            return jobs.iter().map(|job| work(job, self)).collect();
+        }
+        let work = |job| work(job, &Self::new(1));
+        let next = AtomicUsize::new(0);
+        let take_jobs = || -> Vec<(usize, T)> {
+            let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            taken.map_while(|at| Some((at, work(jobs.get(at)?)))).collect()
+        };
+        let mut results = std::thread::scope(|scope| {
+            // If a thread cannot be started, the others do its part.
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, take_jobs).ok();
+            let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+            let mut results = take_jobs();
+            for helper in helpers {
+                results
+                    .extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            results
+        });
+        results.sort_unstable_by_key(|(at, _)| *at);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
     /// Runs `work` on every worker. Each must call [`Peer::exchange`], or the others wait for ever.
     pub(crate) fn run<T: Send + 'static>(
         &self,
@@ -66,6 +104,12 @@ pub(crate) struct Share {
 
 impl Share {
     pub const ALONE: Self = Self { worker: 0, workers: 1 };
+
+    /// This worker's stretch of some items.
+    pub fn of<T>(self, items: &[T]) -> &[T] {
+        let boundary = |worker: usize| items.len() * worker / self.workers;
+        &items[boundary(self.worker)..boundary(self.worker + 1)]
+    }
 
     #[inline]
     pub fn owner(self, partition: &[u8]) -> usize {

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use freshet_storage::Run;
 
 use super::Snapshot;
+use crate::index::are_disjoint;
+use crate::plan::{Arrange, Operator};
 use crate::{Index, IndexId};
 
 /// Runs of one index that are due to be merged.
 pub struct PendingMerge {
     index: IndexId,
     runs: Vec<Arc<Run>>,
+    /// The index is searched for whole keys, which a filter can rule out.
+    is_filtered: bool,
 }
 
 /// Holds the old runs, so whoever drops it pays for freeing them.
@@ -25,7 +29,13 @@ impl PendingMerge {
     }
 
     pub fn run(self) -> Merged {
-        let sum = Arc::new(Run::merge(self.runs.iter().map(|run| &**run)).with_filter());
+        let sum = Run::merge(self.runs.iter().map(|run| &**run));
+        // Where runs do not overlap, their ranges rule keys out.
+        let sum = Arc::new(if self.is_filtered && !are_disjoint(&self.runs) {
+            sum.with_filter()
+        } else {
+            sum
+        });
         Merged { merge: self, sum }
     }
 }
@@ -38,7 +48,16 @@ impl Snapshot {
     /// At most one for each index, the shortest first.
     pub fn pending_merges(&self) -> Vec<PendingMerge> {
         let due = |index: &IndexId| {
-            Some(PendingMerge { index: *index, runs: self.index(*index).due_runs()?.to_vec() })
+            let operator = self.plan(*index).map(|stage| &stage.operator);
+            let is_filtered = !matches!(
+                operator,
+                Some(Operator::Arrange(Arrange { unique: None, verbatim: None, .. }))
+            );
+            Some(PendingMerge {
+                index: *index,
+                runs: self.index(*index).due_runs()?.to_vec(),
+                is_filtered,
+            })
         };
         let mut merges: Vec<_> = self.crowded.iter().filter_map(due).collect();
         merges.sort_by_key(PendingMerge::entries);

@@ -119,19 +119,34 @@ impl Snapshot {
             self.note_runs(table, step.after(table));
             due.extend(readers(table));
         }
-        while let Some((_, node)) = due.pop_first() {
-            if self.failures.get(&node.id).is_some_and(|failure| failure.suspended) {
-                continue;
+        // Stages of one height read nothing of each other.
+        let mut wave: Vec<&Arc<Node>> = Vec::new();
+        while let Some(&(height, _)) = due.keys().next() {
+            wave.clear();
+            while let Some(next) = due.first_entry().filter(|next| next.key().0 == height) {
+                let node = next.remove();
+                if self.failures.get(&node.id).is_some_and(|failure| failure.suspended) {
+                    continue;
+                }
+                if needed.as_ref().is_some_and(|needed| !needed.contains(&node.id)) {
+                    let error = Error::internal("the view was left out of this snapshot's steps");
+                    self.failures.insert(node.id, Failure { error, suspended: true });
+                    continue;
+                }
+                wave.push(node);
             }
-            if needed.as_ref().is_some_and(|needed| !needed.contains(&node.id)) {
-                let error = Error::internal("the view was left out of this snapshot's steps");
-                self.failures.insert(node.id, Failure { error, suspended: true });
-                continue;
-            }
-            let written = node.run(&step, workers).unwrap_or_else(|error| suspension(node, error));
-            self.record(node, written, &mut step);
-            if step.changes(node.id).is_some() {
-                due.extend(readers(node.id));
+            let rows = |node: &&Arc<Node>| node.changed_rows(&step);
+            for (node, written) in
+                workers.each(&wave, rows, |node, workers| (*node, node.run(&step, workers)))
+            {
+                self.record(
+                    node,
+                    written.unwrap_or_else(|error| suspension(node, error)),
+                    &mut step,
+                );
+                if step.changes(node.id).is_some() {
+                    due.extend(readers(node.id));
+                }
             }
         }
         let changes;

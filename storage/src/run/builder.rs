@@ -1,6 +1,6 @@
 //! Builds a run from entries in any order.
 
-use super::{Entry, Run, Slot, Weight, prefix, read_entry, varint};
+use super::{Entry, Run, Slot, Weight, read_entry, varint};
 
 #[derive(Debug, Default)]
 pub struct RunBuilder {
@@ -31,7 +31,7 @@ impl RunBuilder {
         if weight == 0 {
             return;
         }
-        self.slots.push(Slot { prefix: prefix(key), offset: self.bytes.len() });
+        self.slots.push(Slot::new(key, row, self.bytes.len()));
         self.retractions += usize::from(weight < 0);
         varint::write_bytes(&mut self.bytes, key);
         varint::write_bytes(&mut self.bytes, row);
@@ -39,18 +39,19 @@ impl RunBuilder {
     }
 
     /// Appends entries of `run` as they are stored.
+    #[inline]
     pub(super) fn copy(&mut self, run: &Run, from: usize, to: usize) {
-        let start = run.slots[from].offset;
-        let end = run.slots.get(to).map_or(run.bytes.len(), |slot| slot.offset);
+        let start = run.slots[from].offset();
+        let end = run.slots.get(to).map_or(run.bytes.len(), |slot| slot.offset());
         let base = self.bytes.len();
         self.bytes.extend_from_slice(&run.bytes[start..end]);
-        let moved = |slot: &Slot| Slot { prefix: slot.prefix, offset: slot.offset - start + base };
-        self.slots.extend(run.slots[from..to].iter().map(moved));
+        self.slots.extend(run.slots[from..to].iter().map(|slot| slot.moved(start, base)));
         if run.retractions > 0 {
-            self.retractions += (from..to).filter(|at| run.entry(*at).weight < 0).count();
+            self.retractions += (from..to).filter(|at| run.weight(*at) < 0).count();
         }
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
     }
@@ -67,10 +68,10 @@ impl RunBuilder {
     pub fn finish(mut self) -> Run {
         let bytes = &self.bytes;
         let entry = |slot: &Slot| -> Entry {
-            read_entry(&mut &bytes[slot.offset..]).expect("a whole entry")
+            read_entry(&mut &bytes[slot.offset()..]).expect("a whole entry")
         };
         let compare = |left: &Slot, right: &Slot| {
-            left.prefix.cmp(&right.prefix).then_with(|| {
+            left.rank().cmp(&right.rank()).then_with(|| {
                 let (left, right) = (entry(left), entry(right));
                 (left.key, left.row).cmp(&(right.key, right.row))
             })
@@ -78,11 +79,19 @@ impl RunBuilder {
         if self.slots.is_sorted_by(|left, right| compare(left, right).is_lt()) {
             return self.finish_sorted();
         }
-        self.slots.sort_unstable_by_key(|slot| slot.prefix);
+        self.slots.sort_unstable_by_key(|slot| slot.rank());
         let mut sorted = Self::new(self.schema_version);
         sorted.slots.reserve(self.slots.len());
         sorted.bytes.reserve(bytes.len());
-        for tied in self.slots.chunk_by_mut(|left, right| left.prefix == right.prefix) {
+        for tied in self.slots.chunk_by_mut(|left, right| left.rank() == right.rank()) {
+            if let [only] = tied {
+                let mut rest = &bytes[only.offset()..];
+                sorted.retractions +=
+                    usize::from(read_entry(&mut rest).is_some_and(|it| it.weight < 0));
+                sorted.slots.push(only.moved(only.offset(), sorted.bytes.len()));
+                sorted.bytes.extend_from_slice(&bytes[only.offset()..bytes.len() - rest.len()]);
+                continue;
+            }
             tied.sort_unstable_by(compare);
             for equal in tied.chunk_by(|left, right| compare(left, right).is_eq()) {
                 let first = entry(&equal[0]);

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::builder::add_weights;
 use super::{Entry, Run, RunBuilder, gallop};
 
@@ -10,15 +12,21 @@ use super::{Entry, Run, RunBuilder, gallop};
 #[derive(Clone, Debug, Default)]
 pub struct Merge<'a> {
     /// Only ranges with entries left.
-    parts: Vec<(&'a Run, Range<usize>)>,
+    parts: SmallVec<[(&'a Run, Range<usize>); 4]>,
 }
 
 impl<'a> Merge<'a> {
+    #[inline]
     pub fn new(parts: impl IntoIterator<Item = (&'a Run, Range<usize>)>) -> Self {
-        Self { parts: parts.into_iter().filter(|(_, range)| !range.is_empty()).collect() }
+        let mut merge = Self::default();
+        for part in parts.into_iter().filter(|(_, range)| !range.is_empty()) {
+            merge.parts.push(part);
+        }
+        merge
     }
 
     /// An upper bound on the entries left.
+    #[inline]
     pub fn remaining(&self) -> usize {
         self.parts.iter().map(|(_, range)| range.len()).sum()
     }
@@ -70,6 +78,11 @@ impl<'a> Iterator for Merge<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Entry<'a>> {
+        if let [(run, range)] = self.parts.as_mut_slice()
+            && range.len() > 1
+        {
+            return range.next().map(|position| run.entry(position));
+        }
         std::iter::from_fn(|| self.take::<false>()).find(|entry| entry.weight != 0)
     }
 }
@@ -83,53 +96,80 @@ impl<'a> DoubleEndedIterator for Merge<'a> {
 
 #[inline]
 fn compare(left: &Run, left_at: usize, right: &Run, right_at: usize) -> Ordering {
-    left.slots[left_at].prefix.cmp(&right.slots[right_at].prefix).then_with(|| {
+    left.slots[left_at].rank().cmp(&right.slots[right_at].rank()).then_with(|| {
         let (left, right) = (left.entry(left_at), right.entry(right_at));
         (left.key, left.row).cmp(&(right.key, right.row))
     })
 }
 
+/// A run's next entry.
+#[derive(Clone, Copy)]
+struct Head<'a> {
+    rank: u128,
+    run: &'a Run,
+    at: usize,
+}
+
+impl Head<'_> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.rank.cmp(&other.rank).then_with(|| compare(self.run, self.at, other.run, other.at))
+    }
+}
+
+/// The heads of the runs that have entries left, least last.
+struct Heads<'a>(SmallVec<[Head<'a>; 8]>);
+
+impl<'a> Heads<'a> {
+    #[inline]
+    fn add(&mut self, run: &'a Run, at: usize) {
+        let Some(slot) = run.slots.get(at) else { return };
+        let head = Head { rank: slot.rank(), run, at };
+        self.0.push(head);
+        let (heads, mut place) = (self.0.as_mut_slice(), 0);
+        while let [.., other, _] = heads[..heads.len() - place]
+            && other.cmp(&head).is_lt()
+        {
+            heads[heads.len() - 1 - place] = other;
+            place += 1;
+        }
+        heads[heads.len() - 1 - place] = head;
+    }
+}
+
 /// Copies whole stretches wherever one run stays ahead of all the others. A row has the same bytes
 /// in every later schema version, so the sum is in the latest.
-pub(super) fn merge(runs: Vec<&Run>) -> Run {
-    let schema_version = runs.iter().map(|run| run.schema_version).max().unwrap_or(0);
-    let mut merged = RunBuilder::new(schema_version);
-    merged.reserve_exact(
-        runs.iter().map(|run| run.len()).sum(),
-        runs.iter().map(|run| run.bytes.len()).sum(),
-    );
-    // Each run's next position, least entry last.
-    let mut heads: Vec<(&Run, usize)> = Vec::with_capacity(runs.len());
-    for run in runs {
-        enqueue(&mut heads, run, 0);
-    }
-    while let Some((run, from)) = heads.pop() {
-        let to = match heads.last() {
-            Some((next, at)) => gallop(from, run.len(), |i| compare(run, i, next, *at).is_lt()),
+pub(super) fn merge<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Run {
+    let mut heads = Heads(SmallVec::new());
+    runs.into_iter().for_each(|run| heads.add(run, 0));
+    let runs = || heads.0.iter().map(|head| head.run);
+    let mut merged = RunBuilder::new(runs().map(|run| run.schema_version).max().unwrap_or(0));
+    merged.reserve_exact(runs().map(Run::len).sum(), runs().map(|run| run.bytes.len()).sum());
+    while let Some(head @ Head { run, at: from, .. }) = heads.0.pop() {
+        let to = match heads.0.last() {
+            Some(next) if next.cmp(&head).is_eq() => from,
+            Some(next) => gallop(from + 1, run.len(), |at| {
+                Head { rank: run.slots[at].rank(), run, at }.cmp(next).is_lt()
+            }),
             None => run.len(),
         };
         if to > from {
             merged.copy(run, from, to);
-            enqueue(&mut heads, run, to);
+            heads.add(run, to);
             continue;
         }
         let mut entry = run.entry(from);
-        while let Some((other, at)) =
-            heads.pop_if(|(other, at)| compare(other, *at, run, from).is_eq())
-        {
-            entry.weight = add_weights(entry.weight, other.entry(at).weight);
-            enqueue(&mut heads, other, at + 1);
+        while let Some(&equal) = heads.0.last() {
+            entry.weight = add_weights(entry.weight, equal.run.entry(equal.at).weight);
+            heads.0.pop();
+            let is_last = heads.0.last().is_none_or(|next| next.cmp(&head).is_ne());
+            heads.add(equal.run, equal.at + 1);
+            if is_last {
+                break;
+            }
         }
         merged.push(entry.key, entry.row, entry.weight);
-        enqueue(&mut heads, run, from + 1);
+        heads.add(run, from + 1);
     }
     merged.finish_sorted()
-}
-
-#[inline]
-fn enqueue<'a>(heads: &mut Vec<(&'a Run, usize)>, run: &'a Run, at: usize) {
-    if at < run.len() {
-        let place = heads.partition_point(|(other, i)| compare(other, *i, run, at).is_gt());
-        heads.insert(place, (run, at));
-    }
 }

@@ -5,16 +5,21 @@
 //! `varint(key length) key varint(row length) row zigzag-varint(weight)`.
 
 mod builder;
+mod directory;
 mod filter;
 mod merge;
+mod slot;
 mod varint;
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use builder::RunBuilder;
+use directory::Directory;
 use filter::Filter;
 pub use filter::KeyHash;
 pub use merge::Merge;
+use slot::{PREFIX_BYTES, Slot, prefix};
 
 /// Copies of a row; negative retracts.
 pub type Weight = i64;
@@ -26,28 +31,32 @@ pub struct Entry<'a> {
     pub weight: Weight,
 }
 
-/// Where an entry starts, beside enough of its key to settle most comparisons without visiting it.
-#[derive(Clone, Copy, Debug)]
-struct Slot {
-    prefix: u64,
-    offset: usize,
-}
-
 #[derive(Debug)]
 pub struct Run {
     serial: u64,
     schema_version: u32,
     bytes: Vec<u8>,
     slots: Vec<Slot>,
+    /// The first and last prefixes. Keys that only ever grow miss most runs at one end or the other.
+    ends: [u64; 2],
+    directory: Directory,
     retractions: usize,
     filter: Option<Filter>,
 }
 
+/// How far ahead of its last position a search looks before it starts from the top.
+const NEAR: usize = 16;
+
 impl Run {
+    pub const MAX_BYTES: u64 = slot::MAX_BYTES;
+
     fn new(schema_version: u32, bytes: Vec<u8>, slots: Vec<Slot>, retractions: usize) -> Self {
+        assert!(bytes.len() as u64 <= Self::MAX_BYTES, "a run is too large");
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-        Self { serial, schema_version, bytes, slots, retractions, filter: None }
+        let ends = [slots.first(), slots.last()].map(|slot| slot.map_or(0, |slot| slot.prefix));
+        let directory = Directory::new(&slots);
+        Self { serial, schema_version, bytes, slots, ends, directory, retractions, filter: None }
     }
 
     /// Takes back what [`Run::bytes`] gave. `None` if that is not a whole number of entries.
@@ -56,7 +65,7 @@ impl Run {
         while !rest.is_empty() {
             let offset = bytes.len() - rest.len();
             let entry = read_entry(&mut rest)?;
-            slots.push(Slot { prefix: prefix(entry.key), offset });
+            slots.push(Slot::new(entry.key, entry.row, offset));
             retractions += usize::from(entry.weight < 0);
         }
         slots.shrink_to_fit();
@@ -65,7 +74,7 @@ impl Run {
 
     /// Sums runs of one schema version.
     pub fn merge<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
-        merge::merge(runs.into_iter().collect())
+        merge::merge(runs)
     }
 
     /// Adds a filter for [`Run::may_contain`], if the run is long enough to gain from one.
@@ -91,27 +100,41 @@ impl Run {
         &self.bytes
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty()
     }
 
     /// How many entries have a negative weight.
+    #[inline]
     pub fn retractions(&self) -> usize {
         self.retractions
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, position: usize) -> Entry<'_> {
-        read_entry(&mut &self.bytes[self.slots[position].offset..]).expect("a whole entry")
+        read_entry(&mut &self.bytes[self.slots[position].offset()..]).expect("a whole entry")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, position: usize) -> &[u8] {
-        varint::read_bytes(&mut &self.bytes[self.slots[position].offset..]).expect("a whole key")
+        varint::read_bytes(&mut &self.bytes[self.slots[position].offset()..]).expect("a whole key")
+    }
+
+    /// A small weight is an entry's last byte, which saves reading the rest of it.
+    #[inline]
+    pub fn weight(&self, position: usize) -> Weight {
+        let end = self.slots.get(position + 1).map_or(self.bytes.len(), |next| next.offset());
+        match self.bytes[end - 2..end] {
+            // A longer one would have set the top bit of the byte before.
+            [..0x80, last] => varint::read_signed(&mut &[last][..]).expect("a whole weight"),
+            _ => self.entry(position).weight,
+        }
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator {
@@ -124,17 +147,68 @@ impl Run {
         self.filter.as_ref().is_none_or(|filter| filter.may_contain(key))
     }
 
+    /// Whether one run ends where the other begins, or before, as far as prefixes tell.
+    #[inline]
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        let precedes = |[first, last]: [u64; 2], [next, _]: [u64; 2]| first < next && last <= next;
+        precedes(self.ends, other.ends) || precedes(other.ends, self.ends)
+    }
+
     /// The first position whose key is not less than `key`.
     #[inline]
     pub fn seek(&self, key: &[u8]) -> usize {
-        let wanted = prefix(key);
-        let before = |slot: &Slot| self.is_before(slot, wanted, key);
-        // Keys that only ever grow miss most runs at one end or the other.
-        match self.slots.as_slice() {
-            [.., last] if before(last) => self.len(),
-            [first, ..] if !before(first) => 0,
-            slots => slots.partition_point(before),
+        self.seek_near(0, &Probe::new(key))
+    }
+
+    /// The entries with exactly the probe's key, whose hash this is. `hint` is as for a prefix.
+    #[inline]
+    pub fn find(&self, hint: usize, probe: &Probe, hash: KeyHash) -> Range<usize> {
+        if !(self.ends[0]..=self.ends[1]).contains(&probe.prefix) || !self.may_contain(hash) {
+            return hint..hint;
         }
+        let start = self.seek_near(hint, probe);
+        let matches = |at: usize| {
+            let slot = self.slots[at];
+            slot.prefix == probe.prefix
+                && slot
+                    .short_length()
+                    .map_or_else(|| self.key(at) == probe.key, |it| it == probe.key.len())
+        };
+        start..gallop(start, self.len(), matches)
+    }
+
+    /// The entries whose keys begin with the probe's bytes. It is quickest if they are just after
+    /// `hint`, which may be any position.
+    #[inline]
+    pub fn find_prefix(&self, hint: usize, probe: &Probe) -> Range<usize> {
+        if probe.last_prefix < self.ends[0] {
+            return 0..0;
+        }
+        let start = self.seek_near(hint, probe);
+        let matches = |at: usize| {
+            self.slots[at].prefix <= probe.last_prefix
+                && (probe.key.len() <= PREFIX_BYTES || self.key(at).starts_with(probe.key))
+        };
+        start..gallop(start, self.len(), matches)
+    }
+
+    #[inline(always)]
+    fn seek_near(&self, hint: usize, &Probe { key, prefix: wanted, .. }: &Probe) -> usize {
+        if wanted > self.ends[1] {
+            return self.len();
+        }
+        let is_less = |slot: &Slot| slot.prefix < wanted;
+        let range = match self.slots.get(hint.wrapping_sub(1)..hint + NEAR) {
+            _ if wanted <= self.ends[0] => 0..0,
+            Some([before, .., last]) if is_less(before) && !is_less(last) => hint..hint + NEAR,
+            _ => self.directory.narrow(wanted, self.len()),
+        };
+        let tied = range.start + self.slots[range].partition_point(is_less);
+        // Among equal prefixes, only a key that its prefix does not spell out can have any before it.
+        if key.len() <= PREFIX_BYTES && key.last() != Some(&0) {
+            return tied;
+        }
+        self.seek_from(tied, key)
     }
 
     /// As [`Run::seek`], at or after `from`, in time that grows with the distance moved.
@@ -155,12 +229,33 @@ impl Run {
         if slot.prefix != wanted {
             return slot.prefix < wanted;
         }
-        varint::read_bytes(&mut &self.bytes[slot.offset..]).expect("a whole key") < key
+        match slot.short_length() {
+            Some(length) => length < key.len(),
+            None => {
+                varint::read_bytes(&mut &self.bytes[slot.offset()..]).expect("a whole key") < key
+            }
+        }
+    }
+}
+
+/// A key, prepared to be looked for in several runs.
+pub struct Probe<'a> {
+    key: &'a [u8],
+    prefix: u64,
+    /// The greatest prefix of a key that begins with this one.
+    last_prefix: u64,
+}
+
+impl<'a> Probe<'a> {
+    #[inline]
+    pub fn new(key: &'a [u8]) -> Self {
+        let (prefix, spelled) = (prefix(key), 8 * key.len().min(PREFIX_BYTES) as u32);
+        Self { key, prefix, last_prefix: prefix | u64::MAX.checked_shr(spelled).unwrap_or(0) }
     }
 }
 
 /// The first position in `from..end` that is not `before`, found by doubling steps.
-#[inline]
+#[inline(always)]
 fn gallop(from: usize, end: usize, before: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut step) = (from, 1);
     while low + step <= end && before(low + step - 1) {
@@ -175,16 +270,7 @@ fn gallop(from: usize, end: usize, before: impl Fn(usize) -> bool) -> usize {
     low
 }
 
-/// The first eight bytes as a number. A smaller prefix means a smaller key.
-#[inline]
-fn prefix(key: &[u8]) -> u64 {
-    match key.first_chunk() {
-        Some(chunk) => u64::from_be_bytes(*chunk),
-        None => key.iter().zip((0..8).rev()).map(|(byte, at)| u64::from(*byte) << (8 * at)).sum(),
-    }
-}
-
-#[inline]
+#[inline(always)]
 fn read_entry<'a>(bytes: &mut &'a [u8]) -> Option<Entry<'a>> {
     let key = varint::read_bytes(bytes)?;
     let row = varint::read_bytes(bytes)?;

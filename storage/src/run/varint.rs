@@ -9,10 +9,18 @@ fn write(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
-#[inline]
+#[inline(always)]
 fn read(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
+    match *bytes.split_off_first()? {
+        short @ ..0x80 => Some(short.into()),
+        first => read_long(first, bytes),
+    }
+}
+
+#[inline]
+fn read_long(first: u8, bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = u64::from(first & 0x7f);
+    for shift in (7..64).step_by(7) {
         let byte = *bytes.split_off_first()?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
@@ -27,7 +35,7 @@ pub fn write_signed(out: &mut Vec<u8>, value: i64) {
     write(out, ((value << 1) ^ (value >> 63)) as u64);
 }
 
-#[inline]
+#[inline(always)]
 pub fn read_signed(bytes: &mut &[u8]) -> Option<i64> {
     read(bytes).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
 }
@@ -38,7 +46,7 @@ pub fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-#[inline]
+#[inline(always)]
 pub fn read_bytes<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = read(bytes)? as usize;
     bytes.split_off(..length)

@@ -192,6 +192,22 @@ fn next<'a>(row: &mut &'a [u8]) -> Option<&'a [u8]> {
     Some(payload)
 }
 
+#[inline(always)]
+fn skip(row: &mut &[u8], cells: usize) {
+    let mut at = 0;
+    for _ in 0..cells {
+        match row.get(at) {
+            Some(&header @ ..0x80) => at += usize::from(header.max(1)),
+            Some(_) => {
+                (*row, at) = (&row[at..], 0);
+                next(row);
+            }
+            None => break,
+        }
+    }
+    *row = &row[at..];
+}
+
 /// The cells of a row, each with its header.
 #[inline]
 pub fn cells(mut row: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
@@ -261,8 +277,8 @@ pub fn decode(rows: &[&[u8]], cells: &[Cell]) -> Vec<ArrayRef> {
             continue;
         }
         assert!(cell.position >= position, "cell positions must ascend");
-        for _ in position..cell.position {
-            cursors.iter_mut().for_each(|cursor| _ = next(cursor));
+        if position < cell.position {
+            cursors.iter_mut().for_each(|cursor| skip(cursor, cell.position - position));
         }
         columns.push(match cell.missing {
             Value::Null => read_column(&mut cursors, &cell.ty),
@@ -368,10 +384,33 @@ fn read_primitives<T: ArrowPrimitiveType>(
 fn read_strings<T: ByteArrayType<Offset = i64>>(cursors: &mut [&[u8]]) -> ArrayRef {
     let (payloads, nulls) = read(cursors, |payload| payload);
     let offsets = OffsetBuffer::from_lengths(payloads.iter().map(|payload| payload.len()));
-    Arc::new(GenericByteArray::<T>::new(offsets, payloads.concat().into(), nulls))
+    let mut bytes = Vec::with_capacity(offsets[payloads.len()] as usize);
+    for payload in payloads {
+        // Flags are common, and a call to copy one byte costs several times the copy.
+        match payload {
+            [byte] => bytes.push(*byte),
+            _ => bytes.extend_from_slice(payload),
+        }
+    }
+    Arc::new(GenericByteArray::<T>::new(offsets, bytes.into(), nulls))
 }
 
 fn read_numerics(cursors: &mut [&[u8]]) -> ArrayRef {
+    let mut is_small = true;
+    let views = cursors.iter().map(|cursor| match next(&mut { *cursor }) {
+        Some([scale, digits @ ..]) if *scale < WIDE_SCALE && digits.len() <= 8 => {
+            numeric::small_view(integer(digits), u32::from(*scale))
+        }
+        _ => {
+            is_small = false;
+            0
+        }
+    });
+    let views = views.collect();
+    if is_small {
+        cursors.iter_mut().for_each(|cursor| skip(cursor, 1));
+        return Arc::new(numeric::from_small_views(views, None));
+    }
     let mut builder = NumericBuilder::with_capacity(cursors.len());
     let large = |digits, scale| Numeric::from_big(BigInt::from_signed_bytes_le(digits), scale);
     for cursor in cursors {

@@ -12,6 +12,7 @@ use freshet_types::{Error, Result, Type, row};
 
 use super::slot::{Group, Outcome};
 use super::{GROUPS, Reduce, VALUES};
+use crate::index::Seeker;
 use crate::operators::{State, Writes};
 
 /// Buffers that are reused from one group to the next.
@@ -19,6 +20,8 @@ pub struct Update<'a> {
     reduce: &'a Reduce,
     gathered: &'a Run,
     state: &'a State<'a>,
+    states: Seeker<'a>,
+    rows: Seeker<'a>,
     has_spellings: bool,
     /// What is left to read of each of the group's partials.
     partials: Vec<&'a [u8]>,
@@ -35,6 +38,8 @@ impl<'a> Update<'a> {
             reduce,
             gathered,
             state,
+            states: Seeker::new(state.private(GROUPS)),
+            rows: Seeker::new(state.output()),
             has_spellings: reduce.types.iter().any(Type::has_spellings),
             partials: Vec::new(),
             spellings: Vec::new(),
@@ -57,7 +62,7 @@ impl<'a> Update<'a> {
             return Ok(end);
         }
 
-        let old_state = self.state.private(GROUPS).get(key).next().map(|entry| entry.row);
+        let old_state = self.states.only_row(key);
         let mut old = old_state;
         self.new_state.clear();
         let cells = self.count_rows(&mut old);
@@ -82,7 +87,9 @@ impl<'a> Update<'a> {
         self.replace_error(old.as_mut().map_or(&[], read_bytes), error, writes)?;
         let is_empty = self.new_state.iter().all(|byte| *byte == 0);
         writes.private[GROUPS].replace(key, old_state, (!is_empty).then_some(&self.new_state));
-        let old_row = self.state.output().get(key).next().map(|entry| entry.row);
+        // Only the one group of no keys has a row without having a state.
+        let old_row =
+            old_state.or(key.is_empty().then_some(key)).and_then(|_| self.rows.only_row(key));
         writes.output.replace(key, old_row, cells.map(|_| &self.new_row[..]));
         Ok(end)
     }
