@@ -1,0 +1,1 @@
+"""Freshet's benchmarks. `bench/run` runs them, and docs/performance.md describes them."""

@@ -1,0 +1,98 @@
+"""Small statements: pgbench's TPC-B, point reads, and a commit beside unrelated views."""
+
+import re
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from . import servers
+from .data import check
+from .servers import Figures, Server
+
+SCALE = 10
+# The systems take turns, so that a slow spell of the machine falls on both.
+ROUNDS = 3
+SECONDS = 2
+BALANCES = "SELECT bid, sum(abalance) AS balance FROM pgbench_accounts GROUP BY bid"
+ACCOUNTS = "SELECT aid, sum(abalance) AS abalance FROM pgbench_accounts GROUP BY aid"
+POINT_READ = "\\set aid random(1, 100000 * :scale)\nSELECT abalance FROM {} WHERE aid = :aid;\n"
+
+
+def pgbench(programs: Path | None, server: Server, *arguments: str, script: str = "") -> str:
+    assert programs
+    command = [str(programs / "pgbench"), *arguments, server.dsn]
+    return subprocess.run(command, input=script, capture_output=True, text=True, check=True).stdout
+
+
+def rate(output: str) -> float:
+    """Transactions per second."""
+    found = re.search(r"^tps = ([\d.]+)", output, re.MULTILINE)
+    assert found and "failed transactions: 0 " in output, output
+    return float(found[1])
+
+
+def pgbench_section() -> Figures:
+    with servers.freshet() as freshet, servers.postgres() as postgres:
+        systems = {"freshet": freshet, "postgres": postgres}
+
+        def compare(name: str, *arguments: str, scripts: dict[str, str] | None = None) -> Figures:
+            rates: dict[str, list[float]] = {system: [] for system in systems}
+            for _ in range(ROUNDS):
+                for system, server in systems.items():
+                    script = scripts[system] if scripts else ""
+                    timed = ("-n", f"-T{SECONDS}", *arguments)
+                    output = pgbench(postgres.programs, server, *timed, script=script)
+                    rates[system].append(rate(output))
+            return {f"{name}.{system}": statistics.median(rates[system]) for system in systems}
+
+        for server in systems.values():
+            pgbench(postgres.programs, server, "-i", "-q", f"-s{SCALE}")
+            server.connect().execute("CHECKPOINT")
+        ours = freshet.connect()
+        ours.execute(f"CREATE MATERIALIZED VIEW balances AS {BALANCES}")
+        figures = compare("tpcb_1", "-c1") | compare("tpcb_8", "-c8")
+        check("balances", ours.execute("TABLE balances").fetchall(), ours.execute(BALANCES).fetchall())
+        for connection, total in (
+            (ours, "SELECT sum(balance) FROM balances"),
+            (postgres.connect(), "SELECT sum(abalance) FROM pgbench_accounts"),
+        ):
+            history = connection.execute("SELECT sum(delta) FROM pgbench_history").fetchall()
+            check("the total balance", connection.execute(total).fetchall(), history)
+
+        ours.execute(f"CREATE MATERIALIZED VIEW accounts AS {ACCOUNTS}")
+        check("accounts", ours.execute("VERIFY MATERIALIZED VIEW accounts").fetchall(), [])
+        ours.execute("CHECKPOINT")
+        scripts = {
+            "freshet": POINT_READ.format("accounts"),
+            "postgres": POINT_READ.format("pgbench_accounts"),
+        }
+        for mode in ("prepared", "simple"):
+            figures |= compare(f"read_{mode}", f"-M{mode}", f"-s{SCALE}", "-f-", scripts=scripts)
+        return figures
+
+
+def idle_views() -> Figures:
+    """Seconds for an insert under one view, in a database with 1,000 others and in one without."""
+    commits = 4_000
+    with servers.freshet() as bare, servers.freshet() as crowded:
+        connections = {"idle.none": bare.connect(), "idle.thousand": crowded.connect()}
+        for name, connection in connections.items():
+            for number in range(1_001 if name == "idle.thousand" else 1):
+                connection.execute(
+                    f"CREATE TABLE t{number} (id int PRIMARY KEY, kind int, amount int);"
+                    f"INSERT INTO t{number} VALUES (0, 0, 0);"
+                    f"CREATE MATERIALIZED VIEW v{number} AS"
+                    f" SELECT kind, sum(amount) FROM t{number} GROUP BY kind"
+                )
+            connection.execute("CHECKPOINT")
+        times: dict[str, list[float]] = {name: [] for name in connections}
+        for key in range(1, commits + 1):
+            for name, connection in connections.items():
+                started = time.perf_counter()
+                connection.execute(f"INSERT INTO t0 VALUES ({key}, {key % 2}, 1)")
+                times[name].append(time.perf_counter() - started)
+        for connection in connections.values():
+            totals = [(0, commits // 2), (1, commits // 2)]
+            check("v0", connection.execute("TABLE v0").fetchall(), totals)
+        return {name: statistics.median(seconds) for name, seconds in times.items()}
