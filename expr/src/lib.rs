@@ -22,6 +22,6 @@ pub use aggregate::AggregateFunction;
 pub use calls::*;
 pub use environment::{Environment, Host, HostLink};
 pub use expr::{Comparison, Expr, SortKey};
-pub use functions::quote_identifier;
+pub use functions::{quote_identifier, quote_literal};
 pub use resolve::Resolved;
 pub use table::{Function, SetFunction};

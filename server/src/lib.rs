@@ -5,6 +5,7 @@ mod copy;
 mod database;
 mod demo;
 mod keys;
+mod links;
 mod panics;
 mod scram;
 mod session;

@@ -13,7 +13,7 @@ mod template;
 mod time;
 
 use freshet_types::{Error, SqlState};
-pub use string::quote_identifier;
+pub use string::{quote_identifier, quote_literal};
 
 use crate::table::Table;
 

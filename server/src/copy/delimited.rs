@@ -1,6 +1,5 @@
-//! Reads text and CSV straight into columns, with no allocation per row or field.
-
-use std::mem;
+//! Reads text and CSV straight into columns, with no allocation per row or field. One thread finds
+//! the lines, and the workers parse a stretch of them each.
 
 use freshet_sql::statement::{CopyFormat, CopyHeader};
 use freshet_types::text::ColumnParser;
@@ -8,10 +7,12 @@ use freshet_types::{Batch, Error, Result, SqlState};
 
 use super::fields::{Row, Splitter};
 use super::lines::{Line, Lines};
-use super::{BATCH_BYTES, BATCH_ROWS, Sink, Target, bad_format, header, hints};
+use super::{BATCH_ROWS, Sink, Target, bad_format, header, hints};
 
 /// How much of a line or value an error quotes.
 const QUOTED_CHARACTERS: usize = 100;
+/// Fewer lines are not divided among workers.
+const MIN_PART_ROWS: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -26,23 +27,24 @@ pub struct DelimitedReader {
     target: Target,
     stage: Stage,
     lines: Lines,
-    splitter: Splitter,
-    columns: Columns,
+    warnings: Vec<Error>,
 }
 
-/// The batch being built, and the doubts about the file so far.
+/// The batch being built, and the doubts about its lines.
 struct Columns {
     parsers: Vec<ColumnParser>,
     line_numbers: Vec<u64>,
-    bytes: usize,
     warnings: Vec<Error>,
 }
 
 impl DelimitedReader {
     pub fn new(target: Target) -> Self {
-        let (lines, parsers) = (Lines::new(&target.options), parsers(&target));
-        let columns = Columns { parsers, line_numbers: Vec::new(), bytes: 0, warnings: Vec::new() };
-        Self { target, stage: Stage::Start, lines, splitter: Splitter::default(), columns }
+        Self {
+            lines: Lines::new(&target.options),
+            target,
+            stage: Stage::Start,
+            warnings: Vec::new(),
+        }
     }
 
     /// Reads the whole rows in `data`, and returns how many bytes they took.
@@ -56,38 +58,59 @@ impl DelimitedReader {
         if self.stage == Stage::Header
             && let Some(warning) = header::skip_header(&mut rest, is_last, &mut self.lines, target)?
         {
-            self.columns.warnings.extend(warning);
+            self.warnings.extend(warning);
             self.stage = Stage::Rows;
         }
+        let (mut lines, mut failure) = (Vec::new(), None);
         while self.stage == Stage::Rows {
-            let line = self.lines.next(&mut rest, is_last);
-            let line =
-                line.map_err(|it| it.with_context(target.place(self.lines.next_number())))?;
-            let Some(line) = line else { break };
-            if line.bytes == br"\." {
-                self.stage = Stage::Ended;
-            } else if !is_blank(&line, target) {
-                let row = self.splitter.split(&line, &target.options);
-                let row = row.map_err(|it| in_line(hints::for_encoding(it), &line, target))?;
-                self.columns.push(&line, row, target)?;
-                if self.columns.line_numbers.len() == BATCH_ROWS || self.columns.bytes > BATCH_BYTES
-                {
-                    self.columns.emit(target, sink)?;
+            match self.lines.next(&mut rest, is_last) {
+                Ok(Some(line)) if line.bytes == br"\." => self.stage = Stage::Ended,
+                Ok(Some(line)) => lines.extend((!is_blank(&line, target)).then_some(line)),
+                Ok(None) => break,
+                Err(error) => {
+                    failure = Some(error.with_context(target.place(self.lines.next_number())));
+                    break;
                 }
             }
         }
-        if is_last && !self.columns.line_numbers.is_empty() {
-            self.columns.emit(target, sink)?;
+        let size = lines.len().div_ceil(target.workers.count()).clamp(MIN_PART_ROWS, BATCH_ROWS);
+        let parts: Vec<&[Line]> = lines.chunks(size).collect();
+        let rows = |part: &&[Line]| part.len();
+        for parsed in target.workers.each(&parts, rows, |part, _| Columns::parse(part, target)) {
+            let Columns { parsers, line_numbers, warnings } = parsed?;
+            let columns = parsers.into_iter().map(|mut parser| parser.finish()).collect();
+            sink(Batch::new(columns, line_numbers.len()), &line_numbers)?;
+            for warning in warnings {
+                let is_new = self.warnings.iter().all(|known| known.message() != warning.message());
+                self.warnings.extend(is_new.then_some(warning));
+            }
         }
+        failure.map_or(Ok(()), Err)?;
         Ok(if self.stage == Stage::Ended { data.len() } else { data.len() - rest.len() })
     }
 
     pub fn into_warnings(self) -> Vec<Error> {
-        self.columns.warnings
+        self.warnings
     }
 }
 
 impl Columns {
+    fn parse(lines: &[Line], target: &Target) -> Result<Self> {
+        let parsers = target.fields.iter().map(|field| ColumnParser::new(&field.ty, &target.zone));
+        let line_numbers = lines.iter().map(|line| line.number).collect();
+        let mut columns = Self { parsers: parsers.collect(), line_numbers, warnings: Vec::new() };
+        let mut splitter = Splitter::default();
+        for line in lines {
+            let row = splitter.split(line, &target.options);
+            columns.push(
+                line,
+                row.map_err(|it| in_line(hints::for_encoding(it), line, target))?,
+                target,
+            )?;
+        }
+        Ok(columns)
+    }
+
     #[inline]
     fn push(&mut self, line: &Line, row: Row, target: &Target) -> Result<()> {
         let fields = &target.fields;
@@ -105,8 +128,6 @@ impl Columns {
                 hints::for_value(error, value, row, target).with_context(context)
             })?;
         }
-        self.line_numbers.push(line.number);
-        self.bytes += line.bytes.len();
 
         // Both of these are rows to PostgreSQL, and may be meant as rows.
         if fields.len() > 1 && header::names_columns(row, fields) {
@@ -132,19 +153,6 @@ impl Columns {
             self.warnings.push(in_line(warning, line, target));
         }
     }
-
-    fn emit(&mut self, target: &Target, sink: &mut Sink) -> Result<()> {
-        let full = mem::replace(&mut self.parsers, parsers(target));
-        let columns = full.into_iter().map(|mut parser| parser.finish()).collect();
-        sink(Batch::new(columns, self.line_numbers.len()), &self.line_numbers)?;
-        self.line_numbers.clear();
-        self.bytes = 0;
-        Ok(())
-    }
-}
-
-fn parsers(target: &Target) -> Vec<ColumnParser> {
-    target.fields.iter().map(|field| ColumnParser::new(&field.ty, &target.zone)).collect()
 }
 
 /// A line without a delimiter cannot be a row of several columns, so skipping it loses nothing.

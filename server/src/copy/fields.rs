@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use freshet_sql::statement::{CopyFormat, CopyOptions};
 use freshet_types::Result;
-use memchr::{memchr_iter, memchr2};
+use memchr::memchr2;
 
 use super::lines::Line;
 use super::{bad_format, utf8};
@@ -52,12 +52,14 @@ impl Splitter {
         self.spans.clear();
         if line.is_plain {
             let mut start = 0;
-            for end in memchr_iter(options.delimiter, line.bytes).chain([line.bytes.len()]) {
+            let mut end_field = |end: usize| {
                 let is_null = line.bytes[start..end] == *options.null.as_bytes()
                     && !is_set(&options.force_not_null, self.spans.len());
                 self.spans.push(Span { range: start..end, is_null });
                 start = end + 1;
-            }
+            };
+            for_each_position(line.bytes, options.delimiter, &mut end_field);
+            end_field(line.bytes.len());
             return Ok(Row { text: utf8(line.bytes)?, spans: &self.spans });
         }
         self.unescaped.clear();
@@ -83,6 +85,23 @@ impl Splitter {
             }
         }
     }
+}
+
+/// Looks at eight bytes at a time. Fields are too short to repay a call to `memchr` for each.
+#[inline]
+fn for_each_position(bytes: &[u8], wanted: u8, mut visit: impl FnMut(usize)) {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let (words, rest) = bytes.as_chunks();
+    for (number, word) in words.iter().enumerate() {
+        let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([wanted; 8]);
+        // The top bit of each byte that is zero.
+        let mut found = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
+        while found != 0 {
+            visit(8 * number + found.trailing_zeros() as usize / 8);
+            found &= found - 1;
+        }
+    }
+    (bytes.len() - rest.len()..bytes.len()).filter(|at| bytes[*at] == wanted).for_each(visit);
 }
 
 pub fn is_set(flags: &[bool], column: usize) -> bool {

@@ -8,6 +8,7 @@ mod hints;
 mod lines;
 mod writer;
 
+use freshet_engine::Workers;
 use freshet_sql::statement::{CopyFormat, CopyOptions};
 use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone};
 
@@ -17,7 +18,7 @@ use delimited::DelimitedReader;
 pub use writer::Writer;
 
 /// Input is gathered to this size before it is parsed, as some clients send a message per row.
-const CHUNK_BYTES: usize = 64 << 10;
+const CHUNK_BYTES: usize = 2 << 20;
 const MAX_ROW_BYTES: usize = 1 << 30;
 /// A batch ends at whichever of these it reaches first.
 const BATCH_ROWS: usize = 16 << 10;
@@ -32,6 +33,7 @@ pub struct Target {
     pub fields: Vec<Field>,
     pub options: CopyOptions,
     pub zone: TimeZone,
+    pub workers: Workers,
 }
 
 impl Target {

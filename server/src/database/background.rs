@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{RunBuilder, Store};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
 use super::{History, Shared, Version, recovery};
-use crate::STACK_BYTES;
 use crate::panics::catch_panic;
+use crate::{STACK_BYTES, links};
 
 /// A checkpoint is due when the log has this much, or has had anything for this long.
 const CHECKPOINT_BYTES: u64 = 256 << 20;
@@ -90,6 +91,7 @@ impl Background {
     /// Waits for the group that is being committed, refuses later ones and ends the threads.
     fn stop(&self, Running { store, threads }: Running) -> Arc<Store> {
         let Shared { sequencer, signals, .. } = &*self.shared;
+        self.shared.links.stop();
         sequencer.writer.lock().log = Err(shut_down());
         signals.state.lock().stopping = true;
         signals.work.notify_all();
@@ -166,8 +168,14 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
 fn trim_histories(shared: &Shared) {
     let version = shared.latest();
     for (id, retention) in version.retained.iter() {
+        let reads = |sink: &&Arc<Relation>| matches!(sink.kind, RelationKind::Sink { index, .. } if index == *id);
+        let held =
+            version.catalog.relations().filter(reads).map(|sink| links::delivered(sink, &version));
+        let held = held.min().unwrap_or(version.commit);
         let (id, cutoff) = (id.history(), datetime::now().saturating_sub(*retention));
-        let Some(mut kept) = History(version.snapshot.index(id)).trimmed(cutoff) else { continue };
+        let Some(mut kept) = History(version.snapshot.index(id)).trimmed(cutoff, held) else {
+            continue;
+        };
         let _writer = shared.sequencer.writer.lock();
         let mut next = Version::clone(&shared.latest());
         let history = next.snapshot.index(id);

@@ -30,7 +30,7 @@ impl Counters {
         self.row_id.load(Ordering::Relaxed)
     }
 
-    pub(super) fn allocate_session(&self) -> u32 {
+    pub fn allocate_session(&self) -> u32 {
         self.session.fetch_add(1, Ordering::Relaxed)
     }
 }

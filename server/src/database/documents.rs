@@ -7,6 +7,7 @@
 //! | `plan/ID` | A stage of the engine |
 //! | `swap/ID` | Only in the log: the stage whose plan this one takes |
 //! | `sequence/OID` | A sequence's counter, its last value and whether that was given out |
+//! | `link/...` | What sources and sinks have done: see [`Note`] |
 //! | `row_ids` | A number above every hidden row id that was ever committed |
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use freshet_sql::catalog::{CatalogChange, Object, Oid};
 use freshet_types::{Error, Field, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
+use crate::links::Note;
 use crate::system;
 
 const PLAN: &str = "plan/";
@@ -51,6 +53,17 @@ impl Documents {
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.get(name).map(|contents| &**contents)
+    }
+
+    /// Those whose names begin with `prefix`, by the rest of their names.
+    pub fn below<'a>(
+        &'a self,
+        prefix: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        let prefix = prefix.to_owned();
+        self.0
+            .range(prefix.clone()..)
+            .map_while(move |(name, json)| Some((name.strip_prefix(&prefix)?, &**json)))
     }
 
     pub fn apply(&mut self, edits: &[Edit]) {
@@ -92,16 +105,18 @@ impl Documents {
                 let names = versions.map(|(version, _)| format!("layout/{oid}/{version}"));
                 let sequence =
                     Some(format!("{SEQUENCE}{oid}")).filter(|name| self.0.contains_key(name));
-                names.chain(sequence).map(|name| (name, None)).collect()
+                let prefix = Note(*oid).all();
+                let notes = self.below(&prefix).map(|(rest, _)| format!("{prefix}{rest}"));
+                names.chain(sequence).chain(notes).map(|name| (name, None)).collect()
             }
             _ => Vec::new(),
         }
     }
 
     pub fn layouts_of(&self, relation: Oid) -> Vec<(u32, Layout)> {
-        let prefix = format!("layout/{relation}/");
-        let layouts = self.0.range(prefix.clone()..).map_while(|(name, json)| {
-            Some((name.strip_prefix(&prefix)?.parse().ok()?, serde_json::from_slice(json).ok()?))
+        let layouts = self.below(&format!("layout/{relation}/"));
+        let layouts = layouts.filter_map(|(version, json)| {
+            Some((version.parse().ok()?, serde_json::from_slice(json).ok()?))
         });
         layouts.collect::<BTreeMap<_, _>>().into_iter().collect()
     }

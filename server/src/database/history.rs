@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use freshet_engine::{Changes, Index, IndexId, Scope, Snapshot, Workers};
 use freshet_sql::Catalog;
+use freshet_sql::catalog::RelationKind;
 use freshet_storage::{Entry, RunBuilder};
 use freshet_types::Error;
 
@@ -24,10 +25,20 @@ pub(crate) struct Moment {
 /// The own index of each relation that retains history, and for how many microseconds.
 pub type Retained = Arc<[(IndexId, i64)]>;
 
+/// A sink asks for no time, but nothing is trimmed that it has not delivered.
 pub fn retained(catalog: &Catalog) -> impl Iterator<Item = (IndexId, i64)> {
-    catalog
-        .relations()
-        .filter_map(|relation| Some((relation.indexes.first()?.id, relation.retain_history?)))
+    catalog.relations().filter_map(|relation| match relation.kind {
+        RelationKind::Sink { index, .. } => Some((index, 0)),
+        _ => Some((relation.indexes.first()?.id, relation.retain_history?)),
+    })
+}
+
+/// Each index once, with its longest time.
+pub fn combined(retained: impl Iterator<Item = (IndexId, i64)>) -> Retained {
+    let mut retained: Vec<_> = retained.collect();
+    retained.sort_unstable_by(|left, right| right.cmp(left));
+    retained.dedup_by_key(|(id, _)| *id);
+    retained.into()
 }
 
 /// Steps a commit, and adds it to the history of each relation that it changes.
@@ -122,10 +133,28 @@ impl<'a> History<'a> {
         })
     }
 
-    /// What must remain to restore any state from `time` on, if enough else has expired to repay
-    /// copying that.
-    pub fn trimmed(self, time: i64) -> Option<Index> {
-        let (commit, mut kept) = (self.at_time(time)?.commit, RunBuilder::new(0));
+    /// The later commits that changed the relation or its error.
+    pub fn commits_after(self, commit: u64) -> impl Iterator<Item = u64> {
+        let next = move |last: &u64| {
+            let mark = self.0.range(&(last + 1).to_be_bytes(), None).next()?;
+            Some(u64::from_be_bytes(split_key(mark.key).0))
+        };
+        std::iter::successors(next(&commit), next)
+    }
+
+    /// What takes the present back to a commit.
+    pub fn undoing(self, commit: u64) -> Index {
+        let mut undo = RunBuilder::new(0);
+        self.changes_after(commit)
+            .for_each(|(_, entry)| undo.push(entry.key, entry.row, -entry.weight));
+        undo.finish().into()
+    }
+
+    /// What must remain to restore any state from `time` on, and from the commit `held`, if enough
+    /// else has expired to repay copying that.
+    pub fn trimmed(self, time: i64, held: u64) -> Option<Index> {
+        let (oldest, _) = self.at_commit(self.at_time(time)?.commit.min(held))?;
+        let (commit, mut kept) = (oldest.commit, RunBuilder::new(0));
         let later = (commit + 1).to_be_bytes();
         let expired = self.0.runs().iter().map(|run| run.seek(&later)).sum::<usize>() - 1;
         if expired == 0 || expired < self.0.stored_entries() / 4 {

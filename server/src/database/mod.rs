@@ -12,10 +12,11 @@ mod sequences;
 mod version;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use background::{Background, Signals};
 use counters::Counters;
+pub(crate) use documents::Edit;
 pub(crate) use draft::Draft;
 pub(crate) use feeds::{Feed, Feeds, Update};
 use freshet_engine::{Snapshot, Workers};
@@ -30,6 +31,7 @@ use sequencer::Sequencer;
 pub(crate) use sequences::{Counter, Sequences};
 pub(crate) use version::{TableChanges, Version};
 
+use crate::links::{Links, Vault};
 use crate::transaction::{LockManager, Transaction};
 use crate::{Canceller, STACK_BYTES, Session, scram};
 
@@ -51,12 +53,25 @@ pub struct Database {
     background: Arc<Background>,
 }
 
+/// Does not keep the database open.
+pub(crate) struct WeakDatabase {
+    pub shared: Weak<Shared>,
+    background: Weak<Background>,
+}
+
+impl WeakDatabase {
+    pub fn upgrade(&self) -> Option<Database> {
+        Some(Database { shared: self.shared.upgrade()?, background: self.background.upgrade()? })
+    }
+}
+
 pub(crate) struct Shared {
     pub workers: Workers,
     pub locks: Arc<LockManager>,
     pub counters: Counters,
     pub sequences: Sequences,
     pub feeds: Feeds,
+    pub links: Links,
     latest: RwLock<Arc<Version>>,
     sequencer: Sequencer,
     signals: Signals,
@@ -84,6 +99,7 @@ impl Database {
             locks: Arc::default(),
             sequences: Sequences::default(),
             feeds: Feeds::default(),
+            links: Links::new(Vault::new(&config.data)),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
             latest: RwLock::new(Arc::new(version)),
             sequencer: Sequencer::new(log, row_id_ceiling),
@@ -92,7 +108,15 @@ impl Database {
         shared.signals.merges_are_due();
         let database = Self { background: Arc::new(Background::start(&shared, store)?), shared };
         database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
+        database.shared.links.start(&database);
         Ok(database)
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakDatabase {
+        WeakDatabase {
+            shared: Arc::downgrade(&self.shared),
+            background: Arc::downgrade(&self.background),
+        }
     }
 
     /// Gives the first superuser a password. From then on, every client needs one.

@@ -13,6 +13,7 @@ use freshet_types::{Result, datetime};
 use super::documents::{self, Documents, Edit};
 use super::history::{self, Moment};
 use super::version::{Version, roots, sum};
+use crate::links;
 
 /// Small commits are replayed together, in steps of about this many rows.
 const REPLAY_ROWS: usize = 1 << 14;
@@ -45,7 +46,11 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
     replay.define(&edits, checkpoint.indexes)?;
 
     for record in tail {
-        if record.documents.iter().all(|(name, _)| name.starts_with(documents::SEQUENCE)) {
+        if record
+            .documents
+            .iter()
+            .all(|(name, _)| name.starts_with(documents::SEQUENCE) || links::is_note(name))
+        {
             replay.documents.apply(&record.documents);
         } else {
             let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
@@ -63,7 +68,7 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
     Ok(Version {
         commit: moment.commit,
         time: datetime::now().max(moment.time),
-        retained: retained.into_values().collect(),
+        retained: history::combined(retained.into_values()),
         catalog: documents.catalog()?,
         snapshot,
         documents,
@@ -124,7 +129,7 @@ impl Replay {
     }
 
     fn step(&mut self) {
-        let retained: Vec<_> = self.retained.values().copied().collect();
+        let retained = history::combined(self.retained.values().copied());
         history::step(
             &mut self.snapshot,
             sum(self.unstepped.drain(..)),

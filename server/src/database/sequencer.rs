@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::draft::{Draft, is_removal};
 use super::version::{TableChanges, Version, roots, sum};
-use super::{Counter, Moment, Shared, documents, history};
+use super::{Counter, Edit, Moment, Shared, documents, history};
 use crate::panics::catch_panic;
 
 /// From this many rows, a step takes long enough to repay a thread that logs beside it.
@@ -24,9 +24,12 @@ const OVERLAP_ROWS: usize = 128;
 const ROW_IDS_AHEAD: i64 = 1 << 16;
 
 /// What a transaction hands over.
+#[derive(Default)]
 pub(crate) struct Commit {
     pub changes: TableChanges,
     pub draft: Option<Draft>,
+    /// What a source or a sink notes with them.
+    pub documents: Vec<Edit>,
     /// The sequences that it drew from.
     pub sequences: Vec<Counter>,
     /// At `SERIALIZABLE`, what it read and where.
@@ -136,8 +139,9 @@ impl Shared {
         record.documents.extend(self.sequences.documents(sequences, &next.catalog));
         record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
         next.documents.apply(&record.documents);
-        if next.catalog.version() != base.catalog.version() {
-            next.retained = history::retained(&next.catalog).collect();
+        let is_redefined = next.catalog.version() != base.catalog.version();
+        if is_redefined {
+            next.retained = history::combined(history::retained(&next.catalog));
         }
         if has_dropped {
             next.snapshot.retain(roots(&next.catalog));
@@ -165,9 +169,15 @@ impl Shared {
             };
         let feeds = self.feeds.open();
         let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
+        let has_history = next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
         next.future = base.future.extend(changes);
         self.publish(next);
         feeds.iter().for_each(|feed| feed.push(&self.latest(), &derived));
+        if is_redefined {
+            self.links.note_definitions(&self.latest());
+        } else if has_history {
+            self.links.note_changes();
+        }
         Ok(())
     }
 }
@@ -219,6 +229,7 @@ impl<'a> Group<'a> {
             catch_panic(|| self.admit_draft(draft))?;
         }
         self.changes.rows.append(&mut commit.changes.rows);
+        self.record.documents.append(&mut commit.documents);
         self.sequences.append(&mut commit.sequences);
         self.changes.moves.append(&mut commit.changes.moves);
         Ok(())

@@ -69,6 +69,18 @@ impl Version {
         self.documents.layouts_of(relation)
     }
 
+    pub fn document(&self, name: &str) -> Option<&[u8]> {
+        self.documents.get(name)
+    }
+
+    /// Those whose names begin with `prefix`, by the rest of their names.
+    pub fn documents<'a>(
+        &'a self,
+        prefix: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        self.documents.below(prefix)
+    }
+
     /// Whether a later commit has changed a row of the table that has one of these keys.
     pub fn has_changed_since(&self, table: IndexId, wanted: &Run) -> bool {
         let mut runs = self.future.commits().flat_map(|commit| &commit.rows);

@@ -18,6 +18,7 @@ use std::time::Duration;
 use cursors::Cursor;
 pub(crate) use errors::{aborted, duplicate_cursor, duplicate_statement};
 use foldhash::HashMap;
+use freshet_engine::Workers;
 use freshet_sql::Parsed;
 use freshet_sql::catalog::OnCommit;
 use freshet_sql::statement::Control;
@@ -257,6 +258,10 @@ impl Session {
         self.state.id
     }
 
+    pub(crate) fn workers(&self) -> Workers {
+        self.database.shared.workers
+    }
+
     pub(crate) fn login_role(&self) -> u32 {
         self.state.login.1
     }
@@ -287,7 +292,7 @@ impl Session {
         self.canceller.arm(settings.statement_timeout, settings.lock_timeout)
     }
 
-    fn transaction(&mut self) -> &mut Transaction {
+    pub(crate) fn transaction(&mut self) -> &mut Transaction {
         self.transaction
             .get_or_insert_with(|| Transaction::new(self.database.shared.clone(), self.state.id))
     }

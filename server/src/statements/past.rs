@@ -4,7 +4,6 @@ use freshet_engine::Index;
 use freshet_expr::Environment;
 use freshet_sql::catalog::Relation;
 use freshet_sql::statement::Past;
-use freshet_storage::RunBuilder;
 use freshet_types::{Error, Result, SqlState, TimeZone, Type, Value, datetime, text};
 
 use super::Context;
@@ -47,11 +46,7 @@ impl Context<'_> {
             .at_commit(commit)
             .map_or_else(|| version.snapshot.error(id), |(_, error)| error);
         error.map_or(Ok(()), Err)?;
-        let mut undo = RunBuilder::new(0);
-        history
-            .changes_after(commit)
-            .for_each(|(_, entry)| undo.push(entry.key, entry.row, -entry.weight));
-        Ok(version.snapshot.index(id).stacked(&undo.finish().into()))
+        Ok(version.snapshot.index(id).stacked(&history.undoing(commit)))
     }
 }
 
@@ -73,7 +68,7 @@ pub fn gone(relation: &Relation, oldest: Moment, zone: &TimeZone) -> Error {
     );
     let hint = format!(
         "Keep more with ALTER {} ... SET (retain_history = '7 days').",
-        relation.kind.noun().to_uppercase()
+        relation.noun().to_uppercase()
     );
     Error::new(SqlState::SNAPSHOT_TOO_OLD, message).with_hint(hint)
 }

@@ -31,7 +31,7 @@ pub fn all(view: &View) -> Vec<Row> {
         rows.push(row![classid: class, objid: oid, deptype: kind, refclassid: of_class, refobjid: of, refobjsubid: column]);
     };
     let named = |oid: &Oid| Some((class_of(catalog.object(*oid)?), *oid));
-    for object in catalog.all_objects() {
+    for object in view.objects() {
         let own = (class_of(object), object.oid());
         if object.oid() == FRESHET_OID || object.schema() == Some(FRESHET_OID) {
             // As members of a built-in extension, these stay out of dumps.

@@ -5,6 +5,7 @@ mod definitions;
 mod dependencies;
 mod freshet;
 mod functions;
+mod links;
 mod objects;
 mod relations;
 mod rows;
@@ -18,7 +19,7 @@ use freshet_sql::catalog::{
 };
 use freshet_sql::statement::Definition;
 use freshet_sql::{BindContext, Catalog, Statement};
-use freshet_types::{Result, TimeZone, Type};
+use freshet_types::{Error, Result, TimeZone, Type};
 use rows::{Row, row};
 
 use crate::database::{DATABASE_NAME, Shared, Version};
@@ -58,6 +59,7 @@ impl View {
             temporary_schema: &self.session.temporary_schema,
             role: self.role,
             make_verifier: scram::make_verifier,
+            seal: &|text| self.database.links.vault.seal(text),
             zone: &self.settings.zone,
             parameters,
             allocate_oid: &|| self.database.counters.allocate_oid(),
@@ -72,8 +74,15 @@ impl View {
         Speller { catalog: self.catalog(), search_path: &self.settings.search_path }
     }
 
+    /// Those that PostgreSQL has a kind for.
+    fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.catalog()
+            .all_objects()
+            .filter(|object| !matches!(object, Object::Relation(it) if !it.kind.has_rows()))
+    }
+
     fn relations(&self) -> impl Iterator<Item = &Relation> {
-        self.catalog().all_objects().filter_map(|object| {
+        self.objects().filter_map(|object| {
             if let Object::Relation(relation) = object { Some(&**relation) } else { None }
         })
     }
@@ -113,6 +122,10 @@ pub fn rows(relation: &Relation, view: &View) -> Index {
         "pg_rewrite" => relations::rules(view),
         "pg_sequence" => relations::sequences(view),
         "schema_versions" => freshet::schema_versions(view),
+        "secrets" => links::secrets(view),
+        "sinks" => links::sinks(view),
+        "source_errors" => links::source_errors(view),
+        "sources" => links::sources(view),
         other => objects::rows(other, view),
     };
     rows::encode(relation, rows)
@@ -142,6 +155,7 @@ fn built_in() -> Result<Catalog> {
             temporary_schema: "pg_temp_0",
             role: FIRST_ROLE,
             make_verifier: scram::make_verifier,
+            seal: &|_| Err(Error::internal("no built-in view has a secret")),
             zone: &zone,
             parameters: None,
             allocate_oid: &|| oid,

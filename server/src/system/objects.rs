@@ -19,7 +19,7 @@ const DATABASE: Oid = 5;
 const UTF8: i32 = 6;
 
 pub fn rows(relation: &str, view: &View) -> Vec<Row> {
-    let objects = view.catalog().all_objects();
+    let objects = view.objects();
     let roles = view.catalog().objects().filter_map(|object| view.catalog().role(object.oid()));
     match relation {
         "pg_am" => vec![row![oid: HEAP, amname: "heap", amtype: 't'], row![oid: BTREE, amname: "btree", amtype: 'i']],

@@ -25,6 +25,7 @@ pub fn classes(view: &View) -> Vec<Row> {
             RelationKind::View(_) => 'v',
             RelationKind::MaterializedView(_) => 'm',
             RelationKind::Sequence(_) => 'S',
+            RelationKind::Sink { .. } | RelationKind::Secret(_) => unreachable!("it is not listed"),
         };
         let (is_stored, constraints) = (matches!(kind, 'r' | 'm'), &relation.constraints);
         let checks = constraints.iter().filter(|constraint| constraint.foreign_key().is_none()).count();

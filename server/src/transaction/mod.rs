@@ -26,7 +26,7 @@ pub(crate) use locks::{KeyLock, LockManager, Mode, Owner, Resource};
 pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
-use crate::database::{Commit, Counter, Draft, Shared, Version};
+use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
 use crate::session::Interrupt;
 use crate::statements::Deferred;
 
@@ -51,6 +51,8 @@ pub(crate) struct Transaction {
     /// At `SERIALIZABLE`.
     reads: Option<Arc<Reads>>,
     pub deferred: Deferred,
+    /// Committed with its changes.
+    pub documents: Vec<Edit>,
 }
 
 /// A state to go back to.
@@ -85,6 +87,7 @@ impl Transaction {
             pinned: None,
             reads: None,
             deferred: Deferred::default(),
+            documents: Vec::new(),
         }
     }
 
@@ -247,7 +250,8 @@ impl Transaction {
         } else if !has_changes && sequences.is_empty() {
             return Ok(());
         }
-        self.database.commit(Commit { changes, draft: self.draft.take(), sequences, read })
+        let (draft, documents) = (self.draft.take(), std::mem::take(&mut self.documents));
+        self.database.commit(Commit { changes, draft, documents, sequences, read })
     }
 
     fn draft(&mut self) -> &mut Draft {

@@ -79,16 +79,15 @@ impl Writes {
         tables.map(|(id, writes)| (*id, writes.rows.clone())).collect()
     }
 
-    /// One run for each table, so that the log and the views get nothing that cancels.
+    /// The log and the views get nothing that cancels.
     pub fn finish(self) -> TableChanges {
         let mut changes = TableChanges::default();
-        for (id, TableWrites { rows, moves, .. }) in self.tables {
-            let run = match rows.runs() {
-                [only] => only.clone(),
-                runs => Arc::new(Run::merge(runs.iter().map(Arc::as_ref)).with_filter()),
-            };
-            if !run.is_empty() {
-                changes.rows.push((id, run));
+        for (id, TableWrites { mut rows, moves, .. }) in self.tables {
+            if !rows.is_disjoint() {
+                rows = Run::merge(rows.runs().iter().map(Arc::as_ref)).with_filter().into();
+            }
+            if !rows.is_empty() {
+                changes.rows.extend(rows.runs().iter().map(|run| (id, run.clone())));
                 changes.moves.extend(moves.into_iter().map(|run| (id, run)));
             }
         }

@@ -23,6 +23,7 @@ impl Connection<'_, '_> {
             fields: copy.fields().to_vec(),
             options: copy.options().clone(),
             zone: self.session.zone(),
+            workers: self.session.workers(),
         });
         let mut sink = |batch, lines: &[u64]| self.session.copy_batch(&mut copy, batch, lines);
         let warnings = loop {

@@ -41,6 +41,8 @@ pub struct BindContext<'a> {
     pub role: Oid,
     /// Turns a password into what is stored of it.
     pub make_verifier: fn(&str) -> Result<String>,
+    /// Encrypts a secret, or an option of a source or a sink.
+    pub seal: &'a dyn Fn(&str) -> Result<String>,
     pub zone: &'a TimeZone,
     /// The declared types: `Type::Unknown`, or a short list, leaves them to be inferred. With `None`,
     /// as in a simple query, there can be no parameters.

@@ -144,6 +144,9 @@ impl<'a> Binder<'a> {
     pub(super) fn lookup(&self, name: &Name) -> Result<&'a Arc<Relation>> {
         let catalog = self.catalog;
         match self.search(name, |schema, name| catalog.find_owner(schema, name))? {
+            Some(other) if !other.kind.has_rows() => {
+                fail(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is a {}", other.noun()))
+            }
             Some(relation) if relation.name == name.last() => Ok(relation),
             Some(_) => fail(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is an index")),
             None => fail(SqlState::UNDEFINED_TABLE, format!("relation \"{name}\" does not exist")),
@@ -162,6 +165,9 @@ impl<'a> Binder<'a> {
 
 pub fn kind_of(relation: &Relation) -> ObjectKind {
     match relation.kind {
+        RelationKind::Table if relation.is_source() => ObjectKind::Source,
+        RelationKind::Sink { .. } => ObjectKind::Sink,
+        RelationKind::Secret(_) => ObjectKind::Secret,
         RelationKind::Table | RelationKind::System => ObjectKind::Table,
         RelationKind::Sequence(_) => ObjectKind::Sequence,
         RelationKind::View(_) => ObjectKind::View,

@@ -58,8 +58,7 @@ impl<'a> Binder<'a> {
     pub(super) fn subscription(&mut self, subscribe: &'a ast::Subscribe) -> Result<Subscription> {
         let relation = self.relation(&subscribe.relation)?;
         if !relation.kind.is_stored() {
-            let message =
-                format!("cannot subscribe to {} \"{}\"", relation.kind.noun(), relation.name);
+            let message = format!("cannot subscribe to {} \"{}\"", relation.noun(), relation.name);
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message)
                 .with_hint("Subscribe to a table or a materialized view."));
         }

@@ -7,6 +7,7 @@
 mod access;
 mod constraint;
 mod dependency;
+mod link;
 mod object;
 mod relation;
 mod sequence;
@@ -21,6 +22,7 @@ use imbl::{HashMap, OrdMap, OrdSet};
 
 pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
 pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
+pub use link::{Link, LinkOption};
 pub use object::{Object, Schema};
 pub use relation::{
     Attribute, Computed, Oid, OnCommit, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind,
@@ -328,10 +330,28 @@ impl Catalog {
         if object.dependencies().any(|oid| self.object(oid).is_none()) {
             return Err(concurrently_dropped());
         }
+        self.check_sinks(&object)?;
         self.version = next_version();
         self.unlink(object.oid());
         self.link(object);
         Ok(())
+    }
+
+    /// A sink reads the history of one index, which a relation's new one would not go on from.
+    fn check_sinks(&self, object: &Object) -> Result<()> {
+        let Object::Relation(relation) = object else { return Ok(()) };
+        let is_cut_off = |oid: &Oid| {
+            matches!(self.get_relation(*oid).map(|it| &it.kind), Some(RelationKind::Sink { of, index })
+                if *of == relation.oid && relation.indexes.first().is_some_and(|own| own.id != *index))
+        };
+        let Some(sink) = self.dependents(relation.oid).find(is_cut_off) else { return Ok(()) };
+        let message = format!(
+            "cannot rewrite {} while {} reads it",
+            self.describe(relation.oid),
+            self.describe(sink)
+        );
+        Err(Error::new(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message)
+            .with_hint("Drop the sink, and create it again afterwards."))
     }
 
     /// Fails if a name that the object needs is taken.

@@ -94,7 +94,7 @@ impl Object {
     pub fn noun(&self) -> &'static str {
         match self {
             Object::Schema(_) => "schema",
-            Object::Relation(relation) => relation.kind.noun(),
+            Object::Relation(relation) => relation.noun(),
             Object::Enum { .. } => "type",
             Object::Role(_) => "role",
         }

@@ -10,7 +10,7 @@ use freshet_types::row::Cell;
 use freshet_types::{Type, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, Identity, Meta, RowExpr, Rule, Sequence, Source};
+use super::{Constraint, Identity, Link, Meta, RowExpr, Rule, Sequence, Source};
 use crate::plan::Query;
 
 /// Names a catalog object for as long as it exists, whatever it is called.
@@ -42,6 +42,9 @@ pub struct Relation {
     /// Of a temporary table.
     pub on_commit: OnCommit,
     pub meta: Meta,
+    /// Of a sink, or of a table that is a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<Link>,
 }
 
 /// Stands in [`Relation::uses`] for the primary key by which a view groups.
@@ -74,6 +77,24 @@ impl Relation {
             constraints: Vec::new(),
             on_commit: OnCommit::Preserve,
             meta: Meta::default(),
+            link: None,
+        }
+    }
+
+    pub fn is_source(&self) -> bool {
+        self.kind == RelationKind::Table && self.link.is_some()
+    }
+
+    /// What messages call it.
+    pub fn noun(&self) -> &'static str {
+        match self.kind {
+            RelationKind::Table if self.is_source() => "source",
+            RelationKind::Table | RelationKind::System => "table",
+            RelationKind::View(_) => "view",
+            RelationKind::Sequence(_) => "sequence",
+            RelationKind::MaterializedView(_) => "materialized view",
+            RelationKind::Sink { .. } => "sink",
+            RelationKind::Secret(_) => "secret",
         }
     }
 
@@ -158,6 +179,13 @@ pub enum RelationKind {
     System,
     /// It reads as one row, which the server supplies too.
     Sequence(Sequence),
+    /// Its attributes are those that the relation had when it was made, by their ids.
+    Sink {
+        of: Oid,
+        index: IndexId,
+    },
+    /// The value, encrypted.
+    Secret(String),
 }
 
 impl RelationKind {
@@ -165,14 +193,9 @@ impl RelationKind {
         matches!(self, RelationKind::Table | RelationKind::MaterializedView(_))
     }
 
-    /// What messages call this kind of relation.
-    pub fn noun(&self) -> &'static str {
-        match self {
-            RelationKind::Table | RelationKind::System => "table",
-            RelationKind::View(_) => "view",
-            RelationKind::Sequence(_) => "sequence",
-            RelationKind::MaterializedView(_) => "materialized view",
-        }
+    /// The others only share the names, owners and dependencies of relations.
+    pub fn has_rows(&self) -> bool {
+        !matches!(self, RelationKind::Sink { .. } | RelationKind::Secret(_))
     }
 }
 

@@ -26,6 +26,8 @@ impl Parser<'_> {
             Alteration::Owner(self.role_name()?)
         } else if kind == ObjectKind::Sequence {
             Alteration::Sequence(self.sequence_options()?)
+        } else if kind == ObjectKind::Secret {
+            Alteration::Secret(self.secret_value()?)
         } else if self.eat("validate constraint") {
             Alteration::ValidateConstraint(self.ident()?)
         } else if self.eat("rename constraint") {
@@ -37,10 +39,11 @@ impl Parser<'_> {
             self.expect("to")?;
             Alteration::Column { name, change: ColumnChange::Rename(self.ident()?) }
         } else if self.sees("set (") && self.eat("set") {
-            Alteration::SetOptions(self.settings()?)
+            let is_link = matches!(kind, ObjectKind::Source | ObjectKind::Sink);
+            Alteration::SetOptions(if is_link { self.link_settings()? } else { self.settings()? })
         } else if self.eat("reset") {
             Alteration::ResetOptions(self.settings()?)
-        } else if kind == ObjectKind::Table && self.eat("add") {
+        } else if matches!(kind, ObjectKind::Table | ObjectKind::Source) && self.eat("add") {
             self.addition()?
         } else if self.eat("drop constraint") {
             let (if_exists, name) = (self.eat("if exists"), self.ident()?);

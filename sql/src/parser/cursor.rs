@@ -268,7 +268,7 @@ impl<'a> Parser<'a> {
                 "*" => parser.skip(Some("*".into())),
                 _ => Some(parser.setting_value()?),
             };
-            Ok(Setting { name, value, columns })
+            Ok(Setting { name, value, columns, secret: None })
         })
     }
 }

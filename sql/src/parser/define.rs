@@ -14,6 +14,9 @@ const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("materialized view", ObjectKind::MaterializedView),
     ("index", ObjectKind::Index),
     ("sequence", ObjectKind::Sequence),
+    ("source", ObjectKind::Source),
+    ("sink", ObjectKind::Sink),
+    ("secret", ObjectKind::Secret),
 ];
 
 /// The first words of PostgreSQL's other kinds of object.
@@ -73,6 +76,9 @@ impl Parser<'_> {
                 Ok(Define::Enum { name, labels: self.list_until(")", Self::string)? })
             }
             ObjectKind::Table => self.create_table(temporary).map(Define::Table),
+            ObjectKind::Source => self.create_source(),
+            ObjectKind::Sink => self.create_sink(),
+            ObjectKind::Secret => self.create_secret(),
             ObjectKind::Index => self.create_index(unique).map(Define::Index),
             ObjectKind::View => self.create_view(false, or_replace, temporary).map(Define::View),
             ObjectKind::MaterializedView => {

@@ -11,6 +11,7 @@ mod define;
 mod expr;
 mod from;
 mod keywords;
+mod link;
 mod primary;
 mod query;
 mod respell;

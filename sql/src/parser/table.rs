@@ -12,24 +12,14 @@ use crate::catalog::{Behaviour, OnCommit, Reaction};
 impl Parser<'_> {
     pub fn create_table(&mut self, temporary: bool) -> Result<CreateTable> {
         let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
-        let (mut columns, mut constraints, mut labels) = (Vec::new(), Vec::new(), Vec::new());
+        let mut labels = Vec::new();
         self.refuse(&["partition of", "of"])?;
         if self.sees("(") && matches!(self.peek(2), "," | ")") {
             labels = self.column_list()?;
         }
         let is_listed = labels.is_empty() && self.eat("(");
-        if is_listed {
-            self.list_until(")", |parser| {
-                parser.refuse(&["like", "exclude using", "exclude ("])?;
-                let name = parser.after("constraint", Self::ident)?;
-                match parser.constraint(name.clone(), None)? {
-                    Some(constraint) => constraints.push(constraint),
-                    None if name.is_some() => return Err(parser.unexpected()),
-                    None => columns.push(parser.column_definition(&mut constraints)?),
-                }
-                Ok(())
-            })?;
-        }
+        let (columns, constraints) =
+            is_listed.then(|| self.table_elements()).transpose()?.unwrap_or_default();
         self.refuse(&["inherits", "partition by", "using"])?;
         let options = self.after("with", Self::settings)?.unwrap_or_default();
         let on_commit = self.choose(&[
@@ -52,6 +42,22 @@ impl Parser<'_> {
             labels,
             query,
         })
+    }
+
+    /// Up to the closing parenthesis.
+    pub fn table_elements(&mut self) -> Result<(Vec<ColumnDefinition>, Vec<Constraint>)> {
+        let (mut columns, mut constraints) = (Vec::new(), Vec::new());
+        self.list_until(")", |parser| {
+            parser.refuse(&["like", "exclude using", "exclude ("])?;
+            let name = parser.after("constraint", Self::ident)?;
+            match parser.constraint(name.clone(), None)? {
+                Some(constraint) => constraints.push(constraint),
+                None if name.is_some() => return Err(parser.unexpected()),
+                None => columns.push(parser.column_definition(&mut constraints)?),
+            }
+            Ok(())
+        })?;
+        Ok((columns, constraints))
     }
 
     pub fn spanned(&mut self) -> Result<Spanned> {

@@ -187,7 +187,12 @@ impl Parser<'_> {
                     None => return Ok(options),
                 },
             };
-            options.push(Setting { name: Ident { text: name.into(), at }, value, columns });
+            options.push(Setting {
+                name: Ident { text: name.into(), at },
+                value,
+                columns,
+                secret: None,
+            });
         }
     }
 }

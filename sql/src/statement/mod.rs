@@ -103,6 +103,8 @@ pub enum Definition {
         view: Box<Relation>,
         before: Vec<CatalogChange>,
     },
+    /// New or altered. A source is a table that the server completes in the same way.
+    Sink(Box<Relation>),
     Index {
         relation: Oid,
         index: RelationIndex,

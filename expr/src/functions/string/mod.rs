@@ -10,7 +10,7 @@ mod quote;
 pub(super) use edit::lowercase;
 use freshet_types::{Error, Result, SqlState};
 pub(super) use part::{byte_offset, characters};
-pub use quote::quote_identifier;
+pub use quote::{quote_identifier, quote_literal};
 
 use crate::table::Table;
 

@@ -46,7 +46,8 @@ pub fn quote_identifier(name: &str) -> Cow<'_, str> {
     if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
 }
 
-pub(super) fn quote_literal(text: &str) -> String {
+/// `text` as an SQL string constant.
+pub fn quote_literal(text: &str) -> String {
     let prefix = if text.contains('\\') { "E" } else { "" };
     format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\"))
 }

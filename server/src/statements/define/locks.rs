@@ -32,6 +32,7 @@ impl<'a> Needs<'a> {
                 self.relation(view, true);
                 before.iter().for_each(|change| self.change(change));
             }
+            Definition::Sink(sink) => self.relation(sink, false),
             Definition::Index { relation, index } => self.index(*relation, index),
         }
     }

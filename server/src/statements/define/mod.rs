@@ -1,5 +1,6 @@
 //! DDL: the state that it builds, and its changes to the catalog.
 
+mod link;
 mod locks;
 mod rewrite;
 mod table;
@@ -55,6 +56,7 @@ impl Context<'_> {
                     ));
                 }
             }
+            Definition::Sink(sink) => self.define_sink(Relation::clone(sink), &version.catalog)?,
             Definition::Index { relation, index } => {
                 let (relation, mut index) = (version.catalog.relation(*relation), index.clone());
                 let program = plan_index(relation, &mut index);

@@ -18,6 +18,9 @@ impl Context<'_> {
         environment: &Environment,
     ) -> Result<()> {
         let mut table = change.table.clone();
+        if table.is_source() {
+            self.link_source(&mut table, &version.catalog)?;
+        }
         self.transaction.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
         self.transaction.change_catalog(&change.before)?;
         // A new column may draw from a sequence that has only just been made.
@@ -39,7 +42,12 @@ impl Context<'_> {
         self.put(table.clone(), |context| {
             let Some(indexes) = indexes else { return Ok(()) };
             context.transaction.install_rows(indexes);
-            context.transaction.check_new_index(&table, &table.indexes[0], &environment.zone)
+            match &table.indexes[0] {
+                own if own.unique => {
+                    context.transaction.check_new_index(&table, own, &environment.zone)
+                }
+                _ => Ok(()),
+            }
         })?;
         for position in &change.not_null {
             self.check_not_null(

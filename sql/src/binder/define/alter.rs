@@ -74,6 +74,11 @@ impl<'a> Binder<'a> {
 
     fn alter_relation(&mut self, old: &'a Relation, action: &'a Alteration) -> Result<Definition> {
         let mut relation = Relation { schema_version: old.schema_version + 1, ..old.clone() };
+        if (old.is_source() || !old.kind.has_rows())
+            && let Some(definition) = self.alter_link(relation.clone(), action)?
+        {
+            return Ok(definition);
+        }
         match action {
             Alteration::Rename(to) => {
                 self.claim(old.schema, &to.text, false)?;
@@ -120,7 +125,11 @@ impl<'a> Binder<'a> {
     }
 
     /// False if `IF [NOT] EXISTS` skips it.
-    fn alter_table(&mut self, change: &mut TableChange, action: &'a Alteration) -> Result<bool> {
+    pub(super) fn alter_table(
+        &mut self,
+        change: &mut TableChange,
+        action: &'a Alteration,
+    ) -> Result<bool> {
         let skip = |binder: &mut Self, error: Error| {
             binder
                 .notice(SqlState::SUCCESSFUL_COMPLETION, format!("{}, skipping", error.message()));

@@ -79,7 +79,7 @@ impl Binder<'_> {
         if let Some(table) = others
             .iter()
             .filter_map(|oid| catalog.get_relation(*oid))
-            .find(|t| t.kind == RelationKind::Table && !is_doomed(t))
+            .find(|t| t.kind == RelationKind::Table && !t.is_source() && !is_doomed(t))
         {
             return Err(Error::unsupported(format!(
                 "dropping a type or a relation that table {} uses",
@@ -174,7 +174,9 @@ impl Binder<'_> {
         self.qualifier(name)?.map(|schema| self.schema(schema)).transpose()?;
         match kind {
             ObjectKind::Schema => fail(SqlState::INVALID_SCHEMA_NAME, message),
-            ObjectKind::Type | ObjectKind::Index => fail(SqlState::UNDEFINED_OBJECT, message),
+            ObjectKind::Type | ObjectKind::Index | ObjectKind::Sink | ObjectKind::Secret => {
+                fail(SqlState::UNDEFINED_OBJECT, message)
+            }
             _ => fail(SqlState::UNDEFINED_TABLE, message),
         }
     }

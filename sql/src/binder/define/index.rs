@@ -17,8 +17,11 @@ impl<'a> Binder<'a> {
         self.check_changeable(&Object::Relation(relation.clone()))?;
         if !relation.kind.is_stored() {
             let message =
-                format!("cannot create index on {} \"{}\"", relation.kind.noun(), relation.name);
+                format!("cannot create index on {} \"{}\"", relation.noun(), relation.name);
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
+        }
+        if create.unique && relation.is_source() {
+            return Err(Error::unsupported("a unique index on a source"));
         }
         let key = create.key.iter().map(|(part, order)| {
             Ok((self.row_expr(relation, "index expressions", part, Self::settle)?, *order))

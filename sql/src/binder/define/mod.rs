@@ -7,6 +7,7 @@ mod comment;
 mod constraint;
 mod drop;
 mod index;
+mod link;
 mod row_expr;
 mod sequence;
 mod table;
@@ -53,6 +54,13 @@ impl<'a> Binder<'a> {
                     (if table.query.is_some() { "CREATE TABLE AS" } else { "CREATE TABLE" }, other)
                 }
             },
+            Define::Source(source) => ("CREATE SOURCE", self.create_source(source)?),
+            Define::Sink { name, if_not_exists, relation, options } => {
+                ("CREATE SINK", self.create_sink(name, *if_not_exists, relation, options)?)
+            }
+            Define::Secret { name, if_not_exists, value } => {
+                ("CREATE SECRET", self.create_secret(name, *if_not_exists, value)?)
+            }
             Define::Index(index) => ("CREATE INDEX", self.create_index(index)?),
             Define::View(view) if !view.materialized => ("CREATE VIEW", self.create_view(view)?),
             Define::View(view) => match self.create_view(view)? {
@@ -70,7 +78,7 @@ impl<'a> Binder<'a> {
                     before.insert(0, schema)
                 }
                 Definition::Table(change) => change.before.insert(0, schema),
-                Definition::Index { .. } => {}
+                Definition::Index { .. } | Definition::Sink(_) => {}
             }
         }
         Ok(Statement::Define { tag, definition })
@@ -187,7 +195,7 @@ fn set_options(relation: &mut Relation, options: &[ast::Setting], is_reset: bool
                 relation.retain_history = (span > 0).then(|| span.try_into().unwrap_or(i64::MAX));
             }
             other => {
-                let what = format!("the option {other} of a {}", relation.kind.noun());
+                let what = format!("the option {other} of a {}", relation.noun());
                 return Err(Error::unsupported(what).with_position(name.at));
             }
         }

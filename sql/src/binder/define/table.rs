@@ -8,7 +8,7 @@ use freshet_types::{Result, SqlState, Type};
 use super::{nothing, set_options};
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, fail};
-use crate::catalog::{Attribute, Object, Oid, RelationIndex, RelationKind};
+use crate::catalog::{Attribute, Link, Object, Oid, RelationIndex, RelationKind};
 use crate::parser::ast::{self, ConstraintKind, Generation};
 use crate::statement::{Definition, TableChange};
 
@@ -93,8 +93,12 @@ impl<'a> Binder<'a> {
         }
         let named: Vec<Oid> =
             table.row_exprs_mut().flat_map(|stored| stored.sql.objects()).collect();
-        table.dependencies =
-            super::enum_types(table).chain(named).filter(|oid| *oid != table.oid).collect();
+        let secrets = table.link.iter().flat_map(Link::secrets);
+        table.dependencies = super::enum_types(table)
+            .chain(named)
+            .chain(secrets)
+            .filter(|oid| *oid != table.oid)
+            .collect();
         self.catalog.check_names(&Object::Relation(table.clone().into()))?;
         Ok(Definition::Table(Box::new(change)))
     }

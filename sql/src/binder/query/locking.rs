@@ -44,6 +44,9 @@ impl<'a> Binder<'a> {
                         "locking rows on the nullable side of an outer join",
                     ));
                 }
+                RowSource::Table(table, _) if self.catalog.relation(table).is_source() => {
+                    return Err(Error::unsupported("locking the rows of a source"));
+                }
                 RowSource::Table(table, key) => {
                     self.require_privilege(table, Privilege::Update)?;
                     tables

@@ -102,12 +102,12 @@ impl<'a> Binder<'a> {
     pub(super) fn writable(&mut self, name: &Name) -> Result<&'a Relation> {
         let relation = self.relation(name)?;
         match relation.kind {
-            RelationKind::Table => Ok(relation),
+            RelationKind::Table if !relation.is_source() => Ok(relation),
             RelationKind::System => Err(denied(format!("permission denied for table {name}"))),
             RelationKind::View(_) => Err(Error::unsupported(format!("writing to the view {name}"))),
             _ => fail(
                 SqlState::WRONG_OBJECT_TYPE,
-                format!("cannot change {} \"{}\"", relation.kind.noun(), relation.name),
+                format!("cannot change {} \"{}\"", relation.noun(), relation.name),
             ),
         }
     }

@@ -20,6 +20,7 @@ pub enum Alteration {
     SetSchema(Ident),
     Owner(Ident),
     Sequence(SequenceOptions),
+    Secret(String),
     ValidateConstraint(Ident),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Setting>),

@@ -33,6 +33,19 @@ pub enum Define {
         labels: Vec<String>,
     },
     Table(CreateTable),
+    /// Without columns, they are inferred.
+    Source(CreateTable),
+    Sink {
+        name: Name,
+        if_not_exists: bool,
+        relation: Name,
+        options: Vec<Setting>,
+    },
+    Secret {
+        name: Name,
+        if_not_exists: bool,
+        value: String,
+    },
     View(CreateView),
     Index(CreateIndex),
     Alter(Alter),
@@ -53,6 +66,9 @@ pub enum ObjectKind {
     MaterializedView,
     Index,
     Sequence,
+    Source,
+    Sink,
+    Secret,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +118,9 @@ impl ObjectKind {
             ObjectKind::MaterializedView => ("DROP MATERIALIZED VIEW", "ALTER MATERIALIZED VIEW"),
             ObjectKind::Index => ("DROP INDEX", "ALTER INDEX"),
             ObjectKind::Sequence => ("DROP SEQUENCE", "ALTER SEQUENCE"),
+            ObjectKind::Source => ("DROP SOURCE", "ALTER SOURCE"),
+            ObjectKind::Sink => ("DROP SINK", "ALTER SINK"),
+            ObjectKind::Secret => ("DROP SECRET", "ALTER SECRET"),
         }
     }
 
@@ -114,6 +133,9 @@ impl ObjectKind {
             ObjectKind::MaterializedView => "materialized view",
             ObjectKind::Index => "index",
             ObjectKind::Sequence => "sequence",
+            ObjectKind::Source => "source",
+            ObjectKind::Sink => "sink",
+            ObjectKind::Secret => "secret",
         }
     }
 }

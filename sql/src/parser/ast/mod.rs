@@ -55,6 +55,8 @@ pub struct Setting {
     pub name: Ident,
     pub value: Option<String>,
     pub columns: Vec<Ident>,
+    /// Stands in the place of the value.
+    pub secret: Option<Name>,
 }
 
 #[derive(Clone, Debug)]

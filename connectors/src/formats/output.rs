@@ -1,0 +1,146 @@
+//! Changes as files: CSV, JSON lines or Parquet.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Date32Array, Decimal128Array, Int64Array, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
+};
+use freshet_types::{Error, Result, TimeZone, Type, Value, text};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+
+use crate::sink::{Events, Outlet};
+use crate::{malformed, outage};
+
+/// What comes before a row's own columns.
+pub const STAMPS: [&str; 3] = ["_id", "_commit", "_diff"];
+
+/// From 1970, where Parquet counts from, to 2000.
+const EPOCH_DAYS: i64 = 10_957;
+const EPOCH_MICROS: i64 = EPOCH_DAYS * 86_400_000_000;
+
+type Changes<'a> = &'a mut dyn Iterator<Item = Events>;
+
+fn unwritable(cause: impl std::fmt::Display) -> Error {
+    outage("cannot write the file", cause)
+}
+
+pub fn json_lines(outlet: &Outlet, changes: Changes, file: &mut dyn Write) -> Result<()> {
+    for events in changes {
+        (0..events.rows.rows)
+            .try_for_each(|row| writeln!(file, "{}", outlet.event(&events, row)))?;
+    }
+    Ok(())
+}
+
+/// NULL is an empty field, and an empty text a pair of quotes, as for PostgreSQL's `COPY`.
+pub fn csv(
+    outlet: &Outlet,
+    changes: Changes,
+    escapes_formulas: bool,
+    file: &mut dyn Write,
+) -> Result<()> {
+    let field = |value: &str, is_text: bool| {
+        let is_formula =
+            escapes_formulas && is_text && value.starts_with(['=', '+', '-', '@', '\t', '\r']);
+        let value = if is_formula { format!("'{value}") } else { value.to_owned() };
+        let needs_quotes = value.is_empty() || value.contains([',', ';', '\t', '"', '\r', '\n']);
+        if needs_quotes { format!("\"{}\"", value.replace('"', "\"\"")) } else { value }
+    };
+    let names = STAMPS.into_iter().chain(outlet.fields.iter().map(|field| field.name.as_str()));
+    writeln!(file, "{}", names.map(|name| field(name, true)).collect::<Vec<_>>().join(","))?;
+    for events in changes {
+        for (row, diff) in events.diffs.iter().enumerate() {
+            write!(file, "{},{},{diff}", outlet.event_id(&events, row), events.commit)?;
+            for (ty, value) in outlet.texts(&events, row) {
+                let is_text = ty.is_text() || matches!(ty, Type::Enum(_));
+                write!(file, ",{}", value.map(|value| field(&value, is_text)).unwrap_or_default())?;
+            }
+            writeln!(file)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn parquet(outlet: &Outlet, changes: Changes, file: &mut (dyn Write + Send)) -> Result<()> {
+    let mut batches = changes.map(|events| record_batch(outlet, &events)).peekable();
+    let schema = match batches.peek() {
+        Some(Ok(first)) => first.schema(),
+        _ => return batches.next().transpose().map(drop),
+    };
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let mut writer = ArrowWriter::try_new(file, schema, Some(properties)).map_err(unwritable)?;
+    batches.try_for_each(|batch| writer.write(&batch?).map_err(unwritable))?;
+    writer.close().map(drop).map_err(unwritable)
+}
+
+fn record_batch(outlet: &Outlet, events: &Events) -> Result<RecordBatch> {
+    let rows = events.rows.rows;
+    let stamps: [ArrayRef; 3] = [
+        Arc::new(StringArray::from_iter_values((0..rows).map(|row| outlet.event_id(events, row)))),
+        Arc::new(Int64Array::from_value(events.commit as i64, rows)),
+        Arc::new(Int64Array::from(events.diffs.clone())),
+    ];
+    let mut columns: Vec<_> = STAMPS.into_iter().zip(stamps).collect();
+    for (field, column) in outlet.fields.iter().zip(&events.rows.columns) {
+        let named =
+            |error: Error| malformed(format!("column \"{}\": {}", field.name, error.message()));
+        columns.push((&field.name, portable(column, &field.ty).map_err(named)?));
+    }
+    let columns = columns.into_iter().map(|(name, column)| (name, column, true));
+    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+}
+
+/// In the layout that other programs expect of its type, or else as text.
+fn portable(column: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
+    fn each<T, A: FromIterator<Option<T>>>(
+        column: &ArrayRef,
+        convert: impl Fn(&Value) -> Option<T>,
+    ) -> Result<A> {
+        let values = (0..column.len()).map(|row| match Value::get(column, row) {
+            Value::Null => Ok(None),
+            value => convert(&value)
+                .map(Some)
+                .ok_or_else(|| malformed("Parquet has no infinite date or NaN decimal")),
+        });
+        values.collect()
+    }
+    let micros = |value: &Value| {
+        value.as_int().filter(|micros| *micros > i64::MIN)?.checked_add(EPOCH_MICROS)
+    };
+    Ok(match ty {
+        Type::Bool
+        | Type::Int2
+        | Type::Int4
+        | Type::Int8
+        | Type::Float4
+        | Type::Float8
+        | Type::Bytea => column.clone(),
+        Type::Date => {
+            let days = |value: &Value| {
+                (value.as_int().filter(|days| *days > i32::MIN.into())? + EPOCH_DAYS)
+                    .try_into()
+                    .ok()
+            };
+            Arc::new(each::<i32, Date32Array>(column, days)?)
+        }
+        Type::Timestamp(_) => Arc::new(each::<_, TimestampMicrosecondArray>(column, micros)?),
+        Type::TimestampTz(_) => {
+            Arc::new(each::<_, TimestampMicrosecondArray>(column, micros)?.with_timezone("UTC"))
+        }
+        Type::Numeric(Some(size))
+            if size.precision <= 38 && (0..=size.precision as i16).contains(&size.scale) =>
+        {
+            let digits = each::<_, Decimal128Array>(column, |value| {
+                value.as_numeric()?.digits()?.try_into().ok().map(|it: i128| it)
+            })?;
+            Arc::new(digits.with_precision_and_scale(size.precision as u8, size.scale as i8)?)
+        }
+        _ => Arc::new(each::<_, StringArray>(column, |value| {
+            Some(text::format(value, ty, &TimeZone::utc()))
+        })?),
+    })
+}

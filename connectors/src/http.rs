@@ -1,0 +1,144 @@
+//! HTTP for all connectors. No error quotes a URL or a header, since either can be a credential.
+
+use std::fmt::Write;
+use std::io::Read;
+use std::time::Duration;
+
+use freshet_types::{Error, Result};
+use serde::de::DeserializeOwned;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body, RequestBuilder};
+
+use crate::options::invalid;
+use crate::{Options, outage, tls};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const BODY_PATIENCE: Duration = Duration::from_secs(600);
+/// Of an answer that is not a file.
+const MAX_BYTES: u64 = 64 << 20;
+
+pub struct Client {
+    agent: Agent,
+    service: &'static str,
+}
+
+pub struct Response {
+    pub status: u16,
+    pub retry_after: Option<Duration>,
+    service: &'static str,
+    body: Body,
+}
+
+impl Client {
+    pub fn new(service: &'static str, options: &Options) -> Result<Self> {
+        let roots: Vec<_> = tls::roots(options)?
+            .iter()
+            .map(|root| Certificate::from_der(root).to_owned())
+            .collect();
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::new_with_certs(&roots))
+            .unversioned_rustls_crypto_provider(tls::provider());
+        let config = Agent::config_builder()
+            .tls_config(tls.build())
+            .http_status_as_error(false)
+            .user_agent(concat!("freshet/", env!("CARGO_PKG_VERSION")))
+            .timeout_connect(Some(PATIENCE))
+            .timeout_send_body(Some(BODY_PATIENCE))
+            .timeout_recv_response(Some(PATIENCE))
+            .timeout_recv_body(Some(BODY_PATIENCE));
+        Ok(Self { agent: config.build().into(), service })
+    }
+
+    pub fn get(&self, url: &str, authorization: Option<&str>) -> Result<Response> {
+        self.answer(authorized(self.agent.get(url), authorization).call())
+    }
+
+    /// A redirect is not followed: that would make it a GET, whose success says nothing.
+    pub fn post(
+        &self,
+        url: &str,
+        authorization: Option<&str>,
+        kind: &str,
+        body: &str,
+    ) -> Result<Response> {
+        let request = self.agent.post(url).config().max_redirects(0).build().content_type(kind);
+        self.answer(authorized(request, authorization).send(body))
+    }
+
+    fn answer(&self, outcome: Result<ureq::http::Response<Body>, ureq::Error>) -> Result<Response> {
+        let (head, body) = outcome.map_err(|cause| failure(self.service, &cause))?.into_parts();
+        let seconds =
+            head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok(Response {
+            status: head.status.as_u16(),
+            retry_after: seconds.map(Duration::from_secs),
+            service: self.service,
+            body,
+        })
+    }
+}
+
+fn authorized<B>(request: RequestBuilder<B>, authorization: Option<&str>) -> RequestBuilder<B> {
+    authorization.into_iter().fold(request, |request, value| request.header("authorization", value))
+}
+
+fn failure(service: &str, cause: &ureq::Error) -> Error {
+    match cause {
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
+            invalid(format!("the address or the credentials for {service} are malformed"))
+        }
+        _ => outage(&format!("cannot reach {service}"), cause),
+    }
+}
+
+impl Response {
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    pub fn reader(self) -> Box<dyn Read> {
+        Box::new(self.body.into_reader())
+    }
+
+    pub fn text(self) -> Result<String> {
+        self.body
+            .into_with_config()
+            .limit(MAX_BYTES)
+            .read_to_string()
+            .map_err(|cause| failure(self.service, &cause))
+    }
+
+    pub fn json<T: DeserializeOwned>(self) -> Result<T> {
+        let what = format!("cannot understand {}", self.service);
+        serde_json::from_str(&self.text()?)
+            .map_err(|_| outage(&what, "its answer is not the JSON that was expected"))
+    }
+}
+
+/// An option that holds an http or https URL.
+pub fn url(options: &Options, name: &str) -> Result<String> {
+    let url = options.require(name)?;
+    match url.parse::<ureq::http::Uri>() {
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => Ok(url.to_owned()),
+        _ => Err(invalid(format!("\"{name}\" must be an http or https URL"))),
+    }
+}
+
+/// As a part of a path or of a query.
+pub fn escaped(text: &str) -> String {
+    text.bytes().fold(String::new(), |mut escaped, byte| {
+        match byte {
+            _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => {
+                escaped.push(byte.into())
+            }
+            _ => _ = write!(escaped, "%{byte:02X}"),
+        }
+        escaped
+    })
+}
+
+pub fn with_query(url: &str, query: &[(&str, &str)]) -> String {
+    let pairs: Vec<_> =
+        query.iter().map(|(name, value)| format!("{name}={}", escaped(value))).collect();
+    format!("{url}?{}", pairs.join("&"))
+}

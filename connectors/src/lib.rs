@@ -1,0 +1,69 @@
+//! Sources and sinks. A connector knows one outside system, and nothing of SQL or transactions.
+//!
+//! A [`Source`] hands rows to a [`Host`], and a [`Sink`] is handed changes. Either fails on any
+//! trouble, and is then started again from what was last committed, so none has retries of its own.
+
+mod files;
+mod formats;
+mod hooks;
+mod http;
+mod kafka;
+mod options;
+mod postgres;
+mod record;
+mod schema;
+mod sink;
+mod source;
+mod sqlite;
+mod tls;
+
+use freshet_types::{Error, Result, SqlState};
+pub use options::Options;
+pub use schema::{Column, Evolution, Field, Table};
+pub use sink::{Events, Outlet, Sink};
+pub use source::{Description, Host, Row, Source};
+
+/// Checks the options, and reaches out to nothing yet.
+pub fn source(options: &Options) -> Result<Box<dyn Source>> {
+    Ok(
+        match options.choice("connector", &["fs", "s3", "gdrive", "postgres", "sqlite", "kafka"])? {
+            "fs" => Box::new(files::Folder::new(options)?),
+            "s3" => Box::new(files::Bucket::new(options)?),
+            "gdrive" => Box::new(files::Drive::new(options)?),
+            "postgres" => Box::new(postgres::Replica::new(options)?),
+            "sqlite" => Box::new(sqlite::Sqlite::new(options)?),
+            _ => Box::new(kafka::Topic::new(options)?),
+        },
+    )
+}
+
+/// Checks the options, and connects. Nothing is changed at the destination until it is sent to.
+pub fn sink(options: &Options, outlet: Outlet) -> Result<Box<dyn Sink>> {
+    Ok(match options.choice("connector", &["fs", "postgres", "kafka", "webhook", "slack"])? {
+        "fs" => Box::new(files::FolderSink::new(options, outlet)?),
+        "postgres" => Box::new(postgres::TableSink::new(options, outlet)?),
+        "kafka" => Box::new(kafka::TopicSink::new(options, outlet)?),
+        "webhook" => Box::new(hooks::Webhook::new(options, outlet)?),
+        _ => Box::new(hooks::Slack::new(options, outlet)?),
+    })
+}
+
+/// Trouble that may pass by itself.
+fn outage(what: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(SqlState::CONNECTION_FAILURE, format!("{what}: {cause}"))
+}
+
+/// Something that a person has to put right, here or upstream.
+fn unfit(message: impl Into<String>) -> Error {
+    Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+}
+
+/// A record or a file that cannot be read.
+fn malformed(message: impl std::fmt::Display) -> Error {
+    Error::new(SqlState::DATA_EXCEPTION, message.to_string())
+}
+
+/// Asks to be started again at once. Nothing is wrong.
+pub fn restart() -> Error {
+    Error::new(SqlState::SERIALIZATION_FAILURE, "the connector must start again")
+}

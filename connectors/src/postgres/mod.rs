@@ -1,0 +1,21 @@
+//! PostgreSQL as a source, by logical replication, and as a sink.
+
+mod catalog;
+mod client;
+mod pgoutput;
+mod sink;
+mod slot;
+mod source;
+mod transport;
+
+pub use sink::TableSink;
+pub use source::Replica;
+
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Sessions have `standard_conforming_strings` on.
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

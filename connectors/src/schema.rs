@@ -1,0 +1,188 @@
+//! A source's columns, the fields upstream, and what it takes for the one to fit the other.
+
+use freshet_types::{Category, Error, Result, SqlState, Type, Value, cast};
+
+use crate::Options;
+
+const MAX_NAME_BYTES: usize = 63;
+
+#[derive(Clone, Default)]
+pub struct Table {
+    pub options: Options,
+    pub columns: Vec<Column>,
+    /// The primary key's columns.
+    pub key: Vec<usize>,
+    /// Its columns follow those upstream.
+    pub is_inferred: bool,
+    /// Somebody has altered it since its positions were saved, so what can be read again should be.
+    /// This holds until the next commit, which must leave no position that says otherwise.
+    pub is_altered: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub not_null: bool,
+    pub default: Value,
+}
+
+/// A field of the records upstream.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub name: String,
+    /// What a column is called that is made for it.
+    pub label: String,
+    /// `None` if only NULLs have been seen.
+    pub ty: Option<Type>,
+    /// The type comes from some of the values, and not from a schema.
+    pub is_guess: bool,
+    /// What records that were written before it existed should have, as text.
+    pub default: Option<String>,
+}
+
+impl Field {
+    pub(crate) fn typed(name: &str, ty: Type) -> Self {
+        let label = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+        Self { name: name.to_owned(), label, ty: Some(ty), is_guess: false, default: None }
+    }
+
+    /// With a label that needs no quotes: `Order ID` gives `order_id`.
+    pub(crate) fn guessed(name: &str, ty: Option<Type>) -> Self {
+        let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let label = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+        let label = if label.is_empty() { name.trim().to_owned() } else { label.to_lowercase() };
+        Self { name: name.to_owned(), ty, is_guess: true, ..Self::typed(&label, Type::Text) }
+    }
+}
+
+/// Changes to the columns of an inferred source.
+#[derive(Debug, Default)]
+pub struct Evolution {
+    pub added: Vec<Field>,
+    /// By position.
+    pub widened: Vec<(usize, Type)>,
+}
+
+impl Evolution {
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.widened.is_empty()
+    }
+}
+
+/// What is left of a name without its case, spaces and punctuation.
+pub(crate) fn essence(name: &str) -> String {
+    let kept: String = name.chars().filter(|c| c.is_alphanumeric()).collect();
+    match kept.to_lowercase() {
+        kept if kept.is_empty() => name.trim().to_owned(),
+        // This sets a name apart, as `_id` is from `id`.
+        kept if name.starts_with('_') => format!("_{kept}"),
+        kept => kept,
+    }
+}
+
+impl Table {
+    /// The column for a field: the one with its name, or else one that is spelled much like it.
+    pub(crate) fn column_for(&self, name: &str) -> Option<usize> {
+        let label = Field::guessed(name, None).label;
+        let named = |name: &str| self.columns.iter().position(|column| column.name == name);
+        named(name).or_else(|| named(&label)).or_else(|| {
+            let wanted = essence(name);
+            self.columns.iter().position(|column| essence(&column.name) == wanted)
+        })
+    }
+
+    /// For each field, its column. A field with a column's very name leaves it to no other.
+    pub(crate) fn columns_for<'a>(
+        &self,
+        names: impl Iterator<Item = &'a str> + Clone,
+    ) -> Vec<Option<usize>> {
+        let is_free = |name: &str, column: usize| {
+            let own = self.columns[column].name.as_str();
+            name == own || names.clone().all(|other| other != own)
+        };
+        names.clone().map(|name| self.column_for(name).filter(|at| is_free(name, *at))).collect()
+    }
+
+    /// The columns for which there is no field.
+    pub fn missing(&self, fields: &[Field]) -> impl Iterator<Item = &Column> {
+        let found = self.columns_for(fields.iter().map(|field| field.name.as_str()));
+        (0..).zip(&self.columns).filter(move |(at, _)| !found.contains(&Some(*at))).map(|(_, c)| c)
+    }
+
+    /// Fails, naming the field, if no change that keeps views valid would make the fields fit.
+    pub fn evolution(&self, fields: &[Field]) -> Result<Evolution> {
+        if let Some(Column { name, .. }) =
+            self.missing(fields).find(|column| column.not_null && column.default.is_null())
+        {
+            let known: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+            let message = format!(
+                "the field \"{name}\" is missing, and its column is NOT NULL with no default"
+            );
+            return Err(Error::new(SqlState::UNDEFINED_COLUMN, message)
+                .with_detail(format!("The fields are: {}.", known.join(", "))));
+        }
+        let mut evolution = Evolution::default();
+        let columns = self.columns_for(fields.iter().map(|field| field.name.as_str()));
+        for (field, column) in fields.iter().zip(columns) {
+            let Some(at) = column else {
+                // Guessed fields come from many records, which may spell one name in several ways.
+                let is_known = |other: &Field| essence(&other.label) == essence(&field.label);
+                let is_variant = field.is_guess
+                    && (self.column_for(&field.name).is_some()
+                        || evolution.added.iter().any(is_known));
+                evolution.added.extend((self.is_inferred && !is_variant).then(|| field.clone()));
+                continue;
+            };
+            let (Some(theirs), ours) = (&field.ty, &self.columns[at].ty) else { continue };
+            if self.is_inferred && theirs != ours && is_wider(theirs, ours) {
+                evolution.widened.retain(|(other, _)| *other != at);
+                evolution.widened.push((at, theirs.clone()));
+            } else if !field.is_guess && !self.can_read(theirs, ours) {
+                let message = format!(
+                    "the field \"{}\" has the type {theirs:#}, which does not fit its column's {ours:#}",
+                    field.name
+                );
+                return Err(Error::new(SqlState::DATATYPE_MISMATCH, message)
+                    .with_hint("Change the column with ALTER SOURCE ... ALTER COLUMN ... TYPE."));
+            }
+        }
+        Ok(evolution)
+    }
+
+    /// Whether values of one type may be right for a column of another. Each is still checked.
+    fn can_read(&self, from: &Type, to: &Type) -> bool {
+        let is_json = |ty: &Type| matches!(ty, Type::Json | Type::Jsonb);
+        match (from, to) {
+            (Type::Array(from), Type::Array(to)) => self.can_read(from, to),
+            _ if from.unmodified() == to.unmodified() || to.is_text() || is_json(to) => true,
+            // A declared type may say more than upstream's: that a string is a date, say.
+            _ if from.is_text() || is_json(from) => !self.is_inferred,
+            _ if from.category() == to.category() && from.category() != Category::User => {
+                !self.is_inferred || is_wider(to, from)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Whether `wide` holds every value of `narrow`, and is the same sort of thing.
+fn is_wider(wide: &Type, narrow: &Type) -> bool {
+    match (narrow, wide) {
+        (Type::Date, Type::Timestamp(None)) | (Type::Float4, Type::Float8) => true,
+        (Type::Int2 | Type::Int4, Type::Float8) => true,
+        (Type::Int2 | Type::Int4 | Type::Int8, Type::Int4 | Type::Int8 | Type::Numeric(None)) => {
+            !cast::can_fail(narrow, wide)
+        }
+        (Type::Numeric(Some(narrow)), Type::Numeric(Some(wide))) => {
+            let whole =
+                |it: &freshet_types::NumericModifier| i32::from(it.precision) - i32::from(it.scale);
+            narrow.scale <= wide.scale && whole(narrow) <= whole(wide)
+        }
+        _ => {
+            narrow.category() == wide.category()
+                && narrow.category() != Category::User
+                && cast::is_identity(narrow, wide)
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! What the database does for a source's connector.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use freshet_connectors::{Evolution, Host, Row, Table, restart};
+use freshet_expr::{quote_identifier, quote_literal};
+use freshet_types::{Error, Result, datetime};
+
+use super::pending::Pending;
+use super::{Definition, Note, Rejection, table_of};
+use crate::Canceller;
+use crate::database::{Commit, TableChanges, Version};
+use crate::transaction::{Mode, Transaction};
+
+/// Of each file, or of each source that has no files, the latest errors that are kept.
+const MAX_ERRORS: u64 = 1000;
+
+pub(super) struct SourceHost<'a> {
+    definition: Definition<'a>,
+    group: &'a str,
+    tables: Vec<Table>,
+    paused: Vec<bool>,
+    rows: Vec<Pending>,
+    documents: BTreeMap<String, Option<Arc<[u8]>>>,
+    /// By what their names begin with, how many errors there have been.
+    error_counts: HashMap<String, u64>,
+}
+
+fn json(value: &impl serde::Serialize) -> Option<Arc<[u8]>> {
+    Some(serde_json::to_vec(value).expect("plain data").into())
+}
+
+impl<'a> SourceHost<'a> {
+    pub fn new(mut definition: Definition<'a>, group: &'a str) -> Result<Self> {
+        let (version, mut tables) = (definition.check()?, Vec::new());
+        for (source, opened) in definition.relations.iter().zip(&definition.options) {
+            let saved = version.document(&Note(source.oid).version());
+            let is_altered =
+                saved.is_some_and(|saved| Some(saved) != json(&source.schema_version).as_deref());
+            tables.push(Table { is_altered, ..table_of(source, &opened.options)? });
+        }
+        Ok(Self {
+            rows: definition.relations.iter().cloned().map(Pending::new).collect(),
+            paused: vec![false; tables.len()],
+            documents: BTreeMap::new(),
+            error_counts: HashMap::default(),
+            definition,
+            group,
+            tables,
+        })
+    }
+
+    fn note(&self, table: usize) -> Note {
+        Note(self.definition.relations[table].oid)
+    }
+
+    fn latest(&self) -> Arc<Version> {
+        self.definition.shared.latest()
+    }
+
+    fn active(&self) -> impl Iterator<Item = u32> {
+        self.definition
+            .relations
+            .iter()
+            .zip(&self.paused)
+            .filter(|(_, is_paused)| !**is_paused)
+            .map(|(source, _)| source.oid)
+    }
+
+    fn alteration(&self, table: usize, evolution: &Evolution) -> String {
+        let source = &self.definition.relations[table];
+        let added = evolution.added.iter().map(|field| {
+            let ty = field.ty.clone().unwrap_or(freshet_types::Type::Text);
+            let default = field
+                .default
+                .as_ref()
+                .map(|default| format!(" DEFAULT {}", quote_literal(default)));
+            format!(
+                "ADD COLUMN {} {ty:#}{}",
+                quote_identifier(&field.label),
+                default.unwrap_or_default()
+            )
+        });
+        let widened = evolution.widened.iter().map(|(column, ty)| {
+            format!(
+                "ALTER COLUMN {} TYPE {ty:#} CASCADE",
+                quote_identifier(&self.tables[table].columns[*column].name)
+            )
+        });
+        let schema =
+            self.latest().catalog.object(source.schema).map(|schema| schema.name().to_owned());
+        let actions = added.chain(widened).collect::<Vec<_>>().join(", ");
+        format!(
+            "ALTER SOURCE {}.{} {actions}",
+            quote_identifier(&schema.unwrap_or_default()),
+            quote_identifier(&source.name)
+        )
+    }
+}
+
+impl Host for SourceHost<'_> {
+    fn group(&self) -> &str {
+        self.group
+    }
+
+    fn tables(&self) -> &[Table] {
+        &self.tables
+    }
+
+    fn evolve(&mut self, table: usize, evolution: &Evolution) -> Result<()> {
+        let (shared, source) = (
+            self.definition.shared,
+            self.definition.check().map(|_| self.definition.relations[table].clone())?,
+        );
+        let database = shared
+            .links
+            .database
+            .get()
+            .and_then(|database| database.upgrade())
+            .ok_or_else(restart)?;
+        let mut session = database.session("");
+        let alteration = session.parse(&self.alteration(table, evolution))?.remove(0);
+        session.run(alteration)?;
+        let expected =
+            source.schema_version + (evolution.added.len() + evolution.widened.len()) as u32;
+        let transaction = session.transaction();
+        let altered = transaction.latest()?.catalog.get_relation(source.oid).cloned();
+        // Otherwise somebody else has altered it too.
+        let altered =
+            altered.filter(|altered| altered.schema_version == expected).ok_or_else(restart)?;
+        if !self.tables[table].is_altered {
+            transaction.documents.push((Note(source.oid).version(), json(&expected)));
+        }
+        session.sync()?;
+        self.tables[table] = Table {
+            is_altered: self.tables[table].is_altered,
+            ..table_of(&altered, &self.tables[table].options)?
+        };
+        self.definition.relations[table] = altered.clone();
+        self.definition.check()?;
+        if self.rows[table].redefine(altered) { Ok(()) } else { Err(restart()) }
+    }
+
+    fn replace(&mut self, table: usize, old: Option<&Row>, new: Option<Row>) -> Result<()> {
+        let latest = self.latest();
+        self.rows[table].replace(&latest.snapshot, old, new)
+    }
+
+    fn clear(&mut self, table: usize, origin: Option<&[u8]>) {
+        let latest = self.latest();
+        self.rows[table].clear(&latest.snapshot, origin);
+        let prefix = self.note(table).errors(origin);
+        let pending = self
+            .documents
+            .range_mut(prefix.clone()..)
+            .take_while(|(name, _)| name.starts_with(&prefix));
+        pending.for_each(|(_, contents)| *contents = None);
+        for (rest, _) in latest.documents(&prefix) {
+            self.documents.insert(format!("{prefix}{rest}"), None);
+        }
+        match origin {
+            Some(_) => _ = self.error_counts.remove(&prefix),
+            None => self.error_counts.retain(|name, _| !name.starts_with(&prefix)),
+        }
+    }
+
+    fn reject(&mut self, table: usize, origin: &[u8], place: String, cause: &Error) {
+        let (prefix, latest) = (self.note(table).errors(Some(origin)), self.latest());
+        let count = self.error_counts.entry(prefix.clone()).or_insert_with(|| {
+            let last = latest.documents(&prefix).last().map(|(number, _)| number);
+            let last =
+                last.filter(|number| !self.documents.contains_key(&format!("{prefix}{number}")));
+            last.and_then(|number| number.parse().ok()).unwrap_or(0)
+        });
+        *count += 1;
+        let (name, cause) = (
+            |number: u64| format!("{prefix}{number:020}"),
+            self.definition.options[table].redact(cause.clone()),
+        );
+        self.documents.insert(
+            name(*count),
+            json(&Rejection { number: *count, place, cause, time: datetime::now() }),
+        );
+        if let Some(expired) = count.checked_sub(MAX_ERRORS).map(name) {
+            self.documents.remove(&expired);
+            self.documents.extend(latest.document(&expired).map(|_| (expired.clone(), None)));
+        }
+    }
+
+    fn positions(&self, table: usize) -> Vec<(String, Vec<u8>)> {
+        let (prefix, latest) = (self.note(table).position(""), self.latest());
+        latest.documents(&prefix).map(|(name, json)| (name.to_owned(), json.to_vec())).collect()
+    }
+
+    fn set_position(&mut self, table: usize, name: &str, json: Option<Vec<u8>>) {
+        self.documents.insert(self.note(table).position(name), json.map(Arc::from));
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        if self.documents.is_empty() && self.rows.iter().all(Pending::is_empty) {
+            return Ok(());
+        }
+        let shared = self.definition.shared;
+        let rows: Vec<_> =
+            self.rows.iter_mut().filter_map(|rows| Some((rows.id(), rows.take()?))).collect();
+        // The locks keep the definitions as they are until the commit is done.
+        let mut locks = Transaction::new(shared.clone(), shared.counters.allocate_session());
+        let interrupt = Canceller::default().arm(None, None);
+        for source in &self.definition.relations {
+            locks.lock_object(source.oid, Mode::Write, &interrupt)?;
+        }
+        let version = self.definition.check()?;
+        for (source, table) in self.definition.relations.iter().zip(&mut self.tables) {
+            table.is_altered = false;
+            self.documents.insert(Note(source.oid).version(), json(&source.schema_version));
+        }
+        let edits = std::mem::take(&mut self.documents).into_iter();
+        let documents: Vec<_> = edits
+            .filter(|(name, contents)| version.document(name) != contents.as_deref())
+            .collect();
+        drop(version);
+        if !rows.is_empty() || !documents.is_empty() {
+            let changes = TableChanges { rows, ..TableChanges::default() };
+            shared.commit(Commit { changes, documents, ..Commit::default() })?;
+            self.active().for_each(|source| shared.links.statuses.recover(source));
+        }
+        Ok(())
+    }
+
+    fn discard(&mut self) {
+        self.rows = self.definition.relations.iter().cloned().map(Pending::new).collect();
+        self.documents.clear();
+        self.error_counts.clear();
+    }
+
+    fn report(&mut self, backlog: u64) {
+        self.active()
+            .for_each(|source| self.definition.shared.links.statuses.report(source, backlog));
+    }
+
+    fn pause(&mut self, table: usize, cause: &Error) {
+        self.paused[table] = true;
+        let cause = self.definition.options[table].redact(cause.clone());
+        self.definition.shared.links.statuses.fail(&self.definition.relations[table], &cause);
+    }
+
+    fn wait(&mut self, duration: Duration) -> Result<()> {
+        self.definition.wait(duration)
+    }
+}

@@ -1,0 +1,60 @@
+//! The documents that sources and sinks commit. This is a stored format.
+//!
+//! | Name | Contents |
+//! |---|---|
+//! | `link/OID/at/NAME` | One of a source's positions |
+//! | `link/OID/version` | The schema version that those were saved under |
+//! | `link/OID/error/ORIGIN/NUMBER` | A [`Rejection`] |
+//! | `link/OID/sent` | The last commit that a sink has delivered |
+//! | `link/group/NAME` | The sealed options with which to clean up after a group of sources |
+
+use freshet_sql::catalog::Oid;
+use freshet_types::Error;
+use serde::{Deserialize, Serialize};
+
+const PREFIX: &str = "link/";
+
+pub(crate) fn is_note(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
+
+/// The names of one relation's documents.
+#[derive(Clone, Copy)]
+pub(crate) struct Note(pub Oid);
+
+impl Note {
+    pub const GROUPS: &str = "link/group/";
+
+    pub fn all(self) -> String {
+        format!("{PREFIX}{}/", self.0)
+    }
+
+    pub(super) fn position(self, name: &str) -> String {
+        format!("{}at/{name}", self.all())
+    }
+
+    pub(super) fn version(self) -> String {
+        self.all() + "version"
+    }
+
+    pub(super) fn sent(self) -> String {
+        self.all() + "sent"
+    }
+
+    /// What the names of the errors of one origin begin with, or those of all.
+    pub fn errors(self, origin: Option<&[u8]>) -> String {
+        let origin = origin
+            .map(|origin| origin.iter().map(|byte| format!("{byte:02x}")).chain(["/".to_owned()]));
+        format!("{}error/{}", self.all(), origin.into_iter().flatten().collect::<String>())
+    }
+}
+
+/// A record that could not become a row.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rejection {
+    /// Counts from 1 among those of its origin, and so says how many there have been.
+    pub number: u64,
+    pub place: String,
+    pub cause: Error,
+    pub time: i64,
+}

@@ -1,0 +1,183 @@
+//! Runs a sink: reads its relation's history from the last commit that was delivered.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_connectors::{Events, Outlet, Sink};
+use freshet_engine::{CHUNK_ROWS, Delta, Entry};
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{Relation, RelationKind};
+use freshet_storage::{Run, RunBuilder};
+use freshet_types::row::Cell;
+use freshet_types::{Error, Field, Result, SqlState, row};
+
+use super::{Definition, Note};
+use crate::Canceller;
+use crate::database::{Commit, History, Version};
+use crate::transaction::{Mode, Transaction};
+
+/// A delivery ends with the commit that brings it to this many changes.
+const DELIVERY_ROWS: usize = 100_000;
+/// A view's error can come and go with no change to its rows, and that wakes nobody.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The relation that a sink reads, and where the sink's columns are in it.
+fn source_of<'a>(sink: &Relation, catalog: &'a Catalog) -> (&'a Relation, Vec<usize>) {
+    let RelationKind::Sink { of, .. } = sink.kind else { unreachable!("it is a sink") };
+    let relation = catalog.relation(of);
+    let position =
+        |id| relation.attributes.iter().position(|it| it.id == id).expect("a column in use");
+    (relation, sink.attributes.iter().map(|attribute| position(attribute.id)).collect())
+}
+
+pub(crate) fn outlet(sink: &Relation, catalog: &Catalog) -> Outlet {
+    let (relation, positions) = source_of(sink, catalog);
+    let field = |(own, at): (&freshet_sql::catalog::Attribute, &usize)| {
+        Field::new(&own.name, relation.attributes[*at].ty.clone())
+    };
+    let key = relation.primary_key().and_then(|index| {
+        index.key.iter().map(|(at, _)| positions.iter().position(|it| it == at)).collect()
+    });
+    Outlet {
+        name: sink.name.clone(),
+        identity: sink.link.as_ref().and_then(|link| link.identity.clone()).unwrap_or_default(),
+        fields: sink.attributes.iter().zip(&positions).map(field).collect(),
+        key: key.unwrap_or_default(),
+    }
+}
+
+fn sent(sink: &Relation, version: &Version) -> Option<u64> {
+    serde_json::from_slice(version.document(&Note(sink.oid).sent())?).ok()
+}
+
+/// The commit after which a sink needs its relation's history: at first, the one that created it.
+pub(crate) fn delivered(sink: &Relation, version: &Version) -> u64 {
+    sent(sink, version).or_else(|| Some(version.layouts(sink.oid).first()?.1.commit)).unwrap_or(0)
+}
+
+/// Whole commits that are ready to be sent.
+#[derive(Default)]
+struct Delivery {
+    commits: Vec<(u64, Run)>,
+    /// Keeps the commits after these from being sent.
+    error: Option<Error>,
+}
+
+/// The changes after a commit, and first all the rows at it if they are wanted. A commit at which
+/// the view could not be read is sent as part of the next one at which it can.
+fn collect(
+    version: &Version,
+    relation: &Relation,
+    cells: &[Cell],
+    after: u64,
+    with_rows: bool,
+) -> Delivery {
+    let id = relation.indexes[0].id;
+    let (history, mut delivery, mut open) =
+        (History(version.snapshot.index(id.history())), Delivery::default(), RunBuilder::new(0));
+    let add = |open: &mut RunBuilder, entries: &mut dyn Iterator<Item = Entry>| {
+        while let chunk @ [_, ..] = &entries.take(CHUNK_ROWS).collect::<Vec<_>>()[..] {
+            let rows = Delta::read(&mut chunk.iter().copied(), cells).expect("rows").rows();
+            chunk
+                .iter()
+                .zip(rows.iter())
+                .for_each(|(entry, row)| open.push(entry.key, row, entry.weight));
+        }
+    };
+    if with_rows {
+        add(&mut open, &mut version.snapshot.index(id).stacked(&history.undoing(after)).scan());
+    }
+    let mut rows = 0;
+    for commit in with_rows.then_some(after).into_iter().chain(history.commits_after(after)) {
+        if commit > after {
+            add(
+                &mut open,
+                &mut history
+                    .changes_after(commit - 1)
+                    .map_while(|(of, entry)| (of == commit).then_some(entry)),
+            );
+        }
+        delivery.error = history.at_commit(commit).and_then(|(_, error)| error);
+        if delivery.error.is_none() {
+            rows += 1 + open.len();
+            delivery.commits.push((commit, std::mem::take(&mut open).finish()));
+            if rows >= DELIVERY_ROWS {
+                break;
+            }
+        }
+    }
+    delivery
+}
+
+fn events<'a>(commit: u64, run: &'a Run, cells: &'a [Cell]) -> impl Iterator<Item = Events> + 'a {
+    let side =
+        move |is_retraction| run.iter().filter(move |entry| (entry.weight < 0) == is_retraction);
+    let (mut entries, mut sent) = (side(true).chain(side(false)), 0);
+    std::iter::from_fn(move || {
+        let Delta { batch, weights } = Delta::read(&mut entries, cells)?;
+        sent += weights.len();
+        Some(Events { commit, first: sent - weights.len(), rows: batch, diffs: weights })
+    })
+}
+
+fn send(
+    sink: &mut dyn Sink,
+    mut commits: Vec<(u64, Run)>,
+    cells: &[Cell],
+    range: [u64; 2],
+) -> Result<()> {
+    if sink.takes_sums() && commits.len() > 1 {
+        commits = vec![(range[1], Run::merge(commits.iter().map(|(_, run)| run)))];
+    }
+    let cells = row::Cell::leading(cells.iter().map(|cell| cell.ty.clone()));
+    sink.send(range, &mut commits.iter().flat_map(|(commit, run)| events(*commit, run, &cells)))
+}
+
+pub(super) fn run(mut definition: Definition) -> Result<()> {
+    let (shared, version) = (definition.shared, definition.check()?);
+    let (own, options) = (definition.relations[0].clone(), definition.options[0].options.clone());
+    let (outlet, links) = (outlet(&own, &version.catalog), &shared.links);
+    let (mut after, noted) = (delivered(&own, &version), sent(&own, &version));
+    drop(version);
+    let mut sink = freshet_connectors::sink(&options, outlet.clone())?;
+    let theirs = sink.delivered()?;
+    if sink.takes_sums() && theirs < noted {
+        let message = "the destination has lost changes that it had confirmed";
+        return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint("Empty it, and create the sink anew."));
+    }
+    after = theirs.unwrap_or(after);
+    let mut with_rows = theirs.or(noted).is_none() && options.flag("snapshot", true)?;
+    loop {
+        let version = definition.check()?;
+        let (relation, positions) = source_of(&own, &version.catalog);
+        let cells: Vec<Cell> = positions.iter().map(|position| relation.cell(*position)).collect();
+        if !cells.iter().map(|cell| &cell.ty).eq(outlet.fields.iter().map(|field| &field.ty)) {
+            return Err(freshet_connectors::restart());
+        }
+        let (Delivery { commits, error }, seen) =
+            (collect(&version, relation, &cells, after, with_rows), version.commit);
+        drop(version);
+        let Some(range) =
+            commits.first().zip(commits.last()).map(|(first, last)| [first.0, last.0])
+        else {
+            match error {
+                Some(error) => links
+                    .statuses
+                    .fail(&own, &error.with_hint("The sink goes on once its view can be read.")),
+                None => links.statuses.report(own.oid, 0),
+            }
+            links.wait(&links.changed, PATIENCE, || shared.latest().commit > seen)?;
+            continue;
+        };
+        links.statuses.report(own.oid, commits.len() as u64);
+        send(&mut *sink, commits, &cells, range)?;
+        (after, with_rows) = (range[1], false);
+        let mut locks = Transaction::new(Arc::clone(shared), shared.counters.allocate_session());
+        locks.lock_object(own.oid, Mode::Write, &Canceller::default().arm(None, None))?;
+        definition.check()?;
+        let documents = vec![(Note(own.oid).sent(), Some(after.to_string().into_bytes().into()))];
+        shared.commit(Commit { documents, ..Commit::default() })?;
+        links.statuses.recover(own.oid);
+    }
+}

@@ -1,0 +1,75 @@
+//! Runs a source, or a group of them.
+
+use freshet_connectors::{Column, Options, Table};
+use freshet_sql::catalog::Relation;
+use freshet_types::{Error, Result};
+
+use super::host::SourceHost;
+use super::{Definition, Note, Task};
+use crate::database::{Commit, Shared};
+
+/// A source as its connector sees it.
+pub(crate) fn table_of(source: &Relation, options: &Options) -> Result<Table> {
+    let column = |(_, attribute): (usize, &freshet_sql::catalog::Attribute)| {
+        let default = attribute.default_value().constant()?;
+        Ok(Column {
+            name: attribute.name.clone(),
+            ty: attribute.ty.clone(),
+            not_null: attribute.not_null,
+            default,
+        })
+    };
+    let key = source.primary_key().into_iter().flat_map(|index| &index.key);
+    Ok(Table {
+        options: options.clone(),
+        columns: source.visible().map(column).collect::<Result<_>>()?,
+        key: key
+            .map(|(position, _)| source.visible().take_while(|(at, _)| at < position).count())
+            .collect(),
+        is_inferred: source.link.as_ref().is_some_and(|link| link.is_inferred),
+        is_altered: false,
+    })
+}
+
+pub(super) fn run(definition: Definition) -> Result<()> {
+    let (shared, options) =
+        (definition.shared, definition.options.first().map(|opened| opened.options.clone()));
+    let group = match definition.task {
+        Task::Group(group) => group.as_str(),
+        Task::Source(_) | Task::Sink(_) => "",
+    };
+    if !group.is_empty() {
+        keep_for_cleaning(shared, group, options.as_ref())?;
+    }
+    let Some(options) = options else { return Ok(()) };
+    freshet_connectors::source(&options)?.follow(&mut SourceHost::new(definition, group)?)
+}
+
+/// Saves how to reach a group's upstream before anything is made there, so that it is cleaned up
+/// even after a crash. Without `options` the last source has gone, and the time has come.
+fn keep_for_cleaning(shared: &Shared, group: &str, options: Option<&Options>) -> Result<()> {
+    let (name, vault) = (format!("{}{group}", Note::GROUPS), &shared.links.vault);
+    let sealed =
+        shared.latest().document(&name).map(|sealed| String::from_utf8_lossy(sealed).into_owned());
+    let kept = sealed.map(|sealed| {
+        serde_json::from_str::<Options>(&vault.open(&sealed)?).map_err(Error::internal)
+    });
+    let contents = match (kept.transpose()?, options) {
+        (kept, _) if kept.as_ref() == options => return Ok(()),
+        (_, Some(options)) => {
+            Some(vault.seal(&serde_json::to_string(options).map_err(Error::internal)?)?)
+        }
+        (kept, None) => {
+            let released =
+                kept.map_or(Ok(()), |kept| freshet_connectors::source(&kept)?.release(group));
+            released.inspect_err(|error| {
+                tracing::warn!("cannot drop the slot {group} yet: {:?}", error.code())
+            })?;
+            None
+        }
+    };
+    shared.commit(Commit {
+        documents: vec![(name, contents.map(|sealed| sealed.into_bytes().into()))],
+        ..Commit::default()
+    })
+}

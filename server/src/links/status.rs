@@ -1,0 +1,74 @@
+//! How each source and sink is doing. None of this outlasts the process.
+
+use foldhash::HashMap;
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{Oid, Relation};
+use freshet_types::{Error, datetime};
+use parking_lot::Mutex;
+
+#[derive(Clone)]
+pub(crate) struct Status {
+    pub state: &'static str,
+    /// Since when there has been something left to do.
+    pub behind_since: Option<i64>,
+    pub backlog: Option<u64>,
+    /// The last one, with its time, even if it has passed.
+    pub error: Option<(String, i64)>,
+}
+
+impl Default for Status {
+    fn default() -> Self {
+        Self { state: "starting", behind_since: Some(datetime::now()), backlog: None, error: None }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Statuses(Mutex<HashMap<Oid, Status>>);
+
+impl Statuses {
+    pub fn get(&self, relation: Oid) -> Status {
+        self.0.lock().get(&relation).cloned().unwrap_or_default()
+    }
+
+    /// It is `running` from when it has first caught up, or has made progress after a failure.
+    pub(super) fn report(&self, relation: Oid, backlog: u64) {
+        let mut statuses = self.0.lock();
+        let status = statuses.entry(relation).or_default();
+        status.backlog = Some(backlog);
+        if backlog == 0 {
+            (status.state, status.behind_since) = ("running", None);
+        } else {
+            status.behind_since.get_or_insert_with(datetime::now);
+        }
+    }
+
+    pub(super) fn recover(&self, relation: Oid) {
+        self.0
+            .lock()
+            .get_mut(&relation)
+            .filter(|status| status.error.is_some())
+            .into_iter()
+            .for_each(|status| status.state = "running");
+    }
+
+    /// Both kinds of trouble are tried again, but a pause will not end unless somebody acts.
+    pub(super) fn fail(&self, relation: &Relation, error: &Error) {
+        let is_lasting =
+            matches!(&error.code().as_str()[..2], "0A" | "22" | "23" | "2B" | "42" | "54" | "55");
+        let text = [Some(error.message()), error.detail(), error.hint()].into_iter().flatten();
+        let text = text.map(|part| part.trim_end_matches('.')).collect::<Vec<_>>().join(". ");
+        let mut statuses = self.0.lock();
+        let status = statuses.entry(relation.oid).or_default();
+        if status.state == "running" || status.error.as_ref().is_none_or(|(last, _)| *last != text)
+        {
+            tracing::warn!("{} {}: {text:?}", relation.noun(), relation.name);
+        }
+        status.state = if is_lasting { "paused" } else { "retrying" };
+        status.behind_since.get_or_insert_with(datetime::now);
+        (status.backlog, status.error) = (None, Some((text, datetime::now())));
+    }
+
+    pub(super) fn retain(&self, catalog: &Catalog) {
+        self.0.lock().retain(|relation, _| catalog.object(*relation).is_some());
+    }
+}

@@ -1,0 +1,141 @@
+//! Checks a source or a sink against the world outside, and completes its definition.
+
+use freshet_connectors::{Description, Table};
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{Attribute, CatalogChange, Link, Relation, RelationIndex};
+use freshet_types::key::Order;
+use freshet_types::{Error, Result, SqlState, Type};
+
+use crate::links::{self, Opened};
+use crate::session::{Notice, Severity};
+use crate::statements::Context;
+
+fn link(relation: &mut Relation) -> &mut Link {
+    relation.link.as_mut().expect("a source or a sink")
+}
+
+impl Context<'_> {
+    pub(super) fn define_sink(&mut self, mut sink: Relation, catalog: &Catalog) -> Result<()> {
+        link(&mut sink).identity.get_or_insert_with(|| format!("{:016x}", rand::random::<u64>()));
+        let opened = self.database.links.vault.options(&sink, catalog)?;
+        let connected = freshet_connectors::sink(&opened.options, links::outlet(&sink, catalog));
+        connected
+            .and(opened.options.flag("snapshot", true))
+            .map_err(|error| opened.redact(error))?;
+        self.transaction.change_catalog(&[CatalogChange::Put(sink.into())])
+    }
+
+    /// A change to the columns alone is not checked, so that it can be made while upstream is away.
+    pub(super) fn link_source(&mut self, source: &mut Relation, catalog: &Catalog) -> Result<()> {
+        let old = catalog.get_relation(source.oid);
+        if old.is_some_and(|old| old.link == source.link) {
+            return Ok(());
+        }
+        let opened = self.database.links.vault.options(source, catalog)?;
+        self.describe_source(source, &opened, old.is_none(), catalog)
+            .map_err(|error| opened.redact(error))
+    }
+
+    fn describe_source(
+        &mut self,
+        source: &mut Relation,
+        opened: &Opened,
+        is_new: bool,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        let declared = links::table_of(source, &opened.options)?;
+        let description = freshet_connectors::source(&opened.options)?.describe(&declared)?;
+        let identity = description
+            .upstream
+            .as_ref()
+            .map(|upstream| self.database.links.vault.name_for(upstream))
+            .transpose()?;
+        if !is_new {
+            return (identity == link(source).identity)
+                .then_some(())
+                .ok_or_else(|| Error::unsupported("moving a source to another database"));
+        }
+        link(source).identity = identity;
+        match (&description.fields, declared.is_inferred) {
+            (Some(_), true) => self.infer(source, &declared, &description, catalog)?,
+            (None, true) => {
+                let message =
+                    "the source's columns cannot be inferred, since there is nothing to read yet";
+                return Err(Error::new(SqlState::INDETERMINATE_DATATYPE, message)
+                    .with_hint("Declare them: CREATE SOURCE name (column type, ...) WITH (...)."));
+            }
+            (Some(fields), false) => {
+                declared.evolution(fields)?;
+                for column in declared.missing(fields) {
+                    let value = if column.default.is_null() { "NULL" } else { "its default" };
+                    let message = format!(
+                        "upstream has no field \"{}\", so the column takes {value}",
+                        column.name
+                    );
+                    self.notices.push(Notice {
+                        severity: Severity::Notice,
+                        report: Error::new(SqlState::SUCCESSFUL_COMPLETION, message),
+                    });
+                }
+            }
+            (None, false) => {}
+        }
+        if source.indexes.is_empty() || description.clears_origins {
+            let position = source.attributes.len();
+            source.attributes.push(Attribute {
+                hidden: true,
+                ..Attribute::new(position as u32 + 1, "origin", Type::Bytea)
+            });
+            source.indexes.push(RelationIndex::new(
+                self.database.counters.allocate_oid(),
+                vec![(position, Order::ASC)],
+            ));
+        }
+        Ok(())
+    }
+
+    fn infer(
+        &self,
+        source: &mut Relation,
+        empty: &Table,
+        description: &Description,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        let fields = empty.evolution(description.fields.as_deref().unwrap_or_default())?.added;
+        for (field, id) in fields.iter().zip(1..) {
+            if source.position(&field.label).is_some() {
+                let message = format!("two fields would both be the column \"{}\"", field.label);
+                return Err(Error::new(SqlState::DUPLICATE_COLUMN, message));
+            }
+            source.attributes.push(Attribute::new(
+                id,
+                &field.label,
+                field.ty.clone().unwrap_or(Type::Text),
+            ));
+        }
+        let position = |name: &String| {
+            fields
+                .iter()
+                .position(|field| field.name == *name)
+                .filter(|at| source.attributes[*at].ty.is_comparable())
+        };
+        let key: Option<Vec<usize>> = description.key.iter().map(position).collect();
+        if let Some(key) = key.filter(|key| !key.is_empty()) {
+            key.iter().for_each(|position| source.attributes[*position].not_null = true);
+            let name = Some(format!("{}_pkey", source.name))
+                .filter(|name| catalog.find_owner(source.schema, name).is_none());
+            let index = RelationIndex::new(
+                self.database.counters.allocate_oid(),
+                key.into_iter().map(|at| (at, Order::ASC)).collect(),
+            );
+            source.indexes.push(RelationIndex {
+                constraint: name.is_some(),
+                name,
+                unique: true,
+                primary: true,
+                ..index
+            });
+        }
+        Ok(())
+    }
+}

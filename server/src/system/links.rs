@@ -1,0 +1,88 @@
+//! `freshet.sources`, `freshet.sinks`, `freshet.secrets` and `freshet.source_errors`.
+
+use std::collections::BTreeMap;
+
+use freshet_sql::catalog::{Oid, Privilege, Relation, RelationKind};
+use freshet_types::{Interval, Value, datetime};
+
+use super::{Row, View, row};
+use crate::links::{self, Note, Rejection};
+
+impl View {
+    fn object_name(&self, oid: Oid) -> Option<&str> {
+        self.catalog().object(oid).map(|object| object.name())
+    }
+
+    /// An error can quote a row.
+    fn may_read(&self, relation: Oid) -> bool {
+        self.catalog().require(self.role, relation, Privilege::Select).is_ok()
+    }
+
+    fn link_row(&self, relation: &Relation, shown: Oid) -> Row {
+        let status = self.database.links.statuses.get(relation.oid);
+        let micros = status.behind_since.map_or(0, |since| (datetime::now() - since).max(0));
+        let (error, time) = status.error.filter(|_| self.may_read(shown)).unzip();
+        let mut row = row![
+            schema: self.object_name(relation.schema), name: &*relation.name, connector: relation.link.as_ref().map(|link| &*link.connector),
+            state: status.state, backlog: status.backlog.map(|backlog| backlog as i64), last_error: error, last_error_at: time,
+        ];
+        row.push(("lag", Value::Interval(Interval { months: 0, days: 0, micros })));
+        row
+    }
+
+    /// With the origin of each.
+    fn rejections(&self, source: &Relation) -> Vec<(&str, Rejection)> {
+        let documents = self.version.documents(&Note(source.oid).errors(None));
+        documents
+            .filter_map(|(name, json)| {
+                Some((name.split_once('/')?.0, serde_json::from_slice(json).ok()?))
+            })
+            .collect()
+    }
+}
+
+pub fn sources(view: &View) -> Vec<Row> {
+    let row = |source: &Relation| {
+        let counts: BTreeMap<_, _> = view
+            .rejections(source)
+            .into_iter()
+            .map(|(origin, last)| (origin, last.number))
+            .collect();
+        [view.link_row(source, source.oid), row![errors: counts.values().sum::<u64>() as i64]]
+            .concat()
+    };
+    view.relations().filter(|relation| relation.is_source()).map(row).collect()
+}
+
+pub fn source_errors(view: &View) -> Vec<Row> {
+    let sources =
+        view.relations().filter(|relation| relation.is_source() && view.may_read(relation.oid));
+    let rows = sources.flat_map(|source| {
+        view.rejections(source).into_iter().map(|(_, Rejection { place, cause, time, .. })| {
+            row![
+                schema: view.object_name(source.schema), source: &*source.name, place: place, code: cause.code().as_str(),
+                cause: cause.message(), hint: cause.hint(), time: time,
+            ]
+        })
+    });
+    rows.collect()
+}
+
+pub fn sinks(view: &View) -> Vec<Row> {
+    let rows = view.catalog().relations().filter_map(|sink| {
+        let RelationKind::Sink { of, .. } = sink.kind else { return None };
+        let own = row![relation: view.object_name(of), commit: links::delivered(sink, &view.version) as i64];
+        Some([view.link_row(sink, of), own].concat())
+    });
+    rows.collect()
+}
+
+pub fn secrets(view: &View) -> Vec<Row> {
+    let secrets = view
+        .catalog()
+        .relations()
+        .filter(|relation| matches!(relation.kind, RelationKind::Secret(_)));
+    secrets
+        .map(|secret| row![schema: view.object_name(secret.schema), name: &*secret.name])
+        .collect()
+}
