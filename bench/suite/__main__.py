@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import engines, report, small, tpch
+from . import engines, report, small, sources, tpch
 from .servers import Figures
 
 
@@ -19,6 +19,7 @@ def main() -> None:
         "engines": lambda: engines.measure(arguments.cache),
         "pgbench": small.pgbench_section,
         "idle-views": small.idle_views,
+        "sources": sources.measure,
     }
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default: all")
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)

@@ -19,7 +19,9 @@ CREATE TABLE stream AS SELECT row_number() OVER (ORDER BY place, kind DESC, b) A
         (100 * l_extendedprice)::bigint, (100 * l_discount)::bigint, (100 * l_tax)::bigint,
         ascii(l_returnflag), ascii(l_linestatus), l_shipdate - DATE '1970-01-01', NULL FROM lineitem
 ) ORDER BY line LIMIT {ROWS}"""
-LINES = "SELECT concat_ws(chr(9), kind, a, b, c, d, e, f, g, h, i, segment) FROM stream ORDER BY line"
+LINES = (
+    "SELECT concat_ws(chr(9), kind, a, b, c, d, e, f, g, h, i, segment) FROM stream ORDER BY line"
+)
 ANSWERS = {
     "Q1": """
         SELECT g, h, sum(c), sum(d), sum(d * (100 - e)), sum(d * (100 - e) * (100 + f)), count(*)

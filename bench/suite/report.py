@@ -72,7 +72,13 @@ def targets() -> Iterator[Target]:
         yield Target(work, f"{name}.freshet", pg, f"{name}.postgres", rate, 1)
     yield Target("Creating the 22 views", "freshet.create", pg, "refresh.create", seconds, 1)
     yield Target("A commit beside 1,000 views", "idle.thousand", "none", "idle.none", seconds, 1.1)
-    yield Target("Memory at scale 1 with 22 views", "large.memory", "raw data", "large.raw", size, 3)
+    yield Target(
+        "Memory at scale 1 with 22 views", "large.memory", "raw data", "large.raw", size, 3
+    )
+    work = "Transactions that a PostgreSQL source applies"
+    yield Target(work, "replica.applied", "pgbench makes", "replica.made", rate, 1)
+    work = "From saving a file to reading it in a view, the slowest of 50"
+    yield Target(work, "file.slowest", "the goal", "file.goal", seconds, 1)
 
 
 def measured(figures: Figures) -> list[Target]:
@@ -111,7 +117,10 @@ def tables(figures: Figures) -> str:
     ]
     engines = [
         [f"{query}, {rows:,}"]
-        + [seconds(figures[f"{name}.{query}.{rows}"]) for name in ("freshet", "dbsp", "differential")]
+        + [
+            seconds(figures[f"{name}.{query}.{rows}"])
+            for name in ("freshet", "dbsp", "differential")
+        ]
         for query in ("Q1", "Q3")
         for rows in (1, 1_000, 100_000)
         if f"dbsp.{query}.{rows}" in figures

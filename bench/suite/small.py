@@ -52,7 +52,9 @@ def pgbench_section() -> Figures:
         ours = freshet.connect()
         ours.execute(f"CREATE MATERIALIZED VIEW balances AS {BALANCES}")
         figures = compare("tpcb_1", "-c1") | compare("tpcb_8", "-c8")
-        check("balances", ours.execute("TABLE balances").fetchall(), ours.execute(BALANCES).fetchall())
+        check(
+            "balances", ours.execute("TABLE balances").fetchall(), ours.execute(BALANCES).fetchall()
+        )
         for connection, total in (
             (ours, "SELECT sum(balance) FROM balances"),
             (postgres.connect(), "SELECT sum(abalance) FROM pgbench_accounts"),

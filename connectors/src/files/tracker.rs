@@ -84,7 +84,7 @@ pub fn describe(
             }
         }
     }
-    let fields = schema.or(Some(survey.fields()).filter(|fields| !fields.is_empty()));
+    let fields = schema.or(Some(survey.fields(declared)).filter(|fields| !fields.is_empty()));
     match (fields, failure) {
         (None, Some(error)) => Err(error),
         (fields, _) => {
@@ -298,8 +298,8 @@ impl<'a> Tracker<'a> {
     /// Makes the table fit the document.
     fn prepare(&self, host: &mut dyn Host, document: &Document) -> Result<Mapper> {
         let mut survey = Survey::default();
-        let fields = look_over(document, &mut survey)?.unwrap_or_else(|| survey.fields());
         let table = &host.tables()[0];
+        let fields = look_over(document, &mut survey)?.unwrap_or_else(|| survey.fields(table));
         if !fields.is_empty() {
             // A stray file must not add its columns.
             if fields.iter().all(|field| table.column_for(&field.name).is_none()) {

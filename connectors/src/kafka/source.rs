@@ -332,7 +332,7 @@ fn declared_fields(change: &Result<Change>) -> Option<&Rc<Layout>> {
 }
 
 impl Source for Topic {
-    fn describe(&self, _: &Table) -> Result<Description> {
+    fn describe(&self, declared: &Table) -> Result<Description> {
         let (reader, mut decoder) = (Reader::new(&self.address)?, Decoder::new(self)?);
         let extents = reader.extents()?;
         let subject = format!("{}-value", self.address.topic);
@@ -360,7 +360,8 @@ impl Source for Topic {
             Some(layout) => Some(layout.clone()),
             None => latest.map(|shape| decoder.layout(shape, false)).transpose()?,
         };
-        let guessed = Some(survey(changes.iter()).fields()).filter(|fields| !fields.is_empty());
+        let guessed =
+            Some(survey(changes.iter()).fields(declared)).filter(|fields| !fields.is_empty());
         let fields = layout.and_then(|layout| layout.fields.clone()).or(guessed);
         match changes.into_iter().find_map(Result::err) {
             Some(error) if fields.is_none() && error.code() == SqlState::CONNECTION_FAILURE => {
@@ -390,7 +391,7 @@ impl Source for Topic {
             let changes: Vec<_> = messages.iter().map(|message| decoder.change(message)).collect();
             let surveyed = survey(changes.iter());
             // A record that lacks a field is a bad record. Only a schema that does is a change upstream.
-            let mut guessed = surveyed.fields();
+            let mut guessed = surveyed.fields(&host.tables()[0]);
             let lacking: Vec<_> = host.tables()[0]
                 .missing(&guessed)
                 .map(|column| Field::guessed(&column.name, None))

@@ -114,11 +114,15 @@ impl TableSink {
         if self.key.is_empty() {
             return format!(
                 "DELETE FROM {table} WHERE (tableoid, ctid) IN (SELECT part, place FROM (
-                    SELECT t.tableoid AS part, t.ctid AS place, s.{DIFF} AS diff, row_number() OVER (PARTITION BY s.ctid) AS copy
-                    FROM {table} t JOIN freshet_stage s ON ROW({})::text = ROW({})::text WHERE s.{DIFF} < 0
-                ) matches WHERE copy <= -diff); {insert};",
-                self.all("t.$"),
-                self.all("s.$")
+                    SELECT t.tableoid AS part, t.ctid AS place, gone.copies,
+                        row_number() OVER (PARTITION BY gone.contents) AS copy
+                    FROM {table} t JOIN (
+                        SELECT ROW({})::text AS contents, -sum(s.{DIFF}) AS copies
+                        FROM freshet_stage s WHERE s.{DIFF} < 0 GROUP BY 1
+                    ) gone ON ROW({})::text = gone.contents
+                ) matches WHERE copy <= copies); {insert};",
+                self.all("s.$"),
+                self.all("t.$")
             );
         }
         // A row whose key stays is updated, so that what refers to it is left alone.

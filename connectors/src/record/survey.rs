@@ -19,6 +19,8 @@ pub struct Survey {
 
 struct Seen {
     field: Field,
+    /// The type without the values that are only text.
+    typed: Option<Type>,
     numbers: Evidence,
     dates: Evidence,
 }
@@ -30,7 +32,7 @@ impl Survey {
         }
         let (field, none) = (Field::guessed(name, None), Evidence::default());
         (self.seen.len() < MAX_FIELDS && !field.label.is_empty()).then(|| {
-            self.seen.push(Seen { field, numbers: none, dates: none });
+            self.seen.push(Seen { field, typed: None, numbers: none, dates: none });
             *self.positions.entry(name.to_owned()).or_insert(self.seen.len() - 1)
         })
     }
@@ -46,21 +48,24 @@ impl Survey {
                 Cell::Bytes(_) => Some(Type::Bytea),
                 Cell::Null | Cell::Unchanged => None,
             };
-            seen.field.ty = match (seen.field.ty.take(), ty) {
-                (Some(known), Some(new)) => Some(common(known, new)),
-                (known, new) => known.or(new),
-            };
+            widen(&mut seen.typed, ty.clone().filter(|ty| !ty.is_text()));
+            widen(&mut seen.field.ty, ty);
         }
     }
 
-    pub fn fields(&self) -> Vec<Field> {
-        self.seen.iter().map(|seen| seen.field.clone()).collect()
+    /// Stray text in a column that exists is a bad record, and must not keep it from widening.
+    pub fn fields(&self, table: &Table) -> Vec<Field> {
+        let field = |Seen { field, typed, .. }: &Seen| match table.column_for(&field.name) {
+            Some(_) if typed.is_some() => Field { ty: typed.clone(), ..field.clone() },
+            _ => field.clone(),
+        };
+        self.seen.iter().map(field).collect()
     }
 
     /// From the fields that are read as numbers or as dates.
     pub fn evidence(&self, table: &Table) -> Evidence {
         let mut evidence = Evidence::default();
-        for Seen { field, numbers, dates } in &self.seen {
+        for Seen { field, numbers, dates, .. } in &self.seen {
             match table.column_for(&field.name).map(|at| table.columns[at].ty.category()) {
                 Some(Category::Numeric) => evidence.add(*numbers),
                 Some(Category::DateTime) => evidence.add(*dates),
@@ -135,6 +140,10 @@ fn date_type(written: &str) -> Type {
         }
         Some(_) => Type::Timestamp(None),
     }
+}
+
+fn widen(known: &mut Option<Type>, new: Option<Type>) {
+    *known = known.take().into_iter().chain(new).reduce(common);
 }
 
 fn common(known: Type, new: Type) -> Type {

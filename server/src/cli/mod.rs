@@ -14,6 +14,8 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use freshet_types::{Error, Result, SqlState};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::demo::{self, Shop};
 use crate::{Config, Database, Server, Tls};
@@ -71,7 +73,9 @@ enum Command {
 /// Runs `freshet` with the process's arguments.
 pub fn main() -> ExitCode {
     let arguments = parse_arguments();
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    // What goes wrong in a library is logged by its caller, without secrets.
+    let own = Targets::new().with_target("freshet", tracing::Level::INFO);
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).finish().with(own).init();
     match serve(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_storage::{Entry, KeyHash, Merge, Run, RunBuilder, Weight};
+use freshet_storage::{Entry, KeyHash, Merge, Probe, Run, RunBuilder, Weight};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -67,6 +67,35 @@ proptest! {
         let from = from.min(run.len());
         prop_assert_eq!(run.seek(&key), expected);
         prop_assert_eq!(run.seek_from(from, &key), expected.max(from));
+    }
+}
+
+/// Long enough for a directory of several levels, with keys that tie in their first eight bytes.
+#[test]
+fn lookups_in_a_long_run_agree_with_a_scan() {
+    let key = |number: u32| {
+        let bytes = [&(number / 9).to_be_bytes()[..], &[0; 3], &[(number % 3) as u8; 3]].concat();
+        bytes[..4 + number as usize % 7].to_vec()
+    };
+    let entry = |number: u32| ((key(number), vec![number as u8]), i64::from(number % 5) - 2);
+    let entries = sum(&(9..40_000).map(entry).collect::<Vec<_>>());
+    let run = build(&entries).with_filter();
+    assert!(run.iter().enumerate().all(|(at, entry)| run.weight(at) == entry.weight));
+    for number in 0..40_100 {
+        let wanted = key(number);
+        let start = entries.partition_point(|((key, _), _)| *key < wanted);
+        let matching = |test: fn(&[u8], &[u8]) -> bool| {
+            (start..entries.len())
+                .take_while(|at| test(&entries[*at].0.0, &wanted))
+                .collect::<Vec<_>>()
+        };
+        for hint in [0, start.saturating_sub(2), start + 1, run.len()].map(|at| at.min(run.len())) {
+            let probe = Probe::new(&wanted);
+            let found: Vec<_> = run.find(hint, &probe, KeyHash::of(&wanted)).collect();
+            assert_eq!(found, matching(|key, wanted| key == wanted));
+            let found: Vec<_> = run.find_prefix(hint, &probe).collect();
+            assert_eq!(found, matching(<[u8]>::starts_with));
+        }
     }
 }
 

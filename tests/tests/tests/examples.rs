@@ -1,6 +1,6 @@
 //! The scripts in `examples/`. Lines that start with `-->` are the rows of the query above them.
 
-use crate::support::{Freshet, Sql};
+use crate::support::{Files, Freshet, Process, Sql, serving};
 
 /// Runs a script. Each query is run again after the server has been killed.
 fn play(script: &str) {
@@ -39,4 +39,21 @@ fn readme() {
     let readme = include_str!("../../../README.md");
     let script = readme.split("```sql").nth(1).unwrap().split("```").next().unwrap();
     assert_eq!(Freshet::start("").1.run(script), "CA 1 92; US 1 85");
+}
+
+#[test]
+fn orders() {
+    let (files, data) = (Files::new(), tempfile::tempdir().unwrap());
+    let january = include_str!("../../../examples/orders/orders_v1/january.csv");
+    files.save("orders_v1/january.csv", january);
+    let process = Process::spawn(serving(data.path()).current_dir(files.path("")));
+    let mut client = process.connect();
+    client.run(include_str!("../../../examples/orders/orders.sql"));
+    client.reaches("SELECT * FROM spent ORDER BY 1", "acme 10.50; globex 20.00");
+    files.save(
+        "orders_v1/february.csv",
+        include_str!("../../../examples/orders/later/february.csv"),
+    );
+    client.reaches("SELECT * FROM spent ORDER BY 1", "acme 15.75; globex 20.00");
+    assert_eq!(client.run("SELECT currency FROM orders ORDER BY id"), "NULL; NULL; EUR");
 }

@@ -2,8 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 use postgres::error::DbError;
 use postgres::{Client, NoTls, SimpleQueryMessage};
@@ -88,6 +89,8 @@ pub trait Sql {
     /// The rows, as `1 a; 2 b`.
     fn run(&mut self, sql: &str) -> String;
     fn fails(&mut self, sql: &str, code: &str) -> DbError;
+    /// Waits for a query to give these rows.
+    fn reaches(&mut self, sql: &str, expected: &str);
 }
 
 impl Sql for Client {
@@ -113,6 +116,49 @@ impl Sql for Client {
         let error = error.as_db_error().unwrap_or_else(|| panic!("{shown}: {error:?}"));
         assert_eq!(error.code().code(), code, "{shown}: {error}");
         error.clone()
+    }
+
+    #[track_caller]
+    fn reaches(&mut self, sql: &str, expected: &str) {
+        eventually(|| self.run(sql), expected);
+    }
+}
+
+#[track_caller]
+pub fn eventually(mut read: impl FnMut() -> String, expected: &str) {
+    let started = Instant::now();
+    while read() != expected && started.elapsed() < Duration::from_secs(60) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!(read(), expected);
+}
+
+/// A folder for a source to follow, or for a sink to fill.
+pub struct Files(pub TempDir);
+
+impl Files {
+    pub fn new() -> Files {
+        Files(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// The file appears whole.
+    pub fn save(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(".draft"), contents).unwrap();
+        std::fs::rename(self.path(".draft"), self.path(name)).unwrap();
+    }
+
+    pub fn append(&self, name: &str, text: &str) {
+        let mut file = std::fs::File::options().append(true).open(self.path(name)).unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+    }
+
+    pub fn options(&self, more: &str) -> String {
+        format!("WITH (connector = 'fs', path = '{}', {more})", self.0.path().display())
     }
 }
 

@@ -1,0 +1,37 @@
+import subprocess
+
+import pytest
+from support import Freshet
+
+
+@pytest.fixture
+def freshet(tmp_path):
+    server = Freshet(tmp_path)
+    yield server
+    server.kill()
+    print(log := server.log.read_text())
+    assert "panic" not in log
+
+
+@pytest.fixture
+def closing():
+    """Closes what it is given when the test ends."""
+    opened = []
+    yield lambda it: opened.append(it) or it
+    for it in opened:
+        it.close()
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The paths of an authority's certificate, and of a certificate and a key for 127.0.0.1."""
+    folder = tmp_path_factory.mktemp("tls")
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1"
+    for arguments in (
+        "-subj /CN=authority -keyout ca.key -out ca.pem",
+        "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key"
+        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    ):
+        command = f"{request} {arguments}".split()
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    return folder / "ca.pem", folder / "cert.pem", folder / "key.pem"

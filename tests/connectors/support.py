@@ -1,0 +1,202 @@
+"""Freshet as a child process, a relay whose connections can be cut, and a small HTTP server."""
+
+import json
+import os
+import select
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import psycopg
+import pytest
+
+PATIENCE = 90
+
+
+def eventually(read, expected):
+    deadline = time.monotonic() + PATIENCE
+    while (found := read()) != expected and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert found == expected
+
+
+class Database:
+    def __init__(self, dsn):
+        self.dsn = dsn
+        self.connection = psycopg.connect(dsn, autocommit=True, prepare_threshold=None)
+
+    def __call__(self, sql, *parameters):
+        cursor = self.connection.execute(sql, parameters or None)
+        return cursor.fetchall() if cursor.description else None
+
+    def fails(self, sql, code):
+        with pytest.raises(psycopg.Error) as caught:
+            self(sql)
+        assert caught.value.sqlstate == code, caught.value
+        return str(caught.value)
+
+    def reaches(self, sql, expected):
+        """A column that a source is about to add may not exist yet."""
+
+        def read():
+            with suppress(psycopg.errors.UndefinedColumn, psycopg.errors.UndefinedTable):
+                return self(sql)
+
+        eventually(read, expected)
+
+
+class Freshet(Database):
+    def __init__(self, folder):
+        self.folder = folder
+        self.log = folder / "log"
+        self.start()
+
+    def start(self):
+        command = [os.environ["FRESHET"], "--data", "data", "--listen", "127.0.0.1:0"]
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, env={}, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        super().__init__(next(line for line in self.process.stdout if "psql " in line).split()[-1])
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+        self.connection.close()
+
+    def crash(self):
+        self.kill()
+        self.start()
+
+    def status(self, name):
+        """The state and the last error of a source or a sink."""
+        select = "SELECT state, last_error FROM freshet.{} WHERE name = %s"
+        return (self(select.format("sources"), name) or self(select.format("sinks"), name))[0]
+
+    def enters(self, name, state):
+        eventually(lambda: self.status(name)[0], state)
+        return self.status(name)[1]
+
+
+def options(**given):
+    quoted = (f"{name} = {psycopg.sql.quote(str(value))}" for name, value in given.items())
+    return f"WITH ({', '.join(quoted)})"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Relay:
+    """Passes connections on to a port of this machine."""
+
+    def __init__(self, target):
+        self.target = target
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.sockets = []
+        self.is_down = False
+        self.bytes_left = None
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self.listener.accept()
+                threading.Thread(target=self.serve, args=(client,), daemon=True).start()
+
+    def serve(self, client):
+        with suppress(OSError, EOFError, ValueError), client:
+            with socket.create_connection(("127.0.0.1", self.target)) as server:
+                self.sockets.append(server)
+                for end in (client, server):
+                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if not self.is_down:
+                    self.carry(client, server)
+
+    def carry(self, client, server):
+        while True:
+            for sender in select.select([client, server], [], [])[0]:
+                if not (data := sender.recv(1 << 16)):
+                    return
+                self.forward(server if sender is client else client, data)
+
+    def forward(self, receiver, data):
+        if self.bytes_left is not None:
+            self.bytes_left -= len(data)
+            if self.bytes_left <= 0:
+                self.bytes_left = None
+                receiver.sendall(data[: len(data) // 2])
+                raise EOFError
+        receiver.sendall(data)
+
+    def cut_after(self, count):
+        """Cuts the connection that carries the last of so many bytes, in the middle of them."""
+        self.bytes_left = count
+
+    def await_cut(self):
+        eventually(lambda: self.bytes_left, None)
+
+    def cut(self):
+        while self.sockets:
+            with suppress(OSError):
+                self.sockets.pop().shutdown(socket.SHUT_RDWR)
+
+    @contextmanager
+    def outage(self):
+        self.is_down = True
+        self.cut()
+        yield
+        self.is_down = False
+
+    def close(self):
+        with suppress(OSError):
+            self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+        self.cut()
+
+
+class Service:
+    """An HTTP server. `answer(request)` gives a status, a body and perhaps headers, or None to
+    close the connection without a word."""
+
+    def __init__(self):
+        service = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def respond(self):
+                address = urlsplit(self.path)
+                self.route, self.query = address.path, dict(parse_qsl(address.query))
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                if not (answer := service.answer(self)):
+                    self.close_connection = True
+                    return
+                status, body, *headers = answer
+                body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                self.send_response(status)
+                for name, value in [("Content-Length", str(len(body))), *headers]:
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(body)
+
+            do_GET = do_POST = respond
+
+            def log_message(self, *_):
+                pass
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.port = self.server.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
+        threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()

@@ -1,0 +1,74 @@
+//! Sinks that write files, and what all sinks have in common.
+
+use std::fs;
+
+use crate::support::{Files, Freshet, Sql, eventually};
+
+/// The lines of all CSV files, in order, from their `_diff` on.
+fn written(files: &Files) -> String {
+    let entries = fs::read_dir(files.path("")).into_iter().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|it| it == "csv"));
+    paths.sort();
+    let texts: Vec<_> = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let lines = texts.iter().flat_map(|text| text.lines().skip(1));
+    lines.map(|line| line.splitn(3, ',').last().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn each_change_is_written_once_through_crashes() {
+    let files = Files::new();
+    let (mut freshet, mut client) =
+        Freshet::start("CREATE TABLE t (n int); INSERT INTO t VALUES (0)");
+    client.run("CREATE MATERIALIZED VIEW v AS SELECT max(n) FROM t");
+    client.run(&format!("CREATE SINK s FROM v {}", files.options("format = 'csv'")));
+    let mut expected = "1,0".to_owned();
+    for n in 1..=20 {
+        client.run(&format!("INSERT INTO t VALUES ({n})"));
+        expected += &format!(" -1,{} 1,{n}", n - 1);
+        if n % 4 == 0 {
+            client = freshet.crash(1);
+        }
+    }
+    eventually(|| written(&files), &expected);
+    client.fails("DROP MATERIALIZED VIEW v", "2BP01");
+}
+
+#[test]
+fn a_sink_waits_for_its_folder_and_for_its_view() {
+    let files = Files::new();
+    let (mut freshet, mut client) =
+        Freshet::start("CREATE TABLE t (n int); INSERT INTO t VALUES (1)");
+    client.run("CREATE MATERIALIZED VIEW v AS SELECT 6 / n FROM t");
+    client.run(&format!(
+        "CREATE SINK s FROM v {}",
+        files.options("format = 'csv', snapshot = false")
+    ));
+    client.reaches("SELECT state FROM freshet.sinks", "running");
+    fs::remove_dir(files.0.path()).and_then(|()| fs::write(files.0.path(), "")).unwrap();
+    client.run("INSERT INTO t VALUES (2)");
+    client.reaches("SELECT state FROM freshet.sinks", "retrying");
+    client.run("INSERT INTO t VALUES (0), (3)");
+    client.run("CHECKPOINT");
+    fs::remove_file(files.0.path()).unwrap();
+    client = freshet.crash(1);
+    client.reaches("SELECT last_error LIKE 'division by zero%' FROM freshet.sinks", "t");
+    assert_eq!(written(&files), "1,3");
+    client.run("DELETE FROM t WHERE n = 0");
+    eventually(|| written(&files), "1,3 1,2");
+}
+
+#[test]
+fn text_stays_text() {
+    let (csv, json) = (Files::new(), Files::new());
+    let (_freshet, mut client) = Freshet::start("CREATE TABLE t (n int, note text)");
+    client.run(&format!("CREATE SINK c FROM t {}", csv.options("format = 'csv'")));
+    client.run(&format!("CREATE SINK j FROM t {}", json.options("format = 'jsonl'")));
+    client.run(r#"INSERT INTO t VALUES (-1, '=1+"a"')"#);
+    eventually(|| written(&csv), r#"1,-1,"'=1+""a""""#);
+    client.run(&format!(
+        "CREATE SOURCE back (diff int, row jsonb) {}",
+        json.options("format = 'jsonl'")
+    ));
+    client.reaches("SELECT diff, row->>'note' FROM back", r#"1 =1+"a""#);
+}
