@@ -17,13 +17,14 @@ fn measure(name: &str, query: Query, mut engine: impl Engine, rows: &[Row], size
 
 fn main() {
     for query in [Query::Q1, Query::Q3] {
-        let rows = workload::read(query);
+        let rows: &[Row] = workload::read(query).leak();
         for (size, _) in SIZES.into_iter().flat_map(|size| [size; workload::RUNS]) {
             // Either way of running dbsp may be the faster, and that one counts.
-            for is_threaded in [false, true] {
-                measure("dbsp", query, on_dbsp::Circuit::new(query, is_threaded), &rows, size);
-            }
-            measure("differential", query, on_differential::Dataflow::new(query), &rows, size);
+            measure("dbsp", query, on_dbsp::Circuit::new(query, true), rows, size);
+            let inline =
+                move |_| measure("dbsp", query, on_dbsp::Circuit::new(query, false), rows, size);
+            dbsp::Runtime::run(1, inline).expect("a runtime").join().expect("a finished run");
+            measure("differential", query, on_differential::Dataflow::new(query), rows, size);
         }
     }
 }

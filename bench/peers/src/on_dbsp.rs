@@ -1,4 +1,4 @@
-//! The queries as dbsp circuits, on the calling thread or on dbsp's own runtime.
+//! The queries as dbsp circuits, stepped by a worker itself or from outside.
 
 use std::collections::BTreeMap;
 
