@@ -53,6 +53,11 @@ fn outage(what: &str, cause: impl std::fmt::Display) -> Error {
     Error::new(SqlState::CONNECTION_FAILURE, format!("{what}: {cause}"))
 }
 
+/// An outage, a restart or a shutdown, as against a fault of one file or table.
+fn stops_source(error: &Error) -> bool {
+    matches!(&error.code().as_str()[..2], "08" | "40" | "57")
+}
+
 /// Something that a person has to put right, here or upstream.
 fn unfit(message: impl Into<String>) -> Error {
     Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)

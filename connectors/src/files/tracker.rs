@@ -218,7 +218,7 @@ impl<'a> Tracker<'a> {
                 self.forget(host, &file.name);
                 return Ok(());
             }
-            Err(error) if matches!(&error.code().as_str()[..2], "08" | "40" | "57") => {
+            Err(error) if crate::stops_source(&error) => {
                 return Err(error);
             }
             Err(error) => {

@@ -92,7 +92,7 @@ fn inspect(client: &mut Client, host: &mut dyn Host) -> Result<Vec<Followed>> {
                 }
                 followed.push(Followed { table, upstream, lsn, mapper });
             }
-            Err(error) if matches!(&error.code().as_str()[..2], "08" | "40" | "57") => {
+            Err(error) if crate::stops_source(&error) => {
                 return Err(error);
             }
             Err(error) => {
