@@ -31,6 +31,15 @@ pub struct Response {
 
 impl Client {
     pub fn new(service: &'static str, options: &Options) -> Result<Self> {
+        Self::with_patience(service, options, PATIENCE)
+    }
+
+    /// `patience` is for the start of an answer.
+    pub fn with_patience(
+        service: &'static str,
+        options: &Options,
+        patience: Duration,
+    ) -> Result<Self> {
         let roots: Vec<_> = tls::roots(options)?
             .iter()
             .map(|root| Certificate::from_der(root).to_owned())
@@ -44,7 +53,7 @@ impl Client {
             .user_agent(concat!("freshet/", env!("CARGO_PKG_VERSION")))
             .timeout_connect(Some(PATIENCE))
             .timeout_send_body(Some(BODY_PATIENCE))
-            .timeout_recv_response(Some(PATIENCE))
+            .timeout_recv_response(Some(patience))
             .timeout_recv_body(Some(BODY_PATIENCE));
         Ok(Self { agent: config.build().into(), service })
     }

@@ -1,4 +1,4 @@
-//! Sources and sinks. A connector knows one outside system, and nothing of SQL or transactions.
+//! Sources, sinks and models. A connector knows one outside system, and nothing of SQL or transactions.
 //!
 //! A [`Source`] hands rows to a [`Host`], and a [`Sink`] is handed changes. Either fails on any
 //! trouble, and is then started again from what was last committed, so none has retries of its own.
@@ -8,6 +8,7 @@ mod formats;
 mod hooks;
 mod http;
 mod kafka;
+mod models;
 mod options;
 mod postgres;
 mod record;
@@ -18,6 +19,7 @@ mod sqlite;
 mod tls;
 
 use freshet_types::{Error, Result, SqlState};
+pub use models::{Abilities, Answers, Model, Wait, model};
 pub use options::Options;
 pub use schema::{Column, Evolution, Field, Table};
 pub use sink::{Events, Outlet, Sink};

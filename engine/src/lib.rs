@@ -2,6 +2,7 @@
 //!
 //! Start with [`plan`], which says what is derived, and [`Snapshot::step`], which derives it.
 
+mod answers;
 mod delta;
 mod flow;
 mod index;
@@ -10,10 +11,11 @@ pub mod plan;
 mod runtime;
 mod snapshot;
 
+pub use answers::{Questions, stored_answer, write_answer};
 pub use delta::{CHUNK_ROWS, Delta};
 pub use freshet_storage::{Entry, Run, RunBuilder, Weight};
 pub use index::{Changes, Cursor, Index, IndexId, past_prefix};
-pub use operators::MAX_RECURSION_DEPTH;
+pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use plan::Program;
 pub use runtime::Workers;
 pub use snapshot::{Merged, PendingMerge, Reads, Saved, Scope, Snapshot};

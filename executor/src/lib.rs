@@ -11,9 +11,13 @@ mod operators;
 mod planner;
 mod stream;
 
+use std::sync::Arc;
+
 use freshet_engine::Snapshot;
+use freshet_expr::Environment;
+use freshet_expr::routine::Compiled;
 use freshet_sql::{Catalog, Query};
-use freshet_types::{Batch, Result};
+use freshet_types::{Batch, Result, Value};
 
 pub use node::Interrupt;
 use node::{Node, Request};
@@ -48,20 +52,43 @@ impl Iterator for Rows {
     }
 }
 
-/// Runs a resolved and optimised query.
-pub fn execute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
-    let root = Planner::new(catalog, snapshot, Unordered::First).query(query)?;
+/// Runs a resolved and optimised query. A search of an HNSW index keeps `breadth` candidates.
+pub fn execute(
+    query: &Query,
+    catalog: &Catalog,
+    snapshot: &Snapshot,
+    breadth: usize,
+) -> Result<Rows> {
+    let root = Planner::new(catalog, snapshot, Unordered::First, Some(breadth)).query(query)?;
     Ok(Rows::new(root))
+}
+
+/// What runs the body of a function that is a query over its arguments alone.
+pub fn compile_body(plan: &str) -> Result<Compiled> {
+    let ((query, zone), catalog, snapshot) =
+        (Query::from_body(plan)?, Catalog::empty(), Snapshot::default());
+    let query = freshet_sql::optimize(query, &catalog, &|_| 0)?;
+    Ok(Arc::new(move |parameters| {
+        let mut query = query.clone();
+        query.resolve(&Environment { zone: zone.clone(), parameters, ..Environment::default() })?;
+        let first = recompute(&query, &catalog, &snapshot)?.next().transpose()?;
+        Ok(first.map_or(Value::Null, |batch| Value::get(&batch.columns[0], 0)))
+    }))
 }
 
 /// As [`execute`], but a `LIMIT` without an order keeps the rows that a materialized view keeps,
 /// which takes reading all of its input.
 pub fn recompute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
-    let root = Planner::new(catalog, snapshot, Unordered::Least).query(query)?;
+    let root = Planner::new(catalog, snapshot, Unordered::Least, None).query(query)?;
     Ok(Rows::new(root))
 }
 
 /// The lines of `EXPLAIN` for a resolved and optimised query.
-pub fn explain(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Vec<String>> {
-    Ok(Planner::new(catalog, snapshot, Unordered::First).query(query)?.explain())
+pub fn explain(
+    query: &Query,
+    catalog: &Catalog,
+    snapshot: &Snapshot,
+    breadth: usize,
+) -> Result<Vec<String>> {
+    Ok(Planner::new(catalog, snapshot, Unordered::First, Some(breadth)).query(query)?.explain())
 }

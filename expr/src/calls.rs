@@ -3,6 +3,7 @@
 use freshet_types::{Result, TimeZone, Type, cast};
 use serde::{Deserialize, Serialize};
 
+use crate::aggregate::{Reducer, Retraction};
 use crate::{AggregateFunction, Environment, Expr, SetFunction, SortKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,6 +18,9 @@ pub struct AggregateCall {
     pub order: Vec<SortKey>,
     pub ty: Type,
     pub zone: Option<TimeZone>,
+    /// Of [`AggregateFunction::Custom`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reducer: Option<Box<Reducer>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -155,12 +159,31 @@ impl AggregateCall {
     /// A call over all rows, in no order.
     pub fn new(function: AggregateFunction, arguments: Vec<Expr>, ty: Type) -> Self {
         let order = Vec::new();
-        Self { function, arguments, distinct: false, filter: None, order, ty, zone: None }
+        Self {
+            function,
+            arguments,
+            distinct: false,
+            filter: None,
+            order,
+            ty,
+            zone: None,
+            reducer: None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.reducer.as_ref().map_or(self.function.name(), |reducer| &reducer.name)
+    }
+
+    /// Whether its result in a view depends on the commits that led there.
+    pub fn has_memory(&self) -> bool {
+        self.reducer.as_ref().is_some_and(|it| matches!(it.retraction, Retraction::Ignore { .. }))
     }
 
     /// See [`Expr::resolve`].
     pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
         self.exprs_mut().try_for_each(|expr| expr.resolve(environment))?;
+        self.reducer.iter_mut().try_for_each(|reducer| reducer.resolve(environment))?;
         // Only the aggregates that build JSON print their arguments.
         let prints_time = matches!(self.ty, Type::Json | Type::Jsonb)
             && self.arguments.iter().any(|argument| cast::uses_zone(&argument.ty(), &Type::Text));

@@ -65,6 +65,9 @@ impl Display for Expr {
                 }
                 (name, _) => write!(f, "{name}({})", List(arguments)),
             },
+            Expr::Apply { routine, arguments } => {
+                write!(f, "{}({})", routine.name, List(arguments))
+            }
             Expr::Array(elements, _) => write!(f, "ARRAY[{}]", List(elements)),
             Expr::Record(fields, _) => write!(f, "ROW({})", List(fields)),
             Expr::Field(record, position) => match record.ty_ref() {

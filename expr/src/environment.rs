@@ -8,6 +8,8 @@ use freshet_types::{Result, TimeZone, Value, cast};
 use recursive::recursive;
 
 use crate::Expr;
+use crate::model::Models;
+use crate::routine::{Body, Routine};
 
 /// The session and the clock, as one statement sees them.
 #[derive(Clone, Debug)]
@@ -25,10 +27,12 @@ pub struct Environment {
     pub schemas: Vec<String>,
     pub session_user: String,
     pub host: HostLink,
+    /// `now()` stays a call, since a view will follow it.
+    pub follows_clock: bool,
 }
 
 /// Computes the functions that need the catalog or the session, row by row.
-pub trait Host: Send + Sync {
+pub trait Host: Models {
     fn call(&self, name: &str, arguments: &[Value]) -> Result<Value>;
 }
 
@@ -67,6 +71,7 @@ impl Default for Environment {
             schemas: Vec::new(),
             session_user: String::new(),
             host: HostLink::default(),
+            follows_clock: false,
         }
     }
 }
@@ -85,6 +90,9 @@ impl Expr {
                 *self = Expr::Literal(value.clone(), ty.clone());
             }
             Expr::Quantified { test, .. } => test.resolve(environment)?,
+            Expr::Apply { routine, .. } => routine.resolve(environment)?,
+            Expr::Call { function, .. }
+                if environment.follows_clock && function.name() == "now" => {}
             Expr::Cast { operand, ty, zone: zone @ None, .. } => {
                 *zone = cast::uses_zone(&operand.ty(), ty).then(|| environment.zone.clone());
             }
@@ -92,7 +100,7 @@ impl Expr {
                 if let Some(rewrite) = function.session_rewrite() {
                     *self = rewrite(environment, std::mem::take(arguments))?;
                     self.resolve(environment)?;
-                } else if function.is_hosted() {
+                } else if function.is_hosted() || function.task().is_some() {
                     host.clone_from(&environment.host);
                 } else if zone.is_none() && function.uses_zone() {
                     *zone = Some(environment.zone.clone());
@@ -101,6 +109,12 @@ impl Expr {
             _ => {}
         }
         Ok(())
+    }
+}
+
+impl Routine {
+    pub(crate) fn resolve(&mut self, environment: &Environment) -> Result<()> {
+        if let Body::Sql(body) = &mut self.body { body.resolve(environment) } else { Ok(()) }
     }
 }
 

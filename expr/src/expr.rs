@@ -3,6 +3,7 @@
 use freshet_types::{CastContext, TimeZone, Type, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::routine::Routine;
 use crate::{Function, HostLink};
 
 /// A scalar expression. Equal expressions give equal values, unless they are volatile.
@@ -52,6 +53,11 @@ pub enum Expr {
         zone: Option<TimeZone>,
         #[serde(skip)]
         host: HostLink,
+    },
+    /// A call of a user's function.
+    Apply {
+        routine: Box<Routine>,
+        arguments: Vec<Expr>,
     },
     /// An array of these elements; `Type` is the array's.
     Array(Vec<Expr>, Type),

@@ -40,6 +40,7 @@ impl Expr {
             Expr::Call { function, zone, .. } => {
                 function.is_volatile()
                     || function.reads_session()
+                    || function.task().is_some()
                     || zone.is_none() && function.uses_zone()
             }
             _ => false,

@@ -3,12 +3,13 @@
 use freshet_types::{Type, Value, cast};
 use recursive::recursive;
 
-use crate::Expr;
+use crate::routine::Body;
+use crate::{Expr, Function};
 
 /// Defines the walk over operands once for `&` and once for `&mut`, without allocating.
 macro_rules! children {
     ($name:ident, $iter:ident $(, $mutable:tt)?) => {
-        /// The operands, left to right. `Quantified::test` is not one: its columns are its own.
+        /// The operands, left to right. [`Expr::inner`] is not one.
         pub fn $name(&$($mutable)? self) -> impl DoubleEndedIterator<Item = &$($mutable)? Expr> {
             let (mut first, mut last) = (None, None);
             let mut list: &$($mutable)? [Expr] = Default::default();
@@ -27,6 +28,7 @@ macro_rules! children {
                 | Expr::Coalesce(operands)
                 | Expr::Array(operands, _)
                 | Expr::Record(operands, _)
+                | Expr::Apply { arguments: operands, .. }
                 | Expr::Call { arguments: operands, .. } => list = operands,
                 Expr::InList(operand, values) => (first, list) = (Some(operand), values),
                 Expr::Case { branches, otherwise } => (pairs, last) = (branches, Some(otherwise)),
@@ -61,6 +63,7 @@ impl Expr {
             | Expr::IsNull(_)
             | Expr::InList(..)
             | Expr::Quantified { .. } => &Type::Bool,
+            Expr::Apply { routine, .. } => &routine.ty,
             Expr::Case { otherwise, .. } => otherwise.ty_ref(),
             Expr::Coalesce(operands) => operands[0].ty_ref(),
             Expr::Field(record, position) => match record.ty_ref() {
@@ -106,6 +109,7 @@ impl Expr {
     pub fn can_fail(&self) -> bool {
         let fails = |node: &Expr| match node {
             Expr::Raise { .. } => true,
+            Expr::Apply { routine, .. } => !matches!(routine.body, Body::Sql(_)),
             Expr::Cast { operand, ty, .. } => cast::can_fail(operand.ty_ref(), ty),
             Expr::Call { function, arguments, .. } => function.can_fail(arguments),
             _ => false,
@@ -120,27 +124,41 @@ impl Expr {
         self.find(&volatile).is_some()
     }
 
-    /// The first function that is volatile, or reads the clock or the session.
+    /// The first function that is volatile, or reads the clock, the session or a model.
     pub fn first_unstable_function(&self) -> Option<&str> {
+        self.first_function(|function| {
+            function.is_volatile() || function.reads_session() || function.task().is_some()
+        })
+    }
+
+    pub fn first_function(&self, wanted: impl Fn(&Function) -> bool) -> Option<&'static str> {
         let name = |node: &Expr| match node {
-            Expr::Call { function, .. } if function.is_volatile() || function.reads_session() => {
-                Some(function.name())
-            }
+            Expr::Call { function, .. } if wanted(function) => Some(function.name()),
             _ => None,
         };
         self.find(&|node| name(node).is_some()).and_then(name)
     }
 
-    /// The first node that is `wanted`, those of `Quantified::test` included.
+    pub fn reads_clock(&self) -> bool {
+        self.first_function(Function::is_clock).is_some()
+    }
+
+    /// The expression inside this node that has columns of its own.
+    pub fn inner(&self) -> Option<&Expr> {
+        match self {
+            Expr::Quantified { test, .. } => Some(test),
+            Expr::Apply { routine, .. } if let Body::Sql(body) = &routine.body => Some(body),
+            _ => None,
+        }
+    }
+
+    /// The first node that is `wanted`, inner expressions included.
     #[recursive]
-    pub(crate) fn find(&self, wanted: &dyn Fn(&Expr) -> bool) -> Option<&Expr> {
+    pub fn find(&self, wanted: &dyn Fn(&Expr) -> bool) -> Option<&Expr> {
         if wanted(self) {
             return Some(self);
         }
-        self.children().find_map(|child| child.find(wanted)).or_else(|| match self {
-            Expr::Quantified { test, .. } => test.find(wanted),
-            _ => None,
-        })
+        self.children().chain(self.inner()).find_map(|child| child.find(wanted))
     }
 
     /// The terms that must all be true, in order: none for `true` itself.

@@ -7,7 +7,9 @@ use arrow::datatypes::{
 
 use crate::datetime::{self, MICROS_PER_DAY, round_micros};
 use crate::layout::elements;
-use crate::{Error, Interval, Numeric, Result, SqlState, TimeZone, Type, Value, numeric, text};
+use crate::{
+    Error, Interval, Numeric, Result, SqlState, TimeZone, Type, Value, numeric, text, vector,
+};
 
 const JSONB_VERSION: u8 = 1;
 
@@ -104,6 +106,14 @@ impl<'a> Reader<'a> {
                 days: self.i32()?,
                 months: self.i32()?,
             }),
+            Type::Vector(declared) => {
+                let (dimensions, 0) = (self.u16()?, self.u16()?) else {
+                    return Err(invalid("the unused field of a vector must be 0"));
+                };
+                let elements = self.bytes(4 * usize::from(dimensions))?.as_chunks().0.iter();
+                let elements = elements.map(|bytes| f32::from_be_bytes(*bytes));
+                Value::Bytes(vector::from_elements(elements, *declared)?)
+            }
             Type::Array(element) => Value::List(self.array(element)?),
             Type::Record(_) => return Err(text::anonymous_record()),
         })
@@ -193,6 +203,11 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
             text::write(array, row, ty, &TimeZone::utc(), out);
         }
         Type::Bytea => out.extend_from_slice(array.as_binary::<i64>().value(row)),
+        Type::Vector(_) => {
+            let elements = vector::elements(array.as_binary::<i64>().value(row));
+            out.extend([elements.len() as u16, 0].into_iter().flat_map(u16::to_be_bytes));
+            out.extend(elements.flat_map(f32::to_be_bytes));
+        }
         Type::Uuid => out.extend_from_slice(array.as_fixed_size_binary().value(row)),
         Type::Interval => {
             let interval =

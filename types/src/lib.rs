@@ -13,6 +13,7 @@ mod system_type;
 pub mod text;
 mod ty;
 mod value;
+pub mod vector;
 
 pub use batch::Batch;
 pub use cast::CastContext;

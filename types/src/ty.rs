@@ -60,6 +60,8 @@ pub enum Type {
     Array(Arc<Type>),
     /// `StructArray`.
     Record(Arc<[Field]>),
+    /// `LargeBinaryArray`: see [`crate::vector`]. The modifier is the number of dimensions.
+    Vector(Option<u32>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -105,7 +107,7 @@ pub enum Category {
 }
 
 /// Each built-in type with its OID, the OID of its array type and its name in the catalog.
-const BUILT_IN: [(Type, u32, u32, &str); 33] = [
+const BUILT_IN: [(Type, u32, u32, &str); 34] = [
     (Type::Bool, 16, 1000, "bool"),
     (Type::Int2, 21, 1005, "int2"),
     (Type::Int4, 23, 1007, "int4"),
@@ -127,6 +129,7 @@ const BUILT_IN: [(Type, u32, u32, &str); 33] = [
     (Type::Uuid, 2950, 2951, "uuid"),
     (Type::Json, 114, 199, "json"),
     (Type::Jsonb, 3802, 3807, "jsonb"),
+    (Type::Vector(None), 15100, 15101, "vector"),
     (Type::Oid, 26, 1028, "oid"),
     (Type::System(SystemType::Letter), 18, 1002, "char"),
     (Type::System(SystemType::NodeTree), 194, 1009, "pg_node_tree"),
@@ -173,7 +176,7 @@ impl Type {
             | Self::Json
             | Self::System(_)
             | Self::Jsonb => DataType::LargeUtf8,
-            Self::Bytea => DataType::LargeBinary,
+            Self::Bytea | Self::Vector(_) => DataType::LargeBinary,
             Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
             Self::Uuid => DataType::FixedSizeBinary(16),
             Self::Array(element) => DataType::LargeList(element_field(element.arrow())),
@@ -231,6 +234,7 @@ impl Type {
             })),
             Self::Varchar(_) => Self::Varchar(length),
             Self::Char(_) => Self::Char(length),
+            Self::Vector(_) => Self::Vector(u32::try_from(modifier).ok()),
             Self::Time(_) => Self::Time(digits),
             Self::Timestamp(_) => Self::Timestamp(digits),
             Self::TimestampTz(_) => Self::TimestampTz(digits),
@@ -265,6 +269,7 @@ impl Type {
                 ((i32::from(*precision) << 16) | (i32::from(*scale) & 0x7ff)) + 4
             }
             Self::Varchar(Some(length)) | Self::Char(Some(length)) => *length as i32 + 4,
+            Self::Vector(Some(dimensions)) => *dimensions as i32,
             Self::Time(Some(digits))
             | Self::Timestamp(Some(digits))
             | Self::TimestampTz(Some(digits)) => i32::from(*digits),
@@ -296,6 +301,7 @@ impl Type {
             Self::Numeric(_) => Self::Numeric(None),
             Self::Varchar(_) => Self::Varchar(None),
             Self::Char(_) => Self::Char(None),
+            Self::Vector(_) => Self::Vector(None),
             Self::Time(_) => Self::Time(None),
             Self::Timestamp(_) => Self::Timestamp(None),
             Self::TimestampTz(_) => Self::TimestampTz(None),
@@ -332,7 +338,7 @@ impl Type {
                 Category::DateTime
             }
             Self::Interval => Category::Timespan,
-            Self::Bytea | Self::Uuid | Self::Json | Self::Jsonb => Category::User,
+            Self::Bytea | Self::Uuid | Self::Json | Self::Jsonb | Self::Vector(_) => Category::User,
             Self::Enum(_) => Category::Enum,
             Self::Array(_) => Category::Array,
             Self::Record(_) => Category::Composite,
@@ -372,6 +378,7 @@ impl Type {
                     | Self::Interval
                     | Self::Char(_)
                     | Self::Jsonb
+                    | Self::Vector(_)
             )
         })
     }
@@ -421,7 +428,9 @@ impl fmt::Display for Type {
         match self {
             _ if !f.alternate() => {}
             Self::Numeric(Some(limit)) => write!(f, "({},{})", limit.precision, limit.scale)?,
-            Self::Varchar(Some(length)) | Self::Char(Some(length)) => write!(f, "({length})")?,
+            Self::Varchar(Some(length)) | Self::Char(Some(length)) | Self::Vector(Some(length)) => {
+                write!(f, "({length})")?
+            }
             Self::Time(Some(digits))
             | Self::Timestamp(Some(digits))
             | Self::TimestampTz(Some(digits)) => write!(f, "({digits})")?,

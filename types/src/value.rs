@@ -30,7 +30,7 @@ pub enum Value {
     Numeric(Numeric),
     /// Any text, `json` or `jsonb`.
     Text(String),
-    /// A `bytea` or `uuid`.
+    /// A `bytea`, `uuid` or `vector`.
     Bytes(Vec<u8>),
     Interval(Interval),
     /// An array or record.

@@ -13,12 +13,13 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 pub(crate) use changes::Chunks;
 use freshet_expr::{Expr, SetCall, set};
-use freshet_types::{Batch, Result, Type};
+use freshet_types::{Batch, Result, SqlState, Type};
 
 pub(crate) use pipeline::Pipeline;
 use pipeline::{Pipe, Source};
 
 use crate::Delta;
+use crate::answers::UNANSWERED;
 use crate::operators::{Errors, Outbox};
 use crate::plan::Time;
 use crate::runtime::{Budget, Share, Step};
@@ -149,6 +150,12 @@ impl<'a> Input<'a> {
     }
 
     fn bisect(&self, delta: &Delta, error: &freshet_types::Error, retry: Sink) -> Result<()> {
+        // Neither would come again when the row is retracted, so neither is an error of the row.
+        match error.code() {
+            SqlState::QUERY_CANCELED => return Err(error.clone()),
+            UNANSWERED => return Ok(()),
+            _ => {}
+        }
         if let [weight] = delta.weights[..] {
             self.errors.borrow_mut().add(error, weight);
             return Ok(());

@@ -20,13 +20,23 @@ use serde::{Deserialize, Serialize};
 pub struct IndexId(pub u128);
 
 impl IndexId {
-    pub fn table(oid: u32) -> Self {
-        Self(u128::from(oid) << 8)
+    pub const fn table(oid: u32) -> Self {
+        Self((oid as u128) << 8)
     }
 
     /// Where the past of a relation's own index is kept.
     pub fn history(self) -> Self {
         Self(self.0 | 1 << 64)
+    }
+
+    /// An index of one row that goes with a relation, such as its watermark.
+    pub const fn mark(oid: u32) -> Self {
+        Self(Self::table(oid).0 | 1 << 65)
+    }
+
+    /// Whether [`IndexId::table`] gave it.
+    pub fn is_relation(self) -> bool {
+        self.0 >> 64 == 0
     }
 
     /// The low byte is left for the indexes that a stage keeps beside its output.
@@ -150,6 +160,10 @@ impl Index {
 
     pub fn scan(&self) -> Cursor<'_> {
         Cursor::new(self.runs.iter().map(|run| (&**run, 0..run.len())))
+    }
+
+    pub fn first_key(&self) -> Option<&[u8]> {
+        self.scan().next().map(|entry| entry.key)
     }
 
     /// The entries with exactly this key.

@@ -5,10 +5,13 @@
 //! partition. That worker *applies* the sum of what it received to the state of its partitions.
 //!
 //! State must be a function of the current input alone, never of the commits that led to it: a
-//! stage that was backfilled and one that was maintained are interchangeable.
+//! stage that was backfilled and one that was maintained are interchangeable. The
+//! exceptions are those that [`Stage::has_memory`] names, and the graph of an approximate search.
 
 mod arrange;
+mod hnsw;
 pub(crate) mod intervals;
+mod nearest;
 mod ordered;
 pub(crate) mod recursion;
 mod reduce;
@@ -18,11 +21,12 @@ mod writes;
 
 use freshet_storage::Run;
 use freshet_types::{Error, Result, Type};
+pub use hnsw::search_hnsw;
 pub use recursion::MAX_RECURSION_DEPTH;
 pub(crate) use writes::{Errors, Outbox, Spool, Writes};
 
 pub(crate) use crate::flow::Input;
-use crate::plan::Operator;
+use crate::plan::{Operator, Stage};
 use crate::runtime::Indexes;
 use crate::{Index, IndexId};
 
@@ -61,14 +65,16 @@ impl<'a> State<'a> {
 }
 
 /// Prepares an operator for input of these types. Recursion is no `Operate`: it runs other stages.
-pub(crate) fn prepare(operator: &Operator, types: Vec<Type>) -> Result<Box<dyn Operate>> {
-    match operator {
+pub(crate) fn prepare(stage: &Stage, types: Vec<Type>) -> Result<Box<dyn Operate>> {
+    match &stage.operator {
         Operator::Intervals(plan) => {
             Ok(Box::new(intervals::Intervals { plan: plan.clone(), types }))
         }
         Operator::Arrange(plan) => Ok(Box::new(arrange::Arrange { plan: plan.clone(), types })),
-        Operator::Reduce(plan) => Ok(reduce::prepare(plan, types)),
-        Operator::TopK(plan) => Ok(Box::new(top_k::TopK::new(plan, types)?)),
+        Operator::Reduce(plan) => Ok(reduce::prepare(plan, types, stage.only_grows)),
+        Operator::TopK(plan) => Ok(Box::new(top_k::TopK::new(plan, types, stage.only_grows)?)),
+        Operator::Nearest(plan) => Ok(Box::new(nearest::Nearest { plan: *plan, types })),
+        Operator::Hnsw(plan) => Ok(Box::new(hnsw::Hnsw(*plan))),
 
         Operator::Window(plan) => Ok(Box::new(window::Window::new(plan, types)?)),
 

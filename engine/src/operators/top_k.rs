@@ -3,7 +3,7 @@
 //! Delta rule: the output is `top(offset + limit) - top(offset)`, where `top(n)` is a partition's
 //! first `n` rows. `top(n)` changes as its input does before its boundary, and gains or loses the
 //! rows that the boundary moves over.
-//! State: the whole input in order, since any row may move up; and for each partition, the key and
+//! State: the whole input in order, since any row may move up unless the input only grows; and for each partition, the key and
 //! rank of its `offset`th and last row.
 //! Cost: one comparison for a partition whose changes all lie past its last row. Otherwise a lookup
 //! per change before it, and a step per row that a boundary moves, whatever the limit and offset.
@@ -31,6 +31,7 @@ pub struct TopK {
     key: [Vec<(usize, Order)>; 3],
     /// What is kept, and what is skipped of that. Those of no rows are left out.
     tops: Vec<Top>,
+    only_grows: bool,
 }
 
 /// `top(rows)`, and whether it is added to the output or subtracted.
@@ -47,7 +48,7 @@ struct Cut {
 }
 
 impl TopK {
-    pub fn new(plan: &plan::TopK, types: Vec<Type>) -> Result<Self> {
+    pub fn new(plan: &plan::TopK, types: Vec<Type>, only_grows: bool) -> Result<Self> {
         let partition: Vec<_> = plan.partition.iter().map(|column| (*column, Order::ASC)).collect();
         let order = plan.order.iter().map(|key| match key.expr {
             Expr::Column(column, _) => Ok((column, key.order)),
@@ -63,7 +64,7 @@ impl TopK {
         let skipped = Top { rows: offset, with_ties: false, sign: -1 };
         let tops =
             [kept, skipped].into_iter().filter(|top| top.rows > 0 && rows > offset).collect();
-        Ok(Self { types, key: [partition, order, ties], tops })
+        Ok(Self { types, key: [partition, order, ties], tops, only_grows })
     }
 }
 
@@ -105,6 +106,13 @@ impl Operate for TopK {
                 let old = rest.as_mut().map_or(empty, read);
                 let new = top.advance(&partition, old, &mut writes.output);
                 has_rows |= new != empty;
+                if self.only_grows && top.sign > 0 {
+                    let beaten =
+                        partition.new_rows(&top.cut(&partition, new).upper(), partition.end());
+                    beaten.for_each(|entry| {
+                        writes.private[ROWS].push(entry.key, entry.row, -entry.weight)
+                    });
+                }
                 write_bytes(&mut boundaries, new.key);
                 write_wide(&mut boundaries, new.rank);
             }

@@ -41,7 +41,7 @@ impl Operator {
                 let calls = reduce
                     .calls
                     .iter()
-                    .map(|call| format!("{}({})", call.function.name(), list(&call.arguments)));
+                    .map(|call| format!("{}({})", call.name(), list(&call.arguments)));
                 format!("Reduce by ({}): {}", columns(0..reduce.keys), list(calls))
             }
             Self::TopK(top) => {
@@ -54,6 +54,10 @@ impl Operator {
             }
             Self::Recursion(recursion) if recursion.distinct => "Recursion, distinct".to_owned(),
             Self::Recursion(_) => "Recursion".to_owned(),
+            Self::Nearest(nearest) => {
+                format!("Nearest {} by {}", nearest.limit, nearest.metric.operator())
+            }
+            Self::Hnsw(hnsw) => format!("HNSW by {}", hnsw.metric.operator()),
         }
     }
 }
@@ -72,7 +76,7 @@ impl Lookup {
         };
         let search = match &self.search {
             Search::All => String::new(),
-            Search::Range { lower, upper } => bound(">", lower) + &bound("<", upper),
+            Search::Range { lower, upper } => [bound(">", lower), bound("<", upper)].concat(),
             Search::Point { column, .. } => format!(" around #{column}"),
         };
         format!("Lookup {name} ({time}) at ({key}){search}")

@@ -13,6 +13,7 @@ use freshet_expr::{AggregateCall, Expr, SetCall, SortKey, WindowCall};
 use freshet_types::Type;
 use freshet_types::key::Order;
 use freshet_types::row::Cell;
+use freshet_types::vector::Metric;
 pub use program::Program;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,20 @@ use crate::IndexId;
 pub struct Stage {
     pub input: Flow,
     pub operator: Operator,
+    /// An index of at most one row, whose key only rises: the frontier. Input whose key lies before
+    /// it is ignored, and state there is freed without a word to readers. So readers may follow this
+    /// stage's changes, but neither look behind the frontier nor be filled from it later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<IndexId>,
+    /// The input never retracts a row, so those that cannot come to matter need not be kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_grows: bool,
+}
+
+impl Stage {
+    pub fn new(input: Flow, operator: Operator) -> Self {
+        Self { input, operator, expiry: None, only_grows: false }
+    }
 }
 
 /// Cells to decode from an index's rows, by ascending position.
@@ -128,6 +143,8 @@ pub enum Operator {
     TopK(TopK),
     Window(Window),
     Recursion(Recursion),
+    Nearest(Nearest),
+    Hnsw(Hnsw),
 }
 
 /// Keeps the input's rows under a key.
@@ -195,4 +212,27 @@ pub struct Recursion {
     /// The stages that depend on `working`, inputs first.
     pub body: Vec<(IndexId, Stage)>,
     pub distinct: bool,
+}
+
+/// A top-k by distance over all pairs of a query and an item that agree on some keys.
+///
+/// The input's columns are whether the row is a query, its vector, the keys, the query's columns and
+/// the item's. No two queries are alike. Rows are a query's columns, an item's, which break ties,
+/// and their distance.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Nearest {
+    pub metric: Metric,
+    pub limit: i64,
+    pub keys: usize,
+    pub query_columns: usize,
+}
+
+/// The input is a vector and a stored row. Only [`search_hnsw`](crate::search_hnsw) can read it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hnsw {
+    pub metric: Metric,
+    /// For each node and level; twice as many at the lowest.
+    pub links: usize,
+    /// How many candidates for its links a new node has.
+    pub breadth: usize,
 }

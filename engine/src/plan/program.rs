@@ -42,6 +42,11 @@ impl Program {
         self.root.expect("a program has a stage")
     }
 
+    /// Whether a stage frees state, and so cannot fill another later.
+    pub fn has_expiry(&self) -> bool {
+        self.stages.iter().any(|(_, stage)| stage.expiry.is_some())
+    }
+
     pub fn stages(&self) -> &[(IndexId, Stage)] {
         &self.stages
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use freshet_expr::Expr;
+use freshet_expr::{AggregateCall, Expr};
 use freshet_types::Type;
 use freshet_types::row::Cell;
 
@@ -60,9 +60,15 @@ impl Flow {
 }
 
 impl Stage {
+    /// Whether its state depends on how its input was divided into steps.
+    pub fn has_memory(&self) -> bool {
+        self.expiry.is_some()
+            || matches!(&self.operator, Operator::Reduce(it) if it.calls.iter().any(AggregateCall::has_memory))
+    }
+
     /// The indexes outside this stage that it reads.
     pub fn inputs(&self) -> BTreeSet<IndexId> {
-        let mut inputs = BTreeSet::new();
+        let mut inputs = BTreeSet::from_iter(self.expiry);
         self.input.add_indexes(&mut inputs);
         if let Operator::Recursion(recursion) = &self.operator {
             for (id, stage) in recursion.body.iter().rev() {

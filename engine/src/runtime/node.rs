@@ -50,7 +50,7 @@ impl Node {
         let types = stage.input.types();
         let kind = match &stage.operator {
             Operator::Recursion(plan) => Kind::Recursion(Recursion::new(id, plan, types)?),
-            operator => Kind::Operator(operators::prepare(operator, types)?),
+            _ => Kind::Operator(operators::prepare(&stage, types)?),
         };
         let (json, inputs) = (stage.to_json().into(), stage.inputs().into_iter().collect());
         let pipeline = Pipeline::new(&stage.input);
@@ -119,12 +119,12 @@ impl Node {
         let operator = match &self.kind {
             Kind::Operator(operator) => operator,
             Kind::Recursion(recursion) => {
-                return self.guarded(|| recursion.derive(&self.pipeline, step, budget));
+                return self.guarded(step, || recursion.derive(&self.pipeline, step, budget));
             }
         };
         let mut errors = Errors::default();
         let mut sent = Vec::new();
-        let gathering = self.guarded(|| {
+        let gathering = self.guarded(step, || {
             let mut outbox = Outbox::new(share);
             let input = Input::new(&self.pipeline, step, share, budget, &mut errors);
             operator.gather(input, &mut outbox)?;
@@ -137,9 +137,14 @@ impl Node {
         if received.is_empty() && errors.0.size_bytes() == 0 && !step.is_filling() {
             return Ok(Written::new());
         }
-        self.guarded(|| {
+        self.guarded(step, || {
             let mut gathered = Spool::default();
-            received.into_iter().for_each(|run| gathered.push_run(run));
+            let frontier = self.stage.expiry.filter(|_| !step.is_filling());
+            let frontier = frontier.and_then(|id| step.before(id).first_key());
+            for run in received {
+                let passed = frontier.filter(|key| !run.is_empty() && run.key(0) < *key);
+                gathered.push_run(passed.map(|key| run.suffix(key)).unwrap_or(run));
+            }
             let initial = step.is_filling() && share.owner(&[]) == share.worker;
             let private = (0..operator.private_indexes()).map(|_| Spool::default()).collect();
             let mut writes = Writes { output: Spool::default(), private, errors };
@@ -157,9 +162,13 @@ impl Node {
 
     /// Counts what `work` reads, and turns a panic into an error. Operators write nothing in
     /// place, so a panic leaves nothing half done.
-    fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn guarded<T>(&self, step: &Step, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let touched = entries_touched();
-        let result = catch_unwind(AssertUnwindSafe(work));
+        let work = || catch_unwind(AssertUnwindSafe(work));
+        let result = match &step.answers {
+            Some(answers) => freshet_expr::model::lending(answers.clone(), work),
+            None => work(),
+        };
         self.work.rows_read.fetch_add(entries_touched() - touched, Relaxed);
         result.unwrap_or_else(|_| Err(Error::internal("an operator of the view panicked")))
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use freshet_storage::Run;
 use imbl::shared_ptr::DefaultSharedPtr;
 
+use crate::answers::Answers;
 use crate::flow::Chunks;
 use crate::{Changes, Index, IndexId};
 
@@ -45,6 +46,8 @@ pub(crate) struct Step {
     chunks: Arc<Mutex<hashbrown::HashMap<IndexId, Arc<Chunks>>>>,
     /// A new stage sees all that its inputs hold as one change, to nothing.
     filling: bool,
+    /// Where a view may call a model.
+    pub answers: Option<Arc<Answers>>,
 }
 
 impl Step {
@@ -55,6 +58,7 @@ impl Step {
             changes: Changes::new(),
             chunks: Arc::default(),
             filling,
+            answers: None,
         }
     }
 

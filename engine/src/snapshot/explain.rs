@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use super::Snapshot;
 use crate::IndexId;
+use crate::plan::Stage;
 use crate::runtime::Node;
 
 impl Snapshot {
@@ -27,10 +28,26 @@ impl Snapshot {
         let mut lines = Vec::new();
         for node in nodes {
             let figures = if analyze { self.figures(node) } else { String::new() };
-            lines.push(format!("{}: {}{figures}", label(node.id), node.stage.operator.describe()));
+            let Stage { operator, expiry, only_grows, .. } = &node.stage;
+            let growth = if *only_grows { ", append-only" } else { "" };
+            let expiry =
+                expiry.map(|id| format!(", freed behind {}", label(id))).unwrap_or_default();
+            lines.push(format!(
+                "{}: {}{growth}{expiry}{figures}",
+                label(node.id),
+                operator.describe()
+            ));
             node.stage.input.describe(1, &label, &mut lines);
         }
         lines
+    }
+
+    /// The bytes that the stages behind an index hold, without its own rows and what `is_named`.
+    pub fn state_bytes(&self, root: IndexId, is_named: &dyn Fn(IndexId) -> bool) -> usize {
+        let mut nodes = Vec::new();
+        self.visit(root, &|id| id == root || !is_named(id), &mut nodes);
+        let owned = nodes.iter().flat_map(|node| node.owned_indexes()).filter(|id| *id != root);
+        owned.map(|id| self.index(id).size_bytes()).sum()
     }
 
     /// How many entries all stages have read and written since they were installed or loaded.

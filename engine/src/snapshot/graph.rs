@@ -14,6 +14,8 @@ use crate::runtime::Node;
 pub struct Graph {
     nodes: imbl::OrdMap<IndexId, Arc<Node>>,
     readers: imbl::OrdMap<IndexId, Arc<Vec<Arc<Node>>>>,
+    /// How many stages have memory.
+    pub remembering: usize,
 }
 
 impl Graph {
@@ -37,6 +39,7 @@ impl Graph {
         for input in inputs {
             Arc::make_mut(self.readers.entry(input).or_default()).push(node.clone());
         }
+        self.remembering += usize::from(node.stage.has_memory());
         self.nodes.insert(id, node.clone());
         Ok(node)
     }
@@ -59,7 +62,9 @@ impl Graph {
 
     pub fn remove(&mut self, id: IndexId) {
         self.readers.remove(&id);
-        for input in self.nodes.remove(&id).iter().flat_map(|node| &node.inputs) {
+        let Some(node) = self.nodes.remove(&id) else { return };
+        self.remembering -= usize::from(node.stage.has_memory());
+        for input in &node.inputs {
             if let Some(readers) = self.readers.get_mut(input) {
                 Arc::make_mut(readers).retain(|reader| reader.id != id);
             }

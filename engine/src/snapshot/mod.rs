@@ -1,5 +1,6 @@
 //! Snapshots: every index at one commit, and the stages that derive them.
 
+mod expiry;
 mod explain;
 mod graph;
 mod merges;
@@ -15,6 +16,7 @@ use graph::Graph;
 pub use merges::{Merged, PendingMerge};
 pub use saved::Saved;
 
+use crate::answers::{Answers, Questions};
 use crate::operators::Errors;
 use crate::plan::Stage;
 use crate::runtime::{Indexes, Node, Step, Written};
@@ -94,6 +96,25 @@ impl Snapshot {
         self.graph.node(id).map(|node| &node.stage)
     }
 
+    /// Whether commits must be stepped one at a time, as they were at first, to give the same state.
+    pub fn has_memory(&self) -> bool {
+        self.graph.remembering > 0
+    }
+
+    pub fn has_readers(&self, id: IndexId) -> bool {
+        self.graph.readers(id).next().is_some()
+    }
+
+    /// Whether `root` is derived from `source`, however indirectly.
+    pub fn follows(&self, root: IndexId, source: IndexId) -> bool {
+        self.has_readers(source) && self.graph.ids_needed_by(&[root]).contains(&source)
+    }
+
+    /// Whether an index is `source`, or is derived from nothing else.
+    pub fn follows_only(&self, root: IndexId, source: IndexId) -> bool {
+        self.graph.ids_needed_by(&[root]).iter().all(|id| *id == source || self.has_stage(*id))
+    }
+
     /// What reading this index must raise: an error in it, or in anything that it is derived from.
     pub fn error(&self, id: IndexId) -> Option<Error> {
         if self.failures.is_empty() {
@@ -106,12 +127,30 @@ impl Snapshot {
     /// Adds changes to tables, and derives what follows. Returns the change of every table and
     /// stage. This cannot fail: a stage that does is suspended.
     pub fn step(&mut self, tables: Changes, scope: Scope, workers: &Workers) -> Changes {
+        self.derive(tables, scope, workers, false).0
+    }
+
+    /// What models must answer before `root` can take this step. Their answers may raise more.
+    pub fn rehearse(&self, tables: Changes, root: IndexId, workers: &Workers) -> Questions {
+        self.clone().derive(tables, Scope::For(&[root]), workers, true).1
+    }
+
+    fn derive(
+        &mut self,
+        tables: Changes,
+        scope: Scope,
+        workers: &Workers,
+        is_rehearsal: bool,
+    ) -> (Changes, Questions) {
         let needed = match scope {
             Scope::All => None,
             Scope::For(roots) => Some(self.graph.ids_needed_by(roots)),
         };
         let graph = self.graph.clone();
+        let answers = self.has_memory().then(|| Answers::new(self.indexes.clone(), is_rehearsal));
         let mut step = Step::new(std::mem::take(&mut self.indexes), false);
+        step.answers = answers.map(Arc::new);
+        let (mut expiring, mut questions) = (Vec::new(), Questions::new());
         let mut due: BTreeMap<(usize, IndexId), &Arc<Node>> = BTreeMap::new();
         let readers = |id| graph.readers(id).map(|node| ((node.height, node.id), node));
         for (table, changes) in tables {
@@ -121,7 +160,7 @@ impl Snapshot {
         }
         // Stages of one height read nothing of each other.
         let mut wave: Vec<&Arc<Node>> = Vec::new();
-        while let Some(&(height, _)) = due.keys().next() {
+        while let Some(&(height, _)) = due.keys().next().filter(|_| questions.is_empty()) {
             wave.clear();
             while let Some(next) = due.first_entry().filter(|next| next.key().0 == height) {
                 let node = next.remove();
@@ -147,11 +186,15 @@ impl Snapshot {
                 if step.changes(node.id).is_some() {
                     due.extend(readers(node.id));
                 }
+                expiring.extend(node.stage.expiry.map(|_| node));
             }
+            // Later stages would ask about rows that are not right yet.
+            questions.extend(step.answers.iter().flat_map(|answers| answers.take_questions()));
         }
         let changes;
         (self.indexes, changes) = step.finish();
-        changes
+        expiring.into_iter().for_each(|node| self.expire(node));
+        (changes, questions)
     }
 
     /// Adds the program's stages, and fills those that were not there. An error that rows cause
@@ -159,13 +202,16 @@ impl Snapshot {
     pub fn install(&mut self, program: &Program, workers: &Workers) -> Result<()> {
         let mut next = self.clone();
         let mut step = Step::new(std::mem::take(&mut next.indexes), true);
+        let mut filled = Vec::new();
         for (id, stage) in program.stages() {
             if !next.has_stage(*id) {
                 let node = next.graph.add(*id, stage.clone())?;
                 next.record(&node, node.run(&step, workers)?, &mut step);
+                filled.push(node);
             }
         }
         next.indexes = step.finish().0;
+        filled.iter().for_each(|node| next.expire(node));
         *self = next;
         Ok(())
     }

@@ -63,7 +63,7 @@ pub fn batch(rows: &[Row]) -> Batch {
 /// is what filling the stage afresh gives. Some commits leave weights negative for a while.
 pub fn check(operator: &Operator, output: &[Type], seed: u64, recompute: impl Fn(&[Row]) -> Bag) {
     let table = Table::new(1, &types());
-    let stage = Stage { input: table.changes(), operator: operator.clone() };
+    let stage = Stage::new(table.changes(), operator.clone());
     let mut rng = StdRng::seed_from_u64(seed);
     let mut harness = Harness::new([1, 1, 3][seed as usize % 3]);
     let id = harness.install(stage.clone());
@@ -106,7 +106,7 @@ pub fn cost(operator: &Operator, size: i64, changes: &[(Row, Weight)]) -> u64 {
     let mut harness = Harness::new(1);
     let rows: Vec<_> = (0..2 * size).map(|at| (row(at % 2, at / 2), 1)).collect();
     harness.commit(&[(&table, &rows)]);
-    harness.install(Stage { input: table.changes(), operator: operator.clone() });
+    harness.install(Stage::new(table.changes(), operator.clone()));
     let costs = changes.chunks(1).map(|change| harness.commit(&[(&table, change)]));
     costs.max().unwrap()
 }

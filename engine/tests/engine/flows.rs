@@ -63,7 +63,7 @@ fn equi_join(a: &Table, b: &Table) -> Program {
 fn band_join(a: &Table, b: &Table) -> Program {
     let mut program = Program::default();
     let operator = Operator::Intervals(Intervals { key: vec![], low: 0, high: 1 });
-    let intervals = program.add(Stage { input: a.changes(), operator });
+    let intervals = program.add(Stage::new(a.changes(), operator));
     let range = Search::Range { lower: bound(0, true), upper: bound(1, true) };
     let point = Search::Point { column: 0, ty: INT };
     program.add(both_paths(
@@ -104,7 +104,7 @@ fn reachable(roots: &Table, edges: &Table, distinct: bool, steps: i64) -> Progra
         project(by_node_flow(index), deeper(1, 3)),
     ]);
     let body = vec![(index, by_node)];
-    Stage { input, operator: Operator::Recursion(Recursion { working, body, distinct }) }.into()
+    Stage::new(input, Operator::Recursion(Recursion { working, body, distinct })).into()
 }
 
 fn random_change(random: &mut StdRng, rows: &mut Bag, values: i64) -> Vec<(Row, Weight)> {
@@ -257,7 +257,7 @@ fn a_unique_key_is_an_error_while_it_is_shared() {
     let program = |a: &Table, _: &Table| {
         let unique =
             Arrange { unique: Some("key".to_owned()), ..Arrange::by(vec![(0, Order::ASC)]) };
-        Stage { input: a.changes(), operator: Operator::Arrange(unique) }.into()
+        Stage::new(a.changes(), Operator::Arrange(unique)).into()
     };
     check(30, 2, program, |a, _| {
         let mut keys = BTreeSet::new();

@@ -34,7 +34,7 @@ pub fn cells(types: &[Type]) -> Vec<Cell> {
 
 pub fn arrange(input: Flow, key: &[usize]) -> Stage {
     let key = key.iter().map(|column| (*column, Order::ASC)).collect();
-    Stage { input, operator: Operator::Arrange(Arrange::by(key)) }
+    Stage::new(input, Operator::Arrange(Arrange::by(key)))
 }
 
 /// A table that is keyed by all its columns.

@@ -20,7 +20,7 @@ fn call(name: &str, arguments: &[usize]) -> AggregateCall {
         order.push(SortKey { expr: arguments.pop().unwrap(), order: Order::ASC });
     }
     let (function, ty) = (resolved.function, resolved.ty);
-    AggregateCall { function, arguments, distinct: false, filter: None, order, ty, zone: None }
+    AggregateCall { order, ..AggregateCall::new(function, arguments, ty) }
 }
 
 fn distinct(call: AggregateCall) -> AggregateCall {
@@ -144,7 +144,7 @@ fn an_unchanged_result_writes_nothing() {
     let table = Table::new(1, &churn::types());
     let mut harness = Harness::new(1);
     let operator = Operator::Reduce(Reduce { keys: 1, calls: vec![call("max", &[2])] });
-    let id = harness.install(Stage { input: table.changes(), operator });
+    let id = harness.install(Stage::new(table.changes(), operator));
     harness.commit(&[(&table, &[(churn::row(0, 9), 1)])]);
     let serial = harness.snapshot.index(id).runs()[0].serial();
     harness.commit(&[(&table, &[(churn::row(0, 1), 1)])]);
@@ -159,7 +159,7 @@ fn an_overflow_lasts_until_its_row_is_retracted() {
     let mut harness = Harness::new(1);
     let input = table.changes();
     let operator = Operator::Reduce(Reduce { keys: 0, calls: vec![call("sum", &[2])] });
-    let id = harness.install(Stage { input, operator });
+    let id = harness.install(Stage::new(input, operator));
     assert_eq!(harness.read(id, &[Type::Int8]), bag([(vec![Value::Null], 1)]));
 
     let huge = churn::row(0, i32::MAX.into());

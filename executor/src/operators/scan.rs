@@ -73,6 +73,8 @@ pub struct Scan {
     /// The attributes to read, by ascending position.
     pub cells: Arc<[Cell]>,
     pub access: Access,
+    /// The HNSW index that chose the rows which `snapshot` has.
+    pub searched: Option<String>,
 }
 
 impl Operator for Scan {
@@ -107,6 +109,9 @@ impl Operator for Scan {
             let noun = if access.spans.iter().all(Span::is_prefix) { "key" } else { "range" };
             let plural = if access.spans.len() == 1 { "" } else { "s" };
             line += &format!(" on ({key}), {} {noun}{plural}", access.spans.len());
+        }
+        if let Some(index) = &self.searched {
+            line = format!("Search {} using {index}", relation.name);
         }
         if access.backward {
             line += ", backward";

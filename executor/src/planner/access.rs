@@ -117,9 +117,7 @@ impl Planner<'_> {
         layout.columns.sort_by_key(|(position, _)| *position);
 
         let mut best = layout.candidate(0, predicate, wish);
-        for index in
-            (1..relation.indexes.len()).filter(|at| relation.indexes[*at].computed.is_none())
-        {
+        for index in (1..relation.indexes.len()).filter(|at| relation.indexes[*at].is_ordered()) {
             let other = layout.candidate(index, predicate, wish);
             if self.is_better(relation, &other, &best) {
                 best = other;
@@ -139,6 +137,7 @@ impl Planner<'_> {
             snapshot: self.snapshot.clone(),
             cells: cells.into(),
             access: best.access,
+            searched: self.searched.map(str::to_owned),
         };
         let read = Planned::leaf(Node::new(types.clone(), scan), ids[..types.len()].to_vec());
         Ok(Planned { sorted: best.sorted, ..read.project(exprs, ids) })

@@ -3,6 +3,7 @@
 mod access;
 mod join;
 mod order;
+mod search;
 mod spans;
 
 use std::sync::Arc;
@@ -36,6 +37,10 @@ pub struct Planner<'a> {
     catalog: &'a Catalog,
     snapshot: &'a Snapshot,
     unordered: Unordered,
+    /// `None` if every result must be exact.
+    search_breadth: Option<usize>,
+    /// The index that has proposed the rows of the one relation that is being read.
+    searched: Option<&'a str>,
     shared: HashMap<usize, Planned>,
 }
 
@@ -141,8 +146,20 @@ fn types_of(columns: &[Column]) -> Arc<[Type]> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(catalog: &'a Catalog, snapshot: &'a Snapshot, unordered: Unordered) -> Self {
-        Self { catalog, snapshot, unordered, shared: HashMap::new() }
+    pub fn new(
+        catalog: &'a Catalog,
+        snapshot: &'a Snapshot,
+        unordered: Unordered,
+        search_breadth: Option<usize>,
+    ) -> Self {
+        Self {
+            catalog,
+            snapshot,
+            unordered,
+            search_breadth,
+            searched: None,
+            shared: HashMap::new(),
+        }
     }
 
     /// Plans `plan`, in the order of `wish` if that costs nothing.

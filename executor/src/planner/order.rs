@@ -148,10 +148,17 @@ impl Planner<'_> {
         wish: &Wish,
     ) -> Result<Planned> {
         let terms = terms(partition, order);
-        let (mut input, key) = self.keyed(input, &terms)?;
+        let rows = cut.end.filter(|_| partition.is_empty() && !cut.with_ties);
+        let (mut input, key) =
+            match rows.map(|rows| self.proposed(input, order, rows)).transpose()? {
+                Some(Some((snapshot, index))) => {
+                    let planner = Planner::new(self.catalog, &snapshot, self.unordered, None);
+                    Planner { searched: Some(index), ..planner }.keyed(input, &terms)?
+                }
+                _ => self.keyed(input, &terms)?,
+            };
         if !key.is_empty() || self.unordered == Unordered::Least {
-            let fetch = cut.end.filter(|_| partition.is_empty() && !cut.with_ties);
-            input = sort_as_engine(input, &key, fetch);
+            input = sort_as_engine(input, &key, rows);
         }
         let (partition, order) = key.split_at(partition.len());
         let mut output = drop_unnamed(cut.apply(input, partition, order));

@@ -52,7 +52,7 @@ impl Arguments {
         }
         if family != Family::Linear || call.distinct {
             let order = match function {
-                AggregateFunction::Max => Order::DESC,
+                AggregateFunction::Max | AggregateFunction::TopK => Order::DESC,
                 _ if function.is_ordered_set() => call.order[0].order,
                 _ => Order::ASC,
             };
@@ -63,7 +63,9 @@ impl Arguments {
         let direct = direct.transpose()?;
 
         let strict = match family {
-            Family::Collection => usize::from(function == AggregateFunction::StringAgg),
+            Family::Collection if function != AggregateFunction::TopK => {
+                usize::from(function == AggregateFunction::StringAgg)
+            }
             _ => values.len(),
         };
         let mut present = mask.map(|mask| NullBuffer::new(mask.values().clone()));

@@ -1,4 +1,5 @@
-//! The functions whose result holds every value: `string_agg`, `array_agg` and the JSON ones.
+//! The functions whose result is made from the values in order: `string_agg`, `array_agg`, the JSON
+//! ones, `top_k` and those of users.
 
 use std::iter::repeat_n;
 
@@ -17,16 +18,27 @@ pub fn collect<'a>(
     call: &AggregateCall,
     values: impl Iterator<Item = (&'a [u8], &'a [u8], i64)>,
 ) -> Result<Value> {
+    if let Some(reducer) = &call.reducer {
+        return reducer.result(reducer.fold(call, values)?);
+    }
     let (mut rows, mut bytes, mut previous) = (Vec::new(), 0usize, None);
+    let mut room = usize::MAX;
     for (key, cells, copies) in values {
+        if call.function == TopK && previous.is_none() {
+            room = top_count(call, cells)?;
+        }
         let repeats = previous.replace(key) == Some(key);
-        let copies = if call.distinct { usize::from(!repeats) } else { copies as usize };
+        let copies = if call.distinct { usize::from(!repeats) } else { copies as usize }.min(room);
+        room -= copies;
         bytes = bytes.saturating_add(copies.saturating_mul(cells.len() + size_of::<&[u8]>()));
         if bytes > MAX_BYTES {
             let message = format!("result of {} exceeds the maximum allowed size", call.function);
             return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
         }
         rows.extend(repeat_n(cells, copies));
+        if room == 0 {
+            break;
+        }
     }
     if rows.is_empty() {
         return Ok(Value::Null);
@@ -57,6 +69,14 @@ pub fn collect<'a>(
         }
         _ => Value::List(values_of(first).collect()),
     })
+}
+
+/// The second argument of `top_k`.
+fn top_count(call: &AggregateCall, cells: &[u8]) -> Result<usize> {
+    match Value::get(&decode_columns(call, &[cells])[1], 0) {
+        Value::Int(count @ 1..) => Ok(count as usize),
+        _ => Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "the k of top_k must be positive")),
+    }
 }
 
 fn values_of(column: &ArrayRef) -> impl Iterator<Item = Value> {

@@ -72,6 +72,8 @@ functions! {
     PercentileCont "percentile_cont",
     PercentileDisc "percentile_disc",
     Mode "mode",
+    TopK "top_k",
+    Custom "freshet_custom",
 }
 
 /// What a function must remember of its rows in order to forget one of them.
@@ -85,7 +87,7 @@ pub enum Family {
     Percentile,
     /// Its values, and how often each occurs.
     Mode,
-    /// Its values in order; the result holds them all.
+    /// Its values in order, from which the result is made afresh.
     Collection,
 }
 
@@ -100,7 +102,9 @@ impl AggregateFunction {
             | Self::JsonAgg
             | Self::JsonbAgg
             | Self::JsonObjectAgg
-            | Self::JsonbObjectAgg => Family::Collection,
+            | Self::JsonbObjectAgg
+            | Self::TopK
+            | Self::Custom => Family::Collection,
             _ => Family::Linear,
         }
     }
@@ -112,10 +116,10 @@ impl AggregateFunction {
 
     /// Whether an `ORDER BY` inside the call can change the result.
     pub fn is_order_sensitive(self) -> bool {
-        self.family() == Family::Collection
+        self.family() == Family::Collection && self != Self::TopK
     }
 
-    /// Whether the result over no rows is zero. All others give NULL.
+    /// Whether the result over no rows is zero. All others that are built in give NULL.
     pub fn counts(self) -> bool {
         matches!(self, Self::Count | Self::RegrCount)
     }

@@ -161,7 +161,7 @@ impl Grouped {
                 let mut groups = members.chunk_by(|a, b| a.group == b.group).peekable();
                 column(&mut |group| {
                     let found = groups.next_if(|members| members[0].group as usize == group);
-                    let Some(members) = found else { return Ok(Value::Null) };
+                    let Some(members) = found else { return collect(call, std::iter::empty()) };
                     match call.function.family() {
                         Family::Percentile => percentile(call, &fractions[group], members),
                         Family::Mode => Ok(mode(call, members)),

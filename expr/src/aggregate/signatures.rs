@@ -58,6 +58,8 @@ fn signatures(function: AggregateFunction) -> Vec<Signature> {
         | RegrSlope | RegrIntercept | RegrR2 => each(&[("float8, float8", "float8")]),
         StringAgg => each(&[("text, text", "text"), ("bytea, bytea", "bytea")]),
         ArrayAgg => each(&[("anynonarray", "anyarray"), ("anyarray", "anyarray")]),
+        TopK => each(&[("anynonarray, int4", "anyarray")]),
+        Custom => Vec::new(),
         JsonAgg => each(&[("anyelement", "json")]),
         JsonbAgg => each(&[("anyelement", "jsonb")]),
         JsonObjectAgg => each(&[("any, any", "json")]),

@@ -21,9 +21,9 @@ use freshet_types::{
 pub(crate) use operand::{Lane, Operand, Primitive};
 use recursive::recursive;
 
-use crate::Expr;
 use crate::environment::unbound;
 use crate::table::{Argument, Call, Kernel, zone_or_utc};
+use crate::{Expr, model};
 
 impl Expr {
     /// The value for each row. Fails if any row does, with an error that depends on that row alone.
@@ -126,6 +126,7 @@ impl<'a> Scope<'a> {
                 let call = Call { arguments: &arguments, rows, ty, zone, strict };
                 let result = match (&function.0.kernel, &host.0) {
                     (Kernel::Batch(kernel), _) => kernel(&call),
+                    (Kernel::Model(task), _) => model::evaluate(*task, &call, host),
                     (Kernel::Host, Some(host)) => call.map(&mut |row| {
                         host.call(
                             function.name(),
@@ -141,6 +142,12 @@ impl<'a> Scope<'a> {
                 } else {
                     Operand::Array(result)
                 })
+            }
+            Expr::Apply { routine, arguments } => {
+                let column =
+                    |argument: &Argument| argument.operand.to_array(&argument.ty, self.rows);
+                let columns = self.arguments(arguments)?.iter().map(column).collect();
+                routine.evaluate(&Batch::new(columns, self.rows)).map(Operand::Array)
             }
             Expr::Array(parts, ty) | Expr::Record(parts, ty) => self.container(parts, ty),
             Expr::Field(record, position) => field(self.evaluate(record)?, *position),

@@ -1,6 +1,7 @@
 //! PostgreSQL's functions and operators, by subject. Each module adds its own to the table.
 
 mod array;
+mod document;
 mod general;
 mod host;
 mod json;
@@ -8,9 +9,11 @@ mod number;
 mod pattern;
 mod series;
 mod session;
+mod sketch;
 mod string;
 mod template;
 mod time;
+mod vector;
 
 use freshet_types::{Error, SqlState};
 pub use string::{quote_identifier, quote_literal};
@@ -19,6 +22,8 @@ use crate::table::Table;
 
 pub(crate) fn register(table: &mut Table) {
     array::register(table);
+    crate::model::register(table);
+    document::register(table);
     general::register(table);
     host::register(table);
     json::register(table);
@@ -26,9 +31,11 @@ pub(crate) fn register(table: &mut Table) {
     pattern::register(table);
     series::register(table);
     session::register(table);
+    sketch::register(table);
     string::register(table);
     template::register(table);
     time::register(table);
+    vector::register(table);
 }
 
 fn invalid_parameter(message: impl Into<String>) -> Error {

@@ -13,23 +13,27 @@ pub(super) fn register(table: &mut Table) {
         let signatures = [Some("()"), takes_precision.then_some("(int4)")];
         for parameters in signatures.into_iter().flatten() {
             let declaration = format!("{name}{parameters} -> {}", ty(None).name());
-            table.session(&declaration, move |environment, arguments| {
+            let entry = table.session(&declaration, move |_, arguments| {
                 let precision = arguments.first().map(Expr::constant).transpose()?;
                 let precision = precision
                     .and_then(|digits| digits.as_int())
                     .map(|digits| digits.clamp(0, 6) as u8);
-                let now = instant(environment.transaction_time)
-                    .cast(ty(precision), CastContext::Explicit);
+                let now = Expr::call("now", Vec::new())?.cast(ty(precision), CastContext::Explicit);
                 Ok(now.cast(ty(None), CastContext::Implicit))
             });
+            entry.clock();
         }
     };
-    clock("now", Type::TimestampTz, false);
     clock("transaction_timestamp", Type::TimestampTz, false);
     clock("current_timestamp", Type::TimestampTz, true);
     clock("localtimestamp", Type::Timestamp, true);
     clock("localtime", Type::Time, true);
     clock("current_date", |_| Type::Date, false);
+    table
+        .session("now() -> timestamptz", move |environment, _| {
+            Ok(instant(environment.transaction_time))
+        })
+        .clock();
     table.session("statement_timestamp() -> timestamptz", move |environment, _| {
         Ok(instant(environment.statement_time))
     });

@@ -22,6 +22,7 @@ use freshet_types::{Result, Value};
 use hashbrown::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::model::Task;
 use crate::resolve::Signature;
 use crate::{Environment, Expr};
 
@@ -44,6 +45,7 @@ pub(crate) enum Kernel {
     Session(Box<Rewrite>),
     /// Computed by the statement's [`Host`](crate::Host).
     Host,
+    Model(Task),
 }
 
 pub(crate) struct Entry<K> {
@@ -55,6 +57,7 @@ pub(crate) struct Entry<K> {
     can_fail: fn(&[Expr]) -> bool,
     uses_zone: bool,
     volatile: bool,
+    is_clock: bool,
 }
 
 impl<K> Entry<K> {
@@ -78,6 +81,11 @@ impl<K> Entry<K> {
     pub fn zoned(&mut self) -> &mut Self {
         self.uses_zone = true;
         self
+    }
+
+    pub fn clock(&mut self) -> &mut Self {
+        self.is_clock = true;
+        self.infallible()
     }
 
     /// Each row may get another result from the same arguments.
@@ -137,6 +145,10 @@ impl Table {
         add(&mut self.scalars, declaration, Kernel::Host)
     }
 
+    pub fn model(&mut self, declaration: &str, task: Task) {
+        add(&mut self.scalars, declaration, Kernel::Model(task));
+    }
+
     /// Adds a function that returns a set.
     pub fn set(
         &mut self,
@@ -160,6 +172,7 @@ fn add<'a, K>(overloads: &'a mut Overloads<K>, declaration: &str, kernel: K) -> 
         can_fail: |_| true,
         uses_zone: false,
         volatile: false,
+        is_clock: false,
     })
 }
 
@@ -254,7 +267,17 @@ impl Function {
 
     /// Whether it reads the session or the clock.
     pub fn reads_session(&self) -> bool {
-        !matches!(self.0.kernel, Kernel::Batch(_))
+        matches!(self.0.kernel, Kernel::Session(_) | Kernel::Host)
+    }
+
+    /// What it asks of a model.
+    pub fn task(&self) -> Option<Task> {
+        if let Kernel::Model(task) = self.0.kernel { Some(task) } else { None }
+    }
+
+    /// Whether it gives the time of the transaction, in some form.
+    pub fn is_clock(&self) -> bool {
+        self.0.is_clock
     }
 
     pub fn is_hosted(&self) -> bool {
@@ -269,7 +292,7 @@ impl Function {
     pub(crate) fn session_rewrite(&self) -> Option<&'static Rewrite> {
         match &self.0.kernel {
             Kernel::Session(rewrite) => Some(&**rewrite),
-            Kernel::Batch(_) | Kernel::Host => None,
+            Kernel::Batch(_) | Kernel::Host | Kernel::Model(_) => None,
         }
     }
 }

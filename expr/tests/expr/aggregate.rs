@@ -10,15 +10,7 @@ const NUMERIC: Type = Type::Numeric(None);
 
 fn call(name: &str, ty: &Type) -> AggregateCall {
     let resolved = aggregate::resolve(name, std::slice::from_ref(ty)).unwrap().unwrap();
-    AggregateCall {
-        function: resolved.function,
-        arguments: vec![Expr::Column(0, ty.clone())],
-        distinct: false,
-        filter: None,
-        order: Vec::new(),
-        ty: resolved.ty,
-        zone: None,
-    }
+    AggregateCall::new(resolved.function, vec![Expr::Column(0, ty.clone())], resolved.ty)
 }
 
 /// A column from values that are separated by semicolons; an empty one is NULL.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use freshet_engine::plan::Stage;
-use freshet_engine::{Index, IndexId, Program, Saved, Scope, Snapshot, Workers};
+use freshet_engine::{Changes, Index, IndexId, Program, Saved, Scope, Snapshot, Workers};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
@@ -64,6 +64,11 @@ impl Draft {
     pub fn install_rows(&mut self, id: IndexId, rows: Index) {
         Arc::make_mut(&mut self.version).snapshot.set_index(id, rows);
         self.built.push(id);
+    }
+
+    /// Changes an index that came with [`Draft::install_rows`], and that only `root` follows.
+    pub fn advance(&mut self, changes: Changes, root: IndexId, workers: &Workers) {
+        Arc::make_mut(&mut self.version).snapshot.step(changes, Scope::For(&[root]), workers);
     }
 
     pub fn swap(&mut self, view: IndexId, successor: IndexId) {

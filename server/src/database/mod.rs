@@ -6,6 +6,7 @@ mod documents;
 mod draft;
 mod feeds;
 pub(crate) mod history;
+pub(crate) mod marks;
 mod recovery;
 mod sequencer;
 mod sequences;
@@ -31,7 +32,7 @@ use sequencer::Sequencer;
 pub(crate) use sequences::{Counter, Sequences};
 pub(crate) use version::{TableChanges, Version};
 
-use crate::links::{Links, Vault};
+use crate::links::Links;
 use crate::transaction::{LockManager, Transaction};
 use crate::{Canceller, STACK_BYTES, Session, scram};
 
@@ -87,6 +88,7 @@ impl Database {
     pub fn open_with(config: Config, options: Options) -> Result<Self> {
         let (store, log, recovered) = Store::open_with(&config.data, options)?;
         let workers = Workers::new(config.workers);
+        freshet_expr::routine::set_compiler(freshet_executor::compile_body);
         // Stored plans nest as deeply as the sessions that made them allowed.
         let version = std::thread::scope(|scope| {
             let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
@@ -99,7 +101,7 @@ impl Database {
             locks: Arc::default(),
             sequences: Sequences::default(),
             feeds: Feeds::default(),
-            links: Links::new(Vault::new(&config.data)),
+            links: Links::new(&config.data),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
             latest: RwLock::new(Arc::new(version)),
             sequencer: Sequencer::new(log, row_id_ceiling),
@@ -155,7 +157,7 @@ impl Database {
         let mut transaction =
             Transaction::new(self.shared.clone(), self.shared.counters.allocate_session());
         work(&mut transaction, &self.shared.latest().catalog)?;
-        transaction.commit(Vec::new())
+        transaction.commit(Vec::new()).map(drop)
     }
 
     /// Asks for no password, and a name that is no role's acts as the first superuser. Use it on a
@@ -166,7 +168,7 @@ impl Database {
 
     /// The number of the latest commit. Transactions that commit together share one.
     pub fn commit_number(&self) -> u64 {
-        self.shared.latest().commit
+        self.shared.commit_number()
     }
 
     /// Every index at the latest commit.
@@ -188,6 +190,10 @@ impl Database {
 impl Shared {
     pub fn latest(&self) -> Arc<Version> {
         self.latest.read().clone()
+    }
+
+    pub fn commit_number(&self) -> u64 {
+        self.latest.read().commit
     }
 
     /// Only the holder of the sequencer's writer may call this.

@@ -12,7 +12,7 @@ use freshet_types::{Result, datetime};
 
 use super::documents::{self, Documents, Edit};
 use super::history::{self, Moment};
-use super::version::{Version, roots, sum};
+use super::version::{Version, retain, roots, sum};
 use crate::links;
 
 /// Small commits are replayed together, in steps of about this many rows.
@@ -65,11 +65,13 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
     }
     replay.step();
     let Replay { documents, snapshot, moment, retained, .. } = replay;
+    let catalog = documents.catalog()?;
     Ok(Version {
         commit: moment.commit,
         time: datetime::now().max(moment.time),
         retained: history::combined(retained.into_values()),
-        catalog: documents.catalog()?,
+        watermarked: super::marks::watermarked(&catalog),
+        catalog,
         snapshot,
         documents,
         future: Arc::default(),
@@ -112,7 +114,7 @@ impl Replay {
             }
         }
         if may_have_dropped {
-            self.snapshot.retain(self.roots.values().flatten().copied());
+            retain(&mut self.snapshot, self.roots.values().flatten().copied());
         }
         Ok(())
     }
@@ -122,8 +124,11 @@ impl Replay {
         self.moment = moment;
         self.unstepped_rows += rows;
         self.unstepped.extend(changes.into_iter().map(|(table, run)| (IndexId(table), run)));
-        // History tells commits apart.
-        if self.unstepped_rows > REPLAY_ROWS || !self.retained.is_empty() {
+        // History tells commits apart, and so do some stages.
+        if self.unstepped_rows > REPLAY_ROWS
+            || !self.retained.is_empty()
+            || self.snapshot.has_memory()
+        {
             self.step();
         }
     }

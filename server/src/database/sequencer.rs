@@ -14,7 +14,8 @@ use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::draft::{Draft, is_removal};
-use super::version::{TableChanges, Version, roots, sum};
+use super::marks::{self, Late};
+use super::version::{TableChanges, Version, retain, roots, sum};
 use super::{Counter, Edit, Moment, Shared, documents, history};
 use crate::panics::catch_panic;
 
@@ -34,6 +35,8 @@ pub(crate) struct Commit {
     pub sequences: Vec<Counter>,
     /// At `SERIALIZABLE`, what it read and where.
     pub read: Option<(Arc<Version>, Arc<Reads>)>,
+    /// It deletes rows whose time to live is over, even behind a watermark.
+    pub is_expiring: bool,
 }
 
 pub(super) struct Sequencer {
@@ -46,7 +49,7 @@ pub(super) struct Sequencer {
 #[derive(Default)]
 struct Queue {
     waiting: Vec<(u64, Commit)>,
-    results: HashMap<u64, Result<()>>,
+    results: HashMap<u64, Result<Late>>,
     next_ticket: u64,
     has_leader: bool,
 }
@@ -66,7 +69,7 @@ impl Sequencer {
 
 impl Shared {
     /// Returns once the commit is durable and visible.
-    pub fn commit(&self, commit: Commit) -> Result<()> {
+    pub fn commit(&self, commit: Commit) -> Result<Late> {
         let Sequencer { queue, group_done, .. } = &self.sequencer;
         let mut queue = queue.lock();
         let ticket = queue.next_ticket;
@@ -95,7 +98,7 @@ impl Shared {
     }
 
     /// Commits a group, and gives each transaction's result.
-    fn lead(&self, mut commits: Vec<Commit>) -> Vec<Result<()>> {
+    fn lead(&self, mut commits: Vec<Commit>) -> Vec<Result<Late>> {
         let mut writer = self.sequencer.writer.lock();
         let base = self.latest();
         let mut group = Group::new(&base, self.workers);
@@ -115,7 +118,10 @@ impl Shared {
         if has_dropped {
             self.signals.discard((base, commits));
         }
-        admitted.into_iter().map(|admitted| admitted.and_then(|()| written.clone())).collect()
+        admitted
+            .into_iter()
+            .map(|admitted| admitted.and_then(|late| written.clone().and(Ok(late))))
+            .collect()
     }
 
     fn write(&self, group: Group, writer: &mut Writer) -> Result<()> {
@@ -126,6 +132,7 @@ impl Shared {
             mut changes,
             sequences,
             swapped,
+            late,
             has_dropped,
             workers,
         } = group;
@@ -137,15 +144,20 @@ impl Shared {
         }
         record.documents.extend(next.catalog.diff(&base.catalog));
         record.documents.extend(self.sequences.documents(sequences, &next.catalog));
-        record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
         next.documents.apply(&record.documents);
         let is_redefined = next.catalog.version() != base.catalog.version();
         if is_redefined {
             next.retained = history::combined(history::retained(&next.catalog));
+            next.watermarked = marks::watermarked(&next.catalog);
         }
         if has_dropped {
-            next.snapshot.retain(roots(&next.catalog));
+            retain(&mut next.snapshot, roots(&next.catalog));
         }
+        if !next.watermarked.is_empty() {
+            changes.rows.extend(marks::advance(&changes, &late, &next.watermarked, &next.snapshot));
+        }
+        changes.rows.extend(marks::clock(&next.snapshot, next.time));
+        record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
 
         let mut make_durable = || log.append(&record).and_then(|()| log.sync());
         let moment = Moment { commit: next.commit, time: next.time };
@@ -169,13 +181,14 @@ impl Shared {
             };
         let feeds = self.feeds.open();
         let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
-        let has_history = next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
+        let is_awaited = next.snapshot.has_memory()
+            || next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
         next.future = base.future.extend(changes);
         self.publish(next);
         feeds.iter().for_each(|feed| feed.push(&self.latest(), &derived));
         if is_redefined {
             self.links.note_definitions(&self.latest());
-        } else if has_history {
+        } else if is_awaited {
             self.links.note_changes();
         }
         Ok(())
@@ -192,6 +205,7 @@ struct Group<'a> {
     sequences: Vec<Counter>,
     /// What redefined views lack.
     swapped: Vec<(IndexId, Arc<Run>)>,
+    late: Late,
     has_dropped: bool,
     workers: Workers,
 }
@@ -208,13 +222,14 @@ impl<'a> Group<'a> {
             changes: TableChanges::default(),
             sequences: Vec::new(),
             swapped: Vec::new(),
+            late: Late::new(),
             has_dropped: false,
             workers,
         }
     }
 
     /// A transaction that fails leaves the group as it was.
-    fn admit(&mut self, commit: &mut Commit) -> Result<()> {
+    fn admit(&mut self, commit: &mut Commit) -> Result<Late> {
         if commit
             .read
             .as_ref()
@@ -225,6 +240,11 @@ impl<'a> Group<'a> {
             return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
                 .with_hint("The transaction might succeed if retried."));
         }
+        let Version { watermarked, snapshot, .. } = &**self.base;
+        let late = match watermarked.is_empty() || commit.is_expiring {
+            true => Late::new(),
+            false => catch_panic(|| marks::screen(&mut commit.changes, watermarked, snapshot))?,
+        };
         if let Some(draft) = &mut commit.draft {
             catch_panic(|| self.admit_draft(draft))?;
         }
@@ -232,7 +252,8 @@ impl<'a> Group<'a> {
         self.record.documents.append(&mut commit.documents);
         self.sequences.append(&mut commit.sequences);
         self.changes.moves.append(&mut commit.changes.moves);
-        Ok(())
+        self.late.extend_from_slice(&late);
+        Ok(late)
     }
 
     fn admit_draft(&mut self, draft: &mut Draft) -> Result<()> {

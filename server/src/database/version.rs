@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock, PoisonError};
 use foldhash::HashSet;
 use freshet_engine::{Changes, IndexId, Reads, Snapshot};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::Oid;
+use freshet_sql::catalog::{CLOCK, Oid};
 use freshet_storage::{Run, RunBuilder};
 
 use super::documents::{Documents, Layout};
 use super::history::{self, Retained};
+use super::marks::Watermarked;
 use crate::keys;
 
 /// Whoever holds a version also keeps the table changes of all later commits in memory, so only a
@@ -23,6 +24,7 @@ pub(crate) struct Version {
     pub snapshot: Snapshot,
     pub(super) documents: Documents,
     pub(super) retained: Retained,
+    pub(super) watermarked: Watermarked,
     pub(super) future: Arc<Future>,
 }
 
@@ -138,8 +140,16 @@ pub(super) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Change
     changes
 }
 
+/// Drops all but `roots` and what they need. A view that is still being built may follow the clock.
+pub(super) fn retain(snapshot: &mut Snapshot, roots: impl Iterator<Item = IndexId>) {
+    snapshot.retain(roots.chain([CLOCK]));
+}
+
 /// Every index that the catalog names: the engine keeps these, and what they are derived from.
 pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
     let indexes = catalog.relations().flat_map(|relation| &relation.indexes).map(|index| index.id);
-    indexes.chain(history::retained(catalog).map(|(id, _)| id.history()))
+    let marks = catalog
+        .relations()
+        .flat_map(|it| [it.timing.watermark.map(|_| IndexId::mark(it.oid)), it.upkeep.gate()]);
+    indexes.chain(marks.flatten()).chain(history::retained(catalog).map(|(id, _)| id.history()))
 }

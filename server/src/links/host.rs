@@ -115,12 +115,7 @@ impl Host for SourceHost<'_> {
             self.definition.shared,
             self.definition.check().map(|_| self.definition.relations[table].clone())?,
         );
-        let database = shared
-            .links
-            .database
-            .get()
-            .and_then(|database| database.upgrade())
-            .ok_or_else(restart)?;
+        let database = shared.links.database().ok_or_else(restart)?;
         let mut session = database.session("");
         let alteration = session.parse(&self.alteration(table, evolution))?.remove(0);
         session.run(alteration)?;

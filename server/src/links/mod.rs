@@ -1,32 +1,41 @@
 //! The threads that run sources and sinks: one for each sink, source or group of sources.
 //!
 //! A thread reads its definition from the catalog, and runs a connector until that fails or the
-//! definition changes. Then it starts over from what was last committed.
+//! definition changes. Then it starts over from what was last committed. The same goes for the other
+//! work that commits without a client: that of views that call models, and of timers.
 
 mod host;
+mod models;
 mod notes;
 mod pending;
 mod sink;
 mod source;
 mod status;
+mod timers;
+mod trailing;
 mod vault;
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use freshet_sql::catalog::{Oid, Relation, RelationKind};
+use freshet_engine::{IndexId, Run};
+use freshet_sql::catalog::{CLOCK, Oid, Relation, RelationKind};
 use freshet_types::{Error, Result, SqlState};
+use models::Models;
 pub(crate) use notes::{Note, Rejection, is_note};
 use parking_lot::{Condvar, Mutex};
 pub(crate) use sink::{delivered, outlet};
 pub(crate) use source::table_of;
 pub(crate) use status::Statuses;
+pub(crate) use trailing::{backlog, next_round, trailing_views};
 pub(crate) use vault::{Opened, Vault};
 
-use crate::database::{Shared, Version, WeakDatabase};
+use crate::database::{Commit, Shared, TableChanges, Version, WeakDatabase};
 use crate::panics::catch_panic;
-use crate::{Database, STACK_BYTES};
+use crate::transaction::{Locks, Mode};
+use crate::{Canceller, Database, STACK_BYTES};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(5);
@@ -36,26 +45,39 @@ enum Task {
     Source(Oid),
     Group(String),
     Sink(Oid),
+    Trailing(Oid),
+    Expiry(Oid),
+    Clock,
 }
 
 impl Task {
     fn of(relation: &Relation) -> Option<Self> {
-        Some(match (&relation.kind, &relation.link.as_ref()?.identity) {
+        Some(match (&relation.kind, &relation.link) {
             (RelationKind::Sink { .. }, _) => Self::Sink(relation.oid),
-            (_, Some(group)) => Self::Group(group.clone()),
-            (_, None) => Self::Source(relation.oid),
+            (RelationKind::Table, Some(link)) => {
+                link.identity.clone().map_or(Self::Source(relation.oid), Self::Group)
+            }
+            _ if relation.upkeep.trails => Self::Trailing(relation.oid),
+            _ => relation.timing.ttl.map(|_| Self::Expiry(relation.oid))?,
         })
     }
 
     /// A group without sources is one until it has cleaned up after itself.
     fn all(version: &Version) -> impl Iterator<Item = Self> {
         let groups = version.documents(Note::GROUPS).map(|(name, _)| Self::Group(name.to_owned()));
-        version.catalog.relations().filter_map(|relation| Self::of(relation)).chain(groups)
+        let clock = version.snapshot.has_readers(CLOCK).then_some(Self::Clock);
+        version
+            .catalog
+            .relations()
+            .filter_map(|relation| Self::of(relation))
+            .chain(groups)
+            .chain(clock)
     }
 
     fn relations(&self, version: &Version) -> Vec<Arc<Relation>> {
         match self {
-            Self::Source(oid) | Self::Sink(oid) => {
+            Self::Clock => Vec::new(),
+            Self::Source(oid) | Self::Sink(oid) | Self::Trailing(oid) | Self::Expiry(oid) => {
                 version.catalog.get_relation(*oid).cloned().into_iter().collect()
             }
             Self::Group(_) => version
@@ -71,10 +93,11 @@ impl Task {
 pub(crate) struct Links {
     pub vault: Vault,
     pub statuses: Statuses,
+    models: Models,
     database: OnceLock<WeakDatabase>,
     state: Mutex<State>,
     redefined: Condvar,
-    /// A relation that has history has changed.
+    /// A relation that has history has changed, or a view that calls models may have a backlog.
     changed: Condvar,
 }
 
@@ -85,9 +108,10 @@ struct State {
 }
 
 impl Links {
-    pub fn new(vault: Vault) -> Self {
+    pub fn new(data: &Path) -> Self {
         Self {
-            vault,
+            vault: Vault::new(data),
+            models: Models::new(data),
             statuses: Statuses::default(),
             database: OnceLock::new(),
             state: Mutex::default(),
@@ -99,6 +123,10 @@ impl Links {
     pub fn start(&self, database: &Database) {
         self.database.get_or_init(|| database.downgrade());
         self.note_definitions(&database.shared.latest());
+    }
+
+    fn database(&self) -> Option<Database> {
+        self.database.get()?.upgrade()
     }
 
     /// The threads are not waited for: one may be stuck on a network, and none can commit any more.
@@ -115,6 +143,7 @@ impl Links {
         else {
             return;
         };
+        self.models.retain(&version.catalog);
         let mut state = self.state.lock();
         for task in Task::all(version) {
             if !state.is_stopping && !state.running.contains(&task) {
@@ -124,7 +153,7 @@ impl Links {
                     .stack_size(STACK_BYTES);
                 match builder.spawn(move || supervise(&shared, &own)) {
                     Ok(_) => _ = state.running.insert(task),
-                    Err(cause) => tracing::error!("cannot start a source or a sink: {cause}"),
+                    Err(cause) => tracing::error!("cannot start a background task: {cause}"),
                 }
             }
         }
@@ -164,7 +193,8 @@ struct Definition<'a> {
 impl<'a> Definition<'a> {
     fn read(shared: &'a Arc<Shared>, task: &'a Task, version: &Version) -> Result<Self> {
         let relations = task.relations(version);
-        let options = relations.iter().map(|it| shared.links.vault.options(it, &version.catalog));
+        let linked = relations.iter().filter(|it| it.link.is_some());
+        let options = linked.map(|it| shared.links.vault.options(it, &version.catalog));
         let options = options.collect::<Result<_>>()?;
         Ok(Self { shared, task, relations, options, catalog: version.catalog.version() })
     }
@@ -201,6 +231,22 @@ impl<'a> Definition<'a> {
     }
 }
 
+/// Commits changes to an index that goes with a relation, unless that is no longer the one meant.
+fn commit_rows(
+    shared: &Shared,
+    oid: Oid,
+    is_meant: impl Fn(&Relation) -> bool,
+    rows: (IndexId, Arc<Run>),
+) -> Result<()> {
+    let mut locks = Locks::new(shared.locks.clone(), shared.counters.allocate_session());
+    locks.lock_object(oid, Mode::Reference, &Canceller::default().arm(None, None))?;
+    if !shared.latest().catalog.get_relation(oid).is_some_and(|now| is_meant(now)) {
+        return Err(freshet_connectors::restart());
+    }
+    let changes = TableChanges { rows: vec![rows], ..TableChanges::default() };
+    shared.commit(Commit { changes, ..Commit::default() }).map(drop)
+}
+
 fn supervise(shared: &Arc<Shared>, task: &Task) {
     let (links, mut delay) = (&shared.links, FIRST_DELAY);
     loop {
@@ -220,6 +266,9 @@ fn supervise(shared: &Arc<Shared>, task: &Task) {
             let run = || match task {
                 Task::Sink(_) => sink::run(definition),
                 Task::Source(_) | Task::Group(_) => source::run(definition),
+                Task::Trailing(view) => trailing::run(shared, *view),
+                Task::Expiry(table) => timers::expire(shared, *table),
+                Task::Clock => timers::tick(shared),
             };
             catch_panic(run)
                 .map_err(|error| options.iter().fold(error, |error, it| it.redact(error)))

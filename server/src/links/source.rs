@@ -36,7 +36,7 @@ pub(super) fn run(definition: Definition) -> Result<()> {
         (definition.shared, definition.options.first().map(|opened| opened.options.clone()));
     let group = match definition.task {
         Task::Group(group) => group.as_str(),
-        Task::Source(_) | Task::Sink(_) => "",
+        _ => "",
     };
     if !group.is_empty() {
         keep_for_cleaning(shared, group, options.as_ref())?;
@@ -71,5 +71,6 @@ fn keep_for_cleaning(shared: &Shared, group: &str, options: Option<&Options>) ->
     shared.commit(Commit {
         documents: vec![(name, contents.map(|sealed| sealed.into_bytes().into()))],
         ..Commit::default()
-    })
+    })?;
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! How each source and sink is doing. None of this outlasts the process.
+//! How each source, sink and trailing view is doing. None of this outlasts the process.
 
 use foldhash::HashMap;
 use freshet_sql::Catalog;
@@ -42,6 +42,14 @@ impl Statuses {
         }
     }
 
+    /// A view has a backlog, whose oldest change came at this time.
+    pub(super) fn trail(&self, view: Oid, since: i64) {
+        let mut statuses = self.0.lock();
+        let status = statuses.entry(view).or_default();
+        let is_failing = matches!(status.state, "paused" | "retrying");
+        status.behind_since = status.behind_since.filter(|_| is_failing).or(Some(since));
+    }
+
     pub(super) fn recover(&self, relation: Oid) {
         self.0
             .lock()
@@ -53,8 +61,6 @@ impl Statuses {
 
     /// Both kinds of trouble are tried again, but a pause will not end unless somebody acts.
     pub(super) fn fail(&self, relation: &Relation, error: &Error) {
-        let is_lasting =
-            matches!(&error.code().as_str()[..2], "0A" | "22" | "23" | "2B" | "42" | "54" | "55");
         let text = [Some(error.message()), error.detail(), error.hint()].into_iter().flatten();
         let text = text.map(|part| part.trim_end_matches('.')).collect::<Vec<_>>().join(". ");
         let mut statuses = self.0.lock();
@@ -63,7 +69,7 @@ impl Statuses {
         {
             tracing::warn!("{} {}: {text:?}", relation.noun(), relation.name);
         }
-        status.state = if is_lasting { "paused" } else { "retrying" };
+        status.state = if is_lasting(error) { "paused" } else { "retrying" };
         status.behind_since.get_or_insert_with(datetime::now);
         (status.backlog, status.error) = (None, Some((text, datetime::now())));
     }
@@ -71,4 +77,8 @@ impl Statuses {
     pub(super) fn retain(&self, catalog: &Catalog) {
         self.0.lock().retain(|relation, _| catalog.object(*relation).is_some());
     }
+}
+
+pub(super) fn is_lasting(error: &Error) -> bool {
+    matches!(&error.code().as_str()[..2], "0A" | "22" | "23" | "2B" | "42" | "54" | "55")
 }

@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
 
+/// How often a sleep looks for a cancel request.
+const NAP: Duration = Duration::from_millis(10);
+
 /// Interrupts a session's running statement from another thread.
 #[derive(Clone, Debug, Default)]
 pub struct Canceller(Arc<Reasons>);
@@ -50,6 +53,15 @@ impl Interrupt {
         }
         if self.reasons.deadline.lock().is_some_and(|deadline| Instant::now() >= deadline) {
             return Err(canceled(SqlState::QUERY_CANCELED, "statement timeout"));
+        }
+        Ok(())
+    }
+
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        let start = Instant::now();
+        while let Some(left) = duration.checked_sub(start.elapsed()) {
+            self.check()?;
+            std::thread::sleep(left.min(NAP));
         }
         Ok(())
     }

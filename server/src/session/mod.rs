@@ -333,7 +333,16 @@ impl Session {
         if self.transaction.is_some() || !sequences.is_empty() {
             self.transaction();
         }
-        self.transaction.take().map_or(Ok(()), |transaction| transaction.commit(sequences))?;
+        let late = self.transaction.take().map(|transaction| transaction.commit(sequences));
+        for (table, count) in late.transpose()?.into_iter().flatten() {
+            let rows = if count == 1 { "row was" } else { "rows were" };
+            let message =
+                format!("{count} {rows} behind the watermark of \"{}\", and dropped", table.name);
+            self.notices.push(Notice {
+                severity: Severity::Warning,
+                report: Error::new(SqlState::WARNING, message),
+            });
+        }
         self.end_transaction(true);
         Ok(())
     }

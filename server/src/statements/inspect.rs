@@ -5,13 +5,15 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use freshet_engine::Snapshot;
-use freshet_sql::Query;
+use freshet_expr::AggregateCall;
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
+use freshet_sql::{Query, lower};
 use freshet_storage::RunBuilder;
-use freshet_types::{Batch, Field, Result, Type, Value, row};
+use freshet_types::{Batch, Error, Field, Result, SqlState, Type, Value, row};
 
 use super::{Context, Source};
 use crate::database::Version;
+use crate::links;
 
 pub fn plan_fields() -> Arc<[Field]> {
     [Field { name: "QUERY PLAN".into(), ty: Type::Text }].into()
@@ -37,6 +39,26 @@ pub fn explain_view(version: &Version, view: Oid, analyze: bool) -> Batch {
     lines(version.snapshot.explain(view.indexes[0].id, analyze, &name))
 }
 
+fn check_verifiable(view: &Relation, query: &Query, version: &Version) -> Result<()> {
+    let has_ttl = |table: &Oid| version.catalog.relation(*table).timing.ttl.is_some();
+    if query.aggregates().any(AggregateCall::has_memory)
+        || view.upkeep.emits_on_close && query.relations().iter().any(has_ttl)
+    {
+        return Err(Error::unsupported(
+            "verifying a view that deduplicates, or keeps windows whose rows expire,",
+        )
+        .with_detail(
+            "Its rows follow from what its tables held, and not only from what they hold.",
+        ));
+    }
+    if links::backlog(view, version).is_some() {
+        let message = format!("materialized view {} is waiting for a model", view.name);
+        return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint("REFRESH MATERIALIZED VIEW returns when it has caught up."));
+    }
+    Ok(())
+}
+
 fn lines(lines: Vec<String>) -> Batch {
     let rows = lines.len();
     Batch::new(vec![Value::collect(&Type::Text, lines.into_iter().map(Value::Text))], rows)
@@ -46,8 +68,12 @@ impl Context<'_> {
     pub(super) fn explain(&self, query: &Query, analyze: bool, source: Source) -> Result<Batch> {
         let mut resolved = query.clone();
         resolved.resolve(source.environment)?;
-        let mut plan =
-            freshet_executor::explain(&resolved, &source.version.catalog, source.snapshot)?;
+        let mut plan = freshet_executor::explain(
+            &resolved,
+            &source.version.catalog,
+            source.snapshot,
+            self.settings.search_breadth,
+        )?;
         if analyze {
             let (start, mut rows) = (Instant::now(), 0);
             for batch in self.run(query, source)? {
@@ -62,12 +88,21 @@ impl Context<'_> {
 
     /// Subtracts what the executor computes from what the view holds. Rows are compared in their
     /// exact representation, so a different spelling of a value is a difference.
-    pub(super) fn verify(&mut self, version: &Version, view: Oid) -> Result<Batch> {
+    pub(super) fn verify(
+        &mut self,
+        Source { version, environment, .. }: Source,
+        view: Oid,
+    ) -> Result<Batch> {
         let view = version.catalog.relation(view);
         let RelationKind::MaterializedView(query) = &view.kind else {
             unreachable!("only a materialized view is verified")
         };
-        let query = self.optimize(query.as_ref().clone(), version)?;
+        check_verifiable(view, query, version)?;
+        let mut query = self.optimize(query.as_ref().clone(), version)?;
+        if view.upkeep.emits_on_close {
+            query = lower::closed_windows(query, &version.catalog, &version.snapshot)?;
+        }
+        query.resolve(environment)?;
         let read = query.relations().into_iter().chain([view.oid]);
         let snapshot = self.transaction.snapshot(version, read)?;
         let id = view.indexes[0].id;

@@ -7,6 +7,7 @@ mod past;
 mod prepared;
 mod references;
 mod subscribe;
+mod trailing;
 mod values;
 mod write;
 
@@ -118,11 +119,12 @@ impl Context<'_> {
                 return Ok(self.single_batch("EXPLAIN", planned, lines));
             }
             Statement::Verify(view) => {
-                let differences = self.verify(version, *view)?;
+                let differences = self.verify(source, *view)?;
                 return Ok(self.single_batch("SELECT", planned, differences));
             }
             Statement::Truncate { tables, restarts } => {
                 for table in tables {
+                    self.check_removable(version.catalog.relation(*table), "truncate")?;
                     self.transaction.truncate(version.catalog.relation(*table), version);
                 }
                 self.transaction.change_catalog(restarts)?;
@@ -130,7 +132,9 @@ impl Context<'_> {
             }
             Statement::Lock { .. } => Tag::plain("LOCK TABLE"),
             Statement::Define { tag, definition } => self.define(tag, definition, source)?,
-            Statement::Refresh(_) => Tag::plain("REFRESH MATERIALIZED VIEW"),
+            Statement::Refresh(view) => {
+                self.await_models(*view).map(|()| Tag::plain("REFRESH MATERIALIZED VIEW"))?
+            }
             Statement::Maintain(tag) => Tag::plain(tag),
         };
         Ok(Outcome::Done(tag))
@@ -217,6 +221,7 @@ impl Context<'_> {
             session: self.session.clone(),
             settings: self.settings.clone(),
             interrupt: self.interrupt.clone(),
+            answers: Default::default(),
         })
     }
 
@@ -236,6 +241,7 @@ impl Context<'_> {
                 .cloned()
                 .collect(),
             host: HostLink(Some(Arc::new(self.view(version)?))),
+            follows_clock: false,
         })
     }
 
@@ -276,7 +282,12 @@ impl Context<'_> {
     fn run(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
         let (mut query, interrupt) = (query.clone(), self.interrupt.clone());
         query.resolve(source.environment)?;
-        let rows = freshet_executor::execute(&query, &source.version.catalog, source.snapshot)?;
+        let rows = freshet_executor::execute(
+            &query,
+            &source.version.catalog,
+            source.snapshot,
+            self.settings.search_breadth,
+        )?;
         Ok(rows.interruptible(Arc::new(move || interrupt.check())))
     }
 

@@ -1,5 +1,6 @@
 //! Indexes and constraints as the SQL that makes them.
 
+use freshet_engine::plan::Hnsw;
 use freshet_expr::{Expr, quote_identifier as quote};
 use freshet_sql::catalog::{Oid, Reaction, Relation, RelationIndex, Rule, Speller};
 
@@ -51,6 +52,15 @@ impl View {
         });
         let speller =
             if is_pretty { self.speller() } else { Speller { search_path: &[], ..self.speller() } };
+        if let Some(Hnsw { metric, links, breadth }) = index.hnsw {
+            let (table, column) = (speller.name_in(table.schema, &table.name), spell(0)?);
+            let options = format!("m='{links}', ef_construction='{breadth}'");
+            return Some(format!(
+                "CREATE INDEX {} ON {table} USING hnsw ({column} {}) WITH ({options})",
+                quote(name),
+                metric.class()
+            ));
+        }
         let predicate = index.computed.iter().flat_map(|computed| &computed.predicate).next();
         Some(format!(
             "CREATE {}INDEX {} ON {} USING btree ({}){}",

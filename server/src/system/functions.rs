@@ -1,6 +1,6 @@
 //! The functions that read the catalog or the session.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use freshet_expr::Host;
 use freshet_sql::catalog::{
@@ -12,9 +12,6 @@ use super::View;
 use super::objects::comments;
 use super::rows::Datum;
 use crate::transaction::{Mode, Resource};
-
-/// How often a sleep looks for a cancel request.
-const NAP: Duration = Duration::from_millis(10);
 
 impl Host for View {
     fn call(&self, name: &str, arguments: &[Value]) -> Result<Value> {
@@ -224,11 +221,9 @@ impl Host for View {
                 is_called.then_some(last).datum()
             }
             "pg_sleep" => {
-                let (start, seconds) = (Instant::now(), arguments[0].as_float().unwrap_or(0.0));
-                while start.elapsed().as_secs_f64() < seconds {
-                    self.interrupt.check()?;
-                    std::thread::sleep(NAP);
-                }
+                let seconds = arguments[0].as_float().unwrap_or(0.0).max(0.0);
+                self.interrupt
+                    .sleep(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))?;
                 "".datum()
             }
             "pg_advisory_unlock_all" => {

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use freshet_sql::catalog::{Oid, Privilege, Relation, RelationKind};
-use freshet_types::{Interval, Value, datetime};
+use freshet_types::{Interval, datetime};
 
 use super::{Row, View, row};
 use crate::links::{self, Note, Rejection};
 
 impl View {
-    fn object_name(&self, oid: Oid) -> Option<&str> {
+    pub(super) fn object_name(&self, oid: Oid) -> Option<&str> {
         self.catalog().object(oid).map(|object| object.name())
     }
 
     /// An error can quote a row.
-    fn may_read(&self, relation: Oid) -> bool {
+    pub(super) fn may_read(&self, relation: Oid) -> bool {
         self.catalog().require(self.role, relation, Privilege::Select).is_ok()
     }
 
@@ -22,12 +22,11 @@ impl View {
         let status = self.database.links.statuses.get(relation.oid);
         let micros = status.behind_since.map_or(0, |since| (datetime::now() - since).max(0));
         let (error, time) = status.error.filter(|_| self.may_read(shown)).unzip();
-        let mut row = row![
+        row![
             schema: self.object_name(relation.schema), name: &*relation.name, connector: relation.link.as_ref().map(|link| &*link.connector),
             state: status.state, backlog: status.backlog.map(|backlog| backlog as i64), last_error: error, last_error_at: time,
-        ];
-        row.push(("lag", Value::Interval(Interval { months: 0, days: 0, micros })));
-        row
+            lag: Interval { months: 0, days: 0, micros },
+        ]
     }
 
     /// With the origin of each.

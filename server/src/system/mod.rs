@@ -6,20 +6,25 @@ mod dependencies;
 mod freshet;
 mod functions;
 mod links;
+mod models;
 mod objects;
 mod relations;
 mod rows;
+mod streams;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use freshet_engine::Index;
+use freshet_expr::model::Task;
 use freshet_sql::catalog::{
     Attribute, CatalogChange, FIRST_ROLE, Object, Oid, Relation, RelationIndex, RelationKind,
     SYSTEM_SCHEMA, Schema, Speller,
 };
 use freshet_sql::statement::Definition;
 use freshet_sql::{BindContext, Catalog, Statement};
-use freshet_types::{Error, Result, TimeZone, Type};
+use freshet_types::{Error, Result, TimeZone, Type, Value};
+use parking_lot::Mutex;
 use rows::{Row, row};
 
 use crate::database::{DATABASE_NAME, Shared, Version};
@@ -37,6 +42,9 @@ const TABLES: &str = include_str!("tables.txt");
 const VIEWS: &str = include_str!("views.sql");
 const FIRST_VIEW: Oid = 13001;
 
+/// What each model has answered to one statement, by task and input.
+type Answers = BTreeMap<(Oid, Task, String), Result<Value>>;
+
 /// The database as one statement sees it.
 pub(crate) struct View {
     pub database: Arc<Shared>,
@@ -45,6 +53,7 @@ pub(crate) struct View {
     pub settings: Arc<SettingValues>,
     pub role: Oid,
     pub interrupt: Interrupt,
+    pub answers: Mutex<Answers>,
 }
 
 impl View {
@@ -126,6 +135,10 @@ pub fn rows(relation: &Relation, view: &View) -> Index {
         "sinks" => links::sinks(view),
         "source_errors" => links::source_errors(view),
         "sources" => links::sources(view),
+        "functions" => streams::functions(view),
+        "models" => streams::models(view),
+        "views" => streams::views(view),
+        "watermarks" => streams::watermarks(view),
         other => objects::rows(other, view),
     };
     rows::encode(relation, rows)

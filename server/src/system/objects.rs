@@ -13,6 +13,7 @@ use crate::DATABASE_NAME;
 
 pub const HEAP: Oid = 2;
 pub const BTREE: Oid = 403;
+pub const HNSW: Oid = 15102;
 const DEFAULT_COLLATION: Oid = 100;
 const DEFAULT_TABLESPACE: Oid = 1663;
 const DATABASE: Oid = 5;
@@ -22,7 +23,7 @@ pub fn rows(relation: &str, view: &View) -> Vec<Row> {
     let objects = view.objects();
     let roles = view.catalog().objects().filter_map(|object| view.catalog().role(object.oid()));
     match relation {
-        "pg_am" => vec![row![oid: HEAP, amname: "heap", amtype: 't'], row![oid: BTREE, amname: "btree", amtype: 'i']],
+        "pg_am" => vec![row![oid: HEAP, amname: "heap", amtype: 't'], row![oid: BTREE, amname: "btree", amtype: 'i'], row![oid: HNSW, amname: "hnsw", amtype: 'i']],
         "pg_auth_members" => roles
             .flat_map(|role| role.member_of.iter().map(|of| row![roleid: *of, member: role.oid, grantor: FIRST_ROLE, inherit_option: true, set_option: true]))
             .collect(),

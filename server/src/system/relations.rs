@@ -4,7 +4,7 @@ use freshet_expr::Expr;
 use freshet_sql::catalog::{Attribute, Oid, Reaction, Relation, RelationIndex, RelationKind, Rule};
 use freshet_types::{Type, Value, text};
 
-use super::objects::{BTREE, HEAP, collation, storage};
+use super::objects::{BTREE, HEAP, HNSW, collation, storage};
 use super::{Row, View, row};
 
 pub fn classes(view: &View) -> Vec<Row> {
@@ -25,11 +25,11 @@ pub fn classes(view: &View) -> Vec<Row> {
             RelationKind::View(_) => 'v',
             RelationKind::MaterializedView(_) => 'm',
             RelationKind::Sequence(_) => 'S',
-            RelationKind::Sink { .. } | RelationKind::Secret(_) => unreachable!("it is not listed"),
+            _ => unreachable!("it is not listed"),
         };
         let (is_stored, constraints) = (matches!(kind, 'r' | 'm'), &relation.constraints);
         let checks = constraints.iter().filter(|constraint| constraint.foreign_key().is_none()).count();
-        let options = relation.retain_history.map(|micros| vec![format!("retain_history={} seconds", micros as f64 / 1e6)]);
+        let options = Some(options(relation)).filter(|options| !options.is_empty());
         [shared(relation, relation.oid, &relation.name), row![
             relkind: kind, relam: if is_stored { HEAP } else { 0 }, relreplident: if is_stored { 'd' } else { 'n' },
             relhasindex: relation.indexes.iter().any(|index| index.name.is_some()),
@@ -40,9 +40,23 @@ pub fn classes(view: &View) -> Vec<Row> {
         ]].concat()
     });
     let indexes = view.indexes().map(|(relation, index, name)| {
-        [shared(relation, index.oid, name), row![relkind: 'i', relam: BTREE, relreplident: 'n', relnatts: index.parts(relation).len() as i64]].concat()
+        [shared(relation, index.oid, name), row![relkind: 'i', relam: if index.hnsw.is_some() { HNSW } else { BTREE }, relreplident: 'n', relnatts: index.parts(relation).len() as i64]].concat()
     });
     relations.chain(indexes).collect()
+}
+
+fn options(relation: &Relation) -> Vec<String> {
+    let length = |name, micros: i64| format!("{name}={} seconds", micros as f64 / 1e6);
+    let mut options =
+        Vec::from_iter(relation.retain_history.map(|micros| length("retain_history", micros)));
+    options.extend(relation.timing.append_only.then(|| "append_only=true".to_owned()));
+    if let Some(ttl) = relation.timing.ttl {
+        options.extend([
+            length("ttl", ttl.micros),
+            format!("ttl_column={}", relation.attributes[ttl.column].name),
+        ]);
+    }
+    options
 }
 
 /// The attributes that have a number: dropped ones too.

@@ -3,7 +3,7 @@
 use freshet_engine::Index;
 use freshet_sql::catalog::Relation;
 use freshet_storage::RunBuilder;
-use freshet_types::{SystemType, Type, Value};
+use freshet_types::{Interval, SystemType, Type, Value};
 
 pub type Row = Vec<(&'static str, Value)>;
 
@@ -31,6 +31,7 @@ data!(Int: i16, i32, i64, u32);
 data!(Text: &str, String, char);
 data!(Bool: bool);
 data!(Float: f64);
+data!(Interval: Interval);
 
 impl<T: Datum> Datum for Option<T> {
     fn datum(self) -> Value {

@@ -234,12 +234,7 @@ impl Locks {
     }
 
     /// Tells whether the lock is new: what was read before it was held may be out of date.
-    pub(super) fn lock_object(
-        &mut self,
-        oid: Oid,
-        mode: Mode,
-        interrupt: &Interrupt,
-    ) -> Result<bool> {
+    pub fn lock_object(&mut self, oid: Oid, mode: Mode, interrupt: &Interrupt) -> Result<bool> {
         if self.held.objects.get(&oid).is_some_and(|held| *held >= mode) {
             return Ok(false);
         }

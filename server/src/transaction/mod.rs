@@ -17,15 +17,16 @@ pub(crate) use constraints::{WriteError, check_row, check_rule, describe_key, na
 use freshet_engine::plan::Stage;
 use freshet_engine::{Changes, Index, IndexId, Program, Reads, Scope, Snapshot};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{CatalogChange, Oid, Relation, RelationKind};
+use freshet_sql::catalog::{CLOCK, CatalogChange, Oid, Relation, RelationKind};
 use freshet_storage::Run;
 use freshet_types::{Result, datetime};
 pub(crate) use isolation::Isolation;
-use locks::{Held, Locks};
-pub(crate) use locks::{KeyLock, LockManager, Mode, Owner, Resource};
+use locks::Held;
+pub(crate) use locks::{KeyLock, LockManager, Locks, Mode, Owner, Resource};
 pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
+use crate::database::marks::{self, Late};
 use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
 use crate::session::Interrupt;
 use crate::statements::Deferred;
@@ -53,6 +54,8 @@ pub(crate) struct Transaction {
     pub deferred: Deferred,
     /// Committed with its changes.
     pub documents: Vec<Edit>,
+    /// It is the server's own, and deletes rows whose time to live is over.
+    pub is_expiring: bool,
 }
 
 /// A state to go back to.
@@ -64,7 +67,7 @@ pub(crate) struct Mark {
     locks: Held,
 }
 
-/// A commit stepped by the transaction's rows, for the views that the transaction has read.
+/// A commit stepped by the transaction's rows and to its `now()`, for the views that the transaction has read.
 struct Overlay {
     commit: u64,
     snapshot: Snapshot,
@@ -88,6 +91,7 @@ impl Transaction {
             reads: None,
             deferred: Deferred::default(),
             documents: Vec::new(),
+            is_expiring: false,
         }
     }
 
@@ -157,10 +161,19 @@ impl Transaction {
     fn with_own_rows(
         &mut self,
         version: &Version,
-        relations: impl IntoIterator<Item = Oid>,
+        relations: impl IntoIterator<Item = Oid> + Clone,
     ) -> Result<Snapshot> {
         let mut snapshot = version.snapshot.clone();
+        let follows_clock = |oid| {
+            version
+                .catalog
+                .relation(oid)
+                .indexes
+                .iter()
+                .any(|index| snapshot.follows(index.id, CLOCK))
+        };
         if self.writes.is_empty()
+            && !(snapshot.has_readers(CLOCK) && relations.clone().into_iter().any(follows_clock))
             && self.draft.as_ref().is_none_or(|draft| draft.swaps().is_empty())
         {
             return Ok(snapshot);
@@ -174,7 +187,10 @@ impl Transaction {
         for table in read {
             for index in &table.indexes {
                 // Indexes with the same key are one and the same.
-                if self.has_written(table) && !stacked.contains(&index.id) {
+                if self.has_written(table) && index.hnsw.is_some() {
+                    // A search that finds nothing gives way to a scan.
+                    snapshot.set_index(index.id, Index::default());
+                } else if self.has_written(table) && !stacked.contains(&index.id) {
                     snapshot.overlay(index.id, self.writes.delta(table, index)?);
                     stacked.push(index.id);
                 }
@@ -223,6 +239,12 @@ impl Transaction {
         indexes.into_iter().for_each(|(id, rows)| self.draft().install_rows(id, rows));
     }
 
+    /// Moves on the gate of a view that has just been built.
+    pub fn advance(&mut self, changes: Changes, root: IndexId) {
+        let workers = self.database.workers;
+        self.draft().advance(changes, root, &workers);
+    }
+
     /// Whether a view is maintained by this very stage.
     pub fn has_plan(&mut self, view: IndexId, stage: &Stage) -> bool {
         self.draft().plan(view) == Some(stage)
@@ -234,7 +256,7 @@ impl Transaction {
     }
 
     /// Returns once the commit is durable and visible. Only then are the locks released.
-    pub fn commit(mut self, sequences: Vec<Counter>) -> Result<()> {
+    pub fn commit(mut self, sequences: Vec<Counter>) -> Result<Late> {
         self.overlay = None;
         let changes = std::mem::take(&mut self.writes).finish();
         let has_changes = !changes.rows.is_empty() || self.draft.is_some();
@@ -248,10 +270,17 @@ impl Transaction {
                 }
             }
         } else if !has_changes && sequences.is_empty() {
-            return Ok(());
+            return Ok(Late::new());
         }
         let (draft, documents) = (self.draft.take(), std::mem::take(&mut self.documents));
-        self.database.commit(Commit { changes, draft, documents, sequences, read })
+        self.database.commit(Commit {
+            changes,
+            draft,
+            documents,
+            sequences,
+            read,
+            is_expiring: self.is_expiring,
+        })
     }
 
     fn draft(&mut self) -> &mut Draft {
@@ -279,6 +308,9 @@ impl Transaction {
                 let (mut snapshot, mut behind) = (version.snapshot.clone(), self.writes.changes());
                 for (view, successor) in self.draft.iter().flat_map(Draft::swaps) {
                     behind.entry(*view).or_default().push(snapshot.swap(*view, *successor)?);
+                }
+                if let Some((clock, run)) = marks::clock(&snapshot, self.start_time) {
+                    behind.entry(clock).or_default().push(run);
                 }
                 let scope = last.into_iter().flat_map(|last| last.scope).chain(needed).collect();
                 Overlay { commit: version.commit, snapshot, scope, behind }

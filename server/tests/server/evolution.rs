@@ -242,7 +242,7 @@ fn changes_that_rewrite_nothing_keep_every_large_run() {
     }
     assert_eq!(
         client.run("VERIFY MATERIALIZED VIEW regions")
-            + &client.run("VERIFY MATERIALIZED VIEW matches"),
+            + client.run("VERIFY MATERIALIZED VIEW matches").as_str(),
         ""
     );
 }

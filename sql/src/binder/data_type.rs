@@ -1,5 +1,6 @@
 //! The names of types, and their modifiers.
 
+use freshet_types::vector::MAX_DIMENSIONS;
 use freshet_types::{Error, NumericModifier, Result, SqlState, Type};
 
 use super::{Binder, Locate, fail};
@@ -9,9 +10,9 @@ use crate::parser::ast::TypeName;
 const MAX_LENGTH: i64 = 10_485_760;
 
 /// PostgreSQL has these, so they are refused and not called unknown.
-const UNSUPPORTED: &str = "bit box cid cidr circle datemultirange daterange inet int4multirange \
+const UNSUPPORTED: &str = "bit box cid cidr circle datemultirange daterange halfvec inet int4multirange \
     int4range int8multirange int8range jsonpath line lseg macaddr macaddr8 money nummultirange \
-    numrange path pg_lsn point polygon record refcursor regconfig regoper regoperator tid timetz \
+    numrange path pg_lsn point polygon record refcursor regconfig regoper regoperator sparsevec tid timetz \
     tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector varbit xid xid8 xml";
 
 impl Binder<'_> {
@@ -21,7 +22,9 @@ impl Binder<'_> {
     }
 
     fn named_type(&mut self, TypeName { name, .. }: &TypeName) -> Result<Type> {
-        let may_be_built_in = matches!(self.qualifier(name)?, None | Some("pg_catalog"));
+        let may_be_built_in = matches!(self.qualifier(name)?, None | Some("pg_catalog"))
+            // Where pgvector puts it.
+            || name.parts == ["public", "vector"];
         // No function has an oid, so one is named the same with or without its arguments.
         let built_in =
             Type::from_name(if name.last() == "regprocedure" { "regproc" } else { name.last() })
@@ -76,6 +79,14 @@ fn modified(ty: Type, name: &TypeName) -> Result<Type> {
         (Type::Varchar(_) | Type::Char(_), [_]) => {
             return invalid(format!("length for type {ty} must be between 1 and {MAX_LENGTH}"));
         }
+        (Type::Vector(_), [dimensions]) => match usize::try_from(*dimensions) {
+            Ok(dimensions @ 1..=MAX_DIMENSIONS) => Type::Vector(Some(dimensions as u32)),
+            _ => {
+                return invalid(format!(
+                    "dimensions for type vector must be between 1 and {MAX_DIMENSIONS}"
+                ));
+            }
+        },
         (Type::Time(_), [digits @ (0..)]) => Type::Time(Some(*digits.min(&6) as u8)),
         (Type::Timestamp(_), [digits @ (0..)]) => Type::Timestamp(Some(*digits.min(&6) as u8)),
         (Type::TimestampTz(_), [digits @ (0..)]) => Type::TimestampTz(Some(*digits.min(&6) as u8)),

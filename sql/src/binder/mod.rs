@@ -91,8 +91,14 @@ struct Binder<'a> {
     is_defining: bool,
     /// The session's temporary schema, if the statement must create it.
     new_schema: Option<CatalogChange>,
-    /// What names meant when the view that is being bound again was written.
+    /// What names meant when the view or function that is being bound again was written.
     frozen: Option<&'a Source>,
+    /// Privileges were checked when the view was written.
+    is_trusted: bool,
+    /// Whose body this is, how many others are calling it, and how much of all has been bound.
+    function: Option<&'a Relation>,
+    depth: usize,
+    body_bytes: usize,
     stand_ins: Vec<Arc<Relation>>,
     pasts: Vec<Past>,
     writes: Vec<Write>,
@@ -120,6 +126,10 @@ impl<'a> Binder<'a> {
             stand_ins: Vec::new(),
             writes: Vec::new(),
             frozen: None,
+            is_trusted: false,
+            function: None,
+            depth: 0,
+            body_bytes: 0,
             pasts: Vec::new(),
             copied_nodes: 0,
             notices: Vec::new(),

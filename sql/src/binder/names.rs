@@ -49,9 +49,8 @@ impl<'a> Binder<'a> {
         })
     }
 
-    /// A view that is bound again was checked when it was written.
     pub(super) fn require_privilege(&self, oid: Oid, privilege: Privilege) -> Result<()> {
-        if self.frozen.is_some() {
+        if self.is_trusted {
             Ok(())
         } else {
             self.catalog.require(self.context.role, oid, privilege)
@@ -164,7 +163,10 @@ impl<'a> Binder<'a> {
 }
 
 pub fn kind_of(relation: &Relation) -> ObjectKind {
-    match relation.kind {
+    match &relation.kind {
+        RelationKind::Function(function) if function.is_aggregate() => ObjectKind::Aggregate,
+        RelationKind::Function(_) => ObjectKind::Function,
+        RelationKind::Model { .. } => ObjectKind::Model,
         RelationKind::Table if relation.is_source() => ObjectKind::Source,
         RelationKind::Sink { .. } => ObjectKind::Sink,
         RelationKind::Secret(_) => ObjectKind::Secret,

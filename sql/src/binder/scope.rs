@@ -156,8 +156,19 @@ impl<'a> Binder<'a> {
                 return Ok(oid_literal(oid));
             }
         }
+        let argument = self.function.and_then(|relation| {
+            let mut parameters = relation.function()?.parameters.iter().enumerate();
+            let (at, (_, ty)) = parameters.find(|(_, (own, _))| own == name)?;
+            qualifiers
+                .iter()
+                .all(|own| *own == relation.name)
+                .then(|| Expr::Parameter(at, ty.clone()))
+        });
         if !qualifiers.is_empty() {
-            let (level, item) = self.item(qualifiers)?;
+            let (level, item) = match (self.item(qualifiers), argument) {
+                (Err(_), Some(argument)) => return Ok(argument),
+                (item, _) => item?,
+            };
             let Some((item, column)) = find_column([item], name)? else {
                 let message = format!("column {}.{name} does not exist", qualifiers.join("."));
                 return fail(SqlState::UNDEFINED_COLUMN, message);
@@ -172,7 +183,7 @@ impl<'a> Binder<'a> {
                 return Ok(self.mention(column, level, &name, at));
             }
         }
-        self.whole_row(parts, at).or_else(|_| {
+        argument.map_or_else(|| self.whole_row(parts, at), Ok).or_else(|_| {
             fail(SqlState::UNDEFINED_COLUMN, format!("column \"{name}\" does not exist"))
         })
     }

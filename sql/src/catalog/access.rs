@@ -138,16 +138,21 @@ impl Catalog {
     /// A view shows the present rows of what it reads, so its owner must still be allowed to read those.
     pub fn require(&self, role: Oid, oid: Oid, privilege: Privilege) -> Result<()> {
         self.require_own(role, oid, privilege)?;
-        let (mut seen, mut open) =
-            (BTreeSet::new(), Vec::from_iter((privilege == Privilege::Select).then_some(oid)));
-        while let Some(oid) = open.pop() {
-            let Some(view) = self.get_relation(oid).filter(|_| seen.insert(oid)) else { continue };
-            for read in view.source.iter().flat_map(|source| source.sql.names.values()) {
-                if let Named::Object(read) = read
-                    && self.get_relation(*read).is_some()
-                {
-                    self.require_own(view.meta.owner, *read, privilege)?;
-                    open.push(*read);
+        // A function reads with the privileges of whoever calls it.
+        let start = (privilege == Privilege::Select).then_some((oid, role));
+        let (mut seen, mut open) = (BTreeSet::new(), Vec::from_iter(start));
+        while let Some((oid, caller)) = open.pop() {
+            let Some(view) = self.get_relation(oid) else { continue };
+            let reader = if view.function().is_some() { caller } else { view.meta.owner };
+            let source = view.source.iter().filter(|_| seen.insert((oid, reader)));
+            for named in source.flat_map(|source| source.sql.names.values()) {
+                match *named {
+                    Named::Object(read) if self.get_relation(read).is_some() => {
+                        self.require_own(reader, read, privilege)?;
+                        open.push((read, reader));
+                    }
+                    Named::Function(called) => open.push((called, reader)),
+                    _ => {}
                 }
             }
         }

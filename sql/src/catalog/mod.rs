@@ -7,11 +7,13 @@
 mod access;
 mod constraint;
 mod dependency;
+mod function;
 mod link;
 mod object;
 mod relation;
 mod sequence;
 mod source;
+mod timing;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,6 +24,7 @@ use imbl::{HashMap, OrdMap, OrdSet};
 
 pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
 pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
+pub use function::{Aggregate, Callee, Function, Language};
 pub use link::{Link, LinkOption};
 pub use object::{Object, Schema};
 pub use relation::{
@@ -29,6 +32,7 @@ pub use relation::{
 };
 pub use sequence::{Identity, Sequence};
 pub use source::{Named, RowExpr, Source, Speller, Sql};
+pub use timing::{CLOCK, Horizon, Timing, Upkeep};
 
 pub const SYSTEM_SCHEMA: Oid = 11;
 
@@ -57,6 +61,8 @@ pub struct Catalog {
     dependents: OrdSet<(Oid, Oid)>,
     /// (table, a table with a foreign key to it).
     referrers: OrdSet<(Oid, Oid)>,
+    /// Each with its name, which its overloads share.
+    functions: OrdSet<(String, Oid)>,
     /// Found by oid and by name, but neither listed nor stored.
     built_in: Option<Arc<Catalog>>,
 }
@@ -82,6 +88,8 @@ enum Namespace {
     Relations(Oid),
     /// The types of a schema. A relation's name is taken here too, by its row type.
     Types(Oid),
+    /// The signatures of a schema's functions.
+    Functions(Oid),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,6 +142,7 @@ impl Catalog {
             names: HashMap::new(),
             dependents: OrdSet::new(),
             referrers: OrdSet::new(),
+            functions: OrdSet::new(),
             built_in: None,
         }
     }
@@ -198,7 +207,7 @@ impl Catalog {
                     parts.chain(relation.constraints.iter().map(|constraint| constraint.oid));
                 parts
                     .chain(relation.sequence().map(|sequence| sequence.counter.0))
-                    .fold(relation.oid, Oid::max)
+                    .fold(relation.oid.max(relation.upkeep.build), Oid::max)
             }
             Object::Enum { ty, .. } => ty.oid.max(ty.array_oid),
         });
@@ -291,6 +300,25 @@ impl Catalog {
         self.get_relation(self.named(Namespace::Relations(schema), name)?)
     }
 
+    pub fn has_function(&self, name: &str) -> bool {
+        !self.functions.is_empty() && self.named_functions(name).next().is_some()
+    }
+
+    /// The overloads of a name.
+    pub fn functions(
+        &self,
+        schema: Oid,
+        name: &str,
+    ) -> impl Iterator<Item = (&Arc<Relation>, &Function)> {
+        let within = self.named_functions(name).filter(move |function| function.schema == schema);
+        within.filter_map(|relation| Some((relation, relation.function()?)))
+    }
+
+    fn named_functions(&self, name: &str) -> impl Iterator<Item = &Arc<Relation>> + use<'_> {
+        let named = self.functions.range((name.to_owned(), Oid::MIN)..=(name.to_owned(), Oid::MAX));
+        named.map(|(_, oid)| self.relation(*oid))
+    }
+
     pub fn find_enum(&self, schema: Oid, name: &str) -> Option<&Arc<EnumType>> {
         match self.object(self.named(Namespace::Types(schema), name)?)? {
             Object::Enum { ty, .. } => Some(ty),
@@ -364,6 +392,7 @@ impl Catalog {
                     Namespace::Schemas => (SqlState::DUPLICATE_SCHEMA, "schema"),
                     Namespace::Relations(_) => (SqlState::DUPLICATE_TABLE, "relation"),
                     Namespace::Types(_) => (SqlState::DUPLICATE_OBJECT, "type"),
+                    Namespace::Functions(_) => (SqlState::new("42723"), "function"),
                     Namespace::Roles => (SqlState::DUPLICATE_OBJECT, "role"),
                 };
                 return Err(Error::new(code, format!("{noun} \"{}\" already exists", key.1)));
@@ -377,6 +406,9 @@ impl Catalog {
         self.names.extend(names(&object).into_iter().map(|name| (name, oid)));
         self.dependents.extend(object.dependencies().map(|dependency| (dependency, oid)));
         self.referrers.extend(parents(&object).map(|parent| (parent, oid)));
+        if matches!(&object, Object::Relation(it) if it.function().is_some()) {
+            self.functions.insert((object.name().to_owned(), oid));
+        }
         self.objects.insert(oid, Entry { version: self.version, object });
     }
 
@@ -385,6 +417,7 @@ impl Catalog {
         for name in names(&object) {
             self.names.remove(&name);
         }
+        self.functions.remove(&(object.name().to_owned(), oid));
         for parent in parents(&object) {
             self.referrers.remove(&(parent, oid));
         }
@@ -400,6 +433,9 @@ fn names(object: &Object) -> Vec<(Namespace, String)> {
         Object::Schema(_) => vec![(Namespace::Schemas, name)],
         Object::Role(_) => vec![(Namespace::Roles, name)],
         Object::Enum { schema, .. } => vec![(Namespace::Types(*schema), name)],
+        Object::Relation(relation) if let Some(function) = relation.function() => {
+            vec![(Namespace::Functions(relation.schema), function.signature(&name))]
+        }
         Object::Relation(relation) => {
             let space = Namespace::Relations(relation.schema);
             let indexes = relation.indexes.iter().filter_map(|index| index.name.clone());

@@ -75,6 +75,7 @@ impl Object {
     pub fn acl_kind(&self) -> char {
         match self {
             Object::Relation(relation) if relation.sequence().is_some() => 's',
+            Object::Relation(relation) if relation.is_model() => 'T',
             Object::Relation(_) => 'r',
             Object::Schema(_) => 'n',
             Object::Enum { .. } | Object::Role(_) => 'T',

@@ -4,13 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use freshet_engine::IndexId;
+use freshet_engine::plan::Hnsw;
 use freshet_expr::Expr;
 use freshet_types::key::Order;
 use freshet_types::row::Cell;
 use freshet_types::{Type, Value};
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, Identity, Link, Meta, RowExpr, Rule, Sequence, Source};
+use super::timing::is_default;
+use super::{
+    Constraint, Function, Identity, Link, Meta, RowExpr, Rule, Sequence, Source, Timing, Upkeep,
+};
 use crate::plan::Query;
 
 /// Names a catalog object for as long as it exists, whatever it is called.
@@ -42,9 +46,13 @@ pub struct Relation {
     /// Of a temporary table.
     pub on_commit: OnCommit,
     pub meta: Meta,
-    /// Of a sink, or of a table that is a source.
+    /// Of a sink, a model, or a table that is a source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<Link>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timing: Timing,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub upkeep: Upkeep,
 }
 
 /// Stands in [`Relation::uses`] for the primary key by which a view groups.
@@ -78,6 +86,8 @@ impl Relation {
             on_commit: OnCommit::Preserve,
             meta: Meta::default(),
             link: None,
+            timing: Timing::default(),
+            upkeep: Upkeep::default(),
         }
     }
 
@@ -85,9 +95,20 @@ impl Relation {
         self.kind == RelationKind::Table && self.link.is_some()
     }
 
+    pub fn is_model(&self) -> bool {
+        matches!(self.kind, RelationKind::Model { .. })
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        if let RelationKind::Function(function) = &self.kind { Some(function) } else { None }
+    }
+
     /// What messages call it.
     pub fn noun(&self) -> &'static str {
-        match self.kind {
+        match &self.kind {
+            RelationKind::Function(function) if function.is_aggregate() => "aggregate",
+            RelationKind::Function(_) => "function",
+            RelationKind::Model { .. } => "model",
             RelationKind::Table if self.is_source() => "source",
             RelationKind::Table | RelationKind::System => "table",
             RelationKind::View(_) => "view",
@@ -186,6 +207,12 @@ pub enum RelationKind {
     },
     /// The value, encrypted.
     Secret(String),
+    Function(Arc<Function>),
+    /// Its own index, which has its oid, holds its answers.
+    Model {
+        dimensions: Option<u32>,
+        only_embeds: bool,
+    },
 }
 
 impl RelationKind {
@@ -195,7 +222,10 @@ impl RelationKind {
 
     /// The others only share the names, owners and dependencies of relations.
     pub fn has_rows(&self) -> bool {
-        !matches!(self, RelationKind::Sink { .. } | RelationKind::Secret(_))
+        !matches!(
+            self,
+            Self::Sink { .. } | Self::Secret(_) | Self::Function(_) | Self::Model { .. }
+        )
     }
 }
 
@@ -263,6 +293,9 @@ pub struct RelationIndex {
     pub computed: Option<Computed>,
     pub comment: Option<String>,
     pub constraint_comment: Option<String>,
+    /// With this, `key` is a vector, and only a search for its neighbours reads the index.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hnsw: Option<Hnsw>,
 }
 
 /// The definition of a partial index, or of one on expressions.
@@ -287,7 +320,13 @@ impl RelationIndex {
             computed: None,
             comment: None,
             constraint_comment: None,
+            hnsw: None,
         }
+    }
+
+    /// Whether it holds all rows in the order of `key`.
+    pub fn is_ordered(&self) -> bool {
+        self.computed.is_none() && self.hnsw.is_none()
     }
 
     /// Makes a relation's own index a new and empty one.

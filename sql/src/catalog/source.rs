@@ -22,8 +22,9 @@ pub struct Sql {
 pub enum Named {
     /// A relation or a type.
     Object(Oid),
-    /// A relation, in a string.
+    /// A relation or a model, in a string.
     Quoted(Oid),
+    Function(Oid),
     /// An attribute of the expression's own table, by position.
     Column(usize),
 }
@@ -35,7 +36,7 @@ pub struct RowExpr {
     pub sql: Sql,
 }
 
-/// A view's query.
+/// The query of a view or a function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub sql: Sql,
@@ -53,12 +54,18 @@ pub struct Speller<'a> {
     pub search_path: &'a [String],
 }
 
+impl Named {
+    pub fn object(self) -> Option<Oid> {
+        match self {
+            Named::Object(oid) | Named::Quoted(oid) | Named::Function(oid) => Some(oid),
+            Named::Column(_) => None,
+        }
+    }
+}
+
 impl Sql {
     pub fn objects(&self) -> impl Iterator<Item = Oid> {
-        self.names.values().filter_map(|named| match named {
-            Named::Object(oid) | Named::Quoted(oid) => Some(*oid),
-            Named::Column(_) => None,
-        })
+        self.names.values().filter_map(|named| named.object())
     }
 }
 
@@ -108,6 +115,19 @@ impl Speller<'_> {
     fn spell(self, named: Named, table: &Relation) -> Option<String> {
         Some(match named {
             Named::Object(oid) => self.name(self.catalog.object(oid)?),
+            Named::Function(oid) => {
+                let function = self.catalog.get_relation(oid)?;
+                let has =
+                    |schema: &Oid| self.catalog.functions(*schema, &function.name).next().is_some();
+                let name = quote_identifier(&function.name);
+                match self.catalog.searched(self.search_path).find(has) == Some(function.schema) {
+                    true => name.into(),
+                    false => format!(
+                        "{}.{name}",
+                        quote_identifier(self.catalog.object(function.schema)?.name())
+                    ),
+                }
+            }
             Named::Quoted(oid) => {
                 format!("'{}'", self.name(self.catalog.object(oid)?).replace('\'', "''"))
             }

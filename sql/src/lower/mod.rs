@@ -1,10 +1,14 @@
-//! Lowers an optimised logical plan to the stages that maintain it.
+//! Optimises a logical plan, and lowers it to the stages that maintain it.
 //!
 //! Stateless operators grow a flow. A stateful one ends the flow in a stage, and what follows
 //! reads that stage's index.
 
+mod clock;
+mod frontier;
 mod join;
+mod nearest;
 mod recursion;
+mod seals;
 mod source;
 mod stateful;
 
@@ -16,9 +20,11 @@ use freshet_expr::{Expr, SetCall};
 use freshet_types::key::Order;
 use freshet_types::row::Cell;
 use freshet_types::{Error, Result, Type};
+pub use frontier::{Gate, closed_windows};
+use seals::Changes;
 use source::{Source, Stored, Stream};
 
-use crate::catalog::{Catalog, Oid, Relation, RelationIndex};
+use crate::catalog::{Catalog, Oid, Relation, RelationIndex, Upkeep};
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, JoinKind, Plan, Query, columns_of};
 
 /// The root's rows are the query's output, then `hidden`.
@@ -35,11 +41,19 @@ pub struct LoweredView {
 /// `rows` gives the size of each table and materialized view. A query without an order is kept
 /// under `preferred_key`, if there is one.
 pub fn view(
-    query: &Query,
+    mut query: Query,
+    upkeep: Upkeep,
     catalog: &Catalog,
     rows: &dyn Fn(Oid) -> u64,
     preferred_key: Option<&[(usize, Order)]>,
 ) -> Result<LoweredView> {
+    if upkeep.trails {
+        check_trailing(&query, upkeep)?;
+    }
+    let mut catalog = catalog.clone();
+    clock::follow(&mut query, &mut catalog)?;
+    let (catalog, rows) = (&catalog, &|oid| if oid == clock::CLOCK_OID { 1 } else { rows(oid) });
+    let query = &crate::optimize(query, catalog, rows)?;
     let mut columns: Vec<Expr> = query.output.iter().map(|(_, column)| column.expr()).collect();
     let key: Vec<_> = match preferred_key {
         _ if !query.order.is_empty() => {
@@ -49,6 +63,7 @@ pub fn view(
         None => natural_key(query, catalog).into_iter().map(|at| (at, Order::ASC)).collect(),
     };
     let hidden = columns[query.output.len()..].iter().map(Expr::ty).collect();
+    let is_timed = |oid: &Oid| catalog.relation(*oid).timing != Default::default();
     let mut lowering = Lowering {
         catalog,
         rows,
@@ -56,10 +71,36 @@ pub fn view(
         program: Program::default(),
         shared: BTreeMap::new(),
         working: Vec::new(),
+        upkeep,
+        changes: (!upkeep.trails && query.relations().iter().any(is_timed))
+            .then(|| Changes::new(catalog, upkeep.emits_on_close)),
     };
-    let input = lowering.evaluate(&query.plan, &columns)?;
-    let root = Stage { input, operator: Operator::Arrange(Arrange::by(key.clone())) };
+    let mut stream = lowering.stream(&query.plan, &columns_of(&columns))?;
+    if upkeep.emits_on_close {
+        let (window, seal) = frontier::window_column(query, catalog)?;
+        let frontier = lowering.frontier(&seal);
+        stream = lowering.passed(stream.select(&columns_of(&columns)), window.id, frontier);
+    }
+    let input = stream.evaluate(&columns);
+    let root = Stage::new(input, Operator::Arrange(Arrange::by(key.clone())));
     Ok(LoweredView { program: lowering.program, root, key, hidden })
+}
+
+fn check_trailing(query: &Query, upkeep: Upkeep) -> Result<()> {
+    let is_listed = |plan: &Plan| {
+        matches!(plan, Plan::Values { .. }) && plan.exprs().into_iter().any(Expr::calls_model)
+    };
+    let construct = if upkeep.emits_on_close {
+        "EMIT ON WINDOW CLOSE"
+    } else if query.exprs().any(Expr::reads_clock) {
+        "now()"
+    } else if query.plan.all_operators().any(is_listed) {
+        return Err(Error::unsupported("calling a model in the VALUES of a materialized view"));
+    } else {
+        return Ok(());
+    };
+    Err(Error::unsupported(format!("{construct} in a view that calls a model"))
+        .with_hint("Put the two in separate views, one of which reads the other."))
 }
 
 /// An index that holds the relation's whole rows. With `unique`, equal keys are an error in it.
@@ -86,11 +127,11 @@ pub fn index(relation: &Relation, index: &RelationIndex, unique: Option<String>)
     }
     let key = parts.iter().enumerate().map(|(at, (_, order))| (at, *order)).collect();
     let columns = parts.into_iter().map(|(part, _)| part).chain([row]).collect();
-    let arrange = Arrange { key, unique, verbatim: Some(positions) };
-    Stage {
-        input: Flow::Project { input: Box::new(input), columns },
-        operator: Operator::Arrange(arrange),
-    }
+    let arrange = Operator::Arrange(Arrange { key, unique, verbatim: Some(positions) });
+    Stage::new(
+        Flow::Project { input: Box::new(input), columns },
+        index.hnsw.map_or(arrange, Operator::Hnsw),
+    )
     .into()
 }
 
@@ -121,12 +162,31 @@ struct Lowering<'a> {
     shared: BTreeMap<usize, Stored>,
     /// The enclosing recursions, and what each calls its working table.
     working: Vec<(usize, IndexId)>,
+    upkeep: Upkeep,
+    /// Only where a table says something of how it changes.
+    changes: Option<Changes<'a>>,
 }
 
 impl Lowering<'_> {
     /// The plan's rows, with at least the `needed` columns.
     #[recursive::recursive]
     fn lower(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Source> {
+        let source = self.operator(plan, needed)?;
+        let Some(gate) = self.upkeep.gate() else { return Ok(source) };
+        Ok(match plan {
+            Plan::Scan { .. } | Plan::Values { .. } => {
+                self.gated(source.stream(needed), gate).into()
+            }
+            // Its one row is there before any input, and must wait like the rest.
+            Plan::Aggregate { keys, .. } if keys.is_empty() => {
+                let started = self.lower(&Plan::unit(), &ColumnSet::new())?;
+                self.cross_join([source, started], needed).into()
+            }
+            _ => source,
+        })
+    }
+
+    fn operator(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Source> {
         Ok(match plan {
             Plan::Scan { relation, columns } => self.scan(*relation, columns).into(),
             Plan::Values { columns, rows } => {
@@ -158,9 +218,9 @@ impl Lowering<'_> {
             Plan::Expand { input, calls, ordinality } => {
                 self.expand(input, calls, *ordinality, needed)?.into()
             }
-            Plan::Aggregate { input, keys, calls } => self.aggregate(input, keys, calls)?.into(),
+            Plan::Aggregate { input, keys, calls } => self.aggregate(input, keys, calls)?,
             Plan::TopK { input, partition, order, offset, limit, with_ties } => {
-                self.top_k(input, partition, order, [offset, limit], *with_ties)?.into()
+                self.top_k(input, partition, order, [offset, limit], *with_ties)?
             }
             Plan::Window { input, partition, order, calls } => {
                 self.window(input, partition, order, calls)?.into()
@@ -194,7 +254,7 @@ impl Lowering<'_> {
         // A unique index on a view can hold errors that the view itself does not have.
         let is_table = relation.kind == crate::catalog::RelationKind::Table;
         let usable = relation.indexes.iter().take(if is_table { usize::MAX } else { 1 });
-        let usable = usable.filter(|index| index.computed.is_none());
+        let usable = usable.filter(|index| index.is_ordered());
         let access = |index: &RelationIndex| {
             let ascending = index.key.iter().take_while(|(_, order)| *order == Order::ASC);
             let key: Vec<usize> = ascending.map(|(cell, _)| *cell).collect();
@@ -263,11 +323,11 @@ impl Lowering<'_> {
     fn store(&mut self, source: Source, key: &[ColumnId], needed: &ColumnSet) -> Stored {
         match source {
             Source::Stored(stored) => stored,
-            Source::Stream(stream) => self.arrange(stream.select(needed), key),
+            Source::Stream(stream) => self.arrange(stream.select(needed), key, None),
         }
     }
 
-    fn arrange(&mut self, stream: Stream, key: &[ColumnId]) -> Stored {
+    fn arrange(&mut self, stream: Stream, key: &[ColumnId], expiry: Option<IndexId>) -> Stored {
         let mut key: Vec<usize> = key.iter().map(|id| stream.position(*id)).collect();
         // Any key spreads rows among workers, and lets sorting compare numbers.
         if key.is_empty() && !stream.columns.is_empty() {
@@ -275,7 +335,7 @@ impl Lowering<'_> {
         }
         let ordered = key.iter().map(|position| (*position, Order::ASC)).collect();
         let operator = Operator::Arrange(Arrange::by(ordered));
-        let index = self.program.add(Stage { input: stream.flow, operator });
+        let index = self.program.add(Stage { expiry, ..Stage::new(stream.flow, operator) });
         Stored::new(source::Access { index, key, unique: false }, &stream.columns)
     }
 }

@@ -48,7 +48,7 @@ impl Lowering<'_> {
             lowering.shared = shared;
             let body = lowering.program.extract_readers(working);
             let operator = Operator::Recursion(Recursion { working, body, distinct });
-            Ok(Stage { input: Flow::Union(vec![seed.clone(), step]), operator })
+            Ok(Stage::new(Flow::Union(vec![seed.clone(), step]), operator))
         };
         // The body's stages are named after the working table, which must be named after the whole
         // recursion if two recursions are never to share one. A draft breaks that circle.

@@ -1,9 +1,11 @@
 //! Aggregates, limits and windows: each ends a flow that has computed its keys and arguments.
 
+use freshet_engine::IndexId;
 use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
 use freshet_types::{Error, Result, SqlState, Type, Value};
 
+use super::seals::seal_of;
 use super::source::{Access, Source, Stored, Stream};
 use super::{Lowering, intern};
 use crate::plan::{Column, ColumnId, Plan, columns_of};
@@ -21,11 +23,32 @@ impl Lowering<'_> {
         input: &Plan,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
-    ) -> Result<Stored> {
+    ) -> Result<Source> {
+        let (mut keys, only_grows) = (keys.to_vec(), self.only_grows(input));
+        let expiry = self.lead_with_sealed(input, &mut keys, |(_, key)| key);
         let arguments = calls.iter().flat_map(|(_, call)| call.exprs());
         let read = columns_of(keys.iter().map(|(_, key)| key).chain(arguments));
         let input = self.lower(input, &read)?;
-        Ok(self.reduce(input, keys, calls))
+        Ok(readable(self.reduce(input, &keys, calls, expiry, only_grows), expiry))
+    }
+
+    fn only_grows(&mut self, plan: &Plan) -> bool {
+        self.changes.as_mut().is_some_and(|changes| changes.only_grows(plan))
+    }
+
+    /// Puts first a key that a watermark closes, if there is one, and gives its frontier.
+    fn lead_with_sealed<K>(
+        &mut self,
+        input: &Plan,
+        keys: &mut [K],
+        expr: fn(&K) -> &Expr,
+    ) -> Option<IndexId> {
+        let seals = self.changes.as_mut().filter(|_| self.working.is_empty())?.seals(input);
+        let sealed =
+            keys.iter().enumerate().filter_map(|(at, key)| Some((at, seal_of(expr(key), &seals)?)));
+        let (at, seal) = sealed.min_by_key(|(_, seal)| seal.lag)?;
+        keys.swap(0, at);
+        Some(self.frontier(&seal))
     }
 
     pub(super) fn reduce(
@@ -33,6 +56,8 @@ impl Lowering<'_> {
         input: Source,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
+        expiry: Option<IndexId>,
+        only_grows: bool,
     ) -> Stored {
         // Views share the state however they order their calls, and whether or not they count rows
         // beside a total, which changes as often.
@@ -58,7 +83,7 @@ impl Lowering<'_> {
         }
         let input = input.stream(&columns_of(&exprs)).evaluate(&exprs);
         let operator = Operator::Reduce(Reduce { keys: keys.len(), calls: lowered });
-        let index = self.program.add(Stage { input, operator });
+        let index = self.program.add(Stage { input, operator, expiry, only_grows });
         let results = calls.iter().map(|(id, call)| Column::new(*id, call.ty.clone()));
         let columns: Vec<_> =
             keys.iter().map(|(id, key)| Column::new(*id, key.ty())).chain(results).collect();
@@ -72,14 +97,22 @@ impl Lowering<'_> {
         order: &[SortKey],
         [offset, limit]: [&Expr; 2],
         with_ties: bool,
-    ) -> Result<Stored> {
+    ) -> Result<Source> {
         let offset = row_count(offset, "OFFSET", "2201X")?.unwrap_or(0);
         let limit = row_count(limit, "LIMIT", "2201W")?;
-        let Partitioned { stream, partition, order } = self.partitioned(input, partition, order)?;
+        if let (0, Some(limit @ 1..), false) = (offset, limit, with_ties)
+            && let Some(nearest) = self.nearest(input, partition, order, limit as i64)?
+        {
+            return Ok(nearest.into());
+        }
+        let (mut partition, only_grows) = (partition.to_vec(), self.only_grows(input));
+        let expiry = self.lead_with_sealed(input, &mut partition, |key| key);
+        let Partitioned { stream, partition, order } =
+            self.partitioned(input, &partition, order)?;
         let key = partition.clone();
         let operator = Operator::TopK(TopK { partition, order, offset, limit, with_ties });
-        let index = self.program.add(Stage { input: stream.flow, operator });
-        Ok(Stored::new(Access { index, key, unique: false }, &stream.columns))
+        let index = self.program.add(Stage { input: stream.flow, operator, expiry, only_grows });
+        Ok(readable(Stored::new(Access { index, key, unique: false }, &stream.columns), expiry))
     }
 
     pub(super) fn window(
@@ -97,7 +130,7 @@ impl Lowering<'_> {
         }
         let key = partition.clone();
         let operator = Operator::Window(Window { partition, order, calls: bound });
-        let index = self.program.add(Stage { input: stream.flow, operator });
+        let index = self.program.add(Stage::new(stream.flow, operator));
         let mut columns = stream.columns;
         columns.extend(calls.iter().map(|(id, call)| Column::new(*id, call.ty.clone())));
         Ok(Stored::new(Access { index, key, unique: false }, &columns))
@@ -123,6 +156,14 @@ impl Lowering<'_> {
         let computed = &exprs[columns.len()..];
         columns.extend(computed.iter().map(|expr| self.ids.column(expr.ty())));
         Ok(Partitioned { stream: Stream::new(flow, columns), partition, order })
+    }
+}
+
+/// An index that frees its rows can be followed, but not looked up.
+fn readable(stored: Stored, expiry: Option<IndexId>) -> Source {
+    match expiry {
+        Some(_) => stored.stream(&stored.columns.keys().copied().collect()).into(),
+        None => stored.into(),
     }
 }
 

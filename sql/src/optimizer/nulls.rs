@@ -32,6 +32,7 @@ pub fn is_null_when(expr: &Expr, nulls: &ColumnSet) -> bool {
         Expr::Call { function, arguments, .. } => {
             function.is_strict() && arguments.iter().any(null)
         }
+        Expr::Apply { routine, arguments } => routine.strict && arguments.iter().any(null),
         Expr::Parameter(..) | Expr::IsNull(_) | Expr::Array(..) | Expr::Record(..) => false,
     }
 }

@@ -149,6 +149,9 @@ impl Parser<'_> {
             ("sequence", ObjectKind::Sequence),
             ("schema", ObjectKind::Schema),
         ];
+        if !matches!(self.peek(1), "to" | "from" | "," | ".") && self.eat("model") {
+            return Ok(Securables::Named(ObjectKind::Model, self.list(Self::name)?));
+        }
         Ok(Securables::Named(
             self.choose(&kinds).unwrap_or(ObjectKind::Table),
             self.list(Self::name)?,

@@ -39,7 +39,7 @@ impl Parser<'_> {
             self.expect("to")?;
             Alteration::Column { name, change: ColumnChange::Rename(self.ident()?) }
         } else if self.sees("set (") && self.eat("set") {
-            let is_link = matches!(kind, ObjectKind::Source | ObjectKind::Sink);
+            let is_link = matches!(kind, ObjectKind::Source | ObjectKind::Sink | ObjectKind::Model);
             Alteration::SetOptions(if is_link { self.link_settings()? } else { self.settings()? })
         } else if self.eat("reset") {
             Alteration::ResetOptions(self.settings()?)

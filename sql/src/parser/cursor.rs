@@ -54,6 +54,10 @@ impl<'a> Parser<'a> {
         &self.text[self.token(ahead).at..self.token(ahead).end]
     }
 
+    pub fn text_of(&self, span: std::ops::Range<Offset>) -> &'a str {
+        &self.text[span]
+    }
+
     /// A keyword or a symbol; empty for any other token.
     pub fn peek(&self, ahead: usize) -> &str {
         match self.kind(ahead) {

@@ -17,7 +17,11 @@ const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("source", ObjectKind::Source),
     ("sink", ObjectKind::Sink),
     ("secret", ObjectKind::Secret),
+    ("model", ObjectKind::Model),
 ];
+
+const ROUTINE_KINDS: &[(&str, ObjectKind)] =
+    &[("function", ObjectKind::Function), ("aggregate", ObjectKind::Aggregate)];
 
 /// The first words of PostgreSQL's other kinds of object.
 const OTHER_KINDS: &str = "access aggregate cast collation constraint conversion database default \
@@ -40,6 +44,15 @@ impl Parser<'_> {
             .iter()
             .any(|words| self.eat(words));
         let start = self.next;
+        match self.choose(ROUTINE_KINDS) {
+            Some(_) if temporary || unique => return Err(self.unexpected()),
+            Some(ObjectKind::Function) => return self.create_function(or_replace),
+            Some(_) => return self.create_aggregate(or_replace),
+            None if self.eat("extension vector") || self.eat("extension if not exists vector") => {
+                return Ok(Define::Extension);
+            }
+            None => {}
+        }
         let kind = self.object_kind("CREATE")?;
         let is_view = matches!(kind, ObjectKind::View | ObjectKind::MaterializedView);
         let may_be_temporary =
@@ -79,6 +92,8 @@ impl Parser<'_> {
             ObjectKind::Source => self.create_source(),
             ObjectKind::Sink => self.create_sink(),
             ObjectKind::Secret => self.create_secret(),
+            ObjectKind::Model => self.create_model(),
+            ObjectKind::Function | ObjectKind::Aggregate => Err(self.unexpected()),
             ObjectKind::Index => self.create_index(unique).map(Define::Index),
             ObjectKind::View => self.create_view(false, or_replace, temporary).map(Define::View),
             ObjectKind::MaterializedView => {
@@ -88,6 +103,15 @@ impl Parser<'_> {
     }
 
     pub fn drop(&mut self) -> Result<Define> {
+        if let Some(kind) = self.choose(ROUTINE_KINDS) {
+            let (if_exists, signatures) = (self.eat("if exists"), self.list(Self::signature)?);
+            return Ok(Define::DropFunctions {
+                kind,
+                signatures,
+                if_exists,
+                cascade: self.cascade(),
+            });
+        }
         let kind = self.object_kind("DROP")?;
         // No index ever blocks a writer.
         let _ = kind == ObjectKind::Index && self.eat("concurrently");
@@ -138,6 +162,7 @@ impl Parser<'_> {
             "with cascaded check option",
             "with local check option",
         ])?;
+        let emits_on_close = materialized && self.eat("emit on window close");
         let with_data = !materialized || self.eat("with data") || !self.eat("with no data");
         Ok(CreateView {
             name,
@@ -150,6 +175,7 @@ impl Parser<'_> {
             query,
             span,
             with_data,
+            emits_on_close,
         })
     }
 
@@ -160,12 +186,16 @@ impl Parser<'_> {
         let name = (if_not_exists || !self.sees("on")).then(|| self.ident()).transpose()?;
         self.expect("on")?;
         let relation = self.relation_name()?;
-        if self.eat("using") && !self.eat("btree") {
+        let is_hnsw = self.eat("using hnsw");
+        if !is_hnsw && self.eat("using") && !self.eat("btree") {
             return Err(self.unsupported(format!("the index method {}", self.source(0))));
         }
+        let mut class = None;
         let key = self.enclosed_list(|parser| {
             let (start, expr) = (parser.at(), parser.primary()?);
-            let key = (Spanned { expr, span: start..parser.end_of_last() }, parser.direction());
+            let part = Spanned { expr, span: start..parser.end_of_last() };
+            class = (is_hnsw && parser.sees_ident()).then(|| parser.ident()).transpose()?;
+            let key = (part, parser.direction());
             match parser.kind(0) {
                 Kind::Word(_) => {
                     Err(parser.unsupported("a collation or operator class in an index"))
@@ -173,9 +203,11 @@ impl Parser<'_> {
                 _ => Ok(key),
             }
         })?;
+        let options = (is_hnsw && self.eat("with")).then(|| self.settings()).transpose()?;
+        let hnsw = is_hnsw.then(|| (class, options.unwrap_or_default()));
         self.refuse(&["include", "nulls not distinct", "with", "tablespace"])?;
         self.eat("nulls distinct");
         let predicate = self.after("where", Self::spanned)?;
-        Ok(CreateIndex { name, relation, unique, if_not_exists, key, predicate })
+        Ok(CreateIndex { name, relation, unique, if_not_exists, key, predicate, hnsw })
     }
 }

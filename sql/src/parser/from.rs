@@ -32,6 +32,7 @@ impl Parser<'_> {
     fn joins(&mut self, mut left: Source) -> Result<Source> {
         loop {
             let (at, natural) = (left.at, self.eat("natural"));
+            let is_nearest = !natural && self.sees_asof() && self.eat("asof");
             let is_cross = !natural && self.eat("cross join");
             let side = match is_cross.then_some(JoinSide::Inner).or_else(|| self.choose(JOINS)) {
                 Some(side) => side,
@@ -46,9 +47,13 @@ impl Parser<'_> {
             } else {
                 (self.nested(Self::joined)?, self.join_constraint()?)
             };
-            let kind = SourceKind::Join(Join { side, left, right, constraint }.into());
+            let kind = SourceKind::Join(Join { side, left, right, constraint, is_nearest }.into());
             left = Source { kind, alias: None, at };
         }
+    }
+
+    fn sees_asof(&self) -> bool {
+        self.sees("asof") && matches!(self.peek(1), "join" | "inner" | "left")
     }
 
     fn join_constraint(&mut self) -> Result<JoinConstraint> {
@@ -126,7 +131,10 @@ impl Parser<'_> {
     }
 
     fn alias(&mut self) -> Result<Option<Alias>> {
-        if !self.eat("as") && !self.sees_ident() {
+        if self.sees_asof()
+            || self.sees("emit on window close")
+            || !self.eat("as") && !self.sees_ident()
+        {
             return Ok(None);
         }
         let mut alias = Alias { name: self.ident()?, columns: Vec::new(), types: Vec::new() };

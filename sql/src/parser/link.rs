@@ -1,4 +1,4 @@
-//! `CREATE SOURCE`, `CREATE SINK` and `CREATE SECRET`.
+//! `CREATE SOURCE`, `CREATE SINK`, `CREATE MODEL` and `CREATE SECRET`.
 
 use freshet_types::Result;
 
@@ -30,6 +30,12 @@ impl Parser<'_> {
         let relation = self.name()?;
         self.expect("with")?;
         Ok(Define::Sink { name, if_not_exists, relation, options: self.link_settings()? })
+    }
+
+    pub fn create_model(&mut self) -> Result<Define> {
+        let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
+        self.expect("with")?;
+        Ok(Define::Model { name, if_not_exists, options: self.link_settings()? })
     }
 
     pub fn create_secret(&mut self) -> Result<Define> {

@@ -10,6 +10,7 @@ mod data_type;
 mod define;
 mod expr;
 mod from;
+mod function;
 mod keywords;
 mod link;
 mod primary;

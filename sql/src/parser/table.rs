@@ -143,6 +143,10 @@ impl Parser<'_> {
             let columns = columns(self)?;
             self.refuse(&["include", "with", "using index", "deferrable", "initially deferred"])?;
             ConstraintKind::Key { primary, columns }
+        } else if column.is_none() && name.is_none() && self.eat("watermark for") {
+            let column = self.ident()?;
+            self.expect("as")?;
+            ConstraintKind::Watermark { column, value: self.expr()? }
         } else if self.eat("check") {
             ConstraintKind::Check(self.enclosed(Self::spanned)?)
         } else if if column.is_some() { self.sees("references") } else { self.eat("foreign key") } {

@@ -152,7 +152,7 @@ fn ordering(partition: &[Expr], order: &[SortKey]) -> String {
         };
         format!("{expr}{suffix}")
     });
-    clause("partition by", list(partition, Expr::to_string)) + &clause("order by", order)
+    [clause("partition by", list(partition, Expr::to_string)), clause("order by", order)].concat()
 }
 
 fn aggregate(call: &AggregateCall) -> String {

@@ -1,7 +1,8 @@
 //! What a whole query reads, and the fixing of its parameters, clock and time zone.
 
-use freshet_expr::Environment;
-use freshet_types::Result;
+use freshet_expr::routine::Body;
+use freshet_expr::{AggregateCall, Environment, Expr, WindowFunction};
+use freshet_types::{Error, Result, TimeZone};
 
 use super::{Plan, Query};
 use crate::catalog::Oid;
@@ -24,6 +25,37 @@ impl Query {
             }
             _ => plan.exprs_mut().into_iter().try_for_each(|expr| expr.resolve(environment)),
         })
+    }
+
+    /// Every expression, with the bodies of the functions that users' aggregates are made of.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let routines =
+            self.aggregates().flat_map(|call| &call.reducer).flat_map(|it| it.routines());
+        let bodies = routines
+            .filter_map(|it| if let Body::Sql(body) = &it.body { Some(body) } else { None });
+        self.plan.all_operators().flat_map(Plan::exprs).chain(bodies)
+    }
+
+    /// Every call of an aggregate, over groups or over windows.
+    pub fn aggregates(&self) -> impl Iterator<Item = &AggregateCall> {
+        self.plan.all_operators().flat_map(|plan| match plan {
+            Plan::Aggregate { calls, .. } => calls.iter().map(|(_, call)| call).collect(),
+            Plan::Window { calls, .. } => Vec::from_iter(calls.iter().filter_map(|(_, call)| {
+                if let WindowFunction::Aggregate(call) = &call.function { Some(call) } else { None }
+            })),
+            _ => Vec::new(),
+        })
+    }
+
+    /// As a [`QueryBody`](freshet_expr::routine::QueryBody) holds it.
+    pub(crate) fn to_body(&self, zone: &TimeZone) -> String {
+        serde_json::to_string(&(self, zone)).expect("plans have no maps or fallible fields")
+    }
+
+    pub fn from_body(plan: &str) -> Result<(Query, TimeZone)> {
+        let mut reader = serde_json::Deserializer::from_str(plan);
+        reader.disable_recursion_limit();
+        serde::Deserialize::deserialize(&mut reader).map_err(Error::internal)
     }
 
     /// The tables and materialized views that are scanned, each once, in ascending order.

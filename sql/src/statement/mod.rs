@@ -74,7 +74,7 @@ pub enum Statement {
         tag: &'static str,
         definition: Definition,
     },
-    /// There is nothing to do: the view is current.
+    /// Waits for the views that call models. Any other is current.
     Refresh(Oid),
     Explain {
         query: Query,
@@ -103,8 +103,10 @@ pub enum Definition {
         view: Box<Relation>,
         before: Vec<CatalogChange>,
     },
-    /// New or altered. A source is a table that the server completes in the same way.
-    Sink(Box<Relation>),
+    /// A sink or a model, new or altered. A source is a table that the server completes in the same way.
+    Link(Box<Relation>),
+    /// A new function or aggregate, or one that replaces the one with its oid.
+    Function(Box<Relation>),
     Index {
         relation: Oid,
         index: RelationIndex,

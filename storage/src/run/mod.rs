@@ -160,6 +160,14 @@ impl Run {
         self.seek_near(0, &Probe::new(key))
     }
 
+    /// A copy of the entries whose keys are not less than `key`.
+    pub fn suffix(&self, key: &[u8]) -> Self {
+        let mut suffix = RunBuilder::new(self.schema_version());
+        let entries = (self.seek(key)..self.len()).map(|position| self.entry(position));
+        entries.for_each(|entry| suffix.push(entry.key, entry.row, entry.weight));
+        suffix.finish()
+    }
+
     /// The entries with exactly the probe's key, whose hash this is. `hint` is as for a prefix.
     #[inline]
     pub fn find(&self, hint: usize, probe: &Probe, hash: KeyHash) -> Range<usize> {

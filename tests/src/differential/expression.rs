@@ -267,7 +267,7 @@ impl Generator {
                     .pick(&calls)
                     .replace("(_", &format!("({value}"))
                     .replace("?)", &format!("{default})"))
-                    + &over
+                    + over.as_str()
             }
             _ => self.aggregate(kind, scope, Some(&over)),
         };

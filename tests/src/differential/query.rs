@@ -60,7 +60,7 @@ impl Generator {
         let (mut clauses, mut scope) = self.sources_and_filter(outer);
         if self.tape.one_in(3) {
             let (grouping, columns) = self.grouping(kinds, &scope);
-            (clauses, scope) = self.derived(&columns, &(clauses + &grouping));
+            (clauses, scope) = self.derived(&columns, &(clauses + grouping.as_str()));
         }
         if self.tape.one_in(5) {
             let calls: Vec<Column> =

@@ -75,10 +75,7 @@ fn what_is_missing_is_refused_by_name() {
         ("CREATE INDEX ON t USING gin (name)", "gin"),
         ("CREATE TRIGGER x AFTER INSERT ON t EXECUTE FUNCTION f()", "TRIGGER"),
         ("CREATE MATERIALIZED VIEW r AS SELECT random()", "random"),
-        (
-            "CREATE MATERIALIZED VIEW r AS SELECT FROM t WHERE EXISTS (SELECT WHERE current_date IS NULL)",
-            "current_date",
-        ),
+        ("CREATE MATERIALIZED VIEW r AS SELECT (SELECT current_date) FROM t", "current_date"),
     ];
     for (sql, construct) in cases {
         assert!(client.fails(sql, "0A000").message().contains(construct), "{sql}");

@@ -4,6 +4,7 @@ mod container;
 mod number;
 mod string;
 mod temporal;
+mod vector;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,8 @@ pub fn context(from: &Type, to: &Type) -> Option<CastContext> {
             .zip(to.iter())
             .try_fold(Implicit, |most, (from, to)| Some(most.max(context(&from.ty, &to.ty)?)))?,
         (Type::Record(_), Type::Record(_)) => return None,
+        (Type::Array(from), Type::Vector(_)) if number::rank(from).is_some() => Assignment,
+        (Type::Vector(_), Type::Array(to)) if **to == Type::Float4 => Implicit,
         // The binder makes the casts that need the catalog.
         (Type::Oid | Type::Int2 | Type::Int4 | Type::Int8, _)
             if *to == Type::Oid || to.names_object() =>
@@ -162,6 +165,7 @@ pub fn cast(
         (Type::Record(from), Type::Record(to)) => {
             container::cast_record(array.as_struct(), from, to, context, zone)
         }
+        (Type::Vector(_), _) | (_, Type::Vector(_)) => vector::cast(array, from, to),
         (Type::Jsonb, _) => from_jsonb(array, to, zone),
         (Type::Enum(_), _) => {
             string::from_text(&string::to_text(array, from, &Type::Text, context, zone)?, to, zone)

@@ -9,6 +9,7 @@
 //! |---|---|
 //! | integers, `boolean`, dates, times, enums | `0x80 + n`, or `0x7F - n` if negative, then the `n` significant bytes, big-endian |
 //! | `interval` | its length in microseconds, with 30 days to a month, as an integer |
+//! | `vector` | as an array of floats |
 //! | floats | `0x80`, then the `f64`, big-endian, with the sign bit flipped, or all bits if negative |
 //! | `numeric` | zero `0x80`, infinity `0xFC`, NaN `0xFD`; else an exponent and digits, see `write_decimal`; flipped if negative |
 //! | texts, `json` | each byte plus 3, then `0x02`; `char` without trailing spaces |
@@ -107,6 +108,13 @@ fn write_other(column: &Column, ty: &Type, row: usize, out: &mut Vec<u8>) {
             }
         },
         (Cells::Text(values), _) => write_text(values.value(row), out),
+        (Cells::Bytes(values), Type::Vector(_)) => {
+            for element in crate::vector::elements(values.value(row)) {
+                out.push(MORE);
+                write_float(element.into(), out);
+            }
+            out.push(END);
+        }
         (Cells::Bytes(values), _) => {
             out.push(MIDDLE);
             for piece in values.value(row).split_inclusive(|&byte| byte == 0) {

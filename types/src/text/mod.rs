@@ -14,6 +14,7 @@ use arrow::datatypes::{
 
 pub use column::ColumnParser;
 pub(crate) use container::{anonymous_record, other_array_shape};
+pub(crate) use number::{parse_float, write_float};
 pub use string::from_utf8;
 pub(crate) use string::{Overflow, fit};
 pub(crate) use syntax::{
@@ -23,7 +24,7 @@ pub(crate) use syntax::{
 use crate::datetime::{self, output, round_micros};
 use crate::{
     EnumType, Error, Interval, Json, Numeric, Result, SqlState, TimeZone, Type, Value, json,
-    numeric,
+    numeric, vector,
 };
 
 /// Reads a value, and applies the type's modifier as storing it would.
@@ -60,6 +61,7 @@ pub fn parse(text: &str, ty: &Type, zone: &TimeZone) -> Result<Value> {
         Type::Jsonb => Value::Text(Json::parse(text)?.to_string()),
         Type::Enum(labels) => Value::Int(parse_label(text, labels)?),
         Type::Array(element) => Value::List(container::parse_array(text, element, zone)?),
+        Type::Vector(dimensions) => Value::Bytes(vector::parse(text, *dimensions)?),
         Type::Record(_) => return Err(anonymous_record()),
     })
 }
@@ -118,6 +120,7 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, zone: &TimeZone, out: &mu
             out.extend_from_slice(array.as_string::<i64>().value(row).as_bytes());
         }
         Type::Bytea => bytes::write_bytea(array.as_binary::<i64>().value(row), out),
+        Type::Vector(_) => vector::write(array.as_binary::<i64>().value(row), out),
         Type::Date => output::write_date(int32(), out),
         Type::Time(_) => output::write_time(int64(), out),
         Type::Timestamp(_) => output::write_timestamp(int64(), None, false, out),

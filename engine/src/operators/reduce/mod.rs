@@ -9,6 +9,7 @@
 //! summed by group as they are gathered, so they need no memory per row.
 
 mod distinct;
+mod fold;
 mod gather;
 mod slot;
 mod update;
@@ -38,7 +39,7 @@ struct Reduce {
     calls: Vec<(AggregateCall, usize)>,
 }
 
-pub fn prepare(plan: &plan::Reduce, mut types: Vec<Type>) -> Box<dyn Operate> {
+pub fn prepare(plan: &plan::Reduce, mut types: Vec<Type>, only_grows: bool) -> Box<dyn Operate> {
     types.truncate(plan.keys);
     if plan.calls.is_empty() && plan.keys > 0 {
         return Box::new(distinct::Distinct { types });
@@ -46,7 +47,7 @@ pub fn prepare(plan: &plan::Reduce, mut types: Vec<Type>) -> Box<dyn Operate> {
     let mut slots: Vec<Slot> = Vec::new();
     let place = |call: &AggregateCall| {
         let slot = slots.iter().position(|slot| slot.serves(call)).unwrap_or_else(|| {
-            slots.push(Slot::new(call, slots.len()));
+            slots.push(Slot::new(call, slots.len(), only_grows));
             slots.len() - 1
         });
         (call.clone(), slot)

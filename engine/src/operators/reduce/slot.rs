@@ -7,7 +7,8 @@
 //! | `min`, `max` | the winner | a comparison; a seek from the change if it reaches the winner |
 //! | percentiles | the count, and a mark at each rank | a lookup, and a step for each mark |
 //! | `mode` | the winner by frequency | a lookup, then as for `min` |
-//! | collections | nothing | reading the group, all of which is in the result |
+//! | collections | nothing | reading the group, as far as it is in the result |
+//! | users' | the state | a step or its inverse; failing that, reading the group |
 
 use freshet_expr::AggregateCall;
 use freshet_expr::aggregate::state::{read_bytes, read_wide, write_bytes, write_int, write_wide};
@@ -15,7 +16,7 @@ use freshet_expr::aggregate::{Arguments, Family, Percentiles, Totals, collect, d
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Result, Value};
 
-use super::{FREQUENCIES, VALUES};
+use super::{FREQUENCIES, VALUES, fold};
 use crate::operators::ordered::{Mark, Ordered, Rank, growth, representatives, successor};
 use crate::operators::{State, Writes};
 
@@ -26,6 +27,8 @@ pub struct Slot {
     pub tag: Vec<u8>,
     /// Of no groups. Only linear calls add to them.
     pub totals: Totals,
+    /// A value is needed only in the step that brings it.
+    pub forgets_values: bool,
 }
 
 /// One group in the middle of its update. Slots read and write their parts in turn.
@@ -38,6 +41,8 @@ pub struct Group<'a, 'b> {
     pub partials: &'b mut [&'a [u8]],
     pub old: &'b mut Option<&'a [u8]>,
     pub new: &'b mut Vec<u8>,
+    /// It has no row now.
+    pub is_gone: bool,
 }
 
 /// Where a slot's result is.
@@ -58,10 +63,12 @@ impl<'a> Group<'a, '_> {
 }
 
 impl Slot {
-    pub fn new(call: &AggregateCall, number: usize) -> Self {
+    pub fn new(call: &AggregateCall, number: usize, only_grows: bool) -> Self {
         let mut tag = Vec::new();
         write_int(&mut tag, number as i64);
-        Self { call: call.clone(), tag, totals: Totals::new(call) }
+        let forgets_values =
+            call.has_memory() || only_grows && call.function.family() == Family::Extreme;
+        Self { call: call.clone(), tag, totals: Totals::new(call), forgets_values }
     }
 
     pub fn serves(&self, call: &AggregateCall) -> bool {
@@ -83,9 +90,20 @@ impl Slot {
                 self.update_totals(group, totals);
                 Outcome::Totals
             }
-            Family::Extreme => Outcome::Cell(winner(&self.values(group), group)),
+            Family::Extreme => {
+                Outcome::Cell(winner(&self.values(group), group, self.forgets_values))
+            }
             Family::Percentile => Outcome::Value(self.percentile(group)),
             Family::Mode => Outcome::Value(Ok(self.mode(group, writes))),
+            Family::Collection if let Some(reducer) = &self.call.reducer => {
+                let (values, old) = (self.values(group), group.old_bytes());
+                let (part, result) = match group.is_gone {
+                    true => (Vec::new(), Ok(Value::Null)),
+                    false => fold::update(&self.call, reducer, old, &values),
+                };
+                write_bytes(group.new, &part);
+                Outcome::Value(result)
+            }
             Family::Collection => {
                 let values = self.values(group);
                 let entries = values.new_rows(values.prefix(), values.end());
@@ -190,7 +208,7 @@ impl Slot {
             writes.private[FREQUENCIES].push(entry.key, entry.row, entry.weight);
         }
         let frequencies = Ordered::new(group.state.private(FREQUENCIES), &changes, 0, prefix);
-        let most = winner(&frequencies, group);
+        let most = winner(&frequencies, group, false);
         most.map_or(Value::Null, |cell| decode_value(cell, self.call.ty.clone()))
     }
 }
@@ -198,15 +216,22 @@ impl Slot {
 /// Keeps the first of `values` as a part: its key after the prefix, and its cell.
 ///
 /// Nothing is present before the old winner, so the search starts at the first change, and never
-/// passes again over the retracted values that earlier winners left behind.
-fn winner<'a: 'b, 'b>(values: &Ordered<'b>, group: &mut Group<'a, '_>) -> Option<&'b [u8]> {
+/// passes again over the retracted values that earlier winners left behind. The old winner
+/// `is_unseen` if it stays, but is not among `values`.
+fn winner<'a: 'b, 'b>(
+    values: &Ordered<'b>,
+    group: &mut Group<'a, '_>,
+    is_unseen: bool,
+) -> Option<&'b [u8]> {
     let skipped = values.prefix().len();
     let (mut key, mut cell): (&[u8], &[u8]) = (group.old_bytes(), group.old_bytes());
     if let Some(changed) = values.first_changed_key()
         && (key.is_empty() || &changed[skipped..] <= key)
     {
         let first = values.new_rows(changed, values.end()).next();
-        (key, cell) = first.map_or(Default::default(), |entry| (&entry.key[skipped..], entry.row));
+        let first = first.map(|entry| (&entry.key[skipped..], entry.row));
+        let old = (is_unseen && !key.is_empty()).then_some((key, cell));
+        (key, cell) = first.into_iter().chain(old).min().unwrap_or_default();
     }
     write_bytes(group.new, key);
     write_bytes(group.new, cell);

@@ -5,8 +5,8 @@
 
 use std::iter::repeat_n;
 
-use freshet_expr::aggregate::Totals;
 use freshet_expr::aggregate::state::{read_bytes, read_int, write_bytes, write_int};
+use freshet_expr::aggregate::{Retraction, Totals};
 use freshet_storage::{Run, Weight};
 use freshet_types::{Error, Result, Type, row};
 
@@ -65,7 +65,8 @@ impl<'a> Update<'a> {
         let old_state = self.states.only_row(key);
         let mut old = old_state;
         self.new_state.clear();
-        let cells = self.count_rows(&mut old);
+        let lasting = self.lasting_cells(old_state.is_some());
+        let cells = self.count_rows(&mut old).or(lasting);
         let mut group = Group {
             key,
             gathered,
@@ -74,13 +75,17 @@ impl<'a> Update<'a> {
             partials: &mut self.partials,
             old: &mut old,
             new: &mut self.new_state,
+            is_gone: cells.is_none(),
         };
         self.outcomes.clear();
         for (slot, totals) in self.reduce.slots.iter().zip(&mut self.totals) {
             self.outcomes.push(slot.update(&mut group, totals, writes));
         }
         for entry in (values..end).map(|at| gathered.entry(at)) {
-            writes.private[VALUES].push(entry.key, entry.row, entry.weight);
+            let slot = &self.reduce.slots[read_int(&mut &entry.key[key.len()..]) as usize];
+            if !slot.forgets_values {
+                writes.private[VALUES].push(entry.key, entry.row, entry.weight);
+            }
         }
 
         let error = cells.and_then(|cells| self.write_row(cells));
@@ -92,6 +97,14 @@ impl<'a> Update<'a> {
             old_state.or(key.is_empty().then_some(key)).and_then(|_| self.rows.only_row(key));
         writes.output.replace(key, old_row, cells.map(|_| &self.new_row[..]));
         Ok(end)
+    }
+
+    /// The cells of the key, if a group that has been there stays without its rows.
+    fn lasting_cells(&self, was_there: bool) -> Option<&'a [u8]> {
+        let outlives = Retraction::Ignore { outlives_rows: true };
+        let mut reducers = self.reduce.calls.iter().flat_map(|(call, _)| &call.reducer);
+        let stays = was_there && reducers.any(|reducer| reducer.retraction == outlives);
+        self.partials.first().filter(|_| stays).map(|partial| read_bytes(&mut &**partial))
     }
 
     /// Updates the counts. If the group now has a row, returns the cells of its key.

@@ -147,8 +147,8 @@ fn escape(rest: &mut Peekable<Chars>, in_class: bool, out: &mut String) -> Resul
         'A' | 'Z' | 'm' | 'M' | 'y' | 'Y' | '1'..='9' if in_class => return Err(bad()),
         'A' | '1'..='9' => format!("\\{letter}"),
         'Z' => "\\z".into(),
-        'm' => not_before + &after,
-        'M' => before + &not_after,
+        'm' => not_before + after.as_str(),
+        'M' => before + not_after.as_str(),
         'y' => format!("(?:{not_before}{after}|{before}{not_after})"),
         'Y' => format!("(?:{before}{after}|{not_before}{not_after})"),
         _ => {

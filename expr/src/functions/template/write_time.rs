@@ -180,7 +180,7 @@ fn spell(piece: Piece, pattern: &Pattern) -> String {
         Piece::Number(number, digits) => {
             let digits = format!("{number:00$}", width(digits + usize::from(number < 0)));
             let suffix = pattern.ordinal.map(|upper| ordinal_suffix(&digits, upper));
-            digits + &suffix.unwrap_or_default()
+            digits + suffix.unwrap_or_default().as_str()
         }
         Piece::Word(word, length) => {
             let word = match pattern.case {

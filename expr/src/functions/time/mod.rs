@@ -4,6 +4,7 @@ mod arithmetic;
 mod extract;
 mod make;
 mod round;
+mod windows;
 
 use freshet_types::{Error, SqlState, TimeZone, Type};
 
@@ -15,6 +16,7 @@ pub(super) fn register(table: &mut Table) {
     extract::register(table);
     make::register(table);
     round::register(table);
+    windows::register(table);
 }
 
 /// The session's zone, if the argument is a `timestamptz`.

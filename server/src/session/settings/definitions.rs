@@ -22,6 +22,8 @@ enum Kind {
     FixedBool,
     /// One of these words; PostgreSQL's others are not supported.
     OneOf(&'static [&'static str]),
+    /// From 1 to this.
+    Count(usize),
     Duration,
     /// A timeout that can only be off.
     NoTimeout,
@@ -50,7 +52,7 @@ const LEVELS: Kind = Kind::OneOf(&[
 pub static DEFINITIONS: &[Definition] = &[
     setting("application_name", "", Kind::Text, "What the client calls itself.").reported(),
     setting("bytea_output", "hex", Kind::OneOf(&["hex"]), "How bytea is printed."),
-    setting("check_function_bodies", "on", Kind::Bool, "No effect: there are no stored functions."),
+    setting("check_function_bodies", "on", Kind::Bool, "No effect: a body is always checked."),
     setting("client_encoding", "UTF8", Kind::Encoding, "The encoding of the client's text.").reported(),
     setting("client_min_messages", "notice", LEVELS, "The least severe message that is sent."),
     setting("DateStyle", "ISO, MDY", Kind::DateStyle, "How dates are printed and read.").reported(),
@@ -60,6 +62,7 @@ pub static DEFINITIONS: &[Definition] = &[
     setting("default_transaction_isolation", "read committed", ISOLATION, "The isolation of new transactions."),
     setting("default_transaction_read_only", "off", Kind::Bool, "Whether new transactions refuse writes.").reported(),
     setting("extra_float_digits", "1", Kind::OneOf(&["1", "2", "3"]), "Floats print in their shortest exact form."),
+    setting("hnsw.ef_search", "40", Kind::Count(1000), "How many candidates a search of an HNSW index keeps."),
     setting("idle_in_transaction_session_timeout", "0", Kind::Duration, "How long a transaction may idle."),
     setting("idle_session_timeout", "0", Kind::Duration, "How long a session may idle."),
     setting("in_hot_standby", "off", Kind::Constant, "Whether the server is a replica.").reported(),
@@ -120,6 +123,10 @@ impl Definition {
             Kind::Bool => Some(self.boolean(value)?.to_owned()),
             Kind::FixedBool => (self.boolean(value)? == self.default).then(|| self.default.into()),
             Kind::OneOf(words) => words.contains(&lower.as_str()).then_some(lower),
+            Kind::Count(most) => {
+                let count = value.parse().ok().filter(|count| (1..=most).contains(count));
+                Some(count.ok_or_else(invalid)?.to_string())
+            }
             Kind::Duration => Some(print_duration(duration(value).ok_or_else(invalid)?)),
             Kind::NoTimeout => duration(value).ok_or_else(invalid)?.is_zero().then(|| "0".into()),
             Kind::Encoding => match lower.replace(|c: char| !c.is_alphanumeric(), "").as_str() {

@@ -37,6 +37,7 @@ pub(crate) struct Values {
     pub idle_in_transaction_timeout: Option<Duration>,
     pub read_only: bool,
     pub isolation: Isolation,
+    pub search_breadth: usize,
 }
 
 impl Values {
@@ -61,6 +62,7 @@ impl Values {
                 "repeatable read" => Isolation::RepeatableRead,
                 _ => Isolation::ReadCommitted,
             },
+            search_breadth: get("hnsw.ef_search").parse().unwrap_or(1),
             read_only: get("transaction_read_only") == "on",
             texts,
         }))

@@ -1,8 +1,8 @@
-//! Checks a source or a sink against the world outside, and completes its definition.
+//! Checks a source, a sink or a model against the world outside, and completes its definition.
 
-use freshet_connectors::{Description, Table};
+use freshet_connectors::{Abilities, Description, Table};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{Attribute, CatalogChange, Link, Relation, RelationIndex};
+use freshet_sql::catalog::{Attribute, CatalogChange, Link, Relation, RelationIndex, RelationKind};
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type};
 
@@ -15,14 +15,28 @@ fn link(relation: &mut Relation) -> &mut Link {
 }
 
 impl Context<'_> {
-    pub(super) fn define_sink(&mut self, mut sink: Relation, catalog: &Catalog) -> Result<()> {
-        link(&mut sink).identity.get_or_insert_with(|| format!("{:016x}", rand::random::<u64>()));
-        let opened = self.database.links.vault.options(&sink, catalog)?;
-        let connected = freshet_connectors::sink(&opened.options, links::outlet(&sink, catalog));
-        connected
-            .and(opened.options.flag("snapshot", true))
-            .map_err(|error| opened.redact(error))?;
-        self.transaction.change_catalog(&[CatalogChange::Put(sink.into())])
+    /// A sink or a model.
+    pub(super) fn define_link(&mut self, mut relation: Relation, catalog: &Catalog) -> Result<()> {
+        link(&mut relation)
+            .identity
+            .get_or_insert_with(|| format!("{:016x}", rand::random::<u64>()));
+        if relation.is_model() {
+            let Abilities { dimensions, only_embeds, .. } =
+                self.database.load_model(&relation, catalog)?.abilities();
+            let kind = RelationKind::Model { dimensions, only_embeds };
+            if catalog.get_relation(relation.oid).is_some_and(|old| old.kind != kind) {
+                return Err(Error::unsupported("giving a model another number of dimensions"));
+            }
+            relation.kind = kind;
+        } else {
+            let opened = self.database.links.vault.options(&relation, catalog)?;
+            let connected =
+                freshet_connectors::sink(&opened.options, links::outlet(&relation, catalog));
+            connected
+                .and(opened.options.flag("snapshot", true))
+                .map_err(|error| opened.redact(error))?;
+        }
+        self.transaction.change_catalog(&[CatalogChange::Put(relation.into())])
     }
 
     /// A change to the columns alone is not checked, so that it can be made while upstream is away.

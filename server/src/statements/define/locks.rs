@@ -32,7 +32,8 @@ impl<'a> Needs<'a> {
                 self.relation(view, true);
                 before.iter().for_each(|change| self.change(change));
             }
-            Definition::Sink(sink) => self.relation(sink, false),
+            Definition::Link(link) => self.relation(link, false),
+            Definition::Function(function) => self.relation(function, true),
             Definition::Index { relation, index } => self.index(*relation, index),
         }
     }

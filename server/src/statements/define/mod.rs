@@ -56,7 +56,12 @@ impl Context<'_> {
                     ));
                 }
             }
-            Definition::Sink(sink) => self.define_sink(Relation::clone(sink), &version.catalog)?,
+            Definition::Link(link) => self.define_link(Relation::clone(link), &version.catalog)?,
+            Definition::Function(function) => {
+                self.transaction
+                    .change_catalog(&[CatalogChange::Put(Relation::clone(function).into())])?;
+                self.replan_dependents(function.oid)?;
+            }
             Definition::Index { relation, index } => {
                 let (relation, mut index) = (version.catalog.relation(*relation), index.clone());
                 let program = plan_index(relation, &mut index);

@@ -18,6 +18,13 @@ impl Context<'_> {
         environment: &Environment,
     ) -> Result<()> {
         let mut table = change.table.clone();
+        let grew =
+            version.catalog.get_relation(table.oid).is_some_and(|old| old.timing.only_grows());
+        if table.timing.only_grows() && !grew && self.transaction.has_written(&table) {
+            return Err(Error::unsupported(
+                "making a table append-only in a transaction that has written to it",
+            ));
+        }
         if table.is_source() {
             self.link_source(&mut table, &version.catalog)?;
         }

@@ -6,10 +6,11 @@
 //! it are redefined in turn.
 
 use foldhash::HashSet;
-use freshet_engine::IndexId;
+use freshet_engine::{Index, IndexId};
+use freshet_sql::Query;
 use freshet_sql::catalog::{Attribute, Oid, Relation, RelationIndex, RelationKind};
-use freshet_sql::{Query, lower};
-use freshet_types::Result;
+use freshet_sql::lower::{self, Gate};
+use freshet_types::{Result, Type};
 
 use crate::database::Version;
 use crate::statements::Context;
@@ -27,12 +28,21 @@ impl Context<'_> {
         let RelationKind::MaterializedView(query) = view.kind.clone() else {
             return self.put(view, |_| Ok(())).map(|()| old.is_some());
         };
-        let lowered = self.lower(&mut view, &query, old.map(|old| &**old), &version)?;
+        let lower = |context: &Self, view: &mut Relation| {
+            context.lower(view, &query, old.map(|old| &**old), &version)
+        };
+        let mut lowered = lower(self, &mut view)?;
         let kept = old.filter(|old| {
             has_prefix(&view, &old.attributes)
                 && old.indexes[0].key == lowered.key
                 && old.is_ordered() == view.is_ordered()
         });
+        let is_unchanged =
+            kept.is_some_and(|kept| self.transaction.has_plan(kept.indexes[0].id, &lowered.root));
+        if !is_unchanged && lowered.program.has_expiry() {
+            view.upkeep.build = self.database.counters.allocate_oid();
+            lowered = lower(self, &mut view)?;
+        }
         let (oid, mut program) = (self.database.counters.allocate_oid(), lowered.program);
         let own = match (kept, old) {
             (Some(kept), _) => kept.indexes[0].clone(),
@@ -46,13 +56,16 @@ impl Context<'_> {
             .into_iter()
             .flat_map(|old| old.indexes[1..].iter().filter_map(|index| moved(index, old, &view)));
         view.indexes = [own].into_iter().chain(others).collect();
-        let (id, relation) = (view.indexes[0].id, view.oid);
+        let (id, relation, gate) = (view.indexes[0].id, view.oid, view.upkeep.gate());
         self.put(view, |context| {
-            if kept.is_some() && context.transaction.has_plan(id, &lowered.root) {
+            if is_unchanged {
                 return Ok(());
             }
             program.add_as(IndexId::table(oid), lowered.root);
+            let shut = gate.map(|gate| (gate, Gate::default().replacing(&Index::default()).into()));
+            context.transaction.install_rows(shut.into_iter().collect());
             context.transaction.build(&program)?;
+            gate.map_or(Ok(()), |gate| context.open_gate(gate, program.root(), old.is_some()))?;
             kept.inspect(|_| context.transaction.swap(id, program.root()));
             context.interrupt.check()
         })?;
@@ -78,10 +91,11 @@ impl Context<'_> {
                 .or_insert_with(|| self.transaction.estimated_rows(version, oid));
         }
         let rows = |oid| view.planned_rows[&oid];
-        let query = freshet_sql::optimize(query.clone(), &version.catalog, &rows)?;
+        view.attributes.retain(|attribute| !attribute.hidden);
         let similar = old.filter(|old| !old.is_ordered() && has_prefix(view, &old.attributes));
         let lowered = lower::view(
-            &query,
+            query.clone(),
+            view.upkeep,
             &version.catalog,
             &rows,
             similar.map(|old| &old.indexes[0].key[..]),
@@ -100,8 +114,10 @@ impl Context<'_> {
         for oid in self.transaction.latest()?.catalog.derived_from(relation) {
             let version = self.transaction.latest()?;
             let view = version.catalog.relation(oid);
-            if view.source.is_some() && view.dependencies.iter().any(|read| changed.contains(read))
-            {
+            let is_concerned = view.dependencies.iter().any(|read| changed.contains(read));
+            if is_concerned && view.function().is_some() {
+                changed.insert(oid);
+            } else if is_concerned && view.source.is_some() {
                 let view = self.binding(&version, None, |binding| {
                     freshet_sql::rebind(view, &version.catalog, binding)
                 })?;
@@ -122,7 +138,10 @@ fn has_prefix<'a>(view: &Relation, attributes: impl IntoIterator<Item = &'a Attr
 /// The index over the same columns of the new view, if it has them all.
 fn moved(index: &RelationIndex, old: &Relation, new: &Relation) -> Option<RelationIndex> {
     let position = |at: usize| {
-        new.attributes.iter().position(|a| a.id == old.attributes[at].id && a.ty.is_comparable())
+        let fits = |ty: &Type| {
+            ty.is_comparable() && (index.hnsw.is_none() || matches!(ty, Type::Vector(Some(_))))
+        };
+        new.attributes.iter().position(|a| a.id == old.attributes[at].id && fits(&a.ty))
     };
     let key = index.key.iter().map(|(at, order)| Some((position(*at)?, *order)));
     Some(RelationIndex { key: key.collect::<Option<_>>()?, ..index.clone() })

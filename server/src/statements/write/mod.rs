@@ -226,6 +226,7 @@ impl Context<'_> {
         environment: &Environment,
         changes: &mut Vec<Change>,
     ) -> Result<Batch> {
+        self.check_removable(table, "update")?;
         let new = completed(table, new, environment)?;
         self.transaction.update(table, old, &new, assigned, environment, &self.interrupt)?;
         changes.push(Change {
@@ -242,8 +243,17 @@ impl Context<'_> {
         old: &Targets,
         changes: &mut Vec<Change>,
     ) -> Result<()> {
+        self.check_removable(table, "delete from")?;
         changes.push(Change { table: table.oid, old: Some(old.rows.clone()), new: None });
         self.transaction.delete(table, old, &self.interrupt)
+    }
+
+    pub(super) fn check_removable(&self, table: &Relation, verb: &str) -> Result<()> {
+        if !table.timing.append_only || self.transaction.is_expiring && table.timing.ttl.is_some() {
+            return Ok(());
+        }
+        let message = format!("cannot {verb} table \"{}\", which is append-only", table.name);
+        Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message))
     }
 }
 

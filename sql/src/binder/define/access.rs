@@ -193,6 +193,18 @@ impl Binder<'_> {
             Securables::Named(ObjectKind::Schema, names) => {
                 names.iter().map(|name| self.schema(name.last())).collect()
             }
+            Securables::Named(ObjectKind::Model, names) => {
+                let missing = |name| {
+                    Error::new(
+                        SqlState::UNDEFINED_OBJECT,
+                        format!("model \"{name}\" does not exist"),
+                    )
+                };
+                names
+                    .iter()
+                    .map(|name| self.find(ObjectKind::Model, name)?.ok_or_else(|| missing(name)))
+                    .collect()
+            }
             Securables::Named(_, names) => {
                 names.iter().map(|name| Ok(self.relation(name)?.oid)).collect()
             }
@@ -203,7 +215,8 @@ impl Binder<'_> {
                     self.catalog.relations().filter(|relation| schemas.contains(&relation.schema));
                 Ok(within
                     .filter(|relation| {
-                        relation.sequence().is_some() == (*kind == ObjectKind::Sequence)
+                        relation.kind.has_rows()
+                            && relation.sequence().is_some() == (*kind == ObjectKind::Sequence)
                     })
                     .map(|relation| relation.oid)
                     .collect())

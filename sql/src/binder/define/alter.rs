@@ -102,6 +102,17 @@ impl<'a> Binder<'a> {
                     options,
                 )?);
             }
+            Alteration::SetOptions(options) | Alteration::ResetOptions(options)
+                if old.kind == RelationKind::Table =>
+            {
+                let mut change = TableChange::new(relation);
+                self.set_table_options(
+                    &mut change,
+                    options,
+                    matches!(action, Alteration::ResetOptions(_)),
+                )?;
+                return self.finish_table(change);
+            }
             Alteration::SetOptions(options) => set_options(&mut relation, options, false)?,
             Alteration::ResetOptions(options) => set_options(&mut relation, options, true)?,
             Alteration::Column { name, change: ColumnChange::Rename(to) } => {

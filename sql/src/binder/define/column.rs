@@ -181,6 +181,13 @@ impl<'a> Binder<'a> {
         let is_in_key = change.table.primary_key().is_some_and(|index| index.reads(position));
         let attribute = &mut change.table.attributes[position];
         match edit {
+            ColumnChange::Drop { .. } | ColumnChange::Type { .. }
+                if change.table.timing.reads(position) =>
+            {
+                return Err(Error::unsupported(
+                    "dropping or retyping the column of a watermark or a ttl",
+                ));
+            }
             ColumnChange::Drop { cascade, .. } => self.drop_column(change, position, *cascade)?,
             ColumnChange::Default(_)
                 if attribute.identity.is_some() || attribute.generated.is_some() =>
@@ -317,6 +324,15 @@ impl<'a> Binder<'a> {
         }
         if !ty.is_comparable() && change.table.indexes.iter().any(|index| index.reads(position)) {
             return Err(super::index::not_indexable(&ty));
+        }
+        if !matches!(ty, Type::Vector(Some(_)))
+            && change
+                .table
+                .indexes
+                .iter()
+                .any(|index| index.hnsw.is_some() && index.reads(position))
+        {
+            return Err(super::index::not_searchable(&ty));
         }
         change.table.attributes[position] = new;
         change.replans = true;

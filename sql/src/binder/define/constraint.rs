@@ -29,6 +29,9 @@ impl<'a> Binder<'a> {
             ConstraintKind::Key { primary, columns } => {
                 return self.add_key(change, name.as_ref(), *primary, columns);
             }
+            ConstraintKind::Watermark { column, value } => {
+                return self.add_watermark(&mut change.table, column, value);
+            }
             ConstraintKind::Check(test) => {
                 let as_test =
                     |binder: &mut Self, bound| binder.require(bound, &Type::Bool, "CHECK");
@@ -230,6 +233,9 @@ impl<'a> Binder<'a> {
 }
 
 fn check_foreign_key(table: &Relation, key: &ForeignKey, parent: &Relation) -> Result<()> {
+    if parent.timing.watermark.is_some() {
+        return Err(super::timing::referenced_watermark());
+    }
     if key.columns.len() != key.referenced.len() {
         return fail(
             SqlState::INVALID_FOREIGN_KEY,

@@ -40,7 +40,11 @@ impl Binder<'_> {
     }
 
     /// Tables that only refer to a dropped object stay, without the foreign key or the default.
-    fn drop_objects(&mut self, mut targets: Vec<Oid>, cascade: bool) -> Result<Vec<CatalogChange>> {
+    pub(super) fn drop_objects(
+        &mut self,
+        mut targets: Vec<Oid>,
+        cascade: bool,
+    ) -> Result<Vec<CatalogChange>> {
         let (mut catalog, mut changes) = (self.catalog.clone(), Vec::new());
         let named = targets.clone();
         targets.extend(
@@ -82,7 +86,7 @@ impl Binder<'_> {
             .find(|t| t.kind == RelationKind::Table && !t.is_source() && !is_doomed(t))
         {
             return Err(Error::unsupported(format!(
-                "dropping a type or a relation that table {} uses",
+                "dropping a type, a function or a relation that table {} uses",
                 table.name
             )));
         }
@@ -137,7 +141,7 @@ impl Binder<'_> {
     }
 
     /// The object with this name; for an index, its relation.
-    pub(super) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
+    pub(in crate::binder) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
         let catalog = self.catalog;
         match kind {
             ObjectKind::Schema => Ok(catalog.find_schema(&name.to_string())),
@@ -174,9 +178,11 @@ impl Binder<'_> {
         self.qualifier(name)?.map(|schema| self.schema(schema)).transpose()?;
         match kind {
             ObjectKind::Schema => fail(SqlState::INVALID_SCHEMA_NAME, message),
-            ObjectKind::Type | ObjectKind::Index | ObjectKind::Sink | ObjectKind::Secret => {
-                fail(SqlState::UNDEFINED_OBJECT, message)
-            }
+            ObjectKind::Type
+            | ObjectKind::Index
+            | ObjectKind::Sink
+            | ObjectKind::Secret
+            | ObjectKind::Model => fail(SqlState::UNDEFINED_OBJECT, message),
             _ => fail(SqlState::UNDEFINED_TABLE, message),
         }
     }

@@ -1,6 +1,9 @@
 //! `CREATE INDEX`, and the names that indexes and constraints get by default.
 
+use freshet_engine::plan::Hnsw;
 use freshet_expr::Expr;
+use freshet_types::key::Order;
+use freshet_types::vector::Metric;
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::nothing;
@@ -55,6 +58,11 @@ impl<'a> Binder<'a> {
                 ..RelationIndex::new(self.oid(), Vec::new())
             },
         };
+        let hnsw = create
+            .hnsw
+            .as_ref()
+            .map(|(class, options)| hnsw(relation, &index, create.unique, class.as_ref(), options));
+        let index = RelationIndex { hnsw: hnsw.transpose()?, ..index };
         let index = self.named_index(relation, index, create.name.as_ref(), "idx")?;
         Ok(Definition::Index {
             relation: relation.oid,
@@ -89,6 +97,70 @@ impl<'a> Binder<'a> {
         );
         Ok(RelationIndex { name: Some(name), ..index })
     }
+}
+
+fn hnsw(
+    relation: &Relation,
+    index: &RelationIndex,
+    is_unique: bool,
+    class: Option<&Ident>,
+    options: &[ast::Setting],
+) -> Result<Hnsw> {
+    let ([(position, Order::ASC)], false) = (&index.key[..], is_unique) else {
+        return Err(Error::unsupported(
+            "an hnsw index that is unique, partial, or on other than one column",
+        ));
+    };
+    let ty = &relation.attributes[*position].ty;
+    if !matches!(ty, Type::Vector(Some(_))) {
+        return Err(not_searchable(ty));
+    }
+    let Some((metric, ..)) =
+        Metric::ALL.into_iter().find(|(.., name)| class.is_some_and(|class| class.text == *name))
+    else {
+        let classes = Metric::ALL.map(|(.., name)| name).join(", ");
+        return Err(Error::new(
+            SqlState::UNDEFINED_OBJECT,
+            "an hnsw index needs an operator class",
+        )
+        .with_hint(format!("Put one of these after the column: {classes}.")));
+    };
+    let mut hnsw = Hnsw { metric, links: 16, breadth: 64 };
+    for ast::Setting { name, value, .. } in options {
+        let (setting, range) = match name.text.as_str() {
+            "m" => (&mut hnsw.links, 2..=100),
+            "ef_construction" => (&mut hnsw.breadth, 4..=1000),
+            other => {
+                return fail(
+                    SqlState::INVALID_PARAMETER_VALUE,
+                    format!("unrecognized parameter \"{other}\""),
+                );
+            }
+        };
+        *setting = value
+            .as_ref()
+            .and_then(|value| value.parse().ok())
+            .filter(|value| range.contains(value))
+            .ok_or_else(|| {
+                let message =
+                    format!("{} must be between {} and {}", name.text, range.start(), range.end());
+                Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+            })?;
+    }
+    if hnsw.breadth < 2 * hnsw.links {
+        return fail(
+            SqlState::INVALID_PARAMETER_VALUE,
+            "ef_construction must be greater than or equal to 2 * m",
+        );
+    }
+    Ok(hnsw)
+}
+
+pub fn not_searchable(ty: &Type) -> Error {
+    Error::new(
+        SqlState::INVALID_PARAMETER_VALUE,
+        format!("an hnsw index needs a vector with dimensions, not {ty:#}"),
+    )
 }
 
 pub fn not_indexable(ty: &Type) -> Error {

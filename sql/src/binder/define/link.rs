@@ -1,4 +1,4 @@
-//! Sources, sinks and secrets. The server completes the first two, since that takes reaching out.
+//! Sources, sinks, models and secrets. The server completes the first three, since that takes reaching out.
 
 use std::collections::HashSet;
 
@@ -7,14 +7,17 @@ use freshet_types::{Error, Result, SqlState};
 use super::row_expr::check_immutable;
 use super::{nothing, set_options};
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Attribute, Link, LinkOption, Privilege, Relation, RelationKind};
+use crate::catalog::{
+    Attribute, Link, LinkOption, Privilege, Relation, RelationIndex, RelationKind,
+};
 use crate::parser::ast::{
     self, Alteration, ColumnChange, ConstraintKind, Name, ObjectKind, Setting,
 };
 use crate::statement::{Definition, TableChange};
 
-/// What a source has read would mean something else if these changed.
-const FIXED_OPTIONS: [&str; 4] = ["connector", "envelope", "snapshot", "topic"];
+/// What a source has read, or a model has answered, would mean something else if these changed.
+const FIXED_OPTIONS: [&str; 7] =
+    ["connector", "dimensions", "envelope", "model", "provider", "snapshot", "topic"];
 
 impl<'a> Binder<'a> {
     pub(super) fn create_secret(
@@ -26,6 +29,21 @@ impl<'a> Binder<'a> {
         let kind = RelationKind::Secret((self.context.seal)(value)?);
         self.new_link(name, if_not_exists, kind, "create a secret")?
             .map_or(Ok(nothing()), |secret| self.put(secret.into()))
+    }
+
+    pub(super) fn create_model(
+        &mut self,
+        name: &Name,
+        if_not_exists: bool,
+        options: &[Setting],
+    ) -> Result<Definition> {
+        let kind = RelationKind::Model { dimensions: None, only_embeds: false };
+        let Some(mut model) = self.new_link(name, if_not_exists, kind, "create a model")? else {
+            return Ok(nothing());
+        };
+        model.indexes.push(RelationIndex::new(model.oid, Vec::new()));
+        self.configure(&mut model, options, false)?;
+        Ok(Definition::Link(Box::new(model)))
     }
 
     pub(super) fn create_sink(
@@ -50,7 +68,7 @@ impl<'a> Binder<'a> {
             of.visible().map(|(_, it)| Attribute::new(it.id, &it.name, it.ty.clone())).collect();
         sink.uses = sink.attributes.iter().map(|attribute| (of.oid, attribute.id)).collect();
         self.configure(&mut sink, options, false)?;
-        Ok(Definition::Sink(Box::new(sink)))
+        Ok(Definition::Link(Box::new(sink)))
     }
 
     pub(super) fn create_source(&mut self, create: &'a ast::CreateTable) -> Result<Definition> {
@@ -68,9 +86,12 @@ impl<'a> Binder<'a> {
             create.columns.iter().map(|column| &*column.name.text),
         )?;
         for constraint in &create.constraints {
-            if !matches!(constraint.kind, ConstraintKind::Key { primary: true, .. }) {
+            if !matches!(
+                constraint.kind,
+                ConstraintKind::Key { primary: true, .. } | ConstraintKind::Watermark { .. }
+            ) {
                 return Err(Error::unsupported(
-                    "a constraint on a source other than PRIMARY KEY and NOT NULL",
+                    "a constraint on a source other than PRIMARY KEY, NOT NULL and WATERMARK",
                 ));
             }
             self.add_constraint(&mut change, constraint)?;
@@ -89,7 +110,7 @@ impl<'a> Binder<'a> {
         self.require_superuser(action)?;
         let schema = self.creation_schema(name, false)?;
         if self.new_schema.is_some() || self.catalog.is_temporary(schema) {
-            return Err(Error::unsupported("a temporary source, sink or secret"));
+            return Err(Error::unsupported("a temporary source, sink, model or secret"));
         }
         Ok(self
             .claim(schema, name.last(), if_not_exists)?
@@ -121,6 +142,15 @@ impl<'a> Binder<'a> {
                     return invalid("cannot be changed");
                 }
                 ("connector" | "retain_history", Some(_)) => return invalid("cannot be a secret"),
+                ("ttl" | "ttl_column" | "append_only", _)
+                    if relation.kind == RelationKind::Table =>
+                {
+                    return Err(Error::unsupported(format!(
+                        "the option {} of a source",
+                        name.text
+                    ))
+                    .with_position(name.at));
+                }
                 ("connector", None) => link.connector = given.to_lowercase(),
                 ("retain_history", None) => {
                     set_options(relation, std::slice::from_ref(option), is_reset)?
@@ -181,7 +211,7 @@ impl<'a> Binder<'a> {
                 )?;
                 match relation.is_source() {
                     true => self.finish_table(TableChange::new(relation))?,
-                    false => Definition::Sink(Box::new(relation)),
+                    false => Definition::Link(Box::new(relation)),
                 }
             }
             (Alteration::AddColumn { column, constraints, .. }, RelationKind::Table)

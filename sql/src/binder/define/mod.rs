@@ -6,11 +6,13 @@ mod column;
 mod comment;
 mod constraint;
 mod drop;
+mod function;
 mod index;
 mod link;
 mod row_expr;
 mod sequence;
 mod table;
+mod timing;
 mod view;
 
 use std::collections::HashSet;
@@ -61,6 +63,15 @@ impl<'a> Binder<'a> {
             Define::Secret { name, if_not_exists, value } => {
                 ("CREATE SECRET", self.create_secret(name, *if_not_exists, value)?)
             }
+            Define::Model { name, if_not_exists, options } => {
+                ("CREATE MODEL", self.create_model(name, *if_not_exists, options)?)
+            }
+            Define::Function(function) => ("CREATE FUNCTION", self.create_function(function)?),
+            Define::Aggregate(aggregate) => ("CREATE AGGREGATE", self.create_aggregate(aggregate)?),
+            Define::DropFunctions { kind, signatures, if_exists, cascade } => {
+                (kind.tags().0, self.drop_functions(*kind, signatures, *if_exists, *cascade)?)
+            }
+            Define::Extension => ("CREATE EXTENSION", nothing()),
             Define::Index(index) => ("CREATE INDEX", self.create_index(index)?),
             Define::View(view) if !view.materialized => ("CREATE VIEW", self.create_view(view)?),
             Define::View(view) => match self.create_view(view)? {
@@ -78,7 +89,7 @@ impl<'a> Binder<'a> {
                     before.insert(0, schema)
                 }
                 Definition::Table(change) => change.before.insert(0, schema),
-                Definition::Index { .. } | Definition::Sink(_) => {}
+                Definition::Index { .. } | Definition::Link(_) | Definition::Function(_) => {}
             }
         }
         Ok(Statement::Define { tag, definition })

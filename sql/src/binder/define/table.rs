@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use freshet_types::key::Order;
-use freshet_types::{Result, SqlState, Type};
+use freshet_types::{Error, Result, SqlState, Type};
 
-use super::{nothing, set_options};
+use super::nothing;
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, fail};
 use crate::catalog::{Attribute, Link, Object, Oid, RelationIndex, RelationKind};
@@ -21,7 +21,6 @@ impl<'a> Binder<'a> {
         }
         let mut change =
             TableChange::new(self.new_relation(schema, create.name.last(), RelationKind::Table));
-        set_options(&mut change.table, &create.options, false)?;
         if create.on_commit.is_some() && !create.temporary {
             return fail(
                 SqlState::INVALID_TABLE_DEFINITION,
@@ -71,6 +70,10 @@ impl<'a> Binder<'a> {
         let mut change = TableChange { before, rows, ..TableChange::new(table) };
         if change.table.primary_key().is_none() {
             self.add_row_id(&mut change);
+        }
+        self.set_table_options(&mut change, &create.options, false)?;
+        if change.table.timing.ttl.is_some() && create.temporary {
+            return Err(Error::unsupported("a ttl on a temporary table"));
         }
         self.finish_table(change)
     }

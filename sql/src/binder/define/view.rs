@@ -1,16 +1,18 @@
 //! Creating and replacing views, and binding them again when what they read has changed.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_expr::{Environment, Expr};
+use freshet_expr::{Environment, Expr, Function};
 use freshet_types::{Error, Result, SqlState};
 
 use super::{MAX_COLUMNS, nothing, set_options};
 use crate::binder::names::{check_distinct, kind_of, wrong_kind};
 use crate::binder::{BindContext, Binder, fail};
-use crate::catalog::{Attribute, Catalog, Named, Object, Relation, RelationKind, Source};
+use crate::catalog::{Attribute, Catalog, Named, Object, Oid, Relation, RelationKind, Source};
 use crate::parser::{Parser, ast, parse_part};
-use crate::plan::{Plan, Query};
+use crate::plan::Query;
 use crate::statement::Definition;
 
 /// The view, with its query bound against what its relations and columns have become.
@@ -22,7 +24,7 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
         BindContext { zone: &source.zone, parameters: None, ..*context },
         &source.sql.text,
     );
-    (binder.frozen, binder.is_defining) = (Some(source), true);
+    (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(source), true, true);
     let query = binder.query(&syntax).map_err(|error| {
         let message =
             format!("{} no longer binds: {}", catalog.describe(view.oid), error.message());
@@ -40,7 +42,7 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
 impl<'a> Binder<'a> {
     pub(super) fn create_view(&mut self, create: &'a ast::CreateView) -> Result<Definition> {
         let query = self.query(&create.query)?;
-        let source = self.source_of(create, &query);
+        let source = self.source_of(&create.span, &query);
         let mut schemas = source.sql.objects().filter_map(|oid| self.catalog.object(oid)?.schema());
         let is_temporary =
             create.temporary || schemas.any(|schema| self.catalog.is_temporary(schema));
@@ -76,7 +78,7 @@ impl<'a> Binder<'a> {
         });
         view.attributes = attributes.collect();
         set_options(&mut view, &create.options, false)?;
-        view.source = Some(Arc::new(source));
+        (view.source, view.upkeep.emits_on_close) = (Some(Arc::new(source)), create.emits_on_close);
         let view = self.finish_view(view, query)?;
         old.map_or(Ok(()), |old| self.check_replacement(old, &view))?;
         Ok(Definition::View { view: Box::new(view), before: Vec::new() })
@@ -90,8 +92,8 @@ impl<'a> Binder<'a> {
         relabelled(self.query(query)?, names)
     }
 
-    fn source_of(&self, create: &ast::CreateView, query: &Query) -> Source {
-        let sql = self.sql(&create.span);
+    pub(in crate::binder) fn source_of(&self, span: &Range<ast::Offset>, query: &Query) -> Source {
+        let sql = self.sql(span);
         let read = sql.names.values().filter_map(|named| {
             if let Named::Object(oid) = named { self.catalog.get_relation(*oid) } else { None }
         });
@@ -112,8 +114,10 @@ impl<'a> Binder<'a> {
             RelationKind::View(_) => RelationKind::View(Arc::new(query)),
             _ => {
                 self.check_maintainable(&query)?;
+                view.upkeep.trails = query.exprs().any(Expr::calls_model);
                 query.resolve(&Environment {
                     zone: self.context.zone.clone(),
+                    follows_clock: true,
                     ..Environment::default()
                 })?;
                 RelationKind::MaterializedView(Arc::new(query))
@@ -121,16 +125,23 @@ impl<'a> Binder<'a> {
         };
         let named = view.source.iter().flat_map(|source| source.sql.objects());
         view.dependencies = named.chain(super::enum_types(&view)).collect();
-        let mentioned = self.mentions.keys().filter_map(|id| self.origins.get(id));
-        view.uses = mentioned.chain(&self.key_uses).copied().collect();
+        view.uses = self.used_columns();
         Ok(view)
     }
 
+    pub(in crate::binder) fn used_columns(&self) -> BTreeSet<(Oid, u32)> {
+        let mentioned = self.mentions.keys().filter_map(|id| self.origins.get(id));
+        mentioned.chain(&self.key_uses).copied().collect()
+    }
+
     fn check_maintainable(&self, query: &Query) -> Result<()> {
-        let mut exprs = query.plan.all_operators().flat_map(Plan::exprs);
+        // Where the clock may stand is for lowering to say.
+        let is_unstable = |it: &Function| it.is_volatile() || it.reads_session() && !it.is_clock();
         let mut relations = query.relations().into_iter().map(|oid| self.catalog.relation(oid));
-        let unstable =
-            exprs.find_map(Expr::first_unstable_function).map(|name| format!("{name}()"));
+        let unstable = query
+            .exprs()
+            .find_map(|expr| expr.first_function(is_unstable))
+            .map(|name| format!("{name}()"));
         match unstable.or_else(|| Some(relations.find(|read| !read.kind.is_stored())?.name.clone())) {
             Some(name) => Err(Error::unsupported(format!("{name} in a materialized view"))
                 .with_detail("It can change without any write to a table, so the view could not stay current.")

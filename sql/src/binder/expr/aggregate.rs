@@ -1,6 +1,8 @@
 //! Calls of aggregates and of `GROUPING`, and the query that each belongs to.
 
-use freshet_expr::{AggregateCall, Expr, SortKey, aggregate, resolve};
+use freshet_expr::{
+    AggregateCall, AggregateFunction, Comparison, Expr, Resolved, SortKey, aggregate, resolve,
+};
 use freshet_types::{Error, Result, SqlState, Type};
 
 use crate::binder::coerce::{check_comparable, types_of};
@@ -14,6 +16,33 @@ const MAX_GROUPING_ARGUMENTS: usize = 31;
 impl<'a> Binder<'a> {
     pub(super) fn aggregate(&mut self, name: &str, call: &'a ast::Call) -> Result<Expr> {
         let call = self.aggregate_call(name, call)?;
+        let of_nothing = call.reducer.as_ref().map(|reducer| match &reducer.finish {
+            None => Expr::Literal(reducer.initial.clone(), call.ty.clone()),
+            Some(finish) => {
+                let initial = Expr::Literal(reducer.initial.clone(), reducer.step.ty.clone());
+                Expr::Apply { routine: Box::new(finish.clone()), arguments: vec![initial] }
+            }
+        });
+        let result = self.add_aggregate(call.clone())?;
+        // Decorrelation takes all but counts to be NULL over no rows, which a user's need not be.
+        let is_nested = self.levels.len() > 1;
+        let Some(mut of_nothing) = of_nothing.filter(|_| is_nested) else { return Ok(result) };
+        of_nothing.fold_constants();
+        let Expr::Literal(..) = of_nothing else { return Ok(result) };
+        let any =
+            call.arguments.into_iter().take(1).map(|argument| Expr::IsNull(Box::new(argument)));
+        let rows = self.add_aggregate(AggregateCall::new(
+            AggregateFunction::Count,
+            any.collect(),
+            Type::Int8,
+        ))?;
+        let is_empty = Expr::compare(Comparison::Eq, rows, Expr::int8(0));
+        Ok(Expr::Case { branches: vec![(is_empty, of_nothing)], otherwise: Box::new(result) })
+    }
+
+    /// The column that has the call's result.
+    pub(super) fn add_aggregate(&mut self, call: AggregateCall) -> Result<Expr> {
+        self.check_single_valued(call.exprs(), "aggregate function calls")?;
         let read: ColumnSet = call.exprs().flat_map(|expr| self.level().inputs_of(expr)).collect();
         let owner = self.owner(&read, "aggregate functions")?;
         if self.level().windows.iter().any(|window| read.contains(&window.id)) {
@@ -51,8 +80,20 @@ impl<'a> Binder<'a> {
         }
         let direct = arguments.len();
         arguments.extend(order.iter().filter(|_| call.within_group).map(|key| key.expr.clone()));
+        let (types, mut reducer) = (types_of(&arguments), None);
         let resolved =
-            aggregate::resolve(name, &types_of(&arguments)).expect("an aggregate's name")?;
+            match self.overload(&call.name, &types)?.and_then(|it| Some((it, it.function()?))) {
+                Some((relation, stored)) => {
+                    reducer = Some(Box::new(self.reducer(relation)?));
+                    Resolved {
+                        function: AggregateFunction::Custom,
+                        arguments: stored.types(),
+                        ty: stored.ty.clone(),
+                    }
+                }
+                None => aggregate::resolve(name, &types)
+                    .unwrap_or_else(|| Err(resolve::undefined_function(name, &types)))?,
+            };
         let function = resolved.function;
         let wrong = |message: String| fail(SqlState::WRONG_OBJECT_TYPE, message);
         match (function.is_ordered_set(), call.within_group) {
@@ -84,20 +125,23 @@ impl<'a> Binder<'a> {
                 .iter()
                 .try_for_each(|argument| check_comparable(&argument.ty(), "equality"))?;
         }
+        let (filter, distinct) = (self.aggregate_filter(call)?, call.distinct);
+        Ok(AggregateCall {
+            distinct,
+            filter,
+            order,
+            reducer,
+            ..AggregateCall::new(function, arguments, resolved.ty)
+        })
+    }
+
+    pub(super) fn aggregate_filter(&mut self, call: &'a ast::Call) -> Result<Option<Expr>> {
         let filter = call.filter.as_ref().map(|filter| {
             let clause = Clause { aggregates: call.over.is_some(), ..Clause::plain("FILTER") };
             let bound = self.expr_in(clause, filter)?;
             self.require(bound, &Type::Bool, "FILTER").at(filter.at)
         });
-        let (filter, distinct) = (filter.transpose()?, call.distinct);
-        let call = AggregateCall {
-            distinct,
-            filter,
-            order,
-            ..AggregateCall::new(function, arguments, resolved.ty)
-        };
-        self.check_single_valued(call.exprs(), "aggregate function calls")?;
-        Ok(call)
+        filter.transpose()
     }
 
     pub(super) fn sort_keys(&mut self, keys: &'a [ast::SortKey]) -> Result<Vec<SortKey>> {

@@ -1,9 +1,10 @@
 //! Calls: which kind of function a name means, and the scalar and set-returning kinds.
 
+use freshet_expr::model::Task;
 use freshet_expr::{AggregateFunction, Expr, Function, Resolved, SetCall, SetFunction, resolve};
 use freshet_types::{Category, Error, Field, Result, SqlState, Type, cast};
 
-use super::int4;
+use super::{composed, int4};
 use crate::binder::coerce::{check_comparable, types_of};
 use crate::binder::pending::Pending;
 use crate::binder::{Binder, fail};
@@ -17,6 +18,7 @@ const INTERVAL_PARTS: [&str; 7] = ["years", "months", "weeks", "days", "hours", 
 impl<'a> Binder<'a> {
     pub(in crate::binder) fn function_name(&self, call: &'a ast::Call) -> Result<&'a str> {
         match self.qualifier(&call.name)? {
+            _ if !self.overloads(&call.name)?.is_empty() => Ok(call.name.last()),
             // Only the binder calls the functions with this prefix.
             None | Some("pg_catalog") if !call.name.last().starts_with("freshet_") => {
                 Ok(call.name.last())
@@ -40,10 +42,13 @@ impl<'a> Binder<'a> {
 
     pub(in crate::binder) fn call(&mut self, call: &'a ast::Call) -> Result<Expr> {
         let name = self.function_name(call)?;
+        if composed::NAMES.contains(&name) && self.overloads(&call.name)?.is_empty() {
+            return self.composed_aggregate(name, call);
+        }
         if let Some(over) = &call.over {
             return self.window_call(name, call, over);
         }
-        if AggregateFunction::from_name(name).is_some() {
+        if self.is_aggregate(name, call)? {
             return self.aggregate(name, call);
         }
         if super::window::is_window_function(name) {
@@ -54,7 +59,13 @@ impl<'a> Binder<'a> {
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
         }
         let arguments = self.plain_arguments(name, call)?;
+        if self.catalog.has_function(name)
+            && let Some(function) = self.overload(&call.name, &types_of(&arguments))?
+        {
+            return self.stored_call(function, arguments);
+        }
         match (name, &arguments[..]) {
+            _ if let Some(task) = Task::named(name) => self.model_call(task, call, arguments),
             ("grouping", [_, ..]) => self.grouping_call(arguments),
             ("coalesce", [_, ..]) => {
                 self.check_single_valued(&arguments, "COALESCE")?;
@@ -77,6 +88,16 @@ impl<'a> Binder<'a> {
             }
             _ => self.function(name, arguments),
         }
+    }
+
+    pub(super) fn is_aggregate(&self, name: &str, call: &ast::Call) -> Result<bool> {
+        let is_built_in = AggregateFunction::from_name(name).is_some();
+        Ok(match self.overloads(&call.name)?.first() {
+            Some((_, function)) => {
+                function.is_aggregate() || is_built_in && call.name.parts.len() == 1
+            }
+            None => is_built_in,
+        })
     }
 
     /// The arguments of a call that is no aggregate.

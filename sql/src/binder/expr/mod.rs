@@ -2,8 +2,10 @@
 
 mod aggregate;
 mod call;
+mod composed;
 mod label;
 mod operator;
+mod routine;
 mod subquery;
 mod window;
 

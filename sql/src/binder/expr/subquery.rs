@@ -51,7 +51,7 @@ impl<'a> Binder<'a> {
         Ok(self.single(plan, Expr::Coalesce(vec![array.expr(), empty])))
     }
 
-    fn single(&mut self, plan: Plan, value: Expr) -> Expr {
+    pub(super) fn single(&mut self, plan: Plan, value: Expr) -> Expr {
         let column = self.ids.column(value.ty());
         let plan = plan.project(vec![(column.id, value)]);
         // These clauses must recognise a subquery of the select list when they repeat it.

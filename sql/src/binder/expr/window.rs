@@ -93,11 +93,14 @@ impl<'a> Binder<'a> {
         call: &'a ast::Call,
     ) -> Result<(WindowFunction, Type)> {
         use WindowFunction::*;
-        if AggregateFunction::from_name(name).is_some() {
+        if self.is_aggregate(name, call)? {
             if call.distinct || !call.order.is_empty() {
                 return Err(Error::unsupported("DISTINCT or ORDER BY in a window function's call"));
             }
             let call = self.aggregate_call(name, call)?;
+            if call.function == AggregateFunction::TopK {
+                return Err(Error::unsupported("top_k as a window function"));
+            }
             return Ok(call.ty.clone()).map(|ty| (Aggregate(call), ty));
         }
         if call.filter.is_some() || call.distinct {

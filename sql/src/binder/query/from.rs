@@ -51,6 +51,13 @@ impl<'a> Binder<'a> {
             SourceKind::Query { query, lateral: false } => self
                 .seeing(&mut Vec::new(), |binder| binder.query(query))
                 .map(|query| derived(None, query)),
+            SourceKind::Functions { calls, ordinality: false }
+                if let [call] = &calls[..]
+                    && super::streams::takes_relation(call)
+                    && self.overloads(&call.name)?.is_empty() =>
+            {
+                self.over_relation(call).map(|(plan, item)| (plan.into(), vec![item]))
+            }
             SourceKind::Functions { calls, ordinality } => self
                 .functions(calls, *ordinality, source.alias.as_ref())
                 .map(|(plan, item)| (plan.into(), vec![item])),
@@ -72,7 +79,7 @@ impl<'a> Binder<'a> {
         Ok((input, items))
     }
 
-    fn named_source(
+    pub(super) fn named_source(
         &mut self,
         name: &ast::Name,
         as_of: Option<&'a ast::AsOf>,

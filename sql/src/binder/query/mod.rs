@@ -5,17 +5,20 @@ mod functions;
 mod grouping;
 mod join;
 mod locking;
+mod neighbours;
 mod output;
 mod past;
 mod reusable;
 mod select;
 mod set;
+mod streams;
 mod with;
 
 use freshet_expr::{Expr, SortKey, resolve};
 use freshet_types::{Error, Result, SqlState, Type};
 pub use from::{Input, check_names};
 use recursive::recursive;
+pub use streams::fixed_length;
 pub use with::CommonTable;
 
 use super::scope::{Clause, Item};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use freshet_expr::{Comparison, Expr};
 use freshet_types::{CastContext, Type};
 
+use crate::lower::seals::{Seal, Seals, seal_of};
 use crate::lower::source::Source;
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, columns_of};
 
@@ -45,6 +46,8 @@ pub struct Graph {
     /// Conditions that can fail, which apply to complete rows only.
     pub final_filters: Vec<Expr>,
     pub output: Vec<Column>,
+    /// The keys that are no plain columns of an input.
+    computed: BTreeMap<ColumnId, Expr>,
 }
 
 impl Graph {
@@ -71,6 +74,7 @@ impl Graph {
             filters: Vec::new(),
             final_filters: Vec::new(),
             output,
+            computed: BTreeMap::new(),
         };
         let sole_input = |expr: &Expr| {
             let mut inputs = columns_of([expr]).into_iter().map(|id| owners[&id].input);
@@ -94,6 +98,7 @@ impl Graph {
                 graph.filters.push(conjunct);
             }
         }
+        graph.computed = computed.iter().flatten().cloned().collect();
         let extended = |(input, computed): (Input, _)| Input {
             source: input.source.extend(&read, computed),
             ..input
@@ -125,6 +130,21 @@ impl Graph {
                 self.classes.push(merged);
             }
         }
+    }
+
+    /// Puts first a class in which each input has a sealed term, if there is one, and gives its seal.
+    pub fn lead_with_sealed(&mut self, seals: &Seals) -> Option<Seal> {
+        let seal = |term: &Term| {
+            seal_of(self.computed.get(&term.column.id).unwrap_or(&term.column.expr()), seals)
+        };
+        let of_class = |(at, class): (usize, &Class)| {
+            let each: Option<Vec<_>> =
+                (0..self.inputs.len()).map(|input| seal(class.of(input).next()?)).collect();
+            Some((at, each?.into_iter().reduce(|all, seal| all.join(&seal))?))
+        };
+        let (at, seal) = self.classes.iter().enumerate().find_map(of_class)?;
+        self.classes.swap(0, at);
+        Some(seal)
     }
 
     /// Every column that a condition or the output reads.

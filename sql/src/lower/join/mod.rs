@@ -12,7 +12,8 @@ use freshet_types::Result;
 use graph::{Graph, Input};
 
 use super::Lowering;
-use super::source::Stream;
+use super::seals::Seals;
+use super::source::{Source, Stream};
 use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
 
 /// A delta join of n inputs has n(n - 1) lookups. Past this, an intermediate result is kept.
@@ -31,9 +32,22 @@ impl Lowering<'_> {
     pub(super) fn inner_joins(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Stream> {
         let (leaves, conjuncts) = flatten(plan);
         let read = needed | &columns_of(&conjuncts);
+        let changes = self.changes.as_mut().filter(|_| self.working.is_empty());
+        let seals: Seals = changes
+            .map(|it| leaves.iter().flat_map(|leaf| it.seals(leaf)).collect())
+            .unwrap_or_default();
         let inputs = leaves.into_iter().map(|leaf| self.join_input(leaf, &read));
         let inputs = inputs.collect::<Result<_>>()?;
-        Ok(self.delta_join(inputs, conjuncts, needed))
+        let mut graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
+        let expiry = graph.lead_with_sealed(&seals).map(|seal| self.frontier(&seal));
+        Ok(paths::lower(self, &graph, expiry))
+    }
+
+    /// Of sources that each have one row at most.
+    pub(super) fn cross_join(&mut self, sources: [Source; 2], needed: &ColumnSet) -> Stream {
+        let input =
+            |source| Input { source, unique_keys: Vec::new(), rows: 1.0, unfiltered_rows: 1.0 };
+        self.delta_join(sources.map(input).into(), Vec::new(), needed)
     }
 
     fn join_input(&mut self, plan: &Plan, read: &ColumnSet) -> Result<Input> {
@@ -57,7 +71,7 @@ impl Lowering<'_> {
         needed: &ColumnSet,
     ) -> Stream {
         let graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
-        paths::lower(self, &graph)
+        paths::lower(self, &graph, None)
     }
 }
 

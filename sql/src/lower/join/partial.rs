@@ -200,7 +200,7 @@ impl Lowering<'_> {
         calls: &[(ColumnId, AggregateCall)],
     ) -> Stored {
         let constant = [(self.ids.fresh(), Expr::bool(true))];
-        self.reduce(rows, if keys.is_empty() { &constant } else { keys }, calls)
+        self.reduce(rows, if keys.is_empty() { &constant } else { keys }, calls, None, false)
     }
 }
 

@@ -12,16 +12,21 @@ use crate::lower::Lowering;
 use crate::lower::source::{Access, Stored, Stream};
 use crate::plan::{Column, ColumnId, ColumnSet, columns_of};
 
-pub fn lower(lowering: &mut Lowering, graph: &Graph) -> Stream {
+/// With an `expiry`, which is that of the first class, each input is kept in indexes of the join's own.
+pub fn lower(lowering: &mut Lowering, graph: &Graph, expiry: Option<IndexId>) -> Stream {
     let routes: Vec<_> = (0..graph.inputs.len()).map(|start| route(graph, start)).collect();
     let columns = graph.columns();
     let mut inputs = Vec::new();
     for (number, input) in graph.inputs.iter().enumerate() {
         let first_visit = routes.iter().flatten().find(|hop| hop.input == number);
         let key = first_visit.map(key_of).unwrap_or_default();
-        inputs.push(lowering.store(input.source.clone(), &key, &columns));
+        let source = input.source.clone();
+        inputs.push(match expiry {
+            Some(_) => lowering.arrange(source.stream(&columns).select(&columns), &key, expiry),
+            None => lowering.store(source, &key, &columns),
+        });
     }
-    let mut paths = Paths { lowering, graph, inputs, columns };
+    let mut paths = Paths { lowering, graph, inputs, columns, expiry };
     let flows = routes.into_iter().enumerate().map(|(start, hops)| paths.path(start, hops));
     Stream::union(flows.collect(), graph.output.clone())
 }
@@ -40,6 +45,7 @@ struct Paths<'a, 'b> {
     graph: &'a Graph,
     inputs: Vec<Stored>,
     columns: ColumnSet,
+    expiry: Option<IndexId>,
 }
 
 /// A hop, with the index that serves it and the conditions to check after it.
@@ -120,10 +126,15 @@ impl<'a> Paths<'a, '_> {
                 let key = key_of(&hop).iter().map(|id| stream.position(*id)).collect();
                 let [low, high] = [low, high].map(|end| stream.position(end.column.id));
                 let operator = Operator::Intervals(Intervals { key, low, high });
-                let index = self.lowering.program.add(Stage { input: stream.flow, operator });
+                let index = self
+                    .lowering
+                    .program
+                    .add(Stage { expiry: self.expiry, ..Stage::new(stream.flow, operator) });
                 Stored::new(Access { index, key: Vec::new(), unique: false }, &stream.columns)
             }
-            Reach::All | Reach::Range { .. } => self.lowering.arrange(stream, &key_of(&hop)),
+            Reach::All | Reach::Range { .. } => {
+                self.lowering.arrange(stream, &key_of(&hop), self.expiry)
+            }
         };
         Visit { hop, index: stored.indexes[0].index, stored, checks: Vec::new() }
     }

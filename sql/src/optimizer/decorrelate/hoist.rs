@@ -121,10 +121,10 @@ impl Hoist<'_> {
                     Plan::Join { kind: JoinKind::Single, right, condition, .. } => {
                         right.matches_at_most_once(condition, self.catalog)
                     }
-                    // A NULL key is an error.
+                    // A NULL key is an error, and a user's function may fail on anything.
                     Plan::Aggregate { calls, .. } => !calls.iter().any(|(_, call)| {
-                        use AggregateFunction::{JsonObjectAgg, JsonbObjectAgg};
-                        matches!(call.function, JsonObjectAgg | JsonbObjectAgg)
+                        use AggregateFunction::{Custom, JsonObjectAgg, JsonbObjectAgg};
+                        matches!(call.function, JsonObjectAgg | JsonbObjectAgg | Custom)
                     }),
                     _ => true,
                 }

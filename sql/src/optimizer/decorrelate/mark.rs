@@ -12,11 +12,11 @@
 //! The aggregates are booleans and extremes rather than counts, as a view must revisit its outer
 //! rows whenever one of them changes.
 
-use freshet_expr::{AggregateFunction, Comparison, Expr};
+use freshet_expr::{AggregateCall, AggregateFunction, Comparison, Expr};
 use freshet_types::{Result, Type};
 
+use super::Decorrelation;
 use super::subquery::Subquery;
-use super::{Decorrelation, call};
 use crate::optimizer::exprs::{case, is_null, is_true, not, reads_any, reads_only};
 use crate::optimizer::nulls::{is_never_null, present_columns};
 use crate::optimizer::shared::share;
@@ -54,7 +54,8 @@ impl Decorrelation<'_> {
         let mut calls = Vec::new();
         let results = aggregates.map(|(function, argument)| {
             let result = self.ids.column(argument.ty());
-            calls.push((result.id, call(function, vec![argument], result.ty.clone())));
+            calls
+                .push((result.id, AggregateCall::new(function, vec![argument], result.ty.clone())));
             result.expr()
         });
         Ok((self.attach(left, rows.aggregate(Vec::new(), calls), guards)?, results))
@@ -113,7 +114,7 @@ impl Decorrelation<'_> {
         let is_below = matches!(op, Comparison::Lt | Comparison::LtEq);
         let function = if is_below { AggregateFunction::Max } else { AggregateFunction::Min };
         let (extreme, passed) = (self.ids.column(element.ty()), self.ids.column(Type::Bool));
-        let calls = vec![(extreme.id, call(function, vec![argument], element.ty()))];
+        let calls = vec![(extreme.id, AggregateCall::new(function, vec![argument], element.ty()))];
         let threshold =
             copy.aggregate(Vec::new(), calls).extend(vec![(passed.id, Expr::bool(true))]);
         let left =

@@ -173,11 +173,15 @@ impl<'a> Decorrelation<'a> {
         let used = columns_of(subquery.values.iter().map(|(_, value)| value));
         read.retain(|column| used.contains(&column.id));
         let count = self.ids.column(Type::Int8);
-        let mut calls = vec![(count.id, call(AggregateFunction::Count, Vec::new(), Type::Int8))];
+        let mut calls =
+            vec![(count.id, AggregateCall::new(AggregateFunction::Count, Vec::new(), Type::Int8))];
         let mut chosen = BTreeMap::new();
         for column in read {
             let id = *chosen.entry(column.id).or_insert(self.ids.fresh());
-            calls.push((id, call(AggregateFunction::AnyValue, vec![column.expr()], column.ty)));
+            calls.push((
+                id,
+                AggregateCall::new(AggregateFunction::AnyValue, vec![column.expr()], column.ty),
+            ));
         }
         let anchors: Vec<Column> = match subquery.outer.is_empty() {
             true => left.columns().into_iter().take(1).collect(),
@@ -268,12 +272,7 @@ fn expands_each_row(mut plan: &Plan) -> bool {
     matches!(plan, Plan::Expand { .. }) || plan.is_unit()
 }
 
-fn call(function: AggregateFunction, arguments: Vec<Expr>, ty: Type) -> AggregateCall {
-    let (distinct, filter, order, zone) = (false, None, Vec::new(), None);
-    AggregateCall { function, arguments, distinct, filter, order, ty, zone }
-}
-
-/// A missing group stands for no rows, whose count is zero rather than NULL.
+/// A missing group stands for no rows, of which a count is zero rather than NULL.
 fn counts_of_nothing(
     calls: &[(ColumnId, AggregateCall)],
 ) -> impl Iterator<Item = (ColumnId, Expr)> {

@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use freshet_types::key::Order;
 
-use super::{Access, Alter, Expr, Ident, Name, Offset, Query, Setting, TypeName};
+use super::{
+    Access, Alter, CreateAggregate, CreateFunction, Expr, Ident, Name, Offset, Query, Setting,
+    Signature, TypeName,
+};
 use crate::catalog::{Behaviour, OnCommit};
 
 #[derive(Clone, Debug)]
@@ -46,6 +49,21 @@ pub enum Define {
         if_not_exists: bool,
         value: String,
     },
+    Model {
+        name: Name,
+        if_not_exists: bool,
+        options: Vec<Setting>,
+    },
+    Function(CreateFunction),
+    Aggregate(CreateAggregate),
+    DropFunctions {
+        kind: ObjectKind,
+        signatures: Vec<Signature>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    /// `vector`, which is always there.
+    Extension,
     View(CreateView),
     Index(CreateIndex),
     Alter(Alter),
@@ -69,6 +87,9 @@ pub enum ObjectKind {
     Source,
     Sink,
     Secret,
+    Model,
+    Function,
+    Aggregate,
 }
 
 #[derive(Clone, Debug)]
@@ -121,6 +142,9 @@ impl ObjectKind {
             ObjectKind::Source => ("DROP SOURCE", "ALTER SOURCE"),
             ObjectKind::Sink => ("DROP SINK", "ALTER SINK"),
             ObjectKind::Secret => ("DROP SECRET", "ALTER SECRET"),
+            ObjectKind::Model => ("DROP MODEL", "ALTER MODEL"),
+            ObjectKind::Function => ("DROP FUNCTION", "ALTER FUNCTION"),
+            ObjectKind::Aggregate => ("DROP AGGREGATE", "ALTER AGGREGATE"),
         }
     }
 
@@ -136,6 +160,9 @@ impl ObjectKind {
             ObjectKind::Source => "source",
             ObjectKind::Sink => "sink",
             ObjectKind::Secret => "secret",
+            ObjectKind::Model => "model",
+            ObjectKind::Function => "function",
+            ObjectKind::Aggregate => "aggregate",
         }
     }
 }
@@ -174,6 +201,7 @@ pub struct Constraint {
 pub enum ConstraintKind {
     Key { primary: bool, columns: Vec<Ident> },
     Check(Spanned),
+    Watermark { column: Ident, value: Expr },
     Foreign { columns: Vec<Ident>, parent: Name, referenced: Vec<Ident>, behaviour: Behaviour },
 }
 
@@ -190,6 +218,7 @@ pub struct CreateView {
     /// Where the query is in the text.
     pub span: Range<Offset>,
     pub with_data: bool,
+    pub emits_on_close: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -200,4 +229,6 @@ pub struct CreateIndex {
     pub if_not_exists: bool,
     pub key: Vec<(Spanned, Order)>,
     pub predicate: Option<Spanned>,
+    /// Of `USING hnsw`, the operator class and the options.
+    pub hnsw: Option<(Option<Ident>, Vec<Setting>)>,
 }

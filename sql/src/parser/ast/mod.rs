@@ -4,6 +4,7 @@ mod access;
 mod alter;
 mod define;
 mod expr;
+mod function;
 mod query;
 mod write;
 
@@ -11,6 +12,7 @@ pub use access::*;
 pub use alter::*;
 pub use define::*;
 pub use expr::*;
+pub use function::*;
 pub use query::*;
 pub use write::*;
 

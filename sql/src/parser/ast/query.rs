@@ -171,6 +171,8 @@ pub struct Join {
     pub left: Source,
     pub right: Source,
     pub constraint: JoinConstraint,
+    /// `ASOF`.
+    pub is_nearest: bool,
 }
 
 /// Which input keeps its unmatched rows.

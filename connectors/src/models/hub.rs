@@ -1,0 +1,67 @@
+//! Downloads a model from Hugging Face, once.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use freshet_types::Result;
+
+use crate::http::Client;
+use crate::options::invalid;
+use crate::{Options, outage, unfit};
+
+const HUB: &str = "https://huggingface.co";
+
+/// The folder that has the `needed` files, and those of the `optional` ones that the model has.
+pub fn fetch(
+    options: &Options,
+    folder: &Path,
+    needed: &[&str],
+    optional: &[&str],
+) -> Result<PathBuf> {
+    let name = options.require("model")?;
+    let is_plain = |part: &str| {
+        part.starts_with(char::is_alphanumeric)
+            && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+    };
+    let Some((owner, own)) =
+        name.split_once('/').filter(|(owner, own)| is_plain(owner) && is_plain(own))
+    else {
+        return Err(invalid("\"model\" must be a name on Hugging Face, as in owner/model")
+            .with_hint("Give a folder as \"path\"."));
+    };
+    let place = folder.join(owner).join(own);
+    if place.is_dir() {
+        return Ok(place);
+    }
+    // The folder appears whole, so a download that is cut off starts again.
+    fs::create_dir_all(folder.join(owner))?;
+    let draft = tempfile::Builder::new().prefix(".download").tempdir_in(folder)?;
+    let (client, hub) =
+        (Client::new("Hugging Face", options)?, std::env::var("HF_ENDPOINT").unwrap_or(HUB.into()));
+    let authorization = options.get("key").map(|key| format!("Bearer {key}"));
+    for file in needed.iter().chain(optional) {
+        let response =
+            client.get(&format!("{hub}/{name}/resolve/main/{file}"), authorization.as_deref())?;
+        match response.status {
+            200 => {
+                let path = draft.path().join(file);
+                fs::create_dir_all(path.parent().unwrap_or(draft.path()))?;
+                let mut saved = fs::File::create(path)?;
+                std::io::copy(&mut response.reader(), &mut saved)
+                    .map_err(|cause| outage("cannot download the model", cause))?;
+                saved.sync_all()?;
+            }
+            404 if optional.contains(file) => {}
+            401 | 403 | 404 => {
+                return Err(unfit(format!(
+                    "Hugging Face has no {file} for \"{name}\", or wants a key for it"
+                )));
+            }
+            status => return Err(outage("cannot download the model", format!("status {status}"))),
+        }
+    }
+    match fs::rename(draft.path(), &place) {
+        Err(cause) if !place.is_dir() => Err(cause.into()),
+        _ => Ok(place),
+    }
+}

@@ -1,0 +1,99 @@
+//! The part of a group's state that a user's aggregate keeps: a flag, then the state's cell.
+
+use freshet_expr::AggregateCall;
+use freshet_expr::aggregate::state::{read_int, write_int};
+use freshet_expr::aggregate::{Folded, Reducer, Retraction, decode_value};
+use freshet_types::{Result, Value, row};
+
+use crate::operators::ordered::{Ordered, representatives, successor};
+
+/// Also the flag of a group that has no state.
+const UNSTARTED: i64 = 0;
+const FOLDED: i64 = 1;
+/// The function failed, so the next change starts afresh.
+const FAILED: i64 = 2;
+
+/// Gives the new part and the result. `values` has the group's changes, and its rows unless they
+/// are never needed again.
+pub fn update(
+    call: &AggregateCall,
+    reducer: &Reducer,
+    mut part: &[u8],
+    values: &Ordered,
+) -> (Vec<u8>, Result<Value>) {
+    let flag = if part.is_empty() { UNSTARTED } else { read_int(&mut part) };
+    let mut state = (flag == FOLDED).then(|| decode_value(part, reducer.step.ty.clone()));
+    let changes = changes(call, values);
+    let mut rows = values.new_rows(values.prefix(), values.end()).peekable();
+    let folded = match reducer.retraction {
+        // A row that fails is passed over, and its error stays until the group next changes.
+        Retraction::Ignore { .. } => add(call, reducer, &mut state, &changes),
+        _ if flag != FAILED
+            && rows.peek().is_some()
+            && is_in_order(call, values, &changes)
+            && remove(call, reducer, &mut state, &changes) =>
+        {
+            add(call, reducer, &mut state, &changes)
+        }
+        _ => {
+            let rows = rows.map(|entry| (entry.key, entry.row, entry.weight));
+            reducer.fold(call, rows).map(|refolded| state = refolded)
+        }
+    };
+    let mut part = Vec::new();
+    match &state {
+        _ if folded.is_err() && !call.has_memory() => write_int(&mut part, FAILED),
+        Some(state) => {
+            write_int(&mut part, FOLDED);
+            row::write_value(state, &reducer.step.ty, &mut part);
+        }
+        None => {}
+    }
+    (part, folded.and_then(|()| reducer.result(state)))
+}
+
+/// A value's key and cells, and the copies that it gains.
+type Change<'a> = (&'a [u8], &'a [u8], i64);
+
+fn changes<'a>(call: &AggregateCall, values: &Ordered<'a>) -> Vec<Change<'a>> {
+    let mut changes = Vec::new();
+    values.for_each_change(values.end(), |key, spellings| match representatives(spellings) {
+        _ if !call.distinct => {
+            changes.extend(spellings.iter().map(|it| (key, it.row, it.new - it.old)))
+        }
+        [old, new] if old != new => {
+            changes.extend(
+                old.map(|row| (key, row, -1)).into_iter().chain(new.map(|row| (key, row, 1))),
+            );
+        }
+        _ => {}
+    });
+    changes.retain(|(.., copies)| *copies != 0);
+    changes
+}
+
+/// Under an `ORDER BY`, a state can only be carried on by rows that come after all others.
+fn is_in_order(call: &AggregateCall, values: &Ordered, changes: &[Change]) -> bool {
+    call.order.is_empty()
+        || changes.iter().all(|(.., copies)| *copies > 0)
+            && changes.first().is_none_or(|(first, ..)| {
+                values.old_rows(&successor(first), values.end()).next().is_none()
+            })
+}
+
+fn remove(call: &AggregateCall, reducer: &Reducer, state: &mut Folded, changes: &[Change]) -> bool {
+    changes.iter().all(|(_, cells, copies)| {
+        (*copies..0).all(|_| reducer.remove(state, Reducer::decode(call, cells)))
+    })
+}
+
+fn add(
+    call: &AggregateCall,
+    reducer: &Reducer,
+    state: &mut Folded,
+    changes: &[Change],
+) -> Result<()> {
+    changes.iter().try_for_each(|(_, cells, copies)| {
+        (0..*copies).try_for_each(|_| reducer.add(state, Reducer::decode(call, cells)))
+    })
+}

@@ -1,0 +1,103 @@
+//! Aggregates that users define: a state that a function moves on by one row at a time.
+
+use freshet_types::{Result, Value};
+use serde::{Deserialize, Serialize};
+
+use super::arguments::decode_columns;
+use crate::routine::Routine;
+use crate::{AggregateCall, Environment};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Reducer {
+    pub name: String,
+    pub initial: Value,
+    /// From the state and a row's arguments to the next state. A strict one skips rows that have a
+    /// NULL, and takes the first row's value for a state that starts as NULL.
+    pub step: Routine,
+    pub finish: Option<Routine>,
+    pub retraction: Retraction,
+}
+
+/// What a view does when a row leaves a group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Retraction {
+    /// Folds the rows that remain.
+    Refold,
+    /// Takes the row out of the state with this, or refolds if it gives NULL.
+    Inverse(Routine),
+    /// Leaves the state as it is, so no rows need be kept. The state then tells what has come, and
+    /// not what is there. It goes with the group's last row unless it `outlives_rows`.
+    Ignore { outlives_rows: bool },
+}
+
+/// `None` until there has been a row that counts.
+pub type Folded = Option<Value>;
+
+impl Reducer {
+    /// The arguments in these cells.
+    pub fn decode(call: &AggregateCall, cells: &[u8]) -> Vec<Value> {
+        decode_columns(call, &[cells]).iter().map(|column| Value::get(column, 0)).collect()
+    }
+
+    pub fn add(&self, state: &mut Folded, mut arguments: Vec<Value>) -> Result<()> {
+        if self.step.strict && arguments.iter().any(Value::is_null) {
+            return Ok(());
+        }
+        *state = Some(match state.clone() {
+            None if self.step.strict && self.initial.is_null() && !arguments.is_empty() => {
+                arguments.remove(0)
+            }
+            before => {
+                arguments.insert(0, before.unwrap_or_else(|| self.initial.clone()));
+                self.step.call(arguments)?
+            }
+        });
+        Ok(())
+    }
+
+    /// Tells whether the state is right without the row.
+    pub fn remove(&self, state: &mut Folded, mut arguments: Vec<Value>) -> bool {
+        let (Retraction::Inverse(inverse), Some(state)) = (&self.retraction, state) else {
+            return false;
+        };
+        if self.step.strict && arguments.iter().any(Value::is_null) {
+            return true;
+        }
+        arguments.insert(0, state.clone());
+        *state = inverse.call(arguments).unwrap_or(Value::Null);
+        !state.is_null()
+    }
+
+    pub fn result(&self, state: Folded) -> Result<Value> {
+        let state = state.unwrap_or_else(|| self.initial.clone());
+        self.finish.as_ref().map_or(Ok(state.clone()), |finish| finish.call(vec![state]))
+    }
+
+    /// The state after these values, each given as its key, its cells and its copies.
+    pub fn fold<'a>(
+        &self,
+        call: &AggregateCall,
+        values: impl Iterator<Item = (&'a [u8], &'a [u8], i64)>,
+    ) -> Result<Folded> {
+        let (mut state, mut previous) = (None, None);
+        for (key, cells, copies) in values {
+            let repeats = previous.replace(key) == Some(key);
+            for _ in 0..if call.distinct { i64::from(!repeats) } else { copies } {
+                self.add(&mut state, Self::decode(call, cells))?;
+            }
+        }
+        Ok(state)
+    }
+
+    pub fn routines(&self) -> impl Iterator<Item = &Routine> {
+        let inverse = if let Retraction::Inverse(it) = &self.retraction { Some(it) } else { None };
+        [&self.step].into_iter().chain(&self.finish).chain(inverse)
+    }
+
+    pub(crate) fn resolve(&mut self, environment: &Environment) -> Result<()> {
+        let inverse =
+            if let Retraction::Inverse(it) = &mut self.retraction { Some(it) } else { None };
+        let mut routines = [&mut self.step].into_iter().chain(&mut self.finish).chain(inverse);
+        routines.try_for_each(|routine| routine.resolve(environment))
+    }
+}

@@ -1,0 +1,92 @@
+//! Keeps a view that calls models.
+//!
+//! Its inputs' changes wait at a [`Gate`]. The next round is rehearsed on a private snapshot, to find
+//! what the models must be asked. Once their answers are stored, a commit lets the round in whole.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use freshet_engine::{Changes, Index, IndexId, Run};
+use freshet_sql::catalog::{Oid, Relation};
+use freshet_sql::lower::Gate;
+use freshet_types::{Result, datetime};
+
+use super::commit_rows;
+use crate::database::{Shared, Version};
+
+/// How long an idle view, or one that a model has turned down, waits if nothing changes.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// What moves a gate on by one round.
+pub(crate) fn next_round(version: &Version, gate: IndexId) -> (Changes, Arc<Run>) {
+    let index = version.snapshot.index(gate);
+    let run = Arc::new(Gate::read(index).unwrap_or_default().next(version.commit).replacing(index));
+    ([(gate, Index::from_runs([run.clone()]))].into(), run)
+}
+
+/// How many changes wait to enter a view, and the last commit that it has in full if any do.
+pub(crate) fn backlog(view: &Relation, version: &Version) -> Option<(usize, u64)> {
+    let gate = view.upkeep.gate()?;
+    let waiting = Some(version.snapshot.open_entries(gate)).filter(|waiting| *waiting > 0)?;
+    Some((waiting, Gate::read(version.snapshot.index(gate))?.applied as u64))
+}
+
+/// The views that call models among this relation and all that it reads, each after those it reads.
+pub(crate) fn trailing_views(relation: Oid, version: &Version) -> Vec<Arc<Relation>> {
+    let catalog = &version.catalog;
+    let below =
+        catalog.foundations([relation]).into_iter().filter_map(|oid| catalog.get_relation(oid));
+    let mut views: Vec<_> = below.filter(|view| view.upkeep.trails).cloned().collect();
+    views.sort_by_cached_key(|view| catalog.foundations([view.oid]).len());
+    views
+}
+
+pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
+    let links = &shared.links;
+    // Since when the closed round and the open one may have had changes.
+    let (mut closed, mut open) = (None, None);
+    loop {
+        let version = shared.latest();
+        let Some(view) = version.catalog.get_relation(oid).cloned() else { return Ok(()) };
+        let Some(gate) = view.upkeep.gate() else { return Ok(()) };
+        let (commit, catalog) = (version.commit, version.catalog.version());
+        if backlog(&view, &version).is_none() {
+            drop(version);
+            (closed, open) = (None, None);
+            links.statuses.report(oid, 0);
+            links.wait(&links.changed, PATIENCE, || shared.latest().commit != commit)?;
+            continue;
+        }
+        links.statuses.trail(oid, closed.unwrap_or(*open.get_or_insert_with(datetime::now)));
+        let (changes, run) = next_round(&version, gate);
+        let questions = version.snapshot.rehearse(changes, view.indexes[0].id, &shared.workers);
+        drop(version);
+        if questions.is_empty() {
+            commit_rows(shared, oid, |now| now.upkeep.gate() == Some(gate), (gate, run))?;
+            (closed, open) = (open, Some(datetime::now()));
+            continue;
+        }
+        let wait = |duration| {
+            links.wait(&links.redefined, duration, || false)?;
+            let is_same = |now: &Arc<Relation>| now.upkeep.gate() == Some(gate);
+            shared
+                .latest()
+                .catalog
+                .get_relation(oid)
+                .filter(|now| is_same(now))
+                .map(drop)
+                .ok_or_else(freshet_connectors::restart)
+        };
+        match shared.store_answers(&questions, &wait) {
+            Ok(()) => links.statuses.recover(oid),
+            // A wrong key or a spent quota does not get better for being tried again.
+            Err(error) if super::status::is_lasting(&error) => {
+                links.statuses.fail(&view, &error);
+                links.wait(&links.redefined, PATIENCE, || {
+                    shared.latest().catalog.version() != catalog
+                })?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What statements do about views that call models: start them, and wait for them.
+
+use std::time::Duration;
+
+use freshet_engine::{IndexId, Questions};
+use freshet_sql::catalog::Oid;
+use freshet_types::{Error, Result, SqlState};
+
+use super::Context;
+use crate::database::Version;
+use crate::links;
+
+const POLL: Duration = Duration::from_millis(2);
+
+impl Context<'_> {
+    /// Lets a new view's input in at once if its models have answered already. One that `replaces`
+    /// another waits for them, so that its readers do not see it empty.
+    pub(super) fn open_gate(&mut self, gate: IndexId, root: IndexId, replaces: bool) -> Result<()> {
+        // The first round closes what is waiting, and the second lets it in.
+        let mut rounds = 2;
+        while rounds > 0 {
+            let version = self.transaction.latest()?;
+            let (changes, _) = links::next_round(&version, gate);
+            let questions =
+                version.snapshot.rehearse(changes.clone(), root, &self.database.workers);
+            if questions.is_empty() {
+                self.transaction.advance(changes, root);
+                rounds -= 1;
+            } else if replaces && self.will_see_answers(&questions, &version) {
+                self.database
+                    .store_answers(&questions, &|duration| self.interrupt.sleep(duration))?;
+            } else {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn will_see_answers(&self, questions: &Questions, version: &Version) -> bool {
+        let committed = &self.database.latest().catalog;
+        !self.transaction.is_pinned()
+            && questions
+                .keys()
+                .all(|(model, _)| committed.object(*model) == version.catalog.object(*model))
+    }
+
+    /// Returns once a view shows every commit that was made before.
+    pub(super) fn await_models(&self, view: Oid) -> Result<()> {
+        for view in links::trailing_views(view, &self.database.latest()) {
+            let wanted = self.database.commit_number();
+            while links::backlog(&view, &self.database.latest())
+                .is_some_and(|(_, applied)| applied < wanted)
+            {
+                let status = self.database.links.statuses.get(view.oid);
+                if let ("paused", Some((cause, _))) = (status.state, status.error) {
+                    let message = format!("materialized view {} cannot catch up", view.name);
+                    return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                        .with_detail(cause));
+                }
+                self.interrupt.sleep(POLL)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! `freshet.views`, `freshet.watermarks`, `freshet.models` and `freshet.functions`.
+
+use foldhash::HashSet;
+use freshet_sql::catalog::{Language, Relation, RelationKind};
+use freshet_types::{Interval, datetime};
+
+use super::{Row, View, row};
+use crate::database::marks;
+use crate::links;
+
+pub fn views(view: &View) -> Vec<Row> {
+    let (version, statuses) = (&view.version, &view.database.links.statuses);
+    let named: HashSet<_> =
+        view.relations().flat_map(|it| &it.indexes).map(|index| index.id).collect();
+    let describe = |relation: &Relation| {
+        let id = relation.indexes[0].id;
+        let behind: Vec<_> = links::trailing_views(relation.oid, version)
+            .iter()
+            .filter_map(|it| Some((links::backlog(it, version)?, statuses.get(it.oid))))
+            .collect();
+        let trouble = behind
+            .iter()
+            .map(|(_, status)| status)
+            .find(|status| matches!(status.state, "paused" | "retrying"));
+        let error = version.snapshot.error(id).map(|error| error.message().to_owned());
+        let state = match trouble {
+            _ if error.is_some() => "error",
+            Some(status) => status.state,
+            None if behind.is_empty() => "live",
+            None => "trailing",
+        };
+        let since = behind.iter().filter_map(|(_, status)| status.behind_since).min();
+        row![
+            schema: view.object_name(relation.schema), name: &*relation.name, state: state,
+            commit: behind.iter().map(|((_, applied), _)| *applied).min().unwrap_or(version.commit) as i64,
+            lag: Interval { months: 0, days: 0, micros: since.map_or(0, |since| (datetime::now() - since).max(0)) },
+            backlog: behind.iter().map(|((waiting, _), _)| *waiting as i64).sum::<i64>(),
+            result_bytes: version.snapshot.index(id).size_bytes() as i64,
+            state_bytes: version.snapshot.state_bytes(id, &|id| named.contains(&id)) as i64,
+            last_error: error.or_else(|| Some(trouble?.error.clone()?.0)).filter(|_| view.may_read(relation.oid)),
+        ]
+    };
+    view.relations()
+        .filter(|it| matches!(it.kind, RelationKind::MaterializedView(_)))
+        .map(describe)
+        .collect()
+}
+
+pub fn watermarks(view: &View) -> Vec<Row> {
+    let describe = |table: &Relation| {
+        let (declared, mark) =
+            (table.timing.watermark?, marks::watermark(&view.version.snapshot, table.oid));
+        Some(row![
+            schema: view.object_name(table.schema), relation: &*table.name, column_name: &*table.attributes[declared.column].name,
+            delay: Interval { months: 0, days: 0, micros: declared.micros },
+            watermark: mark.map(|[value, _]| value).filter(|_| view.may_read(table.oid)), late_rows: mark.map_or(0, |[_, late]| late),
+        ])
+    };
+    view.relations().filter_map(describe).collect()
+}
+
+pub fn models(view: &View) -> Vec<Row> {
+    let rows = view.catalog().relations().filter_map(|model| {
+        let RelationKind::Model { dimensions, only_embeds } = model.kind else { return None };
+        let answers = view.version.snapshot.index(model.indexes[0].id);
+        Some(row![
+            schema: view.object_name(model.schema), name: &*model.name, provider: if only_embeds { "local" } else { "openai" },
+            dimensions: dimensions, results: answers.estimated_rows() as i64, result_bytes: answers.size_bytes() as i64,
+        ])
+    });
+    rows.collect()
+}
+
+pub fn functions(view: &View) -> Vec<Row> {
+    let rows = view.catalog().relations().filter_map(|relation| {
+        let function = relation.function()?;
+        let (language, body) = match &function.language {
+            Language::Sql => (Some("sql"), relation.source.as_ref().map(|source| &*source.sql.text)),
+            Language::Rhai(script) => (Some("rhai"), Some(&**script)),
+            Language::Aggregate(_) => (None, None),
+        };
+        Some(row![
+            schema: view.object_name(relation.schema), name: &*relation.name, kind: relation.noun(),
+            signature: function.signature(&relation.name), result: function.ty.to_string(), language: language, body: body,
+        ])
+    });
+    rows.collect()
+}

@@ -1,0 +1,253 @@
+//! Creating, replacing and finding functions and aggregates.
+
+use std::sync::Arc;
+
+use freshet_expr::routine::Script;
+use freshet_types::{Error, Result, SqlState, Type, Value, text};
+
+use crate::binder::names::check_distinct;
+use crate::binder::{Binder, Locate, fail};
+use crate::catalog::{Aggregate, Callee, Function, Language, Object, Oid, Relation, RelationKind};
+use crate::parser::ast::{self, Name, ObjectKind, Signature, Transition};
+use crate::statement::Definition;
+
+const MAX_PARAMETERS: usize = 100;
+const INVALID_DEFINITION: SqlState = SqlState::new("42P13");
+
+impl<'a> Binder<'a> {
+    pub(super) fn create_function(&mut self, create: &ast::CreateFunction) -> Result<Definition> {
+        let parameters = self.parameter_list(&create.signature)?;
+        let ty = self.data_type(&create.ty)?.unmodified();
+        let language =
+            if create.is_rhai { Language::Rhai(create.body.clone()) } else { Language::Sql };
+        let function = Function { parameters, ty, strict: create.strict, language };
+        let mut relation =
+            self.new_function(&create.signature.name, function.clone(), create.or_replace)?;
+        if create.is_rhai {
+            if function.parameters.iter().any(|(name, _)| name.is_empty()) {
+                return fail(INVALID_DEFINITION, "the parameters of a rhai function need names");
+            }
+            Script::new(
+                &create.body,
+                function.parameters.iter().map(|(name, _)| name.clone()).collect(),
+            )?;
+        } else {
+            let body = self.function_body(&relation, &create.body)?;
+            relation.dependencies.extend(body.source.sql.objects());
+            (relation.source, relation.uses) = (Some(Arc::new(body.source)), body.uses);
+        }
+        self.finish_function(relation)
+    }
+
+    pub(super) fn create_aggregate(&mut self, create: &ast::CreateAggregate) -> Result<Definition> {
+        let parameters = self.parameter_list(&create.signature)?;
+        let types: Vec<Type> = parameters.iter().map(|(_, ty)| ty.clone()).collect();
+        let (mut aggregate, ty) = self.transition(&create.plain, None, &types, "")?;
+        let Transition { step, state, initial, finish } = &create.moving;
+        if step.is_some()
+            || state.is_some()
+            || initial.is_some()
+            || finish.is_some()
+            || create.inverse.is_some()
+        {
+            let inverse = create.inverse.as_ref().ok_or_else(|| unspecified("minvfunc"))?;
+            let (moving, moving_ty) =
+                self.transition(&create.moving, Some(inverse), &types, "m")?;
+            if moving_ty != ty {
+                let message = format!(
+                    "moving-aggregate implementation returns type {moving_ty}, but plain implementation returns type {ty}"
+                );
+                return fail(INVALID_DEFINITION, message);
+            }
+            aggregate = moving;
+        }
+        let function =
+            Function { parameters, ty, strict: false, language: Language::Aggregate(aggregate) };
+        let relation = self.new_function(&create.signature.name, function, create.or_replace)?;
+        self.finish_function(relation)
+    }
+
+    /// With the type of the result. `prefix` is that of the options' names.
+    fn transition(
+        &mut self,
+        given: &Transition,
+        inverse: Option<&Name>,
+        types: &[Type],
+        prefix: &str,
+    ) -> Result<(Aggregate, Type)> {
+        let state = given.state.as_ref().ok_or_else(|| unspecified(&format!("{prefix}stype")))?;
+        let state = self.data_type(state)?.unmodified();
+        let initial =
+            given.initial.as_ref().map(|initial| text::parse(initial, &state, self.context.zone));
+        let initial = initial.transpose()?.unwrap_or(Value::Null);
+        let arguments = [std::slice::from_ref(&state), types].concat();
+        let mut stepping = |name: &Name| {
+            let callee = self.callee(name, &arguments)?;
+            let routine = self.callee_routine(&callee, &arguments).at(name.at)?;
+            if routine.ty != state {
+                let message = format!("return type of transition function {name} is not {state}");
+                return fail(SqlState::DATATYPE_MISMATCH, message);
+            }
+            Ok((callee, routine.strict))
+        };
+        let (step, is_strict) =
+            stepping(given.step.as_ref().ok_or_else(|| unspecified(&format!("{prefix}sfunc")))?)?;
+        let inverse = inverse.map(stepping).transpose()?;
+        if inverse.as_ref().is_some_and(|(_, strict)| *strict != is_strict) {
+            let message =
+                "strictness of aggregate's forward and inverse transition functions must match";
+            return fail(INVALID_DEFINITION, message);
+        }
+        if is_strict && initial.is_null() && types.first() != Some(&state) {
+            let message = "must not omit initial value when transition function is strict and transition type is not compatible with input type";
+            return fail(INVALID_DEFINITION, message);
+        }
+        let finish =
+            given.finish.as_ref().map(|name| self.callee(name, &arguments[..1])).transpose()?;
+        let ty = match &finish {
+            Some(finish) => self.callee_routine(finish, &arguments[..1])?.ty,
+            None => state.clone(),
+        };
+        Ok((
+            Aggregate { state, initial, step, inverse: inverse.map(|(callee, _)| callee), finish },
+            ty,
+        ))
+    }
+
+    fn parameter_list(&mut self, signature: &Signature) -> Result<Vec<(String, Type)>> {
+        let mut parameters = Vec::new();
+        for (name, ty) in signature.parameters.iter().flatten() {
+            if ty.name.last().starts_with("any") && self.data_type(ty).is_err() {
+                return Err(Error::unsupported("a polymorphic parameter").with_position(ty.name.at));
+            }
+            let name = name.as_ref().map_or_else(String::new, |name| name.text.clone());
+            parameters.push((name, self.data_type(ty)?.unmodified()));
+        }
+        if parameters.len() > MAX_PARAMETERS {
+            let message = format!("functions cannot have more than {MAX_PARAMETERS} arguments");
+            return fail(SqlState::TOO_MANY_ARGUMENTS, message);
+        }
+        check_distinct(
+            parameters.iter().map(|(name, _)| name.as_str()).filter(|name| !name.is_empty()),
+        )
+        .map_err(|error| {
+            Error::new(INVALID_DEFINITION, error.message().replace("column", "parameter"))
+        })?;
+        Ok(parameters)
+    }
+
+    fn new_function(
+        &mut self,
+        name: &Name,
+        function: Function,
+        or_replace: bool,
+    ) -> Result<Relation> {
+        let schema = self.creation_schema(name, false)?;
+        if self.new_schema.is_some() || self.catalog.is_temporary(schema) {
+            return Err(Error::unsupported("a temporary function"));
+        }
+        let overloads: Vec<_> = self.catalog.functions(schema, name.last()).collect();
+        let old = overloads.iter().find(|(_, old)| old.types() == function.types());
+        if overloads.iter().any(|(_, other)| other.is_aggregate() != function.is_aggregate()) {
+            return Err(Error::unsupported("a function and an aggregate of one name"));
+        }
+        let mut relation = self.new_relation(
+            schema,
+            name.last(),
+            RelationKind::Function(Arc::new(function.clone())),
+        );
+        if let Some((old, was)) = old {
+            if !or_replace {
+                let message =
+                    format!("function \"{}\" already exists with same argument types", old.name);
+                return fail(SqlState::new("42723"), message);
+            }
+            self.check_changeable(&Object::Relation(Arc::clone(old)))?;
+            if was.ty != function.ty {
+                return fail(INVALID_DEFINITION, "cannot change return type of existing function");
+            }
+            (relation.oid, relation.meta) = (old.oid, old.meta.clone());
+        }
+        relation.dependencies = self.named.values().filter_map(|named| named.object()).collect();
+        Ok(relation)
+    }
+
+    fn finish_function(&mut self, function: Relation) -> Result<Definition> {
+        let below = self.catalog.foundations(function.dependencies.iter().copied());
+        if below.contains(&function.oid) {
+            return Err(Error::unsupported("a function that calls itself"));
+        }
+        let is_temporary = |oid: &Oid| self.catalog.is_temporary(*oid);
+        if below.iter().any(is_temporary) {
+            return Err(Error::unsupported("a function that reads a temporary relation"));
+        }
+        let is_table = |oid: &Oid| {
+            self.catalog.get_relation(*oid).is_some_and(|it| it.kind == RelationKind::Table)
+        };
+        if let Some(table) = self.catalog.derived_from(function.oid).into_iter().find(is_table) {
+            let what = format!("replacing a function that {} uses", self.catalog.describe(table));
+            return Err(Error::unsupported(what));
+        }
+        Ok(Definition::Function(Box::new(function)))
+    }
+
+    pub(super) fn drop_functions(
+        &mut self,
+        kind: ObjectKind,
+        signatures: &[Signature],
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<Definition> {
+        let mut targets = Vec::new();
+        for signature in signatures {
+            let types: Vec<Type> =
+                self.parameter_list(signature)?.into_iter().map(|(_, ty)| ty).collect();
+            let mut found = self.overloads(&signature.name)?;
+            found.retain(|(_, function)| {
+                signature.parameters.is_none() || function.types() == types
+            });
+            let (noun, name) = (kind.noun(), &signature.name);
+            match found[..] {
+                [] if if_exists => self.notice(
+                    SqlState::SUCCESSFUL_COMPLETION,
+                    format!("{noun} {name} does not exist, skipping"),
+                ),
+                [] => {
+                    return fail(
+                        SqlState::UNDEFINED_FUNCTION,
+                        format!("{noun} {name} does not exist"),
+                    );
+                }
+                [(relation, _)] if relation.noun() != noun => {
+                    return fail(
+                        SqlState::WRONG_OBJECT_TYPE,
+                        format!("\"{name}\" is not a {noun}"),
+                    );
+                }
+                [(relation, _)] => {
+                    self.check_changeable(&Object::Relation(relation.clone()))?;
+                    targets.push(relation.oid);
+                }
+                _ => {
+                    return fail(
+                        SqlState::AMBIGUOUS_FUNCTION,
+                        format!("{noun} name \"{name}\" is not unique"),
+                    );
+                }
+            }
+        }
+        self.drop_objects(targets, cascade).map(Definition::Changes)
+    }
+
+    /// A function that is named without being called.
+    pub(in crate::binder) fn callee(&mut self, name: &Name, types: &[Type]) -> Result<Callee> {
+        Ok(match self.overload(name, types)? {
+            Some(function) => Callee::Stored(function.oid),
+            None => Callee::BuiltIn(name.last().to_owned()),
+        })
+    }
+}
+
+fn unspecified(option: &str) -> Error {
+    Error::new(INVALID_DEFINITION, format!("aggregate {option} must be specified"))
+}

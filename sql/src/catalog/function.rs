@@ -1,0 +1,55 @@
+//! Users' functions and aggregates. Each call is bound from the definition anew.
+
+use freshet_types::{Type, Value};
+use serde::{Deserialize, Serialize};
+
+use super::Oid;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    /// One that has no name has the empty one.
+    pub parameters: Vec<(String, Type)>,
+    pub ty: Type,
+    pub strict: bool,
+    pub language: Language,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Language {
+    /// The query is the relation's source.
+    Sql,
+    Rhai(String),
+    Aggregate(Aggregate),
+}
+
+/// Of an aggregate that has moving functions, these are those.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aggregate {
+    pub state: Type,
+    pub initial: Value,
+    pub step: Callee,
+    pub inverse: Option<Callee>,
+    pub finish: Option<Callee>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Callee {
+    Stored(Oid),
+    BuiltIn(String),
+}
+
+impl Function {
+    pub fn types(&self) -> Vec<Type> {
+        self.parameters.iter().map(|(_, ty)| ty.clone()).collect()
+    }
+
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.language, Language::Aggregate(_))
+    }
+
+    /// As in `add(integer, integer)`.
+    pub fn signature(&self, name: &str) -> String {
+        let types: Vec<_> = self.parameters.iter().map(|(_, ty)| ty.to_string()).collect();
+        format!("{name}({})", types.join(", "))
+    }
+}

@@ -1,0 +1,57 @@
+//! What a table declares about time, and what follows from that and from models for a view.
+
+use freshet_engine::IndexId;
+use serde::{Deserialize, Serialize};
+
+use super::Oid;
+
+/// Holds the time of the latest commit, while any view follows the clock.
+pub const CLOCK: IndexId = IndexId::mark(0);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timing {
+    pub append_only: bool,
+    /// A row is deleted this long after its time.
+    pub ttl: Option<Horizon>,
+    /// A row is late if its time is more than this before the latest that the table has had. The
+    /// watermark itself is the first cell of the table's [`IndexId::mark`].
+    pub watermark: Option<Horizon>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Horizon {
+    /// The position of a timestamp among the attributes.
+    pub column: usize,
+    pub micros: i64,
+}
+
+impl Timing {
+    pub fn only_grows(&self) -> bool {
+        self.append_only && self.ttl.is_none()
+    }
+
+    pub fn reads(&self, position: usize) -> bool {
+        self.ttl.iter().chain(&self.watermark).any(|horizon| horizon.column == position)
+    }
+}
+
+/// How a materialized view is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upkeep {
+    pub emits_on_close: bool,
+    /// It calls models, and so takes its inputs' changes only when its [`Upkeep::gate`] lets it.
+    pub trails: bool,
+    /// Sets apart the stages that free their state, since no later plan could be filled from them.
+    pub build: Oid,
+}
+
+impl Upkeep {
+    /// See [`Gate`](crate::lower::Gate).
+    pub fn gate(&self) -> Option<IndexId> {
+        self.trails.then(|| IndexId::mark(self.build))
+    }
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

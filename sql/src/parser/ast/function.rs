@@ -1,0 +1,39 @@
+//! Functions and aggregates.
+
+use super::{Ident, Name, TypeName};
+
+/// A name with its parameters, unless they are left out.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub name: Name,
+    pub parameters: Option<Vec<(Option<Ident>, TypeName)>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateFunction {
+    pub signature: Signature,
+    pub or_replace: bool,
+    pub ty: TypeName,
+    pub strict: bool,
+    pub is_rhai: bool,
+    /// A script, or a `SELECT`.
+    pub body: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateAggregate {
+    pub signature: Signature,
+    pub or_replace: bool,
+    pub plain: Transition,
+    /// The options that begin with `M`.
+    pub moving: Transition,
+    pub inverse: Option<Name>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Transition {
+    pub step: Option<Name>,
+    pub state: Option<TypeName>,
+    pub initial: Option<String>,
+    pub finish: Option<Name>,
+}

@@ -1,0 +1,133 @@
+//! `CREATE FUNCTION` and `CREATE AGGREGATE`.
+
+use freshet_types::{Error, Result, SqlState};
+
+use super::Parser;
+use super::ast::{CreateAggregate, CreateFunction, Define, Ident, Signature, Transition, TypeName};
+
+/// They tell PostgreSQL's planner what to expect. Here that is worked out from the body.
+const PROMISES: [&str; 10] = [
+    "immutable",
+    "stable",
+    "volatile",
+    "leakproof",
+    "not leakproof",
+    "parallel safe",
+    "parallel restricted",
+    "parallel unsafe",
+    "security invoker",
+    "external security invoker",
+];
+
+impl Parser<'_> {
+    pub fn signature(&mut self) -> Result<Signature> {
+        let name = self.label().and_then(|first| self.name_from(first))?;
+        let parameters = match self.eat("( * )") {
+            true => Some(Vec::new()),
+            false => self.after("(", |parser| parser.list_until(")", Self::parameter))?,
+        };
+        Ok(Signature { name, parameters })
+    }
+
+    fn parameter(&mut self) -> Result<(Option<Ident>, TypeName)> {
+        self.refuse(&["out", "inout", "variadic", "order by"])?;
+        self.eat("in");
+        let start = self.next;
+        let parameter = match self.type_name() {
+            Ok(ty) if matches!(self.peek(0), "," | ")" | "default" | "=" | "order") => (None, ty),
+            _ => {
+                self.next = start;
+                (Some(self.ident()?), self.type_name()?)
+            }
+        };
+        self.refuse(&["order by"])?;
+        if self.sees("default") || self.sees("=") {
+            return Err(self.unsupported("a default for a function's parameter"));
+        }
+        Ok(parameter)
+    }
+
+    fn whole_signature(&mut self) -> Result<Signature> {
+        let signature = self.signature()?;
+        if signature.parameters.is_some() { Ok(signature) } else { Err(self.unexpected()) }
+    }
+
+    pub fn create_function(&mut self, or_replace: bool) -> Result<Define> {
+        let signature = self.whole_signature()?;
+        self.refuse(&["returns setof", "returns table", "returns trigger"])?;
+        self.expect("returns")?;
+        let (ty, mut strict, mut language, mut body) = (self.type_name()?, false, None, None);
+        let nulls = [
+            ("strict", true),
+            ("returns null on null input", true),
+            ("called on null input", false),
+        ];
+        while !self.is_at_end() {
+            if let Some(is_strict) = self.choose(&nulls) {
+                strict = is_strict;
+            } else if language.is_none() && self.eat("language") {
+                language = Some(self.setting_value()?.to_lowercase());
+            } else if body.is_none() && self.eat("as") {
+                body = Some(self.string()?);
+            } else if body.is_none() && self.eat("return") {
+                let span = self.spanned()?.span;
+                body = Some(format!("SELECT {}", self.text_of(span)));
+                language.get_or_insert("sql".into());
+            } else if self.eat("cost") {
+                self.setting_value()?;
+            } else if !PROMISES.iter().any(|promise| self.eat(promise)) {
+                self.refuse(&[
+                    "begin atomic",
+                    "security definer",
+                    "set",
+                    "window",
+                    "transform",
+                    "support",
+                ])?;
+                return Err(self.unexpected());
+            }
+        }
+        let missing = |what| Error::new(SqlState::new("42P13"), format!("no {what} specified"));
+        let is_rhai = match language.as_deref().ok_or_else(|| missing("language"))? {
+            "sql" => false,
+            "rhai" => true,
+            other => {
+                return Err(Error::unsupported(format!("the language {other}"))
+                    .with_hint("Functions are written in sql or rhai."));
+            }
+        };
+        let body = body.ok_or_else(|| missing("function body"))?;
+        Ok(Define::Function(CreateFunction { signature, or_replace, ty, strict, is_rhai, body }))
+    }
+
+    pub fn create_aggregate(&mut self, or_replace: bool) -> Result<Define> {
+        let signature = self.whole_signature()?;
+        let (mut plain, mut moving, mut inverse) =
+            (Transition::default(), Transition::default(), None);
+        self.enclosed_list(|parser| {
+            let option = parser.label()?;
+            parser.eat("=");
+            let function =
+                |parser: &mut Self| parser.label().and_then(|first| parser.name_from(first));
+            let (own, name) = match option.text.strip_prefix('m') {
+                Some(name) => (&mut moving, name),
+                None => (&mut plain, option.text.as_str()),
+            };
+            match name {
+                "sfunc" => own.step = Some(function(parser)?),
+                "stype" => own.state = Some(parser.type_name()?),
+                "initcond" => own.initial = Some(parser.setting_value()?),
+                "finalfunc" => own.finish = Some(function(parser)?),
+                _ if option.text == "minvfunc" => inverse = Some(function(parser)?),
+                // Estimates and promises, as for a function.
+                "sspace" | "parallel" => _ = parser.setting_value()?,
+                _ => {
+                    let what = format!("the option {} of an aggregate", option.text.to_uppercase());
+                    return Err(Error::unsupported(what).with_position(option.at));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Define::Aggregate(CreateAggregate { signature, or_replace, plain, moving, inverse }))
+    }
+}
