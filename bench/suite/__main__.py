@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import engines, report, small, sources, tpch
+from . import engines, nexmark, report, small, sources, tpch, vectors
 from .servers import Figures
 
 
@@ -20,6 +20,8 @@ def main() -> None:
         "pgbench": small.pgbench_section,
         "idle-views": small.idle_views,
         "sources": sources.measure,
+        "nexmark": nexmark.measure,
+        "vectors": vectors.measure,
     }
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default: all")
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)

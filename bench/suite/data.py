@@ -4,6 +4,7 @@ import math
 import re
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -86,19 +87,14 @@ def queries(scale: float, numbers: Iterable[int] = range(1, 23)) -> dict[str, st
 
 def check(name: str, actual: Sequence[Row], expected: Sequence[Row]) -> None:
     """Order is ignored. Values are exact, except where either side computes in floating point."""
-    inexact = {
-        at
-        for row in (*actual, *expected)
-        for at, value in enumerate(row)
-        if isinstance(value, float)
-    }
+    if Counter(actual) == Counter(expected):
+        return
+    inexact = {at for row in (*actual, *expected) for at, it in enumerate(row) if type(it) is float}
 
-    def key(row: Row) -> list[str]:
-        return [
-            str(Decimal(value).normalize() if isinstance(value, (int, Decimal)) else value)
-            for at, value in enumerate(row)
-            if at not in inexact
-        ]
+    def key(row: Row) -> tuple[list[int], list[float]]:
+        """Equal numbers have equal hashes, whatever their types."""
+        exact = [hash(value) for at, value in enumerate(row) if at not in inexact]
+        return exact, [float(row[at] or 0) for at in inexact]
 
     def is_same(got: Any, wanted: Any) -> bool:
         if float in (type(got), type(wanted)) and None not in (got, wanted):

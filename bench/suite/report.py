@@ -22,6 +22,10 @@ def size(value: float) -> str:
     return f"{value / 2**30:.2f} GiB"
 
 
+def share(value: float) -> str:
+    return f"{value:.3f}"
+
+
 @dataclass(frozen=True)
 class Target:
     work: str
@@ -29,15 +33,19 @@ class Target:
     peer: str
     theirs: str
     show: Callable[[float], str]
-    # For a rate, the least that ours may be of theirs. For any other figure, the most.
+    # For a rate or a share, the least that ours may be of theirs. For any other figure, the most.
     bound: float
 
     def ratio(self, figures: Figures) -> float:
         return figures[self.ours] / figures[self.theirs]
 
+    @property
+    def more_is_better(self) -> bool:
+        return self.show in (rate, share)
+
     def is_met(self, figures: Figures) -> bool:
         ratio = self.ratio(figures)
-        return ratio >= self.bound if self.show is rate else ratio <= self.bound
+        return ratio >= self.bound if self.more_is_better else ratio <= self.bound
 
 
 def targets() -> Iterator[Target]:
@@ -79,6 +87,10 @@ def targets() -> Iterator[Target]:
     yield Target(work, "replica.applied", "pgbench makes", "replica.made", rate, 1)
     work = "From saving a file to reading it in a view, the slowest of 50"
     yield Target(work, "file.slowest", "the goal", "file.goal", seconds, 1)
+    work = "HNSW searches at equal recall"
+    yield Target(work, "hnsw.freshet", "pgvector", "hnsw.pgvector", rate, 1)
+    for name, when in (("recall", "by default"), ("recall_after", "after deleting a third")):
+        yield Target(f"HNSW recall@10, {when}", f"hnsw.{name}", "the goal", "hnsw.goal", share, 1)
 
 
 def measured(figures: Figures) -> list[Target]:
@@ -97,7 +109,7 @@ def tables(figures: Figures) -> str:
             target.show(figures[target.ours]),
             f"{target.peer}: {target.show(figures[target.theirs])}",
             f"{target.ratio(figures):.2f}×",
-            f"{'≥' if target.show is rate else '≤'} {target.bound:.2g}×"
+            f"{'≥' if target.more_is_better else '≤'} {target.bound:.2g}×"
             + ("" if target.is_met(figures) else ", **missed**"),
         ]
         for target in measured(figures)
@@ -125,17 +137,27 @@ def tables(figures: Figures) -> str:
         for rows in (1, 1_000, 100_000)
         if f"dbsp.{query}.{rows}" in figures
     ]
+    nexmark = [
+        [f"q{number}", rate(ours), rate(theirs), f"{ours / theirs:.1f}×"]
+        for number in range(9)
+        if (ours := figures.get(f"nexmark.{number}.freshet"))
+        and (theirs := figures.get(f"nexmark.{number}.pathway"))
+    ]
+    builds = [seconds(it) for name, it in figures.items() if name.startswith("hnsw.build")]
     parts = (
         table(["Work", "Freshet", "Against", "Ratio", "Target"], ratios),
         table(["TPC-H", "One order, p50", "Inserts", "Updates", "Deletes"], systems),
         table(["Query, rows a step", "Freshet", "dbsp", "differential-dataflow"], engines),
+        table(["Nexmark, events", "Freshet", "Pathway", "Ratio"], nexmark),
+        table(["HNSW", "Freshet", "pgvector"], [["Building it", *builds]] if builds else []),
     )
     return "\n".join(part for part in parts if part)
 
 
 def chart(figures: Figures) -> str:
     """How many times as fast as each peer Freshet is, on a logarithmic scale."""
-    shown = [t for t in measured(figures) if t.peer in ("PostgreSQL", "REFRESH", "Pathway", "dbsp")]
+    peers = ("PostgreSQL", "REFRESH", "Pathway", "dbsp", "pgvector")
+    shown = [target for target in measured(figures) if target.peer in peers]
     middle, decade, line = 520, 150, 22
     height = line * (len(shown) + 2)
     parts = [
@@ -144,7 +166,7 @@ def chart(figures: Figures) -> str:
         f'<text x="{middle}" y="16" text-anchor="middle">slower ← Freshet → faster</text>',
     ]
     for at, target in enumerate(shown):
-        speed = target.ratio(figures) ** (1 if target.show is rate else -1)
+        speed = target.ratio(figures) ** (1 if target.more_is_better else -1)
         end, top = middle + decade * math.log10(speed), line * (at + 1) + 6
         parts += [
             f'<text x="8" y="{top + 12}">{escape(target.work)}, against {target.peer}</text>',

@@ -90,14 +90,18 @@ def freshet() -> Iterator[Server]:
 
 
 @contextmanager
-def postgres(wal_level: str = "replica") -> Iterator[Server]:
+def postgres(wal_level: str = "replica", extension: str = "") -> Iterator[Server]:
     script = 'echo "$FRESHET_TEST_POSTGRES $(command -v postgres)"; exec cat'
     with subprocess.Popen(
         [str(ROOT / ".ci/with-postgres"), "sh", "-c", script],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env={**os.environ, "POSTGRES_SETTINGS": f"{POSTGRES_SETTINGS} -c wal_level={wal_level}"},
+        env={
+            **os.environ,
+            "POSTGRES_SETTINGS": f"{POSTGRES_SETTINGS} -c wal_level={wal_level}",
+            "POSTGRES_EXTENSION": extension,
+        },
     ) as process:
         assert process.stdout
         line = next(line for line in process.stdout if line.startswith("postgresql://"))

@@ -5,9 +5,10 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from . import on_pathway, servers
-from .data import Reference, Transaction, check, queries
+from .data import TABLES, Reference, Transaction, check, queries
 from .servers import Figures, Server
 from .systems import PgIvm, Recomputing, System, Tables, Views
 
@@ -99,6 +100,26 @@ def at_scale(cache: Path) -> Figures:
     return figures
 
 
+def pathway_rate(number: int, data: Reference, query: str, count: int) -> float:
+    """Pathway has floats for decimals, and texts for dates."""
+
+    def converted(value: Any) -> float | str:
+        if isinstance(value, (int, float, str)):
+            return value
+        return str(value) if hasattr(value, "isoformat") else float(value)
+
+    tables = {table: TABLES[table][0] for table in ("customer", "orders", "lineitem")}
+    loaded, later = {table: data.copy_text(f"FROM {table}") for table in tables}, []
+    for batch in data.batches("insert", data.loaded, count):
+        data.db.execute("; ".join(batch.replay))
+        later += list(batch.copies)
+    rate, rows = on_pathway.measure(f"tpch_q{number}", tables, loaded, later)
+    if number == 3:
+        rows = sorted(rows, key=lambda row: (-row[1], row[2], row[0]))[:10]
+    check(f"Pathway's Q{number}", rows, [tuple(map(converted, row)) for row in data.rows(query)])
+    return rate
+
+
 def one_view(cache: Path) -> Figures:
     """Batches of inserts under Q1 alone, and under Q3 alone."""
     share, count = 0.4, 40
@@ -112,5 +133,5 @@ def one_view(cache: Path) -> Figures:
             rate = batches(Views(server, data, view), data, "insert", count)["insert"]
         figures[f"q{number}.freshet"] = rate
         data = Reference(SCALE, share, cache)
-        figures[f"q{number}.pathway"] = on_pathway.measure(number, data, view[f"q{number}"], count)
+        figures[f"q{number}.pathway"] = pathway_rate(number, data, view[f"q{number}"], count)
     return figures

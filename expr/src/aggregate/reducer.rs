@@ -30,8 +30,8 @@ pub enum Retraction {
     Ignore { outlives_rows: bool },
 }
 
-/// `None` until there has been a row that counts.
-pub type Folded = Option<Value>;
+/// The state and how many rows are in it, if any is.
+pub type Folded = Option<(Value, i64)>;
 
 impl Reducer {
     /// The arguments in these cells.
@@ -45,11 +45,12 @@ impl Reducer {
         }
         *state = Some(match state.clone() {
             None if self.step.strict && self.initial.is_null() && !arguments.is_empty() => {
-                arguments.remove(0)
+                (arguments.remove(0), 1)
             }
             before => {
-                arguments.insert(0, before.unwrap_or_else(|| self.initial.clone()));
-                self.step.call(arguments)?
+                let (before, rows) = before.unwrap_or_else(|| (self.initial.clone(), 0));
+                arguments.insert(0, before);
+                (self.step.call(arguments)?, rows + 1)
             }
         });
         Ok(())
@@ -57,19 +58,19 @@ impl Reducer {
 
     /// Tells whether the state is right without the row.
     pub fn remove(&self, state: &mut Folded, mut arguments: Vec<Value>) -> bool {
-        let (Retraction::Inverse(inverse), Some(state)) = (&self.retraction, state) else {
-            return false;
-        };
+        let Retraction::Inverse(inverse) = &self.retraction else { return false };
         if self.step.strict && arguments.iter().any(Value::is_null) {
             return true;
         }
-        arguments.insert(0, state.clone());
-        *state = inverse.call(arguments).unwrap_or(Value::Null);
-        !state.is_null()
+        let Some((before, rows @ 2..)) = state.take() else { return true };
+        arguments.insert(0, before);
+        let after = inverse.call(arguments).ok().filter(|after| !after.is_null());
+        *state = after.map(|after| (after, rows - 1));
+        state.is_some()
     }
 
     pub fn result(&self, state: Folded) -> Result<Value> {
-        let state = state.unwrap_or_else(|| self.initial.clone());
+        let state = state.map_or_else(|| self.initial.clone(), |(state, _)| state);
         self.finish.as_ref().map_or(Ok(state.clone()), |finish| finish.call(vec![state]))
     }
 

@@ -8,4 +8,5 @@ mod incremental;
 mod isolation;
 mod recovery;
 mod sessions;
+mod streams;
 mod support;

@@ -1,4 +1,4 @@
-//! The part of a group's state that a user's aggregate keeps: a flag, then the state's cell.
+//! The part of a group's state that a user's aggregate keeps: a count of rows, then the state's cell.
 
 use freshet_expr::AggregateCall;
 use freshet_expr::aggregate::state::{read_int, write_int};
@@ -7,11 +7,8 @@ use freshet_types::{Result, Value, row};
 
 use crate::operators::ordered::{Ordered, representatives, successor};
 
-/// Also the flag of a group that has no state.
-const UNSTARTED: i64 = 0;
-const FOLDED: i64 = 1;
-/// The function failed, so the next change starts afresh.
-const FAILED: i64 = 2;
+/// In place of the count: the function failed, so the next change starts afresh.
+const FAILED: i64 = -1;
 
 /// Gives the new part and the result. `values` has the group's changes, and its rows unless they
 /// are never needed again.
@@ -21,14 +18,14 @@ pub fn update(
     mut part: &[u8],
     values: &Ordered,
 ) -> (Vec<u8>, Result<Value>) {
-    let flag = if part.is_empty() { UNSTARTED } else { read_int(&mut part) };
-    let mut state = (flag == FOLDED).then(|| decode_value(part, reducer.step.ty.clone()));
+    let count = if part.is_empty() { 0 } else { read_int(&mut part) };
+    let mut state = (count > 0).then(|| (decode_value(part, reducer.step.ty.clone()), count));
     let changes = changes(call, values);
     let mut rows = values.new_rows(values.prefix(), values.end()).peekable();
     let folded = match reducer.retraction {
         // A row that fails is passed over, and its error stays until the group next changes.
         Retraction::Ignore { .. } => add(call, reducer, &mut state, &changes),
-        _ if flag != FAILED
+        _ if count != FAILED
             && rows.peek().is_some()
             && is_in_order(call, values, &changes)
             && remove(call, reducer, &mut state, &changes) =>
@@ -43,8 +40,8 @@ pub fn update(
     let mut part = Vec::new();
     match &state {
         _ if folded.is_err() && !call.has_memory() => write_int(&mut part, FAILED),
-        Some(state) => {
-            write_int(&mut part, FOLDED);
+        Some((state, count)) => {
+            write_int(&mut part, *count);
             row::write_value(state, &reducer.step.ty, &mut part);
         }
         None => {}
