@@ -157,7 +157,7 @@ impl Freshet {
 
     fn filled(&self, workers: Workers) -> Result<Self> {
         let (mut snapshot, program) = (self.snapshot.clone(), self.program.clone());
-        snapshot.install(&program, &workers)?;
+        snapshot.install(&program, &workers, None)?;
         let (tables, cells) = (self.tables.clone(), self.cells.clone());
         Ok(Self {
             merger: Merger::start(),

@@ -25,6 +25,8 @@ pub struct Client {
 pub struct Response {
     pub status: u16,
     pub retry_after: Option<Duration>,
+    /// Its `ETag`.
+    pub tag: Option<String>,
     service: &'static str,
     body: Body,
 }
@@ -74,6 +76,17 @@ impl Client {
         self.answer(authorized(request, authorization).send(body))
     }
 
+    pub fn put(&self, url: &str, header: Option<(&str, &str)>, body: &[u8]) -> Result<Response> {
+        let request = self.agent.put(url).config().max_redirects(0).build();
+        self.answer(
+            header.into_iter().fold(request, |it, (name, value)| it.header(name, value)).send(body),
+        )
+    }
+
+    pub fn delete(&self, url: &str) -> Result<Response> {
+        self.answer(self.agent.delete(url).config().max_redirects(0).build().call())
+    }
+
     fn answer(&self, outcome: Result<ureq::http::Response<Body>, ureq::Error>) -> Result<Response> {
         let (head, body) = outcome.map_err(|cause| failure(self.service, &cause))?.into_parts();
         let seconds =
@@ -81,6 +94,7 @@ impl Client {
         Ok(Response {
             status: head.status.as_u16(),
             retry_after: seconds.map(Duration::from_secs),
+            tag: head.headers.get("etag").and_then(|tag| Some(tag.to_str().ok()?.to_owned())),
             service: self.service,
             body,
         })

@@ -1,4 +1,4 @@
-//! Sources, sinks and models. A connector knows one outside system, and nothing of SQL or transactions.
+//! Sources, sinks, models and places for copies. A connector knows one outside system, and nothing of SQL or transactions.
 //!
 //! A [`Source`] hands rows to a [`Host`], and a [`Sink`] is handed changes. Either fails on any
 //! trouble, and is then started again from what was last committed, so none has retries of its own.
@@ -10,8 +10,10 @@ mod http;
 mod kafka;
 mod models;
 mod options;
+mod places;
 mod postgres;
 mod record;
+mod s3;
 mod schema;
 mod sink;
 mod source;
@@ -21,6 +23,7 @@ mod tls;
 use freshet_types::{Error, Result, SqlState};
 pub use models::{Abilities, Answers, Model, Wait, model};
 pub use options::Options;
+pub use places::place;
 pub use schema::{Column, Evolution, Field, Table};
 pub use sink::{Events, Outlet, Sink};
 pub use source::{Description, Host, Row, Source};

@@ -17,5 +17,5 @@ pub use freshet_storage::{Entry, Run, RunBuilder, Weight};
 pub use index::{Changes, Cursor, Index, IndexId, past_prefix};
 pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use plan::Program;
-pub use runtime::Workers;
+pub use runtime::{Interrupt, Workers};
 pub use snapshot::{Merged, PendingMerge, Reads, Saved, Scope, Snapshot};

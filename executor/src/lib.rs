@@ -13,13 +13,12 @@ mod stream;
 
 use std::sync::Arc;
 
-use freshet_engine::Snapshot;
+use freshet_engine::{Interrupt, Snapshot};
 use freshet_expr::Environment;
 use freshet_expr::routine::Compiled;
 use freshet_sql::{Catalog, Query};
 use freshet_types::{Batch, Result, Value};
 
-pub use node::Interrupt;
 use node::{Node, Request};
 pub use operators::recursive::MAX_RECURSION_ROWS;
 use planner::{Planner, Unordered};

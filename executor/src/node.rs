@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use freshet_engine::Interrupt;
 use freshet_types::{Batch, Result, Type};
 use hashbrown::HashSet;
 
@@ -41,11 +42,9 @@ pub struct Request {
     pub access: Option<Access>,
     /// The round of the innermost enclosing recursion.
     pub round: Option<Arc<Round>>,
+    /// Asked before each batch of each operator.
     pub interrupt: Option<Interrupt>,
 }
-
-/// Asked before each batch of each operator. Its error ends the query.
-pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 impl Request {
     /// What to ask of an input that is read to its end.

@@ -6,6 +6,7 @@ mod database;
 mod demo;
 mod keys;
 mod links;
+mod memory;
 mod panics;
 mod scram;
 mod session;
@@ -15,6 +16,7 @@ mod transaction;
 mod wire;
 
 pub use database::{Config, DATABASE_NAME, Database};
+pub use memory::Allocator;
 pub use session::{
     Canceller, Notice, Outcome, RowStream, STACK_BYTES, Session, Severity, Tag, TransactionStatus,
 };

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: freshet_server::Allocator = freshet_server::Allocator;
 
 fn main() -> ExitCode {
     freshet_server::cli::main()

@@ -9,6 +9,7 @@ use freshet_types::{Error, Result, SqlState};
 
 /// After a failed write or sync nothing is known of what reached the disk, and a second sync may
 /// report success for pages that were dropped. Only recovery can tell, so nothing is retried.
+/// A full disk is the exception: what met it is cut off or written anew, and never synced again.
 #[derive(Default)]
 pub struct Fuse(OnceLock<Error>);
 
@@ -20,8 +21,14 @@ impl Fuse {
                 .with_hint("Remove the cause, then restart the server."));
         }
         write().inspect_err(|error| {
-            self.0.get_or_init(|| error.clone());
+            if error.code() != SqlState::DISK_FULL {
+                self.blow(error);
+            }
         })
+    }
+
+    pub fn blow(&self, cause: &Error) {
+        self.0.get_or_init(|| cause.clone());
     }
 }
 

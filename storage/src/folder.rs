@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, SqlState};
+use serde::{Deserialize, Serialize};
 
 use crate::failure::{Doing, damaged};
 use crate::files::{self, Disk, FileSystem, if_found};
@@ -18,6 +19,7 @@ pub const LOG: &str = "wal";
 pub const SEGMENTS: &str = "segments";
 pub const SLED: &str = "sled";
 const FORMAT: &str = "format";
+const IDENTITY: &str = "identity";
 const RESERVE: &str = "reserve";
 
 const RESERVE_BYTES: usize = 4 << 20;
@@ -35,32 +37,14 @@ impl Folder {
     pub fn open(path: &Path) -> Result<Self> {
         fs::create_dir_all(path).doing("create data folder", path)?;
         let folder = Self { path: path.to_owned(), _lock: lock(path)? };
-        folder.check_format()?;
+        if !has_format(path)? {
+            folder.claim()?;
+        }
         for name in [LOG, SEGMENTS] {
             fs::create_dir_all(path.join(name)).doing("create", &path.join(name))?;
         }
         Disk.sync_folder(path).doing("sync", path)?;
         Ok(folder)
-    }
-
-    /// The version is in a file of its own, because merely opening sled changes sled's files.
-    fn check_format(&self) -> Result<()> {
-        let path = self.path.join(FORMAT);
-        let Some(text) = if_found(fs::read_to_string(&path)).doing("read", &path)? else {
-            return self.claim();
-        };
-        match text.trim().parse::<u32>() {
-            Ok(FORMAT_VERSION) => Ok(()),
-            Ok(version) => Err(Error::new(
-                SqlState::FEATURE_NOT_SUPPORTED,
-                format!(
-                    "data folder \"{}\" has storage format {version}, but this release of \
-                     Freshet reads format {FORMAT_VERSION}",
-                    self.path.display()
-                ),
-            )),
-            Err(_) => Err(damaged(&path, "it does not hold a version number")),
-        }
     }
 
     /// Marks a new folder as ours, unless that would put somebody's files at risk.
@@ -92,6 +76,26 @@ impl Folder {
     }
 }
 
+/// The version is in a file of its own, because merely opening sled changes sled's files.
+pub fn has_format(folder: &Path) -> Result<bool> {
+    let path = folder.join(FORMAT);
+    let Some(text) = if_found(fs::read_to_string(&path)).doing("read", &path)? else {
+        return Ok(false);
+    };
+    match text.trim().parse::<u32>() {
+        Ok(FORMAT_VERSION) => Ok(true),
+        Ok(version) => Err(Error::new(
+            SqlState::FEATURE_NOT_SUPPORTED,
+            format!(
+                "data folder \"{}\" has storage format {version}, but this release of \
+                     Freshet reads format {FORMAT_VERSION}",
+                folder.display()
+            ),
+        )),
+        Err(_) => Err(damaged(&path, "it does not hold a version number")),
+    }
+}
+
 fn lock(path: &Path) -> Result<fs::File> {
     let folder = fs::File::open(path).doing("open data folder", path)?;
     let start = Instant::now();
@@ -108,5 +112,33 @@ fn lock(path: &Path) -> Result<fs::File> {
                 return Err(Error::new(SqlState::OBJECT_IN_USE, message));
             }
         }
+    }
+}
+
+/// Tells a data folder from all others, even from one that was restored from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity(u64);
+
+impl Identity {
+    /// It is made when it is first asked for.
+    pub fn of(folder: &Path) -> Result<Self> {
+        let path = folder.join(IDENTITY);
+        if let Some(text) = if_found(fs::read_to_string(&path)).doing("read", &path)? {
+            return text
+                .trim()
+                .parse()
+                .map(Self)
+                .map_err(|_| damaged(&path, "it does not hold a number"));
+        }
+        let number = rand::random();
+        files::replace(&Disk, folder, IDENTITY, format!("{number}\n").as_bytes())
+            .doing("write", &path)?;
+        Ok(Self(number))
+    }
+
+    /// A backup must not be taken for the copy that a running server keeps.
+    #[must_use]
+    pub fn for_backups(self) -> Self {
+        Self(!self.0)
     }
 }

@@ -8,13 +8,18 @@ mod encoding;
 mod failure;
 mod files;
 mod folder;
+mod inspect;
 mod log;
+pub mod remote;
 mod run;
+#[doc(hidden)]
+pub mod simulation;
 mod store;
 
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, StoredRun};
 pub use files::{Disk, File, FileSystem};
-pub use folder::FORMAT_VERSION;
+pub use folder::{FORMAT_VERSION, Identity};
+pub use inspect::{check_ledger, mend_ledger, read_folder};
 pub use log::{Log, Record};
 pub use run::{Entry, KeyHash, Merge, Probe, Run, RunBuilder, Weight};
 pub use store::{Options, Recovered, Store};

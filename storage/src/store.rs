@@ -36,6 +36,13 @@ pub struct Recovered {
     pub tail: Vec<Record>,
 }
 
+impl Recovered {
+    /// The last one, or 0 if there has been none.
+    pub fn commit(&self) -> u64 {
+        self.tail.last().map_or(self.checkpoint.commit, |record| record.commit)
+    }
+}
+
 /// Saves checkpoints. The folder stays locked until both this and its [`Log`] are dropped.
 pub struct Store {
     checkpoints: Mutex<Checkpoints>,

@@ -8,14 +8,16 @@ mod slot;
 mod source;
 mod transport;
 
+pub use client::{Client, garbled};
 pub use sink::TableSink;
 pub use source::Replica;
+pub use transport::Address;
 
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// Sessions have `standard_conforming_strings` on.
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }

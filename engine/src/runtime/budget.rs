@@ -1,5 +1,6 @@
 //! What one stage may spend on one step, so that a runaway view cannot take the server with it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use freshet_types::{Error, Result, SqlState};
@@ -7,29 +8,39 @@ use freshet_types::{Error, Result, SqlState};
 const MAX_BYTES: u64 = 4 << 30;
 const MAX_ROWS: u64 = 2_000_000_000;
 
+/// Asked now and then during long work. Its error ends the work.
+pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
+
 /// Shared by all workers, so that the limits do not depend on their number.
 #[derive(Default)]
 pub(crate) struct Budget {
     bytes: AtomicU64,
     rows: AtomicU64,
+    interrupt: Option<Interrupt>,
 }
 
 impl Budget {
+    pub fn new(interrupt: Option<Interrupt>) -> Self {
+        Self { interrupt, ..Self::default() }
+    }
+
     /// Counts bytes that are held until the stage ends.
     pub fn spend_bytes(&self, bytes: usize) -> Result<()> {
-        spend(&self.bytes, bytes, MAX_BYTES, "bytes")
+        self.spend(&self.bytes, bytes, MAX_BYTES, "bytes")
     }
 
     /// Counts rows that joins and set-returning functions produce.
     pub fn spend_rows(&self, rows: usize) -> Result<()> {
-        spend(&self.rows, rows, MAX_ROWS, "rows")
+        self.spend(&self.rows, rows, MAX_ROWS, "rows")
     }
-}
 
-fn spend(spent: &AtomicU64, amount: usize, limit: u64, unit: &str) -> Result<()> {
-    if spent.fetch_add(amount as u64, Ordering::Relaxed) + amount as u64 <= limit {
-        return Ok(());
+    fn spend(&self, spent: &AtomicU64, amount: usize, limit: u64, unit: &str) -> Result<()> {
+        self.interrupt.iter().try_for_each(|interrupt| interrupt())?;
+        if spent.fetch_add(amount as u64, Ordering::Relaxed) + amount as u64 <= limit {
+            return Ok(());
+        }
+        let message =
+            format!("an operator of the view produced more than {limit} {unit} in one step");
+        Err(Error::new(SqlState::new("54000"), message))
     }
-    let message = format!("an operator of the view produced more than {limit} {unit} in one step");
-    Err(Error::new(SqlState::new("54000"), message))
 }

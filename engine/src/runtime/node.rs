@@ -85,7 +85,7 @@ impl Node {
     /// What this step writes, worked out here or, if there is much to do, on the workers.
     pub fn run(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Written> {
         let started = Instant::now();
-        let budget = Budget::default();
+        let budget = Budget::new(step.interrupt.clone());
         let is_large = workers.are_worth_it(|| self.changed_rows(step));
         let written = if is_large && matches!(self.kind, Kind::Operator(_)) {
             let (node, step) = (self.clone(), step.clone());
@@ -170,6 +170,7 @@ impl Node {
             None => work(),
         };
         self.work.rows_read.fetch_add(entries_touched() - touched, Relaxed);
-        result.unwrap_or_else(|_| Err(Error::internal("an operator of the view panicked")))
+        let panicked = |_| Error::internal("an operator of the view panicked");
+        result.unwrap_or_else(|panic| Err(panic.downcast().map_or_else(panicked, |damage| *damage)))
     }
 }

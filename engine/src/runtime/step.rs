@@ -3,39 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use freshet_storage::Run;
-use imbl::shared_ptr::DefaultSharedPtr;
 
+use super::{Indexes, Interrupt};
 use crate::answers::Answers;
 use crate::flow::Chunks;
 use crate::{Changes, Index, IndexId};
-
-/// Every index that has a run. Cloning it is cheap, and changing it leaves clones alone.
-#[derive(Clone, Default)]
-pub(crate) struct Indexes(
-    imbl::GenericHashMap<IndexId, Arc<Index>, foldhash::fast::FixedState, DefaultSharedPtr>,
-);
-
-impl Indexes {
-    pub fn get(&self, id: IndexId) -> &Index {
-        self.0.get(&id).map_or(Index::EMPTY, |index| index)
-    }
-
-    pub fn get_mut(&mut self, id: IndexId) -> &mut Index {
-        Arc::make_mut(self.0.entry(id).or_default())
-    }
-
-    pub fn set(&mut self, id: IndexId, index: Index) {
-        self.0.insert(id, Arc::new(index));
-    }
-
-    pub fn remove(&mut self, id: IndexId) {
-        self.0.remove(&id);
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (IndexId, &Index)> {
-        self.0.iter().map(|(id, index)| (*id, &**index))
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Step {
@@ -48,6 +20,7 @@ pub(crate) struct Step {
     filling: bool,
     /// Where a view may call a model.
     pub answers: Option<Arc<Answers>>,
+    pub interrupt: Option<Interrupt>,
 }
 
 impl Step {
@@ -59,6 +32,7 @@ impl Step {
             chunks: Arc::default(),
             filling,
             answers: None,
+            interrupt: None,
         }
     }
 

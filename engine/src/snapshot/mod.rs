@@ -1,5 +1,6 @@
 //! Snapshots: every index at one commit, and the stages that derive them.
 
+mod damage;
 mod expiry;
 mod explain;
 mod graph;
@@ -20,7 +21,7 @@ use crate::answers::{Answers, Questions};
 use crate::operators::Errors;
 use crate::plan::Stage;
 use crate::runtime::{Indexes, Node, Step, Written};
-use crate::{Changes, Index, IndexId, Program, Workers};
+use crate::{Changes, Index, IndexId, Interrupt, Program, Workers};
 
 /// Which stages a step keeps current.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +55,7 @@ struct Failure {
 }
 
 impl Snapshot {
-    /// An index that was never written is empty.
+    /// An index that was never written is empty. One whose files are damaged unwinds with the `Error`.
     #[expect(clippy::should_implement_trait, reason = "it gives an index, and does not subscript")]
     pub fn index(&self, id: IndexId) -> &Index {
         self.indexes.get(id)
@@ -199,13 +200,20 @@ impl Snapshot {
 
     /// Adds the program's stages, and fills those that were not there. An error that rows cause
     /// is left for [`Snapshot::error`]; after any other, the snapshot is unchanged.
-    pub fn install(&mut self, program: &Program, workers: &Workers) -> Result<()> {
+    pub fn install(
+        &mut self,
+        program: &Program,
+        workers: &Workers,
+        interrupt: Option<Interrupt>,
+    ) -> Result<()> {
         let mut next = self.clone();
         let mut step = Step::new(std::mem::take(&mut next.indexes), true);
+        step.interrupt = interrupt;
         let mut filled = Vec::new();
         for (id, stage) in program.stages() {
             if !next.has_stage(*id) {
                 let node = next.graph.add(*id, stage.clone())?;
+                node.inputs.iter().try_for_each(|input| step.indexes().load(*input).map(drop))?;
                 next.record(&node, node.run(&step, workers)?, &mut step);
                 filled.push(node);
             }
@@ -237,7 +245,7 @@ impl Snapshot {
         let nodes = self.graph.needed_by(&roots);
         let used = nodes.iter().flat_map(|node| [node.owned_indexes(), node.inputs.clone()]);
         let kept: hashbrown::HashSet<IndexId> = used.flatten().chain(roots).collect();
-        let indexes = self.indexes.iter().map(|(id, _)| id);
+        let indexes = self.indexes.ids();
         let stages = self.graph.nodes().map(|node| node.id);
         for id in indexes.chain(stages).filter(|id| !kept.contains(id)).collect::<Vec<_>>() {
             self.graph.remove(id);

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use freshet_storage::Run;
+use freshet_storage::StoredRun;
 use freshet_types::{Error, Result, SqlState};
 use hashbrown::HashMap;
 use serde::Deserialize;
 
-use super::Snapshot;
+use super::{Failure, Snapshot};
 use crate::plan::Stage;
 use crate::{Index, IndexId};
 
@@ -15,13 +15,13 @@ use crate::{Index, IndexId};
 pub struct Saved {
     /// Each stage as JSON, in any order.
     pub plans: Vec<(IndexId, Arc<[u8]>)>,
-    pub indexes: Vec<(IndexId, Vec<Arc<Run>>)>,
+    pub indexes: Vec<(IndexId, Vec<StoredRun>)>,
 }
 
 impl Snapshot {
     pub fn save(&self) -> Saved {
         let plans = self.graph.nodes().map(|node| (node.id, node.json.clone())).collect();
-        Saved { plans, indexes: self.runs_of(self.indexes.iter().map(|(id, _)| id)) }
+        Saved { plans, indexes: self.runs_of(self.indexes.ids()) }
     }
 
     /// The stages that `root` needs and `lacking` does not have, with their indexes, or the rows
@@ -38,7 +38,7 @@ impl Snapshot {
         }
     }
 
-    /// Adds stages and replaces indexes, computing nothing.
+    /// Adds stages and replaces indexes, computing nothing and reading no segment of rows.
     pub fn load(&mut self, saved: Saved) -> Result<()> {
         let new = saved.plans.iter().filter(|(id, _)| !self.has_stage(*id));
         let mut stages: HashMap<IndexId, Stage> =
@@ -47,9 +47,21 @@ impl Snapshot {
             self.add_after_inputs(*id, &mut stages)?;
         }
         for (id, runs) in saved.indexes {
-            let index = Index::from_runs(runs);
+            let is_errors = id == id.owner().errors();
+            if runs.iter().any(StoredRun::is_segment) && !is_errors {
+                self.indexes.set_stored(id, runs);
+                continue;
+            }
+            let index = match runs.iter().map(StoredRun::load).collect::<Result<Vec<_>>>() {
+                Ok(runs) => Index::from_runs(runs),
+                Err(error) => {
+                    self.failures.insert(id.owner(), Failure { error, suspended: false });
+                    self.indexes.set_stored(id, runs);
+                    continue;
+                }
+            };
             self.note_runs(id, &index);
-            if id == id.owner().errors() {
+            if is_errors {
                 self.note_errors(id.owner(), &index);
             }
             self.indexes.set(id, index);
@@ -70,8 +82,8 @@ impl Snapshot {
         self.graph.add(id, stage).map(drop)
     }
 
-    fn runs_of(&self, ids: impl Iterator<Item = IndexId>) -> Vec<(IndexId, Vec<Arc<Run>>)> {
-        let runs = ids.map(|id| (id, self.index(id).runs().to_vec()));
+    fn runs_of(&self, ids: impl Iterator<Item = IndexId>) -> Vec<(IndexId, Vec<StoredRun>)> {
+        let runs = ids.map(|id| (id, self.indexes.stored(id)));
         runs.filter(|(_, runs)| !runs.is_empty()).collect()
     }
 }

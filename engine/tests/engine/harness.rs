@@ -80,7 +80,7 @@ impl Harness {
 
     pub fn install(&mut self, program: impl Into<Program>) -> IndexId {
         let program = program.into();
-        self.snapshot.install(&program, &self.workers).unwrap();
+        self.snapshot.install(&program, &self.workers, None).unwrap();
         program.root()
     }
 

@@ -1,8 +1,9 @@
-//! The threads that work beside commits: one merges runs and frees memory, the other
-//! checkpoints and trims history.
+//! The threads that work beside commits: one reads indexes after a restart and then merges runs and
+//! frees memory; the other checkpoints and trims history.
 
 use std::any::Any;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use freshet_storage::{RunBuilder, Store};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
-use super::{History, Shared, Version, recovery};
+use super::{Copies, History, Shared, Version, recovery};
 use crate::panics::catch_panic;
 use crate::{STACK_BYTES, links};
 
@@ -63,7 +64,10 @@ impl Background {
     pub fn start(shared: &Arc<Shared>, store: Store) -> Result<Self> {
         let running = Running { store: Arc::new(store), threads: Vec::new() };
         let background = Self { shared: shared.clone(), running: Mutex::new(Some(running)) };
-        background.spawn("merges", |shared, _| merge_until_stopped(shared))?;
+        background.spawn("merges", |shared, _| {
+            load_indexes(shared);
+            merge_until_stopped(shared)
+        })?;
         background.spawn("checkpoints", checkpoint_until_stopped)?;
         Ok(background)
     }
@@ -76,7 +80,14 @@ impl Background {
     pub fn shutdown(&self) -> Result<()> {
         // A second caller waits here until the folder is released.
         let mut running = self.running.lock();
-        running.take().map_or(Ok(()), |running| checkpoint(&self.shared, &self.stop(running)))
+        let Some(running) = running.take() else { return Ok(()) };
+        let saved = checkpoint(&self.shared, &self.stop(running));
+        let copied = self.shared.copies.iter().try_for_each(|copies| {
+            let copied = copies.await_commit(self.shared.commit_number());
+            copies.stop();
+            copied
+        });
+        saved.and(copied)
     }
 
     fn spawn(&self, name: &str, work: fn(&Shared, &Store)) -> Result<()> {
@@ -108,8 +119,26 @@ impl Drop for Background {
     fn drop(&mut self) {
         if let Some(running) = self.running.get_mut().take() {
             self.stop(running);
+            self.shared.copies.iter().for_each(Copies::stop);
         }
     }
+}
+
+/// Statements read the indexes that they need meanwhile.
+fn load_indexes(shared: &Shared) {
+    let mut is_sound = true;
+    let ids = shared.latest().snapshot.index_ids();
+    for id in ids {
+        if shared.signals.state.lock().stopping {
+            return;
+        }
+        let snapshot = shared.latest().snapshot.clone();
+        if let Err(damage) = snapshot.load_index(id) {
+            tracing::error!("{}", damage.message());
+            is_sound = false;
+        }
+    }
+    shared.is_loaded.store(is_sound, Ordering::Release);
 }
 
 fn merge_until_stopped(shared: &Shared) {
@@ -139,7 +168,7 @@ fn merge_until_stopped(shared: &Shared) {
 }
 
 fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
-    let mut last_clean = Instant::now();
+    let (mut last_clean, mut is_full) = (Instant::now(), false);
     loop {
         let mut state = shared.signals.state.lock();
         shared.signals.stop.wait_while_for(&mut state, |state| !state.stopping, CHECKPOINT_POLL);
@@ -147,17 +176,32 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
             return;
         }
         drop(state);
-        trim_histories(shared);
+        // Damage to a history has been reported already.
+        let _ = catch_panic(|| {
+            trim_histories(shared);
+            Ok(())
+        });
         let bytes = match &shared.sequencer.writer.lock().log {
             Ok(log) => log.bytes_since_checkpoint(),
             Err(_) => return,
         };
         if bytes == 0 {
             last_clean = Instant::now();
-        } else if bytes >= CHECKPOINT_BYTES || last_clean.elapsed() >= CHECKPOINT_INTERVAL {
-            if let Err(error) = checkpoint(shared, store) {
-                tracing::error!("no more checkpoints until a restart: {}", error.message());
-                return;
+        } else if bytes >= CHECKPOINT_BYTES && !is_full
+            || last_clean.elapsed() >= CHECKPOINT_INTERVAL
+        {
+            match checkpoint(shared, store) {
+                Ok(()) => is_full = false,
+                Err(error) if error.code() == SqlState::DISK_FULL => {
+                    tracing::warn!("a checkpoint must wait for room: {}", error.message());
+                    is_full = true;
+                }
+                Err(error) => {
+                    return tracing::error!(
+                        "no more checkpoints until a restart: {}",
+                        error.message()
+                    );
+                }
             }
             last_clean = Instant::now();
         }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use freshet_engine::plan::Stage;
-use freshet_engine::{Changes, Index, IndexId, Program, Saved, Scope, Snapshot, Workers};
+use freshet_engine::{
+    Changes, Index, IndexId, Interrupt, Program, Saved, Scope, Snapshot, Workers,
+};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
@@ -54,8 +56,13 @@ impl Draft {
         Ok(catalog)
     }
 
-    pub fn build(&mut self, program: &Program, workers: &Workers) -> Result<()> {
-        Arc::make_mut(&mut self.version).snapshot.install(program, workers)?;
+    pub fn build(
+        &mut self,
+        program: &Program,
+        workers: &Workers,
+        interrupt: Interrupt,
+    ) -> Result<()> {
+        Arc::make_mut(&mut self.version).snapshot.install(program, workers, Some(interrupt))?;
         self.built.push(program.root());
         Ok(())
     }

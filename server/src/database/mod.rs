@@ -1,6 +1,7 @@
 //! The database: what all sessions share.
 
 mod background;
+mod copies;
 mod counters;
 mod documents;
 mod draft;
@@ -10,12 +11,16 @@ pub(crate) mod marks;
 mod recovery;
 mod sequencer;
 mod sequences;
+pub(crate) mod upkeep;
 mod version;
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use background::{Background, Signals};
+use copies::Copies;
+pub(crate) use copies::Persistence;
 use counters::Counters;
 pub(crate) use documents::Edit;
 pub(crate) use draft::Draft;
@@ -34,7 +39,7 @@ pub(crate) use version::{TableChanges, Version};
 
 use crate::links::Links;
 use crate::transaction::{LockManager, Transaction};
-use crate::{Canceller, STACK_BYTES, Session, scram};
+use crate::{Canceller, Session, scram};
 
 /// There is one database, whatever name a client connects with.
 pub const DATABASE_NAME: &str = "freshet";
@@ -73,28 +78,39 @@ pub(crate) struct Shared {
     pub sequences: Sequences,
     pub feeds: Feeds,
     pub links: Links,
+    pub copies: Option<Copies>,
+    /// Every index has been read from its files, so no step can meet damage.
+    is_loaded: AtomicBool,
     latest: RwLock<Arc<Version>>,
     sequencer: Sequencer,
     signals: Signals,
 }
 
 impl Database {
-    /// Loads the last checkpoint and replays the log after it.
+    /// Opens the last checkpoint and replays the log after it.
     pub fn open(config: Config) -> Result<Self> {
         Self::open_with(config, Options::default())
     }
 
     /// As [`Database::open`], over another file system or with other limits.
     pub fn open_with(config: Config, options: Options) -> Result<Self> {
+        Self::open_persisted(config, options, None)
+    }
+
+    /// An empty folder resumes from the copy, if there is one.
+    pub(crate) fn open_persisted(
+        config: Config,
+        options: Options,
+        persistence: Option<Persistence>,
+    ) -> Result<Self> {
         let (store, log, recovered) = Store::open_with(&config.data, options)?;
         let workers = Workers::new(config.workers);
-        freshet_expr::routine::set_compiler(freshet_executor::compile_body);
-        // Stored plans nest as deeply as the sessions that made them allowed.
-        let version = std::thread::scope(|scope| {
-            let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
-            let recovery = builder.spawn_scoped(scope, || recovery::recover(recovered, workers))?;
-            recovery.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
+        let claim = |it: &Persistence| copies::claim(&it.url, &config.data, recovered.commit());
+        let (copier, fetched) = persistence.as_ref().map(claim).transpose()?.unzip();
+        let version = match fetched.flatten() {
+            Some(fetched) => upkeep::adopt(fetched, &store, &config.data, workers)?,
+            None => recovery::recover(recovered, workers, false)?,
+        };
         let row_id_ceiling = version.documents.row_id_ceiling()?;
         let shared = Arc::new(Shared {
             workers,
@@ -103,12 +119,15 @@ impl Database {
             feeds: Feeds::default(),
             links: Links::new(&config.data),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
+            copies: persistence.map(|it| Copies::new(it.is_synchronous)),
+            is_loaded: AtomicBool::new(false),
             latest: RwLock::new(Arc::new(version)),
             sequencer: Sequencer::new(log, row_id_ceiling),
             signals: Signals::default(),
         });
         shared.signals.merges_are_due();
         let database = Self { background: Arc::new(Background::start(&shared, store)?), shared };
+        copier.map_or(Ok(()), |copier| copies::start(&database.shared, copier))?;
         database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
         database.shared.links.start(&database);
         Ok(database)
@@ -161,7 +180,7 @@ impl Database {
     }
 
     /// Asks for no password, and a name that is no role's acts as the first superuser. Use it on a
-    /// thread with a stack of [`STACK_BYTES`].
+    /// thread with a stack of [`STACK_BYTES`](crate::STACK_BYTES).
     pub fn session(&self, user: &str) -> Session {
         Session::new(self.clone(), self.shared.counters.allocate_session(), user)
     }

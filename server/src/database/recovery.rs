@@ -7,13 +7,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use freshet_engine::{IndexId, Saved, Snapshot, Workers};
 use freshet_sql::Catalog;
-use freshet_storage::{Checkpoint, Recovered, Run};
+use freshet_storage::{Checkpoint, Recovered, Run, StoredRun};
 use freshet_types::{Result, datetime};
 
 use super::documents::{self, Documents, Edit};
 use super::history::{self, Moment};
 use super::version::{Version, retain, roots, sum};
-use crate::links;
+use crate::panics::catch_panic;
+use crate::{STACK_BYTES, links};
 
 /// Small commits are replayed together, in steps of about this many rows.
 const REPLAY_ROWS: usize = 1 << 14;
@@ -29,7 +30,22 @@ pub fn checkpoint(version: &Version) -> Checkpoint {
     }
 }
 
-pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> Result<Version> {
+/// With `rebuilds`, damaged stages are filled again before the log is replayed.
+pub fn recover(recovered: Recovered, workers: Workers, rebuilds: bool) -> Result<Version> {
+    freshet_expr::routine::set_compiler(freshet_executor::compile_body);
+    // Stored plans nest as deeply as the sessions that made them allowed.
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let work = || catch_panic(|| replay(recovered, workers, rebuilds));
+        builder.spawn_scoped(scope, work)?.join().expect("panics are caught")
+    })
+}
+
+fn replay(
+    Recovered { checkpoint, tail }: Recovered,
+    workers: Workers,
+    rebuilds: bool,
+) -> Result<Version> {
     let is_new = checkpoint.documents.is_empty();
     let mut replay = Replay {
         documents: if is_new { Documents::initial() } else { Documents::empty() },
@@ -44,6 +60,9 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
     let edits: Vec<Edit> =
         checkpoint.documents.into_iter().map(|(n, json)| (n, Some(json))).collect();
     replay.define(&edits, checkpoint.indexes)?;
+    if rebuilds {
+        replay.snapshot.rebuild(&workers)?;
+    }
 
     for record in tail {
         if record
@@ -54,16 +73,17 @@ pub fn recover(Recovered { checkpoint, tail }: Recovered, workers: Workers) -> R
             replay.documents.apply(&record.documents);
         } else {
             let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
-            let runs =
-                |parts: &[(u128, Arc<Run>)]| parts.iter().map(|(_, run)| run.clone()).collect();
+            let runs = |parts: &[(u128, Arc<Run>)]| {
+                parts.iter().map(|(_, run)| run.clone().into()).collect()
+            };
             replay.define(
                 &record.documents,
                 installed.map(|parts| (parts[0].0, runs(parts))).collect(),
             )?;
         }
-        replay.change(record.changes, Moment { commit: record.commit, time: record.time });
+        replay.change(record.changes, Moment { commit: record.commit, time: record.time })?;
     }
-    replay.step();
+    replay.step()?;
     let Replay { documents, snapshot, moment, retained, .. } = replay;
     let catalog = documents.catalog()?;
     Ok(Version {
@@ -92,8 +112,8 @@ struct Replay {
 
 impl Replay {
     /// Does what a commit does before its step.
-    fn define(&mut self, edits: &[Edit], indexes: Vec<(u128, Vec<Arc<Run>>)>) -> Result<()> {
-        self.step();
+    fn define(&mut self, edits: &[Edit], indexes: Vec<(u128, Vec<StoredRun>)>) -> Result<()> {
+        self.step()?;
         let indexes = indexes.into_iter().map(|(index, runs)| (IndexId(index), runs)).collect();
         self.snapshot.load(Saved { plans: documents::plans(edits)?, indexes })?;
         for (view, successor) in documents::swaps(edits)? {
@@ -119,7 +139,7 @@ impl Replay {
         Ok(())
     }
 
-    fn change(&mut self, changes: Vec<(u128, Arc<Run>)>, moment: Moment) {
+    fn change(&mut self, changes: Vec<(u128, Arc<Run>)>, moment: Moment) -> Result<()> {
         let rows: usize = changes.iter().map(|(_, run)| run.len()).sum();
         self.moment = moment;
         self.unstepped_rows += rows;
@@ -129,11 +149,13 @@ impl Replay {
             || !self.retained.is_empty()
             || self.snapshot.has_memory()
         {
-            self.step();
+            self.step()?;
         }
+        Ok(())
     }
 
-    fn step(&mut self) {
+    fn step(&mut self) -> Result<()> {
+        self.snapshot.load_for(self.unstepped.iter().map(|(id, _)| *id))?;
         let retained = history::combined(self.retained.values().copied());
         history::step(
             &mut self.snapshot,
@@ -143,5 +165,6 @@ impl Replay {
             &self.workers,
         );
         self.unstepped_rows = 0;
+        Ok(())
     }
 }

@@ -6,9 +6,11 @@
 //! log, and the new version is published only when the record is durable.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
 use freshet_engine::{Changes, IndexId, Reads, Workers};
+use freshet_sql::catalog::CLOCK;
 use freshet_storage::{Log, Record, Run};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -68,8 +70,21 @@ impl Sequencer {
 }
 
 impl Shared {
-    /// Returns once the commit is durable and visible.
+    /// Returns once the commit is durable and visible, and copied if that is synchronous.
     pub fn commit(&self, commit: Commit) -> Result<Late> {
+        if !self.is_loaded.load(Ordering::Acquire) {
+            let Version { snapshot, retained, .. } = &*self.latest();
+            let changed = commit.changes.rows.iter().map(|(id, _)| *id);
+            let swapped = commit.draft.iter().flat_map(|draft| draft.swaps().keys().copied());
+            let histories = retained.iter().map(|(id, _)| id.history());
+            snapshot.load_for(changed.chain(swapped).chain(histories).chain([CLOCK]))?;
+        }
+        let late = self.commit_here(commit)?;
+        let mut awaited = self.copies.iter().filter(|copies| copies.is_synchronous);
+        awaited.try_for_each(|copies| copies.await_commit(self.commit_number())).map(|()| late)
+    }
+
+    fn commit_here(&self, commit: Commit) -> Result<Late> {
         let Sequencer { queue, group_done, .. } = &self.sequencer;
         let mut queue = queue.lock();
         let ticket = queue.next_ticket;
@@ -108,7 +123,10 @@ impl Shared {
             true => catch_panic(|| self.write(group, &mut writer)),
             false => Ok(()),
         };
-        if let (Err(error), Ok(_)) = (&written, &writer.log) {
+        // On a full disk the log has dropped the record, and takes the next when there is room.
+        if let (Err(error), Ok(_)) = (&written, &writer.log)
+            && error.code() != SqlState::DISK_FULL
+        {
             tracing::error!("no more commits until a restart: {}", error.message());
             let message = "the database accepts no writes until it is restarted";
             let detail = format!("A commit could not be written: {}.", error.message());
@@ -138,10 +156,8 @@ impl Shared {
         } = group;
         let log = writer.log.as_mut().map_err(|error| error.clone())?;
         let next_row_id = self.counters.next_row_id();
-        if next_row_id > writer.row_id_ceiling {
-            writer.row_id_ceiling = next_row_id + ROW_IDS_AHEAD;
-            record.documents.push(documents::row_ids(writer.row_id_ceiling));
-        }
+        let ceiling = (next_row_id > writer.row_id_ceiling).then_some(next_row_id + ROW_IDS_AHEAD);
+        record.documents.extend(ceiling.map(documents::row_ids));
         record.documents.extend(next.catalog.diff(&base.catalog));
         record.documents.extend(self.sequences.documents(sequences, &next.catalog));
         next.documents.apply(&record.documents);
@@ -159,7 +175,6 @@ impl Shared {
         changes.rows.extend(marks::clock(&next.snapshot, next.time));
         record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
 
-        let mut make_durable = || log.append(&record).and_then(|()| log.sync());
         let moment = Moment { commit: next.commit, time: next.time };
         let mut step = || {
             let changes = sum(changes.rows.iter().chain(&swapped).cloned());
@@ -167,9 +182,11 @@ impl Shared {
         };
         changes.derived =
             if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
+                log.append(&record).and_then(|()| log.start_sync())?;
                 let derived = step();
-                make_durable().and(Ok(derived))?
+                log.sync().and(Ok(derived))?
             } else {
+                let make_durable = || log.append(&record).and_then(|()| log.sync());
                 std::thread::scope(|scope| {
                     let logging = std::thread::Builder::new().spawn_scoped(scope, make_durable)?;
                     let derived = step();
@@ -179,12 +196,16 @@ impl Shared {
                         .and(Ok(derived))
                 })?
             };
+        writer.row_id_ceiling = ceiling.unwrap_or(writer.row_id_ceiling);
         let feeds = self.feeds.open();
         let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
         let is_awaited = next.snapshot.has_memory()
             || next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
         next.future = base.future.extend(changes);
         self.publish(next);
+        if let Some(copies) = &self.copies {
+            copies.push(record);
+        }
         feeds.iter().for_each(|feed| feed.push(&self.latest(), &derived));
         if is_redefined {
             self.links.note_definitions(&self.latest());
@@ -274,7 +295,9 @@ impl<'a> Group<'a> {
             let plans = plans.map(|(stage, json)| (documents::plan_name(stage), Some(json)));
             self.record.documents.extend(plans);
             for (index, runs) in saved.indexes {
-                self.record.installed.extend(runs.into_iter().map(|run| (index.0, run)));
+                for run in runs {
+                    self.record.installed.push((index.0, run.load()?));
+                }
             }
         }
         for change in draft.changes() {

@@ -30,7 +30,7 @@ pub(crate) use sink::{delivered, outlet};
 pub(crate) use source::table_of;
 pub(crate) use status::Statuses;
 pub(crate) use trailing::{backlog, next_round, trailing_views};
-pub(crate) use vault::{Opened, Vault};
+pub(crate) use vault::{KEY_FILE, Opened, Vault};
 
 use crate::database::{Commit, Shared, TableChanges, Version, WeakDatabase};
 use crate::panics::catch_panic;

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -15,7 +14,7 @@ use parking_lot::Mutex;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 
-const KEY_FILE: &str = "secret.key";
+pub(crate) const KEY_FILE: &str = "secret.key";
 /// Shorter values would match by chance, and show where they did.
 const MIN_REDACTED_BYTES: usize = 4;
 
@@ -46,21 +45,28 @@ impl Vault {
         }
         let key = match fs::read(&path) {
             Err(cause) if may_create && cause.kind() == ErrorKind::NotFound => {
-                let (key, draft) = (rand::random::<Key>(), path.with_extension("new"));
-                let mut file = fs::File::options()
-                    .write(true)
-                    .create(true)
-                    .truncate(true)
-                    .mode(0o600)
-                    .open(&draft)?;
-                file.write_all(&key)
-                    .and_then(|()| file.sync_all())
-                    .and_then(|()| fs::rename(draft, &path))?;
-                fs::File::open(&self.folder)?.sync_all().map(|()| key)?
+                let key = rand::random::<Key>();
+                self.import(&key).map(|()| key)?
             }
             read => read.ok().and_then(|bytes| bytes.try_into().ok()).ok_or_else(unopenable)?,
         };
         Ok(*known.insert(key))
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.folder.join(KEY_FILE).exists()
+    }
+
+    pub fn export(&self) -> Result<Key> {
+        self.key(true)
+    }
+
+    /// Writes the file, which only its owner may read.
+    pub fn import(&self, key: &[u8]) -> Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        draft.write_all(key).and_then(|()| draft.as_file().sync_all())?;
+        draft.persist(self.folder.join(KEY_FILE)).map_err(|failure| failure.error)?;
+        Ok(fs::File::open(&self.folder)?.sync_all()?)
     }
 
     fn cipher(&self, may_create: bool) -> Result<LessSafeKey> {

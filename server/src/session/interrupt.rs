@@ -1,4 +1,4 @@
-//! What ends a statement early: a cancel request or a timeout.
+//! What ends a statement early: a cancel request, a timeout, or a lack of memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
+
+use crate::memory;
 
 /// How often a sleep looks for a cancel request.
 const NAP: Duration = Duration::from_millis(10);
@@ -32,6 +34,7 @@ impl Canceller {
         statement_timeout: Option<Duration>,
         lock_timeout: Option<Duration>,
     ) -> Interrupt {
+        memory::begin_statement();
         self.0.is_cancelled.store(false, Ordering::Relaxed);
         *self.0.deadline.lock() = statement_timeout.map(|timeout| Instant::now() + timeout);
         Interrupt { reasons: self.0.clone(), lock_timeout, waits: true }
@@ -54,7 +57,13 @@ impl Interrupt {
         if self.reasons.deadline.lock().is_some_and(|deadline| Instant::now() >= deadline) {
             return Err(canceled(SqlState::QUERY_CANCELED, "statement timeout"));
         }
-        Ok(())
+        memory::check()
+    }
+
+    /// For the engine and the executor.
+    pub fn shared(&self) -> freshet_engine::Interrupt {
+        let interrupt = self.clone();
+        Arc::new(move || interrupt.check())
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {

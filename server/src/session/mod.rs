@@ -239,6 +239,11 @@ impl Session {
         Some((limit?, Error::new(code, format!("terminating connection due to {name} timeout"))))
     }
 
+    /// Whether its transaction keeps every later commit's changes in memory.
+    pub(crate) fn holds_the_past(&self) -> bool {
+        self.transaction.as_ref().is_some_and(Transaction::holds_version)
+    }
+
     /// The columns that a statement would give if it ran now.
     pub(crate) fn shape(&self, prepared: &Prepared) -> Result<Option<Shape>> {
         Ok(match prepared.parsed().control() {

@@ -280,7 +280,7 @@ impl Context<'_> {
     }
 
     fn run(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
-        let (mut query, interrupt) = (query.clone(), self.interrupt.clone());
+        let mut query = query.clone();
         query.resolve(source.environment)?;
         let rows = freshet_executor::execute(
             &query,
@@ -288,7 +288,7 @@ impl Context<'_> {
             source.snapshot,
             self.settings.search_breadth,
         )?;
-        Ok(rows.interruptible(Arc::new(move || interrupt.check())))
+        Ok(rows.interruptible(self.interrupt.shared()))
     }
 
     fn collect(&self, query: &Query, source: Source) -> Result<Batch> {

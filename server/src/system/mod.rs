@@ -9,6 +9,7 @@ mod links;
 mod models;
 mod objects;
 mod relations;
+mod resources;
 mod rows;
 mod streams;
 
@@ -136,6 +137,8 @@ pub fn rows(relation: &Relation, view: &View) -> Index {
         "source_errors" => links::source_errors(view),
         "sources" => links::sources(view),
         "functions" => streams::functions(view),
+        "memory" => resources::memory(),
+        "persistence" => resources::persistence(view),
         "models" => streams::models(view),
         "views" => streams::views(view),
         "watermarks" => streams::watermarks(view),

@@ -120,6 +120,10 @@ impl Transaction {
         !self.writes.is_empty() || self.draft.is_some()
     }
 
+    pub fn holds_version(&self) -> bool {
+        self.pinned.is_some() || self.draft.is_some()
+    }
+
     pub fn start_time(&self) -> i64 {
         self.start_time
     }
@@ -230,9 +234,9 @@ impl Transaction {
     }
 
     /// Fills an index that the private catalog names, while other transactions go on committing.
-    pub fn build(&mut self, program: &Program) -> Result<()> {
+    pub fn build(&mut self, program: &Program, interrupt: &Interrupt) -> Result<()> {
         let workers = self.database.workers;
-        self.draft().build(program, &workers)
+        self.draft().build(program, &workers, interrupt.shared())
     }
 
     pub fn install_rows(&mut self, indexes: Vec<(IndexId, Index)>) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::{Condvar, Mutex};
@@ -16,6 +16,9 @@ const MAX_SOCKETS: usize = MAX_CONNECTIONS + 100;
 /// How long a shutdown waits for connections to finish what they are doing.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// A client that has not logged in by then gives up its place, however slowly it keeps talking.
+const LOGIN_PATIENCE: Duration = Duration::from_secs(60);
+
 pub struct Clients {
     pub tls: Option<Tls>,
     state: Mutex<State>,
@@ -25,7 +28,7 @@ pub struct Clients {
 #[derive(Default)]
 struct State {
     next_number: u64,
-    streams: HashMap<u64, Arc<TcpStream>>,
+    streams: HashMap<u64, (Arc<TcpStream>, Instant)>,
     sessions: HashMap<u64, (CancelKey, Canceller)>,
     is_closing: bool,
 }
@@ -57,8 +60,18 @@ impl Clients {
         }
         let (stream, number) = (Arc::new(stream), state.next_number);
         state.next_number += 1;
-        state.streams.insert(number, Arc::clone(&stream));
+        state.streams.insert(number, (Arc::clone(&stream), Instant::now()));
         Some(Client { stream, all: Arc::clone(self), number })
+    }
+
+    /// Ends the connections that have taken too long to log in.
+    pub fn expel_dawdlers(&self) {
+        let state = self.state.lock();
+        for (number, (stream, since)) in &state.streams {
+            if since.elapsed() > LOGIN_PATIENCE && !state.sessions.contains_key(number) {
+                stream.shutdown(Shutdown::Both).ok();
+            }
+        }
     }
 
     pub fn cancel(&self, key: CancelKey) {
@@ -76,7 +89,7 @@ impl Clients {
     pub fn disconnect_all(&self) {
         let mut state = self.state.lock();
         state.is_closing = true;
-        for stream in state.streams.values() {
+        for (stream, _) in state.streams.values() {
             // This fails only if the peer is gone already.
             stream.shutdown(Shutdown::Read).ok();
         }

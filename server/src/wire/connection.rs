@@ -1,5 +1,7 @@
 //! A connection's loop over messages, its recovery from errors, and the simple query protocol.
 
+use std::time::Duration;
+
 use freshet_types::{Error, SqlState};
 use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::ParameterStatus;
@@ -11,7 +13,10 @@ use super::socket::{Flow, Socket, Stop, decode, violation};
 use super::startup;
 use crate::copy::utf8;
 use crate::panics::catch_panic;
-use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus};
+use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus, memory};
+
+/// How often an idle transaction looks whether the server has run out of memory.
+const MEMORY_POLL: Duration = Duration::from_secs(1);
 
 /// Runs a connection to its end. Its open transaction, if any, is rolled back.
 pub fn serve(client: &Client, database: &Database) {
@@ -43,11 +48,7 @@ impl Connection<'_, '_> {
         // After an error in the extended protocol, messages are skipped up to the next Sync.
         let mut is_skipping = false;
         loop {
-            if let Some((limit, error)) = self.session.idle_limit()
-                && !self.socket.has_input(limit)?
-            {
-                return Err(Stop::Fatal(error));
-            }
+            self.await_input()?;
             let (kind, body) = self.socket.receive()?;
             match kind {
                 b'X' => return Ok(()),
@@ -64,6 +65,27 @@ impl Connection<'_, '_> {
                 _ => is_skipping = !self.attempt(|this| this.handle(kind, body))?,
             }
         }
+    }
+
+    fn await_input(&mut self) -> Flow {
+        let (mut limit, holds_the_past) =
+            (self.session.idle_limit(), self.session.holds_the_past());
+        while limit.is_some() || holds_the_past {
+            let patience = limit.as_ref().map_or(MEMORY_POLL, |(left, _)| MEMORY_POLL.min(*left));
+            if self.socket.has_input(patience)? {
+                break;
+            }
+            if let Some(error) = memory::exhaustion().filter(|_| holds_the_past) {
+                return Err(Stop::Fatal(
+                    error.with_hint("An idle transaction keeps the changes of later commits."),
+                ));
+            }
+            limit = match limit {
+                Some((left, error)) if left <= patience => return Err(Stop::Fatal(error)),
+                limit => limit.map(|(left, error)| (left - patience, error)),
+            };
+        }
+        Ok(())
     }
 
     fn handle(&mut self, kind: u8, body: Vec<u8>) -> Flow {

@@ -58,6 +58,7 @@ impl Server {
         listener.set_nonblocking(true)?;
         let listener = acceptor.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
         let clients = Arc::new(Clients::new(tls));
+        acceptor.spawn(watch_logins(Arc::clone(&clients)));
         acceptor.spawn(accept_all(listener, database, Arc::clone(&clients)));
         Ok(Self { address, acceptor: Some(acceptor), clients })
     }
@@ -73,6 +74,13 @@ impl Drop for Server {
     fn drop(&mut self) {
         drop(self.acceptor.take());
         self.clients.disconnect_all();
+    }
+}
+
+async fn watch_logins(clients: Arc<Clients>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        clients.expel_dawdlers();
     }
 }
 

@@ -1,7 +1,6 @@
 //! The start of a connection: encryption, cancel requests, passwords, and opening the session.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use freshet_types::{Error, Result, SqlState};
 use pgwire::messages::cancel::CancelRequest;
@@ -16,12 +15,9 @@ use super::socket::{Flow, Socket, Stop, decode, violation};
 use crate::scram::{Exchange, MECHANISM};
 use crate::{Database, Session};
 
-/// A client that says nothing for this long gives up its place.
-const TIMEOUT: Duration = Duration::from_secs(60);
 const CANCEL_CODE: i32 = 80_877_102;
 
 pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -> Flow<Session> {
-    client.stream.set_read_timeout(Some(TIMEOUT))?;
     let Startup { protocol_number_minor, mut parameters, .. } = receive_startup(socket, client)?;
 
     let extensions = parameters.extract_if(.., |name, _| name.starts_with("_pq_."));
@@ -35,7 +31,6 @@ pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -
     })?;
     let session = database.session(&user);
     authenticate(socket, client, database, &session, &user)?;
-    client.stream.set_read_timeout(None)?;
     let session = configured(session, &user, parameters)?;
     let key = client.admit(&session)?;
     socket.send(Authentication::Ok)?;

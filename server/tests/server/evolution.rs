@@ -233,7 +233,9 @@ fn changes_that_rewrite_nothing_keep_every_large_run() {
     let large_runs = || {
         let runs =
             fixture.database.snapshot().save().indexes.into_iter().flat_map(|(_, runs)| runs);
-        runs.filter(|run| run.len() > 1000).map(|run| run.serial()).collect::<BTreeSet<_>>()
+        runs.filter(|run| run.load().unwrap().len() > 1000)
+            .map(|run| run.serial())
+            .collect::<BTreeSet<_>>()
     };
     let (mut client, before) = (fixture.client(), large_runs());
     for change in changes {
@@ -278,7 +280,7 @@ fn history_is_freed_after_its_retention() {
             .indexes
             .iter()
             .flat_map(|(_, runs)| runs)
-            .map(|run| run.len())
+            .map(|run| run.load().unwrap().len())
             .sum::<usize>()
     };
     while entries() > 2001 {

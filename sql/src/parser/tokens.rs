@@ -9,6 +9,9 @@ use super::ast::Offset;
 /// Longer names are cut.
 pub const MAX_NAME_BYTES: usize = 63;
 
+/// Of a text, with all its statements.
+const MAX_TEXT_BYTES: usize = 64 << 20;
+
 const OPERATOR_CHARACTERS: &[u8] = b"+-*/<>=~!@#%^&|`?";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +36,11 @@ pub struct Token {
 
 /// The last token is `End`.
 pub fn tokenize(text: &str) -> Result<Vec<Token>> {
+    if text.len() > MAX_TEXT_BYTES {
+        let message = format!("the statement is longer than {} MiB", MAX_TEXT_BYTES >> 20);
+        return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)
+            .with_hint("Use parameters, or COPY."));
+    }
     let mut cursor = Cursor { text, offset: 0, location: Location::new(1, 1) };
     let raw = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
     let raw =

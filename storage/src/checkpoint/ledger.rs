@@ -19,6 +19,8 @@ use crate::files::{self, if_found};
 use crate::folder::{ANCHOR, LOG, SEGMENTS, SLED};
 use crate::store::Options;
 
+const REPAIR: &str = "Run freshet repair, which rebuilds it from its copy.";
+
 pub type Items = BTreeMap<String, Arc<[u8]>>;
 
 /// Counts replacements, and sums up the items that the last one left.
@@ -51,7 +53,8 @@ impl Seal {
 pub struct Ledger {
     folder: PathBuf,
     options: Options,
-    tree: Tree,
+    /// `None` after a failed write, from which sled does not recover.
+    tree: Option<Tree>,
     seal: Seal,
     items: Items,
 }
@@ -71,16 +74,17 @@ impl Ledger {
             if anchored.is_none() {
                 return error;
             }
-            error.with_hint(format!("Move it away to have it rebuilt from \"{ANCHOR}\"."))
+            error.with_hint(REPAIR)
         })?;
-        let ledger = Self { folder: folder.into(), options: options.clone(), tree, seal, items };
+        let ledger =
+            Self { folder: folder.into(), options: options.clone(), tree: Some(tree), seal, items };
         if anchored != Some(seal) {
             ledger.write_anchor()?;
         }
         Ok(ledger)
     }
 
-    pub fn path(&self) -> PathBuf {
+    fn path(&self) -> PathBuf {
         self.folder.join(SLED)
     }
 
@@ -90,18 +94,22 @@ impl Ledger {
 
     /// Makes `items` the whole contents, durably. Only the differences are written to sled.
     pub fn replace(&mut self, items: Items) -> Result<()> {
-        let seal = Seal::new(self.seal.generation + 1, &items);
-        self.tree.update(&self.items, &items, seal)?;
-        (self.seal, self.items) = (seal, items);
-        self.write_anchor()?;
-
+        let (seal, path) = (Seal::new(self.seal.generation + 1, &items), self.path());
+        let old = std::mem::replace(&mut self.items, items);
+        self.seal = seal;
         // sled's files creep upwards however little is live.
         let live: u64 = self.items.values().map(|contents| contents.len() as u64).sum();
-        if self.tree.size_on_disk()? > 4 * live + self.options.sled_slack_bytes {
-            Tree::create(&self.path(), self.seal, &self.items)?;
-            (self.tree, ..) = open_verified(&self.path(), Some(self.seal))?;
-        }
-        Ok(())
+        let is_compact = |tree: &Tree| {
+            tree.size_on_disk().is_ok_and(|size| size <= 4 * live + self.options.sled_slack_bytes)
+        };
+        self.tree = Some(match self.tree.take().filter(is_compact) {
+            Some(tree) => tree.update(&old, &self.items, seal).map(|()| tree)?,
+            None => {
+                Tree::create(&path, seal, &self.items)?;
+                open_verified(&path, Some(seal))?.0
+            }
+        });
+        self.write_anchor()
     }
 
     fn write_anchor(&self) -> Result<()> {
@@ -128,7 +136,7 @@ pub fn read_dump(mut input: &[u8]) -> Option<Items> {
     Some(items)
 }
 
-fn read_anchor(folder: &Path, options: &Options) -> Result<Option<(Seal, Items)>> {
+pub fn read_anchor(folder: &Path, options: &Options) -> Result<Option<(Seal, Items)>> {
     let path = folder.join(ANCHOR);
     let Some(bytes) = if_found(options.files.read(&path)).doing("read", &path)? else {
         return Ok(None);
@@ -136,8 +144,7 @@ fn read_anchor(folder: &Path, options: &Options) -> Result<Option<(Seal, Items)>
     let mut input = bytes.as_slice();
     match Seal::take(&mut input).zip(read_dump(input)) {
         Some((seal, items)) if seal.matches(&items) => Ok(Some((seal, items))),
-        _ => Err(damaged(&path, "it fails its checksum")
-            .with_hint(format!("Move it away to have it rebuilt from \"{SLED}\"."))),
+        _ => Err(damaged(&path, "it fails its checksum").with_hint(REPAIR)),
     }
 }
 
@@ -151,7 +158,7 @@ fn create_empty(folder: &Path, options: &Options) -> Result<()> {
     Tree::create(&folder.join(SLED), Seal::new(0, &items), &items)
 }
 
-fn open_verified(path: &Path, anchored: Option<Seal>) -> Result<(Tree, Seal, Items)> {
+pub fn open_verified(path: &Path, anchored: Option<Seal>) -> Result<(Tree, Seal, Items)> {
     let (tree, contents) = Tree::open(path)?;
     let Some((seal, items)) = contents.filter(|(seal, items)| seal.matches(items)) else {
         return Err(damaged(path, "its contents fail their checksum"));

@@ -5,22 +5,22 @@
 //! them and are removed only after it has stopped naming them, so a crash at any point leaves one
 //! complete checkpoint.
 
-mod ledger;
+pub(crate) mod ledger;
 mod manifest;
 mod segment;
+mod stored;
 mod tree;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 
 use freshet_types::Result;
-use parking_lot::Mutex;
 
 use ledger::{Items, Ledger};
 use manifest::{DOCUMENT, INDEX, POSITION, Position, SavedRun, to_json};
+pub(crate) use stored::Reader;
+pub use stored::StoredRun;
 
 use crate::failure::{Doing, damaged};
 use crate::files::{FileSystem, list_numbers, numbered_name};
@@ -29,7 +29,7 @@ use crate::run::Run;
 use crate::store::Options;
 
 /// Runs up to this size live in sled.
-const SMALL_RUN_BYTES: usize = 64 << 10;
+pub(crate) const SMALL_RUN_BYTES: usize = 64 << 10;
 const SEGMENT: &str = "run";
 
 #[derive(Clone, Debug, Default)]
@@ -38,7 +38,7 @@ pub struct Checkpoint {
     /// Catalog objects, schema versions and plans, by name.
     pub documents: BTreeMap<String, Arc<[u8]>>,
     /// Each index's runs. Indexes are recovered in order of their ids, and runs in the order given.
-    pub indexes: Vec<(u128, Vec<Arc<Run>>)>,
+    pub indexes: Vec<(u128, Vec<StoredRun>)>,
 }
 
 /// The saved checkpoint, and the means to replace it.
@@ -53,15 +53,14 @@ pub(crate) struct Checkpoints {
 
 impl Checkpoints {
     pub fn open(path: &Path, options: &Options) -> Result<(Self, Checkpoint)> {
-        let mut checkpoints = Self {
-            files: Arc::clone(&options.files),
-            segments: path.join(folder::SEGMENTS),
-            ledger: Ledger::open(path, options)?,
-            position: Position::default(),
-            saved: HashMap::new(),
+        let (ledger, files) = (Ledger::open(path, options)?, &options.files);
+        let reader = |path: &Path| -> Reader {
+            let (files, path) = (files.clone(), path.to_owned());
+            Box::new(move || files.read(&path))
         };
-        let checkpoint = checkpoints.load()?;
-        Ok((checkpoints, checkpoint))
+        let Loaded { checkpoint, position, saved } = load(path, ledger.items(), &reader)?;
+        let (files, segments) = (files.clone(), path.join(folder::SEGMENTS));
+        Ok((Self { files, segments, ledger, position, saved }, checkpoint))
     }
 
     pub fn commit(&self) -> u64 {
@@ -73,17 +72,45 @@ impl Checkpoints {
     }
 
     pub fn save(&mut self, checkpoint: &Checkpoint, log_start: u64) -> Result<()> {
-        let (mut items, mut saved) = (Items::new(), HashMap::new());
+        let mut saved = HashMap::new();
+        let mut items = self.save_runs(checkpoint, &mut saved).inspect_err(|_| {
+            // On a full disk, the log has more need of the room.
+            let _ = self.remove_unused_segments();
+        })?;
         for (name, contents) in &checkpoint.documents {
             items.insert(format!("{DOCUMENT}{name}"), Arc::clone(contents));
         }
+        let commit = checkpoint.commit;
+        let position =
+            Position { format_version: FORMAT_VERSION, commit, log_start, ..self.position };
+        items.insert(POSITION.to_owned(), to_json(&position));
+        // If this fails, the ledger may name either checkpoint's segments.
+        self.saved.extend(&saved);
+        self.ledger.replace(items)?;
+        (self.position, self.saved) = (position, saved);
+        Ok(())
+    }
+
+    /// Makes the segments durable, and gives the items of the indexes and of small runs.
+    fn save_runs(
+        &mut self,
+        checkpoint: &Checkpoint,
+        saved: &mut HashMap<u64, SavedRun>,
+    ) -> Result<Items> {
+        let mut items = Items::new();
         for (id, runs) in &checkpoint.indexes {
             let mut manifest = Vec::with_capacity(runs.len());
             for run in runs {
-                let entry = self.save_run(run)?;
+                let entry = match self.saved.get(&run.serial()).or(saved.get(&run.serial())) {
+                    Some(entry) => *entry,
+                    None => self.save_run(&*run.peek()?)?,
+                };
                 if entry.segment.is_none() {
-                    let known = self.ledger.items().get(&entry.item_name()).cloned();
-                    items.insert(entry.item_name(), known.unwrap_or_else(|| run.bytes().into()));
+                    let bytes = match self.ledger.items().get(&entry.item_name()) {
+                        Some(known) => known.clone(),
+                        None => run.peek()?.bytes().into(),
+                    };
+                    items.insert(entry.item_name(), bytes);
                 }
                 saved.insert(run.serial(), entry);
                 manifest.push(entry);
@@ -91,30 +118,18 @@ impl Checkpoints {
             items.insert(format!("{INDEX}{id:032x}"), to_json(&manifest));
         }
         self.files.sync_folder(&self.segments).doing("sync", &self.segments)?;
-
-        let commit = checkpoint.commit;
-        let position =
-            Position { format_version: FORMAT_VERSION, commit, log_start, ..self.position };
-        items.insert(POSITION.to_owned(), to_json(&position));
-        self.ledger.replace(items)?;
-        (self.position, self.saved) = (position, saved);
-        Ok(())
+        Ok(items)
     }
 
     /// Numbers a run that is new, and writes its segment file if it is large.
     fn save_run(&mut self, run: &Run) -> Result<SavedRun> {
-        if let Some(saved) = self.saved.get(&run.serial()) {
-            return Ok(*saved);
-        }
         let (number, bytes) = (self.position.next_run_number, run.bytes().len());
         self.position.next_run_number += 1;
         let path = self.segment_path(number);
         let segment = (bytes > SMALL_RUN_BYTES)
             .then(|| segment::write(&*self.files, &path, run).doing("write", &path))
             .transpose()?;
-        let saved = SavedRun { number, schema_version: run.schema_version(), bytes, segment };
-        self.saved.insert(run.serial(), saved);
-        Ok(saved)
+        Ok(SavedRun { number, schema_version: run.schema_version(), bytes, segment })
     }
 
     pub fn remove_unused_segments(&self) -> Result<()> {
@@ -133,58 +148,56 @@ impl Checkpoints {
     fn segment_path(&self, number: u64) -> PathBuf {
         self.segments.join(numbered_name(number, SEGMENT))
     }
+}
 
-    fn load(&mut self) -> Result<Checkpoint> {
-        let (mut documents, mut manifests) = (BTreeMap::new(), Vec::<(u128, Vec<SavedRun>)>::new());
-        for (name, contents) in self.ledger.items() {
-            let unreadable = || damaged(&self.ledger.path(), format_args!("{name} is unreadable"));
-            if name == POSITION {
-                self.position = serde_json::from_slice(contents).map_err(|_| unreadable())?;
-            } else if let Some(name) = name.strip_prefix(DOCUMENT) {
-                documents.insert(name.to_owned(), Arc::clone(contents));
-            } else if let Some(id) = name.strip_prefix(INDEX) {
-                let id = u128::from_str_radix(id, 16).map_err(|_| unreadable())?;
-                manifests.push((id, serde_json::from_slice(contents).map_err(|_| unreadable())?));
+pub(crate) struct Loaded {
+    pub checkpoint: Checkpoint,
+    pub position: Position,
+    saved: HashMap<u64, SavedRun>,
+}
+
+/// The checkpoint that a ledger describes. No segment is read yet.
+pub(crate) fn load(
+    folder: &Path,
+    items: &Items,
+    reader: &dyn Fn(&Path) -> Reader,
+) -> Result<Loaded> {
+    let unreadable =
+        |name: &str| damaged(&folder.join(folder::SLED), format_args!("{name} is unreadable"));
+    let (mut checkpoint, mut position) = (Checkpoint::default(), Position::default());
+    let (mut runs, mut saved) = (HashMap::<u64, StoredRun>::new(), HashMap::new());
+    let mut adopt = |entry: SavedRun| {
+        let run = match (runs.get(&entry.number), entry.segment) {
+            (Some(known), _) => known.clone(),
+            (None, Some(_)) => {
+                let path = folder.join(folder::SEGMENTS).join(numbered_name(entry.number, SEGMENT));
+                StoredRun::segment(entry, path.clone(), reader(&path))
             }
-        }
-        let loaded = self.load_runs(manifests.iter().flat_map(|(_, runs)| runs).collect())?;
-        let mut adopt = |saved: SavedRun| {
-            let run = Arc::clone(&loaded[&saved.number]);
-            self.saved.insert(run.serial(), saved);
-            run
+            (None, None) => {
+                let bytes = items.get(&entry.item_name());
+                let run =
+                    bytes.and_then(|bytes| Run::from_bytes(entry.schema_version, bytes.to_vec()));
+                Arc::new(run.ok_or_else(|| unreadable(&entry.item_name()))?).into()
+            }
         };
-        let indexes = manifests
-            .into_iter()
-            .map(|(id, runs)| (id, runs.into_iter().map(&mut adopt).collect()))
-            .collect();
-        Ok(Checkpoint { commit: self.position.commit, documents, indexes })
-    }
-
-    /// Reads, checks and indexes runs on every core, the largest first.
-    fn load_runs(&self, mut wanted: Vec<&SavedRun>) -> Result<HashMap<u64, Arc<Run>>> {
-        wanted.sort_unstable_by_key(|run| (Reverse(run.bytes), run.number));
-        wanted.dedup_by_key(|run| run.number);
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(wanted.len());
-        let queue = Mutex::new(wanted.into_iter());
-        let work = || -> Vec<_> {
-            std::iter::from_fn(|| queue.lock().next())
-                .map(|saved| Ok((saved.number, Arc::new(self.load_run(saved)?))))
-                .collect()
-        };
-        thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            workers.into_iter().flat_map(|worker| worker.join().expect("no panic")).collect()
-        })
-    }
-
-    fn load_run(&self, saved: &SavedRun) -> Result<Run> {
-        if let Some(checksum) = saved.segment {
-            return segment::read(&*self.files, &self.segment_path(saved.number), saved, checksum);
+        runs.insert(entry.number, run.clone());
+        saved.insert(run.serial(), entry);
+        Ok(run)
+    };
+    for (name, contents) in items {
+        if name == POSITION {
+            position = serde_json::from_slice(contents).map_err(|_| unreadable(name))?;
+        } else if let Some(name) = name.strip_prefix(DOCUMENT) {
+            checkpoint.documents.insert(name.to_owned(), Arc::clone(contents));
+        } else if let Some(id) = name.strip_prefix(INDEX) {
+            let id = u128::from_str_radix(id, 16).map_err(|_| unreadable(name))?;
+            let manifest: Vec<SavedRun> =
+                serde_json::from_slice(contents).map_err(|_| unreadable(name))?;
+            checkpoint
+                .indexes
+                .push((id, manifest.into_iter().map(&mut adopt).collect::<Result<_>>()?));
         }
-        let name = saved.item_name();
-        let bytes = self.ledger.items().get(&name);
-        bytes
-            .and_then(|bytes| Run::from_bytes(saved.schema_version, bytes.to_vec()))
-            .ok_or_else(|| damaged(&self.ledger.path(), format_args!("{name} is unreadable")))
     }
+    checkpoint.commit = position.commit;
+    Ok(Loaded { checkpoint, position, saved })
 }

@@ -10,7 +10,7 @@ use std::path::Path;
 use freshet_types::Result;
 
 use super::manifest::SavedRun;
-use crate::failure::{Doing, damaged};
+use crate::failure::damaged;
 use crate::files::FileSystem;
 use crate::run::Run;
 
@@ -36,11 +36,11 @@ pub fn write(files: &dyn FileSystem, path: &Path, run: &Run) -> io::Result<u32> 
     Ok(crc32fast::hash(&trailer))
 }
 
-pub fn read(files: &dyn FileSystem, path: &Path, saved: &SavedRun, checksum: u32) -> Result<Run> {
-    let mut bytes = files.read(path).doing("read", path)?;
+/// `bytes` is the whole file.
+pub fn parse(mut bytes: Vec<u8>, path: &Path, saved: &SavedRun) -> Result<Run> {
     let (blocks, found) = bytes
         .split_at_checked(saved.bytes)
-        .filter(|(_, found)| crc32fast::hash(found) == checksum)
+        .filter(|(_, found)| Some(crc32fast::hash(found)) == saved.segment)
         .ok_or_else(|| damaged(path, "its trailer is not the one that the checkpoint names"))?;
     let expected = trailer(blocks, saved.schema_version);
     if let Some(at) = expected.iter().zip(found).position(|(left, right)| left != right) {

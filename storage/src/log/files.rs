@@ -71,6 +71,13 @@ impl LogFiles {
         state.record_bytes += bytes;
     }
 
+    pub(super) fn forget_records(&self, count: u64) {
+        let mut state = self.state.lock();
+        for _ in 0..count {
+            state.record_bytes -= state.records.pop_back().map_or(0, |record| record.bytes);
+        }
+    }
+
     pub(super) fn bytes_since_checkpoint(&self) -> u64 {
         self.state.lock().record_bytes
     }

@@ -18,7 +18,7 @@ use freshet_types::Result;
 pub(crate) use files::LogFiles;
 use record::Header;
 pub use record::Record;
-pub(crate) use recovery::recover;
+pub(crate) use recovery::{read, recover};
 
 use crate::failure::Doing;
 use crate::files::File;
@@ -49,15 +49,33 @@ impl Log {
             log_files.note_record(record.commit, bytes);
             Ok(())
         });
-        appended.inspect_err(|_| end.abandon_group())
+        appended.inspect_err(|_| self.abandon_group())
     }
 
-    /// Makes the current group durable. After an error here or in a checkpoint, every later write
-    /// fails until the folder is opened again.
+    /// Hands the current group to the disk, so that [`Log::sync`] has less to wait for.
+    pub fn start_sync(&mut self) -> Result<()> {
+        self.write(|end| end.flush().map(|()| end.file.start_sync()))
+    }
+
+    /// Makes the current group durable, or drops it. After an error here or in a checkpoint, other
+    /// than a full disk, every later write fails until the folder is opened again.
     pub fn sync(&mut self) -> Result<()> {
+        self.write(End::sync)
+    }
+
+    fn write(&mut self, work: impl FnOnce(&mut End) -> io::Result<()>) -> Result<()> {
         let end = &mut self.end;
-        let synced = self.shared.fuse.guard(|| end.sync().doing("write", &end.path));
-        synced.inspect_err(|_| end.abandon_group())
+        let written = self.shared.fuse.guard(|| work(end).doing("write", &end.path));
+        written.inspect_err(|_| self.abandon_group())
+    }
+
+    /// Tries to keep commits that are reported as failed from coming back at the next start.
+    fn abandon_group(&mut self) {
+        self.shared.log_files.forget_records(self.end.sequence - self.end.group_start);
+        if let Err(error) = self.end.cut_group().doing("write", &self.end.path) {
+            tracing::warn!("the commits that failed may still be in the log: {}", error.message());
+            self.shared.fuse.blow(&error);
+        }
     }
 
     /// How much log a restart would replay.
@@ -163,10 +181,10 @@ impl End {
         Ok(())
     }
 
-    /// Tries to keep commits that are reported as failed from coming back at the next start.
-    fn abandon_group(&self) {
-        if let Err(error) = self.file.truncate(self.synced).and_then(|()| self.file.sync()) {
-            tracing::warn!("the commits that failed may still be in the log: {error}");
-        }
+    fn cut_group(&mut self) -> io::Result<()> {
+        self.buffer.clear();
+        (self.written, self.file_size, self.sequence) =
+            (self.synced, self.synced, self.group_start);
+        self.file.truncate(self.synced).and_then(|()| self.file.sync())
     }
 }

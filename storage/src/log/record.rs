@@ -20,8 +20,15 @@ pub struct Record {
 }
 
 impl Record {
+    /// Its size in the log, without the header.
+    pub fn body_bytes(&self) -> u64 {
+        let mut bytes = 0;
+        self.write_body(|piece| bytes += piece.len() as u64);
+        bytes
+    }
+
     /// Hands out the body piece by piece, so that large runs need not be copied.
-    pub(super) fn write_body(&self, mut output: impl FnMut(&[u8])) {
+    pub(crate) fn write_body(&self, mut output: impl FnMut(&[u8])) {
         output(&self.time.to_le_bytes());
         output(&(self.documents.len() as u64).to_le_bytes());
         for (name, contents) in &self.documents {
@@ -39,7 +46,7 @@ impl Record {
         }
     }
 
-    pub(super) fn read_body(commit: u64, mut body: &[u8]) -> Option<Self> {
+    pub(crate) fn read_body(commit: u64, mut body: &[u8]) -> Option<Self> {
         let input = &mut body;
         let time = take_u64(input)? as i64;
         let documents = take_list(input, |input| {

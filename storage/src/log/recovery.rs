@@ -4,6 +4,8 @@
 //! unacknowledged group, and is dropped, unless the missing record is known to have been durable:
 //! because a later file follows, or a record of a later group does.
 
+use std::path::PathBuf;
+
 use freshet_types::Result;
 
 use super::files::{IN_USE, LogFiles, SPARE};
@@ -16,13 +18,33 @@ pub struct Replay {
     pub end: End,
 }
 
-/// Reads the records after commit `checkpoint`, from file `start` on, and cuts off a torn tail.
+/// The records that can be read, and where the next belongs.
+pub struct Readable {
+    pub records: Vec<Record>,
+    path: PathBuf,
+    offset: u64,
+    sequence: u64,
+}
+
+/// As [`read`], and cuts off a torn tail.
 pub fn recover(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Replay> {
     log.note_spares(log.list(SPARE)?);
-    let mut numbers = log.list(IN_USE)?;
-    if numbers.is_empty() && start == 0 && checkpoint == 0 {
+    if log.list(IN_USE)?.is_empty() && start == 0 && checkpoint == 0 {
         return Ok(Replay { records: Vec::new(), end: log.start_file(0)? });
     }
+    let Readable { records, path, offset, sequence } = read(log, start, checkpoint)?;
+
+    // What follows the tail must go, lest a piece of it line up with the records written next.
+    // The sync also covers records that a killed process wrote but never made durable.
+    let file = log.files.open(&path).doing("open", &path)?;
+    file.truncate(offset).and_then(|()| file.sync()).doing("write", &path)?;
+    log.files.sync_folder(&log.folder).doing("sync", &log.folder)?;
+    Ok(Replay { records, end: End::new(path, file, offset, sequence)? })
+}
+
+/// Reads the records after commit `checkpoint`, from file `start` on.
+pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
+    let mut numbers = log.list(IN_USE)?;
     numbers.retain(|number| *number >= start);
     if numbers.first() != Some(&start) {
         return Err(damaged(&log.folder, format_args!("log file {start:016x} is missing")));
@@ -58,12 +80,7 @@ pub fn recover(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Replay> {
         }
     }
 
-    // What follows the tail must go, lest a piece of it line up with the records written next.
-    // The sync also covers records that a killed process wrote but never made durable.
-    let file = log.files.open(&path).doing("open", &path)?;
-    file.truncate(offset as u64).and_then(|()| file.sync()).doing("write", &path)?;
-    log.files.sync_folder(&log.folder).doing("sync", &log.folder)?;
-    Ok(Replay { records, end: End::new(path, file, offset as u64, sequence)? })
+    Ok(Readable { records, path, offset: offset as u64, sequence })
 }
 
 fn has_later_group(file: &[u8], from: usize, sequence: u64) -> bool {

@@ -47,13 +47,17 @@ pub struct Run {
 /// How far ahead of its last position a search looks before it starts from the top.
 const NEAR: usize = 16;
 
+pub(crate) fn next_serial() -> u64 {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    SERIAL.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Run {
     pub const MAX_BYTES: u64 = slot::MAX_BYTES;
 
     fn new(schema_version: u32, bytes: Vec<u8>, slots: Vec<Slot>, retractions: usize) -> Self {
         assert!(bytes.len() as u64 <= Self::MAX_BYTES, "a run is too large");
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        let serial = next_serial();
         let ends = [slots.first(), slots.last()].map(|slot| slot.map_or(0, |slot| slot.prefix));
         let directory = Directory::new(&slots);
         Self { serial, schema_version, bytes, slots, ends, directory, retractions, filter: None }
@@ -84,6 +88,11 @@ impl Run {
             self.filter = Some(Filter::new(self.len(), self.iter().map(|entry| entry.key)));
         }
         self
+    }
+
+    /// For a run that had its serial before it was read.
+    pub(crate) fn with_serial(self, serial: u64) -> Self {
+        Self { serial, ..self }
     }
 
     /// Tells this run from every other in the process, so that a checkpoint saves it only once.
@@ -124,6 +133,14 @@ impl Run {
     #[inline(always)]
     pub fn key(&self, position: usize) -> &[u8] {
         varint::read_bytes(&mut &self.bytes[self.slots[position].offset()..]).expect("a whole key")
+    }
+
+    /// Reads a byte from each cache line of an entry. Nothing waits for them, so the misses overlap.
+    #[inline]
+    pub fn prefetch(&self, position: usize) {
+        let end = self.slots.get(position + 1).map_or(self.bytes.len(), |next| next.offset());
+        let lines = self.bytes[self.slots[position].offset()..end].iter().rev().step_by(64);
+        lines.for_each(|byte| _ = std::hint::black_box(*byte));
     }
 
     /// A small weight is an entry's last byte, which saves reading the rest of it.

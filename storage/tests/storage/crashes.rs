@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use freshet_storage::simulation::Memory;
 use freshet_storage::{Checkpoint, Store};
 use freshet_types::{Result, SqlState};
 use tempfile::tempdir;
 
 use crate::fixtures::*;
-use crate::memory::Memory;
 
 /// Commits in groups of two, with a checkpoint and a restart now and then.
 fn work(path: &Path, memory: &Memory, acknowledged: &mut u64) -> Result<()> {
@@ -28,7 +28,7 @@ fn work(path: &Path, memory: &Memory, acknowledged: &mut u64) -> Result<()> {
 
 /// Checks what a restart finds, and returns its last commit.
 fn recover(path: &Path, memory: &Memory) -> u64 {
-    let (_, _, recovered) = Store::open_with(path, memory.options()).unwrap();
+    let (_store, _, recovered) = Store::open_with(path, memory.options()).unwrap();
     let saved = recovered.checkpoint.commit;
     let expected = if saved == 0 { Checkpoint::default() } else { checkpoint(saved) };
     assert_checkpoint(&recovered.checkpoint, &expected);
@@ -77,7 +77,7 @@ fn one_failed_sync_ends_all_writing_and_its_commit_is_gone() {
     log.append(&record(2)).unwrap();
     let sync = memory.state().operations + 1;
     memory.state().failing = sync..sync + 1;
-    assert_eq!(log.sync().unwrap_err().code(), SqlState::DISK_FULL);
+    assert_eq!(log.sync().unwrap_err().code(), SqlState::IO_ERROR);
     for later in [log.sync(), log.append(&record(2)), store.checkpoint(&checkpoint(1))] {
         assert_eq!(later.unwrap_err().message(), "writing has stopped after a storage error");
     }
@@ -93,5 +93,5 @@ fn a_failed_checkpoint_ends_commits() {
     let write = memory.state().operations + 1;
     memory.state().failing = write..write + 1;
     assert!(store.checkpoint(&checkpoint(1)).is_err());
-    assert_eq!(log.append(&record(2)).unwrap_err().code(), SqlState::DISK_FULL);
+    assert_eq!(log.append(&record(2)).unwrap_err().code(), SqlState::IO_ERROR);
 }

@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use freshet_storage::{Options, Store};
+use freshet_storage::{Options, Store, mend_ledger, read_folder};
 use freshet_types::SqlState;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 use tempfile::{TempDir, tempdir};
 
 use crate::fixtures::*;
@@ -82,9 +84,12 @@ fn a_changed_or_shortened_segment_is_refused() {
     let folder = prepared(Options::default());
     let segment = &files_in(folder.path().join("segments"))[0];
     edit(segment, |bytes| bytes[140_000] ^= 1);
-    assert_damaged(&folder, "block 2 fails its checksum");
+    let damage = || reopen(folder.path()).checkpoint.indexes[0].1[0].load().unwrap_err();
+    assert!(damage().message().contains("block 2 fails its checksum"));
     edit(segment, |bytes| bytes.truncate(140_000));
-    assert_damaged(&folder, "trailer");
+    assert!(damage().message().contains("trailer"));
+    fs::remove_file(segment).unwrap();
+    assert_eq!(damage().code(), SqlState::DATA_CORRUPTED);
 }
 
 #[test]
@@ -95,8 +100,8 @@ fn a_sled_that_rolled_back_is_refused_and_can_be_rebuilt() {
     fs::remove_dir_all(&sled).unwrap();
     fs::rename(empty.path().join("sled"), &sled).unwrap();
     assert_damaged(&folder, "has lost the last checkpoint");
-    assert!(refusal(folder.path()).hint().unwrap().contains("Move it away"));
-    fs::remove_dir_all(&sled).unwrap();
+    assert!(refusal(folder.path()).hint().unwrap().contains("freshet repair"));
+    assert!(mend_ledger(folder.path()).unwrap().is_some());
     assert_intact(&folder);
 }
 
@@ -109,9 +114,7 @@ fn damage_to_sled_is_never_read_as_other_data() {
             let at = bytes.iter().rposition(|byte| *byte == 3).unwrap() * eighths / 8;
             if eighths % 2 == 0 { bytes.truncate(at) } else { bytes[at] ^= 0x10 }
         });
-        if Store::open(&folder).is_err() {
-            fs::remove_dir_all(&sled).unwrap();
-        }
+        mend_ledger(folder.path()).unwrap();
         assert_intact(&folder);
     }
 }
@@ -122,7 +125,7 @@ fn a_damaged_anchor_is_refused_and_can_be_rebuilt() {
     let anchor = folder.path().join("anchor");
     edit(&anchor, |bytes| bytes[100] ^= 1);
     assert_damaged(&folder, "anchor");
-    fs::remove_file(&anchor).unwrap();
+    assert!(mend_ledger(folder.path()).unwrap().is_some());
     assert_intact(&folder);
     assert!(anchor.exists());
 }
@@ -143,4 +146,54 @@ fn what_a_kill_leaves_behind_is_cleared() {
     leftovers.iter().for_each(|path| fs::write(path, "unfinished").unwrap());
     assert_intact(&folder);
     assert!(leftovers.iter().all(|path| !path.exists()));
+}
+
+#[test]
+fn no_change_to_the_log_or_a_segment_is_read_as_other_data() {
+    let (folder, mut rng) = (prepared(Options::default()), StdRng::seed_from_u64(1));
+    let paths = ["wal", "segments"].map(|name| files_in(folder.path().join(name)).remove(0));
+    for round in 0..200 {
+        let path = &paths[round % 2];
+        let original = fs::read(path).unwrap();
+        edit(path, |bytes| {
+            let near = if round % 2 == 0 {
+                record_start(bytes, rng.random_range(0..9))
+            } else {
+                bytes.len() - 200
+            };
+            let at = if rng.random() {
+                near + rng.random_range(0..100)
+            } else {
+                rng.random_range(0..near + 100)
+            };
+            match rng.random_range(0..4) {
+                0 => bytes.truncate(at),
+                1 => bytes[at..at + 8].fill(0xff),
+                2 => drop(bytes.drain(at..at + 8)),
+                _ => bytes[at] ^= 1 << rng.random_range(0..8),
+            }
+        });
+        match read_folder(folder.path())
+            .and_then(|found| found.checkpoint.indexes[0].1[0].load().map(|_| found))
+        {
+            Ok(found) => {
+                assert_checkpoint(&found.checkpoint, &checkpoint(3));
+                assert_tail(&found.tail, 4..=found.commit());
+            }
+            Err(error) => assert_eq!(error.code(), SqlState::DATA_CORRUPTED),
+        }
+        fs::write(path, original).unwrap();
+    }
+}
+
+#[test]
+fn any_bytes_are_a_run_or_are_refused() {
+    let (whole, mut rng) = (run(1, 500).bytes().to_vec(), StdRng::seed_from_u64(1));
+    let mut is_run = || {
+        let mut bytes = whole.clone();
+        (0..3).for_each(|_| bytes[rng.random_range(0..whole.len())] = rng.random());
+        freshet_storage::Run::from_bytes(0, bytes)
+            .is_some_and(|run| run.iter().count() == run.len())
+    };
+    assert!((1..2000).contains(&(0..2000).filter(|_| is_run()).count()));
 }

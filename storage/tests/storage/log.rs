@@ -2,11 +2,11 @@
 
 use std::thread;
 
+use freshet_storage::simulation::Memory;
 use freshet_storage::{Options, Record, Store};
 use tempfile::tempdir;
 
 use crate::fixtures::*;
-use crate::memory::Memory;
 
 #[test]
 fn records_come_back_in_order_across_files_and_restarts() {

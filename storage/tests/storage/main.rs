@@ -5,5 +5,5 @@ mod crashes;
 mod damage;
 mod fixtures;
 mod log;
-mod memory;
+mod remote;
 mod runs;

@@ -75,7 +75,7 @@ fn what_is_missing_is_refused_by_name() {
         ("CREATE INDEX ON t USING gin (name)", "gin"),
         ("CREATE TRIGGER x AFTER INSERT ON t EXECUTE FUNCTION f()", "TRIGGER"),
         ("CREATE MATERIALIZED VIEW r AS SELECT random()", "random"),
-        ("CREATE MATERIALIZED VIEW r AS SELECT (SELECT current_date) FROM t", "current_date"),
+        ("CREATE MATERIALIZED VIEW r AS SELECT (SELECT now()) FROM t", "now()"),
     ];
     for (sql, construct) in cases {
         assert!(client.fails(sql, "0A000").message().contains(construct), "{sql}");

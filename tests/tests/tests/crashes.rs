@@ -1,52 +1,17 @@
-use std::sync::mpsc;
+//! A sample of what `freshet-faults` runs.
 
-use crate::support::{Freshet, Sql};
-
-const WRITERS: i32 = 3;
+use freshet_server::STACK_BYTES;
+use freshet_tests::faults::{kill_repeatedly, simulate};
 
 #[test]
-fn no_acknowledged_commit_is_lost_and_none_is_half_applied() {
-    let (mut freshet, _) = Freshet::start(
-        "CREATE TABLE entries (writer int, number int, amount int);
-         CREATE TABLE progress (writer int PRIMARY KEY, number int);
-         INSERT INTO progress SELECT generate_series(0, 2), 0;
-         CREATE MATERIALIZED VIEW books AS
-         SELECT writer, p.number, count(e.number) AS entries, coalesce(sum(amount), 0) AS balance
-         FROM progress p LEFT JOIN entries e USING (writer) GROUP BY 1, 2",
-    );
-    for round in 1..=4 {
-        let (sender, acknowledgements) = mpsc::channel();
-        let writers = (0..WRITERS).map(|writer| {
-            let (mut client, sender) = (freshet.process.connect(), sender.clone());
-            std::thread::spawn(move || {
-                let done = client.run(&format!("SELECT number FROM progress WHERE writer = {writer}"));
-                let mut done: i64 = done.parse().unwrap();
-                let entry = |number| {
-                    format!(
-                        "INSERT INTO entries VALUES ({writer}, {number}, 7), ({writer}, {number}, -7);
-                         UPDATE progress SET number = {number} WHERE writer = {writer}"
-                    )
-                };
-                while client.batch_execute(&entry(done + 1)).is_ok() {
-                    done += 1;
-                    let _ = sender.send(());
-                }
-                done
-            })
-        });
-        let writers: Vec<_> = writers.collect();
-        drop(sender);
-        assert_eq!(acknowledgements.iter().take(25 * round).count(), 25 * round);
+fn simulated_faults_lose_nothing() {
+    let thread = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(|| (0..25).map(simulate).sum::<usize>());
+    assert!(thread.unwrap().join().unwrap() > 25);
+}
 
-        let mut client = freshet.crash(round);
-        for (writer, thread) in writers.into_iter().enumerate() {
-            let done = thread.join().unwrap();
-            let found = client.run(&format!(
-                "SELECT number, entries, balance FROM books WHERE writer = {writer}"
-            ));
-            let allowed = [done, done + 1].map(|number| format!("{number} {} 0", 2 * number));
-            assert!(allowed.contains(&found), "{found} after {done}");
-        }
-        assert_eq!(client.run("VERIFY MATERIALIZED VIEW books"), "");
-    }
+#[test]
+fn kills_lose_nothing() {
+    assert!(kill_repeatedly(env!("CARGO_BIN_EXE_freshet-under-test").as_ref(), 1, 5) > 5);
 }

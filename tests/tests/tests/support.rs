@@ -46,8 +46,10 @@ impl Process {
     }
 
     pub fn stop(&mut self, signal: i32) -> ExitStatus {
-        // SAFETY: the process is our child, and has not been waited for.
-        unsafe { libc::kill(self.child.id() as i32, signal) };
+        if self.child.try_wait().unwrap().is_none() {
+            // SAFETY: the process is our child, and has not been waited for.
+            unsafe { libc::kill(self.child.id() as i32, signal) };
+        }
         self.child.wait().unwrap()
     }
 }

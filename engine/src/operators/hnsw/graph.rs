@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::node::{Id, Links, Point, read_links, write_links};
 use crate::operators::Spool;
-use crate::{Index, plan};
+use crate::{Cursor, Index, plan};
 
 pub struct Graph<'a> {
     index: &'a Index,
@@ -26,6 +26,16 @@ struct Node<'a> {
     copies: Weight,
     /// The last search that met it.
     seen: u32,
+}
+
+impl<'a> Node<'a> {
+    fn read(mut found: Cursor<'a>) -> Option<Self> {
+        found.next().map(|entry| Self {
+            point: Point::read(entry.row),
+            copies: entry.weight,
+            seen: 0,
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +67,8 @@ impl Eq for Near<'_> {}
 
 impl<'a> Graph<'a> {
     pub fn new(index: &'a Index, plan: plan::Hnsw) -> Self {
-        let entry = index.prefix(&Id::ROWS).next().map(|entry| Id::in_key(entry.key));
+        let entry =
+            index.range(&[], Some(&Id::PAST_ROWS)).next().map(|entry| Id::in_key(entry.key));
         let (nodes, links) = (HashMap::with_capacity(2048), HashMap::new());
         Self { index, plan, nodes, links, changed: BTreeSet::new(), entry, searches: 0 }
     }
@@ -85,7 +96,8 @@ impl<'a> Graph<'a> {
                 bereft.extend(links.iter().map(|neighbour| (*neighbour, level, *id)));
             }
         }
-        let mut rows = self.index.prefix(&Id::ROWS).map(|entry| Id::in_key(entry.key));
+        let mut rows =
+            self.index.range(&[], Some(&Id::PAST_ROWS)).map(|entry| Id::in_key(entry.key));
         self.entry = rows.find(|id| self.node(*id).is_some());
         for alike in Vec::from_iter(bereft).chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
             let (id, level, _) = alike[0];
@@ -109,15 +121,12 @@ impl<'a> Graph<'a> {
 
     #[inline]
     fn node(&mut self, id: Id) -> Option<&mut Node<'a>> {
-        let load = || {
-            let entry = self.index.get(&id.row_key()).next()?;
-            Some(Node { point: Point::read(entry.row), copies: entry.weight, seen: 0 })
-        };
+        let load = || Node::read(self.index.prefix(&id.row_key()));
         self.nodes.entry(id).or_insert_with(load).as_mut()
     }
 
     fn links(&mut self, id: Id) -> &mut Links {
-        let load = || self.index.get(&id.links_key()).next().map(|entry| read_links(entry.row));
+        let load = || self.index.prefix(&id.links_key()).next().map(|entry| read_links(entry.row));
         self.links
             .entry(id)
             .or_insert_with(|| load().unwrap_or_else(|| vec![Vec::new(); id.level() + 1]))
@@ -164,16 +173,29 @@ impl<'a> Graph<'a> {
             .for_each(|near| self.node(near.id).into_iter().for_each(|node| node.seen = search));
         let mut open: BinaryHeap<_> = start.iter().copied().map(Reverse).collect();
         let (mut best, mut links, mut met) = (BinaryHeap::from(start), Vec::new(), Vec::new());
+        let mut unread = Vec::new();
         while let Some(Reverse(next)) = open.pop() {
             if best.len() >= breadth && best.peek().is_some_and(|worst| next > *worst) {
                 break;
             }
             links.clone_from(&self.links(next.id)[level]);
-            // Finding them all before measuring any lets their cache misses overlap.
-            met.extend(links.iter().filter_map(|id| {
-                let node = self.node(*id)?;
-                (std::mem::replace(&mut node.seen, search) != search).then_some((*id, node.point))
-            }));
+            // Each pass does little for all of them, so that their cache misses overlap.
+            for id in &links {
+                match self.nodes.get_mut(id) {
+                    Some(Some(node)) if node.seen != search => {
+                        node.seen = search;
+                        met.push((*id, node.point));
+                    }
+                    Some(_) => {}
+                    None => unread.push((*id, self.index.prefix(&id.row_key()))),
+                }
+            }
+            unread.iter().for_each(|(_, found)| found.prefetch());
+            for (id, found) in unread.drain(..) {
+                let node = Node::read(found).map(|node| Node { seen: search, ..node });
+                met.extend(node.as_ref().map(|node| (id, node.point)));
+                self.nodes.insert(id, node);
+            }
             for (id, point) in met.drain(..) {
                 let near = Near { distance: query.distance(&point, metric), id, point };
                 if best.len() < breadth || best.peek().is_some_and(|worst| near < *worst) {

@@ -2,13 +2,13 @@
 //!
 //! | Key | Row |
 //! |---|---|
-//! | 0, id | The row, its vector unless the row spells that out, then three words: the row's length, the vector's start and end; and its scale |
-//! | 1, id | For each level from 0, the number of links in a byte, and their ids |
+//! | The id | The row, its vector unless the row spells that out, then three words: the row's length, the vector's start and end; and its scale |
+//! | The id, with its top bit set | For each level from 0, the number of links in a byte, and their ids |
 
 use freshet_types::vector::{self, Metric};
 
-const ROW: u8 = 0;
-const LINKS: u8 = 1;
+/// Keys have eight bytes, which a run can search without visiting its entries.
+const LINKS: u64 = 1 << 63;
 const MAX_LEVEL: u8 = 15;
 
 /// A hash of the node's row, under a byte that falls as its level rises. So the least is the way in.
@@ -18,7 +18,8 @@ pub struct Id(u64);
 pub type Links = Vec<Vec<Id>>;
 
 impl Id {
-    pub const ROWS: [u8; 1] = [ROW];
+    /// Every row's key is less than this.
+    pub const PAST_ROWS: [u8; 8] = LINKS.to_be_bytes();
 
     /// One node in `links` rises to each next level.
     pub fn of(row: &[u8], links: usize) -> Self {
@@ -36,18 +37,12 @@ impl Id {
         usize::from(MAX_LEVEL - (self.0 >> 56) as u8)
     }
 
-    pub fn row_key(self) -> [u8; 9] {
-        self.key(ROW)
+    pub fn row_key(self) -> [u8; 8] {
+        self.0.to_be_bytes()
     }
 
-    pub fn links_key(self) -> [u8; 9] {
-        self.key(LINKS)
-    }
-
-    fn key(self, kind: u8) -> [u8; 9] {
-        let mut key = [kind; 9];
-        key[1..].copy_from_slice(&self.0.to_be_bytes());
-        key
+    pub fn links_key(self) -> [u8; 8] {
+        (self.0 | LINKS).to_be_bytes()
     }
 }
 

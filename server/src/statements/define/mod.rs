@@ -108,7 +108,7 @@ impl Context<'_> {
         index: &RelationIndex,
         program: &Program,
     ) -> Result<()> {
-        self.transaction.build(program)?;
+        self.transaction.build(program, &self.interrupt)?;
         if index.computed.is_some() {
             let version = self.transaction.latest()?;
             version.snapshot.error(index.id).map_or(Ok(()), Err)?;

@@ -64,7 +64,7 @@ impl Context<'_> {
             program.add_as(IndexId::table(oid), lowered.root);
             let shut = gate.map(|gate| (gate, Gate::default().replacing(&Index::default()).into()));
             context.transaction.install_rows(shut.into_iter().collect());
-            context.transaction.build(&program)?;
+            context.transaction.build(&program, &context.interrupt)?;
             gate.map_or(Ok(()), |gate| context.open_gate(gate, program.root(), old.is_some()))?;
             kept.inspect(|_| context.transaction.swap(id, program.root()));
             context.interrupt.check()

@@ -10,6 +10,8 @@ use crate::catalog::{Privilege, Relation, RelationIndex, RelationKind};
 use crate::parser::ast::{self, Ident, SourceKind};
 use crate::plan::{Column, Plan, Query};
 
+const MAX_JOINED: usize = 256;
+
 /// Rows, and the order that their only source declares.
 pub struct Input {
     pub plan: Plan,
@@ -31,6 +33,10 @@ impl<'a> Binder<'a> {
             let (next, items) = self.source(source)?;
             check_names(&self.level().items, &items).at(source.at)?;
             self.level().items.extend(items);
+            if self.level().items.len() > MAX_JOINED {
+                let message = format!("a FROM clause can join at most {MAX_JOINED} relations");
+                return fail(SqlState::STATEMENT_TOO_COMPLEX, message).at(source.at);
+            }
             input = Some(match input {
                 Some(input) => input.plan.cross_join(next.plan).into(),
                 None => next,

@@ -1,12 +1,13 @@
-//! A file system in memory that fails on request, and forgets what was not synced at a power cut.
+//! For tests: a file system in memory that fails on request, and forgets what was not synced at a power cut.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshet_storage::{File, FileSystem, Options};
 use parking_lot::{Mutex, MutexGuard};
+
+use crate::{File, FileSystem, Options};
 
 const SECTOR_BYTES: usize = 512;
 
@@ -23,12 +24,36 @@ pub struct State {
     pub syncs: usize,
     pub bytes_written: usize,
     pub failing: std::ops::Range<usize>,
+    pub fault: Fault,
+}
+
+/// A write that fails is half done. A sync that fails forgets what it was to write, as Linux does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fault {
+    /// Every operation fails.
+    #[default]
+    Device,
+    /// Those fail that may need room.
+    Full,
 }
 
 #[derive(Default)]
 struct Contents {
     current: Vec<u8>,
     durable: Vec<u8>,
+    /// The sectors that the next sync writes.
+    dirty: BTreeSet<usize>,
+}
+
+impl Contents {
+    fn save(&mut self, mut survives: impl FnMut(usize) -> bool) {
+        for number in std::mem::take(&mut self.dirty).into_iter().filter(|it| survives(*it)) {
+            let sector = self.current.chunks(SECTOR_BYTES).nth(number).unwrap_or_default();
+            if !sector.is_empty() {
+                overwrite(&mut self.durable, sector, number * SECTOR_BYTES);
+            }
+        }
+    }
 }
 
 impl Memory {
@@ -41,27 +66,25 @@ impl Memory {
     }
 
     /// Of what was not synced, only the sectors that `survives` picks by number are kept.
-    pub fn cut_power(&self, survives: impl Fn(usize) -> bool) {
+    pub fn cut_power(&self, mut survives: impl FnMut(usize) -> bool) {
         let state = &mut *self.state();
         state.names = state.durable_names.clone();
         state.failing = 0..0;
-        for Contents { current, durable } in &mut state.files {
-            for (number, sector) in current.chunks(SECTOR_BYTES).enumerate() {
-                if survives(number) {
-                    overwrite(durable, sector, number * SECTOR_BYTES);
-                }
-            }
-            current.clone_from(durable);
+        for contents in &mut state.files {
+            contents.save(&mut survives);
+            contents.current.clone_from(&contents.durable);
         }
     }
 
-    fn change(&self) -> io::Result<MutexGuard<'_, State>> {
+    fn change(&self, needs_room: bool) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.state();
         state.operations += 1;
-        if state.failing.contains(&(state.operations - 1)) {
-            return Err(io::ErrorKind::StorageFull.into());
+        match state.fault {
+            _ if !state.failing.contains(&(state.operations - 1)) => Ok(state),
+            Fault::Device => Err(io::Error::other("the device has failed")),
+            Fault::Full if needs_room => Err(io::ErrorKind::StorageFull.into()),
+            Fault::Full => Ok(state),
         }
-        Ok(state)
     }
 }
 
@@ -73,7 +96,8 @@ fn overwrite(file: &mut Vec<u8>, bytes: &[u8], offset: usize) {
 
 impl FileSystem for Memory {
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        let state = &mut *self.change()?;
+        let is_new = !self.state().names.contains_key(path);
+        let state = &mut *self.change(is_new)?;
         let number = *state.names.entry(path.into()).or_insert_with(|| {
             state.files.push(Contents::default());
             state.files.len() - 1
@@ -93,18 +117,18 @@ impl FileSystem for Memory {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let mut state = self.change()?;
+        let mut state = self.change(false)?;
         let number = state.names.remove(from).ok_or(io::ErrorKind::NotFound)?;
         state.names.insert(to.into(), number);
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.change()?.names.remove(path).map(drop).ok_or(io::ErrorKind::NotFound.into())
+        self.change(false)?.names.remove(path).map(drop).ok_or(io::ErrorKind::NotFound.into())
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        let state = &mut *self.change()?;
+        let state = &mut *self.change(false)?;
         state.durable_names.retain(|path, _| path.parent() != Some(folder));
         let inside = state.names.iter().filter(|(path, _)| path.parent() == Some(folder));
         state.durable_names.extend(inside.map(|(path, number)| (path.clone(), *number)));
@@ -120,22 +144,30 @@ impl File for Handle {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let mut state = self.0.change()?;
+        let outcome = self.0.change(true).map(drop);
+        let (bytes, offset) =
+            (&bytes[..bytes.len() >> u8::from(outcome.is_err())], offset as usize);
+        let mut state = self.0.state();
         state.bytes_written += bytes.len();
-        overwrite(&mut state.files[self.1].current, bytes, offset as usize);
-        Ok(())
+        let Contents { current, dirty, .. } = &mut state.files[self.1];
+        overwrite(current, bytes, offset);
+        dirty.extend(offset / SECTOR_BYTES..(offset + bytes.len()).div_ceil(SECTOR_BYTES));
+        outcome
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.0.change()?.files[self.1].current.resize(size as usize, 0);
+        self.0.change(false)?.files[self.1].current.resize(size as usize, 0);
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut state = self.0.change()?;
+        let has_grown = |contents: &Contents| contents.current.len() > contents.durable.len();
+        let needs_room = has_grown(&self.0.state().files[self.1]);
+        let outcome = self.0.change(needs_room).map(drop);
+        let mut state = self.0.state();
         state.syncs += 1;
-        let Contents { current, durable } = &mut state.files[self.1];
-        durable.clone_from(current);
-        Ok(())
+        let contents = &mut state.files[self.1];
+        contents.save(|_| outcome.is_ok());
+        outcome.inspect(|()| contents.durable.resize(contents.current.len(), 0))
     }
 }

@@ -1,0 +1,218 @@
+//! Keeps a copy of the database in another place, and resumes from one.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use freshet_storage::remote::{Copier, is_fenced};
+use freshet_storage::{Checkpoint, Identity, Record, Recovered};
+use freshet_types::{Error, Result, SqlState, datetime};
+use parking_lot::{Condvar, Mutex};
+
+use super::{Shared, recovery};
+use crate::links::{KEY_FILE, Vault};
+use crate::panics::catch_panic;
+
+/// Commits that nobody waits for are gathered for this long, since places charge by the request.
+const GATHERING: Duration = Duration::from_millis(200);
+/// How long a commit or a shutdown waits for the copy.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How often an idle server looks whether it has been fenced off, and the longest wait to retry.
+const POLL: Duration = Duration::from_secs(5);
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
+/// Past this, the waiting records are dropped, and a checkpoint stands in for them.
+const MAX_WAITING_BYTES: u64 = 64 << 20;
+/// What a waiting record costs besides its body.
+const RECORD_BYTES: u64 = 512;
+
+pub(crate) struct Persistence {
+    pub url: String,
+    /// A commit is acknowledged only once it has been copied.
+    pub is_synchronous: bool,
+}
+
+pub(crate) struct Copies {
+    pub is_synchronous: bool,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Record>,
+    waiting_bytes: u64,
+    progress: Progress,
+    is_stopping: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Progress {
+    /// The last commit that this process knows the copy to have.
+    pub commit: Option<u64>,
+    /// The time of a commit that it lacks, and of none before that.
+    pub behind_since: Option<i64>,
+    /// Why the last attempt failed, until one succeeds.
+    pub error: Option<Error>,
+}
+
+impl Copies {
+    pub(super) fn new(is_synchronous: bool) -> Self {
+        let progress = Progress { behind_since: Some(datetime::now()), ..Progress::default() };
+        Self {
+            is_synchronous,
+            state: Mutex::new(State { progress, ..State::default() }),
+            changed: Condvar::new(),
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.state.lock().progress.clone()
+    }
+
+    /// Takes each commit, once it is durable and published.
+    pub(super) fn push(&self, record: Record) {
+        let mut state = self.state.lock();
+        if state.waiting_bytes > MAX_WAITING_BYTES {
+            (state.waiting, state.waiting_bytes) = Default::default();
+        }
+        state.progress.behind_since.get_or_insert(record.time);
+        state.waiting_bytes += RECORD_BYTES + record.body_bytes();
+        state.waiting.push_back(record);
+        self.changed.notify_all();
+    }
+
+    pub(super) fn await_commit(&self, commit: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        let is_due = |state: &mut State| {
+            state.progress.commit < Some(commit)
+                && !state.progress.error.as_ref().is_some_and(is_fenced)
+        };
+        self.changed.wait_while_for(&mut state, is_due, PATIENCE);
+        if state.progress.commit >= Some(commit) {
+            return Ok(());
+        }
+        let error = Error::new(
+            SqlState::new("08007"),
+            "the commit is durable here, but has not been copied",
+        );
+        Err(state
+            .progress
+            .error
+            .iter()
+            .fold(error, |error, cause| error.with_detail(cause.message().to_owned())))
+    }
+
+    pub(super) fn stop(&self) {
+        self.state.lock().is_stopping = true;
+        self.changed.notify_all();
+    }
+
+    /// Tells whether to go on.
+    fn wait(&self, patience: Duration, is_over: impl Fn(&State) -> bool) -> bool {
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(
+            &mut state,
+            |state| !state.is_stopping && !is_over(state),
+            patience,
+        );
+        !state.is_stopping
+    }
+
+    fn send_waiting(&self, copier: &mut Copier) -> Result<()> {
+        let Some(before) = copier.commit() else { return Ok(()) };
+        let waiting = Vec::from(self.state.lock().waiting.clone());
+        copier.append(&waiting)?;
+        let (mut state, commit) = (self.state.lock(), copier.commit().unwrap_or(before));
+        while let Some(record) = state.waiting.pop_front_if(|record| record.commit <= commit) {
+            state.waiting_bytes -= RECORD_BYTES + record.body_bytes();
+        }
+        let behind_since = match state.waiting.front() {
+            Some(next) if next.commit > commit + 1 => state.progress.behind_since,
+            next => next.map(|next| next.time),
+        };
+        state.progress = Progress { commit: Some(commit), behind_since, error: None };
+        self.changed.notify_all();
+        Ok(())
+    }
+}
+
+/// Becomes the place's writer. If the folder is empty, also gives what the place holds.
+pub(super) fn claim(url: &str, data: &Path, commit: u64) -> Result<(Copier, Option<Recovered>)> {
+    let mut copier = Copier::claim(freshet_connectors::place(url)?, Identity::of(data)?, commit)?;
+    let fetched = if commit == 0 { copier.fetch()? } else { None };
+    Ok((copier, fetched))
+}
+
+/// A copy carries the key to its secrets, as one more document.
+pub(super) fn add_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
+    checkpoint.documents.insert(KEY_FILE.to_owned(), vault.export()?.into());
+    Ok(())
+}
+
+pub(super) fn take_key(checkpoint: &mut Checkpoint, data: &Path) -> Result<()> {
+    checkpoint.documents.remove(KEY_FILE).map_or(Ok(()), |key| Vault::new(data).import(&key))
+}
+
+/// The thread is never waited for, since it may be stuck on a network.
+pub(super) fn start(shared: &Arc<Shared>, mut copier: Copier) -> Result<()> {
+    let shared = shared.clone();
+    let work =
+        move || shared.copies.iter().for_each(|copies| keep_trying(&shared, copies, &mut copier));
+    std::thread::Builder::new().name("copies".to_owned()).spawn(work)?;
+    Ok(())
+}
+
+fn keep_trying(shared: &Shared, copies: &Copies, copier: &mut Copier) {
+    let (mut outcome, mut delay) =
+        (catch_panic(|| keep_current(shared, copies, copier)), GATHERING);
+    while let Err(error) = outcome {
+        if is_fenced(&error) {
+            shared.sequencer.writer.lock().log = Err(error.clone());
+        }
+        let earlier = copies.state.lock().progress.error.replace(error.clone());
+        copies.changed.notify_all();
+        if earlier.as_ref() != Some(&error) {
+            tracing::warn!("cannot copy the database: {}", error.message());
+        }
+        delay = if earlier.is_some() { POLL.min(2 * delay) } else { GATHERING / 4 };
+        if is_fenced(&error) || !copies.wait(delay, |_| false) {
+            return;
+        }
+        outcome =
+            catch_panic(|| copier.reclaim().and_then(|()| keep_current(shared, copies, copier)));
+    }
+}
+
+fn keep_current(shared: &Shared, copies: &Copies, copier: &mut Copier) -> Result<()> {
+    let (mut saved, mut saved_at) = (None, Instant::now());
+    loop {
+        copies.send_waiting(copier)?;
+        let next = copies.state.lock().waiting.front().map(|record| record.commit);
+        if copier.wants_checkpoint()
+            || next > copier.commit().map(|commit| commit + 1)
+            || saved_at.elapsed() > CHECKPOINT_INTERVAL && saved != copier.commit()
+        {
+            let mut checkpoint = recovery::checkpoint(&shared.latest());
+            add_key(&mut checkpoint, &shared.links.vault)?;
+            copier.checkpoint(&checkpoint, &[], &mut |copier| copies.send_waiting(copier))?;
+            (saved, saved_at) = (Some(checkpoint.commit), Instant::now());
+            continue;
+        }
+        let due = Instant::now() + if copies.is_synchronous { Duration::ZERO } else { GATHERING };
+        // Two go for each piece that comes, so that a busy server gets rid of them too.
+        let mut has_garbage = copier.sweep()? && copier.sweep()?;
+        while has_garbage && Instant::now() < due {
+            has_garbage = copier.sweep()?;
+        }
+        let idle = if has_garbage { Duration::ZERO } else { POLL };
+        if !copies.wait(due.saturating_duration_since(Instant::now()), |_| false)
+            || !copies.wait(idle, |state| !state.waiting.is_empty())
+        {
+            return Ok(());
+        }
+        if !has_garbage && copies.state.lock().waiting.is_empty() {
+            copier.check()?;
+        }
+    }
+}

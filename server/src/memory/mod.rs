@@ -1,0 +1,117 @@
+//! The limit on memory.
+//!
+//! Nearly all of Freshet's bytes are in large blocks: runs, and the buffers that become runs. Past a
+//! share of the limit, the [`Allocator`] takes such a block from a file instead of the heap. The
+//! system's page cache then keeps the parts that are in use, and a thread gives the rest back. So
+//! tables, operators, backfills and transactions all spill, and none has code for it.
+//!
+//! Small blocks cannot spill. If they fill the limit, the statement that holds them fails.
+
+mod allocator;
+mod spill;
+
+use std::cell::Cell;
+use std::fs;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+pub use allocator::Allocator;
+use freshet_types::{Error, Result, SqlState};
+
+pub const MIN_LIMIT: usize = 128 << 20;
+/// No faster than this can memory be filled, which says how long the limit may go unwatched.
+const BYTES_PER_MILLISECOND: usize = 8 << 20;
+
+static LIMIT: OnceLock<usize> = OnceLock::new();
+/// The heap alone is over the limit.
+static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The heap that this thread has taken, less what it has freed, since its statement began.
+    static GROWTH: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Three quarters of what the machine has, or of what any group that the process is in may use.
+pub fn default_limit() -> Option<usize> {
+    let number = |text: &str| text.split_whitespace().next()?.parse::<usize>().ok();
+    let machine =
+        number(fs::read_to_string("/proc/meminfo").ok()?.strip_prefix("MemTotal:")?)? << 10;
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups =
+        groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", path] => Some(("", path, "memory.max")),
+            [_, "memory", path] => Some(("/memory", path, "memory.limit_in_bytes")),
+            _ => None,
+        });
+    let limits = groups.flat_map(|(root, path, file)| {
+        Path::new(path).ancestors().filter_map(move |group| {
+            number(
+                &fs::read_to_string(format!("/sys/fs/cgroup{root}{}/{file}", group.display()))
+                    .ok()?,
+            )
+        })
+    });
+    Some((limits.fold(machine, usize::min) / 4 * 3).max(MIN_LIMIT))
+}
+
+/// Holds the process to a limit from now on, if it uses the [`Allocator`]. Blocks spill into `folder`.
+pub fn limit(bytes: usize, folder: &Path) -> Result<()> {
+    resident().ok_or_else(|| Error::unsupported("a memory limit on a system other than Linux"))?;
+    spill::set_folder(folder);
+    LIMIT.get_or_init(|| bytes);
+    std::thread::Builder::new().name("memory".to_owned()).spawn(move || watch(bytes))?;
+    Ok(())
+}
+
+fn watch(limit: usize) {
+    while let Some(Resident { all, heap }) = resident() {
+        IS_EXHAUSTED.store(heap > limit, Relaxed);
+        if all > limit {
+            spill::release();
+        }
+        let patience = limit.saturating_sub(all) / BYTES_PER_MILLISECOND;
+        std::thread::sleep(Duration::from_millis(patience.clamp(5, 1000) as u64));
+    }
+}
+
+pub struct Resident {
+    pub all: usize,
+    pub heap: usize,
+}
+
+pub fn resident() -> Option<Resident> {
+    let pages = fs::read_to_string("/proc/self/statm").ok()?;
+    let mut bytes = pages
+        .split(' ')
+        .skip(1)
+        .map(|pages| Some(pages.parse::<usize>().ok()? * spill::page_bytes()));
+    let (all, of_files) = (bytes.next()??, bytes.next()??);
+    Some(Resident { all, heap: all.saturating_sub(of_files) })
+}
+
+/// The limit, and how much has spilled.
+pub fn figures() -> (Option<usize>, usize) {
+    (LIMIT.get().copied(), spill::bytes())
+}
+
+pub fn begin_statement() {
+    GROWTH.set(0);
+}
+
+/// Fails if memory has run out, and this thread's statement holds a good part of it.
+pub fn check() -> Result<()> {
+    match exhaustion() {
+        Some(error) if LIMIT.get().is_some_and(|limit| GROWTH.get() > (limit / 16) as isize) => {
+            Err(error)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn exhaustion() -> Option<Error> {
+    let limit = IS_EXHAUSTED.load(Relaxed).then(|| LIMIT.get())??;
+    let detail = format!("The server is at its limit of {} MiB.", limit >> 20);
+    Some(Error::new(SqlState::OUT_OF_MEMORY, "out of memory").with_detail(detail))
+}

@@ -1,0 +1,163 @@
+"""--persist, backup and restore, against a folder and a real PostgreSQL, Redis and SeaweedFS."""
+
+import os
+import shutil
+import subprocess
+import uuid
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+from support import Database, Freshet, Relay, eventually, free_port, options
+from test_s3 import KEYS, seaweed  # noqa: F401
+
+SECRET = "a-place-secret"
+
+
+class Place:
+    def __init__(self, url, relay=None, variables=None):
+        self.url, self.relay, self.variables = url, relay, variables or {}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Place(str(tmp_path / "copy"))
+
+
+@pytest.fixture
+def postgres(closing):
+    dsn, name = os.environ["FRESHET_TEST_POSTGRES"], f"copy_{uuid.uuid4().hex}"
+    Database(dsn)(f"CREATE DATABASE {name}")
+    relay = closing(Relay(urlsplit(dsn).port))
+    return Place(f"postgresql://postgres:{SECRET}@127.0.0.1:{relay.port}/{name}", relay)
+
+
+@pytest.fixture
+def redis(tmp_path, closing):
+    port = free_port()
+    flags = f"--bind 127.0.0.1 --port {port} --requirepass {SECRET} --appendonly yes"
+    with subprocess.Popen(["redis-server", *flags.split()], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        try:
+            next(line for line in process.stdout if b"Ready to accept" in line)
+            relay = closing(Relay(port))
+            yield Place(f"redis://:{SECRET}@127.0.0.1:{relay.port}/3", relay)
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def s3(seaweed, closing):  # noqa: F811
+    (client, port), name = seaweed, uuid.uuid4().hex
+    client.create_bucket(Bucket=name)
+    relay = closing(Relay(port))
+    variables = {
+        "AWS_ACCESS_KEY_ID": KEYS["access_key"],
+        "AWS_SECRET_ACCESS_KEY": KEYS["secret_key"],
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{relay.port}",
+    }
+    return Place(f"s3://{name}/shop/main", relay, variables)
+
+
+@pytest.fixture(params=["folder", "postgres", "redis", "s3"])
+def place(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def start(tmp_path):
+    servers = []
+
+    def start(name, place, *flags):
+        (tmp_path / name).mkdir(exist_ok=True)
+        servers.append(Freshet(tmp_path / name, ["--persist", place.url, *flags], place.variables))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        if server.process.poll() is None:
+            server.kill()
+        print(log := server.log.read_text())
+        assert "panic" not in log and SECRET not in log
+
+
+def run(server, place, *arguments):
+    command = [os.environ["FRESHET"], *arguments]
+    return subprocess.run(command, cwd=server.folder, env=place.variables, capture_output=True, text=True)
+
+
+def lose_the_folder(server):
+    server.kill()
+    shutil.rmtree(server.folder / "data")
+    server.start()
+
+
+def test_an_empty_folder_resumes_with_views_and_source_positions(place, start, tmp_path):
+    (files := tmp_path / "files").mkdir()
+    (files / "a.csv").write_text("n\n1\n2\n")
+    freshet = start("first", place, "--persist-sync")
+    listed = options(connector="fs", format="csv")
+    freshet(f"""CREATE SECRET path AS '{files}';
+        CREATE SOURCE s (n int) {listed[:-1]}, path = SECRET path);
+        CREATE TABLE t AS SELECT i, repeat('x', 1000) AS body FROM generate_series(1, 9000) i;
+        CREATE MATERIALIZED VIEW v AS SELECT (SELECT sum(n) FROM s), count(*) FROM t""")
+    freshet.reaches("TABLE v", [(3, 9000)])
+    # The first time it is all in the log, and the second in a checkpoint.
+    for left in (8999, 8998):
+        freshet(f"DELETE FROM t WHERE i > {left}")
+        before = freshet("SELECT freshet.current_commit()")
+        lose_the_folder(freshet)
+        assert freshet("TABLE v") == [(3, left)]
+        freshet.enters("s", "running")
+        assert freshet("SELECT freshet.current_commit()") == before, "the file was read again"
+    (files / "b.csv").write_text("n\n4\n")
+    freshet.reaches("TABLE v", [(7, 8998)])
+    assert freshet("VERIFY MATERIALIZED VIEW v") == []
+
+
+def test_a_second_writer_fences_off_the_first(place, start):
+    old = start("old", place, "--persist-sync")
+    old("CREATE TABLE t (n int); INSERT INTO t VALUES (1)")
+    new = start("new", place, "--persist-sync")
+    with pytest.raises(psycopg.Error, match="taken over"):
+        old("INSERT INTO t VALUES (2)")
+    old.fails("INSERT INTO t VALUES (3)", "25006")
+    assert old("SELECT state FROM freshet.persistence") == [("fenced",)]
+    new("INSERT INTO t VALUES (4)")
+    old.kill()
+    refusal = run(old, place, "--data", "data", "--listen", "127.0.0.1:0", "--persist", place.url)
+    assert "another data folder" in refusal.stderr
+    assert "another data folder" in run(new, place, "backup", place.url, "--data", "data").stderr
+    lose_the_folder(new)
+    assert new("SELECT n FROM t ORDER BY n") == [(1,), (4,)]
+
+
+@pytest.mark.parametrize("place", ["postgres", "redis", "s3"], indirect=True)
+def test_commits_go_on_through_an_outage_and_the_lag_shows(place, start):
+    freshet = start("first", place)
+    freshet("CREATE TABLE t (n int)")
+    status = "SELECT state, backlog, lag > '0', last_error IS NULL FROM freshet.persistence"
+    freshet.reaches(status, [("running", 0, False, True)])
+    with place.relay.outage():
+        freshet("INSERT INTO t VALUES (1)")
+        freshet("INSERT INTO t VALUES (2)")
+        eventually(lambda: freshet(status)[0][::2], ("retrying", True))
+        assert SECRET not in str(freshet("TABLE freshet.persistence"))
+    freshet.reaches(status, [("running", 0, False, True)])
+    place.relay.cut_after(20_000)
+    freshet("INSERT INTO t SELECT generate_series(3, 9000)")
+    freshet.process.terminate()
+    assert freshet.process.wait() == 0
+    lose_the_folder(freshet)
+    assert freshet("SELECT count(*) FROM t") == [(9000,)]
+
+
+def test_a_backup_is_brought_up_to_date_and_restored(place, freshet):
+    freshet("CREATE TABLE t AS SELECT generate_series(1, 20000) AS n")
+    for sql in ("CHECKPOINT", "CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM t"):
+        freshet(sql)
+        assert run(freshet, place, "backup", place.url, "--data", "data").returncode == 0
+    freshet.kill()
+    shutil.rmtree(freshet.folder / "data")
+    assert run(freshet, place, "restore", place.url, "--data", "data").returncode == 0
+    freshet.start()
+    assert freshet("TABLE v") == [(20000,)]

@@ -1,0 +1,147 @@
+//! Damage, `check` and `repair`; `backup` and `restore`; and the size of the folder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::support::{Freshet, Process, Sql, command, serving};
+
+/// Whether it succeeded, and all that it said.
+fn run(data: &Path, arguments: &[&str]) -> (bool, String) {
+    let output = command().args(arguments).arg("--data").arg(data).output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+/// Flips a bit in each segment that has this text.
+fn damage(data: &Path, text: &str) {
+    for path in files(&data.join("segments")) {
+        let mut bytes = fs::read(&path).unwrap();
+        if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes()) {
+            bytes[at] ^= 1;
+            fs::write(path, bytes).unwrap();
+        }
+    }
+}
+
+const SETUP: &str = "CREATE TABLE t (id int PRIMARY KEY, word text); CREATE TABLE other (id int);
+    INSERT INTO t SELECT i, 'table' || i || repeat('.', 100) FROM generate_series(1, 2000) i;
+    CREATE MATERIALIZED VIEW v AS SELECT id % 1000 AS id, max(upper(word)) AS word FROM t GROUP BY 1;
+    CREATE MATERIALIZED VIEW n AS SELECT count(*) FROM t";
+
+#[test]
+fn a_damaged_view_is_named_never_served_and_rebuilt() {
+    let (mut freshet, mut client) = Freshet::start(SETUP);
+    let data = freshet.folder.path().to_owned();
+    client.run("CHECKPOINT");
+    assert!(run(&data, &["check"]).0);
+    assert!(run(&data, &["repair"]).1.contains("locked"));
+    damage(&data, "TABLE7");
+
+    let mut client = freshet.crash(1);
+    assert!(client.fails("TABLE v", "XX001").message().contains(".run\" is damaged"));
+    client.fails("INSERT INTO t VALUES (0, 'refused')", "XX001");
+    assert_eq!(client.run("INSERT INTO other VALUES (1); TABLE n"), "2000");
+    freshet.process.stop(libc::SIGKILL);
+    let (is_sound, said) = run(&data, &["check"]);
+    assert!(!is_sound && said.contains("(needed by materialized view v)"), "{said}");
+
+    assert!(run(&data, &["repair"]).0 && run(&data, &["check"]).0);
+    let mut client = freshet.crash(1);
+    client.run("DELETE FROM t WHERE id > 1500");
+    assert_eq!(
+        client.run("VERIFY MATERIALIZED VIEW v; SELECT count(*) FROM v; TABLE other"),
+        "1000; 1"
+    );
+}
+
+#[test]
+fn repair_replays_the_log_and_mends_sled_but_cannot_rebuild_a_table() {
+    let (mut freshet, mut client) = Freshet::start(SETUP);
+    let data = freshet.folder.path().to_owned();
+    client.run("CHECKPOINT");
+    client.run("DELETE FROM t WHERE id > 10");
+    freshet.process.stop(libc::SIGKILL);
+    damage(&data, "TABLE7");
+    let refusal = String::from_utf8(serving(&data).output().unwrap().stderr).unwrap();
+    assert!(refusal.contains("is damaged") && refusal.contains("freshet repair"), "{refusal}");
+    fs::write(data.join("sled/db"), "").unwrap();
+    files(&data.join("sled"))
+        .iter()
+        .filter(|path| path.to_string_lossy().contains("snap."))
+        .for_each(|path| fs::remove_file(path).unwrap());
+    assert!(run(&data, &["check"]).1.contains("sled\" is damaged"));
+    assert!(run(&data, &["repair"]).0);
+    assert_eq!(freshet.crash(1).run("VERIFY MATERIALIZED VIEW v; SELECT count(*) FROM v"), "10");
+
+    freshet.process.connect().run(
+        "INSERT INTO t SELECT i, 'table' || repeat('.', 100) FROM generate_series(11, 2000) i",
+    );
+    freshet.process.stop(libc::SIGTERM);
+    damage(&data, "table.");
+    let (is_sound, said) = run(&data, &["repair"]);
+    assert!(!is_sound && said.contains("table t") && said.contains("Restore a backup"), "{said}");
+    let mut client = freshet.crash(1);
+    client.fails("TABLE t", "XX001");
+    client.run("DROP TABLE t CASCADE");
+    freshet.process.stop(libc::SIGTERM);
+    assert!(run(&data, &["check"]).0);
+}
+
+#[test]
+fn a_backup_under_writes_and_checkpoints_restores_one_commit() {
+    let (freshet, mut client) = Freshet::start(SETUP);
+    let (data, places) = (freshet.folder.path(), tempfile::tempdir().unwrap());
+    let (backup, is_done) = (places.path().join("backup"), AtomicBool::new(false));
+    let backup = backup.to_str().unwrap();
+    assert!(run(&places.path().join("early"), &["restore", backup]).1.contains("holds no copy"));
+    let outcomes = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for id in (2001..).take_while(|_| !is_done.load(Relaxed)) {
+                client.run(&format!(
+                    "INSERT INTO t VALUES ({id}, 'later'); INSERT INTO other VALUES ({id})"
+                ));
+                client.run(if id % 20 == 0 { "CHECKPOINT" } else { "" });
+            }
+        });
+        let outcomes = [(); 3].map(|()| run(data, &["backup", backup]));
+        is_done.store(true, Relaxed);
+        outcomes
+    });
+    assert!(outcomes.iter().all(|(is_ok, _)| *is_ok), "{outcomes:?}");
+    assert!(run(data, &["restore", backup]).1.contains("locked"));
+
+    let restored = places.path().join("restored");
+    assert!(run(&restored, &["restore", backup]).0);
+    assert!(run(&restored, &["restore", backup]).1.contains("holds a database already"));
+    assert!(run(&restored, &["backup", backup]).1.contains("another data folder"));
+    let process = Process::spawn(&mut serving(&restored));
+    let balance =
+        "VERIFY MATERIALIZED VIEW v; SELECT (TABLE n) - count(*), count(*) > 0 FROM other";
+    assert_eq!(process.connect().run(balance), "2000 t");
+}
+
+#[test]
+fn updates_do_not_grow_the_folder_and_a_drop_empties_it() {
+    let (freshet, mut client) = Freshet::start(SETUP);
+    let size = |name: &str| -> u64 {
+        files(&freshet.folder.path().join(name))
+            .iter()
+            .filter_map(|path| Some(path.metadata().ok()?.len()))
+            .sum()
+    };
+    client.run("CHECKPOINT");
+    let first = size("segments");
+    for _ in 0..30 {
+        client.run("UPDATE t SET word = reverse(word)");
+        client.run("CHECKPOINT");
+    }
+    assert!(size("segments") < 8 * first, "{first} bytes, then {}", size("segments"));
+    client.run("DROP TABLE t CASCADE");
+    client.run("CHECKPOINT");
+    assert_eq!(size("segments"), 0);
+}
