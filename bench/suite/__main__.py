@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import engines, nexmark, report, small, sources, tpch, vectors
+from . import engines, nexmark, report, small, soak, sources, tpch, vectors
 from .servers import Figures
 
 
@@ -23,7 +23,11 @@ def main() -> None:
         "nexmark": nexmark.measure,
         "vectors": vectors.measure,
     }
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default: all")
+    usual = list(sections)
+    sections["soak"] = soak.measure
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of {', '.join(sections)}; default: all but soak"
+    )
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument(
         "--pg-ivm",
@@ -34,7 +38,7 @@ def main() -> None:
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")
     figures: Figures = {}
-    for name in arguments.sections or sections:
+    for name in arguments.sections or usual:
         measured = sections[name]()
         print(name, json.dumps(measured), file=sys.stderr, flush=True)
         figures |= measured

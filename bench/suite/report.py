@@ -83,6 +83,11 @@ def targets() -> Iterator[Target]:
     yield Target(
         "Memory at scale 1 with 22 views", "large.memory", "raw data", "large.raw", size, 3
     )
+    work = "At scale 1 with a limit of 512 MiB"
+    yield Target(f"{work}, orders", "limited.orders", "no limit", "large.orders", rate, 1 / 3)
+    yield Target(f"{work}, peak memory", "limited.peak", "the goal", "limited.goal", size, 1)
+    work = "From a start to reading a view, at scale 1"
+    yield Target(work, "large.restart", "scale 0.1", "small.restart", seconds, 2)
     work = "Transactions that a PostgreSQL source applies"
     yield Target(work, "replica.applied", "pgbench makes", "replica.made", rate, 1)
     work = "From saving a file to reading it in a view, the slowest of 50"

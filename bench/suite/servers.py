@@ -31,6 +31,7 @@ class Server:
     dsn: str
     pid: int | None = None
     programs: Path | None = None  # PostgreSQL's
+    data: Path | None = None  # Freshet's
 
     def connect(self) -> Any:
         return psycopg.connect(self.dsn, autocommit=True, prepare_threshold=None)
@@ -60,6 +61,10 @@ class Server:
     def resident_bytes(self) -> int:
         return int(psutil.Process(self.pid).memory_info().rss)
 
+    def peak_resident_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) << 10
+
 
 @cache
 def build(name: str, *arguments: str) -> str:
@@ -77,16 +82,21 @@ def build(name: str, *arguments: str) -> str:
 
 
 @contextmanager
-def freshet() -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [build("freshet"), "--data", f"{folder}/data", "--listen", "127.0.0.1:0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                assert process.stdout
-                line = next(line for line in process.stdout if "psql " in line)
-                yield Server(line.split()[-1], process.pid)
-            finally:
-                process.kill()
+def freshet(*flags: str) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder, serving(Path(folder, "data"), *flags) as server:
+        yield server
+
+
+@contextmanager
+def serving(data: Path, *flags: str) -> Iterator[Server]:
+    command = [build("freshet"), "--data", str(data), "--listen", "127.0.0.1:0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            line = next(line for line in process.stdout if "psql " in line)
+            yield Server(line.split()[-1], process.pid, data=data)
+        finally:
+            process.kill()
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import on_pathway, servers
-from .data import TABLES, Reference, Transaction, check, queries
+from .data import TABLES, Reference, Row, Transaction, check, queries
 from .servers import Figures, Server
 from .systems import PgIvm, Recomputing, System, Tables, Views
 
@@ -41,7 +41,8 @@ def single_orders(system: System, reference: Reference, count: int) -> Figures:
     reference.loaded += count
     verify(system, reference)
     p99 = sorted(times)[len(times) * 99 // 100]
-    return {"order_cpu": cpu, "order_p50": statistics.median(times), "order_p99": p99}
+    figures = {"order_cpu": cpu, "order_p50": statistics.median(times), "order_p99": p99}
+    return figures | {"orders": count / sum(times)}
 
 
 def batches(system: System, reference: Reference, kind: str, count: int) -> Figures:
@@ -86,18 +87,41 @@ def all_views(cache: Path, pg_ivm: str | None) -> Figures:
 
 
 def at_scale(cache: Path) -> Figures:
-    """The same single orders at two sizes, and the memory that the larger takes."""
-    figures = {}
-    for name, scale, share in (("small", SCALE, LOADED_SHARE), ("large", 1.0, 0.99)):
-        with servers.freshet() as server:
-            data = Reference(scale, share, cache)
-            system = Views(server, data, queries(scale))
-            system.connection.execute("CHECKPOINT")
-            figures[f"{name}.order_cpu"] = single_orders(system, data, SINGLE_ORDERS)["order_cpu"]
-            figures[f"{name}.memory"] = server.resident_bytes()
-            figures[f"{name}.raw"] = system.raw_bytes
-            figures[f"{name}.create"] = system.create_seconds
-    return figures
+    """The same single orders at two sizes and under a memory limit, and a restart after each."""
+    figures: Figures = {}
+    for name, scale, share, flags in (
+        ("small", SCALE, LOADED_SHARE, []),
+        ("large", 1.0, 0.99, []),
+        ("limited", 1.0, 0.99, ["--memory-limit", "512MiB"]),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            with servers.serving(Path(folder), *flags) as server:
+                data = Reference(scale, share, cache)
+                system = Views(server, data, queries(scale))
+                system.connection.execute("CHECKPOINT")
+                own = single_orders(system, data, SINGLE_ORDERS)
+                own |= {"memory": server.resident_bytes(), "raw": system.raw_bytes}
+                for view in system.queries if flags else ():
+                    differences = system.connection.execute(f"VERIFY MATERIALIZED VIEW {view}")
+                    check(view, differences.fetchall(), [])
+                system.connection.execute("CHECKPOINT")
+                own |= {"peak": server.peak_resident_bytes(), "create": system.create_seconds}
+                rows = system.read("q1")
+            own["restart"] = statistics.median(
+                first_read(Path(folder), flags, rows) for _ in range(5)
+            )
+        figures |= {f"{name}.{key}": value for key, value in own.items()}
+    return figures | {"limited.goal": 768 << 20}
+
+
+def first_read(data: Path, flags: list[str], expected: list[Row]) -> float:
+    """The seconds from starting a server to having read a view."""
+    started = time.perf_counter()
+    with servers.serving(data, *flags) as server:
+        rows = server.connect().execute("TABLE freshet_bench.q1").fetchall()
+        taken = time.perf_counter() - started
+    check("q1 after a restart", rows, expected)
+    return taken
 
 
 def pathway_rate(number: int, data: Reference, query: str, count: int) -> float:

@@ -50,16 +50,23 @@ class Database:
 
 
 class Freshet(Database):
-    def __init__(self, folder, flags=(), variables=None):
+    def __init__(self, folder, flags=(), variables=None, launcher=()):
+        self.launcher = launcher
         self.folder, self.flags, self.variables = folder, flags, variables or {}
         self.log = folder / "log"
         self.start()
 
     def start(self):
-        command = [os.environ["FRESHET"], "--data", "data", "--listen", "127.0.0.1:0", *self.flags]
+        command = [*self.launcher, os.environ["FRESHET"], *self.flags]
+        command += ["--data", "data", "--listen", "127.0.0.1:0"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                command, cwd=self.folder, env=self.variables, stdout=subprocess.PIPE, stderr=log, text=True
+                command,
+                cwd=self.folder,
+                env=self.variables,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
             )
         super().__init__(next(line for line in self.process.stdout if "psql " in line).split()[-1])
 

@@ -36,7 +36,9 @@ def postgres(closing):
 def redis(tmp_path, closing):
     port = free_port()
     flags = f"--bind 127.0.0.1 --port {port} --requirepass {SECRET} --appendonly yes"
-    with subprocess.Popen(["redis-server", *flags.split()], cwd=tmp_path, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        ["redis-server", *flags.split()], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as process:
         try:
             next(line for line in process.stdout if b"Ready to accept" in line)
             relay = closing(Relay(port))
@@ -82,7 +84,9 @@ def start(tmp_path):
 
 def run(server, place, *arguments):
     command = [os.environ["FRESHET"], *arguments]
-    return subprocess.run(command, cwd=server.folder, env=place.variables, capture_output=True, text=True)
+    return subprocess.run(
+        command, cwd=server.folder, env=place.variables, capture_output=True, text=True
+    )
 
 
 def lose_the_folder(server):

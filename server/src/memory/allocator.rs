@@ -17,10 +17,12 @@ static HELD: AtomicUsize = AtomicUsize::new(0);
 /// The global allocator of a program that is to keep to a memory limit.
 pub struct Allocator;
 
+#[inline]
 fn is_large(layout: Layout) -> bool {
     layout.size() >= LARGE_BYTES && layout.align() <= 4096
 }
 
+#[inline]
 fn must_spill(layout: Layout) -> bool {
     let left_free = |limit: usize| match layout.size() {
         LASTING_BYTES.. => (limit / 8 * 7).min(2 << 30),

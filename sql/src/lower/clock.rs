@@ -93,6 +93,7 @@ fn comparison(test: &Expr) -> Option<(Comparison, Expr, Expr)> {
         Expr::Compare(how, a, b) if !b.reads_clock() && is_threshold(a) => {
             Some((how.flipped(), Expr::clone(b), Expr::clone(a)))
         }
+        Expr::Compare(how, a, b) => age(*how, a, b).or_else(|| age(how.flipped(), b, a)),
         // A row that passes for another reason gets a time that every threshold lets pass.
         Expr::Or(operands) => {
             let (timed, others): (Vec<_>, Vec<_>) =
@@ -113,6 +114,18 @@ fn comparison(test: &Expr) -> Option<(Comparison, Expr, Expr)> {
         }
         _ => None,
     }
+}
+
+/// `now() - ts < interval` is `now() < ts + interval`, where a day has 24 hours as intervals compare.
+fn age(how: Comparison, difference: &Expr, length: &Expr) -> Option<(Comparison, Expr, Expr)> {
+    let Expr::Call { function, arguments, .. } = difference else { return None };
+    let [later, earlier] = arguments.as_array().filter(|_| function.name() == "-")?;
+    let is_constant = columns_of([length]).is_empty() && length.first_unstable_function().is_none();
+    let micros =
+        i64::try_from(is_constant.then(|| length.constant().ok())??.as_interval()?.span()).ok()?;
+    let reach = Expr::call("freshet_shift_time", vec![earlier.clone(), Expr::int8(micros)]).ok()?;
+    comparison(&Expr::compare(how, later.clone(), reach))
+        .filter(|_| matches!(earlier.ty(), Type::Timestamp(_) | Type::TimestampTz(_)))
 }
 
 /// A scan of the clock, and the expression over that.

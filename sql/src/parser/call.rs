@@ -49,6 +49,7 @@ impl Parser<'_> {
             return Ok(());
         }
         call.distinct = !self.eat("all") && self.eat("distinct");
+        let mut is_relation = call.takes_relation();
         call.arguments = self.list(|parser| {
             parser.refuse(&["variadic"])?;
             if matches!(parser.peek(1), "=>" | ":=") {
@@ -60,7 +61,11 @@ impl Parser<'_> {
                     parser.at(),
                 ));
             }
-            parser.expr()
+            let argument = parser.expr()?;
+            if std::mem::take(&mut is_relation) {
+                call.relation_alias = parser.after("as", Self::ident)?;
+            }
+            Ok(argument)
         })?;
         call.order = self.list_after("order by", Self::sort_key)?;
         Ok(())

@@ -24,6 +24,8 @@ pub struct Readable {
     path: PathBuf,
     offset: u64,
     sequence: u64,
+    /// The bytes before `offset` that may never have been synced.
+    last_group: Vec<u8>,
 }
 
 /// As [`read`], and cuts off a torn tail.
@@ -32,12 +34,15 @@ pub fn recover(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Replay> {
     if log.list(IN_USE)?.is_empty() && start == 0 && checkpoint == 0 {
         return Ok(Replay { records: Vec::new(), end: log.start_file(0)? });
     }
-    let Readable { records, path, offset, sequence } = read(log, start, checkpoint)?;
+    let Readable { records, path, offset, sequence, last_group } = read(log, start, checkpoint)?;
 
     // What follows the tail must go, lest a piece of it line up with the records written next.
-    // The sync also covers records that a killed process wrote but never made durable.
+    // The last group is written again: after a failed sync, the system shows it but will not save it.
     let file = log.files.open(&path).doing("open", &path)?;
-    file.truncate(offset).and_then(|()| file.sync()).doing("write", &path)?;
+    file.truncate(offset)
+        .and_then(|()| file.write_at(&last_group, offset - last_group.len() as u64))
+        .and_then(|()| file.sync())
+        .doing("write", &path)?;
     log.files.sync_folder(&log.folder).doing("sync", &log.folder)?;
     Ok(Replay { records, end: End::new(path, file, offset, sequence)? })
 }
@@ -51,7 +56,7 @@ pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
     }
 
     let (mut records, mut sequence, mut offset) = (Vec::new(), start, 0);
-    let mut path = log.path(start, IN_USE);
+    let (mut path, mut last_group) = (log.path(start, IN_USE), Vec::new());
     for (position, &number) in numbers.iter().enumerate() {
         path = log.path(number, IN_USE);
         let file = log.files.read(&path).doing("read", &path)?;
@@ -61,12 +66,15 @@ pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
         };
         log.note_file(number);
         offset = 0;
+        let mut group = 0..0;
         while let Some(header) = Header::read(&file, offset).filter(|it| it.sequence == sequence) {
             if header.commit > checkpoint {
                 let Some(body) = header.body(&file, offset) else { break };
                 let record = Record::read_body(header.commit, body);
                 records.push(record.ok_or_else(|| unreadable(sequence, offset))?);
                 log.note_record(header.commit, header.record_bytes());
+                let start = if header.group_start == sequence { offset } else { group.start };
+                group = start..offset + header.record_bytes() as usize;
             }
             offset += header.record_bytes() as usize;
             sequence += 1;
@@ -78,9 +86,10 @@ pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
         if is_damaged {
             return Err(unreadable(sequence, offset));
         }
+        last_group = file[group].to_vec();
     }
 
-    Ok(Readable { records, path, offset: offset as u64, sequence })
+    Ok(Readable { records, path, offset: offset as u64, sequence, last_group })
 }
 
 fn has_later_group(file: &[u8], from: usize, sequence: u64) -> bool {

@@ -7,7 +7,7 @@ use freshet_tests::faults::{kill_repeatedly, simulate};
 fn simulated_faults_lose_nothing() {
     let thread = std::thread::Builder::new()
         .stack_size(STACK_BYTES)
-        .spawn(|| (0..25).map(simulate).sum::<usize>());
+        .spawn(|| (20..45).chain([624]).map(simulate).sum::<usize>());
     assert!(thread.unwrap().join().unwrap() > 25);
 }
 

@@ -59,7 +59,7 @@ impl<'a> Binder<'a> {
                 .map(|query| derived(None, query)),
             SourceKind::Functions { calls, ordinality: false }
                 if let [call] = &calls[..]
-                    && super::streams::takes_relation(call)
+                    && call.takes_relation()
                     && self.overloads(&call.name)?.is_empty() =>
             {
                 self.over_relation(call).map(|(plan, item)| (plan.into(), vec![item]))

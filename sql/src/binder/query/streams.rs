@@ -19,10 +19,6 @@ use crate::plan::{Column, Plan};
 /// A row is in at most this many hopping windows.
 const MAX_HOPS: i64 = 100_000;
 
-pub fn takes_relation(call: &ast::Call) -> bool {
-    matches!(&call.name.parts[..], [name] if ["tumble", "hop", "session", "deduplicate"].contains(&&**name))
-}
-
 impl<'a> Binder<'a> {
     pub(super) fn over_relation(&mut self, call: &'a ast::Call) -> Result<(Plan, Item)> {
         let name = call.name.last();
@@ -39,6 +35,9 @@ impl<'a> Binder<'a> {
             _ => return Err(usage(name)),
         };
         let mut item = items.pop().expect("a source has an item");
+        if let Some(alias) = &call.relation_alias {
+            (item.name, item.schema) = (Some(alias.text.clone()), None);
+        }
         let plan = self.within(|binder| {
             binder.level().items.push(item.clone());
             binder.level().clause =

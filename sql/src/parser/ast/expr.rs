@@ -84,6 +84,8 @@ pub struct Call {
     pub arguments: Vec<Expr>,
     /// The names of the last arguments, as in `days => 1`.
     pub argument_names: Vec<Ident>,
+    /// For a relation that is the first argument, as in `TUMBLE(events AS e, ...)`.
+    pub relation_alias: Option<Ident>,
     /// `count(*)`.
     pub star: bool,
     pub distinct: bool,
@@ -95,11 +97,16 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn takes_relation(&self) -> bool {
+        matches!(&self.name.parts[..], [name] if ["tumble", "hop", "session", "deduplicate"].contains(&&**name))
+    }
+
     pub fn new(name: Name, arguments: Vec<Expr>) -> Call {
         Call {
             name,
             arguments,
             argument_names: Vec::new(),
+            relation_alias: None,
             star: false,
             distinct: false,
             order: Vec::new(),
