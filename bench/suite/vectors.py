@@ -37,7 +37,8 @@ def search(connection: Any, breadth: int, texts: list[str], exact: Any) -> tuple
 
 
 def least_breadth(connection: Any, texts: list[str], exact: Any, recall: float) -> int:
-    for breadth in [*range(10, 60, 2), *range(60, 400, 10)]:
+    breadths: list[int] = [*range(10, 60, 2), *range(60, 400, 10)]
+    for breadth in breadths:
         if search(connection, breadth, texts, exact)[0] >= recall:
             return breadth
     raise WrongResult(f"an index does not reach a recall of {recall}")
