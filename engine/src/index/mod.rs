@@ -151,7 +151,7 @@ impl Index {
 
     /// Exact when no row has a weight above one.
     pub fn estimated_rows(&self) -> u64 {
-        self.stored_entries().saturating_sub(2 * self.retractions()) as u64
+        self.runs.iter().map(|run| run.net_entries()).sum::<i64>().max(0) as u64
     }
 
     pub(crate) fn retractions(&self) -> usize {

@@ -74,6 +74,14 @@ impl Indexes {
         self.0.get(&id).map(runs).unwrap_or_default()
     }
 
+    pub fn estimated_rows(&self, id: IndexId) -> u64 {
+        self.0.get(&id).map_or(0, |slot| {
+            let unread =
+                || slot.stored.iter().map(StoredRun::net_entries).sum::<i64>().max(0) as u64;
+            slot.index.get().map_or_else(unread, Index::estimated_rows)
+        })
+    }
+
     pub fn remove(&mut self, id: IndexId) {
         self.0.remove(&id);
     }

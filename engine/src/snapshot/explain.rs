@@ -47,7 +47,7 @@ impl Snapshot {
         let mut nodes = Vec::new();
         self.visit(root, &|id| id == root || !is_named(id), &mut nodes);
         let owned = nodes.iter().flat_map(|node| node.owned_indexes()).filter(|id| *id != root);
-        owned.map(|id| self.index(id).size_bytes()).sum()
+        owned.map(|id| self.size_bytes(id)).sum()
     }
 
     /// How many entries all stages have read and written since they were installed or loaded.
@@ -73,10 +73,10 @@ impl Snapshot {
     }
 
     fn figures(&self, node: &Node) -> String {
-        let bytes: usize = node.owned_indexes().iter().map(|id| self.index(*id).size_bytes()).sum();
+        let bytes: usize = node.owned_indexes().iter().map(|id| self.size_bytes(*id)).sum();
         format!(
             "  (rows={} state={bytes} B steps={} read={} written={} time={:.3} ms)",
-            self.index(node.id).estimated_rows(),
+            self.estimated_rows(node.id),
             node.work.steps.load(Relaxed),
             node.work.rows_read.load(Relaxed),
             node.work.rows_written.load(Relaxed),

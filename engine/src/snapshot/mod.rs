@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use freshet_storage::Run;
+use freshet_storage::{Run, StoredRun};
 use freshet_types::{Error, Result};
 use graph::Graph;
 pub use merges::{Merged, PendingMerge};
@@ -59,6 +59,16 @@ impl Snapshot {
     #[expect(clippy::should_implement_trait, reason = "it gives an index, and does not subscript")]
     pub fn index(&self, id: IndexId) -> &Index {
         self.indexes.get(id)
+    }
+
+    /// As [`Index::estimated_rows`], but it reads no file.
+    pub fn estimated_rows(&self, id: IndexId) -> u64 {
+        self.indexes.estimated_rows(id)
+    }
+
+    /// As [`Index::size_bytes`], but it reads no file.
+    pub fn size_bytes(&self, id: IndexId) -> usize {
+        self.indexes.stored(id).iter().map(StoredRun::size_bytes).sum()
     }
 
     /// From now on, [`Snapshot::note_read`] adds to these.

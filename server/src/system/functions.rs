@@ -178,7 +178,7 @@ impl Host for View {
                     .map(|all| {
                         (0..all.len())
                             .filter(counts)
-                            .map(|at| self.version.snapshot.index(all[at].id).size_bytes() as i64)
+                            .map(|at| self.version.snapshot.size_bytes(all[at].id) as i64)
                             .sum::<i64>()
                     })
                     .datum()

@@ -9,10 +9,7 @@ use super::{Row, View, row};
 
 pub fn classes(view: &View) -> Vec<Row> {
     let shared = |relation: &Relation, oid: Oid, name: &str| {
-        let rows = relation
-            .indexes
-            .first()
-            .map(|own| view.version.snapshot.index(own.id).estimated_rows());
+        let rows = relation.indexes.first().map(|own| view.version.snapshot.estimated_rows(own.id));
         row![
             oid: oid, relname: name, relnamespace: relation.schema, relowner: relation.meta.owner, relispopulated: true,
             relpersistence: if view.catalog().is_temporary(relation.schema) { 't' } else { 'p' },

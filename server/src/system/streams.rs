@@ -35,7 +35,7 @@ pub fn views(view: &View) -> Vec<Row> {
             commit: behind.iter().map(|((_, applied), _)| *applied).min().unwrap_or(version.commit) as i64,
             lag: Interval { months: 0, days: 0, micros: since.map_or(0, |since| (datetime::now() - since).max(0)) },
             backlog: behind.iter().map(|((waiting, _), _)| *waiting as i64).sum::<i64>(),
-            result_bytes: version.snapshot.index(id).size_bytes() as i64,
+            result_bytes: version.snapshot.size_bytes(id) as i64,
             state_bytes: version.snapshot.state_bytes(id, &|id| named.contains(&id)) as i64,
             last_error: error.or_else(|| Some(trouble?.error.clone()?.0)).filter(|_| view.may_read(relation.oid)),
         ]
@@ -62,10 +62,10 @@ pub fn watermarks(view: &View) -> Vec<Row> {
 pub fn models(view: &View) -> Vec<Row> {
     let rows = view.catalog().relations().filter_map(|model| {
         let RelationKind::Model { dimensions, only_embeds } = model.kind else { return None };
-        let answers = view.version.snapshot.index(model.indexes[0].id);
+        let (snapshot, answers) = (&view.version.snapshot, model.indexes[0].id);
         Some(row![
             schema: view.object_name(model.schema), name: &*model.name, provider: if only_embeds { "local" } else { "openai" },
-            dimensions: dimensions, results: answers.estimated_rows() as i64, result_bytes: answers.size_bytes() as i64,
+            dimensions: dimensions, results: snapshot.estimated_rows(answers) as i64, result_bytes: snapshot.size_bytes(answers) as i64,
         ])
     });
     rows.collect()

@@ -144,7 +144,7 @@ impl Transaction {
             return UNKNOWN_ROWS;
         };
         let written = self.writes.rows(relation).map_or(0, Index::estimated_rows);
-        version.snapshot.index(relation.indexes[0].id).estimated_rows() + written
+        version.snapshot.estimated_rows(relation.indexes[0].id) + written
     }
 
     pub fn has_written(&self, table: &Relation) -> bool {

@@ -129,7 +129,13 @@ impl Checkpoints {
         let segment = (bytes > SMALL_RUN_BYTES)
             .then(|| segment::write(&*self.files, &path, run).doing("write", &path))
             .transpose()?;
-        Ok(SavedRun { number, schema_version: run.schema_version(), bytes, segment })
+        Ok(SavedRun {
+            number,
+            schema_version: run.schema_version(),
+            bytes,
+            net_entries: run.net_entries(),
+            segment,
+        })
     }
 
     pub fn remove_unused_segments(&self) -> Result<()> {

@@ -62,6 +62,20 @@ impl StoredRun {
         }
     }
 
+    pub fn size_bytes(&self) -> usize {
+        match &self.0 {
+            Form::Run(run) => run.bytes().len(),
+            Form::Segment(segment) => segment.saved.bytes,
+        }
+    }
+
+    pub fn net_entries(&self) -> i64 {
+        match &self.0 {
+            Form::Run(run) => run.net_entries(),
+            Form::Segment(segment) => segment.saved.net_entries,
+        }
+    }
+
     pub fn is_segment(&self) -> bool {
         matches!(self.0, Form::Segment(_))
     }

@@ -195,7 +195,7 @@ impl Copier {
             .iter()
             .flat_map(|(index, runs)| runs.iter().map(move |run| (*index, run)))
         {
-            if !run.is_segment() && run.peek()?.bytes().len() <= SMALL_RUN_BYTES {
+            if run.size_bytes() <= SMALL_RUN_BYTES {
                 small.installed.push((index, run.peek()?));
                 continue;
             }

@@ -119,6 +119,11 @@ impl Run {
         self.slots.is_empty()
     }
 
+    /// The entries that add rows, less those that retract them.
+    pub fn net_entries(&self) -> i64 {
+        self.len() as i64 - 2 * self.retractions as i64
+    }
+
     /// How many entries have a negative weight.
     #[inline]
     pub fn retractions(&self) -> usize {
