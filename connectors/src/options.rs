@@ -62,6 +62,17 @@ impl Options {
         Ok(self.parsed(name, parse)?.flatten().unwrap_or(default))
     }
 
+    pub fn count(&self, name: &str, default: usize) -> Result<usize> {
+        let parse = |given: &str| {
+            given
+                .parse()
+                .ok()
+                .filter(|count| *count > 0)
+                .ok_or_else(|| invalid("it must be a positive whole number"))
+        };
+        Ok(self.parsed(name, parse)?.unwrap_or(default))
+    }
+
     pub(crate) fn duration(&self, name: &str, default: Duration) -> Result<Duration> {
         let parse = |given| match u64::try_from(Interval::parse(given)?.span()) {
             Ok(micros @ 1_000..) => Ok(Duration::from_micros(micros)),

@@ -5,7 +5,7 @@ use freshet_types::{Batch, Field, Result, TimeZone, Type, Value, json, text};
 use crate::options::{Options, invalid, suggest};
 
 /// The options that every sink has, which the database reads.
-pub(crate) const OPTIONS: &[&str] = &["snapshot"];
+pub(crate) const OPTIONS: &[&str] = &["max_backlog", "snapshot"];
 
 pub trait Sink {
     /// The last commit that the destination has, if it keeps that itself.

@@ -58,6 +58,12 @@ pub enum WindowFunction {
         nth: Expr,
     },
     Aggregate(AggregateCall),
+    /// The start or the end of the row's session. `time` is the order, which ascends and has no NULL.
+    Session {
+        time: Expr,
+        gap_micros: i64,
+        is_end: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -129,7 +135,8 @@ macro_rules! walks {
                 let mut exprs = match &$($mutable)? self.function {
                     RowNumber | Rank | DenseRank | PercentRank | CumeDist => Vec::new(),
                     Ntile(value) | FirstValue(value) | LastValue(value) => vec![value],
-                    Lag { value, offset, default } | Lead { value, offset, default } => {
+                    Session { time, .. } => vec![time],
+Lag { value, offset, default } | Lead { value, offset, default } => {
                         vec![value, offset, default]
                     }
                     NthValue { value, nth } => vec![value, nth],

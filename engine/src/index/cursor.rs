@@ -36,12 +36,6 @@ impl<'a> Cursor<'a> {
         Self { initial: merge.remaining(), merge }
     }
 
-    /// Starts to bring the first entries into the cache.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.parts().iter().for_each(|(run, range)| run.prefetch(range.start));
-    }
-
     /// What is left of each run.
     pub fn parts(&self) -> &[(&'a Run, Range<usize>)] {
         self.merge.parts()

@@ -19,7 +19,7 @@ mod top_k;
 mod window;
 mod writes;
 
-use freshet_storage::Run;
+use freshet_storage::{Entry, Run};
 use freshet_types::{Error, Result, Type};
 pub use hnsw::search_hnsw;
 pub use recursion::MAX_RECURSION_DEPTH;
@@ -43,7 +43,16 @@ pub(crate) trait Operate: Send + Sync {
 
     /// `gathered` is consolidated, so an entry that two workers sent has weight two.
     fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()>;
+
+    /// Which rows of the whole output a step may yet read, if no input lies before the frontier.
+    /// The private indexes keep what they have under the keys of those.
+    fn needed(&self, rows: &[Aged], frontier: i64) -> Vec<bool> {
+        rows.iter().map(|(_, time)| *time >= frontier).collect()
+    }
 }
+
+/// A row, and its time in [`Stage::age`]. NULL is the latest.
+pub(crate) type Aged<'a> = (Entry<'a>, i64);
 
 /// An operator's indexes as they were before the commit.
 pub(crate) struct State<'a> {

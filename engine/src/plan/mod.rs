@@ -28,6 +28,10 @@ pub struct Stage {
     /// stage's changes, but neither look behind the frontier nor be filled from it later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expiry: Option<IndexId>,
+    /// Where the key does not begin with the time that expires, the input's column that holds it.
+    /// No input may then lie behind the frontier.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub age: Option<usize>,
     /// The input never retracts a row, so those that cannot come to matter need not be kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_grows: bool,
@@ -35,7 +39,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(input: Flow, operator: Operator) -> Self {
-        Self { input, operator, expiry: None, only_grows: false }
+        Self { input, operator, expiry: None, age: None, only_grows: false }
     }
 }
 

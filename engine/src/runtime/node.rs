@@ -13,7 +13,7 @@ use crate::IndexId;
 use crate::flow::Pipeline;
 use crate::index::entries_touched;
 use crate::operators::recursion::Recursion;
-use crate::operators::{self, Errors, Input, Operate, Outbox, Spool, State, Writes};
+use crate::operators::{self, Aged, Errors, Input, Operate, Outbox, Spool, State, Writes};
 use crate::plan::{Operator, Stage};
 
 /// Runs to add to a stage's indexes.
@@ -75,6 +75,14 @@ impl Node {
         };
         owned.extend([self.id, self.id.errors()]);
         owned
+    }
+
+    /// See [`Operate::needed`].
+    pub fn needed(&self, rows: &[Aged], frontier: i64) -> Vec<bool> {
+        match &self.kind {
+            Kind::Operator(operator) => operator.needed(rows, frontier),
+            Kind::Recursion(_) => vec![true; rows.len()],
+        }
     }
 
     pub fn changed_rows(&self, step: &Step) -> usize {
@@ -139,7 +147,8 @@ impl Node {
         }
         self.guarded(step, || {
             let mut gathered = Spool::default();
-            let frontier = self.stage.expiry.filter(|_| !step.is_filling());
+            let frontier =
+                self.stage.expiry.filter(|_| self.stage.age.is_none() && !step.is_filling());
             let frontier = frontier.and_then(|id| step.before(id).first_key());
             for run in received {
                 let passed = frontier.filter(|key| !run.is_empty() && run.key(0) < *key);

@@ -2,16 +2,62 @@
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use freshet_types::Type;
+use freshet_types::row::{self, Cell};
+
 use super::Snapshot;
 use crate::runtime::Node;
-use crate::{Index, IndexId, Run};
+use crate::{CHUNK_ROWS, Entry, Index, IndexId, Run, RunBuilder};
 
 /// A run is cut once one entry in this many has expired, which bounds both the waste and the copying.
 const EXPIRED_SHARE: usize = 16;
+/// Likewise, a stage that goes by age is swept once one entry in this many is new.
+const UNSWEPT_SHARE: usize = 8;
 
 impl Snapshot {
+    /// Follows a step in which the stage wrote so many entries.
+    pub(super) fn expire(&mut self, node: &Node, written: usize, has_frontier_moved: bool) {
+        let Some(column) = node.stage.age else { return self.cut(node) };
+        let unswept = self.unswept.entry(node.id).or_insert(usize::MAX);
+        *unswept = unswept.saturating_add(written + 1);
+        if has_frontier_moved
+            && *unswept >= self.indexes.get(node.id).stored_entries() / UNSWEPT_SHARE
+        {
+            *unswept = 0;
+            self.sweep(node, column);
+        }
+    }
+
+    fn sweep(&mut self, node: &Node, column: usize) {
+        let mark = node.stage.expiry.and_then(|id| self.index(id).scan().next());
+        let Some(frontier) = mark.and_then(|mark| times(&[mark], 0).pop()) else { return };
+        let entries: Vec<Entry> = self.index(node.id).scan().collect();
+        let aged = entries
+            .chunks(CHUNK_ROWS)
+            .flat_map(|chunk| chunk.iter().copied().zip(times(chunk, column)));
+        let needed = node.needed(&aged.collect::<Vec<_>>(), frontier);
+        if needed.iter().all(|is_needed| *is_needed) {
+            return;
+        }
+        let kept = collect(
+            entries
+                .into_iter()
+                .zip(needed)
+                .filter_map(|(entry, is_needed)| is_needed.then_some(entry)),
+        );
+        for id in
+            node.owned_indexes().into_iter().filter(|id| ![node.id, node.id.errors()].contains(id))
+        {
+            let own = self.index(id).scan().filter(|entry| kept.get(entry.key).next().is_some());
+            self.set_index(id, collect(own));
+        }
+        self.set_index(node.id, kept);
+    }
+
     /// No reader looks behind a frontier, so what is left there need not even add up.
-    pub(super) fn expire(&mut self, node: &Node) {
+    fn cut(&mut self, node: &Node) {
         let Some(frontier) = node.stage.expiry.and_then(|id| self.index(id).first_key()) else {
             return;
         };
@@ -35,4 +81,16 @@ impl Snapshot {
         let runs = nodes.flat_map(|node| self.index(node.id).runs());
         runs.map(|run| run.len() - run.seek(key)).sum()
     }
+}
+
+fn times(entries: &[Entry], column: usize) -> Vec<i64> {
+    let rows: Vec<&[u8]> = entries.iter().map(|entry| entry.row).collect();
+    let times = row::decode(&rows, &[Cell::new(column, Type::Timestamp(None))]);
+    times[0].as_primitive::<Int64Type>().iter().map(|time| time.unwrap_or(i64::MAX)).collect()
+}
+
+fn collect<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Index {
+    let mut run = RunBuilder::new(0);
+    entries.for_each(|entry| run.push(entry.key, entry.row, entry.weight));
+    run.finish().into()
 }

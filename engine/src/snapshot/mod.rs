@@ -40,6 +40,8 @@ pub struct Snapshot {
     failures: imbl::HashMap<IndexId, Failure>,
     /// Indexes with runs that are due to be merged.
     crowded: imbl::HashSet<IndexId>,
+    /// For the stages that expire by age, the steps and writes since their last sweep.
+    unswept: imbl::HashMap<IndexId, usize>,
     reads: Option<Arc<Reads>>,
 }
 
@@ -197,14 +199,17 @@ impl Snapshot {
                 if step.changes(node.id).is_some() {
                     due.extend(readers(node.id));
                 }
-                expiring.extend(node.stage.expiry.map(|_| node));
+                expiring.extend(node.stage.expiry.map(|frontier| (node, frontier)));
             }
             // Later stages would ask about rows that are not right yet.
             questions.extend(step.answers.iter().flat_map(|answers| answers.take_questions()));
         }
         let changes;
         (self.indexes, changes) = step.finish();
-        expiring.into_iter().for_each(|node| self.expire(node));
+        for (node, frontier) in expiring {
+            let written = changes.get(&node.id).map_or(0, Index::stored_entries);
+            self.expire(node, written, changes.contains_key(&frontier));
+        }
         (changes, questions)
     }
 
@@ -229,7 +234,7 @@ impl Snapshot {
             }
         }
         next.indexes = step.finish().0;
-        filled.iter().for_each(|node| next.expire(node));
+        filled.iter().for_each(|node| next.expire(node, 0, true));
         *self = next;
         Ok(())
     }
@@ -262,6 +267,7 @@ impl Snapshot {
             self.indexes.remove(id);
             self.failures.remove(&id);
             self.crowded.remove(&id);
+            self.unswept.remove(&id);
         }
     }
 

@@ -17,6 +17,7 @@ mod vector;
 
 use freshet_types::{Error, SqlState};
 pub use string::{quote_identifier, quote_literal};
+pub(crate) use time::shift_time;
 
 use crate::table::Table;
 

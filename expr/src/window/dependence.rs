@@ -15,6 +15,8 @@ pub struct Reach {
     /// Groups of peers beyond the row's own.
     pub groups: Option<u64>,
     pub distances: Vec<Distance>,
+    /// From each row to the next, for as long as they are fewer microseconds apart.
+    pub gap: Option<i64>,
 }
 
 /// The rows out of reach that a result depends on only through a [`super::Carry`].
@@ -38,17 +40,38 @@ pub struct Dependence {
 }
 
 impl Reach {
-    const ALL: Self = Self { rows: u64::MAX, groups: None, distances: Vec::new() };
+    const ALL: Self = Self { rows: u64::MAX, groups: None, distances: Vec::new(), gap: None };
 
     pub fn include(&mut self, other: Self) {
         self.rows = self.rows.max(other.rows);
         self.groups = self.groups.max(other.groups);
         self.distances.extend(other.distances);
+        self.gap = self.gap.max(other.gap);
+    }
+
+    /// Whether it takes in a row beyond the peers, however far off that lies in the order.
+    pub fn counts_rows(&self) -> bool {
+        self.rows > 0 || self.groups > Some(0)
     }
 }
 
 impl Dependence {
     const ALL: Self = Self { behind: Reach::ALL, ahead: Reach::ALL, summary: None };
+
+    /// Whether the rows far enough before every change are of no more use.
+    pub fn is_local(&self) -> bool {
+        matches!(self.summary, None | Some(Summary::Before))
+            && self.behind.rows.max(self.ahead.rows) < u64::MAX
+    }
+
+    /// Whether no row depends on one that comes after its peers.
+    pub fn only_looks_back(&self) -> bool {
+        let Reach { distances, gap, .. } = &self.ahead;
+        matches!(self.summary, None | Some(Summary::Before))
+            && !self.ahead.counts_rows()
+            && distances.is_empty()
+            && gap.is_none()
+    }
 
     fn reach(&mut self, edge: &Edge) {
         let none = Reach::default();
@@ -101,6 +124,10 @@ impl Call {
         match &self.function {
             RowNumber | Rank | DenseRank => dependence.summary = Some(Summary::Before),
             PercentRank | CumeDist | Ntile(_) => return Dependence::ALL,
+            Session { gap_micros, .. } => {
+                (dependence.behind.gap, dependence.ahead.gap) =
+                    (Some(*gap_micros), Some(*gap_micros));
+            }
             Lag { offset, .. } | Lead { offset, .. } => {
                 let Some(offset) = fixed(offset) else { return Dependence::ALL };
                 let by = if matches!(self.function, Lag { .. }) { -offset } else { offset };

@@ -11,6 +11,7 @@ mod frame;
 mod navigation;
 mod range;
 mod ranking;
+mod session;
 
 use std::ops::Range;
 
@@ -40,6 +41,8 @@ impl WindowFunction {
             Self::LastValue(_) => "last_value",
             Self::NthValue { .. } => "nth_value",
             Self::Aggregate(call) => call.function.name(),
+            Self::Session { is_end: false, .. } => "session_start",
+            Self::Session { is_end: true, .. } => "session_end",
         }
     }
 }
@@ -124,6 +127,7 @@ impl Call {
                 columns(&[value, offset, default])?
             }
             NthValue { value, nth } => columns(&[value, nth])?,
+            Session { time, .. } => columns(&[time])?,
             Aggregate(call) if call.function.family() == Family::Extreme => {
                 Inputs::Extreme(aggregates::Candidates::new(call, batch)?)
             }
@@ -153,6 +157,9 @@ impl Bound<'_> {
             }
             (Lead { .. }, Inputs::Columns(columns)) => {
                 navigation::shift(columns, 1, stretch, results)
+            }
+            (Session { gap_micros, is_end, .. }, Inputs::Columns(columns)) => {
+                session::edges(&columns[0], *gap_micros, *is_end, stretch, results)
             }
             (_, Inputs::Columns(columns)) => self.pick(columns, frames(), beyond, results),
             (_, Inputs::Extreme(candidates)) => candidates.best(frames(), stretch, beyond, results),

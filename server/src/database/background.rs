@@ -13,8 +13,8 @@ use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Copies, History, Shared, Version, recovery};
+use crate::STACK_BYTES;
 use crate::panics::catch_panic;
-use crate::{STACK_BYTES, links};
 
 /// A checkpoint is due when the log has this much, or has had anything for this long.
 const CHECKPOINT_BYTES: u64 = 256 << 20;
@@ -64,10 +64,7 @@ impl Background {
     pub fn start(shared: &Arc<Shared>, store: Store) -> Result<Self> {
         let running = Running { store: Arc::new(store), threads: Vec::new() };
         let background = Self { shared: shared.clone(), running: Mutex::new(Some(running)) };
-        background.spawn("merges", |shared, _| {
-            load_indexes(shared);
-            merge_until_stopped(shared)
-        })?;
+        background.spawn("merges", |shared, _| merge_until_stopped(shared))?;
         background.spawn("checkpoints", checkpoint_until_stopped)?;
         Ok(background)
     }
@@ -124,7 +121,7 @@ impl Drop for Background {
     }
 }
 
-/// Statements read the indexes that they need meanwhile.
+/// Statements read the indexes that they need meanwhile, and their merges do not wait.
 fn load_indexes(shared: &Shared) {
     let mut is_sound = true;
     let ids = shared.latest().snapshot.index_ids();
@@ -137,12 +134,14 @@ fn load_indexes(shared: &Shared) {
             tracing::error!("{}", damage.message());
             is_sound = false;
         }
+        merge(shared);
     }
     shared.is_loaded.store(is_sound, Ordering::Release);
 }
 
 fn merge_until_stopped(shared: &Shared) {
     let signals = &shared.signals;
+    load_indexes(shared);
     loop {
         let mut state = signals.state.lock();
         signals
@@ -151,19 +150,27 @@ fn merge_until_stopped(shared: &Shared) {
         let (garbage, stopping) = (std::mem::take(&mut state.garbage), state.stopping);
         state.merges_due = false;
         drop(state);
-        drop(garbage);
         if stopping {
             return;
         }
-        let merges = shared.latest().snapshot.pending_merges();
-        for merge in merges.into_iter().take_while(|_| !signals.state.lock().stopping) {
-            // The merged runs are freed here when this goes, after the writer is released.
-            let merged = merge.run();
-            let _writer = shared.sequencer.writer.lock();
-            let mut next = Version::clone(&shared.latest());
-            next.snapshot.apply_merge(&merged);
-            shared.publish(next);
+        // What was damaged may have been dropped.
+        if !garbage.is_empty() && !shared.is_loaded.load(Ordering::Acquire) {
+            load_indexes(shared);
         }
+        drop(garbage);
+        merge(shared);
+    }
+}
+
+fn merge(shared: &Shared) {
+    let merges = shared.latest().snapshot.pending_merges();
+    for merge in merges.into_iter().take_while(|_| !shared.signals.state.lock().stopping) {
+        // The merged runs are freed here when this goes, after the writer is released.
+        let merged = merge.run();
+        let _writer = shared.sequencer.writer.lock();
+        let mut next = Version::clone(&shared.latest());
+        next.snapshot.apply_merge(&merged);
+        shared.publish(next);
     }
 }
 
@@ -213,11 +220,11 @@ fn trim_histories(shared: &Shared) {
     let version = shared.latest();
     for (id, retention) in version.retained.iter() {
         let reads = |sink: &&Arc<Relation>| matches!(sink.kind, RelationKind::Sink { index, .. } if index == *id);
-        let held =
-            version.catalog.relations().filter(reads).map(|sink| links::delivered(sink, &version));
-        let held = held.min().unwrap_or(version.commit);
+        let sinks = version.catalog.relations().filter(reads);
         let (id, cutoff) = (id.history(), datetime::now().saturating_sub(*retention));
-        let Some(mut kept) = History(version.snapshot.index(id)).trimmed(cutoff, held) else {
+        let history = History(version.snapshot.index(id));
+        let held = sinks.filter_map(|sink| shared.links.held(sink, history, &version)).min();
+        let Some(mut kept) = history.trimmed(cutoff, held.unwrap_or(version.commit)) else {
             continue;
         };
         let _writer = shared.sequencer.writer.lock();

@@ -11,7 +11,7 @@ use freshet_engine::{Changes, Index, IndexId, Scope, Snapshot, Workers};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::RelationKind;
 use freshet_storage::{Entry, RunBuilder};
-use freshet_types::Error;
+use freshet_types::{Error, Result};
 
 const COMMIT_BYTES: usize = size_of::<u64>();
 
@@ -25,7 +25,7 @@ pub(crate) struct Moment {
 /// The own index of each relation that retains history, and for how many microseconds.
 pub type Retained = Arc<[(IndexId, i64)]>;
 
-/// A sink asks for no time, but nothing is trimmed that it has not delivered.
+/// A sink asks for no time, but what it has not delivered is held, up to its limit.
 pub fn retained(catalog: &Catalog) -> impl Iterator<Item = (IndexId, i64)> {
     catalog.relations().filter_map(|relation| match relation.kind {
         RelationKind::Sink { index, .. } => Some((index, 0)),
@@ -39,6 +39,15 @@ pub fn combined(retained: impl Iterator<Item = (IndexId, i64)>) -> Retained {
     retained.sort_unstable_by(|left, right| right.cmp(left));
     retained.dedup_by_key(|(id, _)| *id);
     retained.into()
+}
+
+/// Reads all that [`step`] may touch, so that it cannot meet damage.
+pub fn load_for(
+    snapshot: &Snapshot,
+    changed: impl Iterator<Item = IndexId>,
+    retained: &[(IndexId, i64)],
+) -> Result<()> {
+    snapshot.load_for(changed.chain(retained.iter().map(|(id, _)| id.history())))
 }
 
 /// Steps a commit, and adds it to the history of each relation that it changes.
@@ -133,6 +142,12 @@ impl<'a> History<'a> {
         })
     }
 
+    /// About how many changes the later commits made.
+    pub fn count_after(self, commit: u64) -> usize {
+        let later = (commit + 1).to_be_bytes();
+        self.0.runs().iter().map(|run| run.len() - run.seek(&later)).sum()
+    }
+
     /// The later commits that changed the relation or its error.
     pub fn commits_after(self, commit: u64) -> impl Iterator<Item = u64> {
         let next = move |last: &u64| {
@@ -156,7 +171,7 @@ impl<'a> History<'a> {
         let (oldest, _) = self.at_commit(self.at_time(time)?.commit.min(held))?;
         let (commit, mut kept) = (oldest.commit, RunBuilder::new(0));
         let later = (commit + 1).to_be_bytes();
-        let expired = self.0.runs().iter().map(|run| run.seek(&later)).sum::<usize>() - 1;
+        let expired = self.0.stored_entries() - self.count_after(commit) - 1;
         if expired == 0 || expired < self.0.stored_entries() / 4 {
             return None;
         }

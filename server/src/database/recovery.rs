@@ -155,8 +155,12 @@ impl Replay {
     }
 
     fn step(&mut self) -> Result<()> {
-        self.snapshot.load_for(self.unstepped.iter().map(|(id, _)| *id))?;
+        // With no record in the log, nothing need be read.
+        if self.moment.time == 0 {
+            return Ok(());
+        }
         let retained = history::combined(self.retained.values().copied());
+        history::load_for(&self.snapshot, self.unstepped.iter().map(|(id, _)| *id), &retained)?;
         history::step(
             &mut self.snapshot,
             sum(self.unstepped.drain(..)),

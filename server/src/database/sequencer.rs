@@ -76,8 +76,7 @@ impl Shared {
             let Version { snapshot, retained, .. } = &*self.latest();
             let changed = commit.changes.rows.iter().map(|(id, _)| *id);
             let swapped = commit.draft.iter().flat_map(|draft| draft.swaps().keys().copied());
-            let histories = retained.iter().map(|(id, _)| id.history());
-            snapshot.load_for(changed.chain(swapped).chain(histories).chain([CLOCK]))?;
+            history::load_for(snapshot, changed.chain(swapped).chain([CLOCK]), retained)?;
         }
         let late = self.commit_here(commit)?;
         let mut awaited = self.copies.iter().filter(|copies| copies.is_synchronous);
@@ -199,8 +198,9 @@ impl Shared {
         writer.row_id_ceiling = ceiling.unwrap_or(writer.row_id_ceiling);
         let feeds = self.feeds.open();
         let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
-        let is_awaited = next.snapshot.has_memory()
-            || next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
+        let has_history_grown =
+            next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
+        let is_awaited = has_history_grown || next.snapshot.has_memory();
         next.future = base.future.extend(changes);
         self.publish(next);
         if let Some(copies) = &self.copies {
@@ -210,7 +210,7 @@ impl Shared {
         if is_redefined {
             self.links.note_definitions(&self.latest());
         } else if is_awaited {
-            self.links.note_changes();
+            self.links.note_changes(has_history_grown);
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ use freshet_types::{Error, Result, SqlState};
 use models::Models;
 pub(crate) use notes::{Note, Rejection, is_note};
 use parking_lot::{Condvar, Mutex};
-pub(crate) use sink::{delivered, outlet};
+pub(crate) use sink::{delivered, max_backlog, outlet};
 pub(crate) use source::table_of;
 pub(crate) use status::Statuses;
 pub(crate) use trailing::{backlog, next_round, trailing_views};
@@ -161,9 +161,12 @@ impl Links {
         self.changed.notify_all();
     }
 
-    pub fn note_changes(&self) {
-        let _waiters = self.state.lock();
-        self.changed.notify_all();
+    /// Wakes whoever may have work: sinks if a history grew, and views that call models.
+    pub fn note_changes(&self, has_history_grown: bool) {
+        let state = self.state.lock();
+        if has_history_grown || state.running.iter().any(|task| matches!(task, Task::Trailing(_))) {
+            self.changed.notify_all();
+        }
     }
 
     /// Waits until `is_over`, or for the time to pass.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_connectors::{Events, Outlet, Sink};
+use freshet_connectors::{Events, Options, Outlet, Sink};
 use freshet_engine::{CHUNK_ROWS, Delta, Entry};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
@@ -11,13 +11,15 @@ use freshet_storage::{Run, RunBuilder};
 use freshet_types::row::Cell;
 use freshet_types::{Error, Field, Result, SqlState, row};
 
-use super::{Definition, Note};
+use super::{Definition, Links, Note};
 use crate::Canceller;
 use crate::database::{Commit, History, Version};
 use crate::transaction::{Mode, Transaction};
 
 /// A delivery ends with the commit that brings it to this many changes.
 const DELIVERY_ROWS: usize = 100_000;
+/// The changes that may wait for a sink, unless it says otherwise.
+const MAX_BACKLOG: usize = 100_000_000;
 /// A view's error can come and go with no change to its rows, and that wakes nobody.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -53,6 +55,33 @@ fn sent(sink: &Relation, version: &Version) -> Option<u64> {
 /// The commit after which a sink needs its relation's history: at first, the one that created it.
 pub(crate) fn delivered(sink: &Relation, version: &Version) -> u64 {
     sent(sink, version).or_else(|| Some(version.layouts(sink.oid).first()?.1.commit)).unwrap_or(0)
+}
+
+pub(crate) fn max_backlog(options: &Options) -> Result<usize> {
+    options.count("max_backlog", MAX_BACKLOG)
+}
+
+impl Links {
+    /// The commit after which a history is held for a sink, unless that has fallen too far behind.
+    pub fn held(&self, sink: &Relation, history: History, version: &Version) -> Option<u64> {
+        let opened = self.vault.options(sink, &version.catalog);
+        let limit = opened.and_then(|it| max_backlog(&it.options)).unwrap_or(MAX_BACKLOG);
+        Some(delivered(sink, version)).filter(|after| {
+            history.at_commit(*after).is_some() && history.count_after(*after) <= limit
+        })
+    }
+}
+
+fn require_history(relation: &Relation, after: u64, version: &Version) -> Result<()> {
+    let first = History(version.snapshot.index(relation.indexes[0].id.history())).first();
+    if first.is_none_or(|first| first.commit <= after) {
+        return Ok(());
+    }
+    let message = format!(
+        "the sink fell more than max_backlog changes behind, and those after commit {after} were not kept"
+    );
+    Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+        .with_hint("Empty the destination, and create the sink anew."))
 }
 
 /// Whole commits that are ready to be sent.
@@ -138,6 +167,7 @@ pub(super) fn run(mut definition: Definition) -> Result<()> {
     let (own, options) = (definition.relations[0].clone(), definition.options[0].options.clone());
     let (outlet, links) = (outlet(&own, &version.catalog), &shared.links);
     let (mut after, noted) = (delivered(&own, &version), sent(&own, &version));
+    require_history(source_of(&own, &version.catalog).0, after, &version)?;
     drop(version);
     let mut sink = freshet_connectors::sink(&options, outlet.clone())?;
     let theirs = sink.delivered()?;
@@ -155,6 +185,7 @@ pub(super) fn run(mut definition: Definition) -> Result<()> {
         if !cells.iter().map(|cell| &cell.ty).eq(outlet.fields.iter().map(|field| &field.ty)) {
             return Err(freshet_connectors::restart());
         }
+        require_history(relation, after.max(delivered(&own, &version)), &version)?;
         let (Delivery { commits, error }, seen) =
             (collect(&version, relation, &cells, after, with_rows), version.commit);
         drop(version);

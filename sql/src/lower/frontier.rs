@@ -54,9 +54,41 @@ impl Gate {
     }
 }
 
+/// How an index frees its rows: see [`Stage::expiry`] and [`Stage::age`].
+#[derive(Clone, Copy)]
+pub struct Expiry {
+    pub frontier: IndexId,
+    pub age: Option<ColumnId>,
+}
+
+impl Expiry {
+    pub fn by_key(frontier: IndexId) -> Self {
+        Self { frontier, age: None }
+    }
+}
+
+impl Stream {
+    pub fn into_stage(self, operator: Operator, expiry: Option<Expiry>) -> Stage {
+        let age = expiry.and_then(|it| Some(self.position(it.age?)));
+        Stage { expiry: expiry.map(|it| it.frontier), age, ..Stage::new(self.flow, operator) }
+    }
+}
+
 impl Lowering<'_> {
+    /// What knows the seals, where state may be freed.
+    pub(super) fn sealed<T>(&mut self, find: impl FnOnce(&mut Changes) -> T) -> Option<T> {
+        self.changes.as_mut().filter(|_| self.working.is_empty()).map(find)
+    }
+
+    /// A time to live deletes rows behind the watermark, which must then be found. It frees them itself.
+    pub(super) fn by_age(&mut self, column: ColumnId, seal: &Seal) -> Option<Expiry> {
+        let is_final =
+            seal.tables.iter().all(|table| self.catalog.relation(*table).timing.ttl.is_none());
+        is_final.then(|| Expiry { frontier: self.frontier(seal), age: Some(column) })
+    }
+
     /// The index whose key is a seal's frontier, once each of its tables has a watermark.
-    pub(super) fn frontier(&mut self, Seal { tables, lag }: &Seal) -> IndexId {
+    pub(super) fn frontier(&mut self, Seal { tables, lag, .. }: &Seal) -> IndexId {
         let marks = tables.iter().map(|table| Flow::Changes {
             index: IndexId::mark(*table),
             cells: Cell::leading([TIME]),
@@ -88,7 +120,7 @@ impl Lowering<'_> {
     /// Each row, from when the frontier has passed its value in one column.
     pub(super) fn passed(&mut self, stream: Stream, column: ColumnId, frontier: IndexId) -> Stream {
         let ty = stream.columns[stream.position(column)].ty.clone();
-        let waiting = self.arrange(stream, &[column], Some(frontier));
+        let waiting = self.arrange(stream, &[column], Some(Expiry::by_key(frontier)));
         let (index, all) = (waiting.indexes[0].index, waiting.columns.keys().copied().collect());
         let search = Search::Range {
             lower: None,
@@ -149,7 +181,7 @@ pub(super) fn window_column(query: &Query, catalog: &Catalog) -> Result<(Column,
 
 /// Narrows an optimised query to the windows that have closed in a snapshot.
 pub fn closed_windows(mut query: Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Query> {
-    let (column, Seal { tables, lag }) = window_column(&query, catalog)?;
+    let (column, Seal { tables, lag, .. }) = window_column(&query, catalog)?;
     let watermark = |table| {
         let mark = snapshot.index(IndexId::mark(table)).scan().next()?;
         Value::get(&row::decode(&[mark.row], &Cell::leading([TIME]))[0], 0).as_int()

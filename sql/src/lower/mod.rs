@@ -20,6 +20,7 @@ use freshet_expr::{Expr, SetCall};
 use freshet_types::key::Order;
 use freshet_types::row::Cell;
 use freshet_types::{Error, Result, Type};
+use frontier::Expiry;
 pub use frontier::{Gate, closed_windows};
 use seals::Changes;
 use source::{Source, Stored, Stream};
@@ -223,7 +224,7 @@ impl Lowering<'_> {
                 self.top_k(input, partition, order, [offset, limit], *with_ties)?
             }
             Plan::Window { input, partition, order, calls } => {
-                self.window(input, partition, order, calls)?.into()
+                self.window(input, partition, order, calls)?
             }
             Plan::Shared { id, plan, columns } => {
                 let renamed = columns.iter().map(|(inner, outer)| (outer.id, *inner));
@@ -314,20 +315,26 @@ impl Lowering<'_> {
         }
         let columns = plan.column_set();
         let source = self.lower(plan, &columns)?;
-        let stored = self.store(source, &[], &columns);
+        let stored = self.store(source, &[], &columns, None);
         self.shared.insert(id, stored.clone());
         Ok(stored)
     }
 
     /// Puts rows in an index, under `key`, unless they are in some index already.
-    fn store(&mut self, source: Source, key: &[ColumnId], needed: &ColumnSet) -> Stored {
+    fn store(
+        &mut self,
+        source: Source,
+        key: &[ColumnId],
+        needed: &ColumnSet,
+        expiry: Option<Expiry>,
+    ) -> Stored {
         match source {
             Source::Stored(stored) => stored,
-            Source::Stream(stream) => self.arrange(stream.select(needed), key, None),
+            Source::Stream(stream) => self.arrange(stream.select(needed), key, expiry),
         }
     }
 
-    fn arrange(&mut self, stream: Stream, key: &[ColumnId], expiry: Option<IndexId>) -> Stored {
+    fn arrange(&mut self, stream: Stream, key: &[ColumnId], expiry: Option<Expiry>) -> Stored {
         let mut key: Vec<usize> = key.iter().map(|id| stream.position(*id)).collect();
         // Any key spreads rows among workers, and lets sorting compare numbers.
         if key.is_empty() && !stream.columns.is_empty() {
@@ -335,7 +342,8 @@ impl Lowering<'_> {
         }
         let ordered = key.iter().map(|position| (*position, Order::ASC)).collect();
         let operator = Operator::Arrange(Arrange::by(ordered));
-        let index = self.program.add(Stage { expiry, ..Stage::new(stream.flow, operator) });
-        Stored::new(source::Access { index, key, unique: false }, &stream.columns)
+        let columns = stream.columns.clone();
+        let index = self.program.add(stream.into_stage(operator, expiry));
+        Stored::new(source::Access { index, key, unique: false }, &columns)
     }
 }

@@ -3,18 +3,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use freshet_expr::{AggregateFunction, Comparison, Expr, WindowFunction};
+use freshet_expr::window::{Call, Dependence};
+use freshet_expr::{Comparison, Expr, SortKey, WindowCall, WindowFunction};
 use freshet_types::Value;
+use freshet_types::key::Order;
 
 use crate::catalog::{Catalog, Oid};
 use crate::plan::{ColumnId, JoinKind, Plan};
 
 /// Of a timestamp: no row comes or goes in which it is less than the least watermark of `tables`,
 /// less `lag`. That value is its frontier.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Seal {
     pub tables: BTreeSet<Oid>,
     pub lag: i64,
+    /// Expressions of the column, each with a lesser lag than would follow from its own.
+    exact: Vec<(Expr, i64)>,
 }
 
 pub type Seals = BTreeMap<ColumnId, Seal>;
@@ -22,11 +26,15 @@ pub type Seals = BTreeMap<ColumnId, Seal>;
 impl Seal {
     /// What holds where changes come from both.
     pub fn join(&self, other: &Seal) -> Seal {
-        Seal { tables: &self.tables | &other.tables, lag: self.lag.max(other.lag) }
+        Seal {
+            tables: &self.tables | &other.tables,
+            lag: self.lag.max(other.lag),
+            exact: Vec::new(),
+        }
     }
 
     fn later(&self, lag: i64) -> Seal {
-        Seal { lag: self.lag.saturating_add(lag), ..self.clone() }
+        Seal { tables: self.tables.clone(), lag: self.lag.saturating_add(lag), exact: Vec::new() }
     }
 }
 
@@ -81,7 +89,9 @@ impl<'a> Changes<'a> {
                     watermark.is_some_and(|it| table.attributes[it.column].id == *id)
                 });
                 sealed
-                    .map(|(_, column)| (column.id, Seal { tables: [table.oid].into(), lag: 0 }))
+                    .map(|(_, column)| {
+                        (column.id, Seal { tables: [table.oid].into(), lag: 0, exact: Vec::new() })
+                    })
                     .collect()
             }
             Plan::Filter { input, .. } | Plan::Repeat { input, .. } => self.seals(input),
@@ -103,11 +113,16 @@ impl<'a> Changes<'a> {
                 seals
             }
             Plan::TopK { input, partition, .. } | Plan::Window { input, partition, .. } => {
-                let mut seals = self.seals(input);
-                seals.retain(|id, _| {
-                    partition.iter().any(|key| matches!(key, Expr::Column(key, _) if key == id))
-                });
-                seals.extend(self.session_end(plan));
+                let below = self.seals(input);
+                // A change reaches all rows of its partition.
+                let of_key = |key: &Expr| {
+                    let ((id, _, ahead), seal) = drift(key).zip(seal_of(key, &below))?;
+                    Some((id, Seal { exact: vec![(key.clone(), seal.lag)], ..seal.later(ahead) }))
+                };
+                let mut seals: Seals = partition.iter().filter_map(of_key).collect();
+                if let Plan::Window { order, calls, .. } = plan {
+                    seals.extend(along_time(order, calls, &below));
+                }
                 seals
             }
             Plan::Union { columns, inputs } => {
@@ -125,10 +140,9 @@ impl<'a> Changes<'a> {
                     .collect()
             }
             Plan::Join { kind, left, right, condition } if *kind != JoinKind::Full => {
-                let [on_left, on_right] = [left, right].map(|side| self.seals(side));
-                let mut seals = across(&on_left, &on_right, right, condition);
+                let [mut seals, on_right] = self.of_pairs([left, right], condition);
                 if *kind == JoinKind::Inner {
-                    seals.extend(across(&on_right, &on_left, left, condition));
+                    seals.extend(on_right);
                 }
                 seals
             }
@@ -148,26 +162,49 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// A row can only extend, join or split the sessions that end after its own time.
-    fn session_end(&mut self, window: &Plan) -> Option<(ColumnId, Seal)> {
-        let Plan::Window { calls, .. } = window else { return None };
-        let is_end = |call: &WindowFunction| matches!(call, WindowFunction::Aggregate(it) if it.function == AggregateFunction::Min);
-        let (end, _) = calls.iter().find(|(_, call)| is_end(&call.function))?;
-        let (time, mut rows) = (session_time(window)?, window);
-        while session_time(rows).is_some() || matches!(rows, Plan::Project { .. }) {
-            rows = rows.inputs()[0];
-        }
-        Some((*end, seal_of(time, &self.seals(rows))?.later(-1)))
+    /// For each side of a join, the seals that hold of the pairs that match.
+    pub fn of_pairs(&mut self, [left, right]: [&Plan; 2], condition: &Expr) -> [Seals; 2] {
+        let [on_left, on_right] = [left, right].map(|side| self.seals(side));
+        [
+            across(&on_left, &on_right, right, condition),
+            across(&on_right, &on_left, left, condition),
+        ]
     }
 }
 
-fn session_time(plan: &Plan) -> Option<&Expr> {
-    let Plan::Window { order, .. } = plan else { return None };
-    match &order.first()?.expr {
-        Expr::Call { function, arguments, .. } if function.name() == "freshet_session_time" => {
-            arguments.first()
+/// The first key of a window's order, if it ascends and is sealed.
+pub fn leading_time<'a>(order: &'a [SortKey], seals: &Seals) -> Option<(&'a Expr, Seal)> {
+    let SortKey { expr, .. } = order.first().filter(|key| key.order == Order::ASC)?;
+    Some((expr, seal_of(expr, seals)?))
+}
+
+pub fn all_calls(
+    order: &[SortKey],
+    calls: &[(ColumnId, WindowCall)],
+    test: fn(&Dependence) -> bool,
+) -> bool {
+    calls.iter().all(|(_, call)| Call::new(call, order).is_ok_and(|call| test(&call.dependence())))
+}
+
+/// What a window keeps of the seal of the time that it is ordered by.
+fn along_time(order: &[SortKey], calls: &[(ColumnId, WindowCall)], below: &Seals) -> Seals {
+    let Some((time, seal)) = leading_time(order, below) else { return Seals::new() };
+    let is_next_time = |function: &WindowFunction| {
+        matches!(function,
+WindowFunction::Lead { value, offset, default } if value == time
+&& offset.as_literal() == Some(&Value::Int(1)) && default.as_literal() == Some(&Value::Null))
+    };
+    match (calls, time) {
+        // A row can only extend, join or split the sessions that end after its own time.
+        (
+            [.., (end, WindowCall { function: WindowFunction::Session { is_end: true, .. }, .. })],
+            _,
+        ) => [(*end, seal.later(-1))].into(),
+        ([(next, call)], _) if is_next_time(&call.function) => [(*next, seal)].into(),
+        (_, Expr::Column(id, _)) if all_calls(order, calls, Dependence::only_looks_back) => {
+            [(*id, seal)].into()
         }
-        _ => None,
+        _ => Seals::new(),
     }
 }
 
@@ -181,12 +218,15 @@ fn across(own: &Seals, others: &Seals, other: &Plan, condition: &Expr) -> Seals 
     for conjunct in condition.conjuncts() {
         let Expr::Compare(how, a, b) = conjunct else { continue };
         for (how, greater, lesser) in [(*how, a, b), (how.flipped(), b, a)] {
-            if matches!(how, Comparison::Eq | Comparison::Gt | Comparison::GtEq)
+            // A right row of an `ASOF JOIN` takes only the left rows after it from the one before it.
+            let is_as_of = lesser.find(&|it| matches!(it, Expr::Call { function, .. } if function.name() == "freshet_next_time")).is_some();
+            if (is_as_of || matches!(how, Comparison::Eq | Comparison::Gt | Comparison::GtEq))
                 && let (Some((id, _, ahead)), Some(bound)) =
                     (drift(greater), seal_of(lesser, others))
-                && let Some(seal) = own.get(&id)
+                && let Some((seal, compared)) = own.get(&id).zip(seal_of(greater, own))
             {
-                seals.insert(id, seal.join(&bound.later(ahead)));
+                let exact = vec![(Expr::clone(greater), compared.lag.max(bound.lag))];
+                seals.insert(id, Seal { exact, ..seal.join(&bound.later(ahead)) });
             }
         }
     }
@@ -195,7 +235,12 @@ fn across(own: &Seals, others: &Seals, other: &Plan, condition: &Expr) -> Seals 
 
 pub fn seal_of(expr: &Expr, seals: &Seals) -> Option<Seal> {
     let (id, behind, _) = drift(expr)?;
-    Some(seals.get(&id)?.later(behind))
+    let seal = seals.get(&id)?;
+    Some(match seal.exact.iter().find(|(known, _)| known == expr) {
+        _ if matches!(expr, Expr::Column(..)) => seal.clone(),
+        Some((_, lag)) => Seal { lag: *lag, ..seal.later(0) },
+        None => seal.later(behind),
+    })
 }
 
 /// The column that a time is made from, and the most that it lies before and after that.
@@ -209,6 +254,11 @@ fn drift(expr: &Expr) -> Option<(ColumnId, i64, i64)> {
         Expr::Cast { operand, ty, .. } if operand.ty().unmodified() == *ty => {
             return drift(operand);
         }
+        Expr::Coalesce(times)
+            if matches!(&times[..], [_, Expr::Literal(Value::Int(i64::MAX), _)]) =>
+        {
+            return drift(&times[0]);
+        }
         Expr::Call { function, arguments, zone, .. } => (function.name(), &arguments[..], zone),
         _ => return None,
     };
@@ -221,6 +271,7 @@ fn drift(expr: &Expr) -> Option<(ColumnId, i64, i64)> {
         _ => None,
     };
     let (time, behind, ahead) = match (function, arguments) {
+        ("freshet_next_time", [time]) => (time, 0, 0),
         ("freshet_floor_time", [time, size]) | ("date_bin", [size, time, _]) => {
             (time, length(size)?.0 - 1, 0)
         }

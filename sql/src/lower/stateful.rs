@@ -2,10 +2,12 @@
 
 use freshet_engine::IndexId;
 use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
+use freshet_expr::window::Dependence;
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
 use freshet_types::{Error, Result, SqlState, Type, Value};
 
-use super::seals::seal_of;
+use super::frontier::Expiry;
+use super::seals::{all_calls, leading_time, seal_of};
 use super::source::{Access, Source, Stored, Stream};
 use super::{Lowering, intern};
 use crate::plan::{Column, ColumnId, Plan, columns_of};
@@ -43,7 +45,7 @@ impl Lowering<'_> {
         keys: &mut [K],
         expr: fn(&K) -> &Expr,
     ) -> Option<IndexId> {
-        let seals = self.changes.as_mut().filter(|_| self.working.is_empty())?.seals(input);
+        let seals = self.sealed(|changes| changes.seals(input))?;
         let sealed =
             keys.iter().enumerate().filter_map(|(at, key)| Some((at, seal_of(expr(key), &seals)?)));
         let (at, seal) = sealed.min_by_key(|(_, seal)| seal.lag)?;
@@ -83,7 +85,7 @@ impl Lowering<'_> {
         }
         let input = input.stream(&columns_of(&exprs)).evaluate(&exprs);
         let operator = Operator::Reduce(Reduce { keys: keys.len(), calls: lowered });
-        let index = self.program.add(Stage { input, operator, expiry, only_grows });
+        let index = self.program.add(Stage { expiry, only_grows, ..Stage::new(input, operator) });
         let results = calls.iter().map(|(id, call)| Column::new(*id, call.ty.clone()));
         let columns: Vec<_> =
             keys.iter().map(|(id, key)| Column::new(*id, key.ty())).chain(results).collect();
@@ -111,7 +113,8 @@ impl Lowering<'_> {
             self.partitioned(input, &partition, order)?;
         let key = partition.clone();
         let operator = Operator::TopK(TopK { partition, order, offset, limit, with_ties });
-        let index = self.program.add(Stage { input: stream.flow, operator, expiry, only_grows });
+        let index =
+            self.program.add(Stage { expiry, only_grows, ..Stage::new(stream.flow, operator) });
         Ok(readable(Stored::new(Access { index, key, unique: false }, &stream.columns), expiry))
     }
 
@@ -121,8 +124,19 @@ impl Lowering<'_> {
         partition: &[Expr],
         order: &[SortKey],
         calls: &[(ColumnId, WindowCall)],
-    ) -> Result<Stored> {
-        let Partitioned { stream, partition, order } = self.partitioned(input, partition, order)?;
+    ) -> Result<Source> {
+        let mut partition = partition.to_vec();
+        let closing = self.lead_with_sealed(input, &mut partition, |key| key).map(Expiry::by_key);
+        let seals = self.sealed(|changes| changes.seals(input)).unwrap_or_default();
+        let time =
+            leading_time(order, &seals).filter(|_| all_calls(order, calls, Dependence::is_local));
+        let Partitioned { stream, partition, order } =
+            self.partitioned(input, &partition, order)?;
+        let expiry = closing.or_else(|| {
+            let (_, seal) = time?;
+            let Expr::Column(at, _) = order[0].expr else { unreachable!("keys are columns") };
+            self.by_age(stream.columns[at].id, &seal)
+        });
         let mut bound: Vec<WindowCall> = calls.iter().map(|(_, call)| call.clone()).collect();
         for expr in bound.iter_mut().flat_map(WindowCall::exprs_mut) {
             *expr = stream.bind(expr);
@@ -130,10 +144,11 @@ impl Lowering<'_> {
         }
         let key = partition.clone();
         let operator = Operator::Window(Window { partition, order, calls: bound });
-        let index = self.program.add(Stage::new(stream.flow, operator));
-        let mut columns = stream.columns;
+        let mut columns = stream.columns.clone();
+        let index = self.program.add(stream.into_stage(operator, expiry));
         columns.extend(calls.iter().map(|(id, call)| Column::new(*id, call.ty.clone())));
-        Ok(Stored::new(Access { index, key, unique: false }, &columns))
+        let stored = Stored::new(Access { index, key, unique: false }, &columns);
+        Ok(readable(stored, expiry.map(|it| it.frontier)))
     }
 
     /// All the input's columns in the order in which they break ties, then any computed keys.

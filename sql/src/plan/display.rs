@@ -180,5 +180,8 @@ fn window(call: &WindowCall) -> String {
         WindowFunction::LastValue(value) => format!("last_value({value})"),
         WindowFunction::NthValue { value, nth } => format!("nth_value({value}, {nth})"),
         WindowFunction::Aggregate(call) => aggregate(call),
+        WindowFunction::Session { time, gap_micros, .. } => {
+            format!("{}({time}, {gap_micros})", call.function.name())
+        }
     }
 }

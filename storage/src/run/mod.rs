@@ -7,17 +7,20 @@
 mod builder;
 mod directory;
 mod filter;
+mod hashed;
 mod merge;
 mod slot;
 mod varint;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use builder::RunBuilder;
 use directory::Directory;
 use filter::Filter;
 pub use filter::KeyHash;
+use hashed::Hashed;
 pub use merge::Merge;
 use slot::{PREFIX_BYTES, Slot, prefix};
 
@@ -42,6 +45,7 @@ pub struct Run {
     directory: Directory,
     retractions: usize,
     filter: Option<Filter>,
+    hashed: OnceLock<Hashed>,
 }
 
 /// How far ahead of its last position a search looks before it starts from the top.
@@ -60,7 +64,8 @@ impl Run {
         let serial = next_serial();
         let ends = [slots.first(), slots.last()].map(|slot| slot.map_or(0, |slot| slot.prefix));
         let directory = Directory::new(&slots);
-        Self { serial, schema_version, bytes, slots, ends, directory, retractions, filter: None }
+        let (filter, hashed) = (None, OnceLock::new());
+        Self { serial, schema_version, bytes, slots, ends, directory, retractions, filter, hashed }
     }
 
     /// Takes back what [`Run::bytes`] gave. `None` if that is not a whole number of entries.
@@ -138,14 +143,6 @@ impl Run {
     #[inline(always)]
     pub fn key(&self, position: usize) -> &[u8] {
         varint::read_bytes(&mut &self.bytes[self.slots[position].offset()..]).expect("a whole key")
-    }
-
-    /// Reads a byte from each cache line of an entry. Nothing waits for them, so the misses overlap.
-    #[inline]
-    pub fn prefetch(&self, position: usize) {
-        let end = self.slots.get(position + 1).map_or(self.bytes.len(), |next| next.offset());
-        let lines = self.bytes[self.slots[position].offset()..end].iter().rev().step_by(64);
-        lines.for_each(|byte| _ = std::hint::black_box(*byte));
     }
 
     /// A small weight is an entry's last byte, which saves reading the rest of it.

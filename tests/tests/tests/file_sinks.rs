@@ -59,6 +59,35 @@ fn a_sink_waits_for_its_folder_and_for_its_view() {
 }
 
 #[test]
+fn a_sink_that_falls_too_far_behind_is_given_up() {
+    let (stuck, sound) = (Files::new(), Files::new());
+    let (mut freshet, mut client) = Freshet::start("CREATE TABLE t (n int)");
+    let create = |name, files: &Files, limit| {
+        format!(
+            "CREATE SINK {name} FROM t {}",
+            files.options(&format!("format = 'csv', max_backlog = {limit}"))
+        )
+    };
+    client.fails(&create("stuck", &stuck, 0), "22023");
+    client.run(&create("stuck", &stuck, 100));
+    client.run(&create("sound", &sound, 100_000));
+    client.reaches("SELECT DISTINCT state FROM freshet.sinks", "running");
+    fs::remove_dir_all(stuck.0.path()).and_then(|()| fs::write(stuck.0.path(), "")).unwrap();
+    client.run("INSERT INTO t SELECT generate_series(1, 500)");
+    let states = "SELECT name, state, last_error LIKE '%max_backlog%' FROM freshet.sinks WHERE name = 'stuck'";
+    client.reaches(states, "stuck paused t");
+
+    // It must not go on as if nothing were missing.
+    client.run("CHECKPOINT");
+    fs::remove_file(stuck.0.path()).unwrap();
+    client = freshet.crash(1);
+    client.run("INSERT INTO t VALUES (501)");
+    eventually(|| written(&sound).split(' ').count().to_string(), "501");
+    client.reaches(states, "stuck paused t");
+    assert_eq!(written(&stuck), "");
+}
+
+#[test]
 fn text_stays_text() {
     let (csv, json) = (Files::new(), Files::new());
     let (_freshet, mut client) = Freshet::start("CREATE TABLE t (n int, note text)");

@@ -3,12 +3,16 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeSet, BinaryHeap};
 
-use freshet_storage::Weight;
+use freshet_storage::{Entry, Weight};
 use hashbrown::HashMap;
 
 use super::node::{Id, Links, Point, read_links, write_links};
+use crate::index::note_touched;
 use crate::operators::Spool;
-use crate::{Cursor, Index, plan};
+use crate::{Index, plan};
+
+/// What an entry mostly has beside its vector, and a cache line more.
+const ROW_MARGIN: usize = 96;
 
 pub struct Graph<'a> {
     index: &'a Index,
@@ -29,12 +33,13 @@ struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    fn read(mut found: Cursor<'a>) -> Option<Self> {
-        found.next().map(|entry| Self {
-            point: Point::read(entry.row),
-            copies: entry.weight,
-            seen: 0,
-        })
+    /// A key has one row, so its entries differ only in their weights.
+    #[inline]
+    fn read(mut entries: impl Iterator<Item = Entry<'a>>) -> Option<Self> {
+        let Entry { row, weight, .. } = entries.next()?;
+        let copies = entries.fold(weight, |copies, entry| copies + entry.weight);
+        note_touched(1);
+        (copies != 0).then(|| Self { point: Point::read(row), copies, seen: 0 })
     }
 }
 
@@ -121,7 +126,8 @@ impl<'a> Graph<'a> {
 
     #[inline]
     fn node(&mut self, id: Id) -> Option<&mut Node<'a>> {
-        let load = || Node::read(self.index.prefix(&id.row_key()));
+        let found = self.index.runs().iter().filter_map(|run| Some(run.locate(id.0)?.entry()));
+        let load = || Node::read(found);
         self.nodes.entry(id).or_insert_with(load).as_mut()
     }
 
@@ -173,7 +179,7 @@ impl<'a> Graph<'a> {
             .for_each(|near| self.node(near.id).into_iter().for_each(|node| node.seen = search));
         let mut open: BinaryHeap<_> = start.iter().copied().map(Reverse).collect();
         let (mut best, mut links, mut met) = (BinaryHeap::from(start), Vec::new(), Vec::new());
-        let mut unread = Vec::new();
+        let (runs, mut unread, mut found) = (self.index.runs(), Vec::new(), Vec::new());
         while let Some(Reverse(next)) = open.pop() {
             if best.len() >= breadth && best.peek().is_some_and(|worst| next > *worst) {
                 break;
@@ -187,12 +193,19 @@ impl<'a> Graph<'a> {
                         met.push((*id, node.point));
                     }
                     Some(_) => {}
-                    None => unread.push((*id, self.index.prefix(&id.row_key()))),
+                    None => unread.push(*id),
                 }
             }
-            unread.iter().for_each(|(_, found)| found.prefetch());
-            for (id, found) in unread.drain(..) {
-                let node = Node::read(found).map(|node| Node { seen: search, ..node });
+            runs.iter().for_each(|run| unread.iter().for_each(|id| run.prefetch_key(id.0)));
+            found.clear();
+            for id in unread.drain(..) {
+                found.extend(runs.iter().filter_map(|run| Some((id, run.locate(id.0)?))));
+            }
+            found.iter().for_each(|(_, entry)| entry.prefetch(query.vector.len() + ROW_MARGIN));
+            for entries in found.chunk_by(|(one, _), (other, _)| one == other) {
+                let (id, node) =
+                    (entries[0].0, Node::read(entries.iter().map(|(_, it)| it.entry())));
+                let node = node.map(|node| Node { seen: search, ..node });
                 met.extend(node.as_ref().map(|node| (id, node.point)));
                 self.nodes.insert(id, node);
             }

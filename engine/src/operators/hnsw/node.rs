@@ -13,7 +13,7 @@ const MAX_LEVEL: u8 = 15;
 
 /// A hash of the node's row, under a byte that falls as its level rises. So the least is the way in.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id(u64);
+pub struct Id(pub u64);
 
 pub type Links = Vec<Vec<Id>>;
 

@@ -89,14 +89,19 @@ impl Window {
                 let calls = self.summarised(summary).map(|(_, call)| call.bind(&ordered));
                 let calls = calls.collect::<Result<Vec<_>>>()?;
                 for (at, entry) in chunk.iter().enumerate() {
+                    while old.next_if(|old| direction.precedes(old.key, entry.key)).is_some() {}
+                    let was = old.next_if(|old| old.key == entry.key);
                     if partition(entry.key) != current {
                         (current, settled) = (partition(entry.key), true);
-                        carries = self.restore(summary, None);
+                        // A first row that stays so may stand for earlier ones, which were freed.
+                        let stays_first = |_: &Entry| {
+                            !direction.backward && changes.seek(current) == changes.seek(entry.key)
+                        };
+                        carries = self.restore(summary, was.filter(stays_first));
                     }
+                    let was = was.map(|old| old.row);
                     saved.clear();
                     carries.iter().for_each(|carry| carry.save(&mut saved));
-                    while old.next_if(|old| direction.precedes(old.key, entry.key)).is_some() {}
-                    let was = old.next_if(|old| old.key == entry.key).map(|old| old.row);
                     let same = was == Some(&saved);
                     if !same {
                         was.into_iter().for_each(|was| writes.push(entry.key, was, -1));

@@ -29,7 +29,7 @@ use freshet_types::key::Order;
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Error, Result, Type, row};
 
-use super::{Input, Operate, Outbox, State, Writes};
+use super::{Aged, Input, Operate, Outbox, State, Writes};
 use crate::{Index, plan};
 
 /// The private indexes.
@@ -117,6 +117,17 @@ impl Operate for Window {
             self.place(&delta, outbox);
             Ok(())
         })
+    }
+
+    fn needed(&self, rows: &[Aged], frontier: i64) -> Vec<bool> {
+        let partitions = rows.chunk_by(|(one, _), (other, _)| {
+            position::partition(one.key) == position::partition(other.key)
+        });
+        let flags = partitions.flat_map(|rows| {
+            let first = self.first_needed(rows, frontier);
+            (0..rows.len()).map(move |at| at >= first)
+        });
+        flags.collect()
     }
 
     fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()> {

@@ -1,12 +1,13 @@
 //! Spans of neighbouring rows, and what is within reach of them.
 
-use freshet_expr::window::Reach;
+use freshet_expr::window::{Distance, Reach};
 use freshet_storage::{Entry, Run};
 use freshet_types::row::Cell;
 use freshet_types::{Value, row};
 
 use super::Window;
 use super::position::{partition, peers, successor};
+use crate::operators::Aged;
 use crate::{Cursor, Index, past_prefix};
 
 /// The rows of one partition from `first` to `last`, either of which may have been deleted.
@@ -61,6 +62,10 @@ pub fn unite(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
+fn is_linked(reach: &Reach, one: i64, other: i64) -> bool {
+    reach.gap.is_some_and(|gap| one.abs_diff(other) < gap.unsigned_abs())
+}
+
 impl Window {
     /// Extends ascending spans `back` and `forth`, and joins those that meet. No row is read twice:
     /// whatever a span reaches beyond the next one, that one reaches too.
@@ -100,6 +105,33 @@ impl Window {
         widened
     }
 
+    /// Where the rows of a partition begin that a change at or after the frontier may read.
+    pub(super) fn first_needed(&self, rows: &[Aged], frontier: i64) -> usize {
+        let Some(last) = rows.partition_point(|(_, time)| *time < frontier).checked_sub(1) else {
+            return 0;
+        };
+        let (mut edge, time) = rows[last];
+        let is_out_of = |reach: &Reach| {
+            let spans =
+                |distance: &Distance| distance.may_span(Value::Int(frontier), Value::Int(time));
+            !reach.counts_rows()
+                && !reach.distances.iter().any(spans)
+                && !is_linked(reach, time, frontier)
+        };
+        if last + 1 == rows.len()
+            && self.summaries.iter().all(Option::is_none)
+            && is_out_of(&self.behind)
+            && is_out_of(&self.ahead)
+        {
+            return rows.len();
+        }
+        // First to the rows that the change may alter, and then to those that they look at.
+        [&self.ahead, &self.behind].into_iter().fold(last, |from, reach| {
+            self.walk(&mut edge, rows[..from].iter().rev().map(|(entry, _)| *entry), reach);
+            rows.partition_point(|(entry, _)| entry.key < edge.key)
+        })
+    }
+
     /// Moves `edge` along `rows` while they are within its reach, and returns the first that is not.
     fn walk<'a>(
         &self,
@@ -108,10 +140,16 @@ impl Window {
         reach: &Reach,
     ) -> Option<Entry<'a>> {
         let (origin, mut groups, mut origin_value) = (*edge, 0, None);
+        let time = |entry| reach.gap.and_then(|_| self.sort_value(entry).as_int());
+        let mut edge_time = time(origin);
         for (passed, entry) in (0..).zip(rows) {
             let is_peer = peers(entry.key) == peers(edge.key);
             groups += u64::from(!is_peer);
+            let last_time = std::mem::replace(&mut edge_time, time(entry));
             let within = passed < reach.rows
+                || last_time
+                    .zip(edge_time)
+                    .is_some_and(|(last, next)| is_linked(reach, last, next))
                 || reach.groups.is_some_and(|most| groups <= most)
                 || reach.distances.iter().any(|distance| {
                     let origin = origin_value.get_or_insert_with(|| self.sort_value(origin));

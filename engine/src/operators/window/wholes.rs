@@ -1,6 +1,6 @@
 //! Aggregates over whole partitions, which give every row the same result.
 //!
-//! Under a call's number and a partition, the index holds either the totals, or an entry for each
+//! Under a partition and a call's number, the index holds either the totals, or an entry for each
 //! candidate of a `min` or `max`, the best first.
 
 use freshet_expr::window::{Carry, Ordered, Summary};
@@ -20,7 +20,7 @@ pub struct Wholes<'a> {
 }
 
 fn key(call: usize, partition: &[u8]) -> Vec<u8> {
-    [&(call as u16).to_be_bytes(), partition].concat()
+    [partition, &(call as u16).to_be_bytes()].concat()
 }
 
 fn saved(carry: &Carry) -> Vec<u8> {

@@ -7,6 +7,7 @@ mod round;
 mod windows;
 
 use freshet_types::{Error, SqlState, TimeZone, Type};
+pub(crate) use windows::shift_time;
 
 use super::invalid_parameter;
 use crate::table::{Row, Table};

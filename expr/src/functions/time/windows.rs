@@ -15,15 +15,15 @@ pub(super) fn register(table: &mut Table) {
     for ty in ["timestamp", "timestamptz"] {
         let declare = |name: &str| format!("freshet_{name}({ty}, int8) -> {ty}");
         table.batch(&declare("floor_time"), |call| Ok(each(call, floor))).infallible();
-        table.batch(&declare("shift_time"), |call| Ok(each(call, shift))).infallible();
-        // It only marks the windows that make sessions, so that planning can tell when those close.
+        table.batch(&declare("shift_time"), |call| Ok(each(call, shift_time))).infallible();
+        // It only marks the end of a right row's span in an `ASOF JOIN`, so that planning can tell one.
         table
-            .batch(&format!("freshet_session_time({ty}) -> {ty}"), |call| Ok(call.array(0)))
+            .batch(&format!("freshet_next_time({ty}) -> {ty}"), |call| Ok(call.array(0)))
             .infallible();
         table.set(&format!("freshet_hop({ty}, int8, int8) -> {ty}"), |row| {
             let (time, slide, size) = (row.int(0), row.int(1), row.int(2));
             let earlier =
-                move |start: &i64| Some(shift(*start, -slide)).filter(|next| next < start);
+                move |start: &i64| Some(shift_time(*start, -slide)).filter(|next| next < start);
             let starts = std::iter::successors(Some(floor(time, slide)), earlier);
             let holding = starts.take_while(move |start| time.saturating_sub(*start) < size);
             Ok(Box::new(holding.map(|start| Ok(Value::Int(start)))))
@@ -38,11 +38,11 @@ fn each(call: &Call, change: fn(i64, i64) -> i64) -> ArrayRef {
 }
 
 fn floor(time: i64, size: i64) -> i64 {
-    shift(time, -((i128::from(time) + MICROS_FROM_1970).rem_euclid(size.into()) as i64))
+    shift_time(time, -((i128::from(time) + MICROS_FROM_1970).rem_euclid(size.into()) as i64))
 }
 
 /// Past the range of timestamps, it is infinite.
-fn shift(time: i64, by: i64) -> i64 {
+pub(crate) fn shift_time(time: i64, by: i64) -> i64 {
     if !datetime::is_finite(time) {
         return time;
     }

@@ -34,6 +34,7 @@ impl Context<'_> {
                 freshet_connectors::sink(&opened.options, links::outlet(&relation, catalog));
             connected
                 .and(opened.options.flag("snapshot", true))
+                .and(links::max_backlog(&opened.options))
                 .map_err(|error| opened.redact(error))?;
         }
         self.transaction.change_catalog(&[CatalogChange::Put(relation.into())])

@@ -44,11 +44,17 @@ impl Binder<'_> {
             input: Box::new(right.filter(not(is_null(time.clone())))),
             partition: equalities.into_iter().map(|equality| equality.right).collect(),
             order: vec![SortKey { expr: time.clone(), order }],
-            calls: vec![(next.id, neighbour(time, true))],
+            calls: vec![(next.id, in_next_row(time))],
+        };
+        let marked = match next.ty {
+            Type::Timestamp(_) | Type::TimestampTz(_) => {
+                Expr::call("freshet_next_time", vec![next.expr()])?
+            }
+            _ => next.expr(),
         };
         // An index can search the closed range, and the open one is checked after.
         let limit = Expr::Coalesce(vec![
-            next.expr(),
+            marked,
             Expr::Literal(extreme(&next.ty, !order.descending)?, next.ty.clone()),
         ]);
         let is_nearest =
@@ -77,15 +83,9 @@ fn extreme(ty: &Type, is_greatest: bool) -> Result<Value> {
     Ok(if is_greatest { greatest } else { least })
 }
 
-/// The value in the next row, or in the one before.
-pub fn neighbour(value: &Expr, is_next: bool) -> WindowCall {
+fn in_next_row(value: &Expr) -> WindowCall {
     let (ty, value, offset) = (value.ty(), value.clone(), int4(1));
-    let default = Expr::null(ty.clone());
-    let function = match is_next {
-        true => WindowFunction::Lead { value, offset, default },
-        false => WindowFunction::Lag { value, offset, default },
-    };
-    window_call(function, ty)
+    window_call(WindowFunction::Lead { value, offset, default: Expr::null(ty.clone()) }, ty)
 }
 
 /// Over the rows up to the current one and its peers.

@@ -9,7 +9,7 @@ use freshet_expr::{
 use freshet_types::key::Order;
 use freshet_types::{Error, Field, Result, SqlState, Type, Value};
 
-use super::neighbours::{neighbour, window_call};
+use super::neighbours::window_call;
 use crate::binder::coerce::check_comparable;
 use crate::binder::scope::{Clause, Item, RowSource};
 use crate::binder::{Binder, Locate, fail};
@@ -107,62 +107,12 @@ impl<'a> Binder<'a> {
             }
             ("session", [gap, keys @ ..]) => {
                 let (gap, keys) = (self.length(gap)?, self.keys(keys)?);
-                self.sessions(plan, time, gap, keys, [&start, &end])?
+                sessions(plan, time, gap, keys, [&start, &end])
             }
             _ => return Err(usage(name)),
         };
         item.columns.extend([("window_start".to_owned(), start), ("window_end".to_owned(), end)]);
         Ok(plan)
-    }
-
-    /// A row opens a session unless the one before is less than `gap` away, and likewise closes it.
-    fn sessions(
-        &mut self,
-        plan: Plan,
-        time: Expr,
-        gap: i64,
-        partition: Vec<Expr>,
-        [start, end]: [&Column; 2],
-    ) -> Result<Plan> {
-        let key = Expr::call("freshet_session_time", vec![time.clone()])?;
-        let window = |input, order, calls| Plan::Window {
-            input: Box::new(input),
-            partition: partition.clone(),
-            order: vec![SortKey { expr: key.clone(), order }],
-            calls,
-        };
-        let [before, after] = [(); 2].map(|()| self.ids.column(start.ty.clone()));
-        let neighbours =
-            vec![(before.id, neighbour(&time, false)), (after.id, neighbour(&time, true))];
-        let plan = window(
-            plan.filter(Expr::Not(Box::new(Expr::IsNull(Box::new(time.clone()))))),
-            Order::ASC,
-            neighbours,
-        );
-        let running = |function, is_near, value: Expr| {
-            let ty = value.ty().unmodified();
-            let edge = Expr::Case {
-                branches: vec![(is_near, Expr::null(value.ty()))],
-                otherwise: Box::new(value),
-            };
-            window_call(
-                WindowFunction::Aggregate(AggregateCall::new(function, vec![edge], ty.clone())),
-                ty,
-            )
-        };
-        let reach = shifted(time.clone(), gap)?;
-        let follows = Expr::compare(Comparison::Lt, time.clone(), shifted(before.expr(), gap)?);
-        let plan = window(
-            plan,
-            Order::ASC,
-            vec![(start.id, running(AggregateFunction::Max, follows, time))],
-        );
-        let is_followed = Expr::compare(Comparison::Lt, after.expr(), reach.clone());
-        Ok(window(
-            plan,
-            Order::DESC,
-            vec![(end.id, running(AggregateFunction::Min, is_followed, reach))],
-        ))
     }
 
     /// In microseconds.
@@ -279,6 +229,25 @@ impl<'a> Binder<'a> {
         let callee = self.callee(&Name { parts: parts.clone(), at: acceptor.at }, &types)?;
         let routine = Box::new(self.callee_routine(&callee, &types).at(acceptor.at)?);
         self.require(Expr::Apply { routine, arguments }, &Type::Bool, "an acceptor").at(acceptor.at)
+    }
+}
+
+fn sessions(
+    plan: Plan,
+    time: Expr,
+    gap_micros: i64,
+    partition: Vec<Expr>,
+    [start, end]: [&Column; 2],
+) -> Plan {
+    let edge = |column: &Column, is_end| {
+        let function = WindowFunction::Session { time: time.clone(), gap_micros, is_end };
+        (column.id, window_call(function, column.ty.clone()))
+    };
+    Plan::Window {
+        input: Box::new(plan.filter(Expr::Not(Box::new(Expr::IsNull(Box::new(time.clone())))))),
+        partition,
+        calls: vec![edge(start, false), edge(end, true)],
+        order: vec![SortKey { expr: time, order: Order::ASC }],
     }
 }
 

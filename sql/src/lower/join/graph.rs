@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use freshet_expr::{Comparison, Expr};
 use freshet_types::{CastContext, Type};
 
+use crate::lower::frontier::Expiry;
 use crate::lower::seals::{Seal, Seals, seal_of};
 use crate::lower::source::Source;
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, columns_of};
@@ -15,6 +16,18 @@ pub struct Input {
     pub unique_keys: Vec<ColumnSet>,
     pub rows: f64,
     pub unfiltered_rows: f64,
+    /// Frees the rows that nothing can come to match any more.
+    pub expiry: Option<Expiry>,
+}
+
+impl Input {
+    pub fn of_one_row(source: Source, unique_keys: Vec<ColumnSet>) -> Self {
+        Self { source, unique_keys, rows: 1.0, unfiltered_rows: 1.0, expiry: None }
+    }
+
+    pub fn age(&self) -> Option<ColumnId> {
+        self.expiry?.age
+    }
 }
 
 /// A column of one input.
@@ -58,7 +71,8 @@ impl Graph {
         ids: &mut Ids,
     ) -> Self {
         inputs.sort_by(|left, right| left.rows.total_cmp(&right.rows));
-        let read = needed | &columns_of(&conjuncts);
+        let mut read = needed | &columns_of(&conjuncts);
+        read.extend(inputs.iter().filter_map(Input::age));
         let owner = |id: ColumnId| {
             let mut sources = inputs.iter().map(|input| &input.source).enumerate();
             sources.find_map(|(input, source)| Some(Term { input, column: source.column(id)? }))
@@ -154,6 +168,7 @@ impl Graph {
         let mut columns = columns_of(self.filters.iter().chain(&self.final_filters));
         columns.extend(equal.chain(unequal).map(|term| term.column.id));
         columns.extend(self.output.iter().map(|column| column.id));
+        columns.extend(self.inputs.iter().filter_map(Input::age));
         columns
     }
 }

@@ -12,7 +12,7 @@ use freshet_types::Result;
 use graph::{Graph, Input};
 
 use super::Lowering;
-use super::seals::Seals;
+use super::seals::{Changes, Seals};
 use super::source::{Source, Stream};
 use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
 
@@ -32,11 +32,11 @@ impl Lowering<'_> {
     pub(super) fn inner_joins(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Stream> {
         let (leaves, conjuncts) = flatten(plan);
         let read = needed | &columns_of(&conjuncts);
-        let changes = self.changes.as_mut().filter(|_| self.working.is_empty());
-        let seals: Seals = changes
-            .map(|it| leaves.iter().flat_map(|leaf| it.seals(leaf)).collect())
-            .unwrap_or_default();
-        let inputs = leaves.into_iter().map(|leaf| self.join_input(leaf, &read));
+        let find = |it: &mut Changes| -> [Seals; 2] {
+            [leaves.iter().flat_map(|leaf| it.seals(leaf)).collect(), it.seals(plan)]
+        };
+        let [seals, joined] = self.sealed(find).unwrap_or_default();
+        let inputs = leaves.into_iter().map(|leaf| self.join_input(leaf, &read, &joined));
         let inputs = inputs.collect::<Result<_>>()?;
         let mut graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
         let expiry = graph.lead_with_sealed(&seals).map(|seal| self.frontier(&seal));
@@ -45,18 +45,21 @@ impl Lowering<'_> {
 
     /// Of sources that each have one row at most.
     pub(super) fn cross_join(&mut self, sources: [Source; 2], needed: &ColumnSet) -> Stream {
-        let input =
-            |source| Input { source, unique_keys: Vec::new(), rows: 1.0, unfiltered_rows: 1.0 };
+        let input = |source| Input::of_one_row(source, Vec::new());
         self.delta_join(sources.map(input).into(), Vec::new(), needed)
     }
 
-    fn join_input(&mut self, plan: &Plan, read: &ColumnSet) -> Result<Input> {
+    /// `joined` are the seals of the rows that match.
+    fn join_input(&mut self, plan: &Plan, read: &ColumnSet, joined: &Seals) -> Result<Input> {
+        let own = read & &plan.column_set();
+        let age = joined.iter().filter(|(id, _)| own.contains(id)).min_by_key(|(_, seal)| seal.lag);
         let mut unfiltered = plan;
         while let Plan::Filter { input, .. } | Plan::Project { input, .. } = unfiltered {
             unfiltered = input;
         }
         Ok(Input {
-            source: self.lower(plan, &(read & &plan.column_set()))?,
+            source: self.lower(plan, &own)?,
+            expiry: age.and_then(|(column, seal)| self.by_age(*column, seal)),
             unique_keys: plan.unique_keys(self.catalog),
             rows: plan.estimate_rows(self.rows),
             unfiltered_rows: unfiltered.estimate_rows(self.rows),

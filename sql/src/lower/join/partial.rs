@@ -9,7 +9,9 @@ use freshet_types::{CastContext, Result};
 
 use super::graph::{Input, compare, key_column};
 use crate::lower::Lowering;
-use crate::lower::source::{Source, Stored, Stream};
+use crate::lower::frontier::Expiry;
+use crate::lower::seals::{Seals, seal_of};
+use crate::lower::source::{Source, Stream};
 use crate::plan::{Column, ColumnId, ColumnSet, JoinCondition, JoinKind, Plan, columns_of};
 
 /// One input, in an index, and its side of each equality.
@@ -46,9 +48,11 @@ impl Lowering<'_> {
         let JoinCondition { equalities, rest } =
             JoinCondition::split(condition, &left.column_set());
         let read = needed | &columns_of([condition]);
-        let left = self.side(left, equalities.iter().map(|equality| &equality.left), &read)?;
+        let [on_left, on_right] =
+            self.sealed(|it| it.of_pairs([left, right], condition)).unwrap_or_default();
+        let left = self.side(left, equalities.iter().map(|it| &it.left), &read, &on_left)?;
         let mut right =
-            self.side(right, equalities.iter().map(|equality| &equality.right), &read)?;
+            self.side(right, equalities.iter().map(|it| &it.right), &read, &on_right)?;
         let left = self.stored_side(left, &read);
         let comparisons = equalities.iter().map(|equality| match equality.null_matches {
             true => Comparison::NotDistinct,
@@ -80,10 +84,19 @@ impl Lowering<'_> {
         plan: &Plan,
         keys: impl Iterator<Item = &'a Expr>,
         read: &ColumnSet,
+        paired: &Seals,
     ) -> Result<Side> {
-        let mut input = self.join_input(plan, read)?;
+        let mut input = self.join_input(plan, read, paired)?;
         let mut computed = Vec::new();
-        let keys = keys.map(|key| key_column(key, &mut computed, &mut self.ids)).collect();
+        let keys = keys.map(|key| {
+            let column = key_column(key, &mut computed, &mut self.ids);
+            // A summary has only the keys to tell its age by.
+            input.expiry = seal_of(key, paired)
+                .and_then(|seal| self.by_age(column.id, &seal))
+                .or(input.expiry);
+            column
+        });
+        let keys = keys.collect();
         input.source = input.source.extend(read, computed);
         Ok(Side { input, keys })
     }
@@ -92,7 +105,7 @@ impl Lowering<'_> {
     fn stored_side(&mut self, mut side: Side, read: &ColumnSet) -> Side {
         let key: Vec<ColumnId> = side.keys.iter().map(|key| key.id).collect();
         let read = read | &key.iter().copied().collect();
-        side.input.source = self.store(side.input.source, &key, &read).into();
+        side.input.source = self.store(side.input.source, &key, &read, side.input.expiry).into();
         side
     }
 
@@ -159,9 +172,9 @@ impl Lowering<'_> {
             return None;
         }
         let keys: Vec<_> = right.keys.iter().map(|key| (self.ids.fresh(), key.expr())).collect();
-        let stored = self.summarize(right.input.source.clone(), &keys, &calls);
+        let summary = self.summarize(right.input.source.clone(), &keys, &calls, right.input.expiry);
         let keys: Vec<_> = keys.iter().map(|(id, key)| Column::new(*id, key.ty())).collect();
-        Some((summary_input(stored, &keys), keys, test))
+        Some((summary, keys, test))
     }
 
     /// The distinct values of the left columns in the condition for which there is a match, and
@@ -185,29 +198,38 @@ impl Lowering<'_> {
         let pairs =
             self.delta_join(vec![right.input.clone(), left.input.clone()], conjuncts, &read);
         let keys: Vec<_> = identities.into_iter().map(|expr| (self.ids.fresh(), expr)).collect();
-        let stored = self.summarize(pairs.into(), &keys, &[]);
+        let summary = self.summarize(pairs.into(), &keys, &[], left.input.expiry);
         let columns: Vec<_> = keys.iter().map(|(id, key)| Column::new(*id, key.ty())).collect();
         let back = (keys.into_iter().zip(&columns))
             .map(|((_, key), column)| Expr::compare(Comparison::NotDistinct, key, column.expr()));
-        (summary_input(stored, &columns), back.collect())
+        (summary, back.collect())
     }
 
-    /// Groups rows. Even without keys, no rows make no group.
+    /// Groups rows, and frees the groups with them. Even without keys, no rows make no group.
+    ///
+    /// It counts as the smaller input, so that a view is filled from the rows that it summarises for.
     fn summarize(
         &mut self,
         rows: Source,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
-    ) -> Stored {
-        let constant = [(self.ids.fresh(), Expr::bool(true))];
-        self.reduce(rows, if keys.is_empty() { &constant } else { keys }, calls, None, false)
+        expiry: Option<Expiry>,
+    ) -> Input {
+        let (unique_keys, mut keys) =
+            (vec![keys.iter().map(|(id, _)| *id).collect()], keys.to_vec());
+        if keys.is_empty() {
+            keys.push((self.ids.fresh(), Expr::bool(true)));
+        }
+        let expiry = expiry.and_then(|expiry| {
+            let at = keys.iter().position(
+                |(_, key)| matches!(key, Expr::Column(id, _) if Some(*id) == expiry.age),
+            )?;
+            keys.swap(0, at);
+            Some(Expiry { age: Some(keys[0].0), ..expiry })
+        });
+        let stored = self.reduce(rows, &keys, calls, expiry.map(|it| it.frontier), false);
+        Input { expiry, ..Input::of_one_row(stored.into(), unique_keys) }
     }
-}
-
-/// Counts as the smaller input, so that a view is filled from the rows that it summarises for.
-fn summary_input(stored: Stored, keys: &[Column]) -> Input {
-    let unique_keys = vec![keys.iter().map(|key| key.id).collect()];
-    Input { source: stored.into(), unique_keys, rows: 1.0, unfiltered_rows: 1.0 }
 }
 
 /// A comparison as `outer op inner`, where `inner` reads only `source`, and `outer` does not.

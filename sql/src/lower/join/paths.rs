@@ -1,19 +1,19 @@
 //! Builds a delta join: the indexes that its lookups need, and a path from each input.
 
 use freshet_engine::IndexId;
-use freshet_engine::plan::{
-    Bound, Flow, Intervals, KeyMatch, Lookup, Operator, Search, Stage, Time,
-};
+use freshet_engine::plan::{Bound, Flow, Intervals, KeyMatch, Lookup, Operator, Search, Time};
 use freshet_expr::Expr;
 
 use super::graph::{Graph, Inequality, Term};
 use super::route::{Hop, Reach, route};
 use crate::lower::Lowering;
+use crate::lower::frontier::Expiry;
 use crate::lower::source::{Access, Stored, Stream};
 use crate::plan::{Column, ColumnId, ColumnSet, columns_of};
 
 /// With an `expiry`, which is that of the first class, each input is kept in indexes of the join's own.
 pub fn lower(lowering: &mut Lowering, graph: &Graph, expiry: Option<IndexId>) -> Stream {
+    let expiry = expiry.map(Expiry::by_key);
     let routes: Vec<_> = (0..graph.inputs.len()).map(|start| route(graph, start)).collect();
     let columns = graph.columns();
     let mut inputs = Vec::new();
@@ -23,7 +23,7 @@ pub fn lower(lowering: &mut Lowering, graph: &Graph, expiry: Option<IndexId>) ->
         let source = input.source.clone();
         inputs.push(match expiry {
             Some(_) => lowering.arrange(source.stream(&columns).select(&columns), &key, expiry),
-            None => lowering.store(source, &key, &columns),
+            None => lowering.store(source, &key, &columns, input.expiry),
         });
     }
     let mut paths = Paths { lowering, graph, inputs, columns, expiry };
@@ -45,7 +45,7 @@ struct Paths<'a, 'b> {
     graph: &'a Graph,
     inputs: Vec<Stored>,
     columns: ColumnSet,
-    expiry: Option<IndexId>,
+    expiry: Option<Expiry>,
 }
 
 /// A hop, with the index that serves it and the conditions to check after it.
@@ -121,19 +121,18 @@ impl<'a> Paths<'a, '_> {
             }
         }
         let stream = input.stream(&self.columns);
+        let expiry = self.expiry.or(self.graph.inputs[hop.input].expiry);
         let stored = match hop.search {
             Reach::Around { low, high, .. } => {
                 let key = key_of(&hop).iter().map(|id| stream.position(*id)).collect();
                 let [low, high] = [low, high].map(|end| stream.position(end.column.id));
                 let operator = Operator::Intervals(Intervals { key, low, high });
-                let index = self
-                    .lowering
-                    .program
-                    .add(Stage { expiry: self.expiry, ..Stage::new(stream.flow, operator) });
-                Stored::new(Access { index, key: Vec::new(), unique: false }, &stream.columns)
+                let columns = stream.columns.clone();
+                let index = self.lowering.program.add(stream.into_stage(operator, expiry));
+                Stored::new(Access { index, key: Vec::new(), unique: false }, &columns)
             }
             Reach::All | Reach::Range { .. } => {
-                self.lowering.arrange(stream, &key_of(&hop), self.expiry)
+                self.lowering.arrange(stream, &key_of(&hop), expiry)
             }
         };
         Visit { hop, index: stored.indexes[0].index, stored, checks: Vec::new() }
