@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import engines, nexmark, report, small, soak, sources, tpch, vectors
+from . import cluster, engines, nexmark, report, small, soak, sources, tpch, vectors
 from .servers import Figures
 
 
@@ -22,6 +22,7 @@ def main() -> None:
         "sources": sources.measure,
         "nexmark": nexmark.measure,
         "vectors": vectors.measure,
+        "cluster": lambda: cluster.measure(arguments.cache),
     }
     usual = list(sections)
     sections["soak"] = soak.measure

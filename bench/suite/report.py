@@ -96,6 +96,10 @@ def targets() -> Iterator[Target]:
     yield Target(work, "hnsw.freshet", "pgvector", "hnsw.pgvector", rate, 1)
     for name, when in (("recall", "by default"), ("recall_after", "after deleting a third")):
         yield Target(f"HNSW recall@10, {when}", f"hnsw.{name}", "the goal", "hnsw.goal", share, 1)
+    work = "State of the fullest of three nodes, at scale 1"
+    yield Target(work, "nodes3.state", "one node", "nodes1.state", size, 0.45)
+    work = "Creating the 22 views at scale 1, on two nodes of one worker"
+    yield Target(work, "nodes2.create", "one node", "nodes1.create", seconds, 1 / 1.3)
 
 
 def measured(figures: Figures) -> list[Target]:
@@ -149,12 +153,21 @@ def tables(figures: Figures) -> str:
         and (theirs := figures.get(f"nexmark.{number}.pathway"))
     ]
     builds = [seconds(it) for name, it in figures.items() if name.startswith("hnsw.build")]
+    costs = [
+        [work, str(nodes)]
+        + [seconds(figures[f"{name}.{cost}"]) for cost in ("seconds", "first_cpu", "others_cpu")]
+        + [f"{figures[f'{name}.bytes']:,.0f} B"]
+        for kind, work in (("backfill", "Backfill"), ("batch", "Batches"), ("order", "One order"))
+        for nodes in (1, 2, 3)
+        if (name := f"nodes{nodes}.{kind}") + ".bytes" in figures
+    ]
     parts = (
         table(["Work", "Freshet", "Against", "Ratio", "Target"], ratios),
         table(["TPC-H", "One order, p50", "Inserts", "Updates", "Deletes"], systems),
         table(["Query, rows a step", "Freshet", "dbsp", "differential-dataflow"], engines),
         table(["Nexmark, events", "Freshet", "Pathway", "Ratio"], nexmark),
         table(["HNSW", "Freshet", "pgvector"], [["Building it", *builds]] if builds else []),
+        table(["For each row", "Nodes", "Time", "Node 0's CPU", "Others' CPU", "Sent"], costs),
     )
     return "\n".join(part for part in parts if part)
 

@@ -3,6 +3,7 @@
 //! Start with [`plan`], which says what is derived, and [`Snapshot::step`], which derives it.
 
 mod answers;
+pub mod cluster;
 mod delta;
 mod flow;
 mod index;
@@ -18,4 +19,4 @@ pub use index::{Changes, Cursor, Index, IndexId, past_prefix};
 pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use plan::Program;
 pub use runtime::{Interrupt, Workers};
-pub use snapshot::{Merged, PendingMerge, Reads, Saved, Scope, Snapshot};
+pub use snapshot::{Merged, Move, Moved, PendingMerge, Reads, Saved, Scope, Snapshot};

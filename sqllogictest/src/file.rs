@@ -22,7 +22,7 @@ pub fn run(path: &Path, options: &Options) -> Result<Vec<String>> {
         return Err("the file has no statements or queries".into());
     }
 
-    let sandbox = Sandbox::new(options.dsn.as_deref())?;
+    let sandbox = Sandbox::new(options)?;
     let mut runner = Runner::new(|| {
         ready(
             sandbox.connect().map(|client| Connection { client, plain_views: options.plain_views }),

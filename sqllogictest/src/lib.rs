@@ -20,6 +20,10 @@ pub struct Options {
     #[arg(long)]
     pub dsn: Option<String>,
 
+    /// With --dsn, make no schema and leave everything behind: for one file on a new database
+    #[arg(long, requires = "dsn")]
+    pub in_place: bool,
+
     /// Send MATERIALIZED VIEW as VIEW, so that PostgreSQL gives the answers that Freshet should
     #[arg(long)]
     pub plain_views: bool,

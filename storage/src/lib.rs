@@ -10,6 +10,7 @@ mod files;
 mod folder;
 mod inspect;
 mod log;
+mod pieces;
 pub mod remote;
 mod run;
 #[doc(hidden)]
@@ -21,5 +22,6 @@ pub use files::{Disk, File, FileSystem};
 pub use folder::{FORMAT_VERSION, Identity};
 pub use inspect::{check_ledger, mend_ledger, read_folder};
 pub use log::{Log, Record};
+pub use pieces::Pieces;
 pub use run::{Entry, KeyHash, Merge, Probe, Run, RunBuilder, Weight};
 pub use store::{Options, Recovered, Store};

@@ -28,7 +28,7 @@ impl Default for Options {
 }
 
 /// Everything that was durable when the folder was last in use.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Recovered {
     /// Empty, at commit 0, in a new folder.
     pub checkpoint: Checkpoint,
@@ -64,6 +64,7 @@ impl Store {
     pub fn open_with(path: impl AsRef<Path>, options: Options) -> Result<(Self, Log, Recovered)> {
         let path = path.as_ref();
         let folder = Folder::open(path)?;
+        crate::pieces::require_node(path, 0)?;
         let log_files = LogFiles::new(path.join(folder::LOG), &options);
         let (checkpoints, checkpoint, replay) = folder.lending_reserve(|| {
             let (checkpoints, checkpoint) = Checkpoints::open(path, &options)?;

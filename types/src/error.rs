@@ -87,6 +87,11 @@ impl Error {
         self
     }
 
+    /// For a failure deep in code that has no way to report one. Whoever catches panics finds it.
+    pub fn unwind(self) -> ! {
+        std::panic::resume_unwind(Box::new(self))
+    }
+
     pub fn code(&self) -> SqlState {
         self.0.code
     }

@@ -21,6 +21,8 @@ const MAX_SHARED_BYTES: usize = 32 << 20;
 
 pub fn read(step: &Step, index: IndexId, cells: &[Cell], share: Share, sink: Sink) -> Result<()> {
     let Some(changed) = step.changes(index) else { return Ok(()) };
+    let fetched = changed.is_divided().then(|| changed.whole()).transpose()?;
+    let changed = fetched.as_ref().unwrap_or(changed);
     // Rows that were deleted long ago must not be fed to a new view, even to be retracted again.
     if step.is_filling() && changed.retractions() > 0 {
         let mut entries = changed.part(share.worker, share.workers);

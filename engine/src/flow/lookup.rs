@@ -26,11 +26,27 @@ pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result
     let keys = key::encode(&parts, delta.len());
     let probes = matchable_rows(delta, lookup);
     let kept = delta.batch.project(&lookup.keep);
+    let stretches = match &lookup.search {
+        Search::Range { lower, upper } => sweep(delta, &keys, [lower, upper], &probes, &kept),
+        Search::All | Search::Point { .. } => Vec::new(),
+    };
+    let index = &*match &lookup.search {
+        Search::Range { .. } => {
+            index.fetch_ranges(stretches.iter().map(|it| (&it.from[..], &it.to[..])))?
+        }
+        Search::All | Search::Point { .. } => {
+            index.fetch(probes.iter().map(|row| keys.get(*row as usize)))?
+        }
+    };
     let mut output = Output { kept, lookup, sources: vec![], rows: vec![], weights: vec![], sink };
     match &lookup.search {
         Search::All => join_equal(delta, &keys, probes, index, &mut output)?,
-        Search::Range { lower, upper } => {
-            join_ranges(delta, &keys, [lower, upper], &probes, index, &mut output)?;
+        Search::Range { .. } => {
+            for Stretch { from, to, source, weight } in &stretches {
+                index
+                    .range(from, Some(to))
+                    .try_for_each(|entry| output.push(*source, *weight, entry))?;
+            }
         }
         Search::Point { column, ty } => {
             let points =
@@ -87,21 +103,28 @@ fn is_same(left: &[u8], right: &[u8]) -> bool {
     left.last() == right.last() && left == right
 }
 
-/// Sweeps over the ends of the ranges, and reads only where the open ones do not cancel.
-fn join_ranges<'a>(
+/// Keys whose rows match an input row so many times.
+struct Stretch {
+    from: Vec<u8>,
+    to: Vec<u8>,
+    source: u32,
+    weight: Weight,
+}
+
+/// Sweeps over the ends of the ranges, and gives only where the open ones do not cancel.
+fn sweep(
     delta: &Delta,
     keys: &Rows,
     bounds: [&Option<Bound>; 2],
     probes: &[u32],
-    index: &'a Index,
-    output: &mut Output<'a, '_>,
-) -> Result<()> {
+    kept: &Batch,
+) -> Vec<Stretch> {
     let encode = |bound: &Bound| {
         let part = (&delta.batch.columns[bound.column], &bound.ty, Order::ASC);
         (key::encode(&[part], delta.len()), bound.inclusive)
     };
     let [lower, upper] = bounds.map(|bound| bound.as_ref().map(encode));
-    let kept = row::encode(&output.kept.columns, delta.len());
+    let kept = row::encode(&kept.columns, delta.len());
     let mut ends = Vec::with_capacity(2 * probes.len());
     for &source in probes {
         let at = source as usize;
@@ -121,16 +144,15 @@ fn join_ranges<'a>(
     }
     ends.sort_unstable();
     // All of a kept row's ranges close before the next row's open, so the weight is zero between.
-    let mut weight: Weight = 0;
-    for ((_, from, change, source), (_, to, ..)) in ends.iter().zip(ends.iter().skip(1)) {
-        weight = weight.wrapping_add(*change);
-        if weight != 0 && from < to {
-            index
-                .range(from, Some(to))
-                .try_for_each(|entry| output.push(*source, weight, entry))?;
+    let (mut weight, mut stretches, mut ends): (Weight, _, _) =
+        (0, Vec::new(), ends.into_iter().peekable());
+    while let Some((_, from, change, source)) = ends.next() {
+        weight = weight.wrapping_add(change);
+        if let Some((_, to, ..)) = ends.peek().filter(|(_, to, ..)| weight != 0 && from < *to) {
+            stretches.push(Stretch { from, to: to.clone(), source, weight });
         }
     }
-    Ok(())
+    stretches
 }
 
 /// Matches, passed on a chunk at a time.

@@ -110,7 +110,7 @@ impl<'a> Input<'a> {
     }
 
     fn constant(&self, types: &[Type], rows: &[Vec<Expr>], sink: Sink) -> Result<()> {
-        if !self.step.is_filling() || self.share.worker != 0 {
+        if !self.step.is_filling() || self.share.worker != 0 || !self.share.leads {
             return Ok(());
         }
         for rows in rows.chunks(crate::CHUNK_ROWS) {

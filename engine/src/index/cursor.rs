@@ -72,7 +72,7 @@ pub(crate) struct Seeker<'a> {
 
 impl<'a> Seeker<'a> {
     pub fn new(index: &'a Index) -> Self {
-        Self { positions: index.runs.iter().map(|run| (&**run, 0..0)).collect() }
+        Self { positions: index.runs().iter().map(|run| (&**run, 0..0)).collect() }
     }
 
     /// Tells whether any run has entries under the prefix.

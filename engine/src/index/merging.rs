@@ -12,7 +12,7 @@ use freshet_storage::Run;
 use super::Index;
 
 /// Runs with fewer entries are short.
-const LONG_ENTRIES: usize = 256;
+pub const LONG_ENTRIES: usize = 256;
 /// Runs with fewer entries are merged whatever their lengths: copying costs less than probing.
 const TINY_ENTRIES: usize = 16;
 const MIN_GROUP_RUNS: usize = 3;
@@ -34,7 +34,7 @@ impl Index {
         }
         self.merge(first..self.runs.len());
         if self.runs.len() > MAX_RUNS
-            && let Some(group) = self.similar_long_runs()
+            && let Some(group) = similar_group(&self.runs[..self.long_runs()], figures, is_worth_it)
         {
             self.merge(group);
         }
@@ -43,50 +43,18 @@ impl Index {
     /// The long runs that are due to be merged, if any.
     pub(crate) fn due_runs(&self) -> Option<&[Arc<Run>]> {
         let long = &self.runs[..self.long_runs()];
-        let entries: usize = long.iter().map(|run| run.len()).sum();
-        let retractions: usize = long.iter().map(|run| run.retractions()).sum();
-        // Each retraction hides two dead entries from every scan until it meets its row.
-        if long.len() > 1 && retractions * 6 > entries && fit_one_run(long) {
-            return Some(long);
-        }
-        self.similar_long_runs().map(|group| &self.runs[group])
+        due_group(long, figures, is_worth_it).map(|group| &long[group])
     }
 
     /// Puts `sum` in the place of `runs`, unless one of them has gone meanwhile.
     pub(crate) fn replace(&mut self, runs: &[Arc<Run>], sum: Arc<Run>) {
-        let mut others = self.runs.clone();
-        for run in runs {
-            let Some(at) = others.iter().position(|other| Arc::ptr_eq(other, run)) else { return };
-            others.remove(at);
-        }
+        let Some(others) = self.top_without(runs) else { return };
         self.runs = others;
         self.insert(sum);
     }
 
     fn long_runs(&self) -> usize {
         self.runs.partition_point(|run| run.len() >= LONG_ENTRIES)
-    }
-
-    /// The shortest group in which no run is much longer than the shorter ones together.
-    fn similar_long_runs(&self) -> Option<Range<usize>> {
-        let mut end = self.long_runs();
-        while end >= MIN_GROUP_RUNS {
-            let mut start = end - 1;
-            let mut entries = self.runs[start].len();
-            while start > 0 && self.runs[start - 1].len() <= entries + entries / 2 {
-                start -= 1;
-                entries += self.runs[start].len();
-            }
-            let group = &self.runs[start..end];
-            if group.len() >= MIN_GROUP_RUNS
-                && (group.len() >= MIN_DISJOINT_RUNS || !are_disjoint(group))
-                && fit_one_run(group)
-            {
-                return Some(start..end);
-            }
-            end = start;
-        }
-        None
     }
 
     fn merge(&mut self, group: Range<usize>) {
@@ -98,8 +66,59 @@ impl Index {
     }
 }
 
-fn fit_one_run(runs: &[Arc<Run>]) -> bool {
-    runs.iter().map(|run| run.bytes().len() as u64).sum::<u64>() <= Run::MAX_BYTES
+/// A run's entries, retractions and bytes.
+type Figures = [usize; 3];
+
+fn figures(run: &Arc<Run>) -> Figures {
+    [run.len(), run.retractions(), run.bytes().len()]
+}
+
+fn is_worth_it(group: &[Arc<Run>]) -> bool {
+    group.len() >= MIN_DISJOINT_RUNS || !are_disjoint(group)
+}
+
+fn total<T>(runs: &[T], figures: fn(&T) -> Figures) -> Figures {
+    runs.iter().map(figures).fold([0; 3], |sum, own| [0, 1, 2].map(|at| sum[at] + own[at]))
+}
+
+/// Which of some runs, the longest first, are due to be merged.
+pub(crate) fn due_group<T>(
+    runs: &[T],
+    figures: fn(&T) -> Figures,
+    is_worth_it: fn(&[T]) -> bool,
+) -> Option<Range<usize>> {
+    let [entries, retractions, bytes] = total(runs, figures);
+    // Each retraction hides two dead entries from every scan until it meets its row.
+    if runs.len() > 1 && retractions * 6 > entries && bytes as u64 <= Run::MAX_BYTES {
+        return Some(0..runs.len());
+    }
+    similar_group(runs, figures, is_worth_it)
+}
+
+/// The shortest group in which no run is much longer than the shorter ones together.
+fn similar_group<T>(
+    runs: &[T],
+    figures: fn(&T) -> Figures,
+    is_worth_it: fn(&[T]) -> bool,
+) -> Option<Range<usize>> {
+    let (mut end, length) = (runs.len(), |at: usize| figures(&runs[at])[0]);
+    while end >= MIN_GROUP_RUNS {
+        let mut start = end - 1;
+        let mut entries = length(start);
+        while start > 0 && length(start - 1) <= entries + entries / 2 {
+            start -= 1;
+            entries += length(start);
+        }
+        let group = &runs[start..end];
+        if group.len() >= MIN_GROUP_RUNS
+            && is_worth_it(group)
+            && total(group, figures)[2] as u64 <= Run::MAX_BYTES
+        {
+            return Some(start..end);
+        }
+        end = start;
+    }
+    None
 }
 
 /// Whether no run's range of keys overlaps another's.

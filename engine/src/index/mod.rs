@@ -11,8 +11,10 @@ use std::sync::Arc;
 pub use cursor::Cursor;
 pub(crate) use cursor::{Seeker, entries_touched, note_touched};
 use freshet_storage::{KeyHash, Probe, Run, RunBuilder};
-pub(crate) use merging::are_disjoint;
+pub(crate) use merging::{LONG_ENTRIES, are_disjoint, due_group};
 use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Piece, Placed};
 
 /// Names an index: a relation's own by its oid, any other by the fingerprint of its plan.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -86,29 +88,80 @@ pub fn past_prefix(prefix: &[u8]) -> Vec<u8> {
     [prefix, &[0xff]].concat()
 }
 
+/// One that is divided among nodes cannot be read as it is: see [`Index::fetch`].
 #[derive(Clone, Debug, Default)]
 pub struct Index {
     /// Longest first, and none is empty.
     runs: Vec<Arc<Run>>,
+    placed: Option<Arc<Placed>>,
 }
 
 impl Index {
-    pub(crate) const EMPTY: &'static Self = &Self { runs: Vec::new() };
+    pub(crate) const EMPTY: &'static Self = &Self { runs: Vec::new(), placed: None };
 
     /// Takes the runs as they are, merging none.
     pub fn from_runs(runs: impl IntoIterator<Item = Arc<Run>>) -> Self {
         let mut runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).collect();
         runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
-        Self { runs }
+        Self { runs, placed: None }
     }
 
+    /// Every reader comes through here, so none can take a part for the whole.
+    #[inline]
     pub fn runs(&self) -> &[Arc<Run>] {
+        assert!(!self.is_divided(), "a divided index was read without being fetched");
         &self.runs
+    }
+
+    #[inline]
+    pub fn is_divided(&self) -> bool {
+        self.placed.is_some()
+    }
+
+    /// The runs that are not in pieces.
+    pub(crate) fn top(&self) -> &[Arc<Run>] {
+        &self.runs
+    }
+
+    #[inline]
+    pub(crate) fn placed(&self) -> Option<&Arc<Placed>> {
+        self.placed.as_ref()
+    }
+
+    /// With `sum` in the place of these runs and pieces, unless one of them has gone meanwhile.
+    pub(crate) fn moved(
+        &self,
+        runs: &[Arc<Run>],
+        pieces: &[Piece],
+        sum: &Arc<Placed>,
+    ) -> Option<Self> {
+        if self.placed().is_some_and(|own| !own.layout.is_like(&sum.layout)) {
+            return None;
+        }
+        let mut kept = self.placed.as_ref().map(|it| it.layout.pieces.clone()).unwrap_or_default();
+        for piece in pieces {
+            kept.swap_remove(kept.iter().position(|other| other == piece)?);
+        }
+        kept.extend(&sum.layout.pieces);
+        let placed = (!kept.is_empty()).then(|| sum.cluster().placed(sum.layout.with(kept)));
+        Some(Self { runs: self.top_without(runs)?, placed })
+    }
+
+    fn top_without(&self, runs: &[Arc<Run>]) -> Option<Vec<Arc<Run>>> {
+        let mut others = self.runs.clone();
+        for run in runs {
+            others.remove(others.iter().position(|other| Arc::ptr_eq(other, run))?);
+        }
+        Some(others)
+    }
+
+    fn in_pieces(&self, figure: impl Fn(&Piece) -> usize) -> usize {
+        self.placed.as_ref().map_or(0, |placed| placed.sum(figure))
     }
 
     /// Whether there is no run. Runs that cancel each other still count.
     pub fn is_empty(&self) -> bool {
-        self.runs.is_empty()
+        self.runs.is_empty() && !self.is_divided()
     }
 
     /// Whether no key is in two runs, so that nothing can cancel.
@@ -117,7 +170,7 @@ impl Index {
             let precedes = |low: &Run, high: &Run| low.key(low.len() - 1) < high.key(0);
             self.runs[..at].iter().all(|other| precedes(run, other) || precedes(other, run))
         };
-        self.runs.iter().enumerate().all(is_apart)
+        self.runs().iter().enumerate().all(is_apart)
     }
 
     /// Adds a run, and merges what is cheap to merge.
@@ -129,7 +182,8 @@ impl Index {
     /// The sum of both, with no merging.
     #[must_use]
     pub fn stacked(&self, other: &Self) -> Self {
-        Self::from_runs(self.runs.iter().chain(&other.runs).cloned())
+        let placed = Placed::stacked(self.placed(), other.placed());
+        Self { placed, ..Self::from_runs(self.runs.iter().chain(&other.runs).cloned()) }
     }
 
     /// The index whose sum with this one is empty.
@@ -142,24 +196,25 @@ impl Index {
 
     /// Entries in all runs, those that cancel included.
     pub fn stored_entries(&self) -> usize {
-        self.runs.iter().map(|run| run.len()).sum()
+        self.runs.iter().map(|run| run.len()).sum::<usize>() + self.in_pieces(|it| it.entries)
     }
 
     pub fn size_bytes(&self) -> usize {
-        self.runs.iter().map(|run| run.bytes().len()).sum()
+        self.runs.iter().map(|run| run.bytes().len()).sum::<usize>() + self.in_pieces(|it| it.bytes)
     }
 
     /// Exact when no row has a weight above one.
     pub fn estimated_rows(&self) -> u64 {
-        self.runs.iter().map(|run| run.net_entries()).sum::<i64>().max(0) as u64
+        self.stored_entries().saturating_sub(2 * self.retractions()) as u64
     }
 
     pub(crate) fn retractions(&self) -> usize {
-        self.runs.iter().map(|run| run.retractions()).sum()
+        self.runs.iter().map(|run| run.retractions()).sum::<usize>()
+            + self.in_pieces(|it| it.retractions)
     }
 
     pub fn scan(&self) -> Cursor<'_> {
-        Cursor::new(self.runs.iter().map(|run| (&**run, 0..run.len())))
+        Cursor::new(self.runs().iter().map(|run| (&**run, 0..run.len())))
     }
 
     pub fn first_key(&self) -> Option<&[u8]> {
@@ -169,18 +224,18 @@ impl Index {
     /// The entries with exactly this key.
     pub fn get(&self, key: &[u8]) -> Cursor<'_> {
         let (hash, probe) = (KeyHash::of(key), Probe::new(key));
-        Cursor::new(self.runs.iter().map(|run| (&**run, run.find(0, &probe, hash))))
+        Cursor::new(self.runs().iter().map(|run| (&**run, run.find(0, &probe, hash))))
     }
 
     /// The entries whose keys begin with these bytes.
     pub fn prefix(&self, prefix: &[u8]) -> Cursor<'_> {
         let probe = Probe::new(prefix);
-        Cursor::new(self.runs.iter().map(|run| (&**run, run.find_prefix(0, &probe))))
+        Cursor::new(self.runs().iter().map(|run| (&**run, run.find_prefix(0, &probe))))
     }
 
     /// The entries with keys from `lower`, and less than `upper`.
     pub fn range(&self, lower: &[u8], upper: Option<&[u8]>) -> Cursor<'_> {
-        Cursor::new(self.runs.iter().map(|run| {
+        Cursor::new(self.runs().iter().map(|run| {
             let start = run.seek(lower);
             (&**run, start..upper.map_or(run.len(), |upper| run.seek_from(start, upper)))
         }))
@@ -205,5 +260,11 @@ impl Index {
 impl From<Run> for Index {
     fn from(run: Run) -> Self {
         Self::from_runs([Arc::new(run)])
+    }
+}
+
+impl From<Arc<Placed>> for Index {
+    fn from(placed: Arc<Placed>) -> Self {
+        Self { runs: Vec::new(), placed: Some(placed).filter(|it| !it.layout.pieces.is_empty()) }
     }
 }

@@ -45,6 +45,10 @@ impl Arrange {
 }
 
 impl Operate for Arrange {
+    fn reads_state(&self) -> bool {
+        self.plan.unique.is_some()
+    }
+
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
         input.for_each(outbox, |delta, outbox| {
             let keys = delta.keys(self.plan.key.iter().copied(), &self.types);

@@ -38,6 +38,11 @@ pub(crate) trait Operate: Send + Sync {
         0
     }
 
+    /// Otherwise it can be applied anywhere.
+    fn reads_state(&self) -> bool {
+        true
+    }
+
     /// Rows arrive in no order and unconsolidated: one may be retracted before it is inserted.
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()>;
 

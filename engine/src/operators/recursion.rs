@@ -10,7 +10,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::flow::Pipeline;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use freshet_storage::{Entry, Run, RunBuilder};
@@ -18,6 +17,7 @@ use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type, row};
 
 use super::{Errors, Input, Outbox, Spool};
+use crate::flow::Pipeline;
 use crate::plan;
 use crate::runtime::{Budget, Node, Share, Step, Written};
 use crate::{Changes, Index, IndexId, past_prefix};

@@ -15,6 +15,7 @@ use freshet_types::key::Order;
 use freshet_types::row::Cell;
 use freshet_types::vector::Metric;
 pub use program::Program;
+pub(crate) use program::from_json;
 use serde::{Deserialize, Serialize};
 
 use crate::IndexId;

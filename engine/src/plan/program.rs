@@ -1,9 +1,17 @@
 //! Programs: the stages that one view or index needs.
 
 use hashbrown::HashSet;
+use serde::de::DeserializeOwned;
 
 use super::Stage;
 use crate::IndexId;
+
+/// Reads what holds plans, which nest as deeply as the sessions that made them allowed.
+pub(crate) fn from_json<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader)
+}
 
 impl Stage {
     /// The stored form, and what the stage's name is taken from.

@@ -48,14 +48,30 @@ impl Flow {
         }
     }
 
-    #[recursive::recursive]
-    fn add_indexes(&self, indexes: &mut BTreeSet<IndexId>) {
-        indexes.extend(match self {
-            Self::Changes { index, .. } => Some(*index),
-            Self::Lookup { lookup, .. } => Some(lookup.index),
-            _ => None,
-        });
-        self.inputs().iter().for_each(|input| input.add_indexes(indexes));
+    /// This node and all below it.
+    fn nodes(&self) -> impl Iterator<Item = &Flow> {
+        let mut open = vec![self];
+        std::iter::from_fn(move || open.pop().inspect(|flow| open.extend(flow.inputs())))
+    }
+
+    pub(crate) fn looked_up(&self) -> BTreeSet<IndexId> {
+        let index = |flow: &Flow| {
+            if let Self::Lookup { lookup, .. } = flow { Some(lookup.index) } else { None }
+        };
+        self.nodes().filter_map(index).collect()
+    }
+
+    pub(crate) fn calls_model(&self) -> bool {
+        self.nodes().any(|flow| match flow {
+            Self::Filter { predicate: expr, .. } | Self::Repeat { count: expr, .. } => {
+                expr.calls_model()
+            }
+            Self::Project { columns, .. } => columns.iter().any(Expr::calls_model),
+            Self::Expand { calls, .. } => {
+                calls.iter().flat_map(|call| call.exprs()).any(Expr::calls_model)
+            }
+            _ => false,
+        })
     }
 }
 
@@ -68,8 +84,10 @@ impl Stage {
 
     /// The indexes outside this stage that it reads.
     pub fn inputs(&self) -> BTreeSet<IndexId> {
-        let mut inputs = BTreeSet::from_iter(self.expiry);
-        self.input.add_indexes(&mut inputs);
+        let followed =
+            |flow: &Flow| if let Flow::Changes { index, .. } = flow { Some(*index) } else { None };
+        let mut inputs = self.input.looked_up();
+        inputs.extend(self.input.nodes().filter_map(followed).chain(self.expiry));
         if let Operator::Recursion(recursion) = &self.operator {
             for (id, stage) in recursion.body.iter().rev() {
                 inputs.remove(id);

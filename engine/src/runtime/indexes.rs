@@ -6,6 +6,7 @@ use freshet_storage::StoredRun;
 use freshet_types::Result;
 use imbl::shared_ptr::DefaultSharedPtr;
 
+use crate::cluster::Placed;
 use crate::{Index, IndexId};
 
 /// Every index that has a run. Cloning it is cheap, and changing it leaves clones alone.
@@ -19,6 +20,7 @@ struct Slot {
     index: OnceLock<Index>,
     /// What it is made of, until it changes.
     stored: Vec<StoredRun>,
+    pieces: Index,
 }
 
 impl Slot {
@@ -30,13 +32,13 @@ impl Slot {
     #[cold]
     fn read(&self) -> Result<&Index> {
         let runs = self.stored.iter().map(StoredRun::load).collect::<Result<Vec<_>>>()?;
-        Ok(self.index.get_or_init(|| Index::from_runs(runs)))
+        Ok(self.index.get_or_init(|| Index::from_runs(runs).stacked(&self.pieces)))
     }
 
     /// Damage unwinds with its `Error`, so that no reader of an index need handle it.
     #[inline]
     fn index(&self) -> &Index {
-        self.load().unwrap_or_else(|damage| std::panic::resume_unwind(Box::new(damage)))
+        self.load().unwrap_or_else(|damage| damage.unwind())
     }
 }
 
@@ -53,22 +55,35 @@ impl Indexes {
         let slot = self.0.entry(id).or_default();
         slot.index();
         let slot = Arc::make_mut(slot);
-        slot.stored.clear();
+        (slot.stored, slot.pieces) = Default::default();
         slot.index.get_mut().expect("it has been read")
     }
 
     pub fn set(&mut self, id: IndexId, index: Index) {
-        self.0.insert(id, Arc::new(Slot { index: index.into(), stored: Vec::new() }));
+        self.0.insert(id, Arc::new(Slot { index: index.into(), ..Slot::default() }));
     }
 
-    pub fn set_stored(&mut self, id: IndexId, stored: Vec<StoredRun>) {
-        self.0.insert(id, Arc::new(Slot { index: OnceLock::new(), stored }));
+    pub fn set_stored(&mut self, id: IndexId, stored: Vec<StoredRun>, pieces: Index) {
+        self.0.insert(id, Arc::new(Slot { index: OnceLock::new(), stored, pieces }));
     }
 
-    /// An index's runs, which need not have been read.
+    pub fn if_read(&self, id: IndexId) -> Option<&Index> {
+        self.0.get(&id)?.index.get()
+    }
+
+    /// The part of an index that is in pieces, for which no file need be read.
+    pub fn pieces(&self, id: IndexId) -> Option<&Arc<Placed>> {
+        self.0.get(&id).and_then(|slot| slot.index.get().unwrap_or(&slot.pieces).placed())
+    }
+
+    pub fn placed(&self) -> Vec<(IndexId, Arc<Placed>)> {
+        self.ids().filter_map(|id| Some((id, self.pieces(id)?.clone()))).collect()
+    }
+
+    /// An index's other runs, which need not have been read.
     pub fn stored(&self, id: IndexId) -> Vec<StoredRun> {
         let runs = |slot: &Arc<Slot>| match slot.index.get() {
-            Some(index) => index.runs().iter().cloned().map(StoredRun::from).collect(),
+            Some(index) => index.top().iter().cloned().map(StoredRun::from).collect(),
             None => slot.stored.clone(),
         };
         self.0.get(&id).map(runs).unwrap_or_default()
@@ -76,8 +91,11 @@ impl Indexes {
 
     pub fn estimated_rows(&self, id: IndexId) -> u64 {
         self.0.get(&id).map_or(0, |slot| {
-            let unread =
-                || slot.stored.iter().map(StoredRun::net_entries).sum::<i64>().max(0) as u64;
+            let unread = || {
+                slot.pieces
+                    .estimated_rows()
+                    .saturating_add_signed(slot.stored.iter().map(StoredRun::net_entries).sum())
+            };
             slot.index.get().map_or_else(unread, Index::estimated_rows)
         })
     }

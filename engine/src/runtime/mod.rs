@@ -2,6 +2,7 @@
 
 mod budget;
 mod indexes;
+mod network;
 mod node;
 mod step;
 mod workers;
@@ -9,7 +10,8 @@ mod workers;
 pub(crate) use budget::Budget;
 pub use budget::Interrupt;
 pub(crate) use indexes::Indexes;
-pub(crate) use node::{Node, Written};
+pub(crate) use network::Network;
+pub(crate) use node::{Node, Outcome, Written};
 pub(crate) use step::Step;
-pub(crate) use workers::Share;
 pub use workers::Workers;
+pub(crate) use workers::{Share, unshared};

@@ -1,23 +1,36 @@
 //! A stage, prepared to run.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
 
-use super::{Budget, Share, Step, Workers};
+use super::{Budget, Indexes, Share, Step, Workers};
 use crate::IndexId;
+use crate::cluster::{Cluster, Division, Layout, Placed};
 use crate::flow::Pipeline;
 use crate::index::entries_touched;
 use crate::operators::recursion::Recursion;
 use crate::operators::{self, Aged, Errors, Input, Operate, Outbox, Spool, State, Writes};
-use crate::plan::{Operator, Stage};
+use crate::plan::{Flow, Operator, Stage};
 
 /// Runs to add to a stage's indexes.
 pub(crate) type Written = Vec<(IndexId, Run)>;
+
+pub(crate) struct Outcome {
+    pub written: Written,
+    /// What the nodes of a cluster wrote, and kept.
+    pub placed: Vec<(IndexId, Arc<Placed>)>,
+}
+
+impl From<Written> for Outcome {
+    fn from(written: Written) -> Self {
+        Self { written, placed: Vec::new() }
+    }
+}
 
 pub(crate) struct Node {
     pub id: IndexId,
@@ -29,6 +42,7 @@ pub(crate) struct Node {
     pub work: Work,
     pipeline: Pipeline,
     kind: Kind,
+    second_half: OnceLock<String>,
 }
 
 enum Kind {
@@ -54,7 +68,8 @@ impl Node {
         };
         let (json, inputs) = (stage.to_json().into(), stage.inputs().into_iter().collect());
         let pipeline = Pipeline::new(&stage.input);
-        Ok(Self { id, stage, json, inputs, height, work: Work::default(), pipeline, kind })
+        let (work, second_half) = Default::default();
+        Ok(Self { id, stage, json, inputs, height, work, pipeline, kind, second_half })
     }
 
     /// The stages inside this one.
@@ -67,14 +82,45 @@ impl Node {
 
     /// Every index that this stage writes.
     pub fn owned_indexes(&self) -> Vec<IndexId> {
+        [self.state_indexes(), vec![self.id.errors()]].concat()
+    }
+
+    /// All of those but its errors.
+    pub fn state_indexes(&self) -> Vec<IndexId> {
         let mut owned = match &self.kind {
             Kind::Operator(operator) => {
                 (0..operator.private_indexes()).map(|number| self.id.private(number)).collect()
             }
             Kind::Recursion(recursion) => recursion.private_indexes(),
         };
-        owned.extend([self.id, self.id.errors()]);
+        owned.push(self.id);
         owned
+    }
+
+    pub fn reads_state(&self) -> bool {
+        matches!(&self.kind, Kind::Operator(operator) if operator.reads_state())
+    }
+
+    /// How its indexes are divided, or would be.
+    pub fn layout(&self, indexes: &Indexes, cluster: &Cluster) -> Option<Layout> {
+        let present = self.pieces(indexes).map(|placed| placed.layout.with(Vec::new()));
+        present.or_else(|| Some(cluster.layout(Division::of_stage(&self.stage)?)))
+    }
+
+    fn pieces<'a>(&self, indexes: &'a Indexes) -> Option<&'a Arc<Placed>> {
+        self.state_indexes().into_iter().find_map(|id| indexes.pieces(id))
+    }
+
+    /// Its plan without its flow, for a node that only applies what another gathered.
+    pub fn second_half(&self) -> &str {
+        self.second_half.get_or_init(|| {
+            let input = Flow::Constant { types: self.stage.input.types(), rows: Vec::new() };
+            let stage = Stage {
+                only_grows: self.stage.only_grows,
+                ..Stage::new(input, self.stage.operator.clone())
+            };
+            String::from_utf8_lossy(&stage.to_json()).into_owned()
+        })
     }
 
     /// See [`Operate::needed`].
@@ -91,38 +137,61 @@ impl Node {
     }
 
     /// What this step writes, worked out here or, if there is much to do, on the workers.
-    pub fn run(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Written> {
+    pub fn run(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Outcome> {
         let started = Instant::now();
-        let budget = Budget::new(step.interrupt.clone());
-        let is_large = workers.are_worth_it(|| self.changed_rows(step));
-        let written = if is_large && matches!(self.kind, Kind::Operator(_)) {
-            let (node, step) = (self.clone(), step.clone());
-            let shares = workers.run(move |peer| {
-                node.derive_share(&step, &budget, peer.share(), |runs| peer.exchange(runs))
-            })?;
-            shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect()
-        } else {
-            self.derive(step, &budget)?
+        let outcome = match self.run_on_nodes(step)? {
+            Some(outcome) => outcome,
+            None => self.run_here(step, workers)?.into(),
         };
-        let rows: usize = written.iter().map(|(_, run)| run.len()).sum();
+        let kept: usize =
+            outcome.placed.iter().map(|(_, placed)| placed.sum(|it| it.entries)).sum();
+        let rows = kept + outcome.written.iter().map(|(_, run)| run.len()).sum::<usize>();
         self.work.steps.fetch_add(1, Relaxed);
         self.work.rows_written.fetch_add(rows as u64, Relaxed);
         self.work.nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
-        Ok(written)
+        Ok(outcome)
+    }
+
+    fn run_on_nodes(self: &Arc<Self>, step: &Step) -> Result<Option<Outcome>> {
+        let is_in_pieces =
+            |id: &IndexId| step.changes(*id).is_some_and(|changed| changed.is_divided());
+        match (&step.cluster, &self.kind) {
+            // Only node 0 has what models have answered.
+            (Some(cluster), Kind::Operator(_))
+                if self.inputs.iter().any(is_in_pieces) && !self.stage.input.calls_model() =>
+            {
+                cluster.run_task(self, step)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn run_here(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Written> {
+        let budget = Budget::new(step.interrupt.clone());
+        if !workers.are_worth_it(|| self.changed_rows(step))
+            || !matches!(self.kind, Kind::Operator(_))
+        {
+            return self.derive(step, &budget);
+        }
+        let (node, step) = (self.clone(), step.clone());
+        let shares = workers.run(move |peer| {
+            node.derive_share(&step, &budget, peer.share(), |runs| peer.exchange(runs))
+        })?;
+        Ok(shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// What this step writes, worked out on this thread.
     pub fn derive(&self, step: &Step, budget: &Budget) -> Result<Written> {
-        let keep = |runs: Vec<(usize, Run)>| runs.into_iter().map(|(_, run)| run).collect();
+        let keep = |runs: Vec<(usize, Run)>| Ok(runs.into_iter().map(|(_, run)| run).collect());
         self.derive_share(step, budget, Share::ALONE, keep)
     }
 
-    fn derive_share(
+    pub fn derive_share(
         &self,
         step: &Step,
         budget: &Budget,
         share: Share,
-        exchange: impl FnOnce(Vec<(usize, Run)>) -> Vec<Run>,
+        exchange: impl FnOnce(Vec<(usize, Run)>) -> Result<Vec<Run>>,
     ) -> Result<Written> {
         let operator = match &self.kind {
             Kind::Operator(operator) => operator,
@@ -141,7 +210,7 @@ impl Node {
         });
         // A worker that failed still takes part, or the others would wait for it.
         let received = exchange(sent);
-        gathering?;
+        let received = gathering.and(received)?;
         if received.is_empty() && errors.0.size_bytes() == 0 && !step.is_filling() {
             return Ok(Written::new());
         }
@@ -154,19 +223,36 @@ impl Node {
                 let passed = frontier.filter(|key| !run.is_empty() && run.key(0) < *key);
                 gathered.push_run(passed.map(|key| run.suffix(key)).unwrap_or(run));
             }
-            let initial = step.is_filling() && share.owner(&[]) == share.worker;
-            let private = (0..operator.private_indexes()).map(|_| Spool::default()).collect();
-            let mut writes = Writes { output: Spool::default(), private, errors };
-            if let Some(gathered) = gathered.finish().or_else(|| initial.then(|| Run::merge([]))) {
-                let state = State { id: self.id, indexes: step.indexes(), initial };
-                operator.apply(gathered, &state, &mut writes)?;
-            }
-            let private = writes.private.into_iter().enumerate();
-            let spools = private
-                .map(|(number, spool)| (self.id.private(number), spool))
-                .chain([(self.id, writes.output), (self.id.errors(), writes.errors.0)]);
-            Ok(spools.filter_map(|(id, spool)| Some((id, spool.finish()?))).collect())
+            let initial = step.is_filling() && share.leads && share.owner(&[]) == share.worker;
+            let placed = step
+                .cluster
+                .as_ref()
+                .filter(|_| operator.reads_state())
+                .and_then(|_| self.pieces(step.indexes()));
+            let mut written =
+                match (gathered.finish().or_else(|| initial.then(|| Run::merge([]))), placed) {
+                    (Some(gathered), Some(placed)) => {
+                        placed.apply(self, &gathered, step.indexes())?
+                    }
+                    (Some(gathered), None) => self.apply(gathered, step.indexes(), initial)?,
+                    (None, _) => Written::new(),
+                };
+            written.extend(errors.0.finish().map(|run| (self.id.errors(), run)));
+            Ok(written)
         })
+    }
+
+    /// The second half of the operator, against indexes that can be read.
+    pub fn apply(&self, gathered: Run, indexes: &Indexes, initial: bool) -> Result<Written> {
+        let Kind::Operator(operator) = &self.kind else { unreachable!("recursion has no halves") };
+        let private = (0..operator.private_indexes()).map(|_| Spool::default()).collect();
+        let mut writes = Writes { output: Spool::default(), private, errors: Errors::default() };
+        operator.apply(gathered, &State { id: self.id, indexes, initial }, &mut writes)?;
+        let private = writes.private.into_iter().enumerate();
+        let spools = private
+            .map(|(number, spool)| (self.id.private(number), spool))
+            .chain([(self.id, writes.output), (self.id.errors(), writes.errors.0)]);
+        Ok(spools.filter_map(|(id, spool)| Some((id, spool.finish()?))).collect())
     }
 
     /// Counts what `work` reads, and turns a panic into an error. Operators write nothing in

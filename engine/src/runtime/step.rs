@@ -6,6 +6,7 @@ use freshet_storage::Run;
 
 use super::{Indexes, Interrupt};
 use crate::answers::Answers;
+use crate::cluster::Cluster;
 use crate::flow::Chunks;
 use crate::{Changes, Index, IndexId};
 
@@ -21,19 +22,32 @@ pub(crate) struct Step {
     /// Where a view may call a model.
     pub answers: Option<Arc<Answers>>,
     pub interrupt: Option<Interrupt>,
+    /// Where indexes may be divided.
+    pub cluster: Option<Arc<Cluster>>,
 }
 
 impl Step {
-    pub fn new(indexes: Indexes, filling: bool) -> Self {
+    pub fn new(indexes: Indexes, filling: bool, cluster: Option<Arc<Cluster>>) -> Self {
+        Self { cluster, ..Self::midway([indexes.clone(), indexes], Changes::new(), filling) }
+    }
+
+    /// Another node's step, as far as one stage needs it.
+    pub fn midway([before, after]: [Indexes; 2], changes: Changes, filling: bool) -> Self {
         Self {
-            before: indexes.clone(),
-            after: indexes,
-            changes: Changes::new(),
+            before,
+            after,
+            changes,
             chunks: Arc::default(),
             filling,
             answers: None,
             interrupt: None,
+            cluster: None,
         }
+    }
+
+    /// Replaces an index with what equals it wherever it will be read.
+    pub fn set_state(&mut self, id: IndexId, index: Index) {
+        self.after.set(id, index);
     }
 
     pub fn is_filling(&self) -> bool {
@@ -54,7 +68,7 @@ impl Step {
     }
 
     pub fn changes(&self, id: IndexId) -> Option<&Index> {
-        if self.filling { Some(self.after(id)) } else { self.changes.get(&id) }
+        self.changes.get(&id).or_else(|| self.filling.then(|| self.after(id)))
     }
 
     /// The changes of an index. Stages read them only once they are complete.
@@ -64,10 +78,18 @@ impl Step {
     }
 
     pub fn write(&mut self, id: IndexId, run: Arc<Run>) {
-        if id == id.owner() {
+        if id == id.owner() && !self.filling {
             self.changes.entry(id).or_default().push(run.clone());
         }
         self.after.get_mut(id).push(run);
+    }
+
+    pub fn write_pieces(&mut self, id: IndexId, pieces: &Index) {
+        let changes =
+            (id == id.owner() && !self.filling).then(|| self.changes.entry(id).or_default());
+        for index in changes.into_iter().chain([self.after.get_mut(id)]) {
+            *index = index.stacked(pieces);
+        }
     }
 
     /// Begins another step on top of this one, with changes that are read but not kept.

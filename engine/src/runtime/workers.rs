@@ -9,16 +9,23 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use timely::communication::WorkerGuards;
 use timely::dataflow::operators::{Exchange, Input, Inspect, Probe};
 use timely::dataflow::{InputHandle, ProbeHandle};
 use timely::worker::Worker;
 
+use super::Interrupt;
+
 /// Partitions hash to this many shards, whatever the number of workers.
 const SHARDS: u64 = 256;
+
+/// How often a worker that waits for other nodes asks whether to give up.
+const POLL: Duration = Duration::from_millis(20);
 
 /// How many threads a large step may use.
 #[derive(Clone, Copy, Debug)]
@@ -89,10 +96,17 @@ impl Workers {
         work: impl Fn(Peer) -> T + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         let config = timely::Config::process(self.count);
-        let workers = timely::execute(config, move |worker| work(Peer { worker }));
-        let results = workers.map_err(Error::internal)?.join();
-        results.into_iter().map(|result| result.map_err(Error::internal)).collect()
+        join(timely::execute(config, move |worker| work(Peer { worker, interrupt: None })))
     }
+}
+
+pub(super) fn join<T: Send>(workers: Result<WorkerGuards<T>, String>) -> Result<Vec<T>> {
+    let results = workers.map_err(Error::internal)?.join();
+    results.into_iter().map(|result| result.map_err(Error::internal)).collect()
+}
+
+pub(crate) fn unshared(run: Arc<Run>) -> Run {
+    Arc::try_unwrap(run).unwrap_or_else(|shared| shared.suffix(&[]))
 }
 
 /// Which of how many workers this is.
@@ -100,10 +114,12 @@ impl Workers {
 pub(crate) struct Share {
     pub worker: usize,
     pub workers: usize,
+    /// It is on node 0, which has the rows that belong to no node.
+    pub leads: bool,
 }
 
 impl Share {
-    pub const ALONE: Self = Self { worker: 0, workers: 1 };
+    pub const ALONE: Self = Self { worker: 0, workers: 1, leads: true };
 
     /// This worker's stretch of some items.
     pub fn of<T>(self, items: &[T]) -> &[T] {
@@ -121,39 +137,36 @@ impl Share {
 }
 
 /// A run on its way to a worker. Between threads it is not copied.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Parcel {
     to: usize,
+    #[serde(serialize_with = "write_run", deserialize_with = "read_run")]
     run: Arc<Run>,
 }
 
-impl Serialize for Parcel {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.to, self.run.bytes()).serialize(serializer)
-    }
+fn write_run<S: Serializer>(run: &Arc<Run>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(run.bytes())
 }
 
-impl<'de> Deserialize<'de> for Parcel {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (to, bytes) = Deserialize::deserialize(deserializer)?;
-        let run =
-            Run::from_bytes(0, bytes).ok_or_else(|| serde::de::Error::custom("a torn run"))?;
-        Ok(Self { to, run: Arc::new(run) })
-    }
+fn read_run<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Run>, D::Error> {
+    let run = Run::parse(0, <&[u8]>::deserialize(deserializer)?.to_vec());
+    run.map(Arc::new).ok_or_else(|| serde::de::Error::custom("a torn run"))
 }
 
 /// One worker's end of the exchange.
 pub(crate) struct Peer<'a> {
-    worker: &'a mut Worker,
+    pub(super) worker: &'a mut Worker,
+    /// Where other workers may never answer.
+    pub(super) interrupt: Option<&'a Interrupt>,
 }
 
 impl Peer<'_> {
     pub fn share(&self) -> Share {
-        Share { worker: self.worker.index(), workers: self.worker.peers() }
+        Share { worker: self.worker.index(), workers: self.worker.peers(), leads: true }
     }
 
     /// Sends runs to the workers that they are for, and waits for all that are for this one.
-    pub fn exchange(self, runs: Vec<(usize, Run)>) -> Vec<Run> {
+    pub fn exchange(self, runs: Vec<(usize, Run)>) -> Result<Vec<Run>> {
         let received = Rc::new(RefCell::new(Vec::new()));
         let inbox = received.clone();
         let (mut input, probe) = (InputHandle::new(), ProbeHandle::<u64>::new());
@@ -170,9 +183,15 @@ impl Peer<'_> {
         }
         input.close();
         while self.worker.has_dataflows() {
-            self.worker.step_or_park(None);
+            if let Some(Err(error)) = self.interrupt.map(|interrupt| interrupt()) {
+                self.worker
+                    .installed_dataflows()
+                    .into_iter()
+                    .for_each(|id| self.worker.drop_dataflow(id));
+                return Err(error);
+            }
+            self.worker.step_or_park(self.interrupt.map(|_| POLL));
         }
-        let own = |run| Arc::try_unwrap(run).unwrap_or_else(|shared| Run::merge([&*shared]));
-        received.take().into_iter().map(own).collect()
+        Ok(received.take().into_iter().map(unshared).collect())
     }
 }

@@ -4,7 +4,6 @@ use freshet_types::Result;
 use hashbrown::HashSet;
 
 use super::Snapshot;
-use crate::runtime::Step;
 use crate::{IndexId, Workers};
 
 impl Snapshot {
@@ -55,7 +54,7 @@ impl Snapshot {
             }
             node.owned_indexes().into_iter().for_each(|id| self.indexes.remove(id));
             self.failures.remove(&node.id);
-            let mut step = Step::new(self.indexes.clone(), true);
+            let mut step = self.begin_step(true);
             self.record(&node, node.run(&step, workers)?, &mut step);
             self.indexes = step.finish().0;
         }

@@ -1,6 +1,7 @@
 //! Snapshots: every index at one commit, and the stages that derive them.
 
 mod damage;
+mod division;
 mod expiry;
 mod explain;
 mod graph;
@@ -11,6 +12,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use division::Divisions;
+pub use division::{Move, Moved};
 use freshet_storage::{Run, StoredRun};
 use freshet_types::{Error, Result};
 use graph::Graph;
@@ -20,7 +23,7 @@ pub use saved::Saved;
 use crate::answers::{Answers, Questions};
 use crate::operators::Errors;
 use crate::plan::Stage;
-use crate::runtime::{Indexes, Node, Step, Written};
+use crate::runtime::{Indexes, Node, Outcome, Step};
 use crate::{Changes, Index, IndexId, Interrupt, Program, Workers};
 
 /// Which stages a step keeps current.
@@ -43,6 +46,7 @@ pub struct Snapshot {
     /// For the stages that expire by age, the steps and writes since their last sweep.
     unswept: imbl::HashMap<IndexId, usize>,
     reads: Option<Arc<Reads>>,
+    divisions: Option<Arc<Divisions>>,
 }
 
 /// The ranges of keys that have been read from each index.
@@ -70,7 +74,8 @@ impl Snapshot {
 
     /// As [`Index::size_bytes`], but it reads no file.
     pub fn size_bytes(&self, id: IndexId) -> usize {
-        self.indexes.stored(id).iter().map(StoredRun::size_bytes).sum()
+        let in_pieces = self.indexes.pieces(id).map_or(0, |placed| placed.sum(|piece| piece.bytes));
+        in_pieces + self.indexes.stored(id).iter().map(StoredRun::size_bytes).sum::<usize>()
     }
 
     /// From now on, [`Snapshot::note_read`] adds to these.
@@ -138,7 +143,8 @@ impl Snapshot {
     }
 
     /// Adds changes to tables, and derives what follows. Returns the change of every table and
-    /// stage. This cannot fail: a stage that does is suspended.
+    /// stage. A stage that fails is suspended. But if a node or a file does, this unwinds with the
+    /// `Error`, and the snapshot must be dropped.
     pub fn step(&mut self, tables: Changes, scope: Scope, workers: &Workers) -> Changes {
         self.derive(tables, scope, workers, false).0
     }
@@ -161,13 +167,19 @@ impl Snapshot {
         };
         let graph = self.graph.clone();
         let answers = self.has_memory().then(|| Answers::new(self.indexes.clone(), is_rehearsal));
-        let mut step = Step::new(std::mem::take(&mut self.indexes), false);
+        let mut step = self.begin_step(false);
         step.answers = answers.map(Arc::new);
         let (mut expiring, mut questions) = (Vec::new(), Questions::new());
         let mut due: BTreeMap<(usize, IndexId), &Arc<Node>> = BTreeMap::new();
         let readers = |id| graph.readers(id).map(|node| ((node.height, node.id), node));
         for (table, changes) in tables {
-            changes.runs().iter().for_each(|run| step.write(table, run.clone()));
+            match self
+                .spread(table, &changes, step.indexes())
+                .unwrap_or_else(|error| error.unwind())
+            {
+                Some(pieces) => step.write_pieces(table, &pieces),
+                None => changes.runs().iter().for_each(|run| step.write(table, run.clone())),
+            }
             self.note_runs(table, step.after(table));
             due.extend(readers(table));
         }
@@ -222,13 +234,17 @@ impl Snapshot {
         interrupt: Option<Interrupt>,
     ) -> Result<()> {
         let mut next = self.clone();
-        let mut step = Step::new(std::mem::take(&mut next.indexes), true);
+        let mut step = next.begin_step(true);
         step.interrupt = interrupt;
         let mut filled = Vec::new();
         for (id, stage) in program.stages() {
             if !next.has_stage(*id) {
                 let node = next.graph.add(*id, stage.clone())?;
-                node.inputs.iter().try_for_each(|input| step.indexes().load(*input).map(drop))?;
+                for input in &node.inputs {
+                    let spread =
+                        next.spread(*input, step.indexes().load(*input)?, step.indexes())?;
+                    spread.into_iter().for_each(|spread| step.set_state(*input, spread));
+                }
                 next.record(&node, node.run(&step, workers)?, &mut step);
                 filled.push(node);
             }
@@ -250,7 +266,7 @@ impl Snapshot {
         let errors = self.index(successor.errors()).clone();
         self.note_errors(id, &errors);
         self.indexes.set(id.errors(), errors);
-        let difference = self.index(successor).stacked(&self.index(id).negated());
+        let difference = self.index(successor).whole()?.stacked(&self.index(id).whole()?.negated());
         Ok(Arc::new(Run::merge(difference.runs().iter().map(Arc::as_ref))))
     }
 
@@ -271,7 +287,14 @@ impl Snapshot {
         }
     }
 
-    fn record(&mut self, node: &Node, written: Written, step: &mut Step) {
+    /// The step has the indexes until it is finished.
+    fn begin_step(&mut self, is_filling: bool) -> Step {
+        let cluster = self.divisions.as_ref().map(|it| it.cluster.clone());
+        Step::new(std::mem::take(&mut self.indexes), is_filling, cluster)
+    }
+
+    fn record(&mut self, node: &Node, Outcome { written, placed }: Outcome, step: &mut Step) {
+        placed.into_iter().for_each(|(id, placed)| step.write_pieces(id, &placed.into()));
         for (id, run) in written {
             step.write(id, Arc::new(run));
             self.note_runs(id, step.after(id));
@@ -290,9 +313,13 @@ impl Snapshot {
 }
 
 /// A suspension is stored like any error, so it is checkpointed with the stage.
-fn suspension(node: &Node, error: Error) -> Written {
+fn suspension(node: &Node, error: Error) -> Outcome {
+    // The view is not to blame for a node, a disk or a file.
+    if matches!(error.code().as_str(), "40001" | "53100" | "58030" | "XX001") {
+        error.unwind();
+    }
     tracing::error!("suspending a view: {}", error.message());
     let mut errors = Errors::default();
     errors.suspend(&error.with_hint("The view is suspended. Drop it and create it again."));
-    errors.0.finish().map(|run| (node.id.errors(), run)).into_iter().collect()
+    Vec::from_iter(errors.0.finish().map(|run| (node.id.errors(), run))).into()
 }

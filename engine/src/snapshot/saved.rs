@@ -5,10 +5,10 @@ use std::sync::Arc;
 use freshet_storage::StoredRun;
 use freshet_types::{Error, Result, SqlState};
 use hashbrown::HashMap;
-use serde::Deserialize;
 
 use super::{Failure, Snapshot};
-use crate::plan::Stage;
+use crate::cluster::Placed;
+use crate::plan::{Stage, from_json};
 use crate::{Index, IndexId};
 
 #[derive(Clone, Default)]
@@ -16,12 +16,14 @@ pub struct Saved {
     /// Each stage as JSON, in any order.
     pub plans: Vec<(IndexId, Arc<[u8]>)>,
     pub indexes: Vec<(IndexId, Vec<StoredRun>)>,
+    /// What indexes have on the nodes of a cluster.
+    pub pieces: HashMap<IndexId, Arc<Placed>>,
 }
 
 impl Snapshot {
     pub fn save(&self) -> Saved {
         let plans = self.graph.nodes().map(|node| (node.id, node.json.clone())).collect();
-        Saved { plans, indexes: self.runs_of(self.indexes.ids()) }
+        Saved { plans, ..self.runs_of(self.indexes.ids()) }
     }
 
     /// The stages that `root` needs and `lacking` does not have, with their indexes, or the rows
@@ -34,7 +36,7 @@ impl Snapshot {
         let owned = nodes.iter().flat_map(|node| node.owned_indexes());
         Saved {
             plans: nodes.iter().map(|node| (node.id, node.json.clone())).collect(),
-            indexes: self.runs_of(owned.chain(is_new_table.then_some(root))),
+            ..self.runs_of(owned.chain(is_new_table.then_some(root)))
         }
     }
 
@@ -46,17 +48,19 @@ impl Snapshot {
         for (id, _) in &saved.plans {
             self.add_after_inputs(*id, &mut stages)?;
         }
+        saved.pieces.iter().for_each(|(id, placed)| self.indexes.set(*id, placed.clone().into()));
         for (id, runs) in saved.indexes {
+            let pieces = saved.pieces.get(&id).cloned().map(Index::from).unwrap_or_default();
             let is_errors = id == id.owner().errors();
             if runs.iter().any(StoredRun::is_segment) && !is_errors {
-                self.indexes.set_stored(id, runs);
+                self.indexes.set_stored(id, runs, pieces);
                 continue;
             }
             let index = match runs.iter().map(StoredRun::load).collect::<Result<Vec<_>>>() {
-                Ok(runs) => Index::from_runs(runs),
+                Ok(runs) => Index::from_runs(runs).stacked(&pieces),
                 Err(error) => {
                     self.failures.insert(id.owner(), Failure { error, suspended: false });
-                    self.indexes.set_stored(id, runs);
+                    self.indexes.set_stored(id, runs, pieces);
                     continue;
                 }
             };
@@ -82,16 +86,20 @@ impl Snapshot {
         self.graph.add(id, stage).map(drop)
     }
 
-    fn runs_of(&self, ids: impl Iterator<Item = IndexId>) -> Vec<(IndexId, Vec<StoredRun>)> {
-        let runs = ids.map(|id| (id, self.indexes.stored(id)));
-        runs.filter(|(_, runs)| !runs.is_empty()).collect()
+    fn runs_of(&self, ids: impl Iterator<Item = IndexId>) -> Saved {
+        let mut saved = Saved::default();
+        for id in ids {
+            saved
+                .indexes
+                .extend(Some((id, self.indexes.stored(id))).filter(|(_, runs)| !runs.is_empty()));
+            saved.pieces.extend(self.indexes.pieces(id).map(|placed| (id, placed.clone())));
+        }
+        saved
     }
 }
 
 fn parse(json: &[u8]) -> Result<Stage> {
-    let mut reader = serde_json::Deserializer::from_slice(json);
-    reader.disable_recursion_limit();
-    Stage::deserialize(&mut reader).map_err(|cause| {
+    from_json(json).map_err(|cause| {
         Error::new(SqlState::new("XX001"), format!("a stored plan cannot be read: {cause}"))
     })
 }

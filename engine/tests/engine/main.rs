@@ -3,5 +3,6 @@
 mod churn;
 mod flows;
 mod harness;
+mod key_parts;
 mod reduce;
 mod top_k;

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use freshet_engine::cluster::{Page, Sieve};
 use freshet_engine::{Cursor, Index, Run, Snapshot, past_prefix};
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::row::Cell;
@@ -57,9 +58,17 @@ impl Access {
         Self { index, spans: Arc::new([Span::prefix(&[])]), parts: 0, backward: false }
     }
 
-    /// An upper bound on the entries in the spans.
+    /// An upper bound on the entries in the spans, or a guess if other nodes would have to be asked.
     pub fn entries(&self, relation: &Relation, snapshot: &Snapshot) -> usize {
         let index = snapshot.index(relation.indexes[self.index].id);
+        if index.is_divided() {
+            let are_keys = self.parts > 0 && self.spans.iter().all(Span::is_prefix);
+            return if are_keys {
+                self.spans.len()
+            } else {
+                index.stored_entries() / (1 + 2 * self.parts)
+            };
+        }
         let in_run = |run: &Arc<Run>| -> usize {
             self.spans.iter().map(|span| span.positions(run).len()).sum()
         };
@@ -73,6 +82,8 @@ pub struct Scan {
     /// The attributes to read, by ascending position.
     pub cells: Arc<[Cell]>,
     pub access: Access,
+    /// What other nodes may leave out.
+    pub sieve: Option<Sieve>,
     /// The HNSW index that chose the rows which `snapshot` has.
     pub searched: Option<String>,
 }
@@ -92,7 +103,25 @@ impl Operator for Scan {
         self.snapshot
             .note_read(id, access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()));
         let index = self.snapshot.index(id).clone();
-        Ok(read(index, access, self.cells.clone(), request.wanted))
+        if !index.is_divided() {
+            return Ok(read(index, access, self.cells.clone(), request.wanted));
+        }
+        let ranges =
+            access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()).collect();
+        let rows = request.wanted.unwrap_or(BATCH_ROWS).clamp(1, BATCH_ROWS);
+        let pages = index.pages_within(ranges, access.backward, rows, self.sieve.clone());
+        Ok(Box::new(pages.flat_map(move |page| -> Stream {
+            let Page { index, ranges } = match page {
+                Ok(page) => page,
+                Err(error) => return Box::new(std::iter::once(Err(error))),
+            };
+            let spans =
+                ranges.into_iter().map(|range| Span { lower: range.start, upper: range.end });
+            let access = Access { spans: spans.collect(), ..access };
+            // Even a page without rows lets the reader stop.
+            let none = Batch::new(row::decode(&[], &self.cells), 0);
+            Box::new(read(index, access, self.cells.clone(), request.wanted).chain([Ok(none)]))
+        })))
     }
 
     fn describe(&self) -> String {

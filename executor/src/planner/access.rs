@@ -4,10 +4,12 @@
 
 use std::sync::Arc;
 
+use freshet_engine::cluster::Sieve;
 use freshet_expr::Expr;
 use freshet_sql::catalog::{Oid, Relation};
-use freshet_sql::plan::{Column, ColumnId};
+use freshet_sql::plan::{Column, ColumnId, columns_of};
 use freshet_types::key::Order;
+use freshet_types::row::Cell;
 use freshet_types::{Error, Result};
 
 use super::spans::Constraint;
@@ -33,6 +35,22 @@ struct Layout<'a> {
 impl Layout<'_> {
     fn position(&self, id: ColumnId) -> Option<usize> {
         self.columns.iter().find(|(_, column)| column.id == id).map(|(position, _)| *position)
+    }
+
+    /// The conjuncts that any node can evaluate, over the cells that are read.
+    fn sieve(&self, predicate: &Expr, cells: &[Cell]) -> Option<Sieve> {
+        let is_portable = |conjunct: &&Expr| {
+            !conjunct.can_fail()
+                && conjunct.first_unstable_function().is_none()
+                && columns_of([*conjunct]).iter().all(|id| self.position(*id).is_some())
+        };
+        let mut predicate =
+            Expr::and(predicate.conjuncts().into_iter().filter(is_portable).cloned());
+        predicate.replace_columns(&mut |id, ty| {
+            let position = self.position(id)?;
+            Some(Expr::Column(cells.partition_point(|cell| cell.position < position), ty.clone()))
+        });
+        (predicate != Expr::bool(true)).then(|| Sieve { cells: cells.to_vec(), predicate })
     }
 
     fn candidate(&self, index: usize, predicate: Option<&Expr>, wish: &Wish) -> Candidate {
@@ -132,7 +150,10 @@ impl Planner<'_> {
             layout.columns.iter().map(|(at, column)| Expr::Column(cell(*at), column.ty.clone()));
         let exprs = exprs.collect();
         let ids: Vec<_> = layout.columns.iter().map(|(_, column)| column.id).collect();
+        let is_divided =
+            || self.snapshot.index(relation.indexes[best.access.index].id).is_divided();
         let scan = Scan {
+            sieve: predicate.filter(|_| is_divided()).and_then(|it| layout.sieve(it, &cells)),
             relation: relation.clone(),
             snapshot: self.snapshot.clone(),
             cells: cells.into(),

@@ -1,5 +1,6 @@
 //! The command line: its flags, and serving until a signal asks for a checkpoint and an exit.
 
+mod cluster;
 mod listen;
 mod size;
 
@@ -20,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::database::{Persistence, upkeep};
+use crate::database::{Membership, Persistence, upkeep};
 use crate::demo::{self, Shop};
 use crate::{Config, Database, Server, Tls, memory};
 
@@ -77,6 +78,9 @@ struct Arguments {
     )]
     tls_key: Option<PathBuf>,
 
+    #[command(flatten)]
+    cluster: cluster::ClusterFlags,
+
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -126,6 +130,7 @@ fn parse_arguments() -> Arguments {
             Some("the demo runs in a temporary folder, and takes no --data")
         }
         Some(_) if is_given("persist") => Some("--persist is for serving a data folder"),
+        Some(_) if is_given("cluster") => Some("--cluster is for serving a data folder"),
         _ => None,
     };
     if let Some(message) = conflict {
@@ -181,13 +186,20 @@ fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn serve(arguments: &Arguments) -> Result<()> {
-    // The port comes first, so that a start that cannot succeed creates no folder.
-    let listener = listen::bind(&arguments.listen)?;
-    let demo_folder = arguments.command.as_ref().map(|_| tempfile::tempdir()).transpose()?;
-    let data = demo_folder.as_ref().map_or(arguments.data.clone(), |folder| folder.path().into());
     let certificate = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
     let tls = certificate.map(|(chain, key)| Tls::load(chain, key)).transpose()?;
-    let url = arguments.persist.clone().filter(|_| demo_folder.is_none());
+    let is_demo = arguments.command.is_some();
+    let url = arguments.persist.clone().filter(|_| !is_demo);
+    // The ports come first, so that a start that cannot succeed creates no folder.
+    let membership =
+        if is_demo { None } else { arguments.cluster.membership(tls.clone(), url.clone())? };
+    let membership = match membership {
+        Some(membership) if membership.node > 0 => return serve_pieces(arguments, membership),
+        leading => leading,
+    };
+    let listener = listen::bind(&arguments.listen)?;
+    let demo_folder = is_demo.then(tempfile::tempdir).transpose()?;
+    let data = demo_folder.as_ref().map_or(arguments.data.clone(), |folder| folder.path().into());
     let persistence = url.map(|url| Persistence { url, is_synchronous: arguments.persist_sync });
     let password = std::env::var_os("FRESHET_PASSWORD")
         .map(|password| password.to_string_lossy().into_owned());
@@ -204,7 +216,7 @@ fn serve(arguments: &Arguments) -> Result<()> {
     }
     arguments.limit_memory(&data)?;
     let config = Config { data: data.clone(), workers: arguments.workers() };
-    let database = Database::open_persisted(config, Options::default(), persistence)?;
+    let database = Database::open_persisted(config, Options::default(), persistence, membership)?;
     password.map_or(Ok(()), |password| database.set_password(&password))?;
     if is_exposed && !database.has_password() {
         return unprotected();
@@ -224,6 +236,19 @@ fn serve(arguments: &Arguments) -> Result<()> {
 
     drop((shop, server));
     database.shutdown()
+}
+
+/// All that such a node holds is durable at any moment, so it has nothing to do before it exits.
+fn serve_pieces(arguments: &Arguments, membership: Membership) -> Result<()> {
+    let (node, data) = (membership.node, &arguments.data);
+    let greeting = format!(
+        "Freshet {} is node {node}, with {}. Node 0 serves SQL.\n",
+        env!("CARGO_PKG_VERSION"),
+        data.display()
+    );
+    arguments.limit_memory(data)?;
+    membership.serve(data, arguments.workers())?;
+    Ok(wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?)
 }
 
 /// Calls `on_ready` once SIGTERM and Ctrl-C are being caught, and returns at the first of them.

@@ -1,5 +1,5 @@
 //! The threads that work beside commits: one reads indexes after a restart and then merges runs and
-//! frees memory; the other checkpoints and trims history.
+//! frees memory; another checkpoints and trims history. In a cluster, a third moves pieces.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use freshet_engine::Snapshot;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{RunBuilder, Store};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Copies, History, Shared, Version, recovery};
+use super::nodes::Keeper;
+use super::{Copies, History, Shared, Version};
 use crate::STACK_BYTES;
 use crate::panics::catch_panic;
 
@@ -20,6 +22,7 @@ use crate::panics::catch_panic;
 const CHECKPOINT_BYTES: u64 = 256 << 20;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
 const CHECKPOINT_POLL: Duration = Duration::from_secs(1);
+const MOVE_POLL: Duration = Duration::from_millis(100);
 
 /// How the background threads are told what to do.
 #[derive(Default)]
@@ -40,6 +43,13 @@ impl Signals {
     pub fn merges_are_due(&self) {
         self.state.lock().merges_due = true;
         self.work.notify_one();
+    }
+
+    /// Tells whether to go on afterwards.
+    fn pause(&self, duration: Duration) -> bool {
+        let mut state = self.state.lock();
+        self.stop.wait_while_for(&mut state, |state| !state.stopping, duration);
+        !state.stopping
     }
 
     /// Drops a value on another thread, since that may free a great deal.
@@ -66,6 +76,9 @@ impl Background {
         let background = Self { shared: shared.clone(), running: Mutex::new(Some(running)) };
         background.spawn("merges", |shared, _| merge_until_stopped(shared))?;
         background.spawn("checkpoints", checkpoint_until_stopped)?;
+        if shared.nodes.is_some() {
+            background.spawn("moves", |shared, _| move_until_stopped(shared))?;
+        }
         Ok(background)
     }
 
@@ -167,22 +180,42 @@ fn merge(shared: &Shared) {
     for merge in merges.into_iter().take_while(|_| !shared.signals.state.lock().stopping) {
         // The merged runs are freed here when this goes, after the writer is released.
         let merged = merge.run();
-        let _writer = shared.sequencer.writer.lock();
-        let mut next = Version::clone(&shared.latest());
-        next.snapshot.apply_merge(&merged);
-        shared.publish(next);
+        rearrange(shared, |snapshot| snapshot.apply_merge(&merged));
+    }
+}
+
+/// For a change to how indexes are kept, and none to what they hold.
+fn rearrange(shared: &Shared, change: impl FnOnce(&mut Snapshot)) {
+    let _writer = shared.sequencer.writer.lock();
+    let mut next = Version::clone(&shared.latest());
+    change(&mut next.snapshot);
+    shared.publish(next);
+}
+
+fn move_until_stopped(shared: &Shared) {
+    let Some(cluster) = shared.nodes.as_ref().map(|nodes| &nodes.cluster) else { return };
+    let (mut pause, mut last_error) = (MOVE_POLL, None);
+    while shared.signals.pause(pause) {
+        cluster.release();
+        let due =
+            if cluster.is_whole() { shared.latest().snapshot.pending_moves() } else { Vec::new() };
+        let mut due = due.into_iter().take_while(|_| !shared.signals.state.lock().stopping);
+        let outcome = due.try_for_each(|due| {
+            let moved = catch_panic(|| due.run())?;
+            rearrange(shared, |snapshot| snapshot.apply_move(&moved));
+            Ok::<_, Error>(())
+        });
+        let error = outcome.err();
+        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+            tracing::warn!("cannot move pieces between nodes: {}", error.message());
+        }
+        (pause, last_error) = (if error.is_some() { CHECKPOINT_POLL } else { MOVE_POLL }, error);
     }
 }
 
 fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
     let (mut last_clean, mut is_full) = (Instant::now(), false);
-    loop {
-        let mut state = shared.signals.state.lock();
-        shared.signals.stop.wait_while_for(&mut state, |state| !state.stopping, CHECKPOINT_POLL);
-        if state.stopping {
-            return;
-        }
-        drop(state);
+    while shared.signals.pause(CHECKPOINT_POLL) {
         // Damage to a history has been reported already.
         let _ = catch_panic(|| {
             trim_histories(shared);
@@ -192,7 +225,7 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
             Ok(log) => log.bytes_since_checkpoint(),
             Err(_) => return,
         };
-        if bytes == 0 {
+        if bytes == 0 && !shared.nodes.as_ref().is_some_and(|it| it.cluster.wants_checkpoint()) {
             last_clean = Instant::now();
         } else if bytes >= CHECKPOINT_BYTES && !is_full
             || last_clean.elapsed() >= CHECKPOINT_INTERVAL
@@ -242,8 +275,7 @@ fn trim_histories(shared: &Shared) {
 }
 
 fn checkpoint(shared: &Shared, store: &Store) -> Result<()> {
-    let checkpoint = recovery::checkpoint(&shared.latest());
-    catch_panic(|| store.checkpoint(&checkpoint))
+    shared.save_latest(Keeper::Folder, |checkpoint| catch_panic(|| store.checkpoint(&checkpoint)))
 }
 
 fn shut_down() -> Error {

@@ -10,7 +10,8 @@ use freshet_storage::{Checkpoint, Identity, Record, Recovered};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Shared, recovery};
+use super::Shared;
+use super::nodes::Keeper;
 use crate::links::{KEY_FILE, Vault};
 use crate::panics::catch_panic;
 
@@ -189,14 +190,18 @@ fn keep_current(shared: &Shared, copies: &Copies, copier: &mut Copier) -> Result
     loop {
         copies.send_waiting(copier)?;
         let next = copies.state.lock().waiting.front().map(|record| record.commit);
+        // The copy may name pieces that have moved since.
         if copier.wants_checkpoint()
+            || saved.is_none() && shared.nodes.is_some()
             || next > copier.commit().map(|commit| commit + 1)
             || saved_at.elapsed() > CHECKPOINT_INTERVAL && saved != copier.commit()
         {
-            let mut checkpoint = recovery::checkpoint(&shared.latest());
-            add_key(&mut checkpoint, &shared.links.vault)?;
-            copier.checkpoint(&checkpoint, &[], &mut |copier| copies.send_waiting(copier))?;
-            (saved, saved_at) = (Some(checkpoint.commit), Instant::now());
+            shared.save_latest(Keeper::Copy, |mut checkpoint| {
+                add_key(&mut checkpoint, &shared.links.vault)?;
+                copier.checkpoint(&checkpoint, &[], &mut |copier| copies.send_waiting(copier))?;
+                (saved, saved_at) = (Some(checkpoint.commit), Instant::now());
+                Ok(())
+            })?;
             continue;
         }
         let due = Instant::now() + if copies.is_synchronous { Duration::ZERO } else { GATHERING };

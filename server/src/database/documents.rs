@@ -5,6 +5,8 @@
 //! | `catalog/OID` | A schema, relation, type or role |
 //! | `layout/OID/VERSION` | A relation's columns at one schema version, and its commit |
 //! | `plan/ID` | A stage of the engine |
+//! | `pieces/ID` | What an index has on the nodes of a cluster |
+//! | `cluster` | The identity of the database, and the addresses of its nodes |
 //! | `swap/ID` | Only in the log: the stage whose plan this one takes |
 //! | `sequence/OID` | A sequence's counter, its last value and whether that was given out |
 //! | `link/...` | What sources and sinks have done: see [`Note`] |
@@ -13,7 +15,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_engine::IndexId;
+use freshet_engine::cluster::Cluster;
+use freshet_engine::{IndexId, Saved};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object, Oid};
 use freshet_types::{Error, Field, Result, SqlState};
@@ -23,6 +26,7 @@ use crate::links::Note;
 use crate::system;
 
 const PLAN: &str = "plan/";
+pub const PIECES: &str = "pieces/";
 const SWAP: &str = "swap/";
 pub const SEQUENCE: &str = "sequence/";
 const ROW_IDS: &str = "row_ids";
@@ -30,7 +34,7 @@ const ROW_IDS: &str = "row_ids";
 /// A document to write, or with `None` to remove.
 pub type Edit = (String, Option<Arc<[u8]>>);
 
-/// All but the plans, which the engine keeps itself.
+/// All but the plans and the pieces, which the engine keeps itself.
 #[derive(Clone)]
 pub struct Documents(imbl::OrdMap<String, Arc<[u8]>>);
 
@@ -67,8 +71,9 @@ impl Documents {
     }
 
     pub fn apply(&mut self, edits: &[Edit]) {
-        for (name, contents) in
-            edits.iter().filter(|(name, _)| !name.starts_with(PLAN) && !name.starts_with(SWAP))
+        for (name, contents) in edits
+            .iter()
+            .filter(|(name, _)| ![PLAN, PIECES, SWAP].iter().any(|it| name.starts_with(it)))
         {
             match contents {
                 Some(contents) => self.0.insert(name.clone(), contents.clone()),
@@ -148,19 +153,35 @@ pub fn row_ids(ceiling: i64) -> Edit {
     (ROW_IDS.to_owned(), Some(ceiling.to_string().into_bytes().into()))
 }
 
-pub fn plan_name(stage: IndexId) -> String {
-    format!("{PLAN}{}", String::from(stage))
+/// What the engine saves beside its runs.
+pub fn of_engine(saved: &Saved) -> impl Iterator<Item = (String, Arc<[u8]>)> {
+    let name = |kind: &str, id: &IndexId| format!("{kind}{}", String::from(*id));
+    let plans = saved.plans.iter().map(move |(stage, json)| (name(PLAN, stage), json.clone()));
+    plans.chain(
+        saved.pieces.iter().map(move |(id, placed)| (name(PIECES, id), placed.to_json().into())),
+    )
 }
 
-/// The stages among some edits.
-pub fn plans(edits: &[Edit]) -> Result<Vec<(IndexId, Arc<[u8]>)>> {
-    let plans = edits.iter().filter_map(|(name, json)| {
-        let (id, json) = (IndexId::try_from(name.strip_prefix(PLAN)?.to_owned()), json.clone()?);
+/// Takes back what [`of_engine`] gave, from among some edits.
+pub fn for_engine(edits: &[Edit], cluster: Option<&Arc<Cluster>>) -> Result<Saved> {
+    let pieces = by_index(edits, PIECES)?.into_iter().map(|(id, json)| {
+        Ok((id, cluster.ok_or_else(super::nodes::needs_cluster)?.placed_from_json(&json)?))
+    });
+    Ok(Saved {
+        plans: by_index(edits, PLAN)?,
+        pieces: pieces.collect::<Result<_>>()?,
+        ..Saved::default()
+    })
+}
+
+fn by_index(edits: &[Edit], kind: &str) -> Result<Vec<(IndexId, Arc<[u8]>)>> {
+    let found = edits.iter().filter_map(|(name, json)| {
+        let (id, json) = (IndexId::try_from(name.strip_prefix(kind)?.to_owned()), json.clone()?);
         Some(id.map(|id| (id, json)).map_err(|_| unreadable(name)))
     });
-    plans.collect()
+    found.collect()
 }
 
-fn unreadable(name: &str) -> Error {
+pub fn unreadable(name: &str) -> Error {
     Error::new(SqlState::DATA_CORRUPTED, format!("the stored document \"{name}\" cannot be read"))
 }

@@ -61,7 +61,8 @@ pub fn step(
     let changes = snapshot.step(tables, Scope::All, workers);
     for (id, _) in retained {
         let (history, error) = (snapshot.index(id.history()), snapshot.error(*id));
-        let mut rows = changes.get(id).into_iter().flat_map(Index::scan).peekable();
+        let changed = changes.get(id).map(|it| it.whole().unwrap_or_else(|error| error.unwind()));
+        let mut rows = changed.iter().flat_map(Index::scan).peekable();
         if rows.peek().is_none() && History(history).last().is_some_and(|(_, last)| last == error) {
             continue;
         }

@@ -8,6 +8,7 @@ mod draft;
 mod feeds;
 pub(crate) mod history;
 pub(crate) mod marks;
+mod nodes;
 mod recovery;
 mod sequencer;
 mod sequences;
@@ -31,6 +32,8 @@ use freshet_sql::catalog::{CatalogChange, FIRST_ROLE, Object, Role, TEMPORARY_PR
 use freshet_storage::{Options, Store};
 use freshet_types::Result;
 pub(crate) use history::{History, Moment};
+pub(crate) use nodes::Membership;
+use nodes::Nodes;
 use parking_lot::RwLock;
 pub(crate) use sequencer::Commit;
 use sequencer::Sequencer;
@@ -79,6 +82,7 @@ pub(crate) struct Shared {
     pub feeds: Feeds,
     pub links: Links,
     pub copies: Option<Copies>,
+    pub nodes: Option<Nodes>,
     /// Every index has been read from its files, so no step can meet damage.
     is_loaded: AtomicBool,
     latest: RwLock<Arc<Version>>,
@@ -94,7 +98,7 @@ impl Database {
 
     /// As [`Database::open`], over another file system or with other limits.
     pub fn open_with(config: Config, options: Options) -> Result<Self> {
-        Self::open_persisted(config, options, None)
+        Self::open_persisted(config, options, None, None)
     }
 
     /// An empty folder resumes from the copy, if there is one.
@@ -102,15 +106,30 @@ impl Database {
         config: Config,
         options: Options,
         persistence: Option<Persistence>,
+        membership: Option<Membership>,
     ) -> Result<Self> {
-        let (store, log, recovered) = Store::open_with(&config.data, options)?;
+        let (store, log, mut recovered) = Store::open_with(&config.data, options)?;
         let workers = Workers::new(config.workers);
         let claim = |it: &Persistence| copies::claim(&it.url, &config.data, recovered.commit());
         let (copier, fetched) = persistence.as_ref().map(claim).transpose()?.unzip();
-        let version = match fetched.flatten() {
-            Some(fetched) => upkeep::adopt(fetched, &store, &config.data, workers)?,
-            None => recovery::recover(recovered, workers, false)?,
+        let fetched = fetched.flatten();
+        let is_adopted = fetched.is_some();
+        if let Some(fetched) = fetched {
+            recovered = fetched;
+            copies::take_key(&mut recovered.checkpoint, &config.data)?;
+        }
+        let nodes =
+            membership.map(|it| it.lead(&config.data, config.workers, &recovered)).transpose()?;
+        let version = match &nodes {
+            Some(nodes) => nodes.recover(move || {
+                recovery::recover(recovered.clone(), workers, Some(&nodes.cluster), false)
+            })?,
+            None => recovery::recover(recovered, workers, None, false)?,
         };
+        // A folder gets all of a copy at once, and names no node that has left before anything commits.
+        if is_adopted || nodes.is_some() {
+            store.checkpoint(&recovery::checkpoint(&version))?;
+        }
         let row_id_ceiling = version.documents.row_id_ceiling()?;
         let shared = Arc::new(Shared {
             workers,
@@ -120,6 +139,7 @@ impl Database {
             links: Links::new(&config.data),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
             copies: persistence.map(|it| Copies::new(it.is_synchronous)),
+            nodes,
             is_loaded: AtomicBool::new(false),
             latest: RwLock::new(Arc::new(version)),
             sequencer: Sequencer::new(log, row_id_ceiling),
@@ -127,6 +147,7 @@ impl Database {
         });
         shared.signals.merges_are_due();
         let database = Self { background: Arc::new(Background::start(&shared, store)?), shared };
+
         copier.map_or(Ok(()), |copier| copies::start(&database.shared, copier))?;
         database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
         database.shared.links.start(&database);

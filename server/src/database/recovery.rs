@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use freshet_engine::cluster::Cluster;
 use freshet_engine::{IndexId, Saved, Snapshot, Workers};
 use freshet_sql::Catalog;
 use freshet_storage::{Checkpoint, Recovered, Run, StoredRun};
@@ -20,23 +21,27 @@ use crate::{STACK_BYTES, links};
 const REPLAY_ROWS: usize = 1 << 14;
 
 pub fn checkpoint(version: &Version) -> Checkpoint {
-    let Saved { plans, indexes } = version.snapshot.save();
-    let plans = plans.into_iter().map(|(stage, json)| (documents::plan_name(stage), json));
+    let saved = version.snapshot.save();
     let others = version.documents.iter().map(|(name, json)| (name.clone(), json.clone()));
     Checkpoint {
         commit: version.commit,
-        documents: others.chain(plans).collect(),
-        indexes: indexes.into_iter().map(|(index, runs)| (index.0, runs)).collect(),
+        documents: others.chain(documents::of_engine(&saved)).collect(),
+        indexes: saved.indexes.into_iter().map(|(index, runs)| (index.0, runs)).collect(),
     }
 }
 
 /// With `rebuilds`, damaged stages are filled again before the log is replayed.
-pub fn recover(recovered: Recovered, workers: Workers, rebuilds: bool) -> Result<Version> {
+pub fn recover(
+    recovered: Recovered,
+    workers: Workers,
+    cluster: Option<&Arc<Cluster>>,
+    rebuilds: bool,
+) -> Result<Version> {
     freshet_expr::routine::set_compiler(freshet_executor::compile_body);
     // Stored plans nest as deeply as the sessions that made them allowed.
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let work = || catch_panic(|| replay(recovered, workers, rebuilds));
+        let work = || catch_panic(|| replay(recovered, workers, cluster, rebuilds));
         builder.spawn_scoped(scope, work)?.join().expect("panics are caught")
     })
 }
@@ -44,6 +49,7 @@ pub fn recover(recovered: Recovered, workers: Workers, rebuilds: bool) -> Result
 fn replay(
     Recovered { checkpoint, tail }: Recovered,
     workers: Workers,
+    cluster: Option<&Arc<Cluster>>,
     rebuilds: bool,
 ) -> Result<Version> {
     let is_new = checkpoint.documents.is_empty();
@@ -56,7 +62,9 @@ fn replay(
         unstepped: Vec::new(),
         unstepped_rows: 0,
         workers,
+        cluster: cluster.cloned(),
     };
+    cluster.inspect(|cluster| replay.snapshot.divide(Arc::clone(cluster), []));
     let edits: Vec<Edit> =
         checkpoint.documents.into_iter().map(|(n, json)| (n, Some(json))).collect();
     replay.define(&edits, checkpoint.indexes)?;
@@ -108,6 +116,7 @@ struct Replay {
     unstepped: Vec<(IndexId, Arc<Run>)>,
     unstepped_rows: usize,
     workers: Workers,
+    cluster: Option<Arc<Cluster>>,
 }
 
 impl Replay {
@@ -115,7 +124,8 @@ impl Replay {
     fn define(&mut self, edits: &[Edit], indexes: Vec<(u128, Vec<StoredRun>)>) -> Result<()> {
         self.step()?;
         let indexes = indexes.into_iter().map(|(index, runs)| (IndexId(index), runs)).collect();
-        self.snapshot.load(Saved { plans: documents::plans(edits)?, indexes })?;
+        self.snapshot
+            .load(Saved { indexes, ..documents::for_engine(edits, self.cluster.as_ref())? })?;
         for (view, successor) in documents::swaps(edits)? {
             self.unstepped.push((view, self.snapshot.swap(view, successor)?));
         }

@@ -118,12 +118,14 @@ impl Shared {
         let mut group = Group::new(&base, self.workers);
         let admitted: Vec<_> = commits.iter_mut().map(|commit| group.admit(commit)).collect();
         let has_dropped = group.has_dropped;
+        let mut has_logged = false;
         let written = match admitted.iter().any(Result::is_ok) {
-            true => catch_panic(|| self.write(group, &mut writer)),
+            true => catch_panic(|| self.write(group, &mut writer, &mut has_logged)),
             false => Ok(()),
         };
         // On a full disk the log has dropped the record, and takes the next when there is room.
         if let (Err(error), Ok(_)) = (&written, &writer.log)
+            && has_logged
             && error.code() != SqlState::DISK_FULL
         {
             tracing::error!("no more commits until a restart: {}", error.message());
@@ -141,7 +143,7 @@ impl Shared {
             .collect()
     }
 
-    fn write(&self, group: Group, writer: &mut Writer) -> Result<()> {
+    fn write(&self, group: Group, writer: &mut Writer, has_logged: &mut bool) -> Result<()> {
         let Group {
             base,
             mut next,
@@ -164,6 +166,10 @@ impl Shared {
         if is_redefined {
             next.retained = history::combined(history::retained(&next.catalog));
             next.watermarked = marks::watermarked(&next.catalog);
+            if let Some(nodes) = &self.nodes {
+                nodes.divide(&mut next.snapshot, &next.catalog);
+                record.documents.push(nodes.document());
+            }
         }
         if has_dropped {
             retain(&mut next.snapshot, roots(&next.catalog));
@@ -179,22 +185,26 @@ impl Shared {
             let changes = sum(changes.rows.iter().chain(&swapped).cloned());
             history::step(&mut next.snapshot, changes, &next.retained, moment, &workers)
         };
-        changes.derived =
-            if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
-                log.append(&record).and_then(|()| log.start_sync())?;
+        // A step may need a node that is down, so there it comes first.
+        let stepped = self.nodes.is_some().then(&mut step);
+        *has_logged = true;
+        changes.derived = if let Some(derived) = stepped {
+            log.append(&record).and_then(|()| log.sync()).and(Ok(derived))?
+        } else if changes.rows.iter().map(|(_, run)| run.len()).sum::<usize>() < OVERLAP_ROWS {
+            log.append(&record).and_then(|()| log.start_sync())?;
+            let derived = step();
+            log.sync().and(Ok(derived))?
+        } else {
+            let make_durable = || log.append(&record).and_then(|()| log.sync());
+            std::thread::scope(|scope| {
+                let logging = std::thread::Builder::new().spawn_scoped(scope, make_durable)?;
                 let derived = step();
-                log.sync().and(Ok(derived))?
-            } else {
-                let make_durable = || log.append(&record).and_then(|()| log.sync());
-                std::thread::scope(|scope| {
-                    let logging = std::thread::Builder::new().spawn_scoped(scope, make_durable)?;
-                    let derived = step();
-                    logging
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                        .and(Ok(derived))
-                })?
-            };
+                logging
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                    .and(Ok(derived))
+            })?
+        };
         writer.row_id_ceiling = ceiling.unwrap_or(writer.row_id_ceiling);
         let feeds = self.feeds.open();
         let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
@@ -291,9 +301,8 @@ impl<'a> Group<'a> {
             draft.swaps().iter().map(|(view, successor)| documents::swap(*view, *successor)),
         );
         for saved in loaded {
-            let plans = saved.plans.into_iter();
-            let plans = plans.map(|(stage, json)| (documents::plan_name(stage), Some(json)));
-            self.record.documents.extend(plans);
+            let documents = documents::of_engine(&saved).map(|(name, json)| (name, Some(json)));
+            self.record.documents.extend(documents);
             for (index, runs) in saved.indexes {
                 for run in runs {
                     self.record.installed.push((index.0, run.load()?));

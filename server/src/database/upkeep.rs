@@ -8,7 +8,7 @@ use freshet_storage::remote::{self, Copier};
 use freshet_storage::{Identity, Recovered, Store, check_ledger, mend_ledger, read_folder};
 use freshet_types::{Error, Result, SqlState};
 
-use super::{Version, copies, recovery};
+use super::{Version, copies, documents, nodes, recovery};
 use crate::links::Vault;
 
 /// A line for each damage. sled is checked only if no server has the folder.
@@ -38,8 +38,12 @@ fn damage(checkpoint: freshet_storage::Checkpoint) -> Result<Vec<String>> {
     let runs =
         checkpoint.indexes.iter().flat_map(|(id, runs)| runs.iter().map(move |run| (*id, run)));
     let damaged: Vec<_> = runs.filter_map(|(id, run)| Some((id, run.peek().err()?))).collect();
-    let Version { catalog, snapshot, .. } =
-        recovery::recover(Recovered { checkpoint, tail: Vec::new() }, Workers::new(1), false)?;
+    let Version { catalog, snapshot, .. } = recovery::recover(
+        Recovered { checkpoint, tail: Vec::new() },
+        Workers::new(1),
+        None,
+        false,
+    )?;
     let describe = |(id, error): (u128, Error)| {
         let id = freshet_engine::IndexId(id);
         let needs =
@@ -58,7 +62,7 @@ pub(crate) fn repair(data: &Path, workers: Workers) -> Result<Vec<String>> {
         tracing::info!("rebuilding from its copy: {}", damage.message());
     }
     let (store, _log, recovered) = Store::open(data)?;
-    let checkpoint = recovery::checkpoint(&recovery::recover(recovered, workers, true)?);
+    let checkpoint = recovery::checkpoint(&recovery::recover(recovered, workers, None, true)?);
     store.checkpoint(&checkpoint)?;
     damage(checkpoint)
 }
@@ -70,6 +74,13 @@ pub(crate) fn back_up(data: &Path, url: &str) -> Result<u64> {
     // Only a folder that has never had a commit could replace another's copy.
     if commit == 0 {
         return Err(refusal("the data folder has nothing to back up"));
+    }
+    let logged = recovered.tail.iter().flat_map(|record| &record.documents).map(|(name, _)| name);
+    if logged
+        .chain(recovered.checkpoint.documents.keys())
+        .any(|name| name.starts_with(documents::PIECES))
+    {
+        return Err(nodes::needs_cluster().with_hint("Keep a copy of a cluster with --persist."));
     }
     let vault = Vault::new(data);
     if vault.has_key() {
@@ -88,21 +99,12 @@ pub(crate) fn restore(data: &Path, url: &str, workers: Workers) -> Result<u64> {
     if present.commit() > 0 {
         return Err(refusal("the data folder holds a database already"));
     }
-    let fetched = remote::fetch(&mut *place)?
+    let mut fetched = remote::fetch(&mut *place)?
         .ok_or_else(|| refusal("the place holds no copy of a database"))?;
-    adopt(fetched, &store, data, workers).map(|version| version.commit)
-}
-
-/// The folder gets all of a copy in one checkpoint, so a crash before that leaves it empty.
-pub(super) fn adopt(
-    mut fetched: Recovered,
-    store: &Store,
-    data: &Path,
-    workers: Workers,
-) -> Result<Version> {
     copies::take_key(&mut fetched.checkpoint, data)?;
-    let version = recovery::recover(fetched, workers, false)?;
-    store.checkpoint(&recovery::checkpoint(&version)).map(|()| version)
+    let version = recovery::recover(fetched, workers, None, false)?;
+    // The folder gets all of it in one checkpoint, so a crash before that leaves it empty.
+    store.checkpoint(&recovery::checkpoint(&version)).map(|()| version.commit)
 }
 
 fn refusal(message: &str) -> Error {

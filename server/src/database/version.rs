@@ -104,7 +104,11 @@ impl Version {
         is_kept
             && !changed.any(|(id, changes)| {
                 let mut ranges = reads.get(id).into_iter().flatten();
-                ranges.any(|range| changes.range(&range.start, Some(&range.end)).next().is_some())
+                // A change so large that it is divided counts as one to every key.
+                ranges.any(|range| {
+                    changes.is_divided()
+                        || changes.range(&range.start, Some(&range.end)).next().is_some()
+                })
             })
     }
 

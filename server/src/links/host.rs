@@ -146,7 +146,7 @@ impl Host for SourceHost<'_> {
 
     fn clear(&mut self, table: usize, origin: Option<&[u8]>) {
         let latest = self.latest();
-        self.rows[table].clear(&latest.snapshot, origin);
+        self.rows[table].clear(&latest.snapshot, origin).unwrap_or_else(|error| error.unwind());
         let prefix = self.note(table).errors(origin);
         let pending = self
             .documents

@@ -47,11 +47,11 @@ impl Layer {
     }
 
     /// An index in which the key has its present rows.
-    fn over(&mut self, committed: &Index, key: &[u8]) -> Index {
+    fn over(&mut self, committed: &Index, key: &[u8]) -> Result<Index> {
         if self.open_keys.contains(&self.hash(key)) {
             self.close();
         }
-        committed.stacked(&self.closed)
+        Ok(committed.fetch([key])?.stacked(&self.closed))
     }
 }
 
@@ -193,7 +193,7 @@ impl Pending {
             // Many rows can share an origin, so one that is given whole is found whole.
             let whole = (!self.is_keyed() && old.values.iter().all(Option::is_some))
                 .then(|| self.encode(old, None).ok());
-            let present = self.own.over(committed, &key);
+            let present = self.own.over(committed, &key)?;
             let found = present.get(&key).find(|entry| {
                 whole.as_ref().is_none_or(|whole| whole.as_deref() == Some(entry.row))
             });
@@ -202,7 +202,7 @@ impl Pending {
         }
         let Some(new) = new else { return Ok(()) };
         let (row, key) = (self.encode(&new, removed.as_deref())?, self.key(&new));
-        if self.is_keyed() && self.own.over(committed, &key).get(&key).next().is_some() {
+        if self.is_keyed() && self.own.over(committed, &key)?.get(&key).next().is_some() {
             let show = |(position, value): (usize, &Value)| {
                 let attribute = &self.relation.attributes[position];
                 format!(
@@ -221,19 +221,21 @@ impl Pending {
         Ok(())
     }
 
-    pub fn clear(&mut self, committed: &Snapshot, origin: Option<&[u8]>) {
+    pub fn clear(&mut self, committed: &Snapshot, origin: Option<&[u8]>) -> Result<()> {
         let Some(key) = origin.map(|origin| self.origin_key(origin)) else {
-            self.own = Layer { closed: committed.index(self.id()).negated(), ..Layer::default() };
-            self.by_origin.iter_mut().for_each(|(id, layer)| {
-                *layer = Layer { closed: committed.index(*id).negated(), ..Layer::default() }
-            });
-            return;
+            let others = self.by_origin.iter_mut().map(|(id, layer)| (*id, layer));
+            for (id, layer) in others.chain([(self.relation.indexes[0].id, &mut self.own)]) {
+                *layer =
+                    Layer { closed: committed.index(id).whole()?.negated(), ..Layer::default() };
+            }
+            return Ok(());
         };
         let Some((id, layer)) = &mut self.by_origin else {
-            let present = self.own.over(committed.index(self.id()), &key);
-            return present.get(&key).for_each(|entry| self.push(&key, entry.row, -entry.weight));
+            let present = self.own.over(committed.index(self.id()), &key)?;
+            present.get(&key).for_each(|entry| self.push(&key, entry.row, -entry.weight));
+            return Ok(());
         };
-        let (present, relation) = (layer.over(committed.index(*id), &key), self.relation.clone());
+        let (present, relation) = (layer.over(committed.index(*id), &key)?, self.relation.clone());
         for entries in present.get(&key).collect::<Vec<_>>().chunks(CHUNK_ROWS) {
             let Delta { batch, .. } =
                 Delta::read(&mut entries.iter().copied(), &relation.cells()).expect("rows");
@@ -242,6 +244,7 @@ impl Pending {
                 .zip(entries)
                 .for_each(|(key, entry)| self.push(key, entry.row, -entry.weight));
         }
+        Ok(())
     }
 
     /// What does not cancel.

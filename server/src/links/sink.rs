@@ -100,7 +100,7 @@ fn collect(
     cells: &[Cell],
     after: u64,
     with_rows: bool,
-) -> Delivery {
+) -> Result<Delivery> {
     let id = relation.indexes[0].id;
     let (history, mut delivery, mut open) =
         (History(version.snapshot.index(id.history())), Delivery::default(), RunBuilder::new(0));
@@ -114,7 +114,9 @@ fn collect(
         }
     };
     if with_rows {
-        add(&mut open, &mut version.snapshot.index(id).stacked(&history.undoing(after)).scan());
+        for page in version.snapshot.index(id).stacked(&history.undoing(after)).pages() {
+            add(&mut open, &mut page?.entries());
+        }
     }
     let mut rows = 0;
     for commit in with_rows.then_some(after).into_iter().chain(history.commits_after(after)) {
@@ -135,7 +137,7 @@ fn collect(
             }
         }
     }
-    delivery
+    Ok(delivery)
 }
 
 fn events<'a>(commit: u64, run: &'a Run, cells: &'a [Cell]) -> impl Iterator<Item = Events> + 'a {
@@ -187,7 +189,7 @@ pub(super) fn run(mut definition: Definition) -> Result<()> {
         }
         require_history(relation, after.max(delivered(&own, &version)), &version)?;
         let (Delivery { commits, error }, seen) =
-            (collect(&version, relation, &cells, after, with_rows), version.commit);
+            (collect(&version, relation, &cells, after, with_rows)?, version.commit);
         drop(version);
         let Some(range) =
             commits.first().zip(commits.last()).map(|(first, last)| [first.0, last.0])

@@ -368,7 +368,7 @@ impl Session {
         for table in relations.filter_map(|oid| version.catalog.get_relation(oid)) {
             match table.on_commit {
                 OnCommit::Preserve => {}
-                OnCommit::DeleteRows => self.transaction().truncate(table, &version),
+                OnCommit::DeleteRows => self.transaction().truncate(table, &version)?,
                 OnCommit::Drop => doomed.push(table.oid),
             }
         }

@@ -116,7 +116,7 @@ impl Context<'_> {
             (Err(_), Some(error)) => return Err(error),
         };
         let cells: Vec<_> = view.visible().map(|(at, _)| view.cell(at)).collect();
-        for entry in snapshot.index(id).scan() {
+        for entry in snapshot.index(id).whole()?.scan() {
             let shown = row::cells(entry.row).take(cells.len()).map(<[u8]>::len).sum();
             difference.push(&entry.row[..shown], &[], entry.weight);
         }

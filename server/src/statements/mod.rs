@@ -125,7 +125,7 @@ impl Context<'_> {
             Statement::Truncate { tables, restarts } => {
                 for table in tables {
                     self.check_removable(version.catalog.relation(*table), "truncate")?;
-                    self.transaction.truncate(version.catalog.relation(*table), version);
+                    self.transaction.truncate(version.catalog.relation(*table), version)?;
                 }
                 self.transaction.change_catalog(restarts)?;
                 Tag::plain("TRUNCATE TABLE")

@@ -331,7 +331,7 @@ impl Context<'_> {
                     &self.interrupt,
                 )?;
             }
-            let (present, _) = self.transaction.current(&link.parent, index)?;
+            let (present, _) = self.transaction.current(&link.parent, index, encoded.iter())?;
             let missing =
                 kept(&wanted, encoded.iter().map(|key| present.get(key).next().is_none()));
             if missing.rows > 0 {

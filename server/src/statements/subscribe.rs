@@ -133,7 +133,7 @@ impl Changes {
             };
             match update.filter(|update| self.marks_progress || !update.changes.is_empty()) {
                 Some(Update { commit, changes }) => {
-                    let run = match changes.runs() {
+                    let run = match changes.whole()?.runs() {
                         [only] => only.clone(),
                         runs => Arc::new(Run::merge(runs.iter().map(Arc::as_ref))),
                     };

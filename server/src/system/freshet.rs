@@ -12,9 +12,12 @@ use super::{Row, View, row};
 pub fn schema_versions(View { version, .. }: &View) -> Vec<Row> {
     let mut rows = Vec::new();
     for relation in version.catalog.relations() {
-        let stored = relation.indexes.first().map(|own| version.snapshot.index(own.id));
-        let counts =
-            stored.map(|index| rows_by_version(index, relation.schema_version)).unwrap_or_default();
+        let stored = relation.indexes.first().map(|own| {
+            version.snapshot.index(own.id).whole().unwrap_or_else(|error| error.unwind())
+        });
+        let counts = stored
+            .map(|index| rows_by_version(&index, relation.schema_version))
+            .unwrap_or_default();
         for (number, layout) in version.layouts(relation.oid) {
             let columns = layout
                 .columns

@@ -138,6 +138,7 @@ pub fn rows(relation: &Relation, view: &View) -> Index {
         "sources" => links::sources(view),
         "functions" => streams::functions(view),
         "memory" => resources::memory(),
+        "nodes" => resources::nodes(view),
         "persistence" => resources::persistence(view),
         "models" => streams::models(view),
         "views" => streams::views(view),

@@ -1,5 +1,6 @@
-//! `freshet.memory` and `freshet.persistence`.
+//! `freshet.memory`, `freshet.nodes` and `freshet.persistence`.
 
+use freshet_engine::cluster::NodeStatus;
 use freshet_storage::remote::is_fenced;
 use freshet_types::{Interval, datetime};
 
@@ -12,6 +13,23 @@ pub fn memory() -> Vec<Row> {
         limit_bytes: limit.map(|bytes| bytes as i64), spilled_bytes: spilled as i64,
         resident_bytes: resident.as_ref().map(|it| it.all as i64), heap_bytes: resident.map(|it| it.heap as i64),
     ]]
+}
+
+pub fn nodes(view: &View) -> Vec<Row> {
+    let Some(cluster) = view.database.nodes.as_ref().map(|nodes| &nodes.cluster) else {
+        return Vec::new();
+    };
+    let bytes = view.version.snapshot.bytes_by_node(cluster.nodes());
+    let mean = bytes.iter().sum::<usize>() as f64 / bytes.len() as f64;
+    let describe = |(node, bytes): (usize, usize)| {
+        let NodeStatus { address, failure, requests } = cluster.status(node);
+        row![
+                        node: node as i64, address: &*address, state: if failure.is_some() { "down" } else { "up" },
+                        state_bytes: bytes as i64, skew: (mean > 0.0).then(|| bytes as f64 / mean),
+                        requests: requests as i64, last_error: failure.as_ref().map(|error| error.message()),
+        ]
+    };
+    bytes.into_iter().enumerate().map(describe).collect()
 }
 
 pub fn persistence(view: &View) -> Vec<Row> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::Array;
 use arrow::buffer::NullBuffer;
 use freshet_engine::Index;
+use freshet_engine::cluster::Page;
 use freshet_expr::{Environment, Expr};
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder, Weight};
@@ -89,17 +90,18 @@ impl Transaction {
         Ok(())
     }
 
-    /// An index of a table as constraints see it, and the version that this comes from.
-    pub fn current(
+    /// An index of a table as constraints see it under some keys, and the version that this comes from.
+    pub fn current<'k>(
         &mut self,
         table: &Relation,
         index: &RelationIndex,
+        keys: impl Iterator<Item = &'k [u8]>,
     ) -> Result<(Index, Arc<Version>)> {
         let version = self.newest(table.oid)?;
-        let committed = version.snapshot.index(index.id);
+        let committed = version.snapshot.index(index.id).fetch(keys)?;
         let rows = match self.has_written(table) {
             true => committed.stacked(self.writes.delta(table, index)?),
-            false => committed.clone(),
+            false => committed.into_owned(),
         };
         Ok((rows, version))
     }
@@ -161,14 +163,15 @@ impl Transaction {
     }
 
     /// Retracts every row of a table whose sole writer this transaction is.
-    pub fn truncate(&mut self, table: &Relation, version: &Version) {
+    pub fn truncate(&mut self, table: &Relation, version: &Version) -> Result<()> {
         let mut delta = RunBuilder::new(table.schema_version);
-        for entry in version.snapshot.index(table.indexes[0].id).scan() {
+        for entry in version.snapshot.index(table.indexes[0].id).whole()?.scan() {
             delta.push(entry.key, entry.row, -entry.weight);
         }
         self.writes.retain(|id| id != table.indexes[0].id);
         self.overlay = None;
         self.record(table, delta.finish());
+        Ok(())
     }
 
     /// Fails if two rows share a key of an index that this transaction has just built.
@@ -180,32 +183,10 @@ impl Transaction {
     ) -> Result<()> {
         let version = self.latest()?;
         let snapshot = self.snapshot(&version, [relation.oid])?;
-        let contents = snapshot.index(index.id);
-        let cells = relation.cells();
-        let (mut previous, mut has_null) = (None, false);
-        for entry in contents.scan() {
-            let repeated = previous.replace(entry.key) == Some(entry.key);
-            has_null &= repeated;
-            if has_null || (!repeated && entry.weight == 1) {
-                continue;
-            }
-            let row = Batch::new(row::decode(&[entry.row], &cells), 1);
-            has_null = claims(relation, index, &row)?.distinct.is_empty();
-            if !has_null {
-                let name = index.name.as_deref().unwrap_or_default();
-                let key = constraints::describe_key(
-                    relation,
-                    &constraints::key_parts(relation, index),
-                    &row,
-                    0,
-                    zone,
-                );
-                let message = format!("could not create unique index \"{name}\"");
-                return Err(Error::new(SqlState::UNIQUE_VIOLATION, message)
-                    .with_detail(format!("{key} is duplicated.")));
-            }
-        }
-        Ok(())
+        snapshot
+            .index(index.id)
+            .pages()
+            .try_for_each(|page| check_unique(&page?, relation, index, zone))
     }
 
     /// Locks the keys of rows that were just recorded, and only then looks for them in the latest
@@ -221,7 +202,8 @@ impl Transaction {
     ) -> Result<(), WriteError> {
         self.lock_keys(table, index, &claims.distinct, interrupt)?;
         let version = self.newest(table.oid)?;
-        let committed = version.snapshot.index(index.id);
+        let committed =
+            version.snapshot.index(index.id).fetch(claims.distinct.iter().map(|it| it.key))?;
         let own = self.writes.delta(table, index)?;
         match claims.first_duplicate(committed.runs().iter().chain(own.runs())) {
             Some(row) => Err(constraints::duplicate_key(table, index, rows, row, zone)),
@@ -241,6 +223,39 @@ impl Transaction {
         }
         self.locks.lock_keys(KeyLock::rows(index.oid), keys, interrupt)
     }
+}
+
+fn check_unique(
+    page: &Page,
+    relation: &Relation,
+    index: &RelationIndex,
+    zone: &TimeZone,
+) -> Result<()> {
+    let cells = relation.cells();
+    let (mut previous, mut has_null) = (None, false);
+    for entry in page.entries() {
+        let repeated = previous.replace(entry.key) == Some(entry.key);
+        has_null &= repeated;
+        if has_null || (!repeated && entry.weight == 1) {
+            continue;
+        }
+        let row = Batch::new(row::decode(&[entry.row], &cells), 1);
+        has_null = claims(relation, index, &row)?.distinct.is_empty();
+        if !has_null {
+            let name = index.name.as_deref().unwrap_or_default();
+            let key = constraints::describe_key(
+                relation,
+                &constraints::key_parts(relation, index),
+                &row,
+                0,
+                zone,
+            );
+            let message = format!("could not create unique index \"{name}\"");
+            return Err(Error::new(SqlState::UNIQUE_VIOLATION, message)
+                .with_detail(format!("{key} is duplicated.")));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn encode_keys(table: &Relation, index: &RelationIndex, rows: &Batch) -> Rows {

@@ -27,6 +27,6 @@ fn freshet_passes_every_suite() {
 #[test]
 fn postgres_passes_the_suites_that_are_not_about_freshet_alone() {
     if let Ok(dsn) = env::var("FRESHET_TEST_POSTGRES") {
-        run(&Options { dsn: Some(dsn), plain_views: true, record: false });
+        run(&Options { dsn: Some(dsn), plain_views: true, ..Options::default() });
     }
 }

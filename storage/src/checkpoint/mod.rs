@@ -7,7 +7,7 @@
 
 pub(crate) mod ledger;
 mod manifest;
-mod segment;
+pub(crate) mod segment;
 mod stored;
 mod tree;
 

@@ -37,7 +37,7 @@ pub fn write(files: &dyn FileSystem, path: &Path, run: &Run) -> io::Result<u32> 
 }
 
 /// `bytes` is the whole file.
-pub fn parse(mut bytes: Vec<u8>, path: &Path, saved: &SavedRun) -> Result<Run> {
+pub(super) fn parse(mut bytes: Vec<u8>, path: &Path, saved: &SavedRun) -> Result<Run> {
     let (blocks, found) = bytes
         .split_at_checked(saved.bytes)
         .filter(|(_, found)| Some(crc32fast::hash(found)) == saved.segment)
@@ -49,6 +49,26 @@ pub fn parse(mut bytes: Vec<u8>, path: &Path, saved: &SavedRun) -> Result<Run> {
     }
     bytes.truncate(saved.bytes);
     Run::from_bytes(saved.schema_version, bytes).ok_or_else(|| damaged(path, "it is not a run"))
+}
+
+/// For a file that no manifest describes, and whose trailer must.
+pub fn parse_alone(bytes: Vec<u8>, path: &Path) -> Result<Run> {
+    let describe = || {
+        let (rest, version) = bytes.strip_suffix(&MAGIC)?.split_last_chunk()?;
+        let length = u64::from_le_bytes(*rest.last_chunk()?) as usize;
+        let expected = length.checked_add(4 * length.div_ceil(BLOCK_BYTES) + 8);
+        let segment =
+            Some(crc32fast::hash(bytes.get(length..).filter(|_| expected == Some(rest.len()))?));
+        Some(SavedRun {
+            number: 0,
+            schema_version: u32::from_le_bytes(*version),
+            bytes: length,
+            net_entries: 0,
+            segment,
+        })
+    };
+    let saved = describe().ok_or_else(|| damaged(path, "it has no trailer"))?;
+    parse(bytes, path, &saved)
 }
 
 fn trailer(bytes: &[u8], schema_version: u32) -> Vec<u8> {

@@ -70,6 +70,11 @@ impl Run {
 
     /// Takes back what [`Run::bytes`] gave. `None` if that is not a whole number of entries.
     pub fn from_bytes(schema_version: u32, bytes: Vec<u8>) -> Option<Self> {
+        Self::parse(schema_version, bytes).map(Self::with_filter)
+    }
+
+    /// As [`Run::from_bytes`], for a run that will not last long enough to repay a filter.
+    pub fn parse(schema_version: u32, bytes: Vec<u8>) -> Option<Self> {
         let (mut slots, mut retractions, mut rest) = (Vec::new(), 0, bytes.as_slice());
         while !rest.is_empty() {
             let offset = bytes.len() - rest.len();
@@ -78,7 +83,7 @@ impl Run {
             retractions += usize::from(entry.weight < 0);
         }
         slots.shrink_to_fit();
-        Some(Self::new(schema_version, bytes, slots, retractions).with_filter())
+        Some(Self::new(schema_version, bytes, slots, retractions))
     }
 
     /// Sums runs of one schema version.
@@ -181,10 +186,28 @@ impl Run {
 
     /// A copy of the entries whose keys are not less than `key`.
     pub fn suffix(&self, key: &[u8]) -> Self {
-        let mut suffix = RunBuilder::new(self.schema_version());
-        let entries = (self.seek(key)..self.len()).map(|position| self.entry(position));
-        entries.for_each(|entry| suffix.push(entry.key, entry.row, entry.weight));
-        suffix.finish()
+        self.pick(std::iter::once(self.seek(key)..self.len()))
+    }
+
+    /// A copy of the entries at these positions, which ascend.
+    pub fn pick(&self, ranges: impl Iterator<Item = Range<usize>>) -> Self {
+        let mut picked = RunBuilder::new(self.schema_version);
+        ranges
+            .filter(|range| !range.is_empty())
+            .for_each(|range| picked.copy(self, range.start, range.end));
+        picked.finish_sorted()
+    }
+
+    /// A copy of each entry, in the one of `count` runs that its key is for.
+    pub fn split(&self, count: usize, choose: impl Fn(&[u8]) -> usize) -> Vec<Self> {
+        let part = |_| {
+            let mut part = RunBuilder::new(self.schema_version);
+            part.reserve_exact(self.len() / count * 17 / 16, self.bytes.len() / count * 17 / 16);
+            part
+        };
+        let mut parts: Vec<_> = (0..count).map(part).collect();
+        (0..self.len()).for_each(|at| parts[choose(self.key(at))].copy(self, at, at + 1));
+        parts.into_iter().map(RunBuilder::finish_sorted).collect()
     }
 
     /// The entries with exactly the probe's key, whose hash this is. `hint` is as for a prefix.

@@ -1,5 +1,6 @@
 mod access;
 mod bad_input;
+mod cluster;
 mod command_line;
 mod copy;
 mod crashes;

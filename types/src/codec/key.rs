@@ -23,6 +23,7 @@ use arrow::array::ArrayRef;
 use serde::{Deserialize, Serialize};
 
 use super::append_prefix;
+pub use super::part::Part;
 use crate::layout::{Cells, Column, elements};
 use crate::value::float_bits;
 use crate::{Interval, Json, Numeric, Rows, Type, numeric};
@@ -30,9 +31,9 @@ use crate::{Interval, Json, Numeric, Rows, Type, numeric};
 pub const NULL_FIRST: u8 = 0x00;
 pub const NULL_LAST: u8 = 0xFE;
 
-const END: u8 = 0x02;
+pub(super) const END: u8 = 0x02;
 const MORE: u8 = 0x03;
-const MIDDLE: u8 = 0x80;
+pub(super) const MIDDLE: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Order {

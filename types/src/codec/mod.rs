@@ -1,6 +1,7 @@
 //! The stored forms of rows: keys, which sort as SQL does, and rows, which lose nothing.
 
 pub mod key;
+mod part;
 pub mod row;
 
 /// Byte strings, one per row, in a single buffer.

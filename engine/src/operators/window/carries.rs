@@ -4,7 +4,7 @@
 //! there to the next change, all are as they were.
 
 use freshet_expr::window::{Carry, Ordered, Summary};
-use freshet_storage::{Entry, Run, RunBuilder};
+use freshet_storage::{Entry, Probe, Run, RunBuilder};
 use freshet_types::Result;
 
 use super::Window;
@@ -82,8 +82,15 @@ impl Window {
             let (mut onward, mut chunk_rows) = (direction.onward(rows, start), FIRST_CHUNK_ROWS);
             let (mut current, mut settled) = (partition(start), true);
             loop {
-                let chunk: Vec<Entry> = onward.by_ref().take(chunk_rows).collect();
-                let Some(last) = chunk.last() else { return Ok(writes.finish()) };
+                // A node of a cluster is shown only the partitions that change.
+                let mut known = current;
+                let is_changing = |entry: &Entry<'a>| {
+                    let own = partition(entry.key);
+                    std::mem::replace(&mut known, own) == own
+                        || !changes.find_prefix(0, &Probe::new(own)).is_empty()
+                };
+                let chunk: Vec<Entry> =
+                    onward.by_ref().take(chunk_rows).take_while(is_changing).collect();
                 let batch = self.decode(&chunk);
                 let ordered = Ordered::new(&self.calls, &self.order, &batch)?;
                 let calls = self.summarised(summary).map(|(_, call)| call.bind(&ordered));
@@ -115,8 +122,13 @@ impl Window {
                     settled = same;
                     calls.iter().zip(&mut carries).for_each(|(call, carry)| call.add(carry, at));
                 }
-                while pending.next_if(|change| !direction.precedes(last.key, change)).is_some() {}
-                if settled {
+                let is_over = chunk.len() < chunk_rows;
+                let is_passed = |change: &&[u8]| {
+                    chunk.last().is_some_and(|last| !direction.precedes(last.key, change))
+                        || is_over && partition(change) == current
+                };
+                while pending.next_if(is_passed).is_some() {}
+                if settled || is_over {
                     break;
                 }
                 chunk_rows = (chunk_rows * 2).min(CHUNK_ROWS);

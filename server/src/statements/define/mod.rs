@@ -48,12 +48,11 @@ impl Context<'_> {
                 if tag == "SELECT" {
                     let version = self.transaction.latest()?;
                     let snapshot = self.transaction.snapshot(&version, [view.oid])?;
+                    let pages =
+                        snapshot.index(version.catalog.relation(view.oid).indexes[0].id).pages();
                     let rows =
-                        snapshot.index(version.catalog.relation(view.oid).indexes[0].id).scan();
-                    return Ok(Tag::counted(
-                        tag,
-                        rows.map(|entry| entry.weight).sum::<Weight>() as usize,
-                    ));
+                        pages.map(|page| Ok(page?.entries().map(|it| it.weight).sum::<Weight>()));
+                    return Ok(Tag::counted(tag, rows.sum::<Result<Weight>>()? as usize));
                 }
             }
             Definition::Link(link) => self.define_link(Relation::clone(link), &version.catalog)?,

@@ -48,7 +48,8 @@ impl Context<'_> {
         let (version, from, to) =
             (self.transaction.latest()?, old.indexes[0].id, new.indexes[0].id);
         let snapshot = self.transaction.snapshot(&version, [old.oid])?;
-        let mut indexes = vec![(to, self.convert(&conversion, snapshot.index(from), false)?)];
+        let mut indexes =
+            vec![(to, self.convert(&conversion, &snapshot.index(from).whole()?, false)?)];
         let history = snapshot.index(from.history());
         if !history.is_empty() {
             // A past row must convert as its present self did, or the two would not cancel.

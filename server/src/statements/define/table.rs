@@ -79,8 +79,7 @@ impl Context<'_> {
         else {
             return Ok(());
         };
-        let mut entries = snapshot.index(table.indexes[0].id).scan();
-        while let Some(Delta { batch, .. }) = Delta::read(&mut entries, &table.cells()) {
+        snapshot.index(table.indexes[0].id).read_while(&table.cells(), |Delta { batch, .. }| {
             self.interrupt.check()?;
             if check_rule(constraint, &batch, environment)?.is_some() {
                 let message = format!(
@@ -93,12 +92,11 @@ impl Context<'_> {
                     &constraint.name,
                 ));
             }
-            self.validate_reference(table.oid, constraint.oid, &batch, environment)?;
-        }
-        Ok(())
+            self.validate_reference(table.oid, constraint.oid, &batch, environment).and(Ok(true))
+        })
     }
 
-    /// In a column that was just added, all rows have one value, so the first row tells.
+    /// In a column that was just added, all rows have one value, so the first rows tell.
     fn check_not_null(
         &mut self,
         table: &Relation,
@@ -107,20 +105,15 @@ impl Context<'_> {
     ) -> Result<()> {
         let version = self.transaction.latest()?;
         let snapshot = self.transaction.snapshot(&version, [table.oid])?;
-        let mut entries = snapshot.index(table.indexes[0].id).scan().take(if is_uniform {
-            1
-        } else {
-            usize::MAX
-        });
-        while let Some(rows) = Delta::read(&mut entries, &[table.cell(position)]) {
+        snapshot.index(table.indexes[0].id).read_while(&[table.cell(position)], |rows| {
             self.interrupt.check()?;
             if rows.batch.columns[0].null_count() > 0 {
                 let error = contains_nulls(table, position);
                 let hint = "Give the column a default, or allow NULL.";
                 return Err(if is_uniform { error.with_hint(hint) } else { error });
             }
-        }
-        Ok(())
+            Ok(!is_uniform)
+        })
     }
 }
 

@@ -101,7 +101,8 @@ impl Context<'_> {
                 if locks {
                     self.transaction.lock_keys(table, index, &claims.distinct, &self.interrupt)?;
                 }
-                let (contents, version) = self.transaction.current(table, index)?;
+                let keys = claims.distinct.iter().map(|it| it.key);
+                let (contents, version) = self.transaction.current(table, index, keys)?;
                 first.get_or_insert(version);
                 indexes.push((claims, contents));
             }
