@@ -19,7 +19,7 @@ from .servers import Figures, Server
 from .systems import Views
 
 SCALE = 1.0
-LOADED_SHARE = 0.95
+LOADED_SHARE = 0.3
 BACKFILLS = 3
 ORDERS = 1_000
 BATCHES = 4
