@@ -18,4 +18,4 @@ pub use index::{Changes, Cursor, Index, IndexId, past_prefix};
 pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use plan::Program;
 pub use runtime::{Interrupt, Workers};
-pub use snapshot::{Merged, PendingMerge, Reads, Saved, Scope, Snapshot};
+pub use snapshot::{Cost, Merged, PendingMerge, Reads, Saved, Scope, Snapshot};

@@ -58,7 +58,7 @@ impl Snapshot {
     }
 
     #[recursive::recursive]
-    fn visit<'a>(
+    pub(super) fn visit<'a>(
         &'a self,
         id: IndexId,
         shown: &dyn Fn(IndexId) -> bool,

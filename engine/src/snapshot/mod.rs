@@ -1,5 +1,6 @@
 //! Snapshots: every index at one commit, and the stages that derive them.
 
+mod costs;
 mod damage;
 mod expiry;
 mod explain;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use costs::Cost;
 use freshet_storage::{Run, StoredRun};
 use freshet_types::{Error, Result};
 use graph::Graph;
@@ -227,6 +229,7 @@ impl Snapshot {
                 next.record(&node, node.run(&step, workers)?, &mut step);
                 filled.push(node);
             }
+            program.installed.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         }
         next.indexes = step.finish().0;
         filled.iter().for_each(|node| next.expire(node));

@@ -1,0 +1,37 @@
+//! What the stages behind an index hold and have done, as numbers.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::Snapshot;
+use crate::IndexId;
+use crate::runtime::Node;
+
+/// Of one stage. Its work is counted since the process started.
+pub struct Cost {
+    pub stage: IndexId,
+    pub operator: String,
+    pub bytes: usize,
+    pub steps: u64,
+    pub rows_read: u64,
+    pub rows_written: u64,
+    pub time: Duration,
+}
+
+impl Snapshot {
+    /// For the stages that [`Snapshot::explain`] shows, in its order.
+    pub fn costs(&self, root: IndexId, is_named: &dyn Fn(IndexId) -> bool) -> Vec<Cost> {
+        let mut nodes = Vec::new();
+        self.visit(root, &|id| id == root || !is_named(id), &mut nodes);
+        let cost = |node: &Node| Cost {
+            stage: node.id,
+            operator: node.stage.operator.describe(),
+            bytes: node.owned_indexes().iter().map(|id| self.size_bytes(*id)).sum(),
+            steps: node.work.steps.load(Relaxed),
+            rows_read: node.work.rows_read.load(Relaxed),
+            rows_written: node.work.rows_written.load(Relaxed),
+            time: Duration::from_nanos(node.work.nanoseconds.load(Relaxed)),
+        };
+        nodes.into_iter().map(cost).collect()
+    }
+}
