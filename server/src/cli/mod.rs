@@ -166,13 +166,17 @@ fn run(arguments: Arguments) -> Result<()> {
         Some(Command::Backup(Place { url })) => {
             format!(
                 "is backed up to commit {}",
-                limited().and_then(|()| upkeep::back_up(data, url))?
+                limited().and_then(|()| upkeep::back_up(data, freshet_connectors::place(url)?))?
             )
         }
         Some(Command::Restore(Place { url })) => {
             format!(
                 "is restored to commit {}",
-                limited().and_then(|()| upkeep::restore(data, url, workers))?
+                limited().and_then(|()| upkeep::restore(
+                    data,
+                    freshet_connectors::place(url)?,
+                    workers
+                ))?
             )
         }
     };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use freshet_engine::Workers;
-use freshet_storage::remote::{self, Copier};
+use freshet_storage::remote::{self, Copier, Place};
 use freshet_storage::{Identity, Recovered, Store, check_ledger, mend_ledger, read_folder};
 use freshet_types::{Error, Result, SqlState};
 
@@ -64,8 +64,8 @@ pub(crate) fn repair(data: &Path, workers: Workers) -> Result<Vec<String>> {
 }
 
 /// Copies the folder as it is now, and gives its last commit. A server may be using it.
-pub(crate) fn back_up(data: &Path, url: &str) -> Result<u64> {
-    let (place, mut recovered) = (freshet_connectors::place(url)?, read_folder(data)?);
+pub(crate) fn back_up(data: &Path, place: Box<dyn Place>) -> Result<u64> {
+    let mut recovered = read_folder(data)?;
     let commit = recovered.commit();
     // Only a folder that has never had a commit could replace another's copy.
     if commit == 0 {
@@ -82,8 +82,7 @@ pub(crate) fn back_up(data: &Path, url: &str) -> Result<u64> {
 }
 
 /// Fills an empty folder from a backup or a server's copy, and gives its last commit.
-pub(crate) fn restore(data: &Path, url: &str, workers: Workers) -> Result<u64> {
-    let mut place = freshet_connectors::place(url)?;
+pub(crate) fn restore(data: &Path, mut place: Box<dyn Place>, workers: Workers) -> Result<u64> {
     let (store, _log, present) = Store::open(data)?;
     if present.commit() > 0 {
         return Err(refusal("the data folder holds a database already"));
