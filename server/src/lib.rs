@@ -4,9 +4,11 @@ pub mod cli;
 mod copy;
 mod database;
 mod demo;
+mod http;
 mod keys;
 mod links;
 mod memory;
+mod monitor;
 mod panics;
 mod scram;
 mod session;
@@ -16,6 +18,7 @@ mod transaction;
 mod wire;
 
 pub use database::{Config, DATABASE_NAME, Database};
+pub use freshet_types::{Batch, Error, Result, Value};
 pub use memory::Allocator;
 pub use session::{
     Canceller, Notice, Outcome, RowStream, STACK_BYTES, Session, Severity, Tag, TransactionStatus,

@@ -11,6 +11,8 @@ use subtle::ConstantTimeEq;
 
 pub const MECHANISM: &str = "SCRAM-SHA-256";
 const ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+/// A role may store a verifier of its own, and over HTTP the server does the iterations.
+const MAX_ITERATIONS: u32 = 100_000;
 const SALT_BYTES: usize = 16;
 
 struct Verifier {
@@ -28,16 +30,34 @@ pub fn make_verifier(password: &str) -> Result<String> {
     if password.is_empty() {
         return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "a password must not be empty"));
     }
-    let prepared = stringprep::saslprep(password).unwrap_or(password.into());
-    let (salt, mut salted) = (rand::random::<[u8; SALT_BYTES]>(), [0; digest::SHA256_OUTPUT_LEN]);
-    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ITERATIONS, &salt, prepared.as_bytes(), &mut salted);
+    let salt = rand::random::<[u8; SALT_BYTES]>();
+    let salted = salted(password, &salt, ITERATIONS);
     let [salt, stored_key, server_key] =
         [salt.to_vec(), hash(&sign(&salted, "Client Key")), sign(&salted, "Server Key")]
             .map(|part| BASE64.encode(part));
     Ok(format!("{MECHANISM}${ITERATIONS}:{salt}${stored_key}:{server_key}"))
 }
 
+/// For a password that came whole, as over HTTP.
+pub fn fits(user: &str, verifier: Option<&str>, password: &str) -> bool {
+    let Verifier { iterations, salt, stored_key, .. } = Verifier::of(user, verifier);
+    NonZeroU32::new(iterations).filter(|it| it.get() <= MAX_ITERATIONS).is_some_and(|iterations| {
+        hash(&sign(&salted(password, &salt, iterations), "Client Key")).ct_eq(&stored_key).into()
+    })
+}
+
+fn salted(password: &str, salt: &[u8], iterations: NonZeroU32) -> [u8; digest::SHA256_OUTPUT_LEN] {
+    let prepared = stringprep::saslprep(password).unwrap_or(password.into());
+    let mut salted = [0; digest::SHA256_OUTPUT_LEN];
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, iterations, salt, prepared.as_bytes(), &mut salted);
+    salted
+}
+
 impl Verifier {
+    fn of(user: &str, stored: Option<&str>) -> Self {
+        stored.and_then(Self::parse).unwrap_or_else(|| Self::decoy(user))
+    }
+
     fn parse(text: &str) -> Option<Self> {
         let parts: Vec<&str> = text.split(['$', ':']).collect();
         let [MECHANISM, iterations, salt, stored_key, server_key] = parts[..] else { return None };
@@ -70,7 +90,7 @@ pub struct Exchange {
 impl Exchange {
     /// Gives the challenge too. `None` for a malformed message.
     pub fn start(user: &str, verifier: Option<&str>, message: &str) -> Option<(Self, String)> {
-        let verifier = verifier.and_then(Verifier::parse).unwrap_or_else(|| Verifier::decoy(user));
+        let verifier = Verifier::of(user, verifier);
         let (header, bare) =
             message.split_at_checked(3).filter(|(header, _)| matches!(*header, "n,," | "y,,"))?;
         let own = BASE64.encode(rand::random::<[u8; 18]>());

@@ -11,6 +11,6 @@ pub mod statement;
 pub use binder::{BindContext, bind, find_object, rebind};
 pub use catalog::Catalog;
 pub use optimizer::optimize;
-pub use parser::{Parsed, parse};
+pub use parser::{Parsed, parse, without_strings};
 pub use plan::{Plan, Query};
 pub use statement::{Bound, Statement};

@@ -31,7 +31,7 @@ const VOLATILE: &str = "\
     nextval(regclass) -> int8; freshet_identity(regclass) -> int8; currval(regclass) -> int8; \
     lastval() -> int8; setval(regclass, int8) -> int8; setval(regclass, int8, bool) -> int8; \
     pg_sequence_last_value(regclass) -> int8; set_config(text, text, bool) -> text; \
-    pg_sleep(float8) -> void; pg_advisory_unlock_all() -> void";
+    pg_cancel_backend(int4) -> bool; pg_sleep(float8) -> void; pg_advisory_unlock_all() -> void";
 
 /// They describe kinds of object of which there are none, so each gives NULL.
 const OF_NOTHING: &str = "\

@@ -5,7 +5,8 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 
 use freshet_types::{Error, Result, SqlState};
 
-pub fn bind(address: &str) -> Result<TcpListener> {
+/// `flag` is the one that gave the address.
+pub fn bind(address: &str, flag: &str) -> Result<TcpListener> {
     let refusal = |cause: &dyn std::fmt::Display, hint: &str| {
         Error::new(SqlState::IO_ERROR, format!("cannot listen on {address}: {cause}"))
             .with_hint(hint)
@@ -17,7 +18,7 @@ pub fn bind(address: &str) -> Result<TcpListener> {
         .min_by_key(SocketAddr::is_ipv6)
         .ok_or_else(|| refusal(&"the name has no address", form))?;
     TcpListener::bind(chosen).map_err(|error| {
-        let hint = "Choose another with --listen.";
+        let hint = &format!("Choose another with {flag}.");
         match error.kind() {
             ErrorKind::AddrInUse => refusal(&"the port is already in use", hint),
             _ => refusal(&error, hint),

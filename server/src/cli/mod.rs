@@ -1,13 +1,17 @@
 //! The command line: its flags, and serving until a signal asks for a checkpoint and an exit.
 
+mod bar;
 mod listen;
+mod logs;
 mod size;
 
 use std::io::{self, Write};
+use std::net::TcpListener;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::thread;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
@@ -17,14 +21,14 @@ use freshet_engine::Workers;
 use freshet_storage::Options;
 use freshet_types::{Error, Result, SqlState};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::database::{Persistence, upkeep};
 use crate::demo::{self, Shop};
-use crate::{Config, Database, Server, Tls, memory};
+use crate::http::Http;
+use crate::{Config, Database, Server, Tls, memory, session};
 
 const MAX_WORKERS: u64 = 256;
+const DEFAULT_HTTP: &str = "127.0.0.1:6544";
 
 /// A database that speaks the PostgreSQL protocol and keeps materialized views current.
 #[derive(Parser)]
@@ -77,6 +81,31 @@ struct Arguments {
     )]
     tls_key: Option<PathBuf>,
 
+    /// Where to serve the console, metrics and health checks, or "off" [default: 127.0.0.1:6544]
+    #[arg(long, global = true, value_name = "HOST:PORT", env = "FRESHET_HTTP")]
+    http: Option<String>,
+
+    /// Names by which browsers and Prometheus reach it, besides localhost and addresses
+    #[arg(long, global = true, value_name = "NAME,...", env = "FRESHET_HTTP_HOST")]
+    #[arg(value_delimiter = ',')]
+    http_host: Vec<String>,
+
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_name = "FORMAT")]
+    #[arg(env = "FRESHET_LOG_FORMAT", default_value = "text")]
+    log_format: logs::Format,
+
+    /// Log the statements and views that take this long; 0 logs none
+    #[arg(
+        long,
+        global = true,
+        value_name = "TIME",
+        env = "FRESHET_LOG_SLOW",
+        default_value = "1s"
+    )]
+    #[arg(value_parser = |text: &str| session::duration(text).ok_or("it must be a time, such as 250ms or 5s"))]
+    log_slow: Duration,
+
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -93,6 +122,8 @@ enum Command {
     Backup(Place),
     /// Fill an empty data folder from a backup, or from the copy that a server keeps
     Restore(Place),
+    /// Print a script that completes these commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
@@ -105,9 +136,7 @@ struct Place {
 /// Runs `freshet` with the process's arguments.
 pub fn main() -> ExitCode {
     let arguments = parse_arguments();
-    // What goes wrong in a library is logged by its caller, without secrets.
-    let own = Targets::new().with_target("freshet", tracing::Level::INFO);
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).finish().with(own).init();
+    logs::start(arguments.log_format);
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -139,6 +168,24 @@ impl Arguments {
         self.workers.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZeroUsize::get))
     }
 
+    /// With what the greeting says of it. Only an address that was asked for has to be free.
+    fn bind_http(&self) -> Result<(Option<TcpListener>, String)> {
+        let listener = match self.http.as_deref() {
+            Some("off") => return Ok((None, String::new())),
+            Some(address) => listen::bind(address, "--http")?,
+            None => match listen::bind(DEFAULT_HTTP, "--http") {
+                Ok(listener) => listener,
+                Err(error) => {
+                    let (cause, hint) = (error.message(), error.hint().unwrap_or_default());
+                    return Ok((None, format!("There is no console: {cause}. {hint}\n\n")));
+                }
+            },
+        };
+        let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
+        let greeting = format!("The console is at {scheme}://{}\n\n", listener.local_addr()?);
+        Ok((Some(listener), greeting))
+    }
+
     fn limit_memory(&self, data: &Path) -> Result<()> {
         self.memory_limit
             .or_else(memory::default_limit)
@@ -157,6 +204,11 @@ fn run(arguments: Arguments) -> Result<()> {
     };
     let outcome = match &arguments.command {
         None | Some(Command::Demo) => return serve(&arguments),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "freshet", &mut script);
+            return Ok(io::stdout().write_all(&script)?);
+        }
         Some(Command::Check) => report(limited().and_then(|()| upkeep::check(data))?)
             .map_err(|error| error.with_hint("Run freshet repair."))?,
         Some(Command::Repair) => report(limited().and_then(|()| upkeep::repair(data, workers))?)
@@ -166,17 +218,13 @@ fn run(arguments: Arguments) -> Result<()> {
         Some(Command::Backup(Place { url })) => {
             format!(
                 "is backed up to commit {}",
-                limited().and_then(|()| upkeep::back_up(data, freshet_connectors::place(url)?))?
+                limited().and_then(|()| upkeep::back_up(data, bar::backing_up(url)?))?
             )
         }
         Some(Command::Restore(Place { url })) => {
             format!(
                 "is restored to commit {}",
-                limited().and_then(|()| upkeep::restore(
-                    data,
-                    freshet_connectors::place(url)?,
-                    workers
-                ))?
+                limited().and_then(|()| upkeep::restore(data, bar::restoring(url)?, workers))?
             )
         }
     };
@@ -186,7 +234,8 @@ fn run(arguments: Arguments) -> Result<()> {
 
 fn serve(arguments: &Arguments) -> Result<()> {
     // The port comes first, so that a start that cannot succeed creates no folder.
-    let listener = listen::bind(&arguments.listen)?;
+    let listener = listen::bind(&arguments.listen, "--listen")?;
+    let (http_listener, console) = arguments.bind_http()?;
     let demo_folder = arguments.command.as_ref().map(|_| tempfile::tempdir()).transpose()?;
     let data = demo_folder.as_ref().map_or(arguments.data.clone(), |folder| folder.path().into());
     let certificate = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
@@ -195,29 +244,40 @@ fn serve(arguments: &Arguments) -> Result<()> {
     let persistence = url.map(|url| Persistence { url, is_synchronous: arguments.persist_sync });
     let password = std::env::var_os("FRESHET_PASSWORD")
         .map(|password| password.to_string_lossy().into_owned());
-    let is_exposed = !listener.local_addr()?.ip().is_loopback();
-    let unprotected = || {
+    let addresses = [&listener].into_iter().chain(&http_listener).map(TcpListener::local_addr);
+    let exposed = addresses.flatten().find(|address| !address.ip().is_loopback());
+    let unprotected = |address| {
         let message = format!(
-            "cannot listen on {}: without a password, only loopback addresses are allowed",
-            arguments.listen
+            "cannot listen on {address}: without a password, only loopback addresses are allowed"
         );
         Err(Error::new(SqlState::INVALID_PASSWORD, message).with_hint("Set FRESHET_PASSWORD."))
     };
-    if is_exposed && password.is_none() && !data.exists() && persistence.is_none() {
-        return unprotected();
+    if let Some(address) = exposed
+        && password.is_none()
+        && !data.exists()
+        && persistence.is_none()
+    {
+        return unprotected(address);
     }
+    // Before the database, so that a long recovery is seen to be alive and not yet ready.
+    let hosts = arguments.http_host.iter().chain(&arguments.http).cloned().collect();
+    let http = http_listener.map(|it| Http::start(it, tls.clone(), hosts)).transpose()?;
     arguments.limit_memory(&data)?;
     let config = Config { data: data.clone(), workers: arguments.workers() };
     let database = Database::open_persisted(config, Options::default(), persistence)?;
     password.map_or(Ok(()), |password| database.set_password(&password))?;
-    if is_exposed && !database.has_password() {
-        return unprotected();
+    if let Some(address) = exposed.filter(|_| !database.has_password()) {
+        return unprotected(address);
+    }
+    if !arguments.log_slow.is_zero() {
+        database.log_slow(arguments.log_slow)?;
     }
     let shop = demo_folder.as_ref().map(|_| Shop::open(&database)).transpose()?;
     let server = Server::start_with(database.clone(), listener, tls)?;
+    http.iter().for_each(|http| http.open(database.clone()));
 
     let mut greeting = format!(
-        "Freshet {} is serving {}. Connect with:\n\n    psql {}\n\n",
+        "Freshet {} is serving {}. Connect with:\n\n    psql {}\n\n{console}",
         env!("CARGO_PKG_VERSION"),
         data.display(),
         server.url()
@@ -226,6 +286,7 @@ fn serve(arguments: &Arguments) -> Result<()> {
     // A closed standard output is no reason not to serve.
     wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?;
 
+    http.iter().for_each(|http| http.close());
     drop((shop, server));
     database.shutdown()
 }

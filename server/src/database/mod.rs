@@ -14,6 +14,7 @@ mod sequences;
 pub(crate) mod upkeep;
 mod version;
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
@@ -38,6 +39,7 @@ pub(crate) use sequences::{Counter, Sequences};
 pub(crate) use version::{TableChanges, Version};
 
 use crate::links::Links;
+use crate::monitor::Monitor;
 use crate::transaction::{LockManager, Transaction};
 use crate::{Canceller, Session, scram};
 
@@ -78,6 +80,7 @@ pub(crate) struct Shared {
     pub sequences: Sequences,
     pub feeds: Feeds,
     pub links: Links,
+    pub monitor: Monitor,
     pub copies: Option<Copies>,
     /// Every index has been read from its files, so no step can meet damage.
     is_loaded: AtomicBool,
@@ -118,6 +121,7 @@ impl Database {
             sequences: Sequences::default(),
             feeds: Feeds::default(),
             links: Links::new(&config.data),
+            monitor: Monitor::new(),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
             copies: persistence.map(|it| Copies::new(it.is_synchronous)),
             is_loaded: AtomicBool::new(false),
@@ -154,6 +158,10 @@ impl Database {
 
     pub(crate) fn has_password(&self) -> bool {
         self.shared.latest().catalog.role(FIRST_ROLE).is_some_and(|role| role.verifier.is_some())
+    }
+
+    pub(crate) fn needs_password(&self, client: SocketAddr) -> bool {
+        self.has_password() || !client.ip().to_canonical().is_loopback()
     }
 
     pub(crate) fn drop_schemas(&self, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
@@ -213,6 +221,12 @@ impl Shared {
 
     pub fn commit_number(&self) -> u64 {
         self.latest.read().commit
+    }
+
+    /// Whether commits fail until a restart. It does not wait for one that is being written.
+    pub fn refuses_writes(&self) -> bool {
+        let writer = self.sequencer.writer.try_lock_for(std::time::Duration::from_millis(100));
+        writer.is_some_and(|writer| writer.log.is_err())
     }
 
     /// Only the holder of the sequencer's writer may call this.

@@ -4,8 +4,10 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use freshet_expr::quote_literal;
 use freshet_types::Result;
 use rand::random_range;
+use tempfile::TempDir;
 
 use crate::{Database, STACK_BYTES};
 
@@ -24,6 +26,7 @@ The folder is removed when the demo stops.
 ";
 
 const SCHEMA: &str = include_str!("shop.sql");
+const GOALS: &str = "country,goal\nBR,500\nCA,2000\nDE,1000\nJP,5000\nNG,30000\nUS,100000\n";
 /// How many of each `shop.sql` inserts.
 const CUSTOMERS: u32 = 12;
 const PRODUCTS: u32 = 8;
@@ -35,17 +38,25 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub struct Shop {
     close: Sender<()>,
     clerk: Option<JoinHandle<()>>,
+    /// What its source reads and its sink writes.
+    _files: TempDir,
 }
 
 impl Shop {
     pub fn open(database: &Database) -> Result<Self> {
+        let files = tempfile::tempdir()?;
+        std::fs::write(files.path().join("goals.csv"), GOALS)?;
+        let path = |name| quote_literal(&files.path().join(name).to_string_lossy());
+        let schema =
+            SCHEMA.replace(":goals", &path("goals.csv")).replace(":reports", &path("reports"));
         let mut session = database.session("freshet");
+        session.configure("application_name", "demo")?;
         let (close, closed) = mpsc::channel();
         let (report, stocked) = mpsc::channel();
         let clerk = thread::Builder::new().name("demo".into()).stack_size(STACK_BYTES);
         let clerk = clerk.spawn(move || {
             let opening: String = (1..=FIRST_ORDERS).map(trade).collect();
-            report.send(session.query(&format!("{SCHEMA}{opening}"))).ok();
+            report.send(session.query(&format!("{schema}{opening}"))).ok();
             let (mut order, mut was_failing) = (FIRST_ORDERS, false);
             while closed.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
                 order += 1;
@@ -57,7 +68,7 @@ impl Shop {
                 was_failing = result.is_err();
             }
         })?;
-        let shop = Self { close, clerk: Some(clerk) };
+        let shop = Self { close, clerk: Some(clerk), _files: files };
         stocked.recv().expect("the clerk reports once").map(|_| shop)
     }
 }

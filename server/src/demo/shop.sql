@@ -5,9 +5,9 @@ CREATE TABLE orders (
     customer_id int NOT NULL,
     product_id int NOT NULL,
     quantity int NOT NULL,
-    status text NOT NULL DEFAULT 'placed',
-    placed_at timestamptz NOT NULL DEFAULT now()
+    placed_at timestamptz(0) NOT NULL DEFAULT now()
 );
+ALTER TABLE orders ADD COLUMN status text NOT NULL DEFAULT 'placed';
 
 INSERT INTO customers VALUES
     (1, 'Amara', 'NG'), (2, 'Bruno', 'BR'), (3, 'Chloe', 'CA'), (4, 'Daiki', 'JP'),
@@ -39,3 +39,14 @@ SELECT status, count(*) AS orders, max(placed_at) AS latest
 FROM orders
 GROUP BY status
 ORDER BY status;
+
+CREATE SOURCE goals (country text PRIMARY KEY, goal int NOT NULL)
+WITH (connector = 'fs', path = :goals, format = 'csv');
+
+CREATE MATERIALIZED VIEW goals_met AS
+SELECT country, goal
+FROM revenue_by_country JOIN goals USING (country)
+WHERE revenue >= goal
+ORDER BY country;
+
+CREATE SINK reports FROM goals_met WITH (connector = 'fs', path = :reports, format = 'jsonl');

@@ -7,12 +7,14 @@ use std::time::Duration;
 use foldhash::HashMap;
 use freshet_connectors::{Evolution, Host, Row, Table, restart};
 use freshet_expr::{quote_identifier, quote_literal};
+use freshet_sql::catalog::Relation;
 use freshet_types::{Error, Result, datetime};
 
 use super::pending::Pending;
 use super::{Definition, Note, Rejection, table_of};
 use crate::Canceller;
 use crate::database::{Commit, TableChanges, Version};
+use crate::monitor::{Task, Work};
 use crate::transaction::{Mode, Transaction};
 
 /// Of each file, or of each source that has no files, the latest errors that are kept.
@@ -27,6 +29,8 @@ pub(super) struct SourceHost<'a> {
     documents: BTreeMap<String, Option<Arc<[u8]>>>,
     /// By what their names begin with, how many errors there have been.
     error_counts: HashMap<String, u64>,
+    /// For each table, until it has caught up or is paused.
+    tasks: Vec<Option<Arc<Task>>>,
 }
 
 fn json(value: &impl serde::Serialize) -> Option<Arc<[u8]>> {
@@ -42,7 +46,11 @@ impl<'a> SourceHost<'a> {
                 saved.is_some_and(|saved| Some(saved) != json(&source.schema_version).as_deref());
             tables.push(Table { is_altered, ..table_of(source, &opened.options)? });
         }
+        let task = |source: &Arc<Relation>| {
+            Some(definition.shared.monitor.start(Task::new(Work::Snapshot, &source.name, None)))
+        };
         Ok(Self {
+            tasks: definition.relations.iter().map(task).collect(),
             rows: definition.relations.iter().cloned().map(Pending::new).collect(),
             paused: vec![false; tables.len()],
             documents: BTreeMap::new(),
@@ -141,6 +149,7 @@ impl Host for SourceHost<'_> {
 
     fn replace(&mut self, table: usize, old: Option<&Row>, new: Option<Row>) -> Result<()> {
         let latest = self.latest();
+        self.tasks[table].iter().for_each(|task| task.advance(1));
         self.rows[table].replace(&latest.snapshot, old, new)
     }
 
@@ -232,12 +241,15 @@ impl Host for SourceHost<'_> {
     }
 
     fn report(&mut self, backlog: u64) {
+        if backlog == 0 {
+            self.tasks.fill(None);
+        }
         self.active()
             .for_each(|source| self.definition.shared.links.statuses.report(source, backlog));
     }
 
     fn pause(&mut self, table: usize, cause: &Error) {
-        self.paused[table] = true;
+        (self.paused[table], self.tasks[table]) = (true, None);
         let cause = self.definition.options[table].redact(cause.clone());
         self.definition.shared.links.statuses.fail(&self.definition.relations[table], &cause);
     }

@@ -67,7 +67,7 @@ impl Statuses {
         let status = statuses.entry(relation.oid).or_default();
         if status.state == "running" || status.error.as_ref().is_none_or(|(last, _)| *last != text)
         {
-            tracing::warn!("{} {}: {text:?}", relation.noun(), relation.name);
+            tracing::warn!(name = relation.name, error = text, "a {} failed", relation.noun());
         }
         status.state = if is_lasting(error) { "paused" } else { "retrying" };
         status.behind_since.get_or_insert_with(datetime::now);

@@ -52,7 +52,7 @@ impl Session {
                 let position = self.savepoint("ROLLBACK TO SAVEPOINT", name)?;
                 self.savepoints.truncate(position + 1);
                 self.cursors.retain(|_, cursor| cursor.depth <= position);
-                self.fail();
+                self.roll_back_to_savepoint();
                 self.status = TransactionStatus::InBlock;
                 "ROLLBACK"
             }

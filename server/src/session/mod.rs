@@ -12,6 +12,7 @@ mod outcome;
 mod settings;
 mod state;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ pub(crate) use errors::{aborted, duplicate_cursor, duplicate_statement};
 use foldhash::HashMap;
 use freshet_engine::Workers;
 use freshet_sql::Parsed;
-use freshet_sql::catalog::OnCommit;
+use freshet_sql::catalog::{OnCommit, Role};
 use freshet_sql::statement::Control;
 use freshet_types::{Batch, Error, Result, SqlState, TimeZone, Type, Value};
 pub use interrupt::Canceller;
@@ -28,7 +29,7 @@ pub(crate) use interrupt::Interrupt;
 pub(crate) use outcome::Shape;
 pub use outcome::{Notice, Outcome, RowStream, Severity, Tag};
 use settings::Scopes;
-pub(crate) use settings::Values as SettingValues;
+pub(crate) use settings::{Values as SettingValues, duration};
 pub(crate) use state::SessionState;
 
 use crate::Database;
@@ -58,13 +59,14 @@ pub struct Session {
     cursors: HashMap<String, Cursor>,
     statements: HashMap<String, Arc<Prepared>>,
     notices: Vec<Notice>,
-    canceller: Canceller,
 }
 
 impl Session {
     pub(crate) fn new(database: Database, id: u32, user: &str) -> Self {
+        let state = Arc::new(SessionState::new(&database.shared, id, user));
+        database.shared.monitor.add_session(&state);
         Self {
-            state: Arc::new(SessionState::new(&database.shared, id, user)),
+            state,
             database,
             status: TransactionStatus::Idle,
             transaction: None,
@@ -72,7 +74,6 @@ impl Session {
             cursors: HashMap::default(),
             statements: HashMap::default(),
             notices: Vec::new(),
-            canceller: Canceller::default(),
         }
     }
 
@@ -120,13 +121,36 @@ impl Session {
 
     pub fn execute(&mut self, prepared: &Prepared, parameters: Vec<Value>) -> Result<Outcome> {
         self.guard(|session| {
+            session.note_statement(prepared);
             session.check_not_failed(prepared.parsed())?;
             prepared.check_parameters(&parameters)?;
-            match prepared.parsed().control() {
-                Some(control) => session.control(control, prepared.parameters(), parameters),
-                None => session.context().execute(prepared, parameters),
+            let outcome = match prepared.parsed().control() {
+                Some(control) => session.control(control, prepared.parameters(), parameters)?,
+                None => session.context().execute(prepared, parameters)?,
+            };
+            if let Outcome::Rows(rows) | Outcome::CopyOut(rows, _) = &outcome {
+                session.note_rows(rows);
             }
+            Ok(outcome)
         })
+    }
+
+    /// Goes on with the rows of a statement that was left off.
+    pub(crate) fn resume(&self, prepared: &Prepared, rows: &RowStream) {
+        self.interrupt();
+        self.note_statement(prepared);
+        self.note_rows(rows);
+    }
+
+    fn note_statement(&self, prepared: &Prepared) {
+        let is_first = self.transaction.is_none() && self.status == TransactionStatus::Idle;
+        self.database.shared.monitor.begin_statement(&self.state, prepared.parsed(), is_first);
+    }
+
+    fn note_rows(&self, rows: &RowStream) {
+        if rows.is_endless {
+            self.state.activity.note_endless();
+        }
     }
 
     /// Adds rows to a `COPY`. An error that one row causes has `COPY table, line n` as its
@@ -147,23 +171,30 @@ impl Session {
 
     /// Commits the implicit transaction, if there is one. A `BEGIN` block stays open.
     pub fn sync(&mut self) -> Result<()> {
-        match self.status {
-            TransactionStatus::Idle => self.guard(Self::commit),
-            TransactionStatus::InBlock | TransactionStatus::Failed => Ok(()),
+        if self.status == TransactionStatus::Idle {
+            self.guard(Self::commit)?;
         }
+        self.database.shared.monitor.end_statement(&self.state, self.status, false);
+        Ok(())
     }
 
     /// Fails the transaction for an error that arose outside the session. Harmless if repeated.
     pub fn fail(&mut self) {
+        self.roll_back_to_savepoint();
+        if self.status == TransactionStatus::InBlock {
+            self.status = TransactionStatus::Failed;
+        }
+        self.database.shared.monitor.end_statement(&self.state, self.status, true);
+    }
+
+    /// Without one, the whole transaction goes.
+    fn roll_back_to_savepoint(&mut self) {
         match self.savepoints.last().zip(self.transaction.as_mut()) {
             Some(((_, mark, settings), transaction)) => {
                 transaction.roll_back_to(mark);
                 self.state.settings.lock().restore(settings.clone());
             }
             None => self.end_transaction(false),
-        }
-        if self.status == TransactionStatus::InBlock {
-            self.status = TransactionStatus::Failed;
         }
     }
 
@@ -214,8 +245,12 @@ impl Session {
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
         let mut notices = std::mem::take(&mut self.notices);
-        notices.retain(|notice| self.state.values().sends(notice.severity));
+        notices.retain(|notice| self.sends(notice.severity));
         notices
+    }
+
+    pub(crate) fn sends(&self, severity: Severity) -> bool {
+        self.state.values().sends(severity)
     }
 
     /// The zone in which to read and write values as text.
@@ -267,12 +302,28 @@ impl Session {
         self.database.shared.workers
     }
 
-    pub(crate) fn login_role(&self) -> u32 {
-        self.state.login.1
+    pub(crate) fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// The role that has the name which the client gave.
+    pub(crate) fn named_role(&self) -> Option<Role> {
+        let ((name, oid), version) = (&self.state.login, self.database.shared.latest());
+        version.catalog.find_role(name).filter(|role| role.oid == *oid).cloned()
+    }
+
+    /// Lets in a client that has given its password, if it needed one.
+    pub(crate) fn admit(&self, client: SocketAddr) -> Result<()> {
+        if let Some(role) = self.named_role().filter(|role| !role.can_log_in) {
+            let message = format!("role \"{}\" is not permitted to log in", role.name);
+            return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message));
+        }
+        self.state.activity.note_login(client);
+        Ok(())
     }
 
     pub fn canceller(&self) -> Canceller {
-        self.canceller.clone()
+        self.state.activity.canceller.clone()
     }
 
     /// There is no undoing half a statement: whatever goes wrong discards the transaction, or all
@@ -294,7 +345,7 @@ impl Session {
     /// Starts the clock of a statement, or of a further part of its rows.
     pub(crate) fn interrupt(&self) -> Interrupt {
         let settings = self.state.values();
-        self.canceller.arm(settings.statement_timeout, settings.lock_timeout)
+        self.state.activity.canceller.arm(settings.statement_timeout, settings.lock_timeout)
     }
 
     pub(crate) fn transaction(&mut self) -> &mut Transaction {
@@ -379,6 +430,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        self.database.shared.monitor.remove_session(self.state.id);
         self.end_transaction(false);
         self.state.unlock_all();
         let own = &self.state.temporary_schema;

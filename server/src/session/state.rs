@@ -11,13 +11,15 @@ use parking_lot::Mutex;
 use super::settings::Settings;
 use super::{Interrupt, SettingValues};
 use crate::database::{Counter, Shared};
+use crate::monitor::Activity;
 use crate::transaction::{LockManager, Mode, Resource};
 
 pub(crate) struct SessionState {
     pub id: u32,
     pub temporary_schema: String,
     /// The name that the client gave, and the role that this meant.
-    pub(super) login: (String, Oid),
+    pub login: (String, Oid),
+    pub activity: Activity,
     pub(super) settings: Mutex<Settings>,
     sequences: Mutex<Drawn>,
     locks: Arc<LockManager>,
@@ -40,6 +42,7 @@ impl SessionState {
             id,
             temporary_schema: format!("{TEMPORARY_PREFIX}{id}"),
             login: (user.to_owned(), role),
+            activity: Activity::new(),
             settings: Mutex::new(Settings::new(user, catalog.is_superuser(role))),
             sequences: Mutex::default(),
             locks: database.locks.clone(),

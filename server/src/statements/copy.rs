@@ -9,6 +9,7 @@ use freshet_types::{Batch, Field, Result};
 
 use super::Context;
 use super::references::Change;
+use crate::monitor::{Task, Work};
 use crate::session::{Interrupt, Tag};
 use crate::transaction::{Transaction, WriteError};
 
@@ -24,7 +25,7 @@ pub struct CopyIn {
     environment: Environment,
     pub(crate) interrupt: Interrupt,
     changes: Vec<Change>,
-    rows: usize,
+    pub(crate) task: Arc<Task>,
 }
 
 impl CopyIn {
@@ -53,7 +54,7 @@ impl CopyIn {
             environment: environment.clone(),
             changes: Vec::new(),
             interrupt: context.interrupt.clone(),
-            rows: 0,
+            task: context.database.monitor.start(context.task(Work::Copy, &table.name)),
         })
     }
 
@@ -83,7 +84,7 @@ impl CopyIn {
     ) -> Result<()> {
         let columns = self.sources.iter().map(|source| source.evaluate(&batch));
         let rows = Batch::new(columns.collect::<Result<_>>()?, batch.rows);
-        self.rows += rows.rows;
+        self.task.advance(rows.rows);
         let written =
             context.insert(&self.table, rows, &self.environment, &mut self.changes).map(drop);
         written.map_err(|WriteError { error, row }| match row.and_then(|row| lines.get(row)) {
@@ -93,6 +94,8 @@ impl CopyIn {
     }
 
     pub(crate) fn finish(self, context: &mut Context) -> Result<Tag> {
-        context.settle(self.changes, &self.environment).and(Ok(Tag::counted("COPY", self.rows)))
+        context
+            .settle(self.changes, &self.environment)
+            .and(Ok(Tag::counted("COPY", self.task.done() as usize)))
     }
 }

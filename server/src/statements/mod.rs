@@ -25,6 +25,7 @@ pub use prepared::Prepared;
 pub(crate) use references::Deferred;
 
 use crate::database::{DATABASE_NAME, Shared, Version};
+use crate::monitor::{Task, Work};
 use crate::session::{
     Interrupt, Notice, Outcome, RowStream, SessionState, SettingValues, Severity, Tag,
 };
@@ -202,6 +203,10 @@ impl Context<'_> {
             }
         }
         Ok(any)
+    }
+
+    fn task(&self, work: Work, relation: &str) -> Task {
+        Task::new(work, relation, Some(self.session.id))
     }
 
     fn check_writable(&self, command: &str) -> Result<()> {

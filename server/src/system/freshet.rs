@@ -5,28 +5,41 @@ use std::sync::Arc;
 
 use freshet_engine::Index;
 use freshet_expr::quote_identifier;
+use freshet_sql::catalog::Relation;
 use freshet_storage::Run;
 
 use super::{Row, View, row};
 
-pub fn schema_versions(View { version, .. }: &View) -> Vec<Row> {
+/// `schema_versions` without its counts, which read every row.
+pub fn layouts(view: &View) -> Vec<Row> {
+    let relations = view.catalog().relations();
+    relations.flat_map(|relation| layouts_of(relation, view)).map(|(_, row)| row).collect()
+}
+
+pub fn schema_versions(view: &View) -> Vec<Row> {
     let mut rows = Vec::new();
-    for relation in version.catalog.relations() {
-        let stored = relation.indexes.first().map(|own| version.snapshot.index(own.id));
+    for relation in view.catalog().relations() {
+        let stored = relation.indexes.first().map(|own| view.version.snapshot.index(own.id));
         let counts =
             stored.map(|index| rows_by_version(index, relation.schema_version)).unwrap_or_default();
-        for (number, layout) in version.layouts(relation.oid) {
-            let columns = layout
-                .columns
-                .iter()
-                .map(|field| format!("{} {:#}", quote_identifier(&field.name), field.ty));
-            rows.push(row![
-                schema: version.catalog.object(relation.schema).map(|schema| schema.name()), relation: &*relation.name,
-                version: number, commit: layout.commit as i64, columns: columns.collect::<Vec<_>>(), rows: counts.get(&number).copied().unwrap_or(0),
-            ]);
+        for (number, layout) in layouts_of(relation, view) {
+            rows.push([layout, row![rows: counts.get(&number).copied().unwrap_or(0)]].concat());
         }
     }
     rows
+}
+
+fn layouts_of(relation: &Relation, view: &View) -> impl Iterator<Item = (u32, Row)> {
+    view.version.layouts(relation.oid).into_iter().map(move |(number, layout)| {
+        let columns = layout.columns.iter();
+        let columns =
+            columns.map(|field| format!("{} {:#}", quote_identifier(&field.name), field.ty));
+        let row = row![
+            schema: view.object_name(relation.schema), relation: &*relation.name, version: number,
+            commit: layout.commit as i64, columns: columns.collect::<Vec<_>>(),
+        ];
+        (number, row)
+    })
 }
 
 /// A retraction counts against the version that holds its row. A view's rows are always current.

@@ -109,6 +109,7 @@ impl Host for View {
                     .datum()
             }
             "pg_backend_pid" => self.session.id.datum(),
+            "pg_cancel_backend" => self.cancel_backend(int(0).unwrap_or(0))?.datum(),
             "pg_my_temp_schema" => self.temporary_schema().unwrap_or(0).datum(),
             "pg_is_other_temp_schema" => {
                 (catalog.is_temporary(oid(0)) && self.temporary_schema() != Some(oid(0))).datum()

@@ -1,6 +1,8 @@
 //! The relations and functions that describe the database. A statement that reads one of the
 //! relations gets rows computed from its own catalog.
 
+mod activity;
+mod costs;
 mod definitions;
 mod dependencies;
 mod freshet;
@@ -131,6 +133,11 @@ pub fn rows(relation: &Relation, view: &View) -> Index {
         "pg_index" => relations::indexes(view),
         "pg_rewrite" => relations::rules(view),
         "pg_sequence" => relations::sequences(view),
+        "pg_stat_activity" => activity::sessions(view),
+        "layouts" => freshet::layouts(view),
+        "progress" => activity::progress(view),
+        "relations" => costs::relations(view),
+        "stages" => costs::stages(view),
         "schema_versions" => freshet::schema_versions(view),
         "secrets" => links::secrets(view),
         "sinks" => links::sinks(view),

@@ -16,7 +16,7 @@ pub const BTREE: Oid = 403;
 pub const HNSW: Oid = 15102;
 const DEFAULT_COLLATION: Oid = 100;
 const DEFAULT_TABLESPACE: Oid = 1663;
-const DATABASE: Oid = 5;
+pub const DATABASE: Oid = 5;
 const UTF8: i32 = 6;
 
 pub fn rows(relation: &str, view: &View) -> Vec<Row> {

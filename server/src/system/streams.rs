@@ -1,17 +1,16 @@
 //! `freshet.views`, `freshet.watermarks`, `freshet.models` and `freshet.functions`.
 
-use foldhash::HashSet;
 use freshet_sql::catalog::{Language, Relation, RelationKind};
 use freshet_types::{Interval, datetime};
 
 use super::{Row, View, row};
 use crate::database::marks;
 use crate::links;
+use crate::monitor::named_indexes;
 
 pub fn views(view: &View) -> Vec<Row> {
     let (version, statuses) = (&view.version, &view.database.links.statuses);
-    let named: HashSet<_> =
-        view.relations().flat_map(|it| &it.indexes).map(|index| index.id).collect();
+    let named = named_indexes(view.catalog());
     let describe = |relation: &Relation| {
         let id = relation.indexes[0].id;
         let behind: Vec<_> = links::trailing_views(relation.oid, version)

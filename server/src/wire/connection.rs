@@ -10,10 +10,10 @@ use super::clients::Client;
 use super::extended::Extended;
 use super::rows::{self, Formats, Results};
 use super::socket::{Flow, Socket, Stop, decode, violation};
-use super::startup;
+use super::{progress, startup};
 use crate::copy::utf8;
 use crate::panics::catch_panic;
-use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus, memory};
+use crate::{Database, Outcome, Prepared, Session, Severity, Tag, TransactionStatus, memory};
 
 /// How often an idle transaction looks whether the server has run out of memory.
 const MEMORY_POLL: Duration = Duration::from_secs(1);
@@ -131,17 +131,19 @@ impl Connection<'_, '_> {
             return self.socket.send(EmptyQueryResponse::new());
         }
         while let Some(parsed) = statements.next() {
-            let tag = match self.session.run(parsed)? {
-                Outcome::Done(tag) => tag,
-                Outcome::Rows(stream) => {
-                    rows::describe(self.socket, Some(&stream.shape), &Formats::TEXT)?;
-                    let mut results = Results::new(stream, Formats::TEXT);
-                    let sent = results.send(self.socket, &self.session.zone(), u64::MAX)?;
-                    results.tag(sent)
-                }
-                Outcome::CopyIn(copy) => self.copy_in(*copy)?,
-                Outcome::CopyOut(stream, options) => self.copy_out(stream, &options)?,
-            };
+            let prepared = Prepared::unbound(parsed);
+            let tag =
+                match progress::execute(self.socket, &mut self.session, &prepared, Vec::new())? {
+                    Outcome::Done(tag) => tag,
+                    Outcome::Rows(stream) => {
+                        rows::describe(self.socket, Some(&stream.shape), &Formats::TEXT)?;
+                        let mut results = Results::new(stream, Formats::TEXT);
+                        let sent = results.send(self.socket, &self.session.zone(), u64::MAX)?;
+                        results.tag(sent)
+                    }
+                    Outcome::CopyIn(copy) => self.copy_in(*copy)?,
+                    Outcome::CopyOut(stream, options) => self.copy_out(stream, &options)?,
+                };
             // A client must not see the last statement succeed and then its commit fail.
             if statements.len() == 0 {
                 self.session.sync()?;

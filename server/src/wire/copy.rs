@@ -10,7 +10,8 @@ use super::connection::Connection;
 use super::rows::check_binary;
 use super::socket::{Flow, Stop, decode, violation};
 use crate::copy::{Reader, Target, Writer};
-use crate::{CopyIn, RowStream, Tag};
+use crate::monitor::Pace;
+use crate::{CopyIn, RowStream, Severity, Tag};
 
 impl Connection<'_, '_> {
     pub fn copy_in(&mut self, mut copy: CopyIn) -> Flow<Tag> {
@@ -25,10 +26,18 @@ impl Connection<'_, '_> {
             zone: self.session.zone(),
             workers: self.session.workers(),
         });
+        let (task, mut pace) = (copy.task.clone(), Pace::start());
+        let is_told = self.session.sends(Severity::Notice);
         let mut sink = |batch, lines: &[u64]| self.session.copy_batch(&mut copy, batch, lines);
         let warnings = loop {
             match self.socket.receive()? {
-                (b'd', data) => reader.push(&data, &mut sink)?,
+                (b'd', data) => {
+                    reader.push(&data, &mut sink)?;
+                    if is_told && pace.is_due() {
+                        self.socket.send_notice("NOTICE", &task.notice())?;
+                        self.socket.flush()?;
+                    }
+                }
                 (b'c', _) => break reader.finish(&mut sink)?,
                 (b'f', body) => {
                     let reason = decode::<CopyFail>(body)?.message;

@@ -16,6 +16,7 @@ use pgwire::messages::extendedquery::{
 use pgwire::messages::response::EmptyQueryResponse;
 
 use super::connection::Connection;
+use super::progress;
 use super::rows::{self, Formats, Results};
 use super::socket::{Flow, violation};
 use crate::copy::utf8;
@@ -143,21 +144,23 @@ impl Connection<'_, '_> {
             return self.socket.send(EmptyQueryResponse::new());
         };
         let mut results = match mem::replace(&mut portal.progress, Progress::Finished) {
-            Progress::Bound(values) => match self.session.execute(prepared, values)? {
-                Outcome::Rows(stream) => Box::new(Results::new(stream, portal.formats.clone())),
-                Outcome::Done(tag) => return self.complete(tag),
-                Outcome::CopyIn(copy) => {
-                    return self.copy_in(*copy).and_then(|tag| self.complete(tag));
+            Progress::Bound(values) => {
+                match progress::execute(self.socket, &mut self.session, prepared, values)? {
+                    Outcome::Rows(stream) => Box::new(Results::new(stream, portal.formats.clone())),
+                    Outcome::Done(tag) => return self.complete(tag),
+                    Outcome::CopyIn(copy) => {
+                        return self.copy_in(*copy).and_then(|tag| self.complete(tag));
+                    }
+                    Outcome::CopyOut(stream, options) => {
+                        return self.copy_out(stream, &options).and_then(|tag| self.complete(tag));
+                    }
                 }
-                Outcome::CopyOut(stream, options) => {
-                    return self.copy_out(stream, &options).and_then(|tag| self.complete(tag));
-                }
-            },
+            }
             _ if self.session.status() == TransactionStatus::Failed => {
                 return Err(aborted().into());
             }
             Progress::Sending(results) => {
-                self.session.interrupt();
+                self.session.resume(prepared, &results.stream);
                 results
             }
             Progress::Finished => {

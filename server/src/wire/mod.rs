@@ -8,6 +8,7 @@ mod clients;
 mod connection;
 mod copy;
 mod extended;
+mod progress;
 mod rows;
 mod socket;
 mod startup;
@@ -25,6 +26,7 @@ use tokio::runtime::{Builder, Runtime};
 use crate::{Database, STACK_BYTES};
 use clients::Clients;
 pub use transport::Tls;
+pub(crate) use transport::Transport;
 
 /// Sessions beyond this many are refused with SQLSTATE 53300.
 pub const MAX_CONNECTIONS: usize = 500;

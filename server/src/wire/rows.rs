@@ -68,7 +68,7 @@ pub fn describe(socket: &mut Socket, shape: Option<&Shape>, formats: &Formats) -
 
 /// Rows that are computed as they are sent, and can be left off in the middle of a batch.
 pub struct Results {
-    stream: RowStream,
+    pub stream: RowStream,
     formats: Formats,
     batch: Batch,
     next_row: usize,

@@ -68,9 +68,8 @@ fn authenticate(
     session: &Session,
     user: &str,
 ) -> Flow {
-    let catalog = &database.shared.latest().catalog.clone();
-    let role = catalog.find_role(user).filter(|role| role.oid == session.login_role());
-    if database.has_password() || !client.stream.peer_addr()?.ip().to_canonical().is_loopback() {
+    let (role, peer) = (session.named_role(), client.stream.peer_addr()?);
+    if database.needs_password(peer) {
         socket.send(Authentication::SASL(vec![MECHANISM.into()]))?;
         socket.flush()?;
         let first = socket.receive_credentials()?;
@@ -78,7 +77,7 @@ fn authenticate(
         let first = first
             .strip_prefix(MECHANISM.as_bytes())
             .and_then(|rest| str::from_utf8(rest.get(5..)?).ok());
-        let verifier = role.and_then(|role| role.verifier.as_deref());
+        let verifier = role.as_ref().and_then(|role| role.verifier.as_deref());
         let (exchange, challenge) = first
             .and_then(|first| Exchange::start(user, verifier, first))
             .ok_or_else(|| violation("malformed SCRAM message"))?;
@@ -94,11 +93,7 @@ fn authenticate(
             })?;
         socket.send(Authentication::SASLFinal(proof.into()))?;
     }
-    if role.is_some_and(|role| !role.can_log_in) {
-        let message = format!("role \"{user}\" is not permitted to log in");
-        return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message).into());
-    }
-    Ok(())
+    Ok(session.admit(peer)?)
 }
 
 fn configured(

@@ -20,6 +20,8 @@ pub struct Parser<'a> {
     shared: Arc<str>,
     tokens: Vec<Token>,
     pub next: usize,
+    /// Of the outermost statement that is being read.
+    pub start: Offset,
     depth: usize,
     /// The unqualified names of the relations read so far.
     pub mentions: Vec<String>,
@@ -32,13 +34,18 @@ impl<'a> Parser<'a> {
             shared: text.into(),
             tokens: tokenize(text)?,
             next: 0,
+            start: 0,
             depth: 0,
             mentions: Vec::new(),
         })
     }
 
     pub fn wrap(&self, statement: Statement) -> Box<Parsed> {
-        Box::new(Parsed { statement, text: self.shared.clone() })
+        Box::new(Parsed {
+            statement,
+            text: self.shared.clone(),
+            span: self.start..self.end_of_last(),
+        })
     }
 
     fn token(&self, ahead: usize) -> &Token {

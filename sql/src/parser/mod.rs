@@ -16,16 +16,19 @@ mod link;
 mod primary;
 mod query;
 mod respell;
+mod shown;
 mod statement;
 mod table;
 mod tokens;
 mod write;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
 pub(crate) use respell::{Spelling, respell};
+pub use shown::without_strings;
 pub(crate) use tokens::{MAX_NAME_BYTES, syntax};
 
 use crate::statement::Control;
@@ -36,6 +39,8 @@ pub struct Parsed {
     pub(crate) statement: ast::Statement,
     /// All of the text that it came in.
     pub(crate) text: Arc<str>,
+    /// Where in that it is, or the statement that it is part of.
+    span: Range<usize>,
 }
 
 impl Parsed {
@@ -50,7 +55,12 @@ impl Parsed {
     /// The statements to run in its place, in order, if it is made of several.
     pub fn steps(&self) -> Option<impl Iterator<Item = Parsed>> {
         let ast::Statement::Sequence(steps) = &self.statement else { return None };
-        Some(steps.iter().map(|step| Parsed { statement: step.clone(), text: self.text.clone() }))
+        let (text, span) = (&self.text, &self.span);
+        Some(steps.iter().map(|step| Parsed {
+            statement: step.clone(),
+            text: text.clone(),
+            span: span.clone(),
+        }))
     }
 }
 
@@ -92,6 +102,10 @@ pub(crate) fn locate(error: Error, text: &str) -> Error {
 }
 
 impl Parsed {
+    pub fn defines(&self) -> bool {
+        matches!(&self.statement, ast::Statement::Define(_) | ast::Statement::Sequence(_))
+    }
+
     pub fn is_lock(&self) -> bool {
         matches!(&self.statement, ast::Statement::Lock { .. })
     }

@@ -39,6 +39,7 @@ impl Parser<'_> {
             if *self.kind(0) == Kind::End {
                 return Ok(statements);
             }
+            self.start = self.at();
             let statement = self.nested(Self::statement)?;
             statements.push(*self.wrap(statement));
             if !self.is_at_end() {

@@ -23,6 +23,32 @@ fn a_start_that_cannot_succeed_says_why_in_one_line() {
     };
     assert_refused(&mut listening(freshet.process.address()), "in use");
     assert_refused(&mut listening("0.0.0.0:0"), "loopback");
+    assert_refused(serving(&other).args(["--http", freshet.process.address()]), "with --http");
+    assert_refused(serving(&other).args(["--http", "0.0.0.0:0"]), "loopback");
+    assert!(!other.exists());
+}
+
+#[test]
+fn sql_is_served_although_the_default_port_of_the_console_is_taken() {
+    // If this fails, another program has taken it for us.
+    let taken = std::net::TcpListener::bind("127.0.0.1:6544");
+    let folder = tempfile::tempdir().unwrap();
+    let mut process = Process::spawn(serving(folder.path()).env_remove("FRESHET_HTTP"));
+    let line = process.console_line();
+    assert!(
+        taken.is_err() || line.contains("127.0.0.1:6544: the port is already in use"),
+        "{line}"
+    );
+    assert_eq!(process.connect().run("SELECT 1"), "1");
+}
+
+#[test]
+fn completions_know_the_commands_and_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = command().args(["completions", shell]).output().unwrap().stdout;
+        let script = String::from_utf8(script).unwrap();
+        assert!(script.contains("restore") && script.contains("memory-limit"), "{script}");
+    }
 }
 
 #[test]
@@ -61,5 +87,8 @@ fn the_demo_keeps_taking_orders() {
         assert_ne!(client.run(&format!("TABLE {view}")), "");
         assert_eq!(client.run(&format!("VERIFY MATERIALIZED VIEW {view}")), "");
     }
+    client.reaches("SELECT count(*) FROM goals", "6");
+    client.reaches("SELECT count(*) > 0 FROM goals_met", "t");
+    client.reaches("SELECT state FROM freshet.sinks", "running");
     assert!(demo.stop(libc::SIGTERM).success());
 }

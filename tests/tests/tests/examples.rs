@@ -57,3 +57,12 @@ fn orders() {
     client.reaches("SELECT * FROM spent ORDER BY 1", "acme 15.75; globex 20.00");
     assert_eq!(client.run("SELECT currency FROM orders ORDER BY id"), "NULL; NULL; EUR");
 }
+
+#[path = "../../../examples/embedded.rs"]
+mod embedded;
+
+/// It checks its own rows.
+#[test]
+fn embedding() {
+    embedded::main().unwrap();
+}

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_freshet-under-test"));
-    command.env_clear();
+    command.env_clear().env("FRESHET_HTTP", "127.0.0.1:0");
     command
 }
 
@@ -24,7 +24,7 @@ pub fn serving(folder: &Path) -> Command {
 
 pub struct Process {
     child: Child,
-    _output: BufReader<ChildStdout>,
+    output: BufReader<ChildStdout>,
     pub url: String,
 }
 
@@ -34,7 +34,12 @@ impl Process {
         let mut output = BufReader::new(child.stdout.take().unwrap());
         let mut lines = (&mut output).lines().map(Result::unwrap);
         let url = lines.find_map(|line| Some(line.trim().strip_prefix("psql ")?.to_owned()));
-        Process { child, _output: output, url: url.expect("the line that connects") }
+        Process { child, output, url: url.expect("the line that connects") }
+    }
+
+    /// The line of the greeting that follows the one that connects.
+    pub fn console_line(&mut self) -> String {
+        (&mut self.output).lines().map(Result::unwrap).find(|line| !line.is_empty()).unwrap()
     }
 
     pub fn connect(&self) -> Client {

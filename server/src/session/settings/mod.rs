@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use definitions::duration;
 use definitions::{DEFINITIONS, Definition};
 use freshet_types::{Error, Field, Result, SqlState, TimeZone, Type};
 

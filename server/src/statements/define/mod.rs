@@ -16,6 +16,7 @@ use freshet_storage::Weight;
 use freshet_types::Result;
 
 use super::{Context, Source};
+use crate::monitor::Work;
 use crate::session::Tag;
 
 impl Context<'_> {
@@ -31,13 +32,15 @@ impl Context<'_> {
             Definition::Table(change) => {
                 self.change_table(change, version, source.environment)?;
                 if let Some(query) = &change.rows {
-                    let (table, mut count) =
-                        (self.transaction.latest()?.catalog.relation(change.table.oid).clone(), 0);
+                    let table =
+                        self.transaction.latest()?.catalog.relation(change.table.oid).clone();
+                    let task = self.database.monitor.start(self.task(Work::Fill, &table.name));
                     for batch in self.run(query, source)? {
-                        count +=
-                            self.insert(&table, batch?, source.environment, &mut Vec::new())?.rows;
+                        task.advance(
+                            self.insert(&table, batch?, source.environment, &mut Vec::new())?.rows,
+                        );
                     }
-                    return Ok(Tag::counted(tag, count));
+                    return Ok(Tag::counted(tag, task.done() as usize));
                 }
             }
             Definition::View { view, before } => {
@@ -102,13 +105,20 @@ impl Context<'_> {
         })
     }
 
+    fn backfill(&mut self, name: &str, program: &Program) -> Result<()> {
+        let task = self.task(Work::Backfill, name);
+        let task = task.following(program.installed.clone(), program.stages().len());
+        let _listed = self.database.monitor.start(task);
+        self.transaction.build(program, &self.interrupt)
+    }
+
     fn build_index(
         &mut self,
         relation: &Relation,
         index: &RelationIndex,
         program: &Program,
     ) -> Result<()> {
-        self.transaction.build(program, &self.interrupt)?;
+        self.backfill(index.name.as_ref().unwrap_or(&relation.name), program)?;
         if index.computed.is_some() {
             let version = self.transaction.latest()?;
             version.snapshot.error(index.id).map_or(Ok(()), Err)?;

@@ -57,6 +57,7 @@ impl Context<'_> {
             .flat_map(|old| old.indexes[1..].iter().filter_map(|index| moved(index, old, &view)));
         view.indexes = [own].into_iter().chain(others).collect();
         let (id, relation, gate) = (view.indexes[0].id, view.oid, view.upkeep.gate());
+        let name = view.name.clone();
         self.put(view, |context| {
             if is_unchanged {
                 return Ok(());
@@ -64,7 +65,7 @@ impl Context<'_> {
             program.add_as(IndexId::table(oid), lowered.root);
             let shut = gate.map(|gate| (gate, Gate::default().replacing(&Index::default()).into()));
             context.transaction.install_rows(shut.into_iter().collect());
-            context.transaction.build(&program, &context.interrupt)?;
+            context.backfill(&name, &program)?;
             gate.map_or(Ok(()), |gate| context.open_gate(gate, program.root(), old.is_some()))?;
             kept.inspect(|_| context.transaction.swap(id, program.root()));
             context.interrupt.check()

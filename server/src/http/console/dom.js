@@ -1,0 +1,108 @@
+// Builds elements and spells figures. A string only ever becomes a text node, never markup.
+
+const SVG_TAGS = new Set(["svg", "path"]);
+
+/** `h("td.number", { title }, ...children)`. Children that are null or false are left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  if (children[0]?.constructor === Object) {
+    const { style, is, ...attributes } = children.shift();
+    Object.assign(element.style, style);
+    classes.push(...[is].flat().filter(Boolean));
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  }
+  if (classes.length) element.classList.add(...classes);
+  element.append(...present(children));
+  return element;
+}
+
+const present = (children) => children.flat(Infinity).filter((it) => it != null && it !== false);
+
+/** Changes only what differs, so that focus, selection and transitions outlast an update. */
+export function show(parent, ...children) {
+  const wanted = present(children).map((it) => (it instanceof Node ? it : new Text(it)));
+  wanted.forEach((next, at) => {
+    const old = parent.childNodes[at];
+    if (!old) parent.append(next);
+    else if (old.nodeName !== next.nodeName) old.replaceWith(next);
+    else if (old instanceof Text) old.data === next.data || (old.data = next.data);
+    else update(old, next);
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+}
+
+function update(old, next) {
+  for (const name of old.getAttributeNames()) next.hasAttribute(name) || old.removeAttribute(name);
+  for (const { name, value } of next.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    // The page's policy forbids the attribute, and allows the property.
+    if (name === "style") old.style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  show(old, [...next.childNodes]);
+}
+
+export const card = (title, note, ...body) =>
+  h("section.card", h("div.title", h("h2", title), h("span.quiet", note)), body);
+
+export const tile = (label, value, ...more) =>
+  h("div.card.tile", h("span.quiet", label), h("strong", value), more);
+
+export const empty = (...text) => h("p.empty", text);
+
+/** A column is `[heading, cell, class]`, where `cell` gives a row's contents. */
+export const table = (columns, rows) =>
+  h(
+    "div.scroll",
+    h(
+      "table",
+      h("thead", h("tr", columns.map(([heading, , is]) => h("th", { is }, heading)))),
+      h("tbody", rows.map((row) => h("tr", columns.map(([, cell, is]) => h("td", { is }, cell(row)))))),
+    ),
+  );
+
+export const isNumeric = ({ type }) => /^(smallint|integer|bigint|real|double|numeric)[^[]*$/.test(type);
+
+/** The result of a query. `mark` gives a further class for a cell. */
+export function grid(columns, rows, mark = () => null) {
+  const kinds = columns.map((column) => isNumeric(column) && "number");
+  const heading = ({ name, type }, at) => h("th", { is: kinds[at], title: type }, name);
+  const line = (row) =>
+    row.map((value, at) =>
+      h("td", { is: [kinds[at], value === null && "null", mark(row, at)] }, value ?? "NULL"),
+    );
+  const body = h("tbody", rows.map((row) => h("tr", line(row))));
+  return h("div.scroll", h("table.data", h("thead", h("tr", columns.map(heading))), body));
+}
+
+export const problem = ({ code, message, detail, hint }) =>
+  h("p.problem", { role: "alert" }, [code ? `${message} (${code})` : message, detail, hint].filter(Boolean).join("\n"));
+
+export const meter = (share) =>
+  h("span.meter", { is: share === null && "endless" }, h("span", { style: { width: `${100 * (share ?? 0.3)}%` } }));
+
+const NONE = "–";
+const digits = (number) => number.toLocaleString("en", { maximumFractionDigits: number < 10 ? 1 : 0 });
+
+export const count = (number) => (number == null ? NONE : digits(Number(number)));
+
+export const plural = (number, noun) => `${count(number)} ${noun}${Number(number) === 1 ? "" : "s"}`;
+
+export function bytes(number) {
+  if (number == null) return NONE;
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, number)) / 10));
+  return `${digits(number / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+export function duration(seconds) {
+  if (seconds == null) return NONE;
+  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"]];
+  const [size, unit] = units.find(([size]) => seconds >= size) ?? [Infinity, "s"];
+  return `${digits(seconds / size)} ${unit}`;
+}
+
+export const percent = (share) =>
+  share == null ? NONE : share > 0 && share < 0.001 ? "<0.1%" : `${digits(100 * share)}%`;

@@ -1,0 +1,80 @@
+// The first page: totals, trouble, the graph, and what each relation costs.
+
+import { line } from "./chart.js";
+import { bytes, card, count, duration, empty, h, percent, show, table, tile } from "./dom.js";
+import { graph } from "./graph.js";
+import { badge, linkTo, progress, rates } from "./status.js";
+
+const [MAX_NODES, MAX_LINES] = [60, 500];
+const KINDS = ["table", "source", "materialized view", "view", "sink"];
+
+const COLUMNS = [
+  ["Name", linkTo],
+  ["Kind", (it) => it.kind],
+  ["State", badge],
+  ["Rows", (it) => count(it.rows), "number"],
+  ["Size", (it) => bytes(it.bytes), "number"],
+  ["Operator state", (it) => bytes(it.state_bytes), "number"],
+  ["Changes/s", (it) => count(it.rate), "number"],
+  ["Busy", (it) => percent(it.busy), "number"],
+  ["Total time", (it) => duration(it.seconds), "number"],
+  ["Lag", (it) => duration(it.lag), "number"],
+];
+
+export function overview(main) {
+  const [top, picture, list] = [h("div.stack"), h("div"), h("div")];
+  const filter = h("input", { type: "search", placeholder: "Filter by name", "aria-label": "Filter by name" });
+  const legend = h("span.legend", KINDS.map((kind) => h("span", { is: kind.replace(" ", "-") }, kind)));
+  main.append(top, card("Dataflow", [legend, filter], picture), list);
+  let latest;
+  filter.oninput = () => draw(latest);
+
+  function draw(status) {
+    latest = status;
+    const all = [...status.relations.values()];
+    const found = all.filter(({ label }) => label.toLowerCase().includes(filter.value.toLowerCase()));
+    show(top, totals(status, all), trouble(status, all), progress(status));
+    show(picture, drawing(found, all));
+    const dearest = found.toSorted((a, b) => (b.seconds ?? -1) - (a.seconds ?? -1)).slice(0, MAX_LINES);
+    const note = "Busy is the share of time spent keeping a view current. Shared stages count for each view.";
+    show(list, found.length > 0 && card("Costs", note, table(COLUMNS, dearest)));
+  }
+  return draw;
+}
+
+function drawing(found, all) {
+  if (!all.length) return empty("There are no tables yet. ", h("a", { href: "#/sql" }, "Create one, and a view of it."));
+  if (!found.length) return empty("Nothing has such a name.");
+  const wanted = new Set(found.flatMap(({ oid, inputs }) => [oid, ...inputs]));
+  const near = all.filter(({ oid, inputs }) => wanted.has(oid) || found.some((it) => inputs.includes(it.oid)));
+  const shown = near.length > MAX_NODES ? found : near;
+  return [
+    graph(shown.slice(0, MAX_NODES)),
+    shown.length > MAX_NODES && empty(`These are ${MAX_NODES} of ${count(shown.length)}. Filter to see others.`),
+  ];
+}
+
+function totals({ server }, all) {
+  const isInput = ({ kind }) => kind === "table" || kind === "source";
+  const inputs = ({ relations }) => [...relations.values()].filter(isInput);
+  const commits = rates((sample) => sample.server.commit);
+  const changes = rates((sample) => inputs(sample).reduce((sum, it) => sum + Number(it.changes), 0));
+  const views = all.filter(({ kind }) => kind === "materialized view");
+  const failing = views.filter(({ isFailing }) => isFailing).length;
+  const spilled = server.spilled_bytes > 0 ? `, and ${bytes(server.spilled_bytes)} spilled` : "";
+  return h(
+    "div.tiles",
+    tile("Commits/s", count(commits.at(-1)), line(commits)),
+    tile("Changes/s to tables", count(changes.at(-1)), line(changes)),
+    tile("Materialized views", count(views.length), failing > 0 && h("span.badge.bad", `${count(failing)} failing`)),
+    tile("Memory", bytes(server.resident_bytes), h("span.quiet", server.limit_bytes && `of ${bytes(server.limit_bytes)}${spilled}`)),
+  );
+}
+
+function trouble({ copy }, all) {
+  const cause = (it) => (it.isFailing ? (it.last_error ?? it.state) : `Records left out: ${count(it.errors)}`);
+  const lines = all.filter((it) => it.isFailing || it.errors > 0).map((it) => [linkTo(it), cause(it)]);
+  if (copy?.last_error) lines.push(["The remote copy", copy.last_error]);
+  const item = ([what, why]) => h("p.problem", h("strong", what), " ", why);
+  return lines.length > 0 && card("Needs attention", null, lines.slice(0, 20).map(item));
+}

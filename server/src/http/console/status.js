@@ -1,0 +1,75 @@
+// The state of the whole database, which every page shares, with rates from its recent samples.
+
+import { card, count, duration, h, meter, table } from "./dom.js";
+import { records } from "./sql.js";
+
+const HISTORY = 60;
+/** Rates are averages over this many samples, so that they can be read. */
+const SMOOTHING = 3;
+
+const link = "schema, name, state, extract(epoch FROM lag) AS lag, backlog, last_error";
+const QUERIES = [
+  "SELECT *, freshet.current_commit() AS commit, current_user AS role FROM freshet.memory",
+  "TABLE freshet.relations",
+  `SELECT ${link}, state_bytes FROM freshet.views`,
+  `SELECT ${link}, connector, errors FROM freshet.sources`,
+  `SELECT ${link}, connector, commit FROM freshet.sinks`,
+  "SELECT *, extract(epoch FROM clock_timestamp() - started_at) AS age FROM freshet.progress",
+  "SELECT state, extract(epoch FROM lag) AS lag, last_error FROM freshet.persistence",
+];
+
+const samples = [];
+
+export async function readStatus() {
+  const [[server], all, views, sources, sinks, tasks, [copy]] = await records(QUERIES);
+  const key = ({ schema, name }) => JSON.stringify([schema, name]);
+  const states = new Map([...views, ...sources, ...sinks].map((row) => [key(row), row]));
+  const relations = new Map();
+  for (const row of all.sort((a, b) => a.oid - b.oid)) {
+    const label = row.schema === "public" ? row.name : `${row.schema}.${row.name}`;
+    const relation = { ...row, ...states.get(key(row)), label, inputs: row.inputs.match(/\d+/g) ?? [] };
+    relation.isFailing = ["error", "paused", "retrying"].includes(relation.state);
+    relation.size = row.bytes && Number(row.bytes) + Number(relation.state_bytes ?? 0);
+    relations.set(row.oid, relation);
+  }
+  samples.push({ time: performance.now() / 1000, server, relations });
+  samples.splice(0, samples.length - HISTORY - SMOOTHING);
+  for (const relation of relations.values()) {
+    relation.rate = rateAt(samples.length - 1, counter(relation.oid, "changes"));
+    relation.busy = rateAt(samples.length - 1, counter(relation.oid, "seconds"));
+  }
+  return { server, relations, tasks, copy };
+}
+
+export const counter = (oid, name) => (sample) => sample.relations.get(oid)?.[name];
+
+/** Per second, oldest first, of what `read` takes from a sample. */
+export const rates = (read) => samples.map((_, at) => rateAt(at, read)).filter((it) => it !== null);
+
+function rateAt(at, read) {
+  const [from, to] = [samples[Math.max(0, at - SMOOTHING)], samples[at]];
+  if (from === to || read(from) == null || read(to) == null) return null;
+  return Math.max(0, (read(to) - read(from)) / (to.time - from.time));
+}
+
+export const linkTo = ({ oid, label }) => h("a", { href: `#/relation/${oid}` }, label);
+
+export const badge = ({ state, isFailing }) =>
+  state && h("span.badge", { is: isFailing ? "bad" : ["live", "running"].includes(state) ? "good" : "busy" }, state);
+
+export const progress = ({ tasks }) =>
+  tasks.length > 0 &&
+  card(
+    "In progress",
+    null,
+    table(
+      [
+        ["Work", (task) => task.task],
+        ["Relation", (task) => task.relation],
+        ["", (task) => meter(task.total && task.done > 0 ? task.done / task.total : null), "wide"],
+        ["Done", (task) => `${count(task.done)}${task.total ? ` of ${task.total}` : ""} ${task.unit}`, "number"],
+        ["For", (task) => duration(task.age), "number"],
+      ],
+      tasks,
+    ),
+  );

@@ -1,0 +1,182 @@
+//! `POST /sql`: runs a text as a simple query does, in a session of its own, and answers with a
+//! line of JSON for each thing that happens.
+
+use std::io;
+use std::net::{Shutdown, TcpStream};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use arrow::array::ArrayRef;
+use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone, text};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
+
+use super::message::{Exchange, Refusal, Request};
+use crate::copy::utf8;
+use crate::panics::catch_panic;
+use crate::{Outcome, RowStream, Session, Tag, TransactionStatus};
+
+/// Of one statement.
+const MAX_ROWS: u64 = 10_000;
+/// Of a subscription, which counts those that it leaves out.
+const MAX_ROWS_PER_SECOND: u64 = 200;
+const MAX_VALUE_BYTES: usize = 16 << 10;
+const CHUNK_BYTES: usize = 32 << 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Query {
+    sql: String,
+    limit: Option<u64>,
+}
+
+pub fn answer(
+    request: &Request,
+    exchange: &mut Exchange,
+    mut session: Session,
+) -> Result<(), Refusal> {
+    // No form can send this type, and another site's script would have to ask first.
+    if !request.header("Content-Type")?.is_some_and(|it| it.starts_with("application/json")) {
+        return Err(Refusal::new(415, "send application/json"));
+    }
+    let query: Query = serde_json::from_slice(&request.body)
+        .map_err(|_| Refusal::new(400, r#"send {"sql": "..."}"#))?;
+    session.configure("application_name", "console")?;
+    exchange.start_chunks("application/x-ndjson")?;
+    let (stream, canceller) = (exchange.stream, session.canceller());
+    let mut reply = Reply { exchange, pending: String::new() };
+    let outcome =
+        unless_abandoned(stream, || canceller.cancel(), || reply.run(&mut session, &query));
+    if let Err(error) = outcome {
+        session.fail();
+        reply.send(json!({ "error": report(&error) }))?;
+    }
+    // Whoever has the whole answer must find the session's locks released.
+    drop(session);
+    reply.flush()?;
+    Ok(reply.exchange.send_chunk("")?)
+}
+
+/// A client has nothing more to send, so any input means that it has gone.
+fn unless_abandoned(
+    stream: &TcpStream,
+    cancel: impl Fn() + Send,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    stream.set_read_timeout(None)?;
+    let (running, ended) = mpsc::channel::<()>();
+    let watch = move || {
+        stream.peek(&mut [0]).ok();
+        // Again and again, since a statement that starts forgets earlier requests.
+        while ended.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+            cancel();
+        }
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().name("http watch".into()).spawn_scoped(scope, watch)?;
+        let outcome = catch_panic(work);
+        drop(running);
+        stream.shutdown(Shutdown::Read).ok();
+        outcome
+    })
+}
+
+struct Reply<'a, 'stream> {
+    exchange: &'a mut Exchange<'stream>,
+    pending: String,
+}
+
+impl Reply<'_, '_> {
+    fn run(&mut self, session: &mut Session, query: &Query) -> Result<()> {
+        let limit = query.limit.map_or(MAX_ROWS, |limit| limit.min(MAX_ROWS));
+        let mut statements = session.parse(utf8(query.sql.as_bytes())?)?.into_iter();
+        while let Some(parsed) = statements.next() {
+            let tag = match session.run(parsed)? {
+                Outcome::Done(tag) => tag,
+                Outcome::Rows(rows) => self.send_rows(rows, &session.zone(), limit)?,
+                Outcome::CopyIn(_) | Outcome::CopyOut(..) => {
+                    return Err(Error::unsupported("COPY in the console").with_hint("Use psql."));
+                }
+            };
+            if statements.len() == 0 {
+                session.sync()?;
+            }
+            for notice in session.take_notices() {
+                self.send(json!({ "notice": report(&notice.report) }))?;
+            }
+            self.send(json!({ "tag": tag.to_string() }))?;
+            self.flush()?;
+        }
+        if session.status() != TransactionStatus::Idle {
+            let message = "the transaction was still open at the end, and is rolled back";
+            return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message)
+                .with_hint("Each run has a session of its own. End it with COMMIT."));
+        }
+        Ok(())
+    }
+
+    fn send_rows(&mut self, mut rows: RowStream, zone: &TimeZone, limit: u64) -> Result<Tag> {
+        let (fields, is_endless) = (rows.fields().to_vec(), rows.is_endless);
+        let column = |field: &Field| json!({ "name": field.name, "type": field.ty.to_string() });
+        let columns: Json = fields.iter().map(column).collect();
+        self.send(json!({ "columns": columns, "endless": is_endless }))?;
+        let limit = if is_endless { MAX_ROWS_PER_SECOND } else { limit };
+        let (mut sent, mut second) = (0, Instant::now());
+        while let Some(batch) = rows.next().transpose()? {
+            if is_endless && second.elapsed().as_secs() > 0 {
+                (sent, second) = (0, Instant::now());
+            }
+            let taken = batch.rows.min((limit - sent) as usize);
+            for row in 0..taken {
+                self.send(json!({ "row": texts(&batch, row, &fields, zone) }))?;
+            }
+            sent += taken as u64;
+            match (is_endless, batch.rows - taken) {
+                (true, 0) => self.flush()?,
+                (true, left) => {
+                    self.send(json!({ "skipped": left })).and_then(|()| self.flush())?
+                }
+                (false, 0) => {}
+                (false, _) => {
+                    self.send(json!({ "truncated": true }))?;
+                    break;
+                }
+            }
+        }
+        Ok(rows.tag(sent))
+    }
+
+    fn send(&mut self, line: Json) -> io::Result<()> {
+        self.pending += &format!("{line}\n");
+        if self.pending.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match std::mem::take(&mut self.pending) {
+            lines if lines.is_empty() => Ok(()),
+            lines => self.exchange.send_chunk(&lines),
+        }
+    }
+}
+
+/// A row as psql would show it, with long values cut short.
+pub fn texts(batch: &Batch, row: usize, fields: &[Field], zone: &TimeZone) -> Vec<Option<String>> {
+    let spell = |(column, field): (&ArrayRef, &Field)| {
+        let mut bytes = Vec::new();
+        column.logical_nulls().is_none_or(|nulls| nulls.is_valid(row)).then(|| {
+            text::write(column, row, &field.ty, zone, &mut bytes);
+            let whole = String::from_utf8_lossy(&bytes);
+            let shown = &whole[..whole.floor_char_boundary(MAX_VALUE_BYTES)];
+            format!("{shown}{}", if shown.len() < whole.len() { "…" } else { "" })
+        })
+    };
+    batch.columns.iter().zip(fields).map(spell).collect()
+}
+
+fn report(error: &Error) -> Json {
+    json!({
+        "code": error.code().as_str(), "message": error.message(), "detail": error.detail(),
+        "hint": error.hint(), "position": error.position(),
+    })
+}

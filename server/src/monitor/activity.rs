@@ -1,0 +1,98 @@
+//! What one session is doing. A statement lasts until the next one starts, the session syncs, or
+//! it fails, so its time includes sending its rows and the commit that follows it.
+
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use freshet_sql::Parsed;
+use freshet_types::datetime;
+use parking_lot::Mutex;
+
+use super::Monitor;
+use crate::session::SessionState;
+use crate::{Canceller, TransactionStatus};
+
+pub(crate) struct Activity {
+    pub started: i64,
+    pub canceller: Canceller,
+    doing: Mutex<Doing>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Doing {
+    pub client: Option<SocketAddr>,
+    /// As `pg_stat_activity` has it. `None` until the client has logged in.
+    pub state: Option<&'static str>,
+    pub state_change: Option<i64>,
+    pub transaction_start: Option<i64>,
+    pub query_start: Option<i64>,
+    pub query: String,
+    /// Of the running statement, unless it waits for changes and so cannot be slow.
+    clock: Option<Instant>,
+}
+
+impl Activity {
+    pub fn new() -> Self {
+        Self { started: datetime::now(), canceller: Canceller::default(), doing: Mutex::default() }
+    }
+
+    pub fn doing(&self) -> Doing {
+        self.doing.lock().clone()
+    }
+
+    pub(super) fn is_listed(&self) -> bool {
+        self.doing.lock().state.is_some()
+    }
+
+    pub fn note_login(&self, client: SocketAddr) {
+        let mut doing = self.doing.lock();
+        (doing.client, doing.state, doing.state_change) =
+            (Some(client), Some("idle"), Some(datetime::now()));
+    }
+
+    pub fn note_endless(&self) {
+        self.doing.lock().clock = None;
+    }
+}
+
+impl Monitor {
+    pub fn begin_statement(&self, session: &SessionState, parsed: &Parsed, is_new_block: bool) {
+        self.stop_clock(session, false);
+        let (now, mut doing) = (Some(datetime::now()), session.activity.doing.lock());
+        doing.transaction_start = doing.transaction_start.filter(|_| !is_new_block).or(now);
+        (doing.state, doing.state_change, doing.query_start) = (Some("active"), now, now);
+        doing.query.clear();
+        doing.query.push_str(&parsed.shown());
+        doing.clock = Some(Instant::now());
+    }
+
+    pub fn end_statement(&self, session: &SessionState, status: TransactionStatus, failed: bool) {
+        self.stop_clock(session, failed);
+        let state = match status {
+            TransactionStatus::Idle => "idle",
+            TransactionStatus::InBlock => "idle in transaction",
+            TransactionStatus::Failed => "idle in transaction (aborted)",
+        };
+        let mut doing = session.activity.doing.lock();
+        if doing.state.replace(state) != Some(state) {
+            doing.state_change = Some(datetime::now());
+        }
+        doing.transaction_start.take_if(|_| status == TransactionStatus::Idle);
+    }
+
+    fn stop_clock(&self, session: &SessionState, failed: bool) {
+        let Some(start) = session.activity.doing.lock().clock.take() else { return };
+        let duration = start.elapsed();
+        self.statements.add(duration, failed);
+        if self.slow.get().is_some_and(|slow| duration >= *slow) {
+            tracing::warn!(
+                duration_ms = duration.as_millis() as u64,
+                pid = session.id,
+                user = session.login.0,
+                failed,
+                statement = freshet_sql::without_strings(&session.activity.doing().query),
+                "slow statement"
+            );
+        }
+    }
+}
