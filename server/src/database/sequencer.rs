@@ -201,6 +201,7 @@ impl Shared {
         let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
         let is_awaited = next.snapshot.has_memory()
             || next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
+        self.monitor.note_commit(&changes.rows, &next.catalog);
         next.future = base.future.extend(changes);
         self.publish(next);
         if let Some(copies) = &self.copies {
