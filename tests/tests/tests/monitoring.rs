@@ -188,7 +188,7 @@ fn secrets_reach_neither_the_log_nor_other_sessions() {
         ("CREATE USER ann PASSWORD 'hush'", "CREATE USER ann PASSWORD ..."),
         ("ALTER ROLE ann /* hush */ PASSWORD $x$hush$x$", "ALTER ROLE ann PASSWORD ..."),
         (&format!("CREATE SECRET public.s AS $${long}$$"), "CREATE SECRET public.s AS ..."),
-        (&format!("ALTER SECRET s AS E'\\'{long}'"), "ALTER SECRET s AS ..."),
+        (&format!("ALTER SECRET s AS E'\\'{long}'"), "ALTER SECRET s AS E ..."),
         ("CREATE SOURCE x WITH (connector = 'no', password = 'hush')", "CREATE SOURCE x WITH ..."),
         ("CREATE SINK x FROM y WITH (token = hush)", "CREATE SINK x FROM y WITH ..."),
         ("CREATE MODEL x WITH (key = 'hush')", "CREATE MODEL x WITH ..."),

@@ -2,16 +2,16 @@
 
 import { h, meter } from "./dom.js";
 
-/** A line through evenly spaced values, over a scale that includes zero. */
-export function line(values, is) {
-  const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
+/** A line through evenly spaced values, over a scale that includes `base`. */
+export function line(values, { base = 0, is } = {}) {
+  const [low, high] = [Math.min(base, ...values), Math.max(base, ...values)];
   const y = (value) => (98 - (90 * (value - low)) / (high - low || 1)).toFixed(1);
   const points = values.map((value, at) => `${((100 * at) / (values.length - 1)).toFixed(1)},${y(value)}`);
   const path = `M${points.join("L")}`;
   return h(
     "svg.line",
     { is, viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
-    values.length > 1 && [h("path.area", { d: `${path}V${y(0)}H0Z` }), h("path", { d: path })],
+    values.length > 1 && [h("path.area", { d: `${path}V${y(base)}H0Z` }), h("path", { d: path })],
   );
 }
 

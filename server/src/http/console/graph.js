@@ -59,7 +59,7 @@ function edge(from, to) {
 function box({ relation, x, y }) {
   const { oid, kind, label, connector, rows, size, rate, busy, lag, backlog, isFailing } = relation;
   const style = { left: `${x}px`, top: `${y - HEIGHT / 2}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
-  const holds = size ? `${plural(rows, "row")} · ${bytes(size)}` : kind === "view" && "computed when read";
+  const holds = size !== null ? `${plural(rows, "row")} · ${bytes(size)}` : kind === "view" && "computed when read";
   const does = [
     rate !== null && `${count(rate)} changes/s`,
     lag > 0 ? `${duration(lag)} behind` : busy !== null && `${percent(busy)} busy`,

@@ -59,11 +59,13 @@ export function live({ schema, name, kind }, signal) {
     if (chartCard.hidden) return;
     const at = Number(choice.value);
     const series = points.map((row) => Number(row[at])).filter(Number.isFinite);
+    const low = Math.min(...series);
+    const range = `Lately between ${low} and ${Math.max(...series)}.`;
     show(
       chartPane,
       rows.length > 1
         ? bars(rows.slice(0, MAX_BARS).map((row) => [row[0], row[at]]))
-        : [h("strong.figure", rows[0][at]), line(series, "tall"), empty("Since this page was opened.")],
+        : [h("strong.figure", rows[0][at]), line(series, { base: low, is: "tall" }), series.length > 0 && empty(range)],
     );
   }
 

@@ -5,7 +5,7 @@ import { bytes, card, count, duration, empty, h, percent, show, table, tile } fr
 import { graph } from "./graph.js";
 import { badge, linkTo, progress, rates } from "./status.js";
 
-const [MAX_NODES, MAX_LINES] = [60, 500];
+const [MAX_NODES, MAX_DEAREST, MAX_LINES] = [40, 8, 500];
 const KINDS = ["table", "source", "materialized view", "view", "sink"];
 
 const COLUMNS = [
@@ -35,7 +35,7 @@ export function overview(main) {
     const found = all.filter(({ label }) => label.toLowerCase().includes(filter.value.toLowerCase()));
     show(top, totals(status, all), trouble(status, all), progress(status));
     show(picture, drawing(found, all));
-    const dearest = found.toSorted((a, b) => (b.seconds ?? -1) - (a.seconds ?? -1)).slice(0, MAX_LINES);
+    const dearest = byCost(found).slice(0, MAX_LINES);
     const note = "Busy is the share of time spent keeping a view current. Shared stages count for each view.";
     show(list, found.length > 0 && card("Costs", note, table(COLUMNS, dearest)));
   }
@@ -45,14 +45,16 @@ export function overview(main) {
 function drawing(found, all) {
   if (!all.length) return empty("There are no tables yet. ", h("a", { href: "#/sql" }, "Create one, and a view of it."));
   if (!found.length) return empty("Nothing has such a name.");
-  const wanted = new Set(found.flatMap(({ oid, inputs }) => [oid, ...inputs]));
-  const near = all.filter(({ oid, inputs }) => wanted.has(oid) || found.some((it) => inputs.includes(it.oid)));
-  const shown = near.length > MAX_NODES ? found : near;
-  return [
-    graph(shown.slice(0, MAX_NODES)),
-    shown.length > MAX_NODES && empty(`These are ${MAX_NODES} of ${count(shown.length)}. Filter to see others.`),
-  ];
+  const withInputs = (some) => new Set(some.flatMap(({ oid, inputs }) => [oid, ...inputs]));
+  const [wanted, named] = [withInputs(found), new Set(found.map(({ oid }) => oid))];
+  const near = all.filter(({ oid, inputs }) => wanted.has(oid) || inputs.some((it) => named.has(it)));
+  if (near.length <= MAX_NODES) return graph(near);
+  const dearest = withInputs(byCost(found).slice(0, MAX_DEAREST));
+  const shown = all.filter(({ oid }) => dearest.has(oid)).slice(0, MAX_NODES);
+  return [empty("There are too many to draw. These cost the most; filter to see others."), graph(shown)];
 }
+
+const byCost = (relations) => relations.toSorted((a, b) => (b.seconds ?? -1) - (a.seconds ?? -1));
 
 function totals({ server }, all) {
   const isInput = ({ kind }) => kind === "table" || kind === "source";
