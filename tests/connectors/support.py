@@ -9,7 +9,9 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.error import HTTPError
 from urllib.parse import parse_qsl, urlsplit
+from urllib.request import urlopen
 
 import psycopg
 import pytest
@@ -58,7 +60,7 @@ class Freshet(Database):
 
     def start(self):
         command = [*self.launcher, os.environ["FRESHET"], *self.flags]
-        command += ["--data", "data", "--listen", "127.0.0.1:0"]
+        command += ["--data", "data", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 command,
@@ -69,6 +71,7 @@ class Freshet(Database):
                 text=True,
             )
         super().__init__(next(line for line in self.process.stdout if "psql " in line).split()[-1])
+        self.console = next(line for line in self.process.stdout if "console" in line).split()[-1]
 
     def kill(self):
         self.process.kill()
@@ -92,6 +95,15 @@ class Freshet(Database):
 def options(**given):
     quoted = (f"{name} = {psycopg.sql.quote(str(value))}" for name, value in given.items())
     return f"WITH ({', '.join(quoted)})"
+
+
+def http_get(url, trust=None):
+    """The status and the body."""
+    try:
+        with urlopen(url, context=trust) as response:
+            return response.status, response.read().decode()
+    except HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
 
 
 def free_port():

@@ -1,14 +1,16 @@
 """--persist, backup and restore, against a folder and a real PostgreSQL, Redis and SeaweedFS."""
 
 import os
+import pty
 import shutil
 import subprocess
 import uuid
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import psycopg
 import pytest
-from support import Database, Freshet, Relay, eventually, free_port, options
+from support import Database, Freshet, Relay, eventually, free_port, http_get, options
 from test_s3 import KEYS, seaweed  # noqa: F401
 
 SECRET = "a-place-secret"
@@ -126,6 +128,7 @@ def test_a_second_writer_fences_off_the_first(place, start):
         old("INSERT INTO t VALUES (2)")
     old.fails("INSERT INTO t VALUES (3)", "25006")
     assert old("SELECT state FROM freshet.persistence") == [("fenced",)]
+    assert http_get(f"{old.console}/readyz") == (503, "read-only\n")
     new("INSERT INTO t VALUES (4)")
     old.kill()
     refusal = run(old, place, "--data", "data", "--listen", "127.0.0.1:0", "--persist", place.url)
@@ -165,3 +168,22 @@ def test_a_backup_is_brought_up_to_date_and_restored(place, freshet):
     assert run(freshet, place, "restore", place.url, "--data", "data").returncode == 0
     freshet.start()
     assert freshet("TABLE v") == [(20000,)]
+
+
+def test_a_terminal_shows_the_progress_of_a_backup_and_a_restore(freshet, tmp_path):
+    def shown(*arguments):
+        screen, terminal = pty.openpty()
+        command = [os.environ["FRESHET"], *arguments, tmp_path / "backup"]
+        with subprocess.Popen(command, cwd=tmp_path, stderr=terminal) as process:
+            os.close(terminal)
+            text = b""
+            with suppress(OSError):
+                while more := os.read(screen, 4096):
+                    text += more
+        os.close(screen)
+        assert process.returncode == 0
+        return text.decode()
+
+    freshet("CREATE TABLE t AS SELECT i, repeat('x', 1000) FROM generate_series(1, 9000) i")
+    assert "Backing up [" in shown("backup", "--data", "data")
+    assert "Restoring [=" in shown("restore", "--data", "restored")
