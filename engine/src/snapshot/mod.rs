@@ -1,5 +1,6 @@
 //! Snapshots: every index at one commit, and the stages that derive them.
 
+mod costs;
 mod damage;
 mod division;
 mod expiry;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use costs::Cost;
 use division::Divisions;
 pub use division::{Move, Moved};
 use freshet_storage::{Run, StoredRun};
@@ -248,6 +250,7 @@ impl Snapshot {
                 next.record(&node, node.run(&step, workers)?, &mut step);
                 filled.push(node);
             }
+            program.installed.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         }
         next.indexes = step.finish().0;
         filled.iter().for_each(|node| next.expire(node, 0, true));

@@ -73,8 +73,7 @@ impl ClusterFlags {
             invalid(format!("a cluster needs {SECRET}, of at least {MIN_SECRET_BYTES} characters"))
                 .with_hint("Give every node the same one.")
         })?;
-        let listener = listen::bind(own)
-            .map_err(|error| error.with_hint("It is this node's address in --cluster."))?;
+        let listener = listen::bind(own, "--cluster")?;
         Ok(Some(Membership {
             addresses,
             node,

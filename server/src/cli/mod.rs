@@ -1,7 +1,10 @@
-//! The command line: its flags, and serving until a signal asks for a checkpoint and an exit.
+//! The command line: its flags and its subcommands.
 
+mod bar;
 mod cluster;
 mod listen;
+mod logs;
+mod serve;
 mod size;
 
 use std::io::{self, Write};
@@ -9,21 +12,17 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::thread;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use freshet_engine::Workers;
-use freshet_storage::Options;
 use freshet_types::{Error, Result, SqlState};
-use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::database::{Membership, Persistence, upkeep};
-use crate::demo::{self, Shop};
-use crate::{Config, Database, Server, Tls, memory};
+use crate::database::upkeep;
+use crate::{memory, session};
 
 const MAX_WORKERS: u64 = 256;
 
@@ -78,6 +77,31 @@ struct Arguments {
     )]
     tls_key: Option<PathBuf>,
 
+    /// Where to serve the console, metrics and health checks, or "off" [default: 127.0.0.1:6544]
+    #[arg(long, global = true, value_name = "HOST:PORT", env = "FRESHET_HTTP")]
+    http: Option<String>,
+
+    /// Names by which browsers and Prometheus reach it, besides localhost and addresses
+    #[arg(long, global = true, value_name = "NAME,...", env = "FRESHET_HTTP_HOST")]
+    #[arg(value_delimiter = ',')]
+    http_host: Vec<String>,
+
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_name = "FORMAT")]
+    #[arg(env = "FRESHET_LOG_FORMAT", default_value = "text")]
+    log_format: logs::Format,
+
+    /// Log the statements and views that take this long; 0 logs none
+    #[arg(
+        long,
+        global = true,
+        value_name = "TIME",
+        env = "FRESHET_LOG_SLOW",
+        default_value = "1s"
+    )]
+    #[arg(value_parser = |text: &str| session::duration(text).ok_or("it must be a time, such as 250ms or 5s"))]
+    log_slow: Duration,
+
     #[command(flatten)]
     cluster: cluster::ClusterFlags,
 
@@ -97,6 +121,8 @@ enum Command {
     Backup(Place),
     /// Fill an empty data folder from a backup, or from the copy that a server keeps
     Restore(Place),
+    /// Print a script that completes these commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
@@ -109,9 +135,7 @@ struct Place {
 /// Runs `freshet` with the process's arguments.
 pub fn main() -> ExitCode {
     let arguments = parse_arguments();
-    // What goes wrong in a library is logged by its caller, without secrets.
-    let own = Targets::new().with_target("freshet", tracing::Level::INFO);
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).finish().with(own).init();
+    logs::start(arguments.log_format);
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -161,7 +185,12 @@ fn run(arguments: Arguments) -> Result<()> {
         if damage.is_empty() { Ok("has no damage".to_owned()) } else { Err(error) }
     };
     let outcome = match &arguments.command {
-        None | Some(Command::Demo) => return serve(&arguments),
+        None | Some(Command::Demo) => return serve::serve(&arguments),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "freshet", &mut script);
+            return Ok(io::stdout().write_all(&script)?);
+        }
         Some(Command::Check) => report(limited().and_then(|()| upkeep::check(data))?)
             .map_err(|error| error.with_hint("Run freshet repair."))?,
         Some(Command::Repair) => report(limited().and_then(|()| upkeep::repair(data, workers))?)
@@ -171,95 +200,16 @@ fn run(arguments: Arguments) -> Result<()> {
         Some(Command::Backup(Place { url })) => {
             format!(
                 "is backed up to commit {}",
-                limited().and_then(|()| upkeep::back_up(data, url))?
+                limited().and_then(|()| upkeep::back_up(data, bar::backing_up(url)?))?
             )
         }
         Some(Command::Restore(Place { url })) => {
             format!(
                 "is restored to commit {}",
-                limited().and_then(|()| upkeep::restore(data, url, workers))?
+                limited().and_then(|()| upkeep::restore(data, bar::restoring(url)?, workers))?
             )
         }
     };
     println!("\"{}\" {outcome}", data.display());
     Ok(())
-}
-
-fn serve(arguments: &Arguments) -> Result<()> {
-    let certificate = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
-    let tls = certificate.map(|(chain, key)| Tls::load(chain, key)).transpose()?;
-    let is_demo = arguments.command.is_some();
-    let url = arguments.persist.clone().filter(|_| !is_demo);
-    // The ports come first, so that a start that cannot succeed creates no folder.
-    let membership =
-        if is_demo { None } else { arguments.cluster.membership(tls.clone(), url.clone())? };
-    let membership = match membership {
-        Some(membership) if membership.node > 0 => return serve_pieces(arguments, membership),
-        leading => leading,
-    };
-    let listener = listen::bind(&arguments.listen)?;
-    let demo_folder = is_demo.then(tempfile::tempdir).transpose()?;
-    let data = demo_folder.as_ref().map_or(arguments.data.clone(), |folder| folder.path().into());
-    let persistence = url.map(|url| Persistence { url, is_synchronous: arguments.persist_sync });
-    let password = std::env::var_os("FRESHET_PASSWORD")
-        .map(|password| password.to_string_lossy().into_owned());
-    let is_exposed = !listener.local_addr()?.ip().is_loopback();
-    let unprotected = || {
-        let message = format!(
-            "cannot listen on {}: without a password, only loopback addresses are allowed",
-            arguments.listen
-        );
-        Err(Error::new(SqlState::INVALID_PASSWORD, message).with_hint("Set FRESHET_PASSWORD."))
-    };
-    if is_exposed && password.is_none() && !data.exists() && persistence.is_none() {
-        return unprotected();
-    }
-    arguments.limit_memory(&data)?;
-    let config = Config { data: data.clone(), workers: arguments.workers() };
-    let database = Database::open_persisted(config, Options::default(), persistence, membership)?;
-    password.map_or(Ok(()), |password| database.set_password(&password))?;
-    if is_exposed && !database.has_password() {
-        return unprotected();
-    }
-    let shop = demo_folder.as_ref().map(|_| Shop::open(&database)).transpose()?;
-    let server = Server::start_with(database.clone(), listener, tls)?;
-
-    let mut greeting = format!(
-        "Freshet {} is serving {}. Connect with:\n\n    psql {}\n\n",
-        env!("CARGO_PKG_VERSION"),
-        data.display(),
-        server.url()
-    );
-    greeting.extend(shop.as_ref().map(|_| demo::GUIDE));
-    // A closed standard output is no reason not to serve.
-    wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?;
-
-    drop((shop, server));
-    database.shutdown()
-}
-
-/// All that such a node holds is durable at any moment, so it has nothing to do before it exits.
-fn serve_pieces(arguments: &Arguments, membership: Membership) -> Result<()> {
-    let (node, data) = (membership.node, &arguments.data);
-    let greeting = format!(
-        "Freshet {} is node {node}, with {}. Node 0 serves SQL.\n",
-        env!("CARGO_PKG_VERSION"),
-        data.display()
-    );
-    arguments.limit_memory(data)?;
-    membership.serve(data, arguments.workers())?;
-    Ok(wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?)
-}
-
-/// Calls `on_ready` once SIGTERM and Ctrl-C are being caught, and returns at the first of them.
-fn wait_for_signal(on_ready: impl FnOnce()) -> io::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        on_ready();
-        tokio::select! {
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-        }
-    })
 }

@@ -211,6 +211,7 @@ impl Shared {
         let has_history_grown =
             next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
         let is_awaited = has_history_grown || next.snapshot.has_memory();
+        self.monitor.note_commit(&changes.rows, &next.catalog);
         next.future = base.future.extend(changes);
         self.publish(next);
         if let Some(copies) = &self.copies {

@@ -1,0 +1,128 @@
+//! Serving, until a signal asks for a checkpoint and an exit.
+
+use std::io::{self, Write};
+use std::net::TcpListener;
+
+use freshet_storage::Options;
+use freshet_types::{Error, Result, SqlState};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Arguments, listen};
+use crate::database::{Membership, Persistence};
+use crate::demo::{self, Shop};
+use crate::http::Http;
+use crate::{Config, Database, Server, Tls};
+
+const DEFAULT_HTTP: &str = "127.0.0.1:6544";
+
+impl Arguments {
+    /// With what the greeting says of it. Only an address that was asked for has to be free.
+    fn bind_http(&self) -> Result<(Option<TcpListener>, String)> {
+        let listener = match self.http.as_deref() {
+            Some("off") => return Ok((None, String::new())),
+            Some(address) => listen::bind(address, "--http")?,
+            None => match listen::bind(DEFAULT_HTTP, "--http") {
+                Ok(listener) => listener,
+                Err(error) => {
+                    let (cause, hint) = (error.message(), error.hint().unwrap_or_default());
+                    return Ok((None, format!("There is no console: {cause}. {hint}\n\n")));
+                }
+            },
+        };
+        let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
+        let greeting = format!("The console is at {scheme}://{}\n\n", listener.local_addr()?);
+        Ok((Some(listener), greeting))
+    }
+}
+
+pub(super) fn serve(arguments: &Arguments) -> Result<()> {
+    let certificate = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
+    let tls = certificate.map(|(chain, key)| Tls::load(chain, key)).transpose()?;
+    let is_demo = arguments.command.is_some();
+    let url = arguments.persist.clone().filter(|_| !is_demo);
+    // The ports come first, so that a start that cannot succeed creates no folder.
+    let membership =
+        if is_demo { None } else { arguments.cluster.membership(tls.clone(), url.clone())? };
+    let membership = match membership {
+        Some(membership) if membership.node > 0 => return serve_pieces(arguments, membership),
+        leading => leading,
+    };
+    let listener = listen::bind(&arguments.listen, "--listen")?;
+    let (http_listener, console) = arguments.bind_http()?;
+    let demo_folder = is_demo.then(tempfile::tempdir).transpose()?;
+    let data = demo_folder.as_ref().map_or(arguments.data.clone(), |folder| folder.path().into());
+    let persistence = url.map(|url| Persistence { url, is_synchronous: arguments.persist_sync });
+    let password = std::env::var_os("FRESHET_PASSWORD")
+        .map(|password| password.to_string_lossy().into_owned());
+    let addresses = [&listener].into_iter().chain(&http_listener).map(TcpListener::local_addr);
+    let exposed = addresses.flatten().find(|address| !address.ip().is_loopback());
+    let unprotected = |address| {
+        let message = format!(
+            "cannot listen on {address}: without a password, only loopback addresses are allowed"
+        );
+        Err(Error::new(SqlState::INVALID_PASSWORD, message).with_hint("Set FRESHET_PASSWORD."))
+    };
+    if let Some(address) = exposed
+        && password.is_none()
+        && !data.exists()
+        && persistence.is_none()
+    {
+        return unprotected(address);
+    }
+    // Before the database, so that a long recovery is seen to be alive and not yet ready.
+    let hosts = arguments.http_host.iter().chain(&arguments.http).cloned().collect();
+    let http = http_listener.map(|it| Http::start(it, tls.clone(), hosts)).transpose()?;
+    arguments.limit_memory(&data)?;
+    let config = Config { data: data.clone(), workers: arguments.workers() };
+    let database = Database::open_persisted(config, Options::default(), persistence, membership)?;
+    password.map_or(Ok(()), |password| database.set_password(&password))?;
+    if let Some(address) = exposed.filter(|_| !database.has_password()) {
+        return unprotected(address);
+    }
+    if !arguments.log_slow.is_zero() {
+        database.log_slow(arguments.log_slow)?;
+    }
+    let shop = demo_folder.as_ref().map(|_| Shop::open(&database)).transpose()?;
+    let server = Server::start_with(database.clone(), listener, tls)?;
+    http.iter().for_each(|http| http.open(database.clone()));
+
+    let mut greeting = format!(
+        "Freshet {} is serving {}. Connect with:\n\n    psql {}\n\n{console}",
+        env!("CARGO_PKG_VERSION"),
+        data.display(),
+        server.url()
+    );
+    greeting.extend(shop.as_ref().map(|_| demo::GUIDE));
+    // A closed standard output is no reason not to serve.
+    wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?;
+
+    http.iter().for_each(|http| http.close());
+    drop((shop, server));
+    database.shutdown()
+}
+
+/// All that such a node holds is durable at any moment, so it has nothing to do before it exits.
+fn serve_pieces(arguments: &Arguments, membership: Membership) -> Result<()> {
+    let (node, data) = (membership.node, &arguments.data);
+    let greeting = format!(
+        "Freshet {} is node {node}, with {}. Node 0 serves SQL.\n",
+        env!("CARGO_PKG_VERSION"),
+        data.display()
+    );
+    arguments.limit_memory(data)?;
+    membership.serve(data, arguments.workers())?;
+    Ok(wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?)
+}
+
+/// Calls `on_ready` once SIGTERM and Ctrl-C are being caught, and returns at the first of them.
+fn wait_for_signal(on_ready: impl FnOnce()) -> io::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        on_ready();
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    })
+}
