@@ -57,6 +57,10 @@ const FAMILIES: &[Family] = &[
     Family { from: "watermarks", labels: &["schema", "relation"], metrics: &[
         ["late_rows_total", "late_rows", "Rows dropped behind a watermark."],
     ] },
+    Family { from: "nodes", labels: &["node"], metrics: &[
+        ["node_up", "(state = 'up')::int", "0 if the node of the cluster cannot be used."],
+        ["node_state_bytes", "state_bytes", "What the node holds of all indexes."],
+    ] },
     Family { from: "persistence", labels: &[], metrics: &[
         ["persistence_up", IS_UP, "0 if the remote copy is retrying or fenced off."],
         ["persistence_lag_seconds", LAG, "How long the remote copy has been behind."],
