@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from . import servers, tpch
-from .data import TABLES, Reference, queries
+from .data import TABLES, Reference, Transaction, queries
 from .servers import Figures, Server
 from .systems import Views
 
@@ -76,40 +76,49 @@ def cluster(count: int) -> Iterator[Cluster]:
         yield Cluster([first, *others])
 
 
-def run(nodes: Cluster, cache: Path) -> Figures:
-    data = Reference(SCALE, LOADED_SHARE, cache)
-    system = Views(nodes.nodes[0], data, {})
-    system.queries, execute = queries(SCALE), system.connection.execute
-    rows = sum(data.rows(f"SELECT count(*) FROM {table}")[0][0] for table in TABLES)
-    backfills: list[Figures] = [{} for _ in range(BACKFILLS)]
-    for figures in backfills:
-        execute(f"DROP MATERIALIZED VIEW IF EXISTS {', '.join(system.queries)}")
-        execute("CHECKPOINT")
-        with nodes.measuring("backfill", rows, figures):
-            for view, query in system.queries.items():
-                execute(f"CREATE MATERIALIZED VIEW {view} AS {query}")
-    figures = sorted(backfills, key=lambda it: it["backfill.seconds"])[BACKFILLS // 2]
-    figures["create"] = figures["backfill.seconds"] * rows
-    figures["state"] = execute("SELECT max(state_bytes) FROM freshet.nodes").fetchone()[0]
+class Run:
+    """The tables on one cluster, and what has been measured there."""
 
-    orders = data.single_orders(data.loaded, ORDERS)
-    batches = data.batches("insert", data.loaded + ORDERS, BATCHES)
-    for kind, transactions in (("order", orders), ("batch", batches)):
-        execute("CHECKPOINT")
-        with nodes.measuring(kind, sum(it.rows for it in transactions), figures):
-            for transaction in transactions:
-                system.commit(transaction)
-    data.replay(data.loaded, ORDERS)
-    for batch in batches:
-        data.db.execute("; ".join(batch.replay))
-    tpch.verify(system, data)
-    return figures
+    def __init__(self, nodes: Cluster, data: Reference) -> None:
+        self.nodes, self.system = nodes, Views(nodes.nodes[0], data, {})
+        self.system.queries, self.execute = queries(SCALE), self.system.connection.execute
+        self.rows = sum(data.rows(f"SELECT count(*) FROM {table}")[0][0] for table in TABLES)
+        self.backfills: list[Figures] = []
+
+    def backfill(self) -> None:
+        self.execute(f"DROP MATERIALIZED VIEW IF EXISTS {', '.join(self.system.queries)}")
+        self.execute("CHECKPOINT")
+        self.backfills.append({})
+        with self.nodes.measuring("backfill", self.rows, self.backfills[-1]):
+            for view, query in self.system.queries.items():
+                self.execute(f"CREATE MATERIALIZED VIEW {view} AS {query}")
+        # Otherwise that would fall into the next one's turn.
+        self.execute("CHECKPOINT")
+
+    def finish(self, work: dict[str, list[Transaction]], data: Reference) -> Figures:
+        figures = sorted(self.backfills, key=lambda it: it["backfill.seconds"])[BACKFILLS // 2]
+        figures["create"] = figures["backfill.seconds"] * self.rows
+        figures["state"] = self.execute("SELECT max(state_bytes) FROM freshet.nodes").fetchone()[0]
+        for kind, transactions in work.items():
+            with self.nodes.measuring(kind, sum(it.rows for it in transactions), figures):
+                for transaction in transactions:
+                    self.system.commit(transaction)
+            self.execute("CHECKPOINT")
+        tpch.verify(self.system, data)
+        return {f"nodes{len(self.nodes.nodes)}.{name}": it for name, it in figures.items()}
 
 
 def measure(cache: Path) -> Figures:
     """A cluster of one divides nothing, and is there only to give its size."""
-    figures: Figures = {}
-    for count in (1, 2, 3):
-        with cluster(count) as nodes:
-            figures |= {f"nodes{count}.{name}": it for name, it in run(nodes, cache).items()}
-    return figures
+    data = Reference(SCALE, LOADED_SHARE, cache)
+    with ExitStack() as stack:
+        runs = [Run(stack.enter_context(cluster(count)), data) for count in (1, 2, 3)]
+        for run in runs * BACKFILLS:
+            run.backfill()
+        orders = data.single_orders(data.loaded, ORDERS)
+        batches = data.batches("insert", data.loaded + ORDERS, BATCHES)
+        data.replay(data.loaded, ORDERS)
+        for batch in batches:
+            data.db.execute("; ".join(batch.replay))
+        work = {"order": orders, "batch": batches}
+        return {name: it for run in runs for name, it in run.finish(work, data).items()}

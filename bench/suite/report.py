@@ -96,9 +96,9 @@ def targets() -> Iterator[Target]:
     yield Target(work, "hnsw.freshet", "pgvector", "hnsw.pgvector", rate, 1)
     for name, when in (("recall", "by default"), ("recall_after", "after deleting a third")):
         yield Target(f"HNSW recall@10, {when}", f"hnsw.{name}", "the goal", "hnsw.goal", share, 1)
-    work = "State of the fullest of three nodes, at scale 1"
+    work = "State of the fullest of three nodes"
     yield Target(work, "nodes3.state", "one node", "nodes1.state", size, 0.45)
-    work = "Creating the 22 views at scale 1, on two nodes of one worker"
+    work = "Creating the 22 views on two nodes of one worker"
     yield Target(work, "nodes2.create", "one node", "nodes1.create", seconds, 1 / 1.3)
 
 

@@ -125,7 +125,7 @@ pub fn answer(mut socket: TcpStream, config: &Config) -> io::Result<(Link, usize
         config,
         [&theirs.line, &ours],
     )?;
-    // The caller goes first, so that a stranger gets nothing to guess the secret from.
+    // The caller goes first, so that a stranger who calls gets nothing to guess the secret from.
     proofs.take(&link, CALLER)?;
     proofs.give(&link, CALLED)?;
     link.set_patience(None).map(|()| (link, theirs.node, theirs.purpose))

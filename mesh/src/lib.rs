@@ -8,7 +8,8 @@ mod link;
 mod listener;
 mod peer;
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,8 @@ use peer::Peer;
 
 /// A node that has been silent for this long is taken to be down.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A connection for a meeting that this node never heard of is closed after this long.
+const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 pub struct Config {
     /// Where each node listens.
@@ -34,9 +37,16 @@ pub struct Config {
 pub struct Mesh {
     config: Config,
     peers: Vec<Peer>,
-    /// Connections that wait for this node to come to their meeting, by meeting and node.
-    arrivals: Mutex<HashMap<(u64, usize), (Instant, Link)>>,
+    meetings: Mutex<Meetings>,
     arrived: Condvar,
+}
+
+#[derive(Default)]
+struct Meetings {
+    /// Connections that wait for this node to come to their meeting, by meeting and node.
+    arrivals: HashMap<(u64, usize), (Instant, Link)>,
+    /// Those that it gave up on, so that a latecomer is turned away and does not wait for ever.
+    abandoned: HashSet<u64>,
 }
 
 /// A request that has been sent. Dropping it gives up on the reply.
@@ -50,8 +60,8 @@ impl Mesh {
     pub fn new(config: Config) -> Arc<Self> {
         let peers =
             config.addresses.iter().enumerate().map(|(node, address)| Peer::new(node, address));
-        let (peers, arrivals) = (peers.collect(), Mutex::default());
-        Arc::new(Self { config, peers, arrivals, arrived: Condvar::new() })
+        let (peers, meetings) = (peers.collect(), Mutex::default());
+        Arc::new(Self { config, peers, meetings, arrived: Condvar::new() })
     }
 
     pub fn node(&self) -> usize {
@@ -62,9 +72,9 @@ impl Mesh {
         &self.config.addresses[node]
     }
 
-    /// Why a node is down, if it is.
-    pub fn failure(&self, node: usize) -> Option<Error> {
-        self.peers[node].failure()
+    /// As far as heartbeats tell. A node that has not answered yet is not.
+    pub fn is_up(&self, node: usize) -> bool {
+        node == self.node() || self.peers[node].is_up()
     }
 
     /// Fails at once if the node is known to be down.
@@ -75,29 +85,44 @@ impl Mesh {
         Ok(Call { peer, link })
     }
 
-    /// A connection with each other one of the first `nodes`, which must all come to the meeting.
-    pub fn meet(&self, meeting: u64, nodes: usize) -> Result<Vec<Option<Link>>> {
-        let mut links = Vec::new();
-        for node in 0..self.node() {
-            links.push(Some(self.peer(node)?.dial(&self.config, Purpose::Meeting(meeting))?));
+    /// A connection with each other one of the first `nodes`, which may come `delay` later than usual.
+    pub fn meet(&self, meeting: u64, nodes: usize, delay: Duration) -> Result<Vec<Option<Link>>> {
+        let deadline = Instant::now() + PATIENCE + delay;
+        let link = |node: usize| match node.cmp(&self.node()) {
+            Ordering::Less => {
+                self.peer(node)?.dial(&self.config, Purpose::Meeting(meeting)).map(Some)
+            }
+            Ordering::Equal => Ok(None),
+            Ordering::Greater => self.await_arrival(meeting, node, deadline).map(Some),
+        };
+        (0..nodes).map(link).collect::<Result<_>>().inspect_err(|_| {
+            let mut meetings = self.meetings.lock();
+            meetings.arrivals.retain(|(other, _), _| *other != meeting);
+            meetings.abandoned.insert(meeting);
+        })
+    }
+
+    fn await_arrival(&self, meeting: u64, node: usize, deadline: Instant) -> Result<Link> {
+        let (peer, mut meetings) = (self.peer(node)?, self.meetings.lock());
+        loop {
+            if let Some((_, link)) = meetings.arrivals.remove(&(meeting, node)) {
+                return Ok(link);
+            } else if let Some(failure) = peer.failure() {
+                return Err(failure);
+            } else if Instant::now() > deadline {
+                return Err(unavailable(node, "it did not join in"));
+            }
+            self.arrived.wait_for(&mut meetings, peer::HEARTBEAT);
         }
-        links.push(None);
-        let deadline = Instant::now() + PATIENCE;
-        for node in self.node() + 1..nodes {
-            let (key, mut arrivals) = ((meeting, node), self.arrivals.lock());
-            self.arrived.wait_while_until(&mut arrivals, |it| !it.contains_key(&key), deadline);
-            let (_, link) =
-                arrivals.remove(&key).ok_or_else(|| unavailable(node, "it did not join in"))?;
-            links.push(Some(link));
-        }
-        Ok(links)
     }
 
     fn arrive(&self, meeting: u64, node: usize, link: Link) {
-        let mut arrivals = self.arrivals.lock();
-        arrivals.retain(|_, (since, _)| since.elapsed() < 2 * PATIENCE);
-        arrivals.insert((meeting, node), (Instant::now(), link));
-        self.arrived.notify_all();
+        let Meetings { arrivals, abandoned } = &mut *self.meetings.lock();
+        arrivals.retain(|_, (since, _)| since.elapsed() < MAX_WAIT);
+        if !abandoned.contains(&meeting) {
+            arrivals.insert((meeting, node), (Instant::now(), link));
+            self.arrived.notify_all();
+        }
     }
 
     fn peer(&self, node: usize) -> Result<&Peer> {

@@ -1,17 +1,22 @@
 //! The threads of a node: one that accepts connections, one for each of those, and the heartbeats.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Builder};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::handshake::{self, Purpose};
 use crate::{Link, Mesh, Message};
 
-/// Connections that have not proved the secret yet. Further ones are closed at once.
-const MAX_STRANGERS: usize = 1024;
+/// Past this many, the oldest gives way, so that slow ones cannot keep a node out.
+const MAX_STRANGERS: usize = 512;
+
+/// The connections that have not proved the secret yet, in the order in which they came.
+type Strangers = Mutex<BTreeMap<usize, TcpStream>>;
 
 impl Mesh {
     /// From now on, `answer` sends the reply to each request, and the first `nodes` are watched.
@@ -29,35 +34,37 @@ impl Mesh {
                 .spawn(move || mesh.peers[node].keep_heartbeat(&mesh.config))?;
         }
         let (mesh, answer, strangers) =
-            (self.clone(), Arc::new(answer), Arc::new(AtomicUsize::new(0)));
+            (self.clone(), Arc::new(answer), Arc::new(Strangers::default()));
+        let admit = move |number: usize, socket: TcpStream| {
+            let mut waiting = strangers.lock();
+            if waiting.len() >= MAX_STRANGERS {
+                waiting.pop_first().inspect(|(_, oldest)| _ = oldest.shutdown(Shutdown::Both));
+            }
+            waiting.insert(number, socket.try_clone()?);
+            let (mesh, answer, strangers) = (mesh.clone(), answer.clone(), strangers.clone());
+            // Whoever called reports a failure, as it knows what that means.
+            Builder::new().name("peer".to_owned()).stack_size(stack_bytes).spawn(move || {
+                let known = handshake::answer(socket, &mesh.config);
+                strangers.lock().remove(&number);
+                mesh.attend(known?, &*answer)
+            })
+        };
         let accept = move || {
-            for socket in listener.incoming() {
-                let Ok(socket) = socket else {
-                    // Descriptors may have run out.
+            for (number, socket) in listener.incoming().enumerate() {
+                if socket.and_then(|socket| admit(number, socket)).is_err() {
+                    // Descriptors or threads may have run out.
                     thread::sleep(Duration::from_millis(10));
-                    continue;
-                };
-                let (mesh, answer, stranger) =
-                    (mesh.clone(), answer.clone(), Stranger::new(&strangers));
-                if strangers.load(Ordering::Relaxed) <= MAX_STRANGERS {
-                    let builder = Builder::new().name("peer".to_owned()).stack_size(stack_bytes);
-                    // If no thread starts, the caller sees the connection close.
-                    let _ = builder.spawn(move || mesh.attend(socket, stranger, &*answer));
                 }
             }
         };
         Builder::new().name("cluster".to_owned()).spawn(accept).map(drop)
     }
 
-    /// Whoever called reports a failure, as it knows what that means.
     fn attend(
         &self,
-        socket: TcpStream,
-        stranger: Stranger,
+        (link, node, purpose): (Link, usize, Purpose),
         answer: &dyn Fn(Message, &Link) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (link, node, purpose) = handshake::answer(socket, &self.config)?;
-        drop(stranger);
         self.peers.get(node).inspect(|peer| peer.watch(&link));
         if let Purpose::Meeting(meeting) = purpose {
             self.arrive(meeting, node, link);
@@ -69,20 +76,5 @@ impl Mesh {
                 request => answer(request, &link)?,
             }
         }
-    }
-}
-
-struct Stranger(Arc<AtomicUsize>);
-
-impl Stranger {
-    fn new(count: &Arc<AtomicUsize>) -> Self {
-        count.fetch_add(1, Ordering::Relaxed);
-        Self(count.clone())
-    }
-}
-
-impl Drop for Stranger {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -15,7 +15,7 @@ use crate::handshake::{self, Purpose};
 use crate::link::Connection;
 use crate::{Config, Link, PATIENCE, unavailable};
 
-const HEARTBEAT: Duration = Duration::from_millis(200);
+pub const HEARTBEAT: Duration = Duration::from_millis(200);
 /// Each has a thread at the other end.
 const MAX_IDLE: usize = 32;
 
@@ -39,6 +39,10 @@ impl Peer {
 
     pub fn failure(&self) -> Option<Error> {
         self.state.lock().failure.clone()
+    }
+
+    pub fn is_up(&self) -> bool {
+        !self.state.lock().open.is_empty()
     }
 
     pub fn take_idle(&self) -> Result<Option<Link>> {

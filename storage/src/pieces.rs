@@ -1,13 +1,14 @@
 //! The runs that one node of a cluster holds for node 0, which names them by number.
 //!
-//! Each is a segment file in `pieces/`, and is durable before node 0 hears of it. So a node has no
+//! Each is a segment file in `pieces/`, and is durable before a commit names it. So a node has no
 //! log, and nothing to recover. With a place for copies, a run is there too by then, in objects
 //! named `piece.NODE.NUMBER.PART`, from which an empty machine reads it when it is first wanted.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::{fs, io};
 
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
@@ -34,6 +35,7 @@ pub struct Pieces {
     database: Mutex<Option<u64>>,
     /// Each has a lock of its own, so that reading one file holds up no other run.
     loaded: Mutex<HashMap<u64, Slot>>,
+    writers: Mutex<HashMap<u64, io::Result<JoinHandle<Result<()>>>>>,
     place: Option<Mutex<Box<dyn Place>>>,
     _lock: Option<Folder>,
 }
@@ -55,7 +57,8 @@ impl Pieces {
                 .doing("remove from", &folder)?;
         }
         let (database, place) = (Mutex::new(database), place.map(Mutex::new));
-        Ok(Self { folder, node, database, loaded: Mutex::default(), place, _lock: lock })
+        let (loaded, writers) = Default::default();
+        Ok(Self { folder, node, database, loaded, writers, place, _lock: lock })
     }
 
     pub fn database(&self) -> Option<u64> {
@@ -76,12 +79,20 @@ impl Pieces {
         Err(misplaced(&self.folder, "belongs to another database"))
     }
 
-    /// Returns once the run is durable.
-    pub fn put(&self, number: u64, run: Arc<Run>) -> Result<()> {
-        self.write(number, &run)?;
-        self.copy(number)?;
-        self.loaded.lock().insert(number, Arc::new(Mutex::new(Some(run))));
-        Ok(())
+    /// The run can be read at once, and is written in the background.
+    pub fn put(self: &Arc<Self>, number: u64, run: Run) {
+        let (pieces, run) = (self.clone(), Arc::new(run));
+        self.loaded.lock().insert(number, Arc::new(Mutex::new(Some(run.clone()))));
+        let write = move || pieces.write(number, &run).and_then(|()| pieces.copy(number));
+        let writer = thread::Builder::new().name("piece".to_owned()).spawn(write);
+        self.writers.lock().insert(number, writer);
+    }
+
+    /// Returns once a run that was put is durable. It may be called once for each.
+    pub fn sync(&self, number: u64) -> Result<()> {
+        let writer = self.writers.lock().remove(&number);
+        let writer = writer.ok_or_else(|| Error::new(SqlState::IO_ERROR, "it has restarted"))?;
+        writer?.join().unwrap_or_else(|_| Err(Error::internal("writing a piece panicked")))
     }
 
     pub fn get(&self, number: u64) -> Result<Arc<Run>> {
@@ -112,6 +123,7 @@ impl Pieces {
 
     /// Frees their memory. The files stay, since a checkpoint may name them.
     pub fn release(&self, numbers: &[u64]) {
+        self.writers.lock().retain(|number, _| !numbers.contains(number));
         let mut loaded = self.loaded.lock();
         let freed: Vec<_> = numbers.iter().map(|number| loaded.remove(number)).collect();
         drop((loaded, freed));

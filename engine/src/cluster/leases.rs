@@ -8,6 +8,7 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use freshet_types::Result;
 use serde::{Deserialize, Serialize};
 
 use super::protocol::Request;
@@ -100,17 +101,24 @@ impl Cluster {
         lock(&self.leases).has_changed
     }
 
-    pub fn census(&self) -> Census {
+    /// After one for node 0's own folder, no checkpoint is wanted until pieces change.
+    pub fn census(&self, is_for_folder: bool) -> Census {
         let mut leases = lock(&self.leases);
-        leases.has_changed = false;
+        leases.has_changed &= !is_for_folder;
         Census { live: leases.counts.keys().copied().collect(), next: leases.next }
     }
 
     /// Has every node remove the files that the census leaves out.
     pub fn sweep(self: &Arc<Self>, census: &Census) {
-        if !self.tell_all(|| Request::Sweep(census.clone())) {
+        if let Err(error) = self.tell_all(|| Request::Sweep(census.clone())) {
+            tracing::warn!("cannot remove unused pieces: {}", error.message());
             lock(&self.leases).has_changed = true;
         }
+    }
+
+    /// Has every node copy the pieces that it made while there was no place for copies.
+    pub fn copy_pieces(self: &Arc<Self>, census: &Census) -> Result<()> {
+        self.tell_all(|| Request::Sweep(Census { live: census.live.clone(), next: 0 }))
     }
 
     /// Has every node free the memory of the pieces that nothing names any more.
@@ -119,15 +127,16 @@ impl Cluster {
         let mut numbers = std::mem::take(&mut leases.released);
         numbers.retain(|number| !leases.counts.contains_key(number));
         drop(leases);
-        // A node that misses this frees them when it next sweeps.
         if !numbers.is_empty() {
-            self.tell_all(|| Request::Release(numbers.clone()));
+            // A node that misses this frees them when it next sweeps.
+            let _ = self.tell_all(|| Request::Release(numbers.clone()));
         }
     }
 
-    /// Tells whether all did it.
-    fn tell_all(self: &Arc<Self>, request: impl Fn() -> Request) -> bool {
-        (0..self.nodes()).filter(|node| self.ask(*node, request(), Vec::new()).is_err()).count()
-            == 0
+    /// One that fails keeps no other from being told.
+    fn tell_all(self: &Arc<Self>, request: impl Fn() -> Request) -> Result<()> {
+        let told: Vec<_> =
+            (0..self.nodes()).map(|node| self.ask(node, request(), Vec::new())).collect();
+        told.into_iter().try_for_each(|reply| reply.map(drop))
     }
 }

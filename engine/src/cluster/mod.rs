@@ -55,7 +55,7 @@ pub struct ClusterConfig {
 pub struct Cluster {
     config: ClusterConfig,
     mesh: Arc<Mesh>,
-    pieces: Pieces,
+    pieces: Arc<Pieces>,
     leases: Mutex<Leases>,
     prepared: Mutex<Prepared>,
     /// How many this node has made of each for rows or work.
@@ -78,7 +78,8 @@ impl Cluster {
     ) -> Result<Arc<Self>> {
         let requests = (0..config.nodes).map(|_| AtomicU64::new(0)).collect();
         let (leases, prepared) = (Mutex::new(Leases::new()), Mutex::default());
-        let cluster = Arc::new(Self { config, mesh, pieces, leases, prepared, requests });
+        let cluster =
+            Arc::new(Self { config, mesh, pieces: Arc::new(pieces), leases, prepared, requests });
         let (own, ClusterConfig { nodes, stack_bytes, .. }) = (cluster.clone(), &cluster.config);
         cluster.mesh.serve(listener, *nodes, *stack_bytes, move |request, link| {
             own.answer(request, link)
@@ -101,7 +102,7 @@ impl Cluster {
 
     /// As far as heartbeats tell.
     pub fn is_whole(&self) -> bool {
-        (0..self.nodes()).all(|node| self.mesh.failure(node).is_none())
+        (0..self.nodes()).all(|node| self.mesh.is_up(node))
     }
 
     fn own(&self) -> usize {

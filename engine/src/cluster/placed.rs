@@ -67,8 +67,13 @@ impl Layout {
         self.pieces.iter().filter(|piece| piece.node == node).map(|piece| piece.number).collect()
     }
 
+    #[inline]
+    pub fn node(&self, key: &[u8]) -> usize {
+        self.division.node(key, self.nodes)
+    }
+
     pub(super) fn split(&self, run: &Run) -> Vec<Run> {
-        run.split(self.nodes, |key| self.division.node(key, self.nodes))
+        run.split(self.nodes, |key| self.node(key))
     }
 }
 

@@ -25,6 +25,8 @@ pub(super) enum Request {
     Status,
     /// Keeps the run under this number.
     Put(u64),
+    /// Waits until these are durable.
+    Sync(Vec<u64>),
     /// Gives pieces whole.
     Take(Vec<u64>),
     /// Gives what these pieces have in the ranges of the run.
@@ -146,6 +148,9 @@ impl Cluster {
                     runs.into_iter().next().map(crate::runtime::unshared).expect("a run to put");
                 self.keep(number, run.with_filter()).map(|_| Reply::default())
             }
+            Request::Sync(numbers) => {
+                numbers.iter().try_for_each(|number| self.sync(*number)).map(|()| Reply::default())
+            }
             Request::Take(numbers) => self.held(&numbers).map(Reply::of),
             Request::Read(numbers) => {
                 Ok(Reply::of(super::reads::select(&self.held(&numbers)?, &runs[0])))
@@ -168,16 +173,19 @@ impl Cluster {
             }
             Request::Sweep(census) => {
                 let swept = self.pieces.sweep(&census.live, |number| census.contains(number));
-                swept
-                    .map(|()| Reply::default())
-                    .inspect_err(|error| tracing::warn!("{}", error.message()))
+                swept.map(|()| Reply::default()).map_err(|error| self.blame(error))
             }
         }
     }
 
-    pub(super) fn keep(&self, number: u64, run: Run) -> Result<Piece> {
+    fn keep(&self, number: u64, run: Run) -> Result<Piece> {
         let piece = Piece::new(self.own(), number, &run);
-        self.pieces.put(number, Arc::new(run)).and(Ok(piece)).map_err(|error| self.blame(error))
+        self.pieces.put(number, run);
+        self.sync(number).and(Ok(piece))
+    }
+
+    fn sync(&self, number: u64) -> Result<()> {
+        self.pieces.sync(number).map_err(|error| self.blame(error))
     }
 
     pub(super) fn held(&self, numbers: &[u64]) -> Result<Runs> {

@@ -5,20 +5,22 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use freshet_storage::Run;
 use freshet_types::{Error, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
-use super::Cluster;
-use super::placed::Layout;
+use super::placed::{Layout, Piece};
 use super::protocol::{Pending, Reply, Request, Runs};
 use super::reads::Replica;
+use super::{Cluster, Placed};
 use crate::runtime::{Budget, Indexes, Network, Node, Outcome, Share, Step};
 use crate::{Changes, Index, IndexId};
 
 /// A worker's run of fewer than this share of `shard_rows` goes to the index's top.
 const LEAST_PIECE_SHARE: usize = 16;
+const LEAST_BYTES_PER_SECOND: usize = 5 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Task {
@@ -61,6 +63,17 @@ impl Sent {
         let pieces =
             self.1.clone().map(|layout| cluster.placed_with(layout, Some(Replica::default())));
         top.stacked(&pieces.map(Index::from).unwrap_or_default())
+    }
+}
+
+impl Placed {
+    /// Waits for the pieces that a task made, which are written while later stages run.
+    pub(crate) fn sync(&self) -> Result<()> {
+        let held = (0..self.layout.nodes).map(|node| (node, self.layout.numbers_on(node)));
+        let requests = held.filter(|(_, numbers)| !numbers.is_empty());
+        self.cluster()
+            .ask_each(requests.map(|(node, numbers)| (node, Request::Sync(numbers), Vec::new())))
+            .map(drop)
     }
 }
 
@@ -165,7 +178,9 @@ impl Cluster {
         if let Some((step, frontier)) = original.zip(stage.stage.expiry) {
             before.set(frontier, step.before(frontier).clone());
         }
-        Ok(Step::midway([before, after], changes, task.is_filling))
+        let mut step = Step::midway([before, after], changes, task.is_filling);
+        step.layout.clone_from(&task.layout);
+        Ok(step)
     }
 
     fn take_part(
@@ -176,35 +191,34 @@ impl Cluster {
         original: Option<&Step>,
     ) -> Result<Reply> {
         let interrupt = original.and_then(|step| step.interrupt.clone());
-        let network = Network::new(self.mesh.meet(task.number, task.nodes)?, interrupt);
+        // Node 0 sends the runs to one node after another.
+        let bytes = task.nodes * runs.iter().map(|run| run.bytes().len()).sum::<usize>();
+        let delay = Duration::from_secs((bytes / LEAST_BYTES_PER_SECOND) as u64);
+        let network = Network::new(self.mesh.meet(task.number, task.nodes, delay)?, interrupt);
         let step = self.own_step(stage, task, runs, original)?;
         let (cluster, stage, budget) =
             (self.clone(), stage.clone(), Budget::new(Some(network.interrupt())));
         let Task { workers, least_piece, number, .. } = *task;
-        let layout = task.layout.clone();
         let replies = network.run(workers, move |peer| {
             let (worker, ids) = (peer.share().worker, stage.state_indexes());
             let share = Share { worker: worker % workers, workers, leads: cluster.own() == 0 };
-            let written = stage.derive_share(&step, &budget, share, |gathered| {
-                let to_nodes = |(thread, run): (usize, Run)| {
-                    let parts = layout
-                        .as_ref()
-                        .map(|layout| layout.split(&run))
-                        .unwrap_or_else(|| vec![run]);
-                    (thread..).step_by(workers).zip(parts).filter(|(_, run)| !run.is_empty())
-                };
-                peer.exchange(gathered.into_iter().flat_map(to_nodes).collect())
-            })?;
+            let written = stage.derive_share(&step, &budget, share, |runs| peer.exchange(runs))?;
             let mut reply = Reply::default();
             for (id, run) in written {
                 match ids
                     .iter()
                     .position(|own| *own == id)
-                    .filter(|_| layout.is_some() && run.len() > least_piece)
+                    .filter(|_| step.layout.is_some() && run.len() > least_piece)
                 {
-                    Some(at) => reply
-                        .pieces
-                        .push((id, cluster.keep(number + (worker * ids.len() + at) as u64, run)?)),
+                    Some(at) => {
+                        let piece = Piece::new(
+                            cluster.own(),
+                            number + (worker * ids.len() + at) as u64,
+                            &run,
+                        );
+                        cluster.pieces.put(piece.number, run);
+                        reply.pieces.push((id, piece));
+                    }
                     None => reply.add(id, run),
                 }
             }

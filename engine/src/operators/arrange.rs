@@ -56,7 +56,7 @@ impl Operate for Arrange {
                 for ((key, row), weight) in keys.iter().zip(rows).zip(&delta.weights) {
                     match self.plan.unique {
                         Some(_) => outbox.push(key, key, row, *weight),
-                        None => outbox.local().push(key, row, *weight),
+                        None => outbox.push_alone(key, row, *weight),
                     }
                 }
             };

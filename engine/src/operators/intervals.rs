@@ -41,7 +41,7 @@ impl Operate for Intervals {
                 }
                 let fork = fork(keys.get(at), low, common_bits(low, high));
                 for (side, end) in [(BY_LOW, low), (BY_HIGH, high)] {
-                    outbox.local().push(&[&fork, &[side][..], end].concat(), rows.get(at), *weight);
+                    outbox.push_alone(&[&fork, &[side][..], end].concat(), rows.get(at), *weight);
                 }
             }
             Ok(())

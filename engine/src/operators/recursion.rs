@@ -132,7 +132,7 @@ impl Recursion {
         budget: &Budget,
         errors: &mut Errors,
     ) -> Result<Option<Run>> {
-        let mut outbox = Outbox::new(Share::ALONE);
+        let mut outbox = Outbox::new(Share::ALONE, None);
         let input = Input::new(flow, step, Share::ALONE, budget, errors);
         input.for_each(&mut outbox, |mut delta, outbox| {
             let depths = delta.batch.columns.pop().expect("a depth column");
@@ -142,7 +142,7 @@ impl Recursion {
             let rows = delta.rows();
             for (at, weight) in delta.weights.iter().enumerate() {
                 let key = with_depth(keys.get(at), depths[at] as u32);
-                outbox.local().push(&key, rows.get(at), *weight);
+                outbox.push_alone(&key, rows.get(at), *weight);
             }
             Ok(())
         })?;

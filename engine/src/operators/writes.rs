@@ -6,6 +6,7 @@ use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Error, SqlState};
 
 use crate::Index;
+use crate::cluster::Layout;
 use crate::runtime::Share;
 
 /// Entries on their way to one run. Consolidates as it fills, so that a long stream of few
@@ -65,23 +66,33 @@ impl Spool {
 /// Gathered entries, sorted out by the worker that will apply them.
 pub(crate) struct Outbox {
     share: Share,
+    /// With one, the workers of all nodes follow each other.
+    layout: Option<Layout>,
     spools: Vec<Spool>,
 }
 
 impl Outbox {
-    pub fn new(share: Share) -> Self {
-        Self { share, spools: (0..share.workers).map(|_| Spool::default()).collect() }
+    pub fn new(share: Share, layout: Option<Layout>) -> Self {
+        let workers = share.workers * layout.as_ref().map_or(1, |layout| layout.nodes);
+        Self { share, layout, spools: (0..workers).map(|_| Spool::default()).collect() }
     }
 
     /// Entries with equal `partition` bytes meet at one worker.
     #[inline]
     pub fn push(&mut self, partition: &[u8], key: &[u8], row: &[u8], weight: Weight) {
-        self.spools[self.share.owner(partition)].push(key, row, weight);
+        self.spool(self.share.owner(partition), key).push(key, row, weight);
     }
 
     /// For entries that need meet no other.
-    pub fn local(&mut self) -> &mut Spool {
-        &mut self.spools[self.share.worker]
+    #[inline]
+    pub fn push_alone(&mut self, key: &[u8], row: &[u8], weight: Weight) {
+        self.spool(self.share.worker, key).push(key, row, weight);
+    }
+
+    #[inline]
+    fn spool(&mut self, worker: usize, key: &[u8]) -> &mut Spool {
+        let node = self.layout.as_ref().map_or(0, |layout| layout.node(key));
+        &mut self.spools[node * self.share.workers + worker]
     }
 
     pub fn size_bytes(&self) -> usize {

@@ -30,7 +30,6 @@ pub struct Stage {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expiry: Option<IndexId>,
     /// Where the key does not begin with the time that expires, the input's column that holds it.
-    /// No input may then lie behind the frontier.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub age: Option<usize>,
     /// The input never retracts a row, so those that cannot come to matter need not be kept.

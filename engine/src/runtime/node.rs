@@ -202,7 +202,7 @@ impl Node {
         let mut errors = Errors::default();
         let mut sent = Vec::new();
         let gathering = self.guarded(step, || {
-            let mut outbox = Outbox::new(share);
+            let mut outbox = Outbox::new(share, step.layout.clone());
             let input = Input::new(&self.pipeline, step, share, budget, &mut errors);
             operator.gather(input, &mut outbox)?;
             sent.extend(outbox.finish());
@@ -216,12 +216,14 @@ impl Node {
         }
         self.guarded(step, || {
             let mut gathered = Spool::default();
-            let frontier =
-                self.stage.expiry.filter(|_| self.stage.age.is_none() && !step.is_filling());
-            let frontier = frontier.and_then(|id| step.before(id).first_key());
+            let frontier = self.stage.expiry.filter(|_| !step.is_filling());
+            let frontier = frontier.and_then(|id| step.before(id).scan().next());
             for run in received {
-                let passed = frontier.filter(|key| !run.is_empty() && run.key(0) < *key);
-                gathered.push_run(passed.map(|key| run.suffix(key)).unwrap_or(run));
+                gathered.push_run(
+                    frontier
+                        .and_then(|frontier| self.stage.unexpired(&run, frontier))
+                        .unwrap_or(run),
+                );
             }
             let initial = step.is_filling() && share.leads && share.owner(&[]) == share.worker;
             let placed = step

@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use freshet_storage::Run;
+use freshet_types::Result;
 
 use super::{Indexes, Interrupt};
 use crate::answers::Answers;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Layout, Placed};
 use crate::flow::Chunks;
 use crate::{Changes, Index, IndexId};
 
@@ -24,6 +25,10 @@ pub(crate) struct Step {
     pub interrupt: Option<Interrupt>,
     /// Where indexes may be divided.
     pub cluster: Option<Arc<Cluster>>,
+    /// In a task, how its stage is divided.
+    pub layout: Option<Layout>,
+    /// What tasks have written, and their nodes may still be making durable.
+    pub unsynced: Vec<Arc<Placed>>,
 }
 
 impl Step {
@@ -42,6 +47,8 @@ impl Step {
             answers: None,
             interrupt: None,
             cluster: None,
+            layout: None,
+            unsynced: Vec::new(),
         }
     }
 
@@ -97,6 +104,11 @@ impl Step {
         self.before = self.after.clone();
         (self.changes, self.chunks) = (changes, Arc::default());
         self.filling = false;
+    }
+
+    /// It must come before the step is kept.
+    pub fn sync(&mut self) -> Result<()> {
+        self.unsynced.drain(..).try_for_each(|placed| placed.sync())
     }
 
     pub fn finish(self) -> (Indexes, Changes) {

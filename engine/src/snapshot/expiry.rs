@@ -8,6 +8,7 @@ use freshet_types::Type;
 use freshet_types::row::{self, Cell};
 
 use super::Snapshot;
+use crate::plan::Stage;
 use crate::runtime::Node;
 use crate::{CHUNK_ROWS, Entry, Index, IndexId, Run, RunBuilder};
 
@@ -80,6 +81,20 @@ impl Snapshot {
         let nodes = self.graph.readers(frontier).filter(|node| node.stage.expiry == Some(frontier));
         let runs = nodes.flat_map(|node| self.index(node.id).runs());
         runs.map(|run| run.len() - run.seek(key)).sum()
+    }
+}
+
+impl Stage {
+    /// The input without what lies behind the frontier, if any does.
+    pub(crate) fn unexpired(&self, input: &Run, frontier: Entry) -> Option<Run> {
+        let Some(column) = self.age else {
+            return (!input.is_empty() && input.key(0) < frontier.key)
+                .then(|| input.suffix(frontier.key));
+        };
+        let (times, frontier) =
+            (times(&Vec::from_iter(input.iter()), column), times(&[frontier], 0)[0]);
+        let kept = (0..input.len()).filter(|at| times[*at] >= frontier).map(|at| at..at + 1);
+        times.iter().any(|time| *time < frontier).then(|| input.pick(kept))
     }
 }
 

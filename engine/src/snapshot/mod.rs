@@ -205,11 +205,9 @@ impl Snapshot {
             for (node, written) in
                 workers.each(&wave, rows, |node, workers| (*node, node.run(&step, workers)))
             {
-                self.record(
-                    node,
-                    written.unwrap_or_else(|error| suspension(node, error)),
-                    &mut step,
-                );
+                let outcome = written
+                    .unwrap_or_else(|error| suspension(node, step.sync().err().unwrap_or(error)));
+                self.record(node, outcome, &mut step);
                 if step.changes(node.id).is_some() {
                     due.extend(readers(node.id));
                 }
@@ -218,6 +216,7 @@ impl Snapshot {
             // Later stages would ask about rows that are not right yet.
             questions.extend(step.answers.iter().flat_map(|answers| answers.take_questions()));
         }
+        step.sync().unwrap_or_else(|error| error.unwind());
         let changes;
         (self.indexes, changes) = step.finish();
         for (node, frontier) in expiring {
@@ -247,11 +246,15 @@ impl Snapshot {
                         next.spread(*input, step.indexes().load(*input)?, step.indexes())?;
                     spread.into_iter().for_each(|spread| step.set_state(*input, spread));
                 }
-                next.record(&node, node.run(&step, workers)?, &mut step);
+                // A piece that seems lost may have been on a node that restarted before syncing it.
+                let outcome =
+                    node.run(&step, workers).or_else(|error| step.sync().and(Err(error)))?;
+                next.record(&node, outcome, &mut step);
                 filled.push(node);
             }
             program.installed.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         }
+        step.sync()?;
         next.indexes = step.finish().0;
         filled.iter().for_each(|node| next.expire(node, 0, true));
         *self = next;
@@ -297,7 +300,10 @@ impl Snapshot {
     }
 
     fn record(&mut self, node: &Node, Outcome { written, placed }: Outcome, step: &mut Step) {
-        placed.into_iter().for_each(|(id, placed)| step.write_pieces(id, &placed.into()));
+        for (id, placed) in placed {
+            step.unsynced.push(placed.clone());
+            step.write_pieces(id, &placed.into());
+        }
         for (id, run) in written {
             step.write(id, Arc::new(run));
             self.note_runs(id, step.after(id));

@@ -86,7 +86,7 @@ pub(crate) struct Shared {
     pub monitor: Monitor,
     pub copies: Option<Copies>,
     pub nodes: Option<Nodes>,
-    /// Every index has been read from its files, so no step can meet damage.
+    /// Every index has been read from this folder, so no step can meet damage there.
     is_loaded: AtomicBool,
     latest: RwLock<Arc<Version>>,
     sequencer: Sequencer,

@@ -52,7 +52,7 @@ pub(crate) struct Nodes {
 }
 
 /// Who keeps checkpoints.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keeper {
     Folder,
     Copy,
@@ -164,9 +164,12 @@ impl Shared {
             return save(latest);
         };
         // The snapshot holds the pieces meanwhile, in case a later checkpoint is saved first.
-        let (census, version) = (cluster.census(), self.latest());
+        let (census, version) = (cluster.census(keeper == Keeper::Folder), self.latest());
         let (_snapshot, latest) = (version.snapshot.clone(), checkpoint(&version));
         drop(version);
+        if keeper == Keeper::Copy && censuses.lock()[keeper as usize].is_none() {
+            cluster.copy_pieces(&census)?;
+        }
         save(latest)?;
         let mut censuses = censuses.lock();
         censuses[keeper as usize] = Some(census);

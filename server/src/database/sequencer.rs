@@ -177,7 +177,10 @@ impl Shared {
         if !next.watermarked.is_empty() {
             changes.rows.extend(marks::advance(&changes, &late, &next.watermarked, &next.snapshot));
         }
-        changes.rows.extend(marks::clock(&next.snapshot, next.time));
+        // Moving the clock asks every node, and readers move it for themselves anyway.
+        if self.nodes.as_ref().is_none_or(|nodes| nodes.cluster.is_whole()) {
+            changes.rows.extend(marks::clock(&next.snapshot, next.time));
+        }
         record.changes = changes.rows.iter().map(|(table, run)| (table.0, run.clone())).collect();
 
         let moment = Moment { commit: next.commit, time: next.time };

@@ -277,7 +277,9 @@ fn supervise(shared: &Arc<Shared>, task: &Task) {
                 .map_err(|error| options.iter().fold(error, |error, it| it.redact(error)))
         });
         let Err(error) = outcome else { continue };
-        let lacks_node = shared.nodes.as_ref().is_some_and(|nodes| !nodes.cluster.is_whole());
+        let lacks_node = shared.nodes.is_some()
+            && error.code() == SqlState::SERIALIZATION_FAILURE
+            && error != freshet_connectors::restart();
         let is_trouble = lacks_node || !matches!(&error.code().as_str()[..2], "40" | "57");
         if is_trouble {
             relations.iter().for_each(|relation| links.statuses.fail(relation, &error));

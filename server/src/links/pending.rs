@@ -46,12 +46,13 @@ impl Layer {
         self.open_keys = HashSet::default();
     }
 
-    /// An index in which the key has its present rows.
-    fn over(&mut self, committed: &Index, key: &[u8]) -> Result<Index> {
+    /// An index in which the key has its present rows. If a node is down this unwinds, as it does on
+    /// damage, since a connector would take an error for a fault of its row.
+    fn over(&mut self, committed: &Index, key: &[u8]) -> Index {
         if self.open_keys.contains(&self.hash(key)) {
             self.close();
         }
-        Ok(committed.fetch([key])?.stacked(&self.closed))
+        committed.fetch([key]).unwrap_or_else(|error| error.unwind()).stacked(&self.closed)
     }
 }
 
@@ -193,7 +194,7 @@ impl Pending {
             // Many rows can share an origin, so one that is given whole is found whole.
             let whole = (!self.is_keyed() && old.values.iter().all(Option::is_some))
                 .then(|| self.encode(old, None).ok());
-            let present = self.own.over(committed, &key)?;
+            let present = self.own.over(committed, &key);
             let found = present.get(&key).find(|entry| {
                 whole.as_ref().is_none_or(|whole| whole.as_deref() == Some(entry.row))
             });
@@ -202,7 +203,7 @@ impl Pending {
         }
         let Some(new) = new else { return Ok(()) };
         let (row, key) = (self.encode(&new, removed.as_deref())?, self.key(&new));
-        if self.is_keyed() && self.own.over(committed, &key)?.get(&key).next().is_some() {
+        if self.is_keyed() && self.own.over(committed, &key).get(&key).next().is_some() {
             let show = |(position, value): (usize, &Value)| {
                 let attribute = &self.relation.attributes[position];
                 format!(
@@ -231,11 +232,11 @@ impl Pending {
             return Ok(());
         };
         let Some((id, layer)) = &mut self.by_origin else {
-            let present = self.own.over(committed.index(self.id()), &key)?;
+            let present = self.own.over(committed.index(self.id()), &key);
             present.get(&key).for_each(|entry| self.push(&key, entry.row, -entry.weight));
             return Ok(());
         };
-        let (present, relation) = (layer.over(committed.index(*id), &key)?, self.relation.clone());
+        let (present, relation) = (layer.over(committed.index(*id), &key), self.relation.clone());
         for entries in present.get(&key).collect::<Vec<_>>().chunks(CHUNK_ROWS) {
             let Delta { batch, .. } =
                 Delta::read(&mut entries.iter().copied(), &relation.cells()).expect("rows");

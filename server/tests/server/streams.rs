@@ -298,8 +298,12 @@ fn sessions_window_functions_and_joins_free_their_state() {
             early[at] > 0.0 && late[at] <= 1.2 * early[at],
             "{query}: {early:?}, then {late:?}"
         );
-        client.run(&format!("VERIFY MATERIALIZED VIEW v{at}"));
+        assert_eq!(client.run(&format!("VERIFY MATERIALIZED VIEW v{at}")), "");
     }
+    // A transaction's late changes are turned away only when it commits.
+    let sums = client.run("SELECT sum(sum) FROM v2");
+    assert_eq!(client.run("BEGIN; DELETE FROM a WHERE id = 10001; SELECT sum(sum) FROM v2"), sums);
+    client.fails("COMMIT", "55000");
 }
 
 fn state_bytes(client: &mut Client, view: &str) -> f64 {

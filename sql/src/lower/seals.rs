@@ -190,9 +190,9 @@ pub fn all_calls(
 fn along_time(order: &[SortKey], calls: &[(ColumnId, WindowCall)], below: &Seals) -> Seals {
     let Some((time, seal)) = leading_time(order, below) else { return Seals::new() };
     let is_next_time = |function: &WindowFunction| {
-        matches!(function,
-WindowFunction::Lead { value, offset, default } if value == time
-&& offset.as_literal() == Some(&Value::Int(1)) && default.as_literal() == Some(&Value::Null))
+        let WindowFunction::Lead { value, offset, default } = function else { return false };
+        value == time
+            && [offset, default].map(Expr::as_literal) == [Some(&Value::Int(1)), Some(&Value::Null)]
     };
     match (calls, time) {
         // A row can only extend, join or split the sessions that end after its own time.

@@ -11,13 +11,16 @@ use rand::{RngExt, SeedableRng};
 
 use super::nodes::Nodes;
 use super::{SHOP, verify};
-use crate::support::{Sql, eventually};
+use crate::support::{Files, Sql, eventually};
 
 #[test]
 fn only_what_needs_a_dead_node_fails() {
     let mut nodes = Nodes::new(3, 50);
     let mut client = nodes.start_all();
     client.run(&format!("{SHOP}; CREATE TABLE small (n int); COMMIT"));
+    client.run(
+        "CREATE MATERIALIZED VIEW recent AS SELECT id FROM orders WHERE to_timestamp(id) > now()",
+    );
     nodes.kill(2);
     client.reaches("SELECT node FROM freshet.nodes WHERE state = 'down'", "2");
     for statement in [
@@ -41,6 +44,24 @@ fn only_what_needs_a_dead_node_fails() {
     nodes.await_all();
     verify(&mut client);
     assert_eq!(client.run("SELECT count(*) FROM customers"), "200");
+}
+
+#[test]
+fn a_source_waits_for_a_dead_node() {
+    let (mut nodes, files) = (Nodes::new(3, 50), Files::new());
+    let lines = |ids: std::ops::Range<i32>| {
+        format!("id\n{}", ids.map(|id| format!("{id}\n")).collect::<String>())
+    };
+    files.save("many.csv", lines(0..300));
+    let mut client = nodes.start_all();
+    client
+        .run(&format!("CREATE SOURCE s (id int PRIMARY KEY) {}", files.options("format = 'csv'")));
+    client.reaches("SELECT count(*) FROM s", "300");
+    nodes.kill(2);
+    files.save("few.csv", lines(300..320));
+    client.reaches("SELECT last_error LIKE 'node 2 is unavailable%' FROM freshet.sources", "t");
+    nodes.start(2);
+    nodes.await_all().reaches("SELECT count(*), max(errors) FROM s, freshet.sources", "320 0");
 }
 
 /// What became of each transaction, by the first id that it inserted.
@@ -112,10 +133,13 @@ fn killing_any_node_loses_no_acknowledged_commit() {
 #[test]
 fn with_a_copy_an_empty_machine_replaces_any_node() {
     let mut nodes = Nodes::new(3, 50);
+    // Pieces from before there was a copy must get there too.
+    nodes.start_all().run(&format!("{SHOP}; COMMIT; CHECKPOINT"));
+    (0..3).for_each(|node| nodes.kill(node));
     nodes
         .flags
         .extend(["--persist-sync".to_owned(), format!("--persist={}", nodes.data(9).display())]);
-    nodes.start_all().run(SHOP);
+    nodes.start_all();
     for node in [1, 0, 2] {
         nodes.await_all().run(&format!(
             "INSERT INTO orders SELECT 10000 + 100 * {node} + i, i, i FROM generate_series(1, 70) i"
@@ -126,6 +150,7 @@ fn with_a_copy_an_empty_machine_replaces_any_node() {
         verify(&mut nodes.await_all());
     }
     // Nor need a node that leaves come back to hand over.
+    nodes.first.as_mut().unwrap().stop(libc::SIGTERM);
     (0..3).for_each(|node| nodes.kill(node));
     nodes.count = 2;
     let mut client = nodes.start_all();
