@@ -1,4 +1,5 @@
-//! Sources, sinks, models and places for copies. A connector knows one outside system, and nothing of SQL or transactions.
+//! Sources, sinks, models and places for copies. A connector knows one outside system, and
+//! nothing of SQL or transactions.
 //!
 //! A [`Source`] hands rows to a [`Host`], and a [`Sink`] is handed changes. Either fails on any
 //! trouble, and is then started again from what was last committed, so none has retries of its own.

@@ -1,4 +1,4 @@
-//! The `WITH` list of a source or a sink, with its secrets filled in.
+//! The `WITH` list of a source, a sink or a model, with its secrets filled in.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -12,7 +12,7 @@ use crate::model::Models;
 use crate::routine::{Body, Routine};
 
 /// The session and the clock, as one statement sees them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub zone: TimeZone,
     pub parameters: Vec<Value>,
@@ -55,24 +55,6 @@ impl Hash for HostLink {
 impl fmt::Debug for HostLink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("host")
-    }
-}
-
-impl Default for Environment {
-    fn default() -> Self {
-        Self {
-            zone: TimeZone::utc(),
-            parameters: Vec::new(),
-            transaction_time: 0,
-            statement_time: 0,
-            commit: 0,
-            user: String::new(),
-            database: String::new(),
-            schemas: Vec::new(),
-            session_user: String::new(),
-            host: HostLink::default(),
-            follows_clock: false,
-        }
     }
 }
 

@@ -1,6 +1,6 @@
-//! Reading the little-endian integers and length-prefixed strings that stored formats are made of.
+//! The little-endian integers and length-prefixed strings that stored formats are made of.
 //!
-//! Each function advances its input, and gives `None` if that ends too soon.
+//! Each reader advances its input, and gives `None` if that ends too soon.
 
 pub fn take_array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
     input.split_off(..N)?.try_into().ok()

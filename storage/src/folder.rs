@@ -6,7 +6,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, SqlState};
-use serde::{Deserialize, Serialize};
 
 use crate::failure::{Doing, damaged};
 use crate::files::{self, Disk, FileSystem, if_found};
@@ -19,7 +18,6 @@ pub const LOG: &str = "wal";
 pub const SEGMENTS: &str = "segments";
 pub const SLED: &str = "sled";
 const FORMAT: &str = "format";
-const IDENTITY: &str = "identity";
 const RESERVE: &str = "reserve";
 
 const RESERVE_BYTES: usize = 4 << 20;
@@ -112,33 +110,5 @@ fn lock(path: &Path) -> Result<fs::File> {
                 return Err(Error::new(SqlState::OBJECT_IN_USE, message));
             }
         }
-    }
-}
-
-/// Tells a data folder from all others, even from one that was restored from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity(u64);
-
-impl Identity {
-    /// It is made when it is first asked for.
-    pub fn of(folder: &Path) -> Result<Self> {
-        let path = folder.join(IDENTITY);
-        if let Some(text) = if_found(fs::read_to_string(&path)).doing("read", &path)? {
-            return text
-                .trim()
-                .parse()
-                .map(Self)
-                .map_err(|_| damaged(&path, "it does not hold a number"));
-        }
-        let number = rand::random();
-        files::replace(&Disk, folder, IDENTITY, format!("{number}\n").as_bytes())
-            .doing("write", &path)?;
-        Ok(Self(number))
-    }
-
-    /// A backup must not be taken for the copy that a running server keeps.
-    #[must_use]
-    pub fn for_backups(self) -> Self {
-        Self(!self.0)
     }
 }

@@ -1,4 +1,4 @@
-//! Looking into a data folder without serving it.
+//! Reading, checking and mending a data folder without serving it.
 
 use std::fs;
 use std::os::unix::fs::FileExt;

@@ -2,12 +2,14 @@
 //!
 //! A commit is durable once its [`Record`] is in the [`Log`]. A [`Checkpoint`] saves every index
 //! and document at one commit, so that a restart replays only the records after it.
+//! A [`remote`] copy keeps both elsewhere, and [`Pieces`] are the runs that a cluster's node holds.
 
 mod checkpoint;
 mod encoding;
 mod failure;
 mod files;
 mod folder;
+mod identity;
 mod inspect;
 mod log;
 mod pieces;
@@ -19,7 +21,8 @@ mod store;
 
 pub use checkpoint::{Checkpoint, StoredRun};
 pub use files::{Disk, File, FileSystem};
-pub use folder::{FORMAT_VERSION, Identity};
+pub use folder::FORMAT_VERSION;
+pub use identity::Identity;
 pub use inspect::{check_ledger, mend_ledger, read_folder};
 pub use log::{Log, Record};
 pub use pieces::Pieces;

@@ -1,4 +1,5 @@
-//! For tests: a file system in memory that fails on request, and forgets what was not synced at a power cut.
+//! For tests: a file system in memory that fails on request, and forgets what was not synced at a
+//! power cut.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

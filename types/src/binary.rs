@@ -245,7 +245,7 @@ pub fn write(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
 }
 
 /// Appends a row's length, -1 for NULL, and then its binary form.
-pub fn write_sized(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
+fn write_sized(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
     out.extend((-1_i32).to_be_bytes());
     if array.is_valid(row) {
         let start = out.len();

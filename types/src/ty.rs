@@ -353,7 +353,7 @@ impl Type {
         )
     }
 
-    /// `text`, `varchar`, `char` or `name`.
+    /// `text`, `varchar`, `char`, `name`, or a catalog type that counts as a string.
     pub fn is_text(&self) -> bool {
         self.category() == Category::String
     }

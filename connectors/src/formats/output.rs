@@ -7,7 +7,7 @@ use arrow::array::{
     ArrayRef, Date32Array, Decimal128Array, Int64Array, RecordBatch, StringArray,
     TimestampMicrosecondArray,
 };
-use freshet_types::{Error, Result, TimeZone, Type, Value, text};
+use freshet_types::{Error, Result, TimeZone, Type, Value, datetime, text};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -19,8 +19,8 @@ use crate::{malformed, outage};
 pub const STAMPS: [&str; 3] = ["_id", "_commit", "_diff"];
 
 /// From 1970, where Parquet counts from, to 2000.
-const EPOCH_DAYS: i64 = 10_957;
-const EPOCH_MICROS: i64 = EPOCH_DAYS * 86_400_000_000;
+const EPOCH_MICROS: i64 = -datetime::UNIX_EPOCH_MICROS;
+const EPOCH_DAYS: i64 = EPOCH_MICROS / datetime::MICROS_PER_DAY;
 
 type Changes<'a> = &'a mut dyn Iterator<Item = Events>;
 

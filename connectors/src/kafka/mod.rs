@@ -2,6 +2,7 @@
 
 mod broker;
 mod debezium;
+mod decoder;
 mod registry;
 mod sink;
 mod source;

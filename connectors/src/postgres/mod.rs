@@ -2,10 +2,12 @@
 
 mod catalog;
 mod client;
+mod followed;
 mod pgoutput;
 mod sink;
 mod slot;
 mod source;
+mod stream;
 mod transport;
 
 pub use client::{Client, garbled};

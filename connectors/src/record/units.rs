@@ -4,9 +4,9 @@ use freshet_types::{Result, TimeZone, Type, Value, datetime, text};
 
 use super::Json;
 
-const DAY_MICROS: i128 = 86_400_000_000;
+const DAY_MICROS: i128 = datetime::MICROS_PER_DAY as i128;
 /// From 1970 to 2000.
-const EPOCH_MICROS: i128 = 10_957 * DAY_MICROS;
+const EPOCH_MICROS: i128 = -datetime::UNIX_EPOCH_MICROS as i128;
 
 #[derive(Clone, Copy)]
 pub enum Unit {

@@ -7,9 +7,8 @@ use arrow::compute::take;
 use freshet_types::{Error, Result, Rows, SqlState, Type, Value, text};
 use hashbrown::HashSet;
 
-use super::general::require_comparable;
+use super::general::{incomparable, require_comparable};
 use super::string::within_limit;
-use crate::Expr;
 use crate::evaluate::compare::{keys, value_keys};
 use crate::table::{Call, Row, Table};
 
@@ -103,7 +102,6 @@ fn build(table: &mut Table) {
 }
 
 fn search(table: &mut Table) {
-    let incomparable = |arguments: &[Expr]| !arguments[0].ty_ref().is_comparable();
     table
         .batch("@>(anyarray, anyarray) -> bool", |call| overlap(call, 0, true))
         .fails_if(incomparable);

@@ -65,7 +65,7 @@ pub(super) fn register(table: &mut Table) {
     });
 }
 
-fn incomparable(arguments: &[Expr]) -> bool {
+pub(super) fn incomparable(arguments: &[Expr]) -> bool {
     !arguments[0].ty_ref().is_comparable()
 }
 

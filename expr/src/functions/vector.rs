@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Float64Array;
 use freshet_types::vector::{self, Metric};
-use freshet_types::{Error, Result, SqlState, Type, Value};
+use freshet_types::{Error, Result, Type, Value};
 
 use crate::Expr;
 use crate::table::{Row, Table};
@@ -34,9 +34,7 @@ pub(super) fn register(table: &mut Table) {
         table.rows(&format!("{symbol}(vector, vector) -> vector"), move |row| {
             vector::check_alike(row.bytes(0), row.bytes(1))?;
             let pairs = vector::elements(row.bytes(0)).zip(vector::elements(row.bytes(1)));
-            made_of(pairs.map(|(a, b)| operation(a, b))).map_err(|_| {
-                Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow")
-            })
+            made_of(pairs.map(|(a, b)| operation(a, b))).map_err(|_| Error::float_overflow())
         });
     }
     table.rows("||(vector, vector) -> vector", |row| {

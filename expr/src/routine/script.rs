@@ -107,8 +107,8 @@ fn failure(cause: &EvalAltResult) -> Error {
         limit @ (ErrorDataTooLarge(..) | ErrorStackOverflow(_) | ErrorTooManyVariables(_)) => {
             (SqlState::PROGRAM_LIMIT_EXCEEDED, format!("rhai: {limit}"))
         }
-        ErrorRuntime(thrown, _) => (SqlState::new("P0001"), thrown.to_string()),
-        other => (SqlState::new("38000"), format!("rhai: {other}")),
+        ErrorRuntime(thrown, _) => (SqlState::RAISE_EXCEPTION, thrown.to_string()),
+        other => (SqlState::EXTERNAL_ROUTINE_EXCEPTION, format!("rhai: {other}")),
     };
     Error::new(code, message.replace('\0', ""))
 }

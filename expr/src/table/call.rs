@@ -1,7 +1,7 @@
 //! What a kernel is given: a batch of arguments, or one row of them.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
 use arrow::buffer::NullBuffer;
@@ -12,8 +12,8 @@ use crate::evaluate::Operand;
 
 /// A pinned zone. Only what is evaluated without a session has none.
 pub(crate) fn zone_or_utc(zone: &Option<TimeZone>) -> &TimeZone {
-    static UTC: LazyLock<TimeZone> = LazyLock::new(TimeZone::utc);
-    zone.as_ref().unwrap_or_else(|| &UTC)
+    static UTC: TimeZone = TimeZone::utc();
+    zone.as_ref().unwrap_or(&UTC)
 }
 
 pub(crate) struct Argument<'a> {

@@ -188,11 +188,6 @@ macro_rules! handle {
                 TABLE.$overloads.get(name).into_iter().flatten().map(Self)
             }
 
-            /// Every entry, in no order.
-            pub fn all() -> impl Iterator<Item = Self> {
-                TABLE.$overloads.values().flatten().map(Self)
-            }
-
             /// The entry with a key such as `substr(text,int4)`.
             pub fn find(key: &str) -> Option<Self> {
                 Self::named(key.split_once('(')?.0).find(|handle| handle.0.key == key)

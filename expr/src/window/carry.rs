@@ -2,10 +2,9 @@
 
 use std::collections::VecDeque;
 
-use freshet_types::row::Cell;
-use freshet_types::{Result, Type, Value, row};
+use freshet_types::{Result, Value, row};
 
-use super::{Bound, Call, Inputs, Summary, aggregates};
+use super::{Bound, Call, Inputs, Summary, extremes};
 use crate::WindowFunction;
 use crate::aggregate::{Family, Sliding};
 
@@ -65,7 +64,7 @@ impl Call {
 
     /// The result that a [`Bound::candidate`] gives.
     pub fn candidate_value(&self, candidate: &[u8]) -> Value {
-        aggregates::candidate_value(candidate, &self.ty)
+        extremes::candidate_value(candidate, &self.ty)
     }
 }
 
@@ -175,10 +174,6 @@ impl Carry {
             State::Totals(totals) => totals.restore(bytes),
         }
     }
-}
-
-pub(super) fn cell_value(cell: &[u8], ty: &Type) -> Value {
-    Value::get(&row::decode(&[cell], &[Cell::new(0, ty.clone())])[0], 0)
 }
 
 /// A byte of length, then the number without its leading zero bytes.

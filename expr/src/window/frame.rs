@@ -101,6 +101,13 @@ pub(super) fn run_starts(keys: &Rows, rows: Range<usize>) -> Vec<usize> {
 /// the rows after. From row to row, each piece hardly ever moves backward.
 pub(super) type Pieces = [Range<usize>; 3];
 
+/// Whether a frame only loses its first rows and gains last ones.
+pub(super) fn slides([old, old_rest @ ..]: &Pieces, [new, new_rest @ ..]: &Pieces) -> bool {
+    old.start <= new.start
+        && old.end <= new.end
+        && old_rest.iter().chain(new_rest).all(Range::is_empty)
+}
+
 /// Each target of a stretch, with its frame.
 pub(super) struct Frames<'a> {
     frame: &'a Frame,

@@ -7,6 +7,7 @@
 mod aggregates;
 mod carry;
 mod dependence;
+mod extremes;
 mod frame;
 mod navigation;
 mod range;
@@ -73,7 +74,7 @@ pub struct Bound<'a> {
 enum Inputs {
     Columns(Vec<ArrayRef>),
     Accumulated(Arguments),
-    Extreme(aggregates::Candidates),
+    Extreme(extremes::Candidates),
 }
 
 /// Neighbouring rows of one partition, by their positions in a batch.
@@ -129,7 +130,7 @@ impl Call {
             NthValue { value, nth } => columns(&[value, nth])?,
             Session { time, .. } => columns(&[time])?,
             Aggregate(call) if call.function.family() == Family::Extreme => {
-                Inputs::Extreme(aggregates::Candidates::new(call, batch)?)
+                Inputs::Extreme(extremes::Candidates::new(call, batch)?)
             }
             Aggregate(call) => Inputs::Accumulated(Arguments::evaluate(call, batch)?),
         };

@@ -3,10 +3,11 @@
 use arrow::array::ArrayRef;
 use freshet_types::{Error, Result, SqlState, Value};
 
-use super::carry::{State, cell_value};
+use super::carry::State;
 use super::frame::{Frames, Pieces};
 use super::{Bound, Carry, Stretch};
 use crate::WindowFunction;
+use crate::aggregate::decode_value;
 
 /// `lead`, or with a `direction` of -1, `lag`. The columns are the value, offset and default.
 pub(super) fn shift(
@@ -47,7 +48,7 @@ impl Bound<'_> {
         results: &mut Vec<Result<Value>>,
     ) {
         let from_end = matches!(self.call.function, WindowFunction::LastValue(_));
-        let value = |cell: &Vec<u8>| cell_value(cell, &self.call.ty);
+        let value = |cell: &Vec<u8>| decode_value(cell, self.call.ty.clone());
         // The carried rows are counted either before those of the stretch, or after them.
         let (counted, after): (u64, Vec<Value>) = match beyond.map(|carry| carry.0) {
             Some(State::Earliest { nth, seen, cell }) if seen == nth => {

@@ -6,7 +6,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::builder::add_weights;
-use super::{Entry, Run, RunBuilder, gallop};
+use super::search::gallop;
+use super::{Entry, Run, RunBuilder};
 
 /// The sum of ranges of runs, in order from either end. Entries that cancel are skipped.
 #[derive(Clone, Debug, Default)]

@@ -9,6 +9,7 @@ mod directory;
 mod filter;
 mod hashed;
 mod merge;
+mod search;
 mod slot;
 mod varint;
 
@@ -22,7 +23,8 @@ use filter::Filter;
 pub use filter::KeyHash;
 use hashed::Hashed;
 pub use merge::Merge;
-use slot::{PREFIX_BYTES, Slot, prefix};
+pub use search::Probe;
+use slot::Slot;
 
 /// Copies of a row; negative retracts.
 pub type Weight = i64;
@@ -47,9 +49,6 @@ pub struct Run {
     filter: Option<Filter>,
     hashed: OnceLock<Hashed>,
 }
-
-/// How far ahead of its last position a search looks before it starts from the top.
-const NEAR: usize = 16;
 
 pub(crate) fn next_serial() -> u64 {
     static SERIAL: AtomicU64 = AtomicU64::new(0);
@@ -86,7 +85,7 @@ impl Run {
         Some(Self::new(schema_version, bytes, slots, retractions))
     }
 
-    /// Sums runs of one schema version.
+    /// The sum, in the latest of their schema versions.
     pub fn merge<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
         merge::merge(runs)
     }
@@ -165,23 +164,11 @@ impl Run {
         (0..self.len()).map(|position| self.entry(position))
     }
 
-    /// False only if no entry has exactly the key that was hashed.
-    #[inline]
-    pub fn may_contain(&self, key: KeyHash) -> bool {
-        self.filter.as_ref().is_none_or(|filter| filter.may_contain(key))
-    }
-
     /// Whether one run ends where the other begins, or before, as far as prefixes tell.
     #[inline]
     pub fn is_apart_from(&self, other: &Self) -> bool {
         let precedes = |[first, last]: [u64; 2], [next, _]: [u64; 2]| first < next && last <= next;
         precedes(self.ends, other.ends) || precedes(other.ends, self.ends)
-    }
-
-    /// The first position whose key is not less than `key`.
-    #[inline]
-    pub fn seek(&self, key: &[u8]) -> usize {
-        self.seek_near(0, &Probe::new(key))
     }
 
     /// A copy of the entries whose keys are not less than `key`.
@@ -209,115 +196,6 @@ impl Run {
         (0..self.len()).for_each(|at| parts[choose(self.key(at))].copy(self, at, at + 1));
         parts.into_iter().map(RunBuilder::finish_sorted).collect()
     }
-
-    /// The entries with exactly the probe's key, whose hash this is. `hint` is as for a prefix.
-    #[inline]
-    pub fn find(&self, hint: usize, probe: &Probe, hash: KeyHash) -> Range<usize> {
-        if !(self.ends[0]..=self.ends[1]).contains(&probe.prefix) || !self.may_contain(hash) {
-            return hint..hint;
-        }
-        let start = self.seek_near(hint, probe);
-        let matches = |at: usize| {
-            let slot = self.slots[at];
-            slot.prefix == probe.prefix
-                && slot
-                    .short_length()
-                    .map_or_else(|| self.key(at) == probe.key, |it| it == probe.key.len())
-        };
-        start..gallop(start, self.len(), matches)
-    }
-
-    /// The entries whose keys begin with the probe's bytes. It is quickest if they are just after
-    /// `hint`, which may be any position.
-    #[inline]
-    pub fn find_prefix(&self, hint: usize, probe: &Probe) -> Range<usize> {
-        if probe.last_prefix < self.ends[0] {
-            return 0..0;
-        }
-        let start = self.seek_near(hint, probe);
-        let matches = |at: usize| {
-            self.slots[at].prefix <= probe.last_prefix
-                && (probe.key.len() <= PREFIX_BYTES || self.key(at).starts_with(probe.key))
-        };
-        start..gallop(start, self.len(), matches)
-    }
-
-    #[inline(always)]
-    fn seek_near(&self, hint: usize, &Probe { key, prefix: wanted, .. }: &Probe) -> usize {
-        if wanted > self.ends[1] {
-            return self.len();
-        }
-        let is_less = |slot: &Slot| slot.prefix < wanted;
-        let range = match self.slots.get(hint.wrapping_sub(1)..hint + NEAR) {
-            _ if wanted <= self.ends[0] => 0..0,
-            Some([before, .., last]) if is_less(before) && !is_less(last) => hint..hint + NEAR,
-            _ => self.directory.narrow(wanted, self.len()),
-        };
-        let tied = range.start + self.slots[range].partition_point(is_less);
-        // Among equal prefixes, only a key that its prefix does not spell out can have any before it.
-        if key.len() <= PREFIX_BYTES && key.last() != Some(&0) {
-            return tied;
-        }
-        self.seek_from(tied, key)
-    }
-
-    /// As [`Run::seek`], at or after `from`, in time that grows with the distance moved.
-    #[inline]
-    pub fn seek_from(&self, from: usize, key: &[u8]) -> usize {
-        let wanted = prefix(key);
-        gallop(from, self.len(), |position| self.is_before(&self.slots[position], wanted, key))
-    }
-
-    /// The end of the stretch from `from` whose keys pass `test`; no later key may pass.
-    #[inline]
-    pub fn skip_while(&self, from: usize, test: impl Fn(&[u8]) -> bool) -> usize {
-        gallop(from, self.len(), |position| test(self.key(position)))
-    }
-
-    #[inline]
-    fn is_before(&self, slot: &Slot, wanted: u64, key: &[u8]) -> bool {
-        if slot.prefix != wanted {
-            return slot.prefix < wanted;
-        }
-        match slot.short_length() {
-            Some(length) => length < key.len(),
-            None => {
-                varint::read_bytes(&mut &self.bytes[slot.offset()..]).expect("a whole key") < key
-            }
-        }
-    }
-}
-
-/// A key, prepared to be looked for in several runs.
-pub struct Probe<'a> {
-    key: &'a [u8],
-    prefix: u64,
-    /// The greatest prefix of a key that begins with this one.
-    last_prefix: u64,
-}
-
-impl<'a> Probe<'a> {
-    #[inline]
-    pub fn new(key: &'a [u8]) -> Self {
-        let (prefix, spelled) = (prefix(key), 8 * key.len().min(PREFIX_BYTES) as u32);
-        Self { key, prefix, last_prefix: prefix | u64::MAX.checked_shr(spelled).unwrap_or(0) }
-    }
-}
-
-/// The first position in `from..end` that is not `before`, found by doubling steps.
-#[inline(always)]
-fn gallop(from: usize, end: usize, before: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut step) = (from, 1);
-    while low + step <= end && before(low + step - 1) {
-        low += step;
-        step *= 2;
-    }
-    let mut high = (low + step - 1).min(end);
-    while low < high {
-        let middle = low + (high - low) / 2;
-        if before(middle) { low = middle + 1 } else { high = middle }
-    }
-    low
 }
 
 #[inline(always)]

@@ -88,12 +88,11 @@ fn from_floats(
 }
 
 fn narrow_float(value: f64) -> Result<f32> {
-    let problem = match value as f32 {
-        narrow if narrow.is_infinite() && value.is_finite() => "overflow",
-        0.0 if value != 0.0 => "underflow",
-        narrow => return Ok(narrow),
-    };
-    Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("value out of range: {problem}")))
+    match value as f32 {
+        narrow if narrow.is_infinite() && value.is_finite() => Err(Error::float_overflow()),
+        0.0 if value != 0.0 => Err(Error::float_underflow()),
+        narrow => Ok(narrow),
+    }
 }
 
 fn from_numerics(values: &BinaryViewArray, to: &Type) -> Result<ArrayRef> {

@@ -44,10 +44,6 @@ pub struct Order {
 impl Order {
     pub const ASC: Self = Self { descending: false, nulls_first: false };
     pub const DESC: Self = Self { descending: true, nulls_first: true };
-
-    pub fn reversed(self) -> Self {
-        Self { descending: !self.descending, nulls_first: !self.nulls_first }
-    }
 }
 
 /// The key of each row.

@@ -107,7 +107,7 @@ impl Numeric {
 
     /// The scale of `self / other`: enough for 16 significant digits, by an estimate that counts
     /// in groups of four digits as PostgreSQL does, and no less than either operand's.
-    pub fn division_scale(&self, other: &Self) -> u32 {
+    fn division_scale(&self, other: &Self) -> u32 {
         let ((weight, leading), (other_weight, other_leading)) =
             (self.leading_group(), other.leading_group());
         let quotient_weight = weight - other_weight - i64::from(leading <= other_leading);

@@ -1,7 +1,6 @@
 //! Numerics to and from text, integers and floats.
 
 use std::fmt;
-use std::str::FromStr;
 
 use num_bigint::BigInt;
 
@@ -151,14 +150,6 @@ impl fmt::Display for Numeric {
             Repr::NaN => return f.write_str("NaN"),
         }
         f.write_str(&String::from_utf8_lossy(&out))
-    }
-}
-
-impl FromStr for Numeric {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        Self::parse(text)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Floats as exact binary fractions, which are summed without loss and rounded once.
 
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result};
 use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{Signed, ToPrimitive, Zero};
@@ -95,9 +95,7 @@ impl Exact {
 }
 
 fn finite(value: f64) -> Result<f64> {
-    let overflow =
-        || Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow");
-    if value.is_finite() { Ok(value) } else { Err(overflow()) }
+    if value.is_finite() { Ok(value) } else { Err(Error::float_overflow()) }
 }
 
 /// The sum as a `double precision`. Negative zeros count as zero.

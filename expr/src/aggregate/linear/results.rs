@@ -1,6 +1,6 @@
 //! From totals to results, by PostgreSQL's formulas and rules for scale.
 
-use freshet_types::{Error, Interval, Numeric, Result, SqlState, Type, Value};
+use freshet_types::{Error, Interval, Numeric, Result, Type, Value, datetime};
 
 use super::tally::{self, Class, Tally};
 use super::{ALL_BITS, float};
@@ -108,8 +108,7 @@ pub fn interval(function: AggregateFunction, tallies: &[Tally]) -> Result<Value>
             Some(Interval { months, days, micros: field(2)? }).filter(|sum| sum.is_finite())
         }
     };
-    let sum = sum()
-        .ok_or_else(|| Error::new(SqlState::DATETIME_FIELD_OVERFLOW, "interval out of range"))?;
+    let sum = sum().ok_or_else(|| datetime::out_of_range("interval"))?;
     let count = tallies[0].count() as f64;
     Ok(Value::Interval(if function == Avg { sum.checked_div(count)? } else { sum }))
 }

@@ -133,8 +133,7 @@ fn in_range(result: f64, must_be_finite: bool, must_not_vanish: bool) -> Result<
 }
 
 fn out_of_range(overflow: bool) -> Error {
-    let way = if overflow { "overflow" } else { "underflow" };
-    Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, format!("value out of range: {way}"))
+    if overflow { Error::float_overflow() } else { Error::float_underflow() }
 }
 
 fn bad_power(message: &str) -> Error {

@@ -216,7 +216,9 @@ pub fn similar(row: Row, pattern: usize, out: &mut String) -> Result<()> {
         match character {
             _ if Some(character) == escape => match rest.next() {
                 Some('"') if !in_class => out.push_str(separators.next().ok_or_else(|| {
-                    Error::new(SqlState::new("2200C"), "SQL regular expression may not contain more than two escape-double-quote separators")
+                    let message = "SQL regular expression may not contain more than two \
+                                   escape-double-quote separators";
+                    Error::new(SqlState::INVALID_USE_OF_ESCAPE_CHARACTER, message)
                 })?),
                 escaped => out.extend(escaped.into_iter().flat_map(|escaped| ['\\', escaped])),
             },

@@ -90,10 +90,6 @@ impl Field {
     }
 }
 
-fn scaled(digits: i128, scale: u32) -> Numeric {
-    Numeric::from_big(digits.into(), scale)
-}
-
 fn extract(field: Field, row: Row) -> Result<Option<Numeric>> {
     let ty = row.ty(1);
     // `date_part` takes a date for its midnight.
@@ -131,7 +127,7 @@ fn extract(field: Field, row: Row) -> Result<Option<Numeric>> {
         Field::Epoch if is_date => {
             Numeric::from((day - UNIX_EPOCH_MICROS / MICROS_PER_DAY) * 86_400)
         }
-        Field::Epoch => scaled(i128::from(at) - i128::from(UNIX_EPOCH_MICROS), 6),
+        Field::Epoch => Numeric::new(i128::from(at) - i128::from(UNIX_EPOCH_MICROS), 6),
         Field::Julian if !is_date => {
             let fraction = Numeric::from(time).div(&Numeric::from(MICROS_PER_DAY))?;
             Numeric::from(day + JULIAN_EPOCH).add(&fraction)?
@@ -169,12 +165,12 @@ fn of_interval(field: Field, interval: Interval) -> Numeric {
     let Field::Unit(unit) = field else {
         // Here a year has 365.25 days.
         let extra = i128::from(months / 12) * 21 * i128::from(MICROS_PER_DAY / 4);
-        return scaled(interval.span() + extra, 6);
+        return Numeric::new(interval.span() + extra, 6);
     };
     Numeric::from(match unit {
         Unit::Microsecond => clock.micros,
-        Unit::Millisecond => return scaled(clock.micros.into(), 3),
-        Unit::Second => return scaled(clock.micros.into(), 6),
+        Unit::Millisecond => return Numeric::new(clock.micros.into(), 3),
+        Unit::Second => return Numeric::new(clock.micros.into(), 6),
         Unit::Minute => clock.minutes,
         Unit::Hour => clock.hours,
         Unit::Day => interval.days.into(),

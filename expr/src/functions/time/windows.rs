@@ -9,8 +9,6 @@ use freshet_types::{Value, datetime};
 
 use crate::table::{Call, Table};
 
-const MICROS_FROM_1970: i128 = 946_684_800_000_000;
-
 pub(super) fn register(table: &mut Table) {
     for ty in ["timestamp", "timestamptz"] {
         let declare = |name: &str| format!("freshet_{name}({ty}, int8) -> {ty}");
@@ -38,7 +36,8 @@ fn each(call: &Call, change: fn(i64, i64) -> i64) -> ArrayRef {
 }
 
 fn floor(time: i64, size: i64) -> i64 {
-    shift_time(time, -((i128::from(time) + MICROS_FROM_1970).rem_euclid(size.into()) as i64))
+    let since_1970 = i128::from(time) - i128::from(datetime::UNIX_EPOCH_MICROS);
+    shift_time(time, -(since_1970.rem_euclid(size.into()) as i64))
 }
 
 /// Past the range of timestamps, it is infinite.
