@@ -2,10 +2,10 @@
 //! or `max`. An index that has the order spares the sort.
 
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
-use freshet_sql::plan::ColumnId;
+use freshet_sql::plan::{ColumnId, is_not_null, row_counts};
 use freshet_sql::{Plan, Query};
+use freshet_types::Result;
 use freshet_types::key::Order;
-use freshet_types::{Error, Result, SqlState, Value};
 
 use super::{Planned, Planner, Sorted, Unordered, Wish, bind};
 use crate::keys::KeyColumn;
@@ -27,16 +27,9 @@ pub(super) struct Cut {
 
 impl Cut {
     pub(super) fn new(offset: &Expr, limit: &Expr, with_ties: bool) -> Result<Self> {
-        let count = |expr: &Expr, clause: &str, code: SqlState| match expr.constant()? {
-            Value::Int(rows) => usize::try_from(rows)
-                .map(Some)
-                .map_err(|_| Error::new(code, format!("{clause} must not be negative"))),
-            _ => Ok(None),
-        };
-        let offset = count(offset, "OFFSET", SqlState::INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE)?
-            .unwrap_or(0);
-        let end = count(limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?
-            .map(|rows| rows.saturating_add(offset));
+        let (offset, limit) = row_counts(offset, limit)?;
+        let offset = offset as usize;
+        let end = limit.map(|rows| offset.saturating_add(rows as usize));
         Ok(Self { offset, end, with_ties })
     }
 
@@ -209,7 +202,7 @@ impl Planner<'_> {
             && matches!(call.function, AggregateFunction::Min | AggregateFunction::Max)
             && let ([column @ Expr::Column(id, ty)], None) = (&call.arguments[..], &call.filter)
         {
-            let present = Expr::Not(Box::new(Expr::IsNull(Box::new(column.clone()))));
+            let present = is_not_null(column.clone());
             for nulls_first in [false, true] {
                 let order =
                     Order { descending: call.function == AggregateFunction::Max, nulls_first };

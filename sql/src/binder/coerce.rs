@@ -95,7 +95,7 @@ pub fn types_of(exprs: &[Expr]) -> Vec<Type> {
     exprs.iter().map(Expr::ty).collect()
 }
 
-fn is_assignable(from: &Type, to: &Type) -> bool {
+pub fn is_assignable(from: &Type, to: &Type) -> bool {
     cast::context(from, to).is_some_and(|context| context <= CastContext::Assignment)
 }
 

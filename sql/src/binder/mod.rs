@@ -41,7 +41,7 @@ pub struct BindContext<'a> {
     pub role: Oid,
     /// Turns a password into what is stored of it.
     pub make_verifier: fn(&str) -> Result<String>,
-    /// Encrypts a secret, or an option of a source or a sink.
+    /// Encrypts a secret, or an option of a source, a sink or a model.
     pub seal: &'a dyn Fn(&str) -> Result<String>,
     pub zone: &'a TimeZone,
     /// The declared types: `Type::Unknown`, or a short list, leaves them to be inferred. With `None`,
@@ -84,7 +84,7 @@ struct Binder<'a> {
     origins: HashMap<ColumnId, (Oid, u32)>,
     /// The primary keys that `GROUP BY` relies on.
     key_uses: Vec<(Oid, u32)>,
-    /// The relations and types that were named, and where.
+    /// What was named, and where.
     named: BTreeMap<Offset, Named>,
     /// The quoted literals of a definition, any of which may turn out to name a relation.
     strings: Vec<(Offset, &'a str)>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, Type};
 
 use super::{Binder, Locate, fail};
 use crate::catalog::{
@@ -159,6 +159,54 @@ impl<'a> Binder<'a> {
     ) -> Result<&'a Arc<Relation>> {
         let relation = self.relation(name)?;
         if kind_of(relation) == kind { Ok(relation) } else { Err(wrong_kind(name, kind)) }
+    }
+
+    /// The object with this name; for an index, its relation.
+    pub(super) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
+        let catalog = self.catalog;
+        match kind {
+            ObjectKind::Schema => Ok(catalog.find_schema(&name.to_string())),
+            ObjectKind::Type if Type::from_name(name.last()).is_some() => fail(
+                SqlState::DEPENDENT_OBJECTS_STILL_EXIST,
+                format!("cannot drop type {name} because it is required by the database system"),
+            ),
+            ObjectKind::Type => {
+                self.search(name, |schema, name| Some(catalog.find_enum(schema, name)?.oid))
+            }
+            _ => {
+                let Some(owner) =
+                    self.search(name, |schema, name| catalog.find_owner(schema, name))?
+                else {
+                    return Ok(None);
+                };
+                let found =
+                    if owner.name == name.last() { kind_of(owner) } else { ObjectKind::Index };
+                match found == kind {
+                    true => Ok(Some(owner.oid)),
+                    false => Err(wrong_kind(name, kind)
+                        .with_hint(format!("\"{name}\" is a {}.", found.noun()))),
+                }
+            }
+        }
+    }
+
+    /// Fails for an object that was not found, unless `IF EXISTS` makes that a notice.
+    pub(super) fn missing(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<()> {
+        let message = format!("{} \"{}\" does not exist", kind.noun(), name.last());
+        if if_exists {
+            self.notice(SqlState::SUCCESSFUL_COMPLETION, format!("{message}, skipping"));
+            return Ok(());
+        }
+        self.qualifier(name)?.map(|schema| self.schema(schema)).transpose()?;
+        match kind {
+            ObjectKind::Schema => fail(SqlState::INVALID_SCHEMA_NAME, message),
+            ObjectKind::Type
+            | ObjectKind::Index
+            | ObjectKind::Sink
+            | ObjectKind::Secret
+            | ObjectKind::Model => fail(SqlState::UNDEFINED_OBJECT, message),
+            _ => fail(SqlState::UNDEFINED_TABLE, message),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! How a source or a sink reaches the world outside.
+//! How a source, a sink or a model reaches the world outside.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Tables and views, as the catalog describes them.
+//! Tables, views and the other kinds of relation, as the catalog describes them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -33,7 +33,7 @@ pub struct Relation {
     /// Where the rows are: first the relation's own index, then those of `UNIQUE` and
     /// `CREATE INDEX`. Each holds whole rows. A plain view has none.
     pub indexes: Vec<RelationIndex>,
-    /// The relations and types that its definition names.
+    /// The objects that its definition names.
     pub dependencies: BTreeSet<Oid>,
     /// The attributes that a view names, each by its relation and its id.
     pub uses: BTreeSet<(Oid, u32)>,

@@ -34,17 +34,14 @@ pub fn follow(query: &mut Query, catalog: &mut Catalog) -> Result<()> {
     catalog.add_stand_in(Arc::new(clock));
 
     let mut ids = Ids::after(&query.plan);
-    query.plan.try_for_each_mut(&mut |plan| {
-        match plan {
-            Plan::Filter { input, predicate } => constrain(input, predicate, |_| true, &mut ids),
-            Plan::Join { kind: JoinKind::Left, right, condition, .. } => {
-                let own = right.column_set();
-                constrain(right, condition, |test| columns_of([test]).is_subset(&own), &mut ids);
-            }
-            _ => {}
+    query.plan.for_all_mut(|plan| match plan {
+        Plan::Filter { input, predicate } => constrain(input, predicate, |_| true, &mut ids),
+        Plan::Join { kind: JoinKind::Left, right, condition, .. } => {
+            let own = right.column_set();
+            constrain(right, condition, |test| columns_of([test]).is_subset(&own), &mut ids);
         }
-        Ok::<(), Error>(())
-    })?;
+        _ => {}
+    });
     match query.exprs().find_map(|expr| expr.first_function(|function| function.is_clock())) {
         Some(name) => Err(Error::unsupported(format!("{name}() here in a materialized view"))
             .with_detail("It would change every row at every moment.")

@@ -5,6 +5,7 @@
 
 mod clock;
 mod frontier;
+mod index;
 mod join;
 mod nearest;
 mod recursion;
@@ -18,14 +19,14 @@ use freshet_engine::plan::{Arrange, Flow, Operator, Stage};
 use freshet_engine::{IndexId, Program};
 use freshet_expr::{Expr, SetCall};
 use freshet_types::key::Order;
-use freshet_types::row::Cell;
 use freshet_types::{Error, Result, Type};
 use frontier::Expiry;
 pub use frontier::{Gate, closed_windows};
+pub use index::index;
 use seals::Changes;
 use source::{Source, Stored, Stream};
 
-use crate::catalog::{Catalog, Oid, Relation, RelationIndex, Upkeep};
+use crate::catalog::{Catalog, Oid, RelationIndex, Upkeep};
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, JoinKind, Plan, Query, columns_of};
 
 /// The root's rows are the query's output, then `hidden`.
@@ -102,38 +103,6 @@ fn check_trailing(query: &Query, upkeep: Upkeep) -> Result<()> {
     };
     Err(Error::unsupported(format!("{construct} in a view that calls a model"))
         .with_hint("Put the two in separate views, one of which reads the other."))
-}
-
-/// An index that holds the relation's whole rows. With `unique`, equal keys are an error in it.
-pub fn index(relation: &Relation, index: &RelationIndex, unique: Option<String>) -> Program {
-    let (mut parts, mut predicate) = (index.parts(relation), index.predicate().cloned());
-    let positions =
-        Vec::from_iter(columns_of(parts.iter().map(|(part, _)| part).chain(&predicate)));
-    let mut cells: Vec<Cell> = positions.iter().map(|at| relation.cell(*at)).collect();
-    if index.computed.is_none() {
-        // Keys ignore width, so the index outlives a widening of its columns.
-        cells.iter_mut().for_each(|cell| cell.ty = cell.ty.widest());
-    }
-    for expr in parts.iter_mut().map(|(part, _)| part).chain(&mut predicate) {
-        expr.replace_columns(&mut |position, _| {
-            let at = positions.partition_point(|other| *other < position);
-            Some(Expr::Column(at, cells[at].ty.clone()))
-        });
-    }
-    let row = Expr::Column(cells.len(), Type::Bytea);
-    cells.push(Cell::whole_row());
-    let mut input = Flow::Changes { index: relation.indexes[0].id, cells };
-    if let Some(predicate) = predicate {
-        input = Flow::Filter { input: Box::new(input), predicate };
-    }
-    let key = parts.iter().enumerate().map(|(at, (_, order))| (at, *order)).collect();
-    let columns = parts.into_iter().map(|(part, _)| part).chain([row]).collect();
-    let arrange = Operator::Arrange(Arrange { key, unique, verbatim: Some(positions) });
-    Stage::new(
-        Flow::Project { input: Box::new(input), columns },
-        index.hnsw.map_or(arrange, Operator::Hnsw),
-    )
-    .into()
 }
 
 /// Positions in the output: a unique key if one is shown, so that reads by it are seeks.

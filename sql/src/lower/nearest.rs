@@ -16,7 +16,9 @@ use freshet_types::{Result, Type};
 
 use super::Lowering;
 use super::source::{Access, Stored};
-use crate::plan::{Column, ColumnId, ColumnSet, JoinCondition, JoinKind, Plan, columns_of};
+use crate::plan::{
+    Column, ColumnId, ColumnSet, JoinCondition, JoinKind, Plan, columns_of, is_not_null,
+};
 
 /// A side of the join, and what the operator needs of it.
 struct Side<'a> {
@@ -129,9 +131,7 @@ impl Lowering<'_> {
             }));
         }
         let strict = own.keys.iter().filter(|(_, null_matches)| !null_matches);
-        let is_matchable = Expr::and(
-            strict.map(|(key, _)| Expr::Not(Box::new(Expr::IsNull(Box::new(key.clone()))))),
-        );
+        let is_matchable = Expr::and(strict.map(|(key, _)| is_not_null(key.clone())));
         Ok(self.stream(own.plan, &columns_of(&exprs))?.filter(&is_matchable).evaluate(&exprs))
     }
 }

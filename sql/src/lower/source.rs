@@ -1,12 +1,12 @@
 //! Rows in the course of lowering: held in an index, or flowing past.
 
-use freshet_types::row::Cell;
-use freshet_types::{Type, Value};
 use std::collections::BTreeMap;
 
 use freshet_engine::IndexId;
 use freshet_engine::plan::{Cells, Flow};
 use freshet_expr::Expr;
+use freshet_types::row::Cell;
+use freshet_types::{Type, Value};
 
 use crate::plan::{Column, ColumnId, ColumnSet, columns_of};
 

@@ -4,13 +4,13 @@ use freshet_engine::IndexId;
 use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
 use freshet_expr::window::Dependence;
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
-use freshet_types::{Error, Result, SqlState, Type, Value};
+use freshet_types::{Result, Type};
 
 use super::frontier::Expiry;
 use super::seals::{all_calls, leading_time, seal_of};
 use super::source::{Access, Source, Stored, Stream};
 use super::{Lowering, intern};
-use crate::plan::{Column, ColumnId, Plan, columns_of};
+use crate::plan::{Column, ColumnId, Plan, columns_of, row_counts};
 
 /// The input of a [`TopK`] or a [`Window`], and where its keys are.
 struct Partitioned {
@@ -100,8 +100,7 @@ impl Lowering<'_> {
         [offset, limit]: [&Expr; 2],
         with_ties: bool,
     ) -> Result<Source> {
-        let offset = row_count(offset, "OFFSET", "2201X")?.unwrap_or(0);
-        let limit = row_count(limit, "LIMIT", "2201W")?;
+        let (offset, limit) = row_counts(offset, limit)?;
         if let (0, Some(limit @ 1..), false) = (offset, limit, with_ties)
             && let Some(nearest) = self.nearest(input, partition, order, limit as i64)?
         {
@@ -190,10 +189,4 @@ fn guard_arguments(mut call: AggregateCall) -> AggregateCall {
         *expr = Expr::Case { branches: vec![(filter.clone(), expr.clone())], otherwise };
     }
     AggregateCall { filter: Some(filter), ..call }
-}
-
-fn row_count(expr: &Expr, clause: &str, code: &str) -> Result<Option<u64>> {
-    let Value::Int(count) = expr.constant()? else { return Ok(None) };
-    let negative = |_| Error::new(SqlState::new(code), format!("{clause} must not be negative"));
-    u64::try_from(count).map(Some).map_err(negative)
 }

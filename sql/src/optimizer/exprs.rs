@@ -61,10 +61,6 @@ pub fn is_constant(expr: &Expr) -> bool {
     reads_only(expr, &ColumnSet::new())
 }
 
-pub fn passes_through((id, expr): &(ColumnId, Expr)) -> bool {
-    matches!(expr, Expr::Column(source, _) if source == id)
-}
-
 pub fn definition(column: &Column) -> (ColumnId, Expr) {
     (column.id, column.expr())
 }
@@ -103,14 +99,6 @@ fn is_call(expr: &Expr) -> bool {
 
 pub fn equal(left: Expr, right: Expr) -> Expr {
     Expr::compare(Comparison::Eq, left, right)
-}
-
-pub fn not(operand: Expr) -> Expr {
-    Expr::Not(Box::new(operand))
-}
-
-pub fn is_null(operand: Expr) -> Expr {
-    Expr::IsNull(Box::new(operand))
 }
 
 pub fn is_true(operand: Expr) -> Expr {

@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 use freshet_expr::Expr;
 use recursive::recursive;
 
-use super::exprs::{can_copy, is_null, is_true, not, reads_only};
-use crate::plan::{ColumnId, ColumnSet, JoinKind, Plan};
+use super::exprs::{can_copy, is_true, reads_only};
+use crate::plan::{ColumnId, ColumnSet, JoinKind, Plan, is_null, not};
 
 /// Only this many of the conditions on the way to a subquery are kept.
 const MAX_GUARDS: usize = 16;

@@ -36,7 +36,7 @@ pub fn optimize(mut query: Query, catalog: &Catalog, rows: &dyn Fn(Oid) -> u64) 
     let mut plan = std::mem::take(&mut query.plan);
     prune::prune(&mut plan, &read, catalog);
     // As in PostgreSQL, a constant that fails does so even if no row would reach it.
-    plan.try_for_each_mut(&mut |plan| {
+    plan.try_for_all_mut(&mut |plan| {
         plan.exprs_mut().into_iter().try_for_each(|expr| {
             expr.fold_constants();
             expr.check_constants()

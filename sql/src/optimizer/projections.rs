@@ -12,9 +12,9 @@
 use freshet_expr::Expr;
 use recursive::recursive;
 
-use super::exprs::{Substitution, can_copy, passes_through, substitute, substitute_in_tree};
+use super::exprs::{Substitution, can_copy, substitute, substitute_in_tree};
 use super::nulls::is_null_when;
-use crate::plan::{Column, ColumnId, JoinKind, Plan, columns_of};
+use crate::plan::{Column, ColumnId, JoinKind, Plan, columns_of, passes_through};
 
 pub fn lift(plan: Plan) -> Plan {
     let columns = plan.columns();

@@ -14,10 +14,9 @@ use std::sync::Arc;
 
 use recursive::recursive;
 
-use super::exprs::passes_through;
 use super::shared::{relink, shared_plans};
 use crate::catalog::Catalog;
-use crate::plan::{ColumnId, ColumnSet, JoinKind, Plan};
+use crate::plan::{ColumnId, ColumnSet, JoinKind, Plan, passes_through};
 
 /// `read` has the columns of `plan` that its reader needs.
 pub fn prune(plan: &mut Plan, read: &[ColumnId], catalog: &Catalog) {

@@ -14,14 +14,12 @@ use freshet_types::{Type, Value};
 use recursive::recursive;
 
 use super::constants::{implied_by_or, implied_equalities};
-use super::exprs::{
-    Substitution, can_copy, conjunction, not, reads_any, reads_only, split, substitute,
-};
+use super::exprs::{Substitution, can_copy, conjunction, reads_any, reads_only, split, substitute};
 use super::join_graph::{JoinGraph, inner_join};
 use super::nulls::{is_never_null, present_columns};
 use super::outer_joins;
 use crate::catalog::Catalog;
-use crate::plan::{Column, ColumnId, ColumnSet, JoinKind, Plan};
+use crate::plan::{Column, ColumnId, ColumnSet, JoinKind, Plan, not};
 
 pub fn push_down(plan: Plan, catalog: &Catalog) -> Plan {
     Pushdown { catalog }.enter(plan, Vec::new())

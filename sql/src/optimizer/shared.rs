@@ -73,7 +73,7 @@ pub fn inline(plan: &mut Plan, ids: &mut Ids) {
     if !readers.values().any(|count| *count == 1) {
         return;
     }
-    let inlined = plan.try_for_each_mut(&mut |plan| {
+    plan.for_all_mut(|plan| {
         if let Plan::Shared { id, plan: shared, columns } = plan
             && readers[id] == 1
             && !is_volatile(shared)
@@ -83,12 +83,10 @@ pub fn inline(plan: &mut Plan, ids: &mut Ids) {
             let read = |(inner, Column { id, ty })| (id, Expr::Column(new[&inner], ty));
             *plan = body.project(columns.drain(..).map(read).collect());
         }
-        Ok::<(), std::convert::Infallible>(())
     });
-    let Ok(()) = inlined;
 }
 
-pub fn is_volatile(plan: &Plan) -> bool {
+fn is_volatile(plan: &Plan) -> bool {
     plan.operators().flat_map(Plan::exprs).any(Expr::is_volatile)
 }
 
@@ -99,7 +97,7 @@ pub fn share(plan: &mut Plan, ids: &mut Ids) {
         Plan::Filter { predicate, .. } => !predicate.is_volatile(),
         _ => matches!(plan, Plan::Scan { .. } | Plan::Shared { .. }),
     };
-    if plan.operators().all(is_cheap) || reads_working_table(plan) {
+    if plan.operators().all(is_cheap) || plan.reads_working_table() {
         return;
     }
     let columns = plan.columns();
@@ -107,16 +105,4 @@ pub fn share(plan: &mut Plan, ids: &mut Ids) {
     let new = body.renumber(ids);
     let columns = columns.into_iter().map(|column| (new[&column.id], column)).collect();
     *plan = Plan::Shared { id: ids.fresh(), plan: Arc::new(body), columns };
-}
-
-fn reads_working_table(plan: &Plan) -> bool {
-    let mut own = BTreeSet::new();
-    plan.operators().any(|plan| match plan {
-        Plan::Recursive { id, .. } => {
-            own.insert(*id);
-            false
-        }
-        Plan::WorkingTable { id, .. } => !own.contains(id),
-        _ => false,
-    })
 }

@@ -12,8 +12,8 @@ use freshet_expr::{Comparison, Expr};
 use freshet_types::{Type, Value};
 use recursive::recursive;
 
-use super::exprs::{not, split, take};
-use crate::plan::Plan;
+use super::exprs::{split, take};
+use crate::plan::{Plan, not};
 
 pub fn simplify(plan: &mut Plan) {
     plan.for_each_mut(|plan| {

@@ -32,7 +32,7 @@ impl Parser<'_> {
     fn joins(&mut self, mut left: Source) -> Result<Source> {
         loop {
             let (at, natural) = (left.at, self.eat("natural"));
-            let is_nearest = !natural && self.sees_asof() && self.eat("asof");
+            let is_asof = !natural && self.sees_asof() && self.eat("asof");
             let is_cross = !natural && self.eat("cross join");
             let side = match is_cross.then_some(JoinSide::Inner).or_else(|| self.choose(JOINS)) {
                 Some(side) => side,
@@ -47,7 +47,7 @@ impl Parser<'_> {
             } else {
                 (self.nested(Self::joined)?, self.join_constraint()?)
             };
-            let kind = SourceKind::Join(Join { side, left, right, constraint, is_nearest }.into());
+            let kind = SourceKind::Join(Join { side, left, right, constraint, is_asof }.into());
             left = Source { kind, alias: None, at };
         }
     }

@@ -32,7 +32,7 @@ impl Parser<'_> {
         })
     }
 
-    pub fn query_or_write(&mut self) -> Result<Query> {
+    fn query_or_write(&mut self) -> Result<Query> {
         self.nested(|parser| {
             let (at, with) = (parser.at(), parser.with()?);
             match parser.sees_write() {

@@ -6,7 +6,7 @@ use freshet_expr::Expr;
 use freshet_types::Type;
 use recursive::recursive;
 
-use super::{Column, ColumnId, JoinKind, Plan};
+use super::{Column, ColumnId, JoinKind, Plan, passes_through};
 
 pub type ColumnSet = BTreeSet<ColumnId>;
 
@@ -108,8 +108,7 @@ impl Plan {
         for plan in self.operators() {
             match plan {
                 Plan::Project { columns: listed, .. } | Plan::Aggregate { keys: listed, .. } => {
-                    let passes = |id, expr: &Expr| matches!(expr, Expr::Column(c, _) if *c == id);
-                    let new = listed.iter().filter(|(id, expr)| !passes(*id, expr));
+                    let new = listed.iter().filter(|column| !passes_through(column));
                     defined.extend(new.map(|(id, _)| *id));
                     if let Plan::Aggregate { calls, .. } = plan {
                         defined.extend(calls.iter().map(|(id, _)| *id));
@@ -137,6 +136,19 @@ impl Plan {
             }
         }
         outer.into_iter().map(|(id, ty)| Column::new(id, ty)).collect()
+    }
+
+    /// Whether it reads the working table of a recursion around it, and so differs from round to round.
+    pub(crate) fn reads_working_table(&self) -> bool {
+        let mut own = BTreeSet::new();
+        self.operators().any(|plan| match plan {
+            Plan::Recursive { id, .. } => {
+                own.insert(*id);
+                false
+            }
+            Plan::WorkingTable { id, .. } => !own.contains(id),
+            _ => false,
+        })
     }
 }
 

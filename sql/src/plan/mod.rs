@@ -7,8 +7,8 @@
 mod build;
 mod columns;
 mod condition;
-mod display;
 mod estimate;
+mod exprs;
 mod keys;
 mod query;
 mod renumber;
@@ -23,6 +23,8 @@ use serde::{Deserialize, Serialize};
 pub use self::columns::{ColumnSet, columns_of};
 pub use self::condition::{Equality, JoinCondition};
 pub use self::estimate::selectivity;
+pub(crate) use self::exprs::{DEFAULT_FRAME, is_null, not, passes_through, window_call};
+pub use self::exprs::{is_not_null, row_counts};
 pub use self::renumber::{Ids, rename_in};
 use crate::catalog::Oid;
 

@@ -10,7 +10,7 @@ use crate::catalog::Oid;
 impl Query {
     /// Applies [`freshet_expr::Expr::resolve`] to every expression and call.
     pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
-        self.plan.try_for_each_mut(&mut |plan| match plan {
+        self.plan.try_for_all_mut(&mut |plan| match plan {
             Plan::Aggregate { keys, calls, .. } => {
                 keys.iter_mut().try_for_each(|(_, key)| key.resolve(environment))?;
                 calls.iter_mut().try_for_each(|(_, call)| call.resolve(environment))

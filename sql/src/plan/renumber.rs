@@ -1,7 +1,6 @@
 //! Fresh ids, for new columns and for copies of a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 
 use freshet_expr::Expr;
 use freshet_types::Type;
@@ -109,13 +108,12 @@ impl Query {
             };
         }
         let [columns, shared, recursions] = [columns, shared, recursions].map(|s| ids.replacing(s));
-        let Ok(()) = self.plan.try_for_each_mut(&mut |plan| {
+        self.plan.for_all_mut(|plan| {
             plan.rename_own(&columns, &recursions);
             if let Plan::Shared { id, columns: pairs, .. } = plan {
                 rename(id, &shared);
                 pairs.iter_mut().for_each(|(inner, _)| rename(inner, &columns));
             }
-            Ok::<(), Infallible>(())
         });
         self.output.iter_mut().for_each(|(_, column)| rename(&mut column.id, &columns));
         self.order.iter_mut().for_each(|key| rename_in(&mut key.expr, &columns));

@@ -1,6 +1,7 @@
-//! The parts of one operator: its inputs and its expressions.
+//! The inputs and the expressions of one operator, and walks over all the operators of a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use freshet_expr::Expr;
@@ -146,7 +147,15 @@ impl Plan {
     }
 
     /// Changes every operator, parents first, and those of each shared plan once.
-    pub fn try_for_each_mut<E>(
+    pub fn for_all_mut(&mut self, mut change: impl FnMut(&mut Plan)) {
+        let Ok(()) = self.try_for_all_mut(&mut |plan| {
+            change(plan);
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    /// As [`Plan::for_all_mut`], up to the first error.
+    pub fn try_for_all_mut<E>(
         &mut self,
         change: &mut impl FnMut(&mut Plan) -> Result<(), E>,
     ) -> Result<(), E> {

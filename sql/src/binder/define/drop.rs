@@ -1,8 +1,7 @@
 //! `DROP`.
 
-use freshet_types::{Error, Result, SqlState, Type};
+use freshet_types::{Error, Result, SqlState};
 
-use crate::binder::names::{kind_of, wrong_kind};
 use crate::binder::{Binder, fail};
 use crate::catalog::{Attribute, CatalogChange, Oid, Relation, RelationKind};
 use crate::parser::ast::{Name, ObjectKind};
@@ -137,53 +136,6 @@ impl Binder<'_> {
                 let message = format!("drop cascades to {} other objects", lines.len());
                 self.notices.push(Notice { code, message, detail: Some(lines.join("\n")) });
             }
-        }
-    }
-
-    /// The object with this name; for an index, its relation.
-    pub(in crate::binder) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
-        let catalog = self.catalog;
-        match kind {
-            ObjectKind::Schema => Ok(catalog.find_schema(&name.to_string())),
-            ObjectKind::Type if Type::from_name(name.last()).is_some() => fail(
-                SqlState::DEPENDENT_OBJECTS_STILL_EXIST,
-                format!("cannot drop type {name} because it is required by the database system"),
-            ),
-            ObjectKind::Type => {
-                self.search(name, |schema, name| Some(catalog.find_enum(schema, name)?.oid))
-            }
-            _ => {
-                let Some(owner) =
-                    self.search(name, |schema, name| catalog.find_owner(schema, name))?
-                else {
-                    return Ok(None);
-                };
-                let found =
-                    if owner.name == name.last() { kind_of(owner) } else { ObjectKind::Index };
-                match found == kind {
-                    true => Ok(Some(owner.oid)),
-                    false => Err(wrong_kind(name, kind)
-                        .with_hint(format!("\"{name}\" is a {}.", found.noun()))),
-                }
-            }
-        }
-    }
-
-    pub(super) fn missing(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<()> {
-        let message = format!("{} \"{}\" does not exist", kind.noun(), name.last());
-        if if_exists {
-            self.notice(SqlState::SUCCESSFUL_COMPLETION, format!("{message}, skipping"));
-            return Ok(());
-        }
-        self.qualifier(name)?.map(|schema| self.schema(schema)).transpose()?;
-        match kind {
-            ObjectKind::Schema => fail(SqlState::INVALID_SCHEMA_NAME, message),
-            ObjectKind::Type
-            | ObjectKind::Index
-            | ObjectKind::Sink
-            | ObjectKind::Secret
-            | ObjectKind::Model => fail(SqlState::UNDEFINED_OBJECT, message),
-            _ => fail(SqlState::UNDEFINED_TABLE, message),
         }
     }
 

@@ -184,7 +184,7 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    /// What only a source, a sink or a secret does with an alteration. `None` for the rest.
+    /// What only a source, a sink, a model or a secret does with an alteration. `None` for the rest.
     pub(super) fn alter_link(
         &mut self,
         mut relation: Relation,

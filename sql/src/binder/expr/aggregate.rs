@@ -9,7 +9,7 @@ use crate::binder::coerce::{check_comparable, types_of};
 use crate::binder::scope::{Clause, Level};
 use crate::binder::{Binder, Locate, fail};
 use crate::parser::ast;
-use crate::plan::{ColumnId, ColumnSet};
+use crate::plan::{ColumnId, ColumnSet, is_null};
 
 const MAX_GROUPING_ARGUMENTS: usize = 31;
 
@@ -29,8 +29,7 @@ impl<'a> Binder<'a> {
         let Some(mut of_nothing) = of_nothing.filter(|_| is_nested) else { return Ok(result) };
         of_nothing.fold_constants();
         let Expr::Literal(..) = of_nothing else { return Ok(result) };
-        let any =
-            call.arguments.into_iter().take(1).map(|argument| Expr::IsNull(Box::new(argument)));
+        let any = call.arguments.into_iter().take(1).map(is_null);
         let rows = self.add_aggregate(AggregateCall::new(
             AggregateFunction::Count,
             any.collect(),

@@ -3,10 +3,11 @@
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, resolve};
 use freshet_types::{Error, Result, Type};
 
-use super::{is_null, not, record};
+use super::record;
 use crate::binder::Binder;
 use crate::binder::coerce::{check_comparable, types_of};
 use crate::parser::ast;
+use crate::plan::is_not_null;
 
 pub const NAMES: [&str; 3] = ["arg_min", "arg_max", "approx_count_distinct"];
 
@@ -40,7 +41,7 @@ impl<'a> Binder<'a> {
                     if name == "arg_min" { AggregateFunction::Min } else { AggregateFunction::Max };
                 let pair = record(vec![value.clone(), shown.clone()]);
                 let filter =
-                    Some(Expr::and(filter.into_iter().chain([not(is_null(value.clone()))])));
+                    Some(Expr::and(filter.into_iter().chain([is_not_null(value.clone())])));
                 let extreme = AggregateCall {
                     filter,
                     ..AggregateCall::new(function, vec![pair.clone()], pair.ty())

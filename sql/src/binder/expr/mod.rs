@@ -4,6 +4,7 @@ mod aggregate;
 mod call;
 mod composed;
 mod label;
+mod model;
 mod operator;
 mod routine;
 mod subquery;
@@ -18,6 +19,7 @@ pub use window::Windowed;
 use super::{Binder, Locate, fail, undetermined_parameter};
 use crate::parser::ast::{self, ExprKind, Test, TypeName};
 use crate::parser::check_collation;
+use crate::plan::{is_null, not};
 
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: usize = 65_535;
@@ -45,8 +47,7 @@ impl<'a> Binder<'a> {
             ExprKind::Column(parts) => self.column(parts, *at),
             ExprKind::Star(qualifiers) => self.whole_row(qualifiers, *at),
             ExprKind::Field(record, Some(name)) => {
-                let fields = self.fields(record)?.into_iter();
-                let found = fields.into_iter().find(|(field, _)| field == name);
+                let found = self.fields(record)?.into_iter().find(|(field, _)| field == name);
                 found.map(|(_, field)| field).ok_or_else(|| {
                     let message =
                         format!("could not identify column \"{name}\" in record data type");
@@ -300,14 +301,6 @@ impl<'a> Binder<'a> {
 
 pub fn int4(value: i64) -> Expr {
     Expr::Literal(Value::Int(value), Type::Int4)
-}
-
-pub fn not(operand: Expr) -> Expr {
-    Expr::Not(Box::new(operand))
-}
-
-fn is_null(operand: Expr) -> Expr {
-    Expr::IsNull(Box::new(operand))
 }
 
 /// A record whose fields are named by their positions.

@@ -6,7 +6,7 @@ use freshet_types::{Error, Result, SqlState, Type};
 use crate::binder::coerce::types_of;
 use crate::binder::{Binder, Locate, fail};
 use crate::parser::ast::{self, ExprKind};
-use crate::plan::columns_of;
+use crate::plan::{columns_of, is_null};
 
 /// `BETWEEN` and its kin repeat an operand. Nested in each other they double in size, so the nodes
 /// that a statement may copy are limited.
@@ -124,7 +124,7 @@ impl<'a> Binder<'a> {
             | (other, Expr::Literal(null, Type::Unknown))
                 if null.is_null() =>
             {
-                self.settle(other).map(super::is_null)
+                self.settle(other).map(is_null)
             }
             (left, right) => self.compare("=", Comparison::NotDistinct, left, right),
         };

@@ -1,10 +1,9 @@
-//! Calls of users' functions and aggregates, and of models.
+//! Calls of users' functions and aggregates.
 //!
 //! A body in SQL is bound anew for each call. One that reads tables becomes a subquery of the call's
 //! query, so a view follows those tables too. Any other is carried whole in the expression.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use freshet_expr::Expr;
@@ -12,16 +11,14 @@ use freshet_expr::aggregate::{Reducer, Retraction};
 use freshet_expr::model::Task;
 use freshet_expr::resolve::{self, Parameter, Signature};
 use freshet_expr::routine::{Body, QueryBody, Routine, Script};
-use freshet_types::{CastContext, Error, Result, SqlState, Type, Value, cast};
+use freshet_types::{CastContext, Error, Result, SqlState, Type, Value};
 
-use crate::binder::coerce::types_of;
+use crate::binder::coerce::is_assignable;
 use crate::binder::query::Rows;
-use crate::binder::{BindContext, Binder, Locate, fail};
-use crate::catalog::{
-    Callee, Function, Language, Named, Oid, Privilege, Relation, RelationKind, Source,
-};
-use crate::parser::ast::{self, Name, ObjectKind};
-use crate::plan::{Plan, Query};
+use crate::binder::{BindContext, Binder, fail};
+use crate::catalog::{Callee, Function, Language, Named, Oid, Relation, Source};
+use crate::parser::ast::{self, Name};
+use crate::plan::{Plan, Query, is_null};
 
 /// How deep functions may call each other, and how much of their text one statement may bind.
 const MAX_DEPTH: usize = 32;
@@ -179,11 +176,10 @@ impl<'a> Binder<'a> {
             )));
         }
         query.renumber(&mut self.ids);
-        let Ok(()) = query.plan.try_for_each_mut(&mut |plan| {
+        query.plan.for_all_mut(|plan| {
             plan.exprs_mut()
                 .into_iter()
                 .for_each(|expr| replace_parameters(expr, &|at, _| arguments[at].clone()));
-            Ok::<(), Infallible>(())
         });
         let is_correlated = |plan: &Plan| matches!(plan, Plan::Shared { plan, .. } if !plan.outer_columns().is_empty());
         if query.plan.all_operators().any(is_correlated) {
@@ -258,12 +254,9 @@ impl<'a> Binder<'a> {
         Rows { mut plan, output, order }: Rows,
         function: &Function,
     ) -> Result<Query> {
-        let is_assignable = |value: &Expr| {
-            cast::context(&value.ty(), &function.ty)
-                .is_some_and(|how| how <= CastContext::Assignment)
-        };
-        let Some([(_, mut value)]) =
-            <[_; 1]>::try_from(output).ok().filter(|[(_, value)]| is_assignable(value))
+        let Some([(_, mut value)]) = <[_; 1]>::try_from(output)
+            .ok()
+            .filter(|[(_, value)]| is_assignable(&value.ty(), &function.ty))
         else {
             let message =
                 format!("return type mismatch in function declared to return {}", function.ty);
@@ -374,57 +367,10 @@ impl<'a> Binder<'a> {
                 .transpose()?,
         })
     }
-
-    /// `embed('model', text)` or `llm('model', text)`.
-    pub(super) fn model_call(
-        &mut self,
-        task: Task,
-        call: &ast::Call,
-        arguments: Vec<Expr>,
-    ) -> Result<Expr> {
-        let ([ast::Expr { kind: ast::ExprKind::String(written), at }, _], [_, input]) =
-            (&call.arguments[..], &arguments[..])
-        else {
-            let hint =
-                format!("The model's name comes first, in quotes: {}('model', text).", task.name());
-            return Err(
-                resolve::undefined_function(task.name(), &types_of(&arguments)).with_hint(hint)
-            );
-        };
-        let oid = match self.frozen.and_then(|source| source.sql.names.get(at)) {
-            Some(Named::Quoted(oid)) => *oid,
-            _ => {
-                let name = crate::parser::parse_part(written, |parser| {
-                    parser.label().and_then(|first| parser.name_from(first))
-                });
-                let found = name
-                    .ok()
-                    .map(|name| self.find(ObjectKind::Model, &Name { at: *at, ..name }))
-                    .transpose()?;
-                let missing = || {
-                    Error::new(
-                        SqlState::UNDEFINED_OBJECT,
-                        format!("model \"{written}\" does not exist"),
-                    )
-                };
-                found.flatten().ok_or_else(missing).at(*at)?
-            }
-        };
-        self.require_privilege(oid, Privilege::Usage)?;
-        self.named.insert(*at, Named::Quoted(oid));
-        let ty = match (task, &self.catalog.relation(oid).kind) {
-            (Task::Embed, RelationKind::Model { dimensions, .. }) => Type::Vector(*dimensions),
-            (_, RelationKind::Model { only_embeds: true, .. }) => {
-                return Err(Error::unsupported("llm() with a local model"));
-            }
-            _ => Type::Text,
-        };
-        Ok(task.call(oid, self.require(input.clone(), &Type::Text, task.name())?, ty))
-    }
 }
 
 fn strictly(value: Expr, arguments: impl Iterator<Item = Expr>) -> Expr {
-    let has_null = Expr::or(arguments.map(|argument| Expr::IsNull(Box::new(argument))));
+    let has_null = Expr::or(arguments.map(is_null));
     Expr::Case {
         branches: vec![(has_null, Expr::Literal(Value::Null, value.ty()))],
         otherwise: Box::new(value),

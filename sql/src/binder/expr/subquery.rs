@@ -4,11 +4,11 @@ use freshet_expr::{AggregateCall, AggregateFunction, Expr};
 use freshet_types::{Error, Result, SqlState, Type, Value};
 
 use super::operator::Side;
-use super::{fields_of, not, record};
+use super::{fields_of, record};
 use crate::binder::pending::Pending;
 use crate::binder::{Binder, fail};
 use crate::parser::ast;
-use crate::plan::{JoinKind, Plan, Query};
+use crate::plan::{JoinKind, Plan, Query, not};
 
 impl<'a> Binder<'a> {
     fn subquery(&mut self, query: &'a ast::Query) -> Result<Query> {

@@ -1,8 +1,8 @@
 //! Calls of window functions, their windows and frames.
 
 use freshet_expr::{
-    AggregateFunction, Expr, Frame, FrameBound, FrameExclusion, FrameUnits, SortKey, WindowCall,
-    WindowFunction, resolve,
+    AggregateFunction, Expr, Frame, FrameBound, FrameUnits, SortKey, WindowCall, WindowFunction,
+    resolve,
 };
 use freshet_types::{CastContext, Category, Error, Result, SqlState, Type, cast};
 
@@ -11,7 +11,7 @@ use crate::binder::coerce::{check_comparable, types_of};
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
 use crate::parser::ast::{self, Ident, Over};
-use crate::plan::{ColumnId, Plan};
+use crate::plan::{ColumnId, DEFAULT_FRAME, Plan};
 
 /// A call, and the window that it runs over.
 pub struct Windowed {
@@ -153,13 +153,7 @@ impl<'a> Binder<'a> {
 
     fn frame(&mut self, frame: Option<&'a ast::Frame>, order: &[SortKey]) -> Result<Frame> {
         let Some(ast::Frame { units, start, end, exclusion }) = frame else {
-            let (start, end) = (FrameBound::Unbounded, FrameBound::CurrentRow);
-            return Ok(Frame {
-                units: FrameUnits::Range,
-                start,
-                end,
-                exclusion: FrameExclusion::NoOthers,
-            });
+            return Ok(DEFAULT_FRAME);
         };
         if *units == FrameUnits::Groups && order.is_empty() {
             return fail(SqlState::WINDOWING_ERROR, "GROUPS mode requires an ORDER BY clause");

@@ -59,8 +59,8 @@ impl<'a> Binder<'a> {
                 Expr::and(shared.iter().map(equal).collect::<Result<Vec<_>>>()?)
             }
         };
-        let (right, condition) = match join.is_nearest {
-            true => self.as_of_side(&left, right, condition)?,
+        let (right, condition) = match join.is_asof {
+            true => self.asof_side(&left, right, condition)?,
             false => (right, condition),
         };
         let plan = self.joined(join.side, left, right, condition)?;

@@ -1,11 +1,12 @@
 //! Queries to logical plans.
 
+mod asof;
+mod deduplicate;
 mod from;
 mod functions;
 mod grouping;
 mod join;
 mod locking;
-mod neighbours;
 mod output;
 mod past;
 mod reusable;

@@ -1,6 +1,5 @@
 //! `FOR SYSTEM_TIME AS OF` and `FOR SYSTEM_VERSION AS OF`.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use freshet_types::{Result, Type};
@@ -16,7 +15,7 @@ impl<'a> Binder<'a> {
     pub(super) fn travel(&mut self, plan: &mut Plan, as_of: &'a ast::AsOf) -> Result<()> {
         let ty = if as_of.is_time { Type::TimestampTz(None) } else { Type::Int8 };
         let moment = self.constant(&as_of.moment, &ty, "AS OF")?;
-        let Ok(()) = plan.try_for_each_mut(&mut |plan| {
+        plan.for_all_mut(|plan| {
             if let Plan::Scan { relation, .. } = plan
                 && let Some(present) =
                     self.catalog.get_relation(*relation).filter(|read| read.kind.is_stored())
@@ -29,7 +28,6 @@ impl<'a> Binder<'a> {
                     moment: moment.clone(),
                 });
             }
-            Ok::<(), Infallible>(())
         });
         Ok(())
     }

@@ -13,13 +13,7 @@ pub struct Reusable {
 
 impl Reusable {
     pub fn new(plan: Plan, ids: &mut Ids) -> Reusable {
-        let is_own = |table: &usize| {
-            plan.operators().any(|plan| matches!(plan, Plan::Recursive { id, .. } if id == table))
-        };
-        let reads_round = plan
-            .operators()
-            .any(|plan| matches!(plan, Plan::WorkingTable { id, .. } if !is_own(id)));
-        let is_closed = !reads_round && plan.outer_columns().is_empty();
+        let is_closed = !plan.reads_working_table() && plan.outer_columns().is_empty();
         Reusable { shared_id: is_closed.then(|| ids.fresh()), plan: Arc::new(plan) }
     }
 

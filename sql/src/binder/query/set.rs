@@ -5,10 +5,9 @@ use freshet_types::{Result, SqlState, Type};
 
 use super::Rows;
 use crate::binder::coerce::check_comparable;
-use crate::binder::expr::not;
 use crate::binder::{Binder, fail};
 use crate::parser::ast::SetOperator;
-use crate::plan::{Column, ColumnId, Plan};
+use crate::plan::{Column, ColumnId, Plan, not};
 
 impl Binder<'_> {
     pub(super) fn set_operation(

@@ -4,12 +4,12 @@ use freshet_expr::Expr;
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::Target;
-use crate::binder::expr::{int4, not};
+use crate::binder::expr::int4;
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, fail};
 use crate::catalog::Privilege;
 use crate::parser::ast::{self, JoinSide, MergeAction, MergeClause};
-use crate::plan::{Column, Plan};
+use crate::plan::{Column, Plan, is_not_null, is_null, not};
 use crate::statement::{Action, MergeKind};
 
 impl<'a> Binder<'a> {
@@ -62,7 +62,7 @@ impl<'a> Binder<'a> {
                 ))
             })?;
             let sides = present.iter().zip(clause.has).map(|(flag, has)| {
-                let is_missing = Expr::IsNull(Box::new(flag.expr()));
+                let is_missing = is_null(flag.expr());
                 if has { not(is_missing) } else { is_missing }
             });
             let number =
@@ -75,7 +75,7 @@ impl<'a> Binder<'a> {
         }
         let choice = Expr::Case { branches: choices, otherwise: Box::new(Expr::null(Type::Int4)) };
         let plan = self.provide(plan, [&choice]).extend(vec![(chosen.id, choice)]);
-        let plan = plan.filter(not(Expr::IsNull(Box::new(chosen.expr()))));
+        let plan = plan.filter(is_not_null(chosen.expr()));
         let new = target.old.iter().enumerate().map(|(at, column)| Expr::Case {
             branches: rows
                 .iter()

@@ -14,7 +14,7 @@ use graph::{Graph, Input};
 use super::Lowering;
 use super::seals::{Changes, Seals};
 use super::source::{Source, Stream};
-use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
+use crate::plan::{ColumnSet, JoinKind, Plan, columns_of, passes_through};
 
 /// A delta join of n inputs has n(n - 1) lookups. Past this, an intermediate result is kept.
 const MAX_INPUTS: usize = 8;
@@ -105,7 +105,7 @@ fn flatten(root: &Plan) -> (Vec<&Plan>, Vec<Expr>) {
 /// The plan under any projections that only leave columns out.
 fn without_picks(mut plan: &Plan) -> &Plan {
     while let Plan::Project { input, columns } = plan
-        && columns.iter().all(|(id, expr)| matches!(expr, Expr::Column(from, _) if from == id))
+        && columns.iter().all(passes_through)
     {
         plan = input;
     }

@@ -17,10 +17,12 @@ use freshet_types::{Result, Type};
 
 use super::Decorrelation;
 use super::subquery::Subquery;
-use crate::optimizer::exprs::{case, is_null, is_true, not, reads_any, reads_only};
+use crate::optimizer::exprs::{case, is_true, reads_any, reads_only};
 use crate::optimizer::nulls::{is_never_null, present_columns};
 use crate::optimizer::shared::share;
-use crate::plan::{ColumnSet, Equality, JoinCondition, JoinKind, Plan, rename_in};
+use crate::plan::{
+    ColumnSet, Equality, JoinCondition, JoinKind, Plan, is_not_null, is_null, rename_in,
+};
 
 impl Decorrelation<'_> {
     /// `left` with more columns, and the mark as an expression over them.
@@ -177,7 +179,7 @@ fn inequality(condition: &Expr, own: &ColumnSet) -> Option<(Comparison, Expr, Ex
 
 /// Whether comparing `value` with some element gives NULL. `has_null` is NULL if there are none.
 fn meets_null(value: Expr, has_null: Expr) -> Expr {
-    Expr::and([not(is_null(has_null.clone())), Expr::or([has_null, is_null(value)])])
+    Expr::and([is_not_null(has_null.clone()), Expr::or([has_null, is_null(value)])])
 }
 
 fn three_valued(found: Expr, unknown: Expr) -> Expr {

@@ -25,14 +25,12 @@ use recursive::recursive;
 
 use self::subquery::Subquery;
 use super::anchor::anchor;
-use super::exprs::{
-    case, conjunction, equal, is_null, is_true, not, only_if, passes_through, reads_any,
-    reads_only, take,
-};
+use super::exprs::{case, conjunction, equal, is_true, only_if, reads_any, reads_only, take};
 use super::nulls::{is_null_when, present_columns, rejected_columns};
 use crate::catalog::Catalog;
 use crate::plan::{
-    Column, ColumnId, ColumnSet, Equality, Ids, JoinKind, Plan, columns_of, rename_in,
+    Column, ColumnId, ColumnSet, Equality, Ids, JoinKind, Plan, columns_of, is_not_null, not,
+    passes_through, rename_in,
 };
 
 /// Plans are shared rather than copied, except in a recursive step. This bounds the copies.
@@ -161,7 +159,7 @@ impl<'a> Decorrelation<'a> {
             witness
         });
         for (_, value) in values.iter_mut().filter(|(_, value)| !is_null_when(value, &own)) {
-            *value = only_if(not(is_null(witness.expr())), take(value));
+            *value = only_if(is_not_null(witness.expr()), take(value));
         }
     }
 

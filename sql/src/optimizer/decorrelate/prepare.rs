@@ -7,17 +7,13 @@
 //! SELECT x FROM (SELECT x, row_number() OVER (ORDER BY x) AS r FROM u) u WHERE r <= t.n
 //! ```
 
-use freshet_expr::{
-    Comparison, Expr, Frame, FrameBound, FrameExclusion, FrameUnits, WindowCall, WindowFunction,
-};
+use freshet_expr::{Comparison, Expr, WindowFunction};
 use freshet_types::{SqlState, Type};
 use recursive::recursive;
 
 use crate::optimizer::anchor::anchor;
-use crate::optimizer::exprs::{
-    case, equal, is_constant, is_null, reads_any, reads_only, split, take,
-};
-use crate::plan::{Column, ColumnSet, Equality, Ids, JoinKind, Plan};
+use crate::optimizer::exprs::{case, equal, is_constant, reads_any, reads_only, split, take};
+use crate::plan::{Column, ColumnSet, Equality, Ids, JoinKind, Plan, is_null, window_call};
 
 pub fn prepare(plan: &mut Plan, outer: &[Column], ids: &mut Ids) {
     if !outer.is_empty() {
@@ -98,11 +94,8 @@ fn limit_by_number(plan: Plan, ids: &mut Ids) -> Plan {
     };
     let mut calls = Vec::new();
     let mut number = |function| {
-        let (start, end) = (FrameBound::Unbounded, FrameBound::CurrentRow);
-        let frame =
-            Frame { units: FrameUnits::Range, start, end, exclusion: FrameExclusion::NoOthers };
         let column = ids.column(Type::Int8);
-        calls.push((column.id, WindowCall { function, frame, ty: Type::Int8, zone: None }));
+        calls.push((column.id, window_call(function, Type::Int8)));
         column.expr()
     };
     let position = number(WindowFunction::RowNumber);

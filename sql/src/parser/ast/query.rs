@@ -47,7 +47,7 @@ impl Query {
 #[derive(Clone, Debug)]
 pub struct Locking {
     pub is_exclusive: bool,
-    /// None means all.
+    /// No names mean all.
     pub of: Vec<Ident>,
     pub wait: Wait,
 }
@@ -171,8 +171,7 @@ pub struct Join {
     pub left: Source,
     pub right: Source,
     pub constraint: JoinConstraint,
-    /// `ASOF`.
-    pub is_nearest: bool,
+    pub is_asof: bool,
 }
 
 /// Which input keeps its unmatched rows.

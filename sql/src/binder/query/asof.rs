@@ -1,19 +1,16 @@
 //! `ASOF JOIN`, as a range join: each right row holds from its own time until its neighbour's.
 
-use freshet_expr::{
-    Comparison, Expr, Frame, FrameBound, FrameExclusion, FrameUnits, SortKey, WindowCall,
-    WindowFunction,
-};
+use freshet_expr::{Comparison, Expr, SortKey, WindowCall, WindowFunction};
 use freshet_types::key::Order;
 use freshet_types::{Error, Numeric, Result, Type, Value};
 
 use crate::binder::Binder;
-use crate::binder::expr::{int4, not};
-use crate::plan::{JoinCondition, Plan, columns_of};
+use crate::binder::expr::int4;
+use crate::plan::{JoinCondition, Plan, columns_of, is_not_null, is_null, window_call};
 
 impl Binder<'_> {
     /// The right side and the condition under which each left row has at most its nearest match.
-    pub(super) fn as_of_side(
+    pub(super) fn asof_side(
         &mut self,
         left: &Plan,
         right: Plan,
@@ -39,9 +36,9 @@ impl Binder<'_> {
             _ => return Err(unfit()),
         };
         let next = self.ids.column(time.ty());
-        let is_null = |value: Expr| Expr::IsNull(Box::new(value));
+
         let right = Plan::Window {
-            input: Box::new(right.filter(not(is_null(time.clone())))),
+            input: Box::new(right.filter(is_not_null(time.clone()))),
             partition: equalities.into_iter().map(|equality| equality.right).collect(),
             order: vec![SortKey { expr: time.clone(), order }],
             calls: vec![(next.id, in_next_row(time))],
@@ -86,11 +83,4 @@ fn extreme(ty: &Type, is_greatest: bool) -> Result<Value> {
 fn in_next_row(value: &Expr) -> WindowCall {
     let (ty, value, offset) = (value.ty(), value.clone(), int4(1));
     window_call(WindowFunction::Lead { value, offset, default: Expr::null(ty.clone()) }, ty)
-}
-
-/// Over the rows up to the current one and its peers.
-pub fn window_call(function: WindowFunction, ty: Type) -> WindowCall {
-    let (start, end) = (FrameBound::Unbounded, FrameBound::CurrentRow);
-    let frame = Frame { units: FrameUnits::Range, start, end, exclusion: FrameExclusion::NoOthers };
-    WindowCall { function, frame, ty, zone: None }
 }
