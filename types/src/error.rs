@@ -153,7 +153,7 @@ impl From<ArrowError> for Error {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         let code = match error.kind() {
-            io::ErrorKind::StorageFull => SqlState::DISK_FULL,
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => SqlState::DISK_FULL,
             _ => SqlState::IO_ERROR,
         };
         Self::new(code, error.to_string())

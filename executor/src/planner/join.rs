@@ -86,7 +86,8 @@ impl Planner<'_> {
         let origins: Vec<_> = keys.iter().map(origin).collect();
         let (scan, _) = origins.iter().flatten().next()?;
         let max_rows = scan.access.entries(&scan.relation, self.snapshot) / ROWS_PER_SEEK;
-        let seeks = scan.relation.indexes.iter().enumerate().rev().map(|(position, index)| {
+        let ordered = scan.relation.indexes.iter().enumerate().filter(|(_, it)| it.is_ordered());
+        let seeks = ordered.rev().map(|(position, index)| {
             let key = index.key.iter().map_while(|(attribute, order)| {
                 let copies =
                     |origin: &Option<(_, usize)>| origin.is_some_and(|(_, at)| at == *attribute);

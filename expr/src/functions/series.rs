@@ -21,7 +21,7 @@ pub(super) fn register(table: &mut Table) {
     let zoned = |row: Row| times(row, Some(row.zone().clone()));
     table.set("generate_series(timestamptz, timestamptz, interval) -> timestamptz", zoned).zoned();
     table.set("generate_series(timestamptz, timestamptz, interval, text) -> timestamptz", |row| {
-        times(row, Some(TimeZone::parse(row.text(3))?))
+        times(row, Some(TimeZone::lookup(row.text(3))?))
     });
 }
 

@@ -28,7 +28,7 @@ use crate::aggregate::{Arguments, Family};
 use crate::{SortKey, WindowCall, WindowFunction};
 
 impl WindowFunction {
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::RowNumber => "row_number",
             Self::Rank => "rank",
@@ -41,7 +41,7 @@ impl WindowFunction {
             Self::FirstValue(_) => "first_value",
             Self::LastValue(_) => "last_value",
             Self::NthValue { .. } => "nth_value",
-            Self::Aggregate(call) => call.function.name(),
+            Self::Aggregate(call) => call.name(),
             Self::Session { is_end: false, .. } => "session_start",
             Self::Session { is_end: true, .. } => "session_end",
         }

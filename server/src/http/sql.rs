@@ -138,8 +138,12 @@ impl Reply<'_, '_> {
                     self.send(json!({ "skipped": left })).and_then(|()| self.flush())?
                 }
                 (false, 0) => {}
-                (false, _) => {
+                (false, left) => {
                     self.send(json!({ "truncated": true }))?;
+                    // A write has changed every row, and its tag must say so.
+                    if rows.tag(0).command != "SELECT" {
+                        sent += rows.try_fold(left, |left, it| it.map(|it| left + it.rows))? as u64;
+                    }
                     break;
                 }
             }

@@ -151,6 +151,7 @@ fn a_run_is_one_simple_query() {
     let many = "INSERT INTO t SELECT generate_series(1, 10001) RETURNING a";
     assert_eq!((run(many, "row").len(), run("TABLE t", "truncated").len()), (10_000, 1));
     assert_eq!(client.run("SELECT count(*) FROM t"), "10002");
+    assert_eq!(run("UPDATE t SET a = a RETURNING a", "tag")[0], "UPDATE 10002");
     let long = run("SELECT repeat('é', 9000)", "row");
     assert_eq!(long[0][0], "é".repeat(8192) + "…");
 }

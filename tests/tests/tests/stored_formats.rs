@@ -34,6 +34,8 @@ fn format_1_opens_and_its_views_go_on() {
         "INSERT INTO orders (customer, amount) VALUES (2, 99.5) RETURNING id",
         "UPDATE customers SET country = 'FR', parent = NULL WHERE id = 2",
         "DELETE FROM customers WHERE id = 1",
+        "INSERT INTO events VALUES (1, '2026-01-01 00:00:47', '[0,0]'), (0, '2026-01-01 00:01', '[3,3]')",
+        "SELECT k, at FROM events ORDER BY v <-> '[2.9,1]' LIMIT 3",
     ] {
         assert_eq!(old.run(write), new.run(write));
         for relation in relations.split("; ") {

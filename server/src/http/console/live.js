@@ -23,7 +23,9 @@ export function live({ schema, name, kind }, signal) {
   async function read() {
     [isStale, readAt] = [false, performance.now()];
     try {
-      for await (const next of results(`SELECT * FROM ${from} LIMIT ${MAX_ROWS}`, { signal })) accept(next);
+      // Nobody asked for it, so a view's functions must change nothing.
+      const sql = `BEGIN READ ONLY; SELECT * FROM ${from} LIMIT ${MAX_ROWS}; COMMIT`;
+      for await (const next of results(sql, { signal })) if (next.columns) accept(next);
       failure = null;
     } catch (error) {
       failure = error;

@@ -29,6 +29,13 @@ impl<'a> Binder<'a> {
         let unsupported =
             || Error::unsupported(format!("this change to {}", catalog.describe(object.oid())));
         match (object, action) {
+            (Object::Relation(relation), Alteration::Owner(_)) if relation.name != name.last() => {
+                self.notice(
+                    SqlState::WARNING,
+                    format!("cannot change owner of index \"{}\"", name.last()),
+                );
+                Ok(nothing())
+            }
             (_, Alteration::Owner(owner)) => self.give(object, owner),
             (Object::Relation(relation), _) if relation.name == name.last() => {
                 self.alter_relation(relation, action)
@@ -86,6 +93,11 @@ impl<'a> Binder<'a> {
             }
             Alteration::SetSchema(to) => {
                 let schema = self.open_schema(&to.text)?;
+                if [old.schema, schema].iter().any(|schema| self.catalog.is_temporary(*schema)) {
+                    return Err(Error::unsupported(
+                        "moving an object into or out of a temporary schema",
+                    ));
+                }
                 let owned = self
                     .owned_sequences(|table, _| table == old.oid)
                     .into_iter()

@@ -29,7 +29,7 @@ impl Binder<'_> {
         if kind == ObjectKind::Index {
             let mut changes = Vec::new();
             for (relation, name) in targets {
-                let change = self.drop_index(relation, name.last())?;
+                let change = self.drop_index(relation, name.last(), &changes)?;
                 changes.extend((!changes.contains(&change)).then_some(change));
             }
             return Ok(Definition::Changes(changes));
@@ -139,7 +139,12 @@ impl Binder<'_> {
         }
     }
 
-    fn drop_index(&self, relation: Oid, name: &str) -> Result<CatalogChange> {
+    fn drop_index(
+        &self,
+        relation: Oid,
+        name: &str,
+        earlier: &[CatalogChange],
+    ) -> Result<CatalogChange> {
         let owner = self.catalog.relation(relation);
         let (_, index) = self.catalog.find_index(owner.schema, name).expect("it was found by name");
         if index.constraint {
@@ -150,7 +155,8 @@ impl Binder<'_> {
             return fail(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message);
         }
         let mut without = Relation::clone(owner);
-        without.indexes.retain(|kept| kept.oid != index.oid);
+        let goes = |index| earlier.contains(&CatalogChange::RemoveIndex { relation, index });
+        without.indexes.retain(|kept| kept.oid != index.oid && !goes(kept.oid));
         if let Some((child, needs, _)) = self
             .catalog
             .references_to(relation)
