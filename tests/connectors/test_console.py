@@ -151,7 +151,9 @@ def test_signing_in_gives_the_privileges_of_a_role(freshet, page):
 
 
 def test_promtool_accepts_the_metrics(tmp_path):
-    freshet = Freshet(tmp_path, ["--persist", str(tmp_path / "copy")])
+    flags = ["--persist", str(tmp_path / "copy"), "--node", "0"]
+    flags += ["--cluster", f"127.0.0.1:{free_port()}"]
+    freshet = Freshet(tmp_path, flags, {"FRESHET_CLUSTER_SECRET": "sixteen letters or more"})
     try:
         (tmp_path / "in.csv").write_text("n\n1\n")
         freshet(f"""CREATE SOURCE s (n int) {options(connector="fs", path="in.csv", format="csv")};
