@@ -58,6 +58,15 @@ pub(crate) struct Work {
     pub nanoseconds: AtomicU64,
 }
 
+impl Work {
+    /// Adds the steps and the time of a stage that this one takes over from. Its rows are left out,
+    /// since those that fill a view are no changes to it.
+    pub fn inherit(&self, other: &Work) {
+        self.steps.fetch_add(other.steps.load(Relaxed), Relaxed);
+        self.nanoseconds.fetch_add(other.nanoseconds.load(Relaxed), Relaxed);
+    }
+}
+
 impl PreparedStage {
     pub fn new(id: IndexId, plan: Stage, height: usize) -> Result<Self> {
         let types = plan.input.types();

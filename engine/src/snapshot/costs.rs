@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::Snapshot;
+use super::{Saved, Snapshot};
 use crate::IndexId;
 use crate::runtime::PreparedStage;
 
@@ -24,6 +24,15 @@ impl Snapshot {
         let mut stages = Vec::new();
         self.visit(root, &|id| id == root || !is_named(id), &mut stages);
         stages.into_iter().map(|stage| self.cost(stage)).collect()
+    }
+
+    /// Counts the time that `origin` spent on the stages that were loaded from its export.
+    pub fn inherit_work(&self, origin: &Snapshot, loaded: &Saved) {
+        for (id, _) in &loaded.plans {
+            if let (Some(own), Some(original)) = (self.graph.stage(*id), origin.graph.stage(*id)) {
+                own.work.inherit(&original.work);
+            }
+        }
     }
 
     pub(super) fn cost(&self, stage: &PreparedStage) -> Cost {

@@ -57,7 +57,10 @@ impl Graph {
         above.values().for_each(|reader| self.remove(reader.id));
         self.remove(id);
         self.add(id, plan)?;
-        above.values().try_for_each(|reader| self.add(reader.id, reader.plan.clone()).map(drop))
+        for reader in above.values() {
+            self.add(reader.id, reader.plan.clone())?.work.inherit(&reader.work);
+        }
+        Ok(())
     }
 
     pub fn remove(&mut self, id: IndexId) {

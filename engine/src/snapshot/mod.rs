@@ -263,9 +263,10 @@ impl Snapshot {
     pub fn swap(&mut self, id: IndexId, successor: IndexId) -> Result<Arc<Run>> {
         let stage =
             self.graph.stage(successor).ok_or_else(|| Error::internal("no stage to swap in"))?;
-        let plan = stage.plan.clone();
+        let stage = stage.clone();
         self.graph.remove(successor);
-        self.graph.replace(id, plan)?;
+        self.graph.replace(id, stage.plan.clone())?;
+        self.graph.stage(id).inspect(|own| own.work.inherit(&stage.work));
         let errors = self.index(successor.errors()).clone();
         self.note_errors(id, &errors);
         self.indexes.set(id.errors(), errors);

@@ -128,7 +128,9 @@ impl Draft {
     pub(super) fn load_into(&self, snapshot: &mut Snapshot) -> Result<Vec<Saved>> {
         let load = |root: &IndexId| {
             let saved = self.version.snapshot.export(*root, snapshot);
-            snapshot.load(saved.clone()).map(|()| saved)
+            snapshot.load(saved.clone())?;
+            snapshot.inherit_work(&self.version.snapshot, &saved);
+            Ok(saved)
         };
         self.built.iter().map(load).collect()
     }

@@ -194,6 +194,20 @@ fn relations_and_stages_say_what_feeds_what_and_at_what_cost() {
     assert_eq!(client.run(stages), "1 Reduce 2; 2 Arrange 1");
 }
 
+#[test]
+fn filling_a_view_counts_as_its_work_but_not_as_changes() {
+    let (_freshet, mut client) =
+        Freshet::start("CREATE TABLE t AS SELECT generate_series(1, 100) a");
+    for create in ["CREATE", "CREATE OR REPLACE"] {
+        client.run(&format!(
+            "{create} MATERIALIZED VIEW v AS SELECT a + {} AS a FROM t",
+            create.len()
+        ));
+        let work = "SELECT seconds > 0, changes FROM freshet.relations WHERE name = 'v'";
+        assert_eq!(client.run(work), "t 0");
+    }
+}
+
 /// A server for which everything is slow, and a way to read its log.
 fn logging(format: &str) -> (Freshet, Client, impl Fn() -> String) {
     let (folder, files) = (tempfile::tempdir().unwrap(), Files::new());
