@@ -12,7 +12,7 @@ COPY --from=build /source/target/release/freshet /usr/local/bin/
 USER freshet
 WORKDIR /var/lib/freshet
 VOLUME /var/lib/freshet
-# These addresses need FRESHET_PASSWORD.
+# These addresses need FRESHET_PASSWORD, and their clients need TLS unless FRESHET_PLAIN_TEXT is true.
 ENV FRESHET_DATA=/var/lib/freshet/data FRESHET_LISTEN=0.0.0.0:6543 FRESHET_HTTP=0.0.0.0:6544
 EXPOSE 6543 6544
 ENTRYPOINT ["freshet"]

@@ -1,7 +1,7 @@
 //! How two nodes make sure of each other, before anything else is sent.
 //!
 //! 1. Each sends a line: `Freshet-node NODE MEETING NONCE PROFILE`. The profiles must be equal.
-//! 2. If the profile says so, TLS begins.
+//! 2. If either line ends in `, with TLS`, TLS begins. A node asks for it beyond loopback.
 //! 3. The caller sends an HMAC of both lines under the secret, and then the called node does.
 //!
 //! The HMAC also covers a key from the TLS session, so nobody can sit between the two. That is why
@@ -18,6 +18,7 @@ use rustls::{ClientConnection, Connection, ServerConnection};
 use crate::{Config, Link, PATIENCE};
 
 const GREETING: &str = "Freshet-node";
+const WITH_TLS: &str = ", with TLS";
 const MAX_LINE_BYTES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -31,14 +32,19 @@ struct Hello {
     node: usize,
     purpose: Purpose,
     profile: String,
+    wants_tls: bool,
 }
 
 impl Hello {
-    fn send(socket: &mut TcpStream, config: &Config, purpose: Purpose) -> io::Result<String> {
+    fn send(socket: &mut TcpStream, config: &Config, purpose: Purpose) -> io::Result<Self> {
         let meeting = if let Purpose::Meeting(meeting) = purpose { meeting } else { 0 };
-        let nonce: u128 = rand::random();
-        let line = format!("{GREETING} {} {meeting} {nonce:x} {}\n", config.node, profile(config));
-        socket.write_all(line.as_bytes()).map(|()| line)
+        let is_loopback = socket.peer_addr()?.ip().to_canonical().is_loopback();
+        let wants_tls = config.encrypts_loopback || !is_loopback;
+        let (node, profile, nonce) = (config.node, config.profile.clone(), rand::random::<u128>());
+        let wish = if wants_tls { WITH_TLS } else { "" };
+        let line = format!("{GREETING} {node} {meeting} {nonce:x} {profile}{wish}\n");
+        socket.write_all(line.as_bytes())?;
+        Ok(Self { line, node, purpose, profile, wants_tls })
     }
 
     fn receive(socket: &mut TcpStream) -> io::Result<Self> {
@@ -65,7 +71,9 @@ impl Hello {
                 .parse()
                 .ok()
                 .map(|it| if it == 0 { Purpose::Calls } else { Purpose::Meeting(it) })?;
-            Some(Self { node: node.parse().ok()?, purpose, profile: profile.to_owned(), line })
+            let wants_tls = profile.ends_with(WITH_TLS);
+            let profile = profile.trim_end_matches(WITH_TLS).to_owned();
+            Some(Self { node: node.parse().ok()?, purpose, profile, wants_tls, line })
         };
         String::from_utf8(line)
             .ok()
@@ -74,16 +82,12 @@ impl Hello {
     }
 
     fn require_profile(&self, config: &Config) -> io::Result<()> {
-        let (ours, theirs) = (profile(config), &self.profile);
-        if ours == *theirs {
+        let (ours, theirs) = (&config.profile, &self.profile);
+        if ours == theirs {
             return Ok(());
         }
         Err(io::Error::other(format!("it runs {theirs:?}, and node {} runs {ours:?}", config.node)))
     }
-}
-
-fn profile(config: &Config) -> String {
-    format!("{}{}", config.profile, if config.tls.is_some() { ", with TLS" } else { "" })
 }
 
 pub fn call(
@@ -98,13 +102,11 @@ pub fn call(
     if theirs.node != node {
         return Err(io::Error::other(format!("node {} listens at its address", theirs.node)));
     }
-    let tls = config
-        .tls
-        .as_ref()
-        .map(|_| client().map(Connection::from))
-        .transpose()
-        .map_err(io::Error::other)?;
-    let (link, proofs) = Proofs::new(socket, tls, config, [&ours, &theirs.line])?;
+    let mut tls = None;
+    if ours.wants_tls || theirs.wants_tls {
+        tls = Some(client().map_err(io::Error::other)?.into());
+    }
+    let (link, proofs) = Proofs::new(socket, tls, config, [&ours.line, &theirs.line])?;
     proofs.give(&link, CALLER)?;
     proofs.take(&link, CALLED)?;
     link.set_patience(None).map(|()| link)
@@ -116,13 +118,11 @@ pub fn answer(mut socket: TcpStream, config: &Config) -> io::Result<(Link, usize
     let theirs = Hello::receive(&mut socket)?;
     let ours = Hello::send(&mut socket, config, Purpose::Calls)?;
     theirs.require_profile(config)?;
-    let tls = config.tls.clone().map(|tls| ServerConnection::new(tls).map(Connection::from));
-    let (link, proofs) = Proofs::new(
-        socket,
-        tls.transpose().map_err(io::Error::other)?,
-        config,
-        [&theirs.line, &ours],
-    )?;
+    let mut tls = None;
+    if ours.wants_tls || theirs.wants_tls {
+        tls = Some(ServerConnection::new(config.tls.clone()).map_err(io::Error::other)?.into());
+    }
+    let (link, proofs) = Proofs::new(socket, tls, config, [&theirs.line, &ours.line])?;
     // The caller goes first, so that a stranger who calls gets nothing to guess the secret from.
     proofs.take(&link, CALLER)?;
     proofs.give(&link, CALLED)?;

@@ -29,7 +29,10 @@ pub struct Config {
     pub addresses: Vec<String>,
     pub node: usize,
     pub secret: String,
-    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// Any certificate will do: see the handshake.
+    pub tls: Arc<rustls::ServerConfig>,
+    /// Connections beyond loopback always have TLS.
+    pub encrypts_loopback: bool,
     /// One line about the release and its settings, which all nodes must have in common.
     pub profile: String,
 }

@@ -1,5 +1,6 @@
 //! Freshet as a library: a [`Database`], the [`Session`]s that use it, and the wire protocol.
 
+mod access;
 pub mod cli;
 mod copy;
 mod database;
@@ -16,6 +17,7 @@ mod system;
 mod transaction;
 mod wire;
 
+pub use access::{Access, Tls};
 pub use database::{Config, DATABASE_NAME, Database};
 pub use freshet_types::{Batch, Error, Result, Value};
 pub use memory::Allocator;
@@ -23,4 +25,4 @@ pub use session::{
     Canceller, Notice, Outcome, RowStream, STACK_BYTES, Session, Severity, Tag, TransactionStatus,
 };
 pub use statements::{CopyIn, Prepared};
-pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server, Tls};
+pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server};

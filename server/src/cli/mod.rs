@@ -57,7 +57,7 @@ struct Arguments {
     #[arg(long, env = "FRESHET_PERSIST_SYNC", requires = "persist")]
     persist_sync: bool,
 
-    /// Offer TLS with the certificate chain in this PEM file
+    /// The certificate chain for TLS, in a PEM file [default: a self-signed one, beyond loopback]
     #[arg(
         long,
         global = true,
@@ -76,6 +76,10 @@ struct Arguments {
         requires = "tls_cert"
     )]
     tls_key: Option<PathBuf>,
+
+    /// Let clients beyond loopback connect without TLS. For use behind a proxy that provides it
+    #[arg(long, global = true, env = "FRESHET_PLAIN_TEXT")]
+    plain_text: bool,
 
     /// Where to serve the console, metrics and health checks, or "off" [default: 127.0.0.1:6544]
     #[arg(long, global = true, value_name = "HOST:PORT", env = "FRESHET_HTTP")]

@@ -1,17 +1,20 @@
 //! Serving, until a signal asks for a checkpoint and an exit.
 
+use std::env::{self, VarError};
 use std::io::{self, Write};
-use std::net::TcpListener;
+use std::net::{IpAddr, TcpListener};
+use std::path::Path;
 
 use freshet_storage::Options;
 use freshet_types::{Error, Result, SqlState};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Arguments, listen};
+use crate::access::is_loopback;
 use crate::database::{Membership, Persistence};
 use crate::demo::{self, Shop};
-use crate::http::Http;
-use crate::{Config, Database, Server, Tls};
+use crate::http::{Http, host_name};
+use crate::{Access, Config, DATABASE_NAME, Database, Server, Tls};
 
 const DEFAULT_HTTP: &str = "127.0.0.1:6544";
 
@@ -29,15 +32,33 @@ impl Arguments {
                 }
             },
         };
-        let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
-        let greeting = format!("The console is at {scheme}://{}\n\n", listener.local_addr()?);
-        Ok((Some(listener), greeting))
+        let address = listener.local_addr()?;
+        let has_tls = self.tls_cert.is_some() || !(is_loopback(address) || self.plain_text);
+        let scheme = if has_tls { "https" } else { "http" };
+        Ok((Some(listener), format!("The console is at {scheme}://{address}\n\n")))
+    }
+
+    /// The data folder's own certificate, for the names and addresses in the flags.
+    fn self_signed(&self, data: &Path) -> Result<Tls> {
+        let addresses = self.http.iter().filter(|address| *address != "off").chain([&self.listen]);
+        let mut names: Vec<_> = addresses.chain(&self.http_host).map(|it| host_name(it)).collect();
+        names.retain(|name| !name.parse().is_ok_and(|address: IpAddr| address.is_unspecified()));
+        Tls::kept(data, &names)
+    }
+}
+
+fn password() -> Result<Option<String>> {
+    match env::var("FRESHET_PASSWORD") {
+        Err(VarError::NotUnicode(_)) => {
+            Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "FRESHET_PASSWORD is not UTF-8"))
+        }
+        password => Ok(password.ok()),
     }
 }
 
 pub(super) fn serve(arguments: &Arguments) -> Result<()> {
     let certificate = arguments.tls_cert.as_ref().zip(arguments.tls_key.as_ref());
-    let tls = certificate.map(|(chain, key)| Tls::load(chain, key)).transpose()?;
+    let mut tls = certificate.map(|(chain, key)| Tls::load(chain, key)).transpose()?;
     let is_demo = arguments.command.is_some();
     let url = arguments.persist.clone().filter(|_| !is_demo);
     // The ports come first, so that a start that cannot succeed creates no folder.
@@ -52,10 +73,9 @@ pub(super) fn serve(arguments: &Arguments) -> Result<()> {
     let demo_folder = is_demo.then(tempfile::tempdir).transpose()?;
     let data = demo_folder.as_ref().map_or(arguments.data.clone(), |folder| folder.path().into());
     let persistence = url.map(|url| Persistence { url, is_synchronous: arguments.persist_sync });
-    let password = std::env::var_os("FRESHET_PASSWORD")
-        .map(|password| password.to_string_lossy().into_owned());
+    let password = password()?;
     let addresses = [&listener].into_iter().chain(&http_listener).map(TcpListener::local_addr);
-    let exposed = addresses.flatten().find(|address| !address.ip().is_loopback());
+    let exposed = addresses.flatten().find(|address| !is_loopback(*address));
     let unprotected = |address| {
         let message = format!(
             "cannot listen on {address}: without a password, only loopback addresses are allowed"
@@ -69,9 +89,19 @@ pub(super) fn serve(arguments: &Arguments) -> Result<()> {
     {
         return unprotected(address);
     }
+    let mut notes = String::new();
+    if exposed.is_some() && tls.is_none() && !arguments.plain_text {
+        tls = Some(arguments.self_signed(&data)?);
+        let path = data.join(Tls::CERTIFICATE_FILE);
+        notes += &format!(
+            "Clients beyond loopback need TLS. The self-signed certificate is {}\n\n",
+            path.display()
+        );
+    }
+    let access = Access::new(tls, arguments.plain_text)?;
     // Before the database, so that a long recovery is seen to be alive and not yet ready.
     let hosts = arguments.http_host.iter().chain(&arguments.http).cloned().collect();
-    let http = http_listener.map(|it| Http::start(it, tls.clone(), hosts)).transpose()?;
+    let http = http_listener.map(|it| Http::start(it, access.clone(), hosts)).transpose()?;
     arguments.limit_memory(&data)?;
     let config = Config { data: data.clone(), workers: arguments.workers() };
     let database = Database::open_persisted(config, Options::default(), persistence, membership)?;
@@ -83,14 +113,21 @@ pub(super) fn serve(arguments: &Arguments) -> Result<()> {
         database.log_slow(arguments.log_slow)?;
     }
     let shop = demo_folder.as_ref().map(|_| Shop::open(&database)).transpose()?;
-    let server = Server::start_with(database.clone(), listener, tls)?;
+    if let Some(password) = access.temporary_password().filter(|_| !database.has_password()) {
+        notes += &format!(
+            "This system cannot say which user a connection comes from. Until FRESHET_PASSWORD is \
+             set,\neach start makes a password, and this one's is: {password}\n\n"
+        );
+    }
+    // The command has no password in it, since other users can read a process's arguments.
+    let url = format!("postgresql://{DATABASE_NAME}@{}/{DATABASE_NAME}", listener.local_addr()?);
+    let server = Server::start_with(database.clone(), listener, access)?;
     http.iter().for_each(|http| http.open(database.clone()));
 
     let mut greeting = format!(
-        "Freshet {} is serving {}. Connect with:\n\n    psql {}\n\n{console}",
+        "Freshet {} is serving {}. Connect with:\n\n    psql {url}\n\n{console}{notes}",
         env!("CARGO_PKG_VERSION"),
         data.display(),
-        server.url()
     );
     greeting.extend(shop.as_ref().map(|_| demo::GUIDE));
     // A closed standard output is no reason not to serve.

@@ -15,7 +15,6 @@ mod sequences;
 pub(crate) mod upkeep;
 mod version;
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
@@ -179,10 +178,6 @@ impl Database {
 
     pub(crate) fn has_password(&self) -> bool {
         self.shared.latest().catalog.role(FIRST_ROLE).is_some_and(|role| role.verifier.is_some())
-    }
-
-    pub(crate) fn needs_password(&self, client: SocketAddr) -> bool {
-        self.has_password() || !client.ip().to_canonical().is_loopback()
     }
 
     pub(crate) fn drop_schemas(&self, is_doomed: impl Fn(&str) -> bool) -> Result<()> {

@@ -30,6 +30,7 @@ pub(crate) struct Membership {
     pub node: usize,
     pub listener: TcpListener,
     pub secret: String,
+    /// The certificate that the flags give.
     pub tls: Option<Tls>,
     pub shard_rows: usize,
     /// Where pieces are copied.
@@ -109,7 +110,8 @@ impl Membership {
             addresses,
             node,
             secret,
-            tls: self.tls.map(|tls| tls.0),
+            encrypts_loopback: self.tls.is_some(),
+            tls: self.tls.map_or_else(Tls::temporary, Ok)?.0,
             profile,
         });
         let config = ClusterConfig {

@@ -79,7 +79,7 @@ pub struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    /// As over SQL, the client chooses whether to use TLS.
+    /// The client's first byte tells whether it speaks TLS.
     pub fn open(stream: &'a TcpStream, tls: Option<&Tls>) -> io::Result<Self> {
         let (mut transport, mut first) = (Transport::new(stream), [0]);
         let deadline = Instant::now() + PATIENCE;
@@ -89,6 +89,10 @@ impl<'a> Exchange<'a> {
         stream.peek(&mut first)?;
         tls.filter(|_| first == [TLS_HANDSHAKE]).map_or(Ok(()), |tls| transport.encrypt(tls))?;
         Ok(Self { stream, transport, deadline, wants_body: true })
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.transport.is_encrypted()
     }
 
     pub fn request(&mut self) -> Result<Request, Refusal> {
@@ -151,9 +155,11 @@ impl<'a> Exchange<'a> {
         self.transport.send((head + if self.wants_body { body } else { "" }).as_bytes())
     }
 
-    /// The body follows in calls of [`Exchange::send_chunk`].
-    pub fn start_chunks(&mut self, kind: &str) -> io::Result<()> {
-        self.transport.send(head(200, kind, "Transfer-Encoding: chunked").as_bytes())
+    /// Each of the further `headers` ends its line. The body follows in calls of
+    /// [`Exchange::send_chunk`].
+    pub fn start_chunks(&mut self, kind: &str, headers: &str) -> io::Result<()> {
+        let framing = format!("{headers}Transfer-Encoding: chunked");
+        self.transport.send(head(200, kind, &framing).as_bytes())
     }
 
     /// An empty one is the last.

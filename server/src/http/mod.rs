@@ -14,11 +14,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+pub(crate) use access::host_name;
 use freshet_engine::catch_panic;
 use message::{Exchange, Refusal, Request};
 use parking_lot::RwLock;
 
-use crate::{Database, STACK_BYTES, Tls};
+use crate::{Access, Database, STACK_BYTES};
 
 /// Beyond this many at once, connections are closed unanswered.
 const MAX_CONNECTIONS: usize = 128;
@@ -34,6 +35,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/icon.svg", "image/svg+xml", include_str!("console/icon.svg")),
     ("/style.css", "text/css; charset=utf-8", include_str!("console/style.css")),
     ("/activity.js", SCRIPT, include_str!("console/activity.js")),
+    ("/changes.js", SCRIPT, include_str!("console/changes.js")),
     ("/chart.js", SCRIPT, include_str!("console/chart.js")),
     ("/dom.js", SCRIPT, include_str!("console/dom.js")),
     ("/editor.js", SCRIPT, include_str!("console/editor.js")),
@@ -48,7 +50,7 @@ const FILES: &[(&str, &str, &str)] = &[
 
 /// It answers from before the database is open until the process ends.
 pub(crate) struct Http {
-    tls: Option<Tls>,
+    access: Access,
     /// The names that it may be called by, besides `localhost` and addresses.
     hosts: Vec<String>,
     /// Or why there is none.
@@ -61,12 +63,12 @@ pub(crate) struct Http {
 impl Http {
     pub fn start(
         listener: TcpListener,
-        tls: Option<Tls>,
+        access: Access,
         hosts: Vec<String>,
     ) -> io::Result<Arc<Self>> {
         let (connections, sessions) = Default::default();
         let database = RwLock::new(Err("starting"));
-        let http = Arc::new(Self { tls, hosts, database, connections, sessions });
+        let http = Arc::new(Self { access, hosts, database, connections, sessions });
         let own = http.clone();
         thread::Builder::new().name("accept http".into()).spawn(move || {
             for stream in listener.incoming() {
@@ -99,7 +101,7 @@ impl Http {
     }
 
     fn serve(&self, stream: &TcpStream) -> io::Result<()> {
-        let mut exchange = Exchange::open(stream, self.tls.as_ref())?;
+        let mut exchange = Exchange::open(stream, self.access.tls.as_ref())?;
         match exchange.request().and_then(|request| self.answer(&request, &mut exchange)) {
             Ok(()) => {}
             Err(Refusal::Gone(error)) => return Err(error),
@@ -116,8 +118,9 @@ impl Http {
             return Err(Refusal::Method(allowed));
         }
         let database = || self.database.read().clone().map_err(|why| Refusal::new(503, why));
-        // Probes call the server by any name, and learn nothing of its data.
+        // Probes call the server by any name, even in plain text, and learn nothing of its data.
         if !matches!(path, "/healthz" | "/readyz") {
+            access::check_transport(request, exchange, &self.access)?;
             access::check_site(request, &self.hosts)?;
         }
         match path {
@@ -128,7 +131,7 @@ impl Http {
                 let _place = take_place(&self.sessions, MAX_SESSIONS).ok_or_else(|| {
                     Refusal::new(503, format!("{MAX_SESSIONS} requests are running already"))
                 })?;
-                let mut session = access::log_in(request, &database()?)?;
+                let mut session = access::log_in(request, exchange, &self.access, &database()?)?;
                 match path {
                     "/sql" => sql::answer(request, exchange, session),
                     _ => Ok(exchange.respond(200, metrics::TYPE, &metrics::all(&mut session)?)?),

@@ -43,7 +43,8 @@ pub fn answer(
     let query: Query = serde_json::from_slice(&request.body)
         .map_err(|_| Refusal::new(400, r#"send {"sql": "..."}"#))?;
     session.configure("application_name", "console")?;
-    exchange.start_chunks("application/x-ndjson")?;
+    // With the pid, a client can cancel the text and still learn what became of it.
+    exchange.start_chunks("application/x-ndjson", &format!("Freshet-Pid: {}\r\n", session.id()))?;
     let (stream, canceller) = (exchange.stream, session.canceller());
     let mut reply = Reply { exchange, pending: String::new() };
     let outcome =
@@ -140,10 +141,8 @@ impl Reply<'_, '_> {
                 (false, 0) => {}
                 (false, left) => {
                     self.send(json!({ "truncated": true }))?;
-                    // A write has changed every row, and its tag must say so.
-                    if rows.tag(0).command != "SELECT" {
-                        sent += rows.try_fold(left, |left, it| it.map(|it| left + it.rows))? as u64;
-                    }
+                    // The rows that are not shown may still fail, or have effects.
+                    sent += rows.try_fold(left, |left, it| it.map(|it| left + it.rows))? as u64;
                     break;
                 }
             }

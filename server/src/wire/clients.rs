@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::{Condvar, Mutex};
 
-use super::{MAX_CONNECTIONS, Tls};
-use crate::{Canceller, Session};
+use super::MAX_CONNECTIONS;
+use crate::{Access, Canceller, Session};
 
 /// Room beyond the limit, in which a cancel request can be heard or a refusal explained.
 const MAX_SOCKETS: usize = MAX_CONNECTIONS + 100;
@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(3);
 const LOGIN_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Clients {
-    pub tls: Option<Tls>,
+    pub access: Access,
     state: Mutex<State>,
     one_left: Condvar,
 }
@@ -48,8 +48,8 @@ pub struct Client {
 }
 
 impl Clients {
-    pub fn new(tls: Option<Tls>) -> Self {
-        Self { tls, state: Mutex::default(), one_left: Condvar::new() }
+    pub fn new(access: Access) -> Self {
+        Self { access, state: Mutex::default(), one_left: Condvar::new() }
     }
 
     /// `None` if there is no room even to refuse the client politely.

@@ -23,9 +23,9 @@ use std::time::Duration;
 use freshet_types::Result;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{DATABASE_NAME, Database, STACK_BYTES};
+use crate::access::is_loopback;
+use crate::{Access, DATABASE_NAME, Database, STACK_BYTES, Tls};
 use clients::Clients;
-pub use transport::Tls;
 pub(crate) use transport::Transport;
 
 /// Sessions beyond this many are refused with SQLSTATE 53300.
@@ -36,20 +36,25 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
 /// Serves a database until it is stopped or dropped.
 pub struct Server {
     address: SocketAddr,
+    /// The temporary one, if clients needed it when the server started.
+    password: Option<String>,
     acceptor: Option<Runtime>,
     clients: Arc<Clients>,
 }
 
 impl Server {
-    /// Until the first superuser has a password, clients on this machine need none and others are
-    /// refused.
+    /// Until the first superuser has a password, only this process's operating-system user and root
+    /// may connect. Beyond loopback clients need TLS, which is offered with a self-signed certificate.
     pub fn start(database: Database, listener: TcpListener) -> Result<Self> {
-        Self::start_with(database, listener, None)
+        let tls = if is_loopback(listener.local_addr()?) { None } else { Some(Tls::temporary()?) };
+        Self::start_with(database, listener, Access::new(tls, false)?)
     }
 
-    /// As [`Server::start`], and may offer TLS.
-    pub fn start_with(database: Database, listener: TcpListener, tls: Option<Tls>) -> Result<Self> {
+    /// As [`Server::start`], with a certificate of the caller's or with plain text allowed.
+    pub fn start_with(database: Database, listener: TcpListener, access: Access) -> Result<Self> {
         let address = listener.local_addr()?;
+        let password = access.temporary_password().filter(|_| !database.has_password());
+        let password = password.map(str::to_owned);
         let acceptor = Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("accept")
@@ -57,15 +62,17 @@ impl Server {
             .build()?;
         listener.set_nonblocking(true)?;
         let listener = acceptor.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
-        let clients = Arc::new(Clients::new(tls));
+        let clients = Arc::new(Clients::new(access));
         acceptor.spawn(watch_logins(Arc::clone(&clients)));
         acceptor.spawn(accept_all(listener, database, Arc::clone(&clients)));
-        Ok(Self { address, acceptor: Some(acceptor), clients })
+        Ok(Self { address, password, acceptor: Some(acceptor), clients })
     }
 
-    /// The connection string for this server.
+    /// The connection string for this server, with its [temporary password](Access::temporary_password)
+    /// if it needs one.
     pub fn url(&self) -> String {
-        format!("postgresql://{DATABASE_NAME}@{}/{DATABASE_NAME}", self.address)
+        let password = self.password.as_ref().map(|it| format!(":{it}")).unwrap_or_default();
+        format!("postgresql://{DATABASE_NAME}{password}@{}/{DATABASE_NAME}", self.address)
     }
 }
 

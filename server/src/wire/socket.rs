@@ -11,7 +11,8 @@ use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message};
 
 use super::MAX_MESSAGE_BYTES;
-use super::transport::{Tls, Transport};
+use super::transport::Transport;
+use crate::Tls;
 
 /// Small enough for mimalloc's small pages. For a larger block each connection's thread takes a
 /// page of 512 KiB, and transparent huge pages make all of that resident.
@@ -83,9 +84,13 @@ impl<'a> Socket<'a> {
         self.receive_body(MAX_STARTUP_BYTES)
     }
 
+    pub fn is_encrypted(&self) -> bool {
+        self.input.get_ref().is_encrypted()
+    }
+
     /// Answers a request for encryption.
     pub fn negotiate(&mut self, tls: Option<&Tls>) -> Flow {
-        let tls = tls.filter(|_| !self.input.get_ref().is_encrypted());
+        let tls = tls.filter(|_| !self.is_encrypted());
         // Such bytes would pass for encrypted ones.
         if tls.is_some() && !self.input.buffer().is_empty() {
             return Err(Stop::Fatal(violation("received unencrypted data after SSL request")));

@@ -11,12 +11,14 @@ use pgwire::messages::startup::{
 
 use super::clients::{CancelKey, Client};
 use super::socket::{Flow, Socket, Stop, decode, violation};
+use crate::access::{self, Proof};
 use crate::scram::{Exchange, MECHANISM};
 use crate::{DATABASE_NAME, Database, Session};
 
 const CANCEL_CODE: i32 = 80_877_102;
 
 pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -> Flow<Session> {
+    let peer = client.stream.peer_addr()?;
     let Startup { protocol_number_minor, mut parameters, .. } = receive_startup(socket, client)?;
 
     let extensions = parameters.extract_if(.., |name, _| name.starts_with("_pq_."));
@@ -29,7 +31,12 @@ pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -
         Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message)
     })?;
     let session = database.session(&user);
-    authenticate(socket, client, database, &session, &user)?;
+    authenticate(socket, client, &session, &user).inspect_err(|stop| {
+        // A client that leaves when it is asked for a password, as psql does to prompt, has not tried one.
+        if let Stop::Error(error) | Stop::Fatal(error) = stop {
+            access::log_failure("sql", peer, Some(&user), error.message());
+        }
+    })?;
     let session = configured(session, &user, parameters)?;
     let key = client.admit(&session)?;
     socket.send(Authentication::Ok)?;
@@ -42,7 +49,7 @@ fn receive_startup(socket: &mut Socket, client: &Client) -> Flow<Startup> {
         let body = socket.receive_untyped()?;
         let code = body.first_chunk().ok_or_else(|| violation("invalid startup packet"))?;
         match i32::from_be_bytes(*code) {
-            SslRequest::BODY_MAGIC_NUMBER => socket.negotiate(client.all.tls.as_ref())?,
+            SslRequest::BODY_MAGIC_NUMBER => socket.negotiate(client.all.access.tls.as_ref())?,
             GssEncRequest::BODY_MAGIC_NUMBER => socket.negotiate(None)?,
             CANCEL_CODE => {
                 let request: CancelRequest = decode(body)?;
@@ -60,15 +67,10 @@ fn receive_startup(socket: &mut Socket, client: &Client) -> Flow<Startup> {
     }
 }
 
-fn authenticate(
-    socket: &mut Socket,
-    client: &Client,
-    database: &Database,
-    session: &Session,
-    user: &str,
-) -> Flow {
-    let (role, peer) = (session.named_role(), client.stream.peer_addr()?);
-    if database.needs_password(peer) {
+fn authenticate(socket: &mut Socket, client: &Client, session: &Session, user: &str) -> Flow {
+    let (access, peer) = (&client.all.access, client.stream.peer_addr()?);
+    access.check_transport(peer, socket.is_encrypted())?;
+    if let Proof::Password(verifier) = access.proof(&client.stream, session)? {
         socket.send(Authentication::SASL(vec![MECHANISM.into()]))?;
         socket.flush()?;
         let first = socket.receive_credentials()?;
@@ -76,9 +78,8 @@ fn authenticate(
         let first = first
             .strip_prefix(MECHANISM.as_bytes())
             .and_then(|rest| str::from_utf8(rest.get(5..)?).ok());
-        let verifier = role.as_ref().and_then(|role| role.verifier.as_deref());
         let (exchange, challenge) = first
-            .and_then(|first| Exchange::start(user, verifier, first))
+            .and_then(|first| Exchange::start(user, verifier.as_deref(), first))
             .ok_or_else(|| violation("malformed SCRAM message"))?;
         socket.send(Authentication::SASLContinue(challenge.into()))?;
         socket.flush()?;

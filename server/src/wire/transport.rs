@@ -2,40 +2,10 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
-use std::sync::Arc;
 
-use freshet_types::{Error, Result, SqlState};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, Stream};
+use rustls::{ServerConnection, Stream};
 
-/// The certificate and key with which a server offers TLS.
-#[derive(Clone)]
-pub struct Tls(pub(crate) Arc<ServerConfig>);
-
-impl Tls {
-    /// Reads two PEM files: the chain of certificates, and its private key.
-    pub fn load(certificates: &Path, key: &Path) -> Result<Self> {
-        let unusable = |path: &Path, cause: &dyn std::fmt::Display| {
-            Error::new(
-                SqlState::IO_ERROR,
-                format!("cannot use {} for TLS: {cause}", path.display()),
-            )
-        };
-        let chain = CertificateDer::pem_file_iter(certificates)
-            .and_then(Iterator::collect)
-            .map_err(|error| unusable(certificates, &error))?;
-        // The parser's own message may quote the file.
-        let secret = PrivateKeyDer::from_pem_file(key)
-            .map_err(|_| unusable(key, &"no private key in PEM form could be read"))?;
-        let builder = ServerConfig::builder_with_provider(freshet_tls::provider());
-        let config = builder
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
-        Ok(Self(Arc::new(config.map_err(|error| unusable(certificates, &error))?)))
-    }
-}
+use crate::Tls;
 
 pub struct Transport<'a> {
     pub stream: &'a TcpStream,

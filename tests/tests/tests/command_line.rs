@@ -1,5 +1,8 @@
 //! Flags, variables, signals and the demo.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use crate::support::{Freshet, Process, Sql, assert_refused, command, serving};
 
 #[test]
@@ -16,6 +19,8 @@ fn a_start_that_cannot_succeed_says_why_in_one_line() {
     assert_refused(&mut listening("0.0.0.0:0"), "loopback");
     assert_refused(serving(&other).args(["--http", freshet.process.address()]), "with --http");
     assert_refused(serving(&other).args(["--http", "0.0.0.0:0"]), "loopback");
+    assert_refused(listening("0.0.0.0:0").arg("--plain-text"), "loopback");
+    assert_refused(serving(&other).env("FRESHET_PASSWORD", OsStr::from_bytes(b"\xff")), "UTF-8");
     assert!(!other.exists());
 }
 

@@ -107,6 +107,10 @@ fn roles_and_passwords_are_those_of_sql() {
     assert_eq!(site.run("TABLE closed", ann, "error")[0]["code"], "42501");
     assert_eq!([LOCAL, ann].map(|headers| site.get("/metrics", headers).0), [401, 200]);
     assert_eq!(site.get("/readyz", LOCAL).0, 200);
+    client.run("CREATE USER \"ann:pä\" PASSWORD 'o:wn'");
+    for (credentials, role) in [("ann:pä:o:wn", "ann:pä"), ("ann:pä:ss", "ann")] {
+        assert_eq!(site.run("SELECT current_user", &signed(credentials), "row"), [json!([role])]);
+    }
     client.run("ALTER ROLE ann PASSWORD 'new'");
     assert_eq!(site.get("/metrics", ann).0, 401);
 }
@@ -143,6 +147,10 @@ fn a_run_is_one_simple_query() {
     assert_eq!(run("SELECT NULL, '\n\"', ARRAY[1]", "row"), [json!([null, "\n\"", "{1}"])]);
     for (sql, code) in [
         ("INSERT INTO t VALUES (2); SELECT 1 / (a - a) FROM t", "22012"),
+        (
+            "INSERT INTO t VALUES (2); SELECT 1 / (n - 90000) FROM generate_series(1, 100000) n",
+            "22012",
+        ),
         ("BEGIN; INSERT INTO t VALUES (3)", "25001"),
         ("COPY t FROM STDIN", "0A000"),
         ("SELECT '\0'", "22021"),
@@ -155,6 +163,7 @@ fn a_run_is_one_simple_query() {
     assert_eq!((run(many, "row").len(), run("TABLE t", "truncated").len()), (10_000, 1));
     assert_eq!(client.run("SELECT count(*) FROM t"), "10002");
     assert_eq!(run("UPDATE t SET a = a RETURNING a", "tag")[0], "UPDATE 10002");
+    assert_eq!(run("TABLE t", "tag"), ["SELECT 10002"]);
     let long = run("SELECT repeat('é', 9000)", "row");
     assert_eq!(long[0][0], "é".repeat(8192) + "…");
 }

@@ -17,6 +17,8 @@ mod limits;
 mod monitoring;
 mod protocol;
 mod stored_formats;
+#[cfg(target_os = "linux")]
+mod strangers;
 mod subscribe;
 mod support;
 mod upkeep;

@@ -66,6 +66,19 @@ impl Process {
         self.url.split(['@', '/']).nth(3).unwrap()
     }
 
+    /// The process runs again only after `work`.
+    pub fn while_stopped(&self, work: impl FnOnce()) {
+        let pid = self.child.id() as i32;
+        // SAFETY: the process is our child, and is waited for only until it has stopped.
+        unsafe {
+            libc::kill(pid, libc::SIGSTOP);
+            libc::waitpid(pid, std::ptr::null_mut(), libc::WUNTRACED);
+        }
+        work();
+        // SAFETY: it is still our child.
+        unsafe { libc::kill(pid, libc::SIGCONT) };
+    }
+
     pub fn stop(&mut self, signal: i32) -> ExitStatus {
         if self.child.try_wait().unwrap().is_none() {
             // SAFETY: the process is our child, and has not been waited for.

@@ -3,7 +3,7 @@
 import { bytes, count, duration, h, percent, plural } from "./dom.js";
 import { badge } from "./status.js";
 
-const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP] = [224, 84, 72, 14];
+const [WIDTH, HEIGHT, COLUMN_GAP, ROW_GAP] = [224, 84, 72, 20];
 
 export function graph(relations) {
   const columns = arrange(relations);
@@ -57,17 +57,19 @@ function edge(from, to) {
 }
 
 function box({ relation, x, y }) {
-  const { oid, kind, label, connector, rows, size, rate, busy, lag, backlog, isFailing } = relation;
+  const { oid, kind, label, connector, rows, size, rate, busy, lag, backlog, isFailing, cause } = relation;
   const style = { left: `${x}px`, top: `${y - HEIGHT / 2}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
   const holds = size !== null ? `${plural(rows, "row")} · ${bytes(size)}` : kind === "view" && "computed when read";
   const does = [
     rate !== null && `${count(rate)} changes/s`,
     lag > 0 ? `${duration(lag)} behind` : busy !== null && `${percent(busy)} busy`,
   ];
+  const is = [kind.replace(" ", "-"), isFailing && !cause && "failing"];
   return h(
     "a.node",
-    { href: `#/relation/${oid}`, title: `${kind} ${label}`, style, is: [kind.replace(" ", "-"), isFailing && "failing"] },
-    h("span.head", h("strong", label), badge(relation)),
+    { key: oid, href: `#/relation/${oid}`, title: `${kind} ${label}`, style, is },
+    h("strong", label),
+    badge(relation),
     h("span", connector ? `${connector} ${kind} · ` : "", holds || `backlog ${count(backlog)}`),
     h("span", does.filter(Boolean).join(" · ")),
   );

@@ -3,8 +3,10 @@
 import { line } from "./chart.js";
 import { bytes, card, count, duration, empty, h, meter, percent, problem, show, table, tile } from "./dom.js";
 import { live } from "./live.js";
-import { identifier, literal, records, repeat } from "./sql.js";
+import { identifier, literal, poll, records, repeat } from "./sql.js";
 import { badge, counter, linkTo, rates } from "./status.js";
+
+const MAX_ERRORS = 100;
 
 export function relationPage(main, signal, oid) {
   const [head, body] = [h("div.stack"), h("div.stack")];
@@ -22,7 +24,7 @@ export function relationPage(main, signal, oid) {
 }
 
 function heading(relation, relations) {
-  const { oid, label, kind, connector, inputs, isFailing, last_error } = relation;
+  const { oid, label, kind, connector, inputs, isFailing, last_error, cause } = relation;
   const list = (verb, all) => all.length > 0 && h("span", `${verb} `, all.map((it, at) => [at > 0 && ", ", linkTo(it)]));
   const readers = [...relations.values()].filter((other) => other.inputs.includes(oid));
   const isView = kind === "materialized view";
@@ -34,7 +36,8 @@ function heading(relation, relations) {
       badge(relation),
       h("span.neighbours", list("Reads", inputs.map((it) => relations.get(it)).filter(Boolean)), list("Feeds", readers)),
     ),
-    isFailing && last_error && problem({ message: last_error }),
+    cause && h("p.notice", "It fails because ", linkTo(cause), " does", last_error && `: ${last_error}`),
+    !cause && isFailing && last_error && problem({ message: last_error }),
     h(
       "div.tiles",
       relation.rows && tile("Rows", count(relation.rows), h("span.quiet", bytes(relation.bytes))),
@@ -71,11 +74,11 @@ async function readDetails({ oid, schema, name, kind }, signal) {
     `SELECT pg_get_viewdef(${oid}::oid) AS definition`,
     `SELECT version, commit, to_json(columns) AS columns FROM freshet.layouts ${own("relation")}`,
     `SELECT * FROM freshet.stages ${own("view")}`,
-    `SELECT * FROM freshet.source_errors ${own("source")} LIMIT 100`,
+    `SELECT * FROM freshet.source_errors ${own("source")} LIMIT ${MAX_ERRORS}`,
   ];
-  const [[{ definition }], layouts, stages, errors] = await records(queries, { signal });
+  const [[{ definition }], layouts, stages, errors] = await records(queries, poll(signal));
   const explain = `EXPLAIN MATERIALIZED VIEW ${identifier(schema)}.${identifier(name)}`;
-  const [plan] = kind === "materialized view" ? await records([explain], { signal }).catch(() => [[]]) : [[]];
+  const [plan] = kind === "materialized view" ? await records([explain], poll(signal)).catch(() => [[]]) : [[]];
   return { definition, layouts, stages, errors, plan: plan.map((row) => row["QUERY PLAN"]) };
 }
 
@@ -110,7 +113,7 @@ function rejections({ errors }) {
     ["Why", (it) => [it.cause, it.hint && h("div.quiet", it.hint)], "wide"],
     ["When", (it) => it.time],
   ];
-  return card("Records left out", null, table(columns, errors));
+  return card("Records left out", errors.length === MAX_ERRORS && `the first ${MAX_ERRORS}`, table(columns, errors));
 }
 
 function versions({ layouts }) {

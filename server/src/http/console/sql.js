@@ -1,5 +1,8 @@
 // Runs SQL on the server. The password stays in this page's memory, and goes with each request.
 
+/** After this many milliseconds, a request that nobody asked for gives its connection back. */
+const PATIENCE = 30_000;
+
 let authorization = null;
 
 export function signIn(user, password) {
@@ -13,17 +16,26 @@ export const identifier = (name) => `"${name.replaceAll('"', '""')}"`;
 
 export const literal = (text) => `'${text.replaceAll("'", "''")}'`;
 
-/** Gives each message of the answer as it comes, and throws an error. `signal` cancels the SQL. */
-export async function* stream(sql, { signal, limit } = {}) {
+/** The options of a request that is made again and again. */
+export const poll = (...signals) => ({ signal: AbortSignal.any([...signals, AbortSignal.timeout(PATIENCE)]) });
+
+/**
+ * Gives each message of the answer as it comes. `signal` cancels the SQL, and `onStart` gets the
+ * session's pid. It throws the server's error, or one that `isLost` if the outcome is unknown.
+ */
+export async function* stream(sql, { signal, limit, onStart } = {}) {
   const headers = { "Content-Type": "application/json" };
   if (authorization) headers.Authorization = authorization;
   const body = JSON.stringify({ sql, limit });
   // Without credentials of its own, the browser does not ask for any.
-  const response = await fetch("sql", { method: "POST", credentials: "omit", headers, body, signal });
-  if (!response.ok) throw { status: response.status, message: (await response.text()).trim() };
+  const response = await fetch("sql", { method: "POST", credentials: "omit", headers, body, signal }).catch(lost);
+  // A proxy answers with these when it has lost the server.
+  if ([502, 504].includes(response.status)) lost();
+  if (!response.ok) throw { status: response.status, message: (await response.text().catch(lost)).trim() };
+  onStart?.(Number(response.headers.get("Freshet-Pid")));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   try {
-    for (let rest = "", read; !(read = await reader.read()).done; ) {
+    for (let rest = "", read; !(read = await reader.read().catch(lost)).done; ) {
       const lines = (rest + read.value).split("\n");
       rest = lines.pop();
       for (const message of lines.map((line) => JSON.parse(line))) {
@@ -34,6 +46,10 @@ export async function* stream(sql, { signal, limit } = {}) {
   } finally {
     reader.cancel().catch(() => {});
   }
+}
+
+function lost() {
+  throw { isLost: true, message: "cannot reach the server" };
 }
 
 /** Gives each statement's `{ columns, rows, notices, tag, truncated }` when it is complete. */

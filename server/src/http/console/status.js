@@ -1,7 +1,7 @@
 // The state of the whole database, which every page shares, with rates from its recent samples.
 
 import { card, count, duration, h, meter, table } from "./dom.js";
-import { records } from "./sql.js";
+import { poll, records } from "./sql.js";
 
 const HISTORY = 60;
 /** Rates are averages over this many samples, so that they can be read. */
@@ -22,7 +22,7 @@ const QUERIES = [
 const samples = [];
 
 export async function readStatus() {
-  const [[server], all, views, sources, sinks, tasks, [copy], nodes] = await records(QUERIES);
+  const [[server], all, views, sources, sinks, tasks, [copy], nodes] = await records(QUERIES, poll());
   const key = ({ schema, name }) => JSON.stringify([schema, name]);
   const states = new Map([...views, ...sources, ...sinks].map((row) => [key(row), row]));
   const relations = new Map();
@@ -38,8 +38,22 @@ export async function readStatus() {
   for (const relation of relations.values()) {
     relation.rate = rateAt(samples.length - 1, counter(relation.oid, "changes"));
     relation.busy = rateAt(samples.length - 1, counter(relation.oid, "seconds"));
+    relation.cause = causeOf(relation, relations);
+  }
+  for (const relation of relations.values()) {
+    while (relation.cause?.cause) relation.cause = relation.cause.cause;
   }
   return { server, relations, tasks, copy, nodes };
+}
+
+/** A view further up whose error this one only repeats, if there is one. */
+function causeOf(relation, relations) {
+  if (relation.kind !== "materialized view" || !relation.isFailing) return null;
+  // The set grows as it is read.
+  const above = new Set([relation]);
+  for (const { inputs } of above) inputs.forEach((oid) => relations.has(oid) && above.add(relations.get(oid)));
+  const repeats = (it) => it.kind === relation.kind && it.isFailing && it.last_error === relation.last_error;
+  return [...above].slice(1).find(repeats) ?? null;
 }
 
 export const counter = (oid, name) => (sample) => sample.relations.get(oid)?.[name];
@@ -53,10 +67,13 @@ function rateAt(at, read) {
   return Math.max(0, (read(to) - read(from)) / (to.time - from.time));
 }
 
-export const linkTo = ({ oid, label }) => h("a", { href: `#/relation/${oid}` }, label);
+export const linkTo = ({ oid, label }) => h("a", { key: oid, href: `#/relation/${oid}` }, label);
 
-export const badge = ({ state, isFailing }) =>
-  state && h("span.badge", { is: isFailing ? "bad" : ["live", "running", "up"].includes(state) ? "good" : "busy" }, state);
+export function badge({ state, isFailing, cause }) {
+  if (cause) return h("span.badge.busy", "input fails");
+  const is = isFailing ? "bad" : ["live", "running", "up"].includes(state) ? "good" : "busy";
+  return state && h("span.badge", { is }, state);
+}
 
 export const progress = ({ tasks }) =>
   tasks.length > 0 &&
