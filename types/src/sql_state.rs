@@ -112,6 +112,7 @@ impl SqlState {
     pub const DUPLICATE_COLUMN: Self = Self::new("42701");
     pub const AMBIGUOUS_COLUMN: Self = Self::new("42702");
     pub const UNDEFINED_COLUMN: Self = Self::new("42703");
+    pub const DUPLICATE_DATABASE: Self = Self::new("42P04");
     pub const UNDEFINED_OBJECT: Self = Self::new("42704");
     pub const DUPLICATE_OBJECT: Self = Self::new("42710");
     pub const DUPLICATE_ALIAS: Self = Self::new("42712");

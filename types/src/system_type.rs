@@ -18,13 +18,19 @@ pub enum SystemType {
     RegNamespace,
     RegRole,
     RegProc,
+    RegProcedure,
 }
 
 impl SystemType {
     pub fn names_object(self) -> bool {
         matches!(
             self,
-            Self::RegClass | Self::RegType | Self::RegNamespace | Self::RegRole | Self::RegProc
+            Self::RegClass
+                | Self::RegType
+                | Self::RegNamespace
+                | Self::RegRole
+                | Self::RegProc
+                | Self::RegProcedure
         )
     }
 

@@ -107,7 +107,7 @@ pub enum Category {
 }
 
 /// Each built-in type with its OID, the OID of its array type and its name in the catalog.
-const BUILT_IN: [(Type, u32, u32, &str); 34] = [
+const BUILT_IN: [(Type, u32, u32, &str); 35] = [
     (Type::Bool, 16, 1000, "bool"),
     (Type::Int2, 21, 1005, "int2"),
     (Type::Int4, 23, 1007, "int4"),
@@ -142,6 +142,7 @@ const BUILT_IN: [(Type, u32, u32, &str); 34] = [
     (Type::System(SystemType::RegNamespace), 4089, 4090, "regnamespace"),
     (Type::System(SystemType::RegRole), 4096, 4097, "regrole"),
     (Type::System(SystemType::RegProc), 24, 1008, "regproc"),
+    (Type::System(SystemType::RegProcedure), 2202, 2207, "regprocedure"),
 ];
 
 impl Type {

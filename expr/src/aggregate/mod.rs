@@ -24,5 +24,5 @@ pub use grouped::Grouped;
 pub use linear::Totals;
 pub use percentile::Percentiles;
 pub use reducer::{Folded, Reducer, Retraction};
-pub use signatures::resolve;
+pub use signatures::{resolve, signatures};
 pub use sliding::Sliding;

@@ -26,7 +26,7 @@ pub fn resolve(name: &str, arguments: &[Type]) -> Option<Result<Resolved<Aggrega
     }))
 }
 
-fn signatures(function: AggregateFunction) -> Vec<Signature> {
+pub fn signatures(function: AggregateFunction) -> Vec<Signature> {
     let declare = |parameters: &str, result: &str| {
         Signature::parse(&format!("{function}({parameters}) -> {result}"))
     };

@@ -1,6 +1,6 @@
 //! The functions that the [`Host`](crate::Host) computes, and the pure ones of the catalogs.
 
-use freshet_types::{Result, Value};
+use freshet_types::{Error, Result, SqlState, Value};
 
 use crate::table::{Row, Set, Table};
 
@@ -8,7 +8,7 @@ use crate::table::{Row, Set, Table};
 const STABLE: &str = "\
     freshet_name_of(oid, oid) -> text; freshet_oid_of(text, oid, bool) -> oid; \
     col_description(regclass, int4) -> text; obj_description(regclass) -> text; \
-    obj_description(regclass, name) -> text; shobj_description(oid, name) -> text; \
+    obj_description(oid, name) -> text; shobj_description(oid, name) -> text; \
     current_setting(text) -> text; current_setting(text, bool) -> text; \
     has_table_privilege(regclass, text) -> bool; has_table_privilege(regrole, regclass, text) -> bool; \
     has_sequence_privilege(regclass, text) -> bool; \
@@ -27,6 +27,26 @@ const STABLE: &str = "\
     pg_relation_size(regclass) -> int8; pg_table_size(regclass) -> int8; \
     pg_indexes_size(regclass) -> int8; pg_total_relation_size(regclass) -> int8";
 
+/// About functions, the database and lists of objects.
+const ALSO_STABLE: &str = "\
+    freshet_names_of(oid[], oid) -> text[]; freshet_oids_of(text[], oid, bool) -> oid[]; \
+    pg_get_functiondef(oid) -> text; pg_get_function_result(oid) -> text; \
+    pg_get_function_arguments(oid) -> text; pg_get_function_identity_arguments(oid) -> text; \
+    pg_function_is_visible(oid) -> bool; oidvectortypes(oidvector) -> text; \
+    has_function_privilege(regprocedure, text) -> bool; \
+    has_function_privilege(regrole, regprocedure, text) -> bool; \
+    has_database_privilege(text, text) -> bool; has_database_privilege(oid, text) -> bool; \
+    has_database_privilege(regrole, text, text) -> bool; \
+    has_database_privilege(regrole, oid, text) -> bool; \
+    has_any_column_privilege(regclass, text) -> bool; \
+    has_any_column_privilege(regrole, regclass, text) -> bool; \
+    has_column_privilege(regclass, text, text) -> bool; \
+    has_column_privilege(regclass, int2, text) -> bool; \
+    has_column_privilege(regrole, regclass, text, text) -> bool; \
+    has_column_privilege(regrole, regclass, int2, text) -> bool; \
+    pg_database_size(name) -> int8; pg_database_size(oid) -> int8; \
+    pg_postmaster_start_time() -> timestamptz";
+
 const VOLATILE: &str = "\
     nextval(regclass) -> int8; freshet_identity(regclass) -> int8; currval(regclass) -> int8; \
     lastval() -> int8; setval(regclass, int8) -> int8; setval(regclass, int8, bool) -> int8; \
@@ -36,12 +56,14 @@ const VOLATILE: &str = "\
 /// They describe kinds of object of which there are none, so each gives NULL.
 const OF_NOTHING: &str = "\
     pg_get_triggerdef(oid); pg_get_triggerdef(oid, bool); pg_get_partkeydef(oid); \
-    pg_get_statisticsobjdef(oid); pg_get_statisticsobjdef_columns(oid); pg_get_functiondef(oid); \
-    pg_get_function_result(oid); pg_get_function_arguments(oid); \
-    pg_get_function_identity_arguments(oid); pg_tablespace_location(oid)";
+    pg_get_statisticsobjdef(oid); pg_get_statisticsobjdef_columns(oid); \
+    pg_get_function_sqlbody(oid); pg_get_function_arg_default(oid, int4); pg_tablespace_location(oid)";
 
 pub(super) fn register(table: &mut Table) {
-    STABLE.split("; ").for_each(|declaration| _ = table.host(declaration));
+    for declaration in STABLE.split("; ").chain(ALSO_STABLE.split("; ")) {
+        table.host(declaration);
+    }
+    table.host("pg_export_snapshot() -> text").volatile();
     VOLATILE.split("; ").for_each(|declaration| _ = table.host(declaration).volatile());
     table.host("format_type(regtype, int4) -> text").takes_nulls();
     table.host("set_config(text, text, bool) -> text").volatile().takes_nulls();
@@ -60,8 +82,10 @@ pub(super) fn register(table: &mut Table) {
     for call in OF_NOTHING.split("; ") {
         table.rows(&format!("{call} -> text"), |_| Ok(Value::Null));
     }
-    table.rows("pg_function_is_visible(oid) -> bool", |_| Ok(Value::Null));
-    table.rows("pg_collation_is_visible(oid) -> bool", |_| Ok(Value::Bool(true)));
+    // All of these are in `pg_catalog`.
+    for class in ["collation", "operator", "opclass", "opfamily"] {
+        table.rows(&format!("pg_{class}_is_visible(oid) -> bool"), |_| Ok(Value::Bool(true)));
+    }
     table.rows("pg_relation_is_publishable(oid) -> bool", |_| Ok(Value::Bool(false)));
     table.rows("pg_is_in_recovery() -> bool", |_| Ok(Value::Bool(false)));
     table.set("pg_partition_ancestors(oid) -> (relid regclass)", |_| {
@@ -96,6 +120,13 @@ pub(super) fn register(table: &mut Table) {
                     .filter_map(|number| number.parse().ok().map(Value::Int))
                     .collect(),
             ))
+        });
+        table.rows(&format!("freshet_vector({element}[]) -> {vector}"), move |row| {
+            let numbers = row.list(0).into_iter().map(|it| Some(it.as_int()?.to_string()));
+            let numbers = numbers.collect::<Option<Vec<_>>>().ok_or_else(|| {
+                Error::new(SqlState::DATATYPE_MISMATCH, format!("array is not a valid {vector}"))
+            })?;
+            Ok(Value::Text(numbers.join(" ")))
         });
         let length = |row: Row| row.text(0).split_whitespace().count() as i64;
         table.set(&format!("generate_subscripts({vector}, int4) -> int4"), move |row| {

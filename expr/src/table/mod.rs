@@ -183,6 +183,11 @@ macro_rules! handle {
         pub struct $handle(pub(crate) &'static Entry<$kernel>);
 
         impl $handle {
+            /// Every overload of every name, in no order.
+            pub fn all() -> impl Iterator<Item = Self> {
+                TABLE.$overloads.values().flatten().map(Self)
+            }
+
             /// The overloads of `name`.
             pub fn named(name: &str) -> impl Iterator<Item = Self> + use<> {
                 TABLE.$overloads.get(name).into_iter().flatten().map(Self)

@@ -23,6 +23,7 @@ pub(crate) struct Activity {
 #[derive(Clone, Default)]
 pub(crate) struct Doing {
     pub client: Option<SocketAddr>,
+    pub is_encrypted: bool,
     /// As `pg_stat_activity` has it. `None` until the client has logged in.
     pub state: Option<&'static str>,
     pub state_change: Option<i64>,
@@ -55,6 +56,10 @@ impl Activity {
         let mut doing = self.doing.lock();
         (doing.client, doing.state, doing.state_change) =
             (Some(client), Some("idle"), Some(datetime::now()));
+    }
+
+    pub fn note_encryption(&self, is_encrypted: bool) {
+        self.doing.lock().is_encrypted = is_encrypted;
     }
 
     pub fn note_endless(&self) {

@@ -24,6 +24,7 @@ impl Session {
                 }
                 "SET"
             }
+            Control::Snapshot(name) => self.import_snapshot(name).and(Ok("SET"))?,
             Control::End { commits, chains } => self.end(*commits, *chains)?,
             Control::Savepoint(name) => self.add_savepoint(name).and(Ok("SAVEPOINT"))?,
             Control::Release(name) => self.release(name).and(Ok("RELEASE"))?,

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use freshet_types::{Batch, Error, Result, SqlState, Value};
+use freshet_types::{Batch, Error, Result, SqlState, Value, datetime};
 use parking_lot::Mutex;
 
 use super::{Epoch, Outcome, RowStream, Session, Shape, Tag, cannot_be_run, duplicate_cursor};
 use crate::Prepared;
 
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     rows: Arc<Mutex<Unread>>,
-    holds: bool,
+    pub holds: bool,
+    pub statement: String,
+    pub declared_at: i64,
     pub opened: Epoch,
     is_committed: bool,
 }
@@ -43,7 +45,14 @@ impl Session {
         let rows = Arc::new(Mutex::new(Unread { stream, rest: None, has_failed: false }));
         self.cursors.insert(
             name.to_owned(),
-            Cursor { rows, holds, opened: self.epoch, is_committed: false },
+            Cursor {
+                rows,
+                holds,
+                statement: query.parsed().shown_whole().into(),
+                declared_at: datetime::now(),
+                opened: self.epoch,
+                is_committed: false,
+            },
         );
         Ok(())
     }

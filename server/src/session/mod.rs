@@ -12,6 +12,7 @@ mod interrupt;
 mod named;
 mod outcome;
 mod settings;
+mod snapshots;
 mod state;
 
 use std::net::SocketAddr;
@@ -43,6 +44,13 @@ use crate::transaction::Transaction;
 
 /// The stack that a thread needs to run a session.
 pub const STACK_BYTES: usize = 64 << 20;
+
+/// A session's prepared statements and cursors, by name.
+#[derive(Clone, Copy)]
+pub(crate) struct Holdings<'a> {
+    pub statements: &'a HashMap<String, Named>,
+    pub cursors: &'a HashMap<String, Cursor>,
+}
 
 /// Dropping a session rolls back its transaction.
 pub struct Session {
@@ -260,6 +268,21 @@ impl Session {
         Ok(())
     }
 
+    /// Tells a client that calls itself pg_dump what a dump cannot hold. That program prints the
+    /// warnings that come while it connects, and hides all later ones.
+    pub(crate) fn warn_of_omissions(&mut self) {
+        if self.state.values().get("application_name").is_ok_and(|name| name == "pg_dump") {
+            for omission in crate::system::omissions(&self.database.shared.latest()) {
+                let report = Error::new(SqlState::WARNING, omission);
+                self.notices.push(Notice { severity: Severity::Warning, report });
+            }
+        }
+    }
+
+    pub(crate) fn note_encryption(&self, is_encrypted: bool) {
+        self.state.activity.note_encryption(is_encrypted);
+    }
+
     pub fn canceller(&self) -> Canceller {
         self.state.activity.canceller.clone()
     }
@@ -296,6 +319,7 @@ impl Session {
             transaction,
             settings: session.values(),
             notices: &mut self.notices,
+            holdings: Holdings { statements: &self.statements, cursors: &self.cursors },
         }
     }
 

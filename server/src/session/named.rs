@@ -54,7 +54,8 @@ impl Session {
         let types = Prepared::bind(types.clone(), Vec::new(), &mut self.context())?;
         let fields = types.shape().into_iter().flat_map(|shape| &*shape.fields);
         let types = fields.map(|field| field.ty.unmodified()).collect();
-        let prepared = Prepared::bind(statement.clone(), types, &mut self.context())?;
+        let mut prepared = Prepared::bind(statement.clone(), types, &mut self.context())?;
+        prepared.is_from_sql = true;
         self.name_statement(name, Some(Arc::new(prepared)))
     }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::settings::Settings;
 use super::{Interrupt, SettingValues};
-use crate::database::{Counter, Shared};
+use crate::database::{Counter, Shared, Version};
 use crate::monitor::Activity;
 use crate::transaction::{LockManager, Mode, Resource};
 
@@ -21,6 +21,8 @@ pub(crate) struct SessionState {
     pub login: (String, Oid),
     pub activity: Activity,
     pub(super) settings: Mutex<Settings>,
+    /// The snapshots that its transaction has exported, by name.
+    pub(super) exported: Mutex<HashMap<String, Arc<Version>>>,
     sequences: Mutex<Drawn>,
     locks: Arc<LockManager>,
     /// Each time that an advisory lock was taken: how, and whether it ends with the transaction.
@@ -45,6 +47,7 @@ impl SessionState {
             login: (user.to_owned(), role),
             activity: Activity::new(),
             settings: Mutex::new(Settings::new(user, catalog.is_superuser(role))),
+            exported: Mutex::default(),
             sequences: Mutex::default(),
             locks: database.locks.clone(),
             advisory: Mutex::default(),
@@ -187,6 +190,7 @@ impl SessionState {
     pub(super) fn end_transaction(&self, has_committed: bool) {
         self.settings.lock().end_transaction(has_committed);
         self.sequences.lock().unlogged.clear();
+        self.exported.lock().clear();
         self.release(true);
     }
 

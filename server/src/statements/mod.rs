@@ -27,7 +27,7 @@ pub(crate) use references::Deferred;
 use crate::database::{DATABASE_NAME, Shared, Version};
 use crate::monitor::{Task, Work};
 use crate::session::{
-    Interrupt, Notice, Outcome, RowStream, SessionState, SettingValues, Severity, Tag,
+    Holdings, Interrupt, Notice, Outcome, RowStream, SessionState, SettingValues, Severity, Tag,
 };
 use crate::system::{self, View};
 use crate::transaction::{Mode, Transaction};
@@ -39,6 +39,7 @@ pub(crate) struct Context<'a> {
     pub transaction: &'a mut Transaction,
     pub settings: Arc<SettingValues>,
     pub notices: &'a mut Vec<Notice>,
+    pub holdings: Holdings<'a>,
     pub interrupt: Interrupt,
 }
 
@@ -125,7 +126,10 @@ impl Context<'_> {
             }
             Statement::Truncate { tables, restarts } => {
                 for table in tables {
-                    self.check_removable(version.catalog.relation(*table), "truncate")?;
+                    // A parallel restore truncates each new table before it fills it.
+                    if self.transaction.estimated_rows(version, *table) > 0 {
+                        self.check_removable(version.catalog.relation(*table), "truncate")?;
+                    }
                     self.transaction.truncate(version.catalog.relation(*table), version)?;
                 }
                 self.transaction.change_catalog(restarts)?;
@@ -133,6 +137,10 @@ impl Context<'_> {
             }
             Statement::Lock { .. } => Tag::plain("LOCK TABLE"),
             Statement::Define { tag, definition } => self.define(tag, definition, source)?,
+            Statement::CheckFunctions(changes) => {
+                self.transaction.change_catalog(changes)?;
+                return self.execute(prepared, environment.parameters.clone());
+            }
             Statement::Refresh(view) => {
                 self.await_models(*view).map(|()| Tag::plain("REFRESH MATERIALIZED VIEW"))?
             }
@@ -200,6 +208,9 @@ impl Context<'_> {
                 })?;
                 any |= self.lock_definition(definition, catalog)?;
             }
+            Statement::CheckFunctions(changes) => {
+                any |= self.lock_definition(&Definition::Changes(changes.clone()), catalog)?;
+            }
             Statement::Refresh(_) => self.check_writable("REFRESH MATERIALIZED VIEW")?,
             _ => {}
         }
@@ -233,6 +244,7 @@ impl Context<'_> {
             role: self.session.role(&self.settings, &version.catalog)?,
             database: self.database.clone(),
             version: version.clone(),
+            pinned: self.transaction.pinned(),
             session: self.session.clone(),
             settings: self.settings.clone(),
             interrupt: self.interrupt.clone(),
@@ -286,7 +298,7 @@ impl Context<'_> {
                 let rows =
                     match planned.bound.pasts.iter().find(|past| past.stand_in == relation.oid) {
                         Some(past) => self.past_rows(past, version, environment)?,
-                        None => system::rows(relation, &self.view(version)?),
+                        None => system::rows(relation, &self.view(version)?, self.holdings),
                     };
                 snapshot.set_index(relation.indexes[0].id, rows);
             }

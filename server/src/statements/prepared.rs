@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::{Action, Definition, Write};
 use freshet_sql::{Bound, Parsed, Plan, Query, Statement};
-use freshet_types::{Error, Field, Result, SqlState, Type, Value};
+use freshet_types::{Error, Field, Result, SqlState, Type, Value, datetime};
 use parking_lot::Mutex;
 
 use super::{Context, inspect, subscribe, with_stand_ins};
@@ -21,6 +21,9 @@ pub struct Prepared {
     /// `None` until it is bound: a simple query is bound as it runs.
     signature: Option<Signature>,
     plan: Mutex<Option<Arc<Planned>>>,
+    pub(crate) bound_at: Option<i64>,
+    /// It comes from `PREPARE`, and not from the protocol.
+    pub(crate) is_from_sql: bool,
 }
 
 /// What the client has been told, and every later plan must agree with.
@@ -42,7 +45,7 @@ pub(super) struct Planned {
 
 impl Prepared {
     pub(crate) fn unbound(parsed: Parsed) -> Self {
-        Self { parsed, signature: None, plan: Mutex::new(None) }
+        Self { parsed, signature: None, plan: Mutex::new(None), bound_at: None, is_from_sql: false }
     }
 
     pub(crate) fn bind(parsed: Parsed, declared: Vec<Type>, context: &mut Context) -> Result<Self> {
@@ -54,7 +57,12 @@ impl Prepared {
         );
         let shape = planned.shape.clone().filter(|_| described);
         let signature = Signature { parameters: planned.bound.parameters.clone(), shape };
-        Ok(Self { parsed, signature: Some(signature), plan: Mutex::new(Some(Arc::new(planned))) })
+        Ok(Self {
+            signature: Some(signature),
+            plan: Mutex::new(Some(Arc::new(planned))),
+            bound_at: Some(datetime::now()),
+            ..Self::unbound(parsed)
+        })
     }
 
     /// A statement that only passes its parameters on.

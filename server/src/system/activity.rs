@@ -13,7 +13,7 @@ use crate::monitor::Task;
 use crate::session::SessionState;
 
 impl View {
-    fn may_watch(&self, session: &SessionState) -> bool {
+    pub(super) fn may_watch(&self, session: &SessionState) -> bool {
         let catalog = self.catalog();
         catalog.is_superuser(self.role) || catalog.acts_as(self.role, session.login.1)
     }

@@ -12,7 +12,7 @@ pub fn all(view: &View) -> Vec<Row> {
             classoid: class, objoid: oid, objsubid: column, description: text,
         ]
     };
-    view.objects().flat_map(comments).map(describe).collect()
+    view.described().flat_map(comments).map(describe).collect()
 }
 
 impl View {

@@ -1,8 +1,11 @@
-//! Indexes, constraints and rules as the SQL that makes them.
+//! Indexes, constraints, views and rules as the SQL that makes them.
 
 use freshet_engine::plan::Hnsw;
 use freshet_expr::{Expr, quote_identifier as quote};
-use freshet_sql::catalog::{Oid, Reaction, Relation, RelationIndex, Rule, Speller};
+use freshet_sql::catalog::{
+    Oid, Reaction, Relation, RelationIndex, RelationKind, RowExpr, Rule, Speller,
+};
+use freshet_types::{Interval, TimeZone, Type, Value, text};
 
 use super::View;
 
@@ -77,10 +80,44 @@ impl View {
         ))
     }
 
+    /// What follows `AS` in the statement that makes a view.
+    pub(super) fn view_definition(&self, view: &Relation) -> Option<String> {
+        let query = self.speller().view(view).filter(|_| view.kind.has_rows())?;
+        let emit = if view.upkeep.emits_on_close { "\n  EMIT ON WINDOW CLOSE" } else { "" };
+        Some(format!(" {query}{emit};"))
+    }
+
+    /// The rule of a table is its watermark.
     pub(super) fn rule_definition(&self, oid: Oid) -> Option<String> {
-        let (view, speller) = (self.catalog().get_relation(oid)?, self.speller());
-        let (name, query) = (speller.name_in(view.schema, &view.name), speller.view(view)?);
-        Some(format!("CREATE RULE \"_RETURN\" AS ON SELECT TO {name} DO INSTEAD {query};"))
+        let relation = self.catalog().get_relation(oid)?;
+        let name = self.speller().name_in(relation.schema, &relation.name);
+        let Some(watermark) = relation.timing.watermark else {
+            let query = self.view_definition(relation)?;
+            return Some(format!(
+                "CREATE RULE \"_RETURN\" AS ON SELECT TO {name} DO INSTEAD{query}"
+            ));
+        };
+        let column = quote(&relation.attributes[watermark.column].name);
+        let delay = Value::Interval(Interval::from_micros(watermark.micros));
+        let delay = text::format(&delay, &Type::Interval, &TimeZone::utc());
+        Some(format!(
+            "ALTER TABLE {name} ADD WATERMARK FOR {column} AS {column} - interval '{delay}';"
+        ))
+    }
+
+    /// A check or a generated column. As in PostgreSQL, an operation is in one pair of parentheses.
+    pub(super) fn expression(&self, stored: &RowExpr, table: &Relation) -> String {
+        let mut outermost = &stored.expr;
+        while let Expr::Cast { operand, .. } = outermost {
+            outermost = operand;
+        }
+        let is_operand = match outermost {
+            Expr::Call { function, .. } => function.name().starts_with(char::is_alphabetic),
+            Expr::Apply { .. } | Expr::Case { .. } | Expr::Coalesce(_) => true,
+            Expr::Column(..) | Expr::Literal(..) => true,
+            _ => false,
+        };
+        enclosed(self.speller().expr(stored, table), is_operand)
     }
 
     pub(super) fn constraint_definition(&self, oid: Oid, is_pretty: bool) -> Option<String> {
@@ -127,6 +164,24 @@ impl View {
         };
         Some(if constraint.is_validated { text } else { text + " NOT VALID" })
     }
+}
+
+/// The time zone that a view was written in, if its query would mean something else in another.
+pub fn zone_of(view: &Relation) -> Option<&TimeZone> {
+    let source = view.source.as_deref()?;
+    let (RelationKind::View(query) | RelationKind::MaterializedView(query)) = &view.kind else {
+        return None;
+    };
+    // A view's own times are spelled in full, but not those in the functions that it calls.
+    let is_local_time = |expr: &Expr| match expr {
+        Expr::Literal(value, ty) if matches!(ty.element().unwrap_or(ty), Type::TimestampTz(_)) => {
+            !value.is_null() && !source.sql.text.contains(&text::format(value, ty, &source.zone))
+        }
+        _ => false,
+    };
+    let matters =
+        query.uses_zone() || query.exprs().any(|expr| expr.find(&is_local_time).is_some());
+    matters.then_some(&source.zone)
 }
 
 /// A condition in one pair of parentheses, or if it is pretty in none.

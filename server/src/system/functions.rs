@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use freshet_expr::Host;
 use freshet_sql::catalog::{Oid, Privilege};
-use freshet_types::{Error, Result, SqlState, Type, Value};
+use freshet_types::{Error, Result, SqlState, Value};
 
 use super::View;
 use super::rows::Datum;
@@ -16,22 +16,57 @@ impl Host for View {
         let oid = |at| int(at).unwrap_or(0) as Oid;
         let text = |at: usize| arguments[at].as_text().unwrap_or_default();
         let flag = |at: usize| arguments.get(at).and_then(Value::as_bool);
-        let (catalog, speller, last) =
-            (self.catalog(), self.speller(), arguments.len().saturating_sub(1));
+        let (catalog, last) = (self.catalog(), arguments.len().saturating_sub(1));
+        let items =
+            || if let Value::List(items) = &arguments[0] { items.iter() } else { [].iter() };
+        let procedure = || catalog.procedure(oid(0));
         let subject = || if last == 2 { oid(0) } else { self.role };
         Ok(match name {
-            "freshet_name_of" => self
-                .name_of(oid(0), oid(1))
-                .unwrap_or_else(|| if oid(0) == 0 { "-".into() } else { oid(0).to_string() })
-                .datum(),
-            "freshet_oid_of" => {
-                let ty = Type::from_oid(oid(1)).unwrap_or(Type::Oid);
-                match self.binding(None, |binding| {
-                    freshet_sql::find_object(text(0), &ty, catalog, binding)
-                }) {
-                    Err(_) if flag(2) == Some(true) => Value::Null,
-                    found => found?.datum(),
-                }
+            "freshet_name_of" => self.shown_oid(&arguments[0], oid(1)),
+            "freshet_names_of" => {
+                Value::List(items().map(|it| self.shown_oid(it, oid(1))).collect())
+            }
+            "freshet_oid_of" => self.oid_of(&arguments[0], oid(1), flag(2) == Some(true))?,
+            "freshet_oids_of" => {
+                let oids = items().map(|name| self.oid_of(name, oid(1), flag(2) == Some(true)));
+                Value::List(oids.collect::<Result<_>>()?)
+            }
+            "pg_get_functiondef" => {
+                procedure().map(|it| self.function_definition(&it)).transpose()?.datum()
+            }
+            "pg_get_function_arguments" | "pg_get_function_identity_arguments" => {
+                procedure().map(|it| self.parameter_list(&it)).datum()
+            }
+            "pg_get_function_result" => procedure().map(|it| self.result_type(&it)).datum(),
+            "pg_function_is_visible" => procedure().map(|it| self.is_callable(&it)).datum(),
+            "oidvectortypes" => {
+                let types = text(0).split_whitespace().map(|oid| oid.parse().unwrap_or(0));
+                self.type_list(types, ", ").datum()
+            }
+            "has_function_privilege" => {
+                self.may_execute(subject(), oid(last - 1), text(last))?.datum()
+            }
+            "has_database_privilege" => {
+                let exists = self.is_the_database(&arguments[last - 1])?;
+                exists.then_some(self.has_database_privilege(subject(), text(last))?).datum()
+            }
+            "has_any_column_privilege" => {
+                self.has_privilege(subject(), 'r', oid(last - 1), text(last))?.datum()
+            }
+            "has_column_privilege" => {
+                let (role, table) = (if last == 3 { oid(0) } else { self.role }, oid(last - 2));
+                let allowed = self.has_privilege(role, 'r', table, text(last))?;
+                let exists = self.has_column(table, &arguments[last - 1])?;
+                allowed.filter(|_| exists).datum()
+            }
+            "pg_database_size" => {
+                let sizes = self.relations().filter_map(|it| self.size_bytes(it.oid, |_| true));
+                self.is_the_database(&arguments[0])?.then(|| sizes.sum::<i64>()).datum()
+            }
+            "pg_postmaster_start_time" => self.database.monitor.started.datum(),
+            "pg_export_snapshot" => {
+                let version = self.pinned.clone().unwrap_or_else(|| self.database.latest());
+                self.session.export(version).datum()
             }
             "format_type" => int(0).map(|_| self.format_type(oid(0), int(1))).datum(),
             "col_description" => self.comment(oid(0), int(1).unwrap_or(0), None).datum(),
@@ -79,10 +114,9 @@ impl Host for View {
             "pg_get_indexdef" => {
                 self.index_definition(oid(0), oid(1) as usize, flag(2) == Some(true)).datum()
             }
-            "pg_get_viewdef" => catalog
-                .get_relation(oid(0))
-                .and_then(|view| Some(format!(" {};", speller.view(view)?)))
-                .datum(),
+            "pg_get_viewdef" => {
+                catalog.get_relation(oid(0)).and_then(|view| self.view_definition(view)).datum()
+            }
             "pg_get_ruledef" => self.rule_definition(oid(0)).datum(),
             "pg_relation_size" | "pg_table_size" => self.size_bytes(oid(0), |at| at == 0).datum(),
             "pg_indexes_size" => self.size_bytes(oid(0), |at| at > 0).datum(),

@@ -7,17 +7,25 @@ mod costs;
 mod definitions;
 mod dependencies;
 mod functions;
+mod holdings;
+mod information;
 mod layouts;
 mod links;
 mod models;
 mod names;
 mod objects;
+mod omissions;
+mod operators;
 mod privileges;
+mod procedures;
 mod relations;
 mod resources;
 mod rows;
 mod sequences;
+mod statistics;
 mod streams;
+mod summaries;
+mod writability;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -25,29 +33,30 @@ use std::sync::{Arc, LazyLock};
 use freshet_engine::Index;
 use freshet_expr::model::Task;
 use freshet_sql::catalog::{
-    Attribute, CatalogChange, FIRST_ROLE, Object, Oid, Relation, RelationIndex, RelationKind,
-    SYSTEM_SCHEMA, Schema, Speller,
+    Attribute, CatalogChange, FRESHET_SCHEMA_OID as FRESHET_OID, INFORMATION_SCHEMA, Object, Oid,
+    Relation, RelationIndex, RelationKind, SYSTEM_SCHEMA, Schema, Speller,
 };
-use freshet_sql::statement::Definition;
-use freshet_sql::{BindContext, Catalog, Statement};
-use freshet_types::{Error, Interval, Result, TimeZone, Type, Value, datetime};
+use freshet_sql::{BindContext, Catalog};
+use freshet_types::{Interval, Result, Type, Value, datetime};
+pub(crate) use omissions::omissions;
 use parking_lot::Mutex;
 use rows::{Row, row};
 
 use crate::database::{DATABASE_NAME, Shared, Version};
 use crate::scram;
-use crate::session::{Interrupt, SessionState, SettingValues};
+use crate::session::{Holdings, Interrupt, SessionState, SettingValues};
 
 pub const FRESHET_SCHEMA: &str = "freshet";
-const FRESHET_OID: Oid = 15000;
-const SCHEMAS: [(Oid, &str); 3] =
-    [(SYSTEM_SCHEMA, "pg_catalog"), (13000, "information_schema"), (FRESHET_OID, FRESHET_SCHEMA)];
+const SCHEMAS: [(Oid, &str); 3] = [
+    (SYSTEM_SCHEMA, "pg_catalog"),
+    (INFORMATION_SCHEMA, "information_schema"),
+    (FRESHET_OID, FRESHET_SCHEMA),
+];
 
-/// A line for each: `OID SCHEMA.NAME: COLUMN TYPE, ...`.
+/// A line for each: `OID SCHEMA.NAME: COLUMN TYPE, ...`. Users' definitions hold these oids.
 const TABLES: &str = include_str!("tables.txt");
-/// Numbered from [`FIRST_VIEW`] in their order, so a new one goes last.
-const VIEWS: &str = include_str!("views.sql");
-const FIRST_VIEW: Oid = 13001;
+/// The oids of those that are views in PostgreSQL. They are shown as views, but computed like the rest.
+const VIEWS: std::ops::Range<Oid> = 12000..FRESHET_OID;
 
 /// What each model has answered to one statement, by task and input.
 type Answers = BTreeMap<(Oid, Task, String), Result<Value>>;
@@ -56,6 +65,8 @@ type Answers = BTreeMap<(Oid, Task, String), Result<Value>>;
 pub(crate) struct View {
     pub database: Arc<Shared>,
     pub version: Arc<Version>,
+    /// The commit that the whole transaction reads, above `READ COMMITTED`.
+    pub pinned: Option<Arc<Version>>,
     pub session: Arc<SessionState>,
     pub settings: Arc<SettingValues>,
     pub role: Oid,
@@ -78,6 +89,7 @@ impl View {
             seal: &|text| self.database.links.vault.seal(text),
             zone: &self.settings.zone,
             parameters,
+            checks_bodies: self.settings.checks_bodies,
             allocate_oid: &|| self.database.counters.allocate_oid(),
         })
     }
@@ -91,6 +103,11 @@ impl View {
     }
 
     /// Those that PostgreSQL has a kind for.
+    fn described(&self) -> impl Iterator<Item = &Object> {
+        self.catalog().all_objects().filter(|object| is_described(object))
+    }
+
+    /// The same, without functions.
     fn objects(&self) -> impl Iterator<Item = &Object> {
         self.catalog()
             .all_objects()
@@ -114,6 +131,10 @@ impl View {
     }
 }
 
+fn is_described(object: &Object) -> bool {
+    !matches!(object, Object::Relation(it) if !it.kind.has_rows() && it.function().is_none())
+}
+
 /// The schemas and relations that every database has.
 pub fn catalog() -> Arc<Catalog> {
     static CATALOG: LazyLock<Arc<Catalog>> =
@@ -122,13 +143,41 @@ pub fn catalog() -> Arc<Catalog> {
 }
 
 /// Relations about kinds of object that Freshet does not have are empty.
-pub fn rows(relation: &Relation, view: &View) -> Index {
+pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
     if let Some(sequence) = relation.sequence() {
         let (last, is_called) =
             *view.database.sequences.position(relation.oid, sequence, &view.version);
         return rows::encode(relation, vec![row![last_value: last, is_called: is_called]]);
     }
     let rows = match relation.name.as_str() {
+        name if relation.schema == INFORMATION_SCHEMA => information::rows(name, view),
+        "pg_aggregate" => procedures::aggregates(view),
+        "pg_amop" => operators::members(),
+        "pg_authid" => summaries::authorizations(view),
+        "pg_available_extension_versions" => summaries::extension_versions(),
+        "pg_available_extensions" => summaries::extensions(),
+        "pg_cast" => operators::casts(),
+        "pg_config" => summaries::configuration(view),
+        "pg_cursors" => holdings::cursors(holdings),
+        "pg_group" => summaries::groups(view),
+        "pg_indexes" => summaries::indexes(view),
+        "pg_language" => procedures::languages(),
+        "pg_matviews" => summaries::materialized_views(view),
+        "pg_opclass" => operators::classes(),
+        "pg_operator" => operators::operators(),
+        "pg_opfamily" => operators::families(),
+        "pg_prepared_statements" => holdings::statements(view, holdings),
+        "pg_proc" => procedures::all(view),
+        "pg_rules" => summaries::rules(view),
+        "pg_sequences" => summaries::sequences(view),
+        "pg_shadow" => summaries::users(view, true),
+        "pg_shdepend" => dependencies::on_roles(view),
+        "pg_tables" => summaries::tables(view),
+        "pg_timezone_abbrevs" => summaries::zone_abbreviations(),
+        "pg_timezone_names" => summaries::zone_names(),
+        "pg_user" => summaries::users(view, false),
+        "pg_views" => summaries::views(view),
+        "pg_wait_events" => statistics::wait_events(),
         "pg_am" => objects::access_methods(),
         "pg_attrdef" => relations::defaults(view),
         "pg_attribute" => relations::attributes(view),
@@ -166,6 +215,7 @@ pub fn rows(relation: &Relation, view: &View) -> Index {
         "models" => streams::models(view),
         "views" => streams::views(view),
         "watermarks" => streams::watermarks(view),
+        name if name.starts_with("pg_stat") => statistics::rows(name, view),
         _ => Vec::new(),
     };
     rows::encode(relation, rows)
@@ -186,33 +236,6 @@ fn built_in() -> Result<Catalog> {
             table(line, &catalog).expect("a well-formed line").into(),
         ))?;
     }
-    let zone = TimeZone::utc();
-    for (text, oid) in VIEWS.split_terminator(";\n").zip(FIRST_VIEW..) {
-        // Nobody may create in these schemas, so each is bound as a temporary view and then moved.
-        let (schema, rest) = text
-            .trim()
-            .trim_start_matches("CREATE VIEW ")
-            .split_once('.')
-            .expect("a qualified name");
-        let context = BindContext {
-            database: DATABASE_NAME,
-            search_path: &[],
-            temporary_schema: "pg_temp_0",
-            role: FIRST_ROLE,
-            make_verifier: scram::make_verifier,
-            seal: &|_| Err(Error::internal("no built-in view has a secret")),
-            zone: &zone,
-            parameters: None,
-            allocate_oid: &|| oid,
-        };
-        let parsed = freshet_sql::parse(&format!("CREATE TEMP VIEW {rest}"))?;
-        if let Statement::Define { definition: Definition::View { view, .. }, .. } =
-            freshet_sql::bind(&parsed[0], &catalog, &context)?.statement
-        {
-            let schema = catalog.find_schema(schema).expect("a built-in schema");
-            catalog.apply(&CatalogChange::Put(Relation { schema, ..*view }.into()))?;
-        }
-    }
     Ok(catalog)
 }
 
@@ -224,8 +247,7 @@ fn table(line: &str, catalog: &Catalog) -> Option<Relation> {
         Relation::new(oid.parse().ok()?, catalog.find_schema(schema)?, name, RelationKind::System);
     for (column, id) in columns.split(", ").zip(1..) {
         let (name, ty) = column.split_once(' ')?;
-        let (element, _) =
-            Type::built_in().find(|(known, _)| known.name() == ty.trim_end_matches("[]"))?;
+        let element = Type::from_name(ty.trim_end_matches("[]"))?;
         relation.attributes.push(Attribute::new(
             id,
             name,

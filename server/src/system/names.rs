@@ -1,19 +1,21 @@
 //! The name that an oid prints as.
 
 use freshet_expr::quote_identifier;
-use freshet_sql::catalog::{Object, Oid};
-use freshet_types::{SystemType, Type};
+use freshet_sql::catalog::{Object, Oid, PSEUDO_TYPES};
+use freshet_types::{Result, SqlState, SystemType, Type, Value};
 
 use super::View;
+use super::rows::Datum;
 
 impl View {
     /// As a value of the type `ty`, such as `regclass`.
     pub(super) fn name_of(&self, oid: Oid, ty: Oid) -> Option<String> {
         let speller = self.speller();
         match Type::from_oid(ty)? {
-            Type::System(SystemType::RegType) => {
-                Some(speller.bare_type_name(&self.find_type(oid)?))
-            }
+            Type::System(SystemType::RegType) => match self.find_type(oid) {
+                Some(ty) => Some(speller.bare_type_name(&ty)),
+                None => pseudo_type_name(oid),
+            },
             Type::System(SystemType::RegClass) => {
                 let (schema, name) = self.place(oid)?;
                 Some(match Some(schema) == self.temporary_schema() {
@@ -21,11 +23,41 @@ impl View {
                     false => speller.name_in(schema, name),
                 })
             }
-            Type::System(SystemType::RegProc) => None,
+            Type::System(SystemType::RegProc) => {
+                Some(self.procedure_name(&*self.catalog().procedure(oid)?))
+            }
+            Type::System(SystemType::RegProcedure) => {
+                Some(self.procedure_signature(&*self.catalog().procedure(oid)?))
+            }
             _ => {
                 let object = self.catalog().object(oid)?;
                 object.schema().is_none().then(|| speller.name(object))
             }
+        }
+    }
+
+    /// As [`View::name_of`], but an oid that names nothing is shown as it is.
+    pub(super) fn shown_oid(&self, oid: &Value, ty: Oid) -> Value {
+        let show = |oid: i64| match self.name_of(oid as Oid, ty) {
+            Some(name) => name,
+            None if oid == 0 => "-".into(),
+            None => oid.to_string(),
+        };
+        oid.as_int().map(show).datum()
+    }
+
+    /// The oid of what a text names as a value of the type `ty`.
+    pub(super) fn oid_of(&self, name: &Value, ty: Oid, may_be_missing: bool) -> Result<Value> {
+        let (Some(name), Some(ty)) = (name.as_text(), Type::from_oid(ty)) else {
+            return Ok(Value::Null);
+        };
+        let found = self
+            .binding(None, |binding| freshet_sql::find_object(name, &ty, self.catalog(), binding));
+        match found {
+            Err(error) if may_be_missing && error.code() != SqlState::AMBIGUOUS_FUNCTION => {
+                Ok(Value::Null)
+            }
+            found => found.map(Datum::datum),
         }
     }
 
@@ -35,14 +67,16 @@ impl View {
                 self.speller().type_name(&ty.with_modifier(modifier as i32))
             }
             (Some(ty), None) => self.speller().bare_type_name(&ty),
-            (None, _) => if oid == 0 { "-" } else { "???" }.into(),
+            (None, _) if oid == 0 => "-".into(),
+            (None, _) => pseudo_type_name(oid).unwrap_or_else(|| "???".into()),
         }
     }
 
     /// Whether a relation or a type can be named without its schema.
     pub(super) fn is_visible(&self, oid: Oid) -> Option<bool> {
         let Some((schema, name)) = self.place(oid) else {
-            return self.find_type(oid).map(|_| true);
+            return (self.find_type(oid).is_some() || pseudo_type_name(oid).is_some())
+                .then_some(true);
         };
         Some(Some(schema) == self.temporary_schema() || self.speller().is_visible(schema, name))
     }
@@ -63,7 +97,7 @@ impl View {
         }
     }
 
-    fn find_type(&self, oid: Oid) -> Option<Type> {
+    pub(super) fn find_type(&self, oid: Oid) -> Option<Type> {
         Type::from_oid(oid).or_else(|| {
             self.catalog().objects().find_map(|object| match object {
                 Object::Enum { ty, .. } if ty.oid == oid => Some(Type::Enum(ty.clone())),
@@ -74,4 +108,9 @@ impl View {
             })
         })
     }
+}
+
+fn pseudo_type_name(oid: Oid) -> Option<String> {
+    let (_, name) = PSEUDO_TYPES.iter().find(|(known, _)| *known == oid)?;
+    Some(quote_identifier(name).into_owned())
 }

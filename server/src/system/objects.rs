@@ -1,6 +1,6 @@
 //! The parts of `pg_catalog` that describe all but relations, such as schemas, types and roles.
 
-use freshet_sql::catalog::{FIRST_ROLE, Object, Oid, Role, SYSTEM_SCHEMA};
+use freshet_sql::catalog::{FIRST_ROLE, Object, Oid, PSEUDO_TYPES, Role, SYSTEM_SCHEMA};
 use freshet_types::{Category, Type};
 
 use super::{FRESHET_OID, FRESHET_SCHEMA, Row, View, row};
@@ -10,6 +10,9 @@ pub const HEAP: Oid = 2;
 pub const BTREE: Oid = 403;
 pub const HNSW: Oid = 15102;
 const DEFAULT_COLLATION: Oid = 100;
+/// All sort by bytes.
+pub const COLLATIONS: [(Oid, &str); 4] =
+    [(DEFAULT_COLLATION, "default"), (950, "C"), (951, "POSIX"), (962, "ucs_basic")];
 const DEFAULT_TABLESPACE: Oid = 1663;
 pub const DATABASE: Oid = 5;
 const UTF8: i32 = 6;
@@ -26,7 +29,7 @@ pub fn collations() -> Vec<Row> {
             collprovider: 'c', collisdeterministic: true, collencoding: -1,
         ]
     };
-    [(DEFAULT_COLLATION, "default"), (950, "C")].map(describe).into()
+    COLLATIONS.map(describe).into()
 }
 
 pub fn databases() -> Vec<Row> {
@@ -70,7 +73,7 @@ pub fn settings(view: &View) -> Vec<Row> {
         .collect()
 }
 
-fn each_role(view: &View) -> impl Iterator<Item = &Role> {
+pub fn each_role(view: &View) -> impl Iterator<Item = &Role> {
     view.catalog().objects().filter_map(|object| view.catalog().role(object.oid()))
 }
 
@@ -116,7 +119,14 @@ pub fn types(view: &View) -> Vec<Row> {
         let Object::Enum { schema, ty, meta } = object else { return None };
         Some(with_array(Type::Enum(ty.clone()), ty.array_oid, *schema, meta.owner))
     });
-    built_in.chain(enums.flatten()).collect()
+    let pseudo_types = PSEUDO_TYPES.map(|(oid, name)| {
+        row![
+            oid: oid, typname: name, typnamespace: SYSTEM_SCHEMA, typowner: FIRST_ROLE, typlen: -1,
+            typtype: 'p', typcategory: 'P', typisdefined: true, typdelim: ',', typalign: 'd',
+            typstorage: 'x', typtypmod: -1,
+        ]
+    });
+    built_in.chain(pseudo_types).chain(enums.flatten()).collect()
 }
 
 /// A type, and the type of its arrays if that is its own.
@@ -150,7 +160,7 @@ fn with_array(element: Type, array: Oid, schema: Oid, owner: Oid) -> Vec<Row> {
     let input = if matches!(element, Type::Enum(_)) {
         "enum_in".to_owned()
     } else {
-        format!("{}in", element.name())
+        format!("{}_in", element.name())
     };
     let own = row![
         oid: element.oid(), typname: element.name(), typarray: if has_array { array } else { 0 },

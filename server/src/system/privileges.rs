@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use freshet_expr::quote_identifier;
 use freshet_sql::catalog::{EVERYBODY, Oid, Privilege};
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, Value};
 
 use super::View;
+use super::objects::DATABASE;
+use crate::DATABASE_NAME;
 
 const GRANT_OPTION: &str = " with grant option";
 const ADMIN_OPTION: &str = " with admin option";
@@ -44,7 +46,73 @@ impl View {
             || catalog.acts_as(role, other) && wanted.iter().any(|((), to_grant)| !to_grant))
     }
 
+    /// Everybody may call every function.
+    pub(super) fn may_execute(&self, role: Oid, function: Oid, list: &str) -> Result<Option<bool>> {
+        let wanted = parse(list, &[GRANT_OPTION], |word| (word == "execute").then_some(()))?;
+        Ok(self.catalog().procedure(function).map(|function| {
+            self.catalog().acts_as(role, self.owner_of(&function))
+                || wanted.iter().any(|((), to_grant)| !to_grant)
+        }))
+    }
+
+    /// Everybody may connect and make temporary tables, and only a superuser may create a schema.
+    pub(super) fn has_database_privilege(&self, role: Oid, list: &str) -> Result<bool> {
+        let is_common = |word: &str| match word {
+            "connect" | "temp" | "temporary" => Some(true),
+            "create" => Some(false),
+            _ => None,
+        };
+        let wanted = parse(list, &[GRANT_OPTION], is_common)?;
+        Ok(self.catalog().is_superuser(role) || wanted.contains(&(true, false)))
+    }
+
+    /// The database is given by its oid, or by a name that must exist.
+    pub(super) fn is_the_database(&self, database: &Value) -> Result<bool> {
+        match database.as_text() {
+            Some(name) if name != DATABASE_NAME => {
+                let message = format!("database \"{name}\" does not exist");
+                Err(Error::new(SqlState::INVALID_CATALOG_NAME, message))
+            }
+            Some(_) => Ok(true),
+            None => Ok(database.as_int() == Some(DATABASE.into())),
+        }
+    }
+
+    /// The column is given by its number, or by a name that must exist.
+    pub(super) fn has_column(&self, table: Oid, column: &Value) -> Result<bool> {
+        let Some(table) = self.catalog().get_relation(table) else { return Ok(false) };
+        match column.as_text() {
+            Some(name) if table.position(name).is_none() => {
+                let message =
+                    format!("column \"{name}\" of relation \"{}\" does not exist", table.name);
+                Err(Error::new(SqlState::UNDEFINED_COLUMN, message))
+            }
+            Some(_) => Ok(true),
+            None => {
+                Ok(table.visible().any(|(at, _)| column.as_int() == Some(table.number(at).into())))
+            }
+        }
+    }
+
+    /// Who holds which privileges on an object, the owner first.
+    pub(super) fn grants(&self, oid: Oid) -> Vec<(Oid, BTreeSet<Privilege>)> {
+        let Some(object) = self.catalog().object(oid) else { return Vec::new() };
+        let (owner, all) = (object.meta().owner, Privilege::of_kind(object.acl_kind()));
+        let others =
+            object.meta().grants.clone().into_iter().filter(|(grantee, _)| *grantee != owner);
+        [(owner, all)].into_iter().chain(others).collect()
+    }
+
     pub(super) fn default_acl(&self, kind: char, owner: Oid) -> Vec<String> {
+        // Privileges on functions and on the database cannot be granted or revoked.
+        if let Some((common, own)) = match kind {
+            'f' => Some(("X", "X")),
+            'd' => Some(("Tc", "CTc")),
+            _ => None,
+        } {
+            let owner = self.object_name(owner).map(quote_identifier).unwrap_or_default();
+            return vec![format!("={common}/{owner}"), format!("{owner}={own}/{owner}")];
+        }
         let grantees = (kind == 'T').then_some(EVERYBODY).into_iter().chain([owner]);
         grantees.map(|grantee| self.acl_item(grantee, &Privilege::of_kind(kind), owner)).collect()
     }
@@ -53,15 +121,8 @@ impl View {
     pub(super) fn acl(&self, oid: Oid) -> Option<Vec<String>> {
         let object =
             self.catalog().object(oid).filter(|object| !object.meta().grants.is_empty())?;
-        let (owner, all) = (object.meta().owner, Privilege::of_kind(object.acl_kind()));
-        let grants = object.meta().grants.iter().filter(|(grantee, _)| **grantee != owner);
-        Some(
-            [(&owner, &all)]
-                .into_iter()
-                .chain(grants)
-                .map(|(grantee, privileges)| self.acl_item(*grantee, privileges, owner))
-                .collect(),
-        )
+        let item = |(grantee, held): &(Oid, _)| self.acl_item(*grantee, held, object.meta().owner);
+        Some(self.grants(oid).iter().map(item).collect())
     }
 
     fn acl_item(&self, grantee: Oid, privileges: &BTreeSet<Privilege>, owner: Oid) -> String {

@@ -2,12 +2,12 @@
 
 use freshet_expr::Expr;
 use freshet_sql::catalog::{
-    Attribute, Oid, Reaction, Relation, RelationIndex, RelationKind, RowExpr, Rule,
+    Attribute, Oid, Reaction, Relation, RelationIndex, RelationKind, RowExpr, Rule, WATERMARK_RULE,
 };
 use freshet_types::{Type, text};
 
 use super::objects::{BTREE, HEAP, HNSW, collation, is_by_value, storage};
-use super::{Row, View, row};
+use super::{Row, View, definitions, row};
 
 pub fn classes(view: &View) -> Vec<Row> {
     let shared = |relation: &Relation, oid: Oid, name: &str| {
@@ -20,26 +20,17 @@ pub fn classes(view: &View) -> Vec<Row> {
         ]
     };
     let relations = view.relations().map(|relation| {
-        let kind = match relation.kind {
-            RelationKind::Table | RelationKind::System => 'r',
-            RelationKind::View(_) => 'v',
-            RelationKind::MaterializedView(_) => 'm',
-            RelationKind::Sequence(_) => 'S',
-            _ => unreachable!("it is not listed"),
-        };
+        let kind = kind_letter(relation);
         let (is_stored, constraints) = (matches!(kind, 'r' | 'm'), &relation.constraints);
         let checks =
             constraints.iter().filter(|constraint| constraint.foreign_key().is_none()).count();
         let options = Some(options(relation)).filter(|options| !options.is_empty());
-        // In PostgreSQL a foreign key is a set of triggers, and clients look for none without this.
-        let has_triggers = checks < constraints.len()
-            || view.catalog().references_to(relation.oid).next().is_some();
         let own = row![
             relkind: kind, relam: if is_stored { HEAP } else { 0 },
             relreplident: if is_stored { 'd' } else { 'n' },
             relhasindex: relation.indexes.iter().any(|index| index.name.is_some()),
             relnatts: numbered(relation).count() as i64, relchecks: checks as i64,
-            relhasrules: relation.source.is_some(), relhastriggers: has_triggers,
+            relhasrules: has_rule(relation), relhastriggers: has_triggers(view, relation),
             relacl: view.acl(relation.oid), reloptions: options,
         ];
         [shared(relation, relation.oid, &relation.name), own].concat()
@@ -54,11 +45,33 @@ pub fn classes(view: &View) -> Vec<Row> {
     relations.chain(indexes).collect()
 }
 
+pub fn kind_letter(relation: &Relation) -> char {
+    match relation.kind {
+        RelationKind::System if super::VIEWS.contains(&relation.oid) => 'v',
+        RelationKind::Table | RelationKind::System => 'r',
+        RelationKind::View(_) => 'v',
+        RelationKind::MaterializedView(_) => 'm',
+        RelationKind::Sequence(_) => 'S',
+        _ => unreachable!("it is not listed"),
+    }
+}
+
+/// In PostgreSQL a foreign key is a set of triggers, and clients look for none without this.
+pub fn has_triggers(view: &View, table: &Relation) -> bool {
+    table.constraints.iter().any(|constraint| constraint.foreign_key().is_some())
+        || view.catalog().references_to(table.oid).next().is_some()
+}
+
+fn has_rule(relation: &Relation) -> bool {
+    relation.source.is_some() || relation.timing.watermark.is_some()
+}
+
 fn options(relation: &Relation) -> Vec<String> {
     let length = |name, micros: i64| format!("{name}={} seconds", micros as f64 / 1e6);
     let mut options =
         Vec::from_iter(relation.retain_history.map(|micros| length("retain_history", micros)));
     options.extend(relation.timing.append_only.then(|| "append_only=true".to_owned()));
+    options.extend(definitions::zone_of(relation).map(|zone| format!("timezone={zone}")));
     if let Some(ttl) = relation.timing.ttl {
         options.extend([
             length("ttl", ttl.micros),
@@ -200,7 +213,7 @@ pub fn constraints(view: &View) -> Vec<Row> {
     {
         let own = match &constraint.rule {
             Rule::Check(check) => {
-                row![contype: 'c', conbin: format!("({})", view.speller().expr(check, table))]
+                row![contype: 'c', conbin: view.expression(check, table)]
             }
             Rule::Foreign(key) => {
                 let (parent, how) = (view.catalog().relation(key.parent), key.behaviour);
@@ -222,15 +235,17 @@ pub fn constraints(view: &View) -> Vec<Row> {
     rows
 }
 
-/// A view's one rule has the view's oid.
+/// The one rule of a view, or of a table with a watermark, has the relation's oid.
 pub fn rules(view: &View) -> Vec<Row> {
     let rule = |relation: &Relation| {
+        let is_view = relation.source.is_some();
         row![
-            oid: relation.oid, rulename: "_RETURN", ev_class: relation.oid, ev_type: '1',
-            ev_enabled: 'O', is_instead: true,
+            oid: relation.oid, rulename: if is_view { "_RETURN" } else { WATERMARK_RULE },
+            ev_class: relation.oid, ev_type: if is_view { '1' } else { '3' }, ev_enabled: 'O',
+            is_instead: is_view,
         ]
     };
-    view.relations().filter(|relation| relation.source.is_some()).map(rule).collect()
+    view.relations().filter(|relation| has_rule(relation)).map(rule).collect()
 }
 
 pub fn sequences(view: &View) -> Vec<Row> {

@@ -83,6 +83,7 @@ pub fn functions(view: &View) -> Vec<Row> {
             Language::Sql => {
                 (Some("sql"), relation.source.as_ref().map(|source| &*source.sql.text))
             }
+            Language::Unchecked { body, .. } => (Some("sql"), Some(&**body)),
             Language::Rhai(script) => (Some("rhai"), Some(&**script)),
             Language::Aggregate(_) => (None, None),
         };

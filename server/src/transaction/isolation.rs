@@ -31,10 +31,19 @@ impl Transaction {
             return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
         }
         if isolation != Isolation::ReadCommitted && self.pinned.is_none() {
-            self.pinned = Some(self.database.latest());
-            self.reads = (isolation == Isolation::Serializable).then(Arc::default);
+            self.begin_at(self.database.latest(), isolation);
         }
         Ok(())
+    }
+
+    /// Every statement will read this version. The level is above `READ COMMITTED`.
+    pub fn begin_at(&mut self, version: Arc<Version>, isolation: Isolation) {
+        (self.isolation, self.pinned) = (Some(isolation), Some(version));
+        self.reads = (isolation == Isolation::Serializable).then(Arc::default);
+    }
+
+    pub fn pinned(&self) -> Option<Arc<Version>> {
+        self.pinned.clone()
     }
 
     pub fn has_begun(&self) -> bool {

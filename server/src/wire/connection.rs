@@ -44,6 +44,8 @@ pub struct Connection<'a, 'stream> {
 
 impl Connection<'_, '_> {
     fn run(&mut self) -> Flow {
+        self.session.note_encryption(self.socket.is_encrypted());
+        self.session.warn_of_omissions();
         self.ready()?;
         // After an error in the extended protocol, messages are skipped up to the next Sync.
         let mut is_skipping = false;

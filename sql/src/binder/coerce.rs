@@ -15,7 +15,9 @@ impl Binder<'_> {
         let bare = ty.unmodified();
         let expr = match expr {
             Expr::Literal(Value::Text(literal), Type::Unknown) => {
-                Expr::Literal(text::parse(&literal, &bare, self.context.zone)?, bare)
+                let value = text::parse(&literal, &bare, self.context.zone)?;
+                self.readings.note(&literal, &value, &bare, self.context.zone);
+                Expr::Literal(value, bare)
             }
             Expr::Parameter(index, Type::Unknown) => {
                 let known = &mut self.parameters[index];

@@ -25,11 +25,9 @@ impl Binder<'_> {
         let may_be_built_in = matches!(self.qualifier(name)?, None | Some("pg_catalog"))
             // Where pgvector puts it.
             || name.parts == ["public", "vector"];
-        // No function has an oid, so one is named the same with or without its arguments.
-        let built_in =
-            Type::from_name(if name.last() == "regprocedure" { "regproc" } else { name.last() })
-                .or_else(|| Type::from_name(name.last().strip_prefix('_')?).map(Type::array))
-                .filter(|ty| may_be_built_in && !ty.contains(&|ty| *ty == Type::Unknown));
+        let built_in = Type::from_name(name.last())
+            .or_else(|| Type::from_name(name.last().strip_prefix('_')?).map(Type::array))
+            .filter(|ty| may_be_built_in && !ty.contains(&|ty| *ty == Type::Unknown));
         if let Some(ty) = built_in {
             return Ok(ty);
         }

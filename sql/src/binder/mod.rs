@@ -47,6 +47,8 @@ pub struct BindContext<'a> {
     /// The declared types: `Type::Unknown`, or a short list, leaves them to be inferred. With `None`,
     /// as in a simple query, there can be no parameters.
     pub parameters: Option<&'a [Type]>,
+    /// `check_function_bodies`.
+    pub checks_bodies: bool,
     /// Gives an oid that was never given before. Only DDL calls it.
     pub allocate_oid: &'a dyn Fn() -> Oid,
 }
@@ -88,6 +90,10 @@ struct Binder<'a> {
     named: BTreeMap<Offset, Named>,
     /// The quoted literals of a definition, any of which may turn out to name a relation.
     strings: Vec<(Offset, &'a str)>,
+    /// What each of those was read as.
+    readings: define::Readings,
+    /// The functions that were stored unchecked, as they have now been bound.
+    checked_functions: Vec<Relation>,
     is_defining: bool,
     /// The session's temporary schema, if the statement must create it.
     new_schema: Option<CatalogChange>,
@@ -121,6 +127,8 @@ impl<'a> Binder<'a> {
             key_uses: Vec::new(),
             named: BTreeMap::new(),
             strings: Vec::new(),
+            readings: define::Readings::default(),
+            checked_functions: Vec::new(),
             is_defining: false,
             new_schema: None,
             stand_ins: Vec::new(),

@@ -1,11 +1,15 @@
 //! `regclass` and its kin: casts between the names of objects and their oids.
 
 use freshet_expr::{Expr, Function};
-use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value};
+use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, text};
 
 use super::{BindContext, Binder, fail};
-use crate::catalog::{Catalog, Named, Oid, Speller};
+use crate::catalog::{Catalog, Named, Oid, Speller, pseudo_type};
+use crate::parser::ast::TypeName;
 use crate::parser::{Parser, parse_part};
+
+/// How the names of types' own routines end. `pg_type` names some, but none is in `pg_proc`.
+const TYPE_ROUTINES: [&str; 5] = ["_in", "_out", "_recv", "_send", "_handler"];
 
 /// The oid of the object that a text names, as a value of type `ty` would.
 pub fn find_object(text: &str, ty: &Type, catalog: &Catalog, context: &BindContext) -> Result<Oid> {
@@ -19,14 +23,12 @@ impl Binder<'_> {
         }
         let name = || parse_part(text, Parser::any_name);
         let found = match ty {
-            Type::System(SystemType::RegType) => parse_part(text, Parser::type_name)
-                .and_then(|name| self.data_type(&name))
-                .map(|ty| ty.oid()),
+            Type::System(SystemType::RegType) => {
+                parse_part(text, Parser::type_name).and_then(|name| self.type_oid(&name))
+            }
             Type::System(SystemType::RegNamespace) => self.schema(name()?.last()),
             Type::System(SystemType::RegRole) => self.role(&name()?.parts[0]),
-            Type::System(SystemType::RegProc) => {
-                fail(SqlState::UNDEFINED_FUNCTION, format!("function \"{text}\" has no oid"))
-            }
+            Type::System(SystemType::RegProc | SystemType::RegProcedure) => self.function_oid(text),
             _ => name().and_then(|name| {
                 let catalog = self.catalog;
                 let index = self
@@ -37,7 +39,40 @@ impl Binder<'_> {
         found.map_err(|error| Error::new(error.code(), error.message()))
     }
 
-    /// A cast to or from a type that names an object, or from a vector. `None` for any other.
+    fn type_oid(&mut self, name: &TypeName) -> Result<Oid> {
+        let is_built_in = matches!(self.qualifier(&name.name)?, None | Some("pg_catalog"));
+        match pseudo_type(name.name.last()) {
+            Some(oid) if is_built_in && !name.array => Ok(oid),
+            _ => self.data_type(name).map(|ty| ty.oid()),
+        }
+    }
+
+    /// The text is a name, with the types of the parameters if it has overloads.
+    fn function_oid(&mut self, text: &str) -> Result<Oid> {
+        let signature = parse_part(text, Parser::signature)?;
+        let mut types = Vec::new();
+        for (_, ty) in signature.parameters.iter().flatten() {
+            types.push(self.type_oid(ty)?);
+        }
+        let catalog = self.catalog;
+        let found = self.search(&signature.name, |schema, name| {
+            let mut found = catalog.procedures_named(schema, name);
+            found.retain(|it| {
+                signature.parameters.is_none() || it.types().eq(types.iter().copied())
+            });
+            Some(found).filter(|found| !found.is_empty())
+        })?;
+        match &found.unwrap_or_default()[..] {
+            [] => fail(SqlState::UNDEFINED_FUNCTION, format!("function \"{text}\" does not exist")),
+            [function] => Ok(function.oid),
+            _ => fail(
+                SqlState::AMBIGUOUS_FUNCTION,
+                format!("more than one function named \"{text}\""),
+            ),
+        }
+    }
+
+    /// A cast to or from a type that names an object, an array of one, or a vector. `None` for any other.
     pub(super) fn convert_system(
         &mut self,
         expr: &Expr,
@@ -45,45 +80,62 @@ impl Binder<'_> {
         context: CastContext,
     ) -> Result<Option<Expr>> {
         let from = expr.ty();
-        let is_name = |ty: &Type| ty.element().unwrap_or(ty).names_object();
+        let (from_item, item) = (from.element().unwrap_or(&from), ty.element().unwrap_or(ty));
         if from == *ty || expr.as_literal() == Some(&Value::Null) || ty.is_text() {
             return Ok(None);
         }
         if from.vector_as_array().is_some() {
-            return Ok(Some(
-                Expr::call("freshet_elements", vec![expr.clone()])?.cast(ty.clone(), context),
-            ));
+            let elements = Expr::call("freshet_elements", vec![expr.clone()])?;
+            return self.convert(elements, ty, context).map(Some);
         }
-        if !is_name(&from) && !is_name(ty) {
+        if let Some(array) = ty.vector_as_array().filter(|_| from.element().is_some()) {
+            let elements = self.convert(expr.clone(), &array, context)?;
+            return Expr::call("freshet_vector", vec![elements]).map(Some);
+        }
+        if item.is_text() || !from_item.names_object() && !item.names_object() {
             return Ok(None);
         }
-        if ty.element().is_some() {
-            return Err(Error::unsupported(format!("a cast from {from} to {ty}")));
-        }
+        let like_target = |item| if ty.element().is_some() { Type::array(item) } else { item };
         let oid = match expr {
-            Expr::Literal(Value::Text(name), Type::Unknown)
-                if *ty == Type::System(SystemType::RegProc) =>
+            Expr::Literal(Value::Text(list), Type::Unknown) if ty.element().is_some() => {
+                let mut names = text::parse(list, &Type::array(Type::Text), self.context.zone)?;
+                if let Value::List(names) = &mut names {
+                    for name in names {
+                        if let Value::Text(text) = name {
+                            *name = Value::Int(self.find_object(text, item)?.into());
+                        }
+                    }
+                }
+                Expr::Literal(names, Type::array(Type::Oid))
+            }
+            Expr::Literal(Value::Text(name), Type::Unknown) => match self.quoted_object(name, ty) {
+                Err(_)
+                    if *ty == Type::System(SystemType::RegProc)
+                        && TYPE_ROUTINES.iter().any(|end| name.ends_with(end)) =>
+                {
+                    let bare = name.trim_start_matches("pg_catalog.");
+                    return Ok(Some(Expr::Literal(Value::Text(bare.into()), ty.clone())));
+                }
+                oid => oid_literal(oid?),
+            },
+            Expr::Call { function, arguments, .. }
+                if matches!(function.name(), "freshet_name_of" | "freshet_names_of") =>
             {
-                return Ok(Some(Expr::Literal(
-                    Value::Text(name.trim_start_matches("pg_catalog.").into()),
-                    ty.clone(),
-                )));
-            }
-            Expr::Literal(Value::Text(name), Type::Unknown) => {
-                oid_literal(self.quoted_object(name, ty)?)
-            }
-            Expr::Call { function, arguments, .. } if function.name() == "freshet_name_of" => {
                 arguments[0].clone()
             }
-            _ if from.names_object() => {
-                oid_of(expr.clone().cast(Type::Text, CastContext::Explicit), &from, true)
+            _ if from_item.names_object() => oid_of(
+                expr.clone().cast(like_target(Type::Text), CastContext::Explicit),
+                from_item,
+                true,
+            ),
+            _ if from_item.is_text() || from == Type::Unknown => {
+                let given = if from.is_text() { Type::Text } else { like_target(Type::Text) };
+                let names = self.argument(expr.clone(), &given)?;
+                oid_of(names.cast(like_target(Type::Text), CastContext::Explicit), item, false)
             }
-            _ if from.is_text() || from == Type::Unknown => {
-                oid_of(self.argument(expr.clone(), &Type::Text)?, ty, false)
-            }
-            _ => expr.clone().cast(Type::Oid, context),
+            _ => expr.clone().cast(like_target(Type::Oid), context),
         };
-        Ok(Some(if ty.names_object() { name_of(oid, ty) } else { oid.cast(ty.clone(), context) }))
+        Ok(Some(if item.names_object() { name_of(oid, ty) } else { oid.cast(ty.clone(), context) }))
     }
 
     /// A definition follows the relation in a literal as it follows one that it names.
@@ -124,11 +176,20 @@ pub fn host_call(key: &str, arguments: Vec<Expr>, ty: Type) -> Expr {
     Expr::apply(Function::find(key).expect("the table has it"), arguments, ty)
 }
 
+/// `ty` names an object, or is an array of a type that does.
 fn name_of(oid: Expr, ty: &Type) -> Expr {
-    host_call("freshet_name_of(oid,oid)", vec![oid, oid_literal(ty.oid())], ty.clone())
+    let (key, item) = match ty.element() {
+        Some(item) => ("freshet_names_of(oid[],oid)", item),
+        None => ("freshet_name_of(oid,oid)", ty),
+    };
+    host_call(key, vec![oid, oid_literal(item.oid())], ty.clone())
 }
 
+/// `name` is a text or an array of texts, each of which is read as a value of `ty`.
 fn oid_of(name: Expr, ty: &Type, may_be_missing: bool) -> Expr {
-    let arguments = vec![name, oid_literal(ty.oid()), Expr::bool(may_be_missing)];
-    host_call("freshet_oid_of(text,oid,bool)", arguments, Type::Oid)
+    let (key, result) = match name.ty().element() {
+        Some(_) => ("freshet_oids_of(text[],oid,bool)", Type::array(Type::Oid)),
+        None => ("freshet_oid_of(text,oid,bool)", Type::Oid),
+    };
+    host_call(key, vec![name, oid_literal(ty.oid()), Expr::bool(may_be_missing)], result)
 }

@@ -11,6 +11,8 @@ use super::{Catalog, FIRST_USER_OID, Named, Object, Oid, PUBLIC_SCHEMA};
 pub const FIRST_ROLE: Oid = 10;
 /// `PUBLIC`, as a grantee.
 pub const EVERYBODY: Oid = 0;
+/// `pg_authid` and `pg_shadow`, which hold the verifiers of passwords.
+const SUPERUSERS_CATALOGS: [Oid; 2] = [1260, 12005];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Role {
@@ -123,10 +125,11 @@ impl Catalog {
         self.is_superuser(role) || self.memberships(role).contains(&other)
     }
 
-    /// Anybody may read what is built in.
+    /// Anybody may read what is built in, apart from the verifiers of passwords.
     pub fn allows(&self, role: Oid, oid: Oid, privilege: Privilege) -> bool {
         if oid < FIRST_USER_OID && oid != PUBLIC_SCHEMA {
-            return matches!(privilege, Privilege::Select | Privilege::Usage);
+            return matches!(privilege, Privilege::Select | Privilege::Usage)
+                && (!SUPERUSERS_CATALOGS.contains(&oid) || self.is_superuser(role));
         }
         let Some(meta) = self.object(oid).map(Object::meta) else { return false };
         let is_granted =

@@ -12,6 +12,23 @@ pub struct Function {
     pub ty: Type,
     pub strict: bool,
     pub language: Language,
+    #[serde(default)]
+    pub promises: Promises,
+}
+
+/// What a definition tells PostgreSQL's planner to expect. The letters are those of `pg_proc`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Promises {
+    pub volatility: char,
+    pub parallel: char,
+    pub is_leakproof: bool,
+    pub cost: f32,
+}
+
+impl Default for Promises {
+    fn default() -> Promises {
+        Promises { volatility: 'v', parallel: 'u', is_leakproof: false, cost: 100.0 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +37,11 @@ pub enum Language {
     Sql,
     Rhai(String),
     Aggregate(Aggregate),
+    /// SQL that did not bind when it was written, with the search path of that moment.
+    Unchecked {
+        body: String,
+        search_path: Vec<String>,
+    },
 }
 
 /// Of an aggregate that has moving functions, these are those.

@@ -12,6 +12,7 @@ mod dependency;
 mod function;
 mod link;
 mod object;
+mod procedure;
 mod relation;
 mod sequence;
 mod source;
@@ -27,17 +28,20 @@ use imbl::{HashMap, OrdMap, OrdSet};
 pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
 pub use change::CatalogChange;
 pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
-pub use function::{Aggregate, Callee, Function, Language};
+pub use function::{Aggregate, Callee, Function, Language, Promises};
 pub use link::{Link, LinkOption};
 pub use object::{Object, Schema};
+pub use procedure::{PSEUDO_TYPES, Procedure, ProcedureKind, pseudo_type};
 pub use relation::{
     Attribute, Computed, Oid, OnCommit, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind,
 };
 pub use sequence::{Identity, Sequence};
 pub use source::{Named, RowExpr, Source, Speller, Sql};
-pub use timing::{CLOCK, Horizon, Timing, Upkeep};
+pub use timing::{CLOCK, Horizon, Timing, Upkeep, WATERMARK_RULE};
 
 pub const SYSTEM_SCHEMA: Oid = 11;
+pub const INFORMATION_SCHEMA: Oid = 13000;
+pub const FRESHET_SCHEMA_OID: Oid = 15000;
 
 /// Starts the name of each session's schema for temporary objects.
 pub const TEMPORARY_PREFIX: &str = "pg_temp_";

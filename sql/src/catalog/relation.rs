@@ -183,6 +183,15 @@ impl Relation {
         self.visible().find(|(_, attribute)| attribute.name == name).map(|(position, _)| position)
     }
 
+    /// The position of the attribute that a definition knew by this id and this name. Built-in
+    /// relations go by the name, since a release may add columns anywhere in them.
+    pub fn find_again(&self, id: u32, name: &str) -> Option<usize> {
+        match self.kind {
+            RelationKind::System => self.position(name),
+            _ => self.attributes.iter().position(|attribute| attribute.id == id),
+        }
+    }
+
     pub fn primary_key(&self) -> Option<&RelationIndex> {
         self.indexes.iter().find(|index| index.primary)
     }

@@ -8,6 +8,9 @@ use super::Oid;
 /// Holds the time of the latest commit, while any view follows the clock.
 pub const CLOCK: IndexId = IndexId::mark(0);
 
+/// `pg_rewrite` shows a watermark as a rule with this name, which a dump restores after the rows.
+pub const WATERMARK_RULE: &str = "watermark";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timing {
     pub append_only: bool,

@@ -56,6 +56,8 @@ impl Parser<'_> {
                 options.password = Some(if self.eat("null") { None } else { Some(self.string()?) });
             } else if self.eat("in role") {
                 options.member_of = self.list(Self::role_name)?;
+            } else if options.superuser == Some(true) && self.eat("createrole") {
+                // Every superuser may, and pg_dumpall says so.
             } else if !given.iter().any(|option| self.eat(option)) {
                 self.refuse(&[
                     "createdb",
@@ -87,6 +89,9 @@ impl Parser<'_> {
         let on = self.after("on", Self::securables)?;
         self.expect(if grants { "to" } else { "from" })?;
         let grantees = self.list(Self::role_name)?;
+        // Every member inherits, and pg_dumpall says so.
+        let _ = on.is_none() && grants && self.eat("with inherit true");
+        let grantor = if on.is_none() { self.after("granted by", Self::role_name)? } else { None };
         self.refuse(&[
             "with grant option",
             "with admin",
@@ -96,7 +101,7 @@ impl Parser<'_> {
         ])?;
         self.cascade();
         let Some(on) = on else {
-            return Ok(Access::Membership { grants, roles: words, members: grantees });
+            return Ok(Access::Membership { grants, roles: words, members: grantees, grantor });
         };
         let privilege = |word: &Ident| {
             Privilege::named(&word.text).ok_or_else(|| {

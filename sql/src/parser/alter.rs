@@ -7,6 +7,9 @@ use super::ast::{Alter, Alteration, ColumnChange, Define, ObjectKind, Statement}
 
 impl Parser<'_> {
     pub fn alter(&mut self) -> Result<Statement> {
+        if let Some(kind) = self.choose(super::define::ROUTINE_KINDS) {
+            return Ok(Statement::Define(self.alter_function(kind)?.into()));
+        }
         let kind = self.object_kind("ALTER")?;
         let (if_exists, name) = (self.eat("if exists"), self.relation_name()?);
         let mut steps = self.list(|parser| {

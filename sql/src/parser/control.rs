@@ -93,7 +93,9 @@ impl Parser<'_> {
     }
 
     fn set(&mut self) -> Result<Control> {
-        self.refuse(&["transaction snapshot"])?;
+        if let Some(snapshot) = self.after("transaction snapshot", Self::string)? {
+            return Ok(Control::Snapshot(snapshot));
+        }
         let scopes = [
             ("transaction", false),
             ("local transaction", false),

@@ -1,9 +1,11 @@
 //! `CREATE`, `DROP` and `COMMENT`.
 
-use freshet_types::Result;
+use freshet_types::{Result, TimeZone};
 
 use super::Parser;
-use super::ast::{CreateIndex, CreateView, Define, Ident, ObjectKind, Part, Spanned};
+use super::ast::{
+    CreateIndex, CreateView, Define, FunctionChange, Ident, ObjectKind, Part, Spanned,
+};
 use super::tokens::Kind;
 
 const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
@@ -20,7 +22,7 @@ const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("model", ObjectKind::Model),
 ];
 
-const ROUTINE_KINDS: &[(&str, ObjectKind)] =
+pub const ROUTINE_KINDS: &[(&str, ObjectKind)] =
     &[("function", ObjectKind::Function), ("aggregate", ObjectKind::Aggregate)];
 
 /// The first words of PostgreSQL's other kinds of object.
@@ -124,6 +126,14 @@ impl Parser<'_> {
     }
 
     pub fn comment(&mut self) -> Result<Define> {
+        if let Some(kind) = self.choose(ROUTINE_KINDS) {
+            let (signature, text) = (self.signature()?, self.comment_text()?);
+            return Ok(Define::AlterFunction {
+                kind,
+                signature,
+                change: FunctionChange::Comment(text),
+            });
+        }
         let (kind, name, part) = if self.eat("column") {
             let mut name = self.name()?;
             let column = name
@@ -139,9 +149,13 @@ impl Parser<'_> {
         } else {
             (self.object_kind("COMMENT ON")?, self.name()?, None)
         };
+        Ok(Define::Comment { kind, name, part, text: self.comment_text()? })
+    }
+
+    fn comment_text(&mut self) -> Result<Option<String>> {
         self.expect("is")?;
         let text = if self.eat("null") { None } else { Some(self.string()?) };
-        Ok(Define::Comment { kind, name, part, text: text.filter(|text| !text.is_empty()) })
+        Ok(text.filter(|text| !text.is_empty()))
     }
 
     fn create_view(
@@ -152,7 +166,9 @@ impl Parser<'_> {
     ) -> Result<CreateView> {
         let if_not_exists = materialized && !or_replace && self.eat("if not exists");
         let (name, columns) = (self.name()?, self.column_list()?);
-        let options = self.after("with", Self::settings)?.unwrap_or_default();
+        let mut options = self.after("with", Self::settings)?.unwrap_or_default();
+        let zone = options.extract_if(.., |option| option.name.text == "timezone").last();
+        let zone = zone.map(|it| TimeZone::parse(&it.value.unwrap_or_default())).transpose()?;
         self.refuse(&["using", "tablespace"])?;
         self.expect("as")?;
         let (start, query) = (self.at(), self.query()?);
@@ -176,6 +192,7 @@ impl Parser<'_> {
             span,
             with_data,
             emits_on_close,
+            zone,
         })
     }
 

@@ -1,23 +1,16 @@
-//! `CREATE FUNCTION` and `CREATE AGGREGATE`.
+//! `CREATE` and `ALTER` of functions and aggregates.
 
 use freshet_types::{Error, Result, SqlState};
 
 use super::Parser;
-use super::ast::{CreateAggregate, CreateFunction, Define, Ident, Signature, Transition, TypeName};
+use super::ast::{
+    CreateAggregate, CreateFunction, Define, FunctionChange, Ident, ObjectKind, Signature,
+    Transition, TypeName,
+};
+use crate::catalog::Promises;
 
-/// They tell PostgreSQL's planner what to expect. Here that is worked out from the body.
-const PROMISES: [&str; 10] = [
-    "immutable",
-    "stable",
-    "volatile",
-    "leakproof",
-    "not leakproof",
-    "parallel safe",
-    "parallel restricted",
-    "parallel unsafe",
-    "security invoker",
-    "external security invoker",
-];
+const VOLATILITIES: &[(&str, char)] = &[("immutable", 'i'), ("stable", 's'), ("volatile", 'v')];
+const PARALLEL_MODES: &[(&str, char)] = &[("safe", 's'), ("restricted", 'r'), ("unsafe", 'u')];
 
 impl Parser<'_> {
     pub fn signature(&mut self) -> Result<Signature> {
@@ -57,6 +50,7 @@ impl Parser<'_> {
         self.refuse(&["returns setof", "returns table", "returns trigger"])?;
         self.expect("returns")?;
         let (ty, mut strict, mut language, mut body) = (self.type_name()?, false, None, None);
+        let mut promises = Promises::default();
         let nulls = [
             ("strict", true),
             ("returns null on null input", true),
@@ -73,9 +67,7 @@ impl Parser<'_> {
                 let span = self.spanned()?.span;
                 body = Some(format!("SELECT {}", self.text_of(span)));
                 language.get_or_insert("sql".into());
-            } else if self.eat("cost") {
-                self.setting_value()?;
-            } else if !PROMISES.iter().any(|promise| self.eat(promise)) {
+            } else if !self.promise(&mut promises)? {
                 self.refuse(&[
                     "begin atomic",
                     "security definer",
@@ -99,13 +91,59 @@ impl Parser<'_> {
             }
         };
         let body = body.ok_or_else(|| missing("function body"))?;
-        Ok(Define::Function(CreateFunction { signature, or_replace, ty, strict, is_rhai, body }))
+        Ok(Define::Function(CreateFunction {
+            signature,
+            or_replace,
+            ty,
+            strict,
+            is_rhai,
+            promises,
+            body,
+        }))
+    }
+
+    /// Tells whether a promise came next.
+    fn promise(&mut self, promises: &mut Promises) -> Result<bool> {
+        if let Some(volatility) = self.choose(VOLATILITIES) {
+            promises.volatility = volatility;
+        } else if let Some(is) = self.choose(&[("leakproof", true), ("not leakproof", false)]) {
+            promises.is_leakproof = is;
+        } else if self.eat("parallel") {
+            promises.parallel = self.choose(PARALLEL_MODES).ok_or_else(|| self.unexpected())?;
+        } else if self.eat("cost") {
+            let cost = self.setting_value()?.parse().ok();
+            promises.cost =
+                cost.filter(|cost: &f32| cost.is_finite() && *cost > 0.0).ok_or_else(|| {
+                    Error::new(SqlState::INVALID_PARAMETER_VALUE, "COST must be positive")
+                })?;
+        } else {
+            return Ok(self.eat("security invoker") || self.eat("external security invoker"));
+        }
+        Ok(true)
+    }
+
+    pub fn alter_function(&mut self, kind: ObjectKind) -> Result<Define> {
+        let signature = self.signature()?;
+        let change = if self.eat("rename to") {
+            FunctionChange::Rename(self.ident()?)
+        } else if self.eat("set schema") {
+            FunctionChange::SetSchema(self.ident()?)
+        } else if self.eat("owner to") {
+            FunctionChange::Owner(self.role_name()?)
+        } else if self.is_at_end() {
+            return Err(self.unexpected());
+        } else {
+            let action = self.source(0).to_uppercase();
+            return Err(self.unsupported(format!("{} ... {action}", kind.tags().1)));
+        };
+        Ok(Define::AlterFunction { kind, signature, change })
     }
 
     pub fn create_aggregate(&mut self, or_replace: bool) -> Result<Define> {
         let signature = self.whole_signature()?;
         let (mut plain, mut moving, mut inverse) =
             (Transition::default(), Transition::default(), None);
+        let mut promises = Promises::default();
         self.enclosed_list(|parser| {
             let option = parser.label()?;
             parser.eat("=");
@@ -119,8 +157,13 @@ impl Parser<'_> {
                 "initcond" => own.initial = Some(parser.setting_value()?),
                 "finalfunc" => own.finish = Some(parser.any_name()?),
                 _ if option.text == "minvfunc" => inverse = Some(parser.any_name()?),
-                // Estimates and promises, as for a function.
-                "sspace" | "parallel" => _ = parser.setting_value()?,
+                "sspace" => _ = parser.setting_value()?,
+                "parallel" => {
+                    let mode = parser.setting_value()?;
+                    let known = PARALLEL_MODES.iter().find(|(word, _)| *word == mode);
+                    let message = "parameter \"parallel\" must be SAFE, RESTRICTED, or UNSAFE";
+                    promises.parallel = known.ok_or_else(|| super::syntax(message, option.at))?.1;
+                }
                 _ => {
                     let what = format!("the option {} of an aggregate", option.text.to_uppercase());
                     return Err(Error::unsupported(what).with_position(option.at));
@@ -128,6 +171,13 @@ impl Parser<'_> {
             }
             Ok(())
         })?;
-        Ok(Define::Aggregate(CreateAggregate { signature, or_replace, plain, moving, inverse }))
+        Ok(Define::Aggregate(CreateAggregate {
+            signature,
+            or_replace,
+            plain,
+            moving,
+            inverse,
+            promises,
+        }))
     }
 }

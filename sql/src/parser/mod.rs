@@ -16,6 +16,7 @@ mod link;
 mod primary;
 mod query;
 mod respell;
+mod restore;
 mod sequence;
 mod shown;
 mod statement;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 
 pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
-pub(crate) use respell::{Spelling, respell};
+pub(crate) use respell::{Spelling, has_bare_star, replace_tokens, respell};
 pub use shown::without_strings;
 pub(crate) use tokens::syntax;
 

@@ -8,6 +8,14 @@ use super::tokens::{Kind, Token, tokenize};
 const MAX_BYTES: usize = 1024;
 
 impl Parsed {
+    /// All of its text, unless it may hold a secret.
+    pub fn shown_whole(&self) -> std::borrow::Cow<'_, str> {
+        match may_hold_secret(&self.statement) {
+            true => self.shown(),
+            false => self.text[self.span.clone()].into(),
+        }
+    }
+
     /// The start of its text. One that may hold a password or options ends before them.
     pub fn shown(&self) -> std::borrow::Cow<'_, str> {
         let text = &self.text[self.span.clone()];

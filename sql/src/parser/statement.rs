@@ -59,6 +59,8 @@ impl Parser<'_> {
             Statement::Control(control)
         } else if let Some(access) = self.access()? {
             Statement::Define(Define::Access(access).into())
+        } else if let Some(restore) = self.restore()? {
+            Statement::Define(Define::Restore(restore).into())
         } else if self.eat("copy") {
             Statement::Copy(self.copy()?)
         } else if self.eat("create") {

@@ -69,4 +69,21 @@ impl Query {
         relations.dedup();
         relations
     }
+
+    /// Whether a resolved query has a time zone written into it.
+    pub fn uses_zone(&self) -> bool {
+        let has_zone = |expr: &Expr| match expr {
+            Expr::Cast { zone, .. } | Expr::Call { zone, .. } => zone.is_some(),
+            Expr::Apply { routine, .. } => matches!(routine.body, Body::Query(_)),
+            _ => false,
+        };
+        let calls_with_zone = |plan: &Plan| match plan {
+            Plan::Window { calls, .. } => calls.iter().any(|(_, call)| call.zone.is_some()),
+            Plan::Expand { calls, .. } => calls.iter().any(|(call, _)| call.zone.is_some()),
+            _ => false,
+        };
+        self.exprs().any(|expr| expr.find(&has_zone).is_some())
+            || self.aggregates().any(|call| call.zone.is_some())
+            || self.plan.all_operators().any(calls_with_zone)
+    }
 }

@@ -15,6 +15,8 @@ pub enum Control {
         modes: Vec<(&'static str, &'static str)>,
         as_defaults: bool,
     },
+    /// `SET TRANSACTION SNAPSHOT`, with what `pg_export_snapshot` gave.
+    Snapshot(String),
     End {
         commits: bool,
         chains: bool,

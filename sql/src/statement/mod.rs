@@ -75,6 +75,9 @@ pub enum Statement {
         tag: &'static str,
         definition: Definition,
     },
+    /// DDL calls functions whose bodies were unchecked. These changes store them as checked, and
+    /// then the statement is bound again.
+    CheckFunctions(Vec<CatalogChange>),
     /// Waits for the views that call models. Any other is current.
     Refresh(Oid),
     Explain {

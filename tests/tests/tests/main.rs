@@ -2,11 +2,13 @@
 
 mod access;
 mod bad_input;
+mod catalogs;
 mod cluster;
 mod command_line;
 mod copy;
 mod crashes;
 mod differential;
+mod dumps;
 mod examples;
 mod file_sinks;
 mod file_sources;

@@ -49,6 +49,9 @@ pub fn context(from: &Type, to: &Type) -> Option<CastContext> {
         _ if to.names_object() && from.is_text() => Implicit,
         (_, Type::Int4 | Type::Int8) if *from == Type::Oid || from.names_object() => Assignment,
         (_, Type::Array(_)) if let Some(array) = from.vector_as_array() => context(&array, to)?,
+        (Type::Array(_), _) if let Some(array) = to.vector_as_array() => {
+            context(from, &array).and(Some(Explicit))?
+        }
         (_, Type::System(_)) if from.is_text() && from != to => Assignment,
         (Type::Name, Type::Varchar(_) | Type::Char(_)) => Assignment,
         _ if from.oid() == to.oid() || from.is_text() && to.is_text() => Implicit,

@@ -11,6 +11,7 @@ mod lexer;
 pub(crate) mod output;
 mod unit;
 mod zone;
+mod zone_list;
 
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -23,6 +24,7 @@ pub use input::{parse_date, parse_time, parse_timestamp};
 pub use interval::Interval;
 pub use unit::Unit;
 pub use zone::TimeZone;
+pub use zone_list::{ListedZone, zone_abbreviations, zone_names};
 
 use crate::{Error, Result, SqlState};
 

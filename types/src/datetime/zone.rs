@@ -14,7 +14,7 @@ use crate::text::split_sign;
 use crate::{Error, Result, SqlState};
 
 /// Abbreviations in common use, by minutes east of Greenwich, as PostgreSQL's default set has them.
-const ABBREVIATIONS: &[(i32, &str)] = &[
+pub(super) const ABBREVIATIONS: &[(i32, &str)] = &[
     (-600, "hst"),
     (-540, "akst"),
     (-480, "pst akdt"),

@@ -52,7 +52,7 @@ const LEVELS: Kind = Kind::OneOf(&[
 pub static DEFINITIONS: &[Definition] = &[
     setting("application_name", "", Kind::Text, "What the client calls itself.").reported(),
     setting("bytea_output", "hex", Kind::OneOf(&["hex"]), "How bytea is printed."),
-    setting("check_function_bodies", "on", Kind::Bool, "No effect: a body is always checked."),
+    setting("check_function_bodies", "on", Kind::Bool, "Whether CREATE FUNCTION refuses a body that does not bind."),
     setting("client_encoding", "UTF8", Kind::Encoding, "The encoding of the client's text.").reported(),
     setting("client_min_messages", "notice", LEVELS, "The least severe message that is sent."),
     setting("DateStyle", "ISO, MDY", Kind::DateStyle, "How dates are printed and read.").reported(),

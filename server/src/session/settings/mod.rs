@@ -36,6 +36,7 @@ pub(crate) struct Values {
     pub idle_timeout: Option<Duration>,
     pub idle_in_transaction_timeout: Option<Duration>,
     pub read_only: bool,
+    pub checks_bodies: bool,
     pub isolation: Isolation,
     pub search_breadth: usize,
 }
@@ -64,6 +65,7 @@ impl Values {
             },
             search_breadth: get("hnsw.ef_search").parse().unwrap_or(1),
             read_only: get("transaction_read_only") == "on",
+            checks_bodies: get("check_function_bodies") == "on",
             texts,
         }))
     }

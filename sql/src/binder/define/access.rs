@@ -38,8 +38,13 @@ impl Binder<'_> {
             Access::DropRoles { names, if_exists } => {
                 ("DROP ROLE", self.drop_roles(names, *if_exists)?)
             }
-            Access::Membership { grants, roles, members } => {
+            Access::Membership { grants, roles, members, grantor } => {
                 self.require_superuser("change a role's members")?;
+                if let Some(grantor) = grantor
+                    && self.role(&grantor.text)? != FIRST_ROLE
+                {
+                    return Err(Error::unsupported("GRANTED BY other than the first superuser"));
+                }
                 let members = members.iter().map(|member| {
                     self.with_memberships(self.existing_role(member)?, roles, *grants)
                 });

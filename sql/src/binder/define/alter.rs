@@ -60,7 +60,7 @@ impl<'a> Binder<'a> {
     }
 
     /// A table's sequences go with it.
-    fn give(&mut self, object: &Object, owner: &Ident) -> Result<Definition> {
+    pub(super) fn give(&mut self, object: &Object, owner: &Ident) -> Result<Definition> {
         let owner = self.role(&owner.text)?;
         if !self.catalog.acts_as(self.context.role, owner) {
             return Err(denied(format!(

@@ -1,4 +1,4 @@
-//! Creating, replacing and finding functions and aggregates.
+//! Creating and replacing functions and aggregates.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use freshet_types::{Error, Result, SqlState, Type, Value, text};
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{Aggregate, Callee, Function, Language, Object, Oid, Relation, RelationKind};
-use crate::parser::ast::{self, Name, ObjectKind, Signature, Transition};
+use crate::parser::ast::{self, Name, Signature, Transition};
 use crate::statement::Definition;
 
 const MAX_PARAMETERS: usize = 100;
@@ -19,7 +19,8 @@ impl<'a> Binder<'a> {
         let ty = self.data_type(&create.ty)?.unmodified();
         let language =
             if create.is_rhai { Language::Rhai(create.body.clone()) } else { Language::Sql };
-        let function = Function { parameters, ty, strict: create.strict, language };
+        let function =
+            Function { parameters, ty, strict: create.strict, language, promises: create.promises };
         let mut relation =
             self.new_function(&create.signature.name, function.clone(), create.or_replace)?;
         if create.is_rhai {
@@ -33,12 +34,29 @@ impl<'a> Binder<'a> {
                 &create.body,
                 function.parameters.iter().map(|(name, _)| name.clone()).collect(),
             )?;
-        } else {
-            let body = self.function_body(&relation, &create.body)?;
-            relation.dependencies.extend(body.source.sql.objects());
-            (relation.source, relation.uses) = (Some(Arc::new(body.source)), body.uses);
+        } else if let Err(error) = self.attach_body(&mut relation, &create.body) {
+            // What calls the function is bound again with it, and needs its body for that.
+            if self.context.checks_bodies || self.catalog.dependents(relation.oid).next().is_some()
+            {
+                return Err(error);
+            }
+            let (body, search_path) = (create.body.clone(), self.context.search_path.to_vec());
+            let language = Language::Unchecked { body, search_path };
+            relation.kind = RelationKind::Function(Arc::new(Function { language, ..function }));
         }
         self.finish_function(relation)
+    }
+
+    /// Binds a body in SQL, and notes in the function what it names.
+    pub(in crate::binder) fn attach_body(
+        &mut self,
+        function: &mut Relation,
+        text: &str,
+    ) -> Result<()> {
+        let body = self.function_body(function, text)?;
+        function.dependencies.extend(body.source.sql.objects());
+        (function.source, function.uses) = (Some(Arc::new(body.source)), body.uses);
+        Ok(())
     }
 
     pub(super) fn create_aggregate(&mut self, create: &ast::CreateAggregate) -> Result<Definition> {
@@ -63,8 +81,8 @@ impl<'a> Binder<'a> {
             }
             aggregate = moving;
         }
-        let function =
-            Function { parameters, ty, strict: false, language: Language::Aggregate(aggregate) };
+        let (language, promises) = (Language::Aggregate(aggregate), create.promises);
+        let function = Function { parameters, ty, strict: false, language, promises };
         let relation = self.new_function(&create.signature.name, function, create.or_replace)?;
         self.finish_function(relation)
     }
@@ -116,7 +134,7 @@ impl<'a> Binder<'a> {
         ))
     }
 
-    fn parameter_list(&mut self, signature: &Signature) -> Result<Vec<(String, Type)>> {
+    pub(super) fn parameter_list(&mut self, signature: &Signature) -> Result<Vec<(String, Type)>> {
         let mut parameters = Vec::new();
         for (name, ty) in signature.parameters.iter().flatten() {
             if ty.name.last().starts_with("any") && self.data_type(ty).is_err() {
@@ -197,54 +215,6 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported(what));
         }
         Ok(Definition::Function(Box::new(function)))
-    }
-
-    pub(super) fn drop_functions(
-        &mut self,
-        kind: ObjectKind,
-        signatures: &[Signature],
-        if_exists: bool,
-        cascade: bool,
-    ) -> Result<Definition> {
-        let mut targets = Vec::new();
-        for signature in signatures {
-            let types: Vec<Type> =
-                self.parameter_list(signature)?.into_iter().map(|(_, ty)| ty).collect();
-            let mut found = self.overloads(&signature.name)?;
-            found.retain(|(_, function)| {
-                signature.parameters.is_none() || function.types() == types
-            });
-            let (noun, name) = (kind.noun(), &signature.name);
-            match found[..] {
-                [] if if_exists => self.notice(
-                    SqlState::SUCCESSFUL_COMPLETION,
-                    format!("{noun} {name} does not exist, skipping"),
-                ),
-                [] => {
-                    return fail(
-                        SqlState::UNDEFINED_FUNCTION,
-                        format!("{noun} {name} does not exist"),
-                    );
-                }
-                [(relation, _)] if relation.noun() != noun => {
-                    return fail(
-                        SqlState::WRONG_OBJECT_TYPE,
-                        format!("\"{name}\" is not a {noun}"),
-                    );
-                }
-                [(relation, _)] => {
-                    self.check_changeable(&Object::Relation(relation.clone()))?;
-                    targets.push(relation.oid);
-                }
-                _ => {
-                    return fail(
-                        SqlState::AMBIGUOUS_FUNCTION,
-                        format!("{noun} name \"{name}\" is not unique"),
-                    );
-                }
-            }
-        }
-        self.drop_objects(targets, cascade).map(Definition::Changes)
     }
 
     /// A function that is named without being called.

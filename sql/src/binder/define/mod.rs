@@ -2,13 +2,16 @@
 
 mod access;
 mod alter;
+mod alter_function;
 mod column;
 mod comment;
 mod constraint;
 mod drop;
 mod function;
 mod index;
+mod instants;
 mod link;
+mod restore;
 mod row_expr;
 mod sequence;
 mod table;
@@ -21,6 +24,7 @@ use std::sync::Arc;
 use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 
+pub use self::instants::Readings;
 pub use self::view::rebind;
 use super::{Binder, Locate, fail};
 use crate::catalog::{Attribute, CatalogChange, Meta, Object, Oid, Relation, RelationKind, Schema};
@@ -68,6 +72,12 @@ impl<'a> Binder<'a> {
             }
             Define::Function(function) => ("CREATE FUNCTION", self.create_function(function)?),
             Define::Aggregate(aggregate) => ("CREATE AGGREGATE", self.create_aggregate(aggregate)?),
+            Define::AlterFunction { kind, signature, change } => {
+                let is_comment = matches!(change, ast::FunctionChange::Comment(_));
+                let tag = if is_comment { "COMMENT" } else { kind.tags().1 };
+                (tag, self.alter_function(*kind, signature, change)?)
+            }
+            Define::Restore(restore) => self.restore(restore)?,
             Define::DropFunctions { kind, signatures, if_exists, cascade } => {
                 (kind.tags().0, self.drop_functions(*kind, signatures, *if_exists, *cascade)?)
             }
@@ -83,6 +93,9 @@ impl<'a> Binder<'a> {
                 (kind.tags().0, self.drop(*kind, names, *if_exists, *cascade)?)
             }
         };
+        if !self.checked_functions.is_empty() {
+            return Ok(Statement::CheckFunctions(self.take_checked_functions()));
+        }
         if let Some(schema) = self.new_schema.take() {
             match &mut definition {
                 Definition::Changes(before) | Definition::View { before, .. } => {

@@ -16,7 +16,9 @@ impl<'a> Binder<'a> {
     /// A part of the statement's text, with the names that have been bound in it.
     pub(super) fn sql(&self, span: &Range<Offset>) -> Sql {
         let names = self.named.range(span.clone()).map(|(at, named)| (at - span.start, *named));
-        Sql { text: self.text[span.clone()].to_owned(), names: names.collect() }
+        let sql = Sql { text: self.text[span.clone()].to_owned(), names: names.collect() };
+        // A function's literals are read anew at each call.
+        if self.function.is_some() { sql } else { self.readings.apply(sql, span.start) }
     }
 
     /// Binds an expression whose columns are the positions of a table's attributes.

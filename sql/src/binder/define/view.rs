@@ -41,6 +41,7 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
 
 impl<'a> Binder<'a> {
     pub(super) fn create_view(&mut self, create: &'a ast::CreateView) -> Result<Definition> {
+        self.context.zone = create.zone.as_ref().unwrap_or(self.context.zone);
         let query = self.query(&create.query)?;
         let source = self.source_of(&create.span, &query);
         let mut schemas = source.sql.objects().filter_map(|oid| self.catalog.object(oid)?.schema());

@@ -59,7 +59,8 @@ impl<'a> Binder<'a> {
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
         }
         let arguments = self.plain_arguments(name, call)?;
-        if self.catalog.has_function(name)
+        // A stored definition may call a function by a name that it no longer has.
+        if (self.frozen.is_some() || self.catalog.has_function(name))
             && let Some(function) = self.overload(&call.name, &types_of(&arguments))?
         {
             return self.stored_call(function, arguments);

@@ -8,6 +8,7 @@ mod model;
 mod operator;
 mod routine;
 mod subquery;
+mod unchecked;
 mod window;
 
 use freshet_expr::{Comparison, Expr};
@@ -37,7 +38,10 @@ impl<'a> Binder<'a> {
             ExprKind::Bool(value) => Ok(Expr::bool(*value)),
             ExprKind::Number(digits) => self.number(digits),
             ExprKind::String(text) => {
-                self.strings.extend(self.is_defining.then_some((*at, text.as_str())));
+                if self.is_defining {
+                    self.strings.push((*at, text.as_str()));
+                    self.readings.add_literal(text, *at);
+                }
                 Ok(Expr::Literal(Value::Text(text.clone()), Type::Unknown))
             }
             ExprKind::Parameter(number) => self.parameter(*number),

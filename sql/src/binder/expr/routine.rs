@@ -118,7 +118,9 @@ impl<'a> Binder<'a> {
     }
 
     /// A routine, or else the query that must become part of the caller's.
-    fn compile(&mut self, relation: &'a Relation) -> Result<Result<Routine, Query>> {
+    fn compile(&mut self, relation: &Relation) -> Result<Result<Routine, Query>> {
+        let checked = self.checked(relation)?;
+        let relation = checked.as_ref().unwrap_or(relation);
         let function = relation.function().expect("it was found as one");
         let body = match (&function.language, &relation.source) {
             (Language::Rhai(source), _) => Body::Rhai(Script::new(
@@ -232,6 +234,7 @@ impl<'a> Binder<'a> {
             .and_then(|rows| binder.returned(rows, function))
             .map_err(in_body)?;
         self.body_bytes = binder.body_bytes;
+        self.checked_functions.append(&mut binder.checked_functions);
         if binder.parameters.len() > types.len() {
             return fail(
                 SqlState::UNDEFINED_PARAMETER,

@@ -138,7 +138,7 @@ impl<'a> Binder<'a> {
             }
             // One that has gone was not in use, and only holds its place.
             Some(named) => Vec::from_iter(named.iter().map(|(id, name)| {
-                let position = relation.attributes.iter().position(|attribute| attribute.id == *id);
+                let position = relation.find_again(*id, name);
                 (
                     name.clone(),
                     position.map_or_else(|| self.ids.column(Type::Bool), |at| columns[at].clone()),

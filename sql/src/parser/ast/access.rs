@@ -22,6 +22,7 @@ pub enum Access {
         grants: bool,
         roles: Vec<Ident>,
         members: Vec<Ident>,
+        grantor: Option<Ident>,
     },
     /// No privileges mean all.
     Privileges {

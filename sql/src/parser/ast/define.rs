@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use freshet_types::TimeZone;
 use freshet_types::key::Order;
 
 use super::{
@@ -56,6 +57,12 @@ pub enum Define {
     },
     Function(CreateFunction),
     Aggregate(CreateAggregate),
+    AlterFunction {
+        kind: ObjectKind,
+        signature: Signature,
+        change: super::FunctionChange,
+    },
+    Restore(super::Restore),
     DropFunctions {
         kind: ObjectKind,
         signatures: Vec<Signature>,
@@ -219,6 +226,8 @@ pub struct CreateView {
     pub span: Range<Offset>,
     pub with_data: bool,
     pub emits_on_close: bool,
+    /// The option `timezone`, which stands in for the session's.
+    pub zone: Option<TimeZone>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,7 @@
 //! Functions and aggregates.
 
 use super::{Ident, Name, TypeName};
+use crate::catalog::Promises;
 
 /// A name with its parameters, unless they are left out.
 #[derive(Clone, Debug)]
@@ -16,6 +17,7 @@ pub struct CreateFunction {
     pub ty: TypeName,
     pub strict: bool,
     pub is_rhai: bool,
+    pub promises: Promises,
     /// A script, or a `SELECT`.
     pub body: String,
 }
@@ -28,6 +30,7 @@ pub struct CreateAggregate {
     /// The options that begin with `M`.
     pub moving: Transition,
     pub inverse: Option<Name>,
+    pub promises: Promises,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -36,4 +39,13 @@ pub struct Transition {
     pub state: Option<TypeName>,
     pub initial: Option<String>,
     pub finish: Option<Name>,
+}
+
+/// `ALTER` or `COMMENT`.
+#[derive(Clone, Debug)]
+pub enum FunctionChange {
+    Rename(Ident),
+    SetSchema(Ident),
+    Owner(Ident),
+    Comment(Option<String>),
 }

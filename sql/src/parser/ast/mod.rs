@@ -6,6 +6,7 @@ mod define;
 mod expr;
 mod function;
 mod query;
+mod restore;
 mod write;
 
 pub use access::*;
@@ -14,6 +15,7 @@ pub use define::*;
 pub use expr::*;
 pub use function::*;
 pub use query::*;
+pub use restore::*;
 pub use write::*;
 
 use crate::statement::{Control, LockMode};

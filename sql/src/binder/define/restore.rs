@@ -1,0 +1,119 @@
+//! The statements that only a dump needs. `pg_dump --create` makes the database that is there
+//! already, and `pg_dump --clean` drops a watermark as the rule that the catalogs show it as.
+
+use freshet_types::{Error, Result, SqlState};
+
+use super::nothing;
+use crate::binder::{Binder, Locate, fail};
+use crate::catalog::{
+    CatalogChange, FIRST_ROLE, Object, PUBLIC_SCHEMA, Relation, RelationKind, WATERMARK_RULE,
+};
+use crate::parser::ast::{Ident, Name, Restore, Setting};
+use crate::statement::Definition;
+
+/// The options of `CREATE DATABASE`, with the values that the one database has.
+const DATABASE_OPTIONS: [(&str, &[&str]); 7] = [
+    ("template", &["template0", "template1"]),
+    ("encoding", &["utf8", "utf-8"]),
+    ("locale_provider", &["libc"]),
+    ("locale", &["c.utf-8"]),
+    ("lc_collate", &["c", "posix", "c.utf-8"]),
+    ("lc_ctype", &["c.utf-8"]),
+    ("tablespace", &["pg_default"]),
+];
+
+impl Binder<'_> {
+    pub(super) fn restore(&mut self, restore: &Restore) -> Result<(&'static str, Definition)> {
+        Ok(match restore {
+            Restore::CreateDatabase { name, options } => {
+                self.create_database(name, options)?;
+                ("CREATE DATABASE", nothing())
+            }
+            Restore::DatabaseOwner { name, owner } => {
+                if name.text != self.context.database {
+                    let message = format!("database \"{}\" does not exist", name.text);
+                    return fail(SqlState::INVALID_CATALOG_NAME, message);
+                }
+                self.require_superuser("change the owner of the database")?;
+                if self.role(&owner.text)? != FIRST_ROLE {
+                    return Err(Error::unsupported("changing the owner of the database"));
+                }
+                ("ALTER DATABASE", nothing())
+            }
+            Restore::DropRule { name, table, if_exists, cascade } => {
+                let is_missing = |error: &Error| {
+                    [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_OBJECT].contains(&error.code())
+                };
+                match self.drop_rule(name, table, *cascade) {
+                    Err(error) if *if_exists && is_missing(&error) => {
+                        let message = format!("{}, skipping", error.message());
+                        self.notice(SqlState::SUCCESSFUL_COMPLETION, message);
+                        ("DROP RULE", nothing())
+                    }
+                    dropped => ("DROP RULE", dropped?),
+                }
+            }
+        })
+    }
+
+    /// The one database counts as new for as long as it is empty.
+    fn create_database(&self, name: &Ident, options: &[Setting]) -> Result<()> {
+        let database = self.context.database;
+        if name.text != database {
+            return Err(Error::unsupported("CREATE DATABASE")
+                .with_hint(format!("Freshet has one database, \"{database}\".")));
+        }
+        self.require_superuser("create a database")?;
+        let is_content = |object: &Object| {
+            let schema = object.schema().unwrap_or(object.oid());
+            !matches!(object, Object::Role(_))
+                && object.oid() != PUBLIC_SCHEMA
+                && !self.catalog.is_temporary(schema)
+        };
+        if self.catalog.objects().any(is_content) {
+            return fail(
+                SqlState::DUPLICATE_DATABASE,
+                format!("database \"{database}\" already exists"),
+            );
+        }
+        for Setting { name, value, .. } in options {
+            let value = value.as_deref().unwrap_or_default();
+            let holds = DATABASE_OPTIONS.iter().any(|(option, values)| {
+                *option == name.text && values.iter().any(|it| it.eq_ignore_ascii_case(value))
+            });
+            if !holds {
+                let what = format!("a database with {} = {value}", name.text.to_uppercase());
+                return Err(Error::unsupported(what)).at(name.at);
+            }
+        }
+        Ok(())
+    }
+
+    fn drop_rule(&mut self, name: &Ident, table: &Name, cascade: bool) -> Result<Definition> {
+        let old = self.relation(table)?;
+        if name.text == "_RETURN" && old.source.is_some() {
+            let message = format!(
+                "cannot drop rule _RETURN because {} requires it",
+                self.catalog.describe(old.oid)
+            );
+            return fail(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message);
+        }
+        if name.text != WATERMARK_RULE || old.timing.watermark.is_none() {
+            let message =
+                format!("rule \"{}\" for relation \"{}\" does not exist", name.text, old.name);
+            return fail(SqlState::UNDEFINED_OBJECT, message);
+        }
+        self.check_changeable(&Object::Relation(old.clone()))?;
+        // A materialized view may have freed state that only the watermark made unnecessary.
+        let mut users = self.catalog.derived_from(old.oid);
+        users.retain(|oid| {
+            matches!(self.catalog.relation(*oid).kind, RelationKind::MaterializedView(_))
+        });
+        let what = format!("the watermark of {}", self.catalog.describe(old.oid));
+        let mut changes = self.cascade(&what, &users, cascade)?;
+        let mut table = Relation::clone(old);
+        table.timing.watermark = None;
+        changes.push(CatalogChange::Put(table.into()));
+        Ok(Definition::Changes(changes))
+    }
+}

@@ -1,0 +1,70 @@
+CREATE ROLE analysts;
+CREATE ROLE ada LOGIN PASSWORD 'secret' IN ROLE analysts;
+CREATE ROLE boss SUPERUSER;
+CREATE SCHEMA tools;
+CREATE SCHEMA "Old Place";
+CREATE TYPE tools.mood AS ENUM ('sad', 'glad');
+SET search_path = public, tools;
+SET TIME ZONE 'Asia/Tokyo';
+
+-- Functions, in the order opposite to that of their names.
+CREATE FUNCTION tools.z_named(name text) RETURNS boolean IMMUTABLE STRICT PARALLEL SAFE RETURN length(name) > 0;
+CREATE FUNCTION tools.y_twice(n integer) RETURNS integer LANGUAGE rhai AS $$ n * 2 // it's $$;
+CREATE FUNCTION tools.y_twice(m mood) RETURNS text LANGUAGE sql COST 5 AS $$ SELECT m::text || m::text $$;
+CREATE TABLE writer (
+    id serial PRIMARY KEY,
+    name text CHECK (z_named(name)),
+    feels mood,
+    doubled integer GENERATED ALWAYS AS (y_twice(id)) STORED,
+    born timestamptz DEFAULT '2000-01-01' CHECK (born >= '2000-01-01')
+);
+CREATE UNIQUE INDEX recent ON writer (y_twice(id)) WHERE born > '2010-01-01';
+CREATE TABLE book (writer integer REFERENCES writer, at timestamptz, pages integer) WITH (retain_history = '1 hour');
+CREATE FUNCTION "Old Place".books_of(who integer) RETURNS bigint STABLE RETURN (SELECT count(*) FROM book WHERE writer = who);
+CREATE FUNCTION tools.plus(a bigint, b integer) RETURNS bigint STRICT RETURN a + b;
+CREATE FUNCTION tools.minus(a bigint, b integer) RETURNS bigint STRICT RETURN a - b;
+CREATE FUNCTION tools.shown(a bigint) RETURNS text RETURN a || ' pages';
+CREATE AGGREGATE tools.a_total(integer) (
+    sfunc = plus, stype = bigint, initcond = '0', finalfunc = shown,
+    msfunc = plus, minvfunc = minus, mstype = bigint, minitcond = '0', mfinalfunc = shown
+);
+CREATE AGGREGATE a_product(integer) (sfunc = int4mul, stype = integer, initcond = '1');
+ALTER FUNCTION y_twice(integer) OWNER TO ada;
+ALTER AGGREGATE a_total(integer) OWNER TO ada;
+COMMENT ON FUNCTION z_named IS 'Not empty';
+COMMENT ON AGGREGATE a_product(integer) IS 'All multiplied';
+INSERT INTO writer (name, feels) VALUES ('Ada', 'glad'), ('Bob', 'sad');
+INSERT INTO book VALUES (1, '2024-01-01 20:00+00', 3), (1, '2024-01-01 10:00+00', 4), (2, '2024-01-02 20:00+00', 5);
+
+-- Views that need a primary key, a time zone or a function.
+CREATE VIEW a_keyed AS SELECT w.*, count(*) FROM writer w JOIN book b ON b.writer = w.id GROUP BY w.id;
+CREATE MATERIALIZED VIEW a_over_keyed AS SELECT name, count FROM a_keyed;
+CREATE MATERIALIZED VIEW a_kept AS SELECT id, name, a_total(pages), a_product(pages) FROM writer JOIN book ON writer = id GROUP BY id;
+CREATE MATERIALIZED VIEW a_called AS SELECT y_twice(feels), "Old Place".books_of(id) FROM writer;
+CREATE MATERIALIZED VIEW daily AS SELECT at::date AS day, count(*) FROM book GROUP BY 1;
+CREATE VIEW late AS SELECT count(*), '2024-01-02' AS label FROM book WHERE at >= '2024-01-02' OR at = ANY ('{2024-01-01 10:00}');
+SET TIME ZONE 'UTC';
+CREATE MATERIALIZED VIEW daily_in_utc AS SELECT date_trunc('day', at), count(*) FROM book GROUP BY 1;
+
+-- Rows whose keys are not in the order of their times.
+CREATE TABLE clicks (id integer PRIMARY KEY, ts timestamptz, WATERMARK FOR ts AS ts - interval '1 min')
+    WITH (append_only = true, ttl = '36500 days', ttl_column = ts);
+CREATE VIEW z_clicks AS SELECT id, ts FROM clicks;
+CREATE MATERIALIZED VIEW a_hourly AS
+    SELECT window_start, count(*) FROM TUMBLE(z_clicks, ts, interval '1 hour') GROUP BY 1 EMIT ON WINDOW CLOSE;
+CREATE MATERIALIZED VIEW a_halves AS
+    SELECT window_start, count(*) FROM TUMBLE(clicks, ts, interval '30 min') GROUP BY 1 EMIT ON WINDOW CLOSE;
+INSERT INTO clicks VALUES (3, '2024-01-01 10:10+00'), (2, '2024-01-01 10:20+00'), (1, '2024-01-01 11:10+00');
+GRANT SELECT ON a_hourly TO analysts;
+
+-- Every kind of name changes afterwards.
+ALTER TABLE writer RENAME TO author;
+ALTER TABLE author RENAME name TO handle;
+ALTER TABLE author ADD COLUMN pages text;
+ALTER TABLE book RENAME writer TO author;
+ALTER TABLE clicks RENAME TO taps;
+ALTER SCHEMA "Old Place" RENAME TO "New Place";
+ALTER FUNCTION z_named(text) RENAME TO z_has_name;
+ALTER FUNCTION "New Place".books_of RENAME TO "Books Of";
+ALTER FUNCTION plus SET SCHEMA "New Place";
+RESET search_path;
