@@ -1,4 +1,4 @@
-//! Errors that name their file, and the fuse that stops all writing after the first of them.
+//! Errors that name their file, and the fuse that stops all writing after one in the log.
 
 use std::fmt::Display;
 use std::io;
@@ -7,19 +7,24 @@ use std::sync::OnceLock;
 
 use freshet_types::{Error, Result, SqlState};
 
-/// After a failed write or sync nothing is known of what reached the disk, and a second sync may
-/// report success for pages that were dropped. Only recovery can tell, so nothing is retried.
+/// After a failed write or sync of the log nothing is known of what reached the disk, and a second
+/// sync may report success for pages that were dropped. Only recovery can tell, so none is retried.
 /// A full disk is the exception: what met it is cut off or written anew, and never synced again.
 #[derive(Default)]
 pub struct Fuse(OnceLock<Error>);
 
 impl Fuse {
-    pub fn guard<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn check(&self) -> Result<()> {
         if let Some(cause) = self.0.get() {
             return Err(Error::new(cause.code(), "writing has stopped after a storage error")
                 .with_detail(cause.message().to_owned())
                 .with_hint("Remove the cause, then restart the server."));
         }
+        Ok(())
+    }
+
+    pub fn guard<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check()?;
         write().inspect_err(|error| {
             if error.code() != SqlState::DISK_FULL {
                 self.blow(error);

@@ -9,6 +9,7 @@ use freshet_types::{Error, Result, SqlState};
 
 use crate::failure::{Doing, damaged};
 use crate::files::{self, Disk, FileSystem, if_found};
+use crate::private::make_private;
 
 /// The version of everything stored in a data folder.
 pub const FORMAT_VERSION: u32 = 1;
@@ -38,6 +39,7 @@ impl Folder {
         if !has_format(path)? {
             folder.claim()?;
         }
+        make_private(path)?;
         for name in [LOG, SEGMENTS] {
             fs::create_dir_all(path.join(name)).doing("create", &path.join(name))?;
         }
@@ -55,6 +57,7 @@ impl Folder {
             );
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
         }
+        make_private(&self.path)?;
         let version = format!("{FORMAT_VERSION}\n");
         files::replace(&Disk, &self.path, FORMAT, version.as_bytes())
             .doing("write to", &self.path)?;

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use freshet_types::Result;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Doing, damaged};
@@ -18,7 +19,8 @@ pub struct Identity(u64);
 impl Identity {
     /// It is made when it is first asked for.
     pub fn of(folder: &Path) -> Result<Self> {
-        let path = folder.join(IDENTITY);
+        static MAKING: Mutex<()> = Mutex::new(());
+        let (_alone, path) = (MAKING.lock(), folder.join(IDENTITY));
         if let Some(text) = if_found(fs::read_to_string(&path)).doing("read", &path)? {
             return text
                 .trim()
@@ -30,6 +32,10 @@ impl Identity {
         files::replace(&Disk, folder, IDENTITY, format!("{number}\n").as_bytes())
             .doing("write", &path)?;
         Ok(Self(number))
+    }
+
+    pub fn to_bytes(self) -> [u8; 8] {
+        self.0.to_le_bytes()
     }
 
     /// A backup must not be taken for the copy that a running server keeps.

@@ -19,18 +19,29 @@ const TRIES: usize = 5;
 
 /// What a restart would find. It changes nothing, and a server may be using the folder.
 pub fn read_folder(path: &Path) -> Result<Recovered> {
-    require_data(path)?;
-    (1..TRIES).fold(try_read(path), |read, _| read.or_else(|_| try_read(path)))
+    let (recovered, damage) = inspect_folder(path)?;
+    damage.map_or(Ok(recovered), Err)
 }
 
-fn try_read(path: &Path) -> Result<Recovered> {
+/// As [`read_folder`], but a damaged log is read as far as it can be, and its damage is given too.
+pub fn inspect_folder(path: &Path) -> Result<(Recovered, Option<Error>)> {
+    require_data(path)?;
+    for _ in 1..TRIES {
+        if let sound @ Ok((_, None)) = try_read(path) {
+            return sound;
+        }
+    }
+    try_read(path)
+}
+
+fn try_read(path: &Path) -> Result<(Recovered, Option<Error>)> {
     let options = Options::default();
     let anchor =
         || read_anchor(path, &options)?.ok_or_else(|| damaged(&path.join(ANCHOR), "it is missing"));
     let (seal, items) = anchor()?;
     let loaded = checkpoint::load(path, &items, &held_open)?;
     let log_files = LogFiles::new(path.join(folder::LOG), &options);
-    let tail = log::read(&log_files, loaded.position.log_start, loaded.checkpoint.commit)?.records;
+    let log = log::read(&log_files, loaded.position.log_start, loaded.checkpoint.commit)?;
     // No file is removed or used again until the anchor has changed.
     if anchor()?.0 != seal {
         return Err(Error::new(
@@ -38,7 +49,7 @@ fn try_read(path: &Path) -> Result<Recovered> {
             "the folder changes faster than it can be read",
         ));
     }
-    Ok(Recovered { checkpoint: loaded.checkpoint, tail })
+    Ok((Recovered { checkpoint: loaded.checkpoint, tail: log.records }, log.damage))
 }
 
 /// An open file outlasts its removal.

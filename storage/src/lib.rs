@@ -13,6 +13,7 @@ mod identity;
 mod inspect;
 mod log;
 mod pieces;
+mod private;
 pub mod remote;
 mod run;
 #[doc(hidden)]
@@ -23,8 +24,8 @@ pub use checkpoint::{Checkpoint, StoredRun};
 pub use files::{Disk, File, FileSystem};
 pub use folder::FORMAT_VERSION;
 pub use identity::Identity;
-pub use inspect::{check_ledger, mend_ledger, read_folder};
-pub use log::{Log, Record};
+pub use inspect::{check_ledger, inspect_folder, mend_ledger, read_folder};
+pub use log::{Log, Record, is_log_damage};
 pub use pieces::Pieces;
 pub use run::{Entry, KeyHash, Merge, Probe, Run, RunBuilder, Weight};
 pub use store::{Options, Recovered, Store};

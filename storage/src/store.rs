@@ -75,9 +75,22 @@ impl Store {
             Ok((checkpoints, checkpoint, replay))
         })?;
         let shared = Arc::new(Shared { log_files, fuse: Fuse::default(), _folder: folder });
-        let log = Log::new(Arc::clone(&shared), replay.end);
+        let log = Log::new(Arc::clone(&shared), replay.end, replay.extent_file);
         let store = Self { checkpoints: Mutex::new(checkpoints), shared };
         Ok((store, log, Recovered { checkpoint, tail: replay.records }))
+    }
+
+    /// Atomically gives up the part of the log that follows damage to it. `amend` may first add
+    /// documents to what is kept.
+    pub fn salvage(path: &Path, amend: impl FnOnce(&mut Recovered) -> Result<()>) -> Result<()> {
+        let (_folder, options) = (Folder::open(path)?, Options::default());
+        let log_files = LogFiles::new(path.join(folder::LOG), &options);
+        let (mut checkpoints, checkpoint) = Checkpoints::open(path, &options)?;
+        let tail = log::read(&log_files, checkpoints.log_start(), checkpoint.commit)?.records;
+        let mut kept = Recovered { checkpoint, tail };
+        amend(&mut kept)?;
+        let log_start = log::start_anew(&log_files, checkpoints.log_start(), &kept.tail)?;
+        checkpoints.save(&kept.checkpoint, log_start)
     }
 
     /// Saves the runs and documents that are not saved yet, then frees the segments and log files
@@ -86,17 +99,19 @@ impl Store {
     /// This blocks on the disk and on sled's process-wide lock: call it from a thread kept for
     /// the purpose. The checkpoint must hold the effect of every record up to its commit. One
     /// older than the last that was saved is ignored.
+    ///
+    /// A failure leaves the log and the last checkpoint whole, so it can be tried again. The next
+    /// attempt trusts no file whose sync failed: it writes new segments, and builds sled anew.
     pub fn checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
         let mut checkpoints = self.checkpoints.lock();
         if checkpoint.commit < checkpoints.commit() {
             return Ok(());
         }
         let log_files = &self.shared.log_files;
-        self.shared.fuse.guard(|| {
-            let log_start = log_files.start_after(checkpoint.commit);
-            checkpoints.save(checkpoint, log_start)?;
-            checkpoints.remove_unused_segments()?;
-            log_files.release(log_start, checkpoint.commit)
-        })
+        self.shared.fuse.check()?;
+        let log_start = log_files.start_after(checkpoint.commit);
+        checkpoints.save(checkpoint, log_start)?;
+        checkpoints.remove_unused_segments()?;
+        log_files.release(log_start, checkpoint.commit)
     }
 }

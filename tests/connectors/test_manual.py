@@ -116,7 +116,7 @@ def test_the_readme_links_to_every_page():
 
 def test_the_flags_and_their_variables_are_those_of_the_binary():
     usage = subprocess.check_output([os.environ["FRESHET"], "--help"], text=True)
-    flags = dict(re.findall(r"^ +--([a-z-]+) .*\[env: (\w+)", usage, re.M))
+    flags = dict(re.findall(r"^ +--([a-z-]+)\S* .*\[env: (\w+)", usage, re.M))
     cells = re.findall(r"^\| (`--.*?) \|", (ROOT / "docs/running.md").read_text(), re.M)
     listed = re.findall(r"`--([a-z-]+)", " ".join(cells))
     assert flags == {flag: f"FRESHET_{flag.upper().replace('-', '_')}" for flag in listed}

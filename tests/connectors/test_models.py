@@ -50,6 +50,18 @@ def caught_up(freshet, view="v"):
     return sorted(freshet(f"TABLE {view}"), key=repr)
 
 
+def test_a_model_whose_key_is_lost_waits_until_its_secret_is_set_again(freshet, model):
+    (freshet.folder / "data/secret.key").unlink()
+    freshet.crash()
+    freshet("INSERT INTO t VALUES (1, 'a')")
+    assert "waiting for the key that opens secret key" in freshet.fails(
+        "REFRESH MATERIALIZED VIEW v", "55000"
+    )
+    freshet("ALTER SECRET key AS 'sk-anew'")
+    freshet.reaches("TABLE v", [(1, "A")])
+    assert model.keys == {"Bearer sk-anew"}
+
+
 def test_a_slow_model_delays_no_write_and_a_crash_repeats_no_stored_call(freshet, model):
     freshet("INSERT INTO t VALUES (1, 'a'), (2, 'a'), (3, NULL)")
     before = caught_up(freshet)

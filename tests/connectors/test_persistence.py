@@ -5,10 +5,10 @@ import pty
 import shutil
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-import psycopg
 import pytest
 from seaweed import KEY_VARIABLES
 from support import Database, Freshet, Relay, Secret, eventually, free_port, http_get, options
@@ -18,7 +18,7 @@ SECRET = "a-place-secret"
 
 class Place:
     def __init__(self, url, relay=None, variables=None):
-        self.url, self.relay, self.variables = url, relay, variables or {}
+        self.url, self.relay, self.variables = url, relay, dict(variables or {})
 
 
 @pytest.fixture
@@ -92,7 +92,8 @@ def lose_the_folder(server):
 def test_an_empty_folder_resumes_with_views_and_source_positions(place, start, tmp_path):
     (files := tmp_path / "files").mkdir()
     (files / "a.csv").write_text("n\n1\n2\n")
-    freshet = start("first", place, "--persist-sync")
+    place.variables["FRESHET_SECRET_KEY"] = "sixteen letters or more"
+    freshet = start("first", place)
     listed = options(connector="fs", format="csv", path=Secret("path"))
     freshet(f"""CREATE SECRET path AS '{files}';
         CREATE SOURCE s (n int) {listed};
@@ -113,14 +114,11 @@ def test_an_empty_folder_resumes_with_views_and_source_positions(place, start, t
 
 
 def test_a_second_writer_fences_off_the_first(place, start):
-    old = start("old", place, "--persist-sync")
+    old = start("old", place)
     old("CREATE TABLE t (n int); INSERT INTO t VALUES (1)")
-    new = start("new", place, "--persist-sync")
-    with pytest.raises(psycopg.Error, match="taken over"):
-        old("INSERT INTO t VALUES (2)")
-    old.fails("INSERT INTO t VALUES (3)", "25006")
-    assert old("SELECT state FROM freshet.persistence") == [("fenced",)]
-    assert http_get(f"{old.console}/readyz") == (503, "read-only\n")
+    new = start("new", place)
+    assert old.process.wait(60) == 1
+    assert "taken over" in old.log.read_text()
     new("INSERT INTO t VALUES (4)")
     old.kill()
     refusal = run(old, place, "--data", "data", "--listen", "127.0.0.1:0", "--persist", place.url)
@@ -130,9 +128,58 @@ def test_a_second_writer_fences_off_the_first(place, start):
     assert new("SELECT n FROM t ORDER BY n") == [(1,), (4,)]
 
 
+def test_a_server_that_is_cut_off_from_its_copy_misses_no_commit_of_a_successor(redis, start):
+    old = start("old", redis)
+    old("CREATE TABLE t (n int)")
+    with redis.relay.outage():
+        direct = Place(redis.url.replace(f":{redis.relay.port}/", f":{redis.relay.target}/"))
+        start("new", direct)("INSERT INTO t VALUES (1)")
+        old.fails("TABLE t", "57P03")
+        old.reaches("SELECT state FROM freshet.persistence", [("retrying",)])
+    assert old.process.wait(60) == 1
+
+
+def test_a_commit_and_its_delivery_wait_for_the_copy(redis, start, tmp_path):
+    freshet, out = start("first", redis), tmp_path / "out"
+    listed = options(connector="fs", format="csv", path=out)
+    freshet(f"CREATE TABLE t (n int); CREATE SINK s FROM t {listed}")
+    freshet.enters("s", "running")
+    with ThreadPoolExecutor() as threads:
+        with redis.relay.outage():
+            insert = threads.submit(Database(freshet.dsn), "INSERT INTO t VALUES (1)")
+            freshet.reaches("SELECT backlog FROM freshet.sinks", [(1,)])
+            freshet.reaches("SELECT state FROM freshet.persistence", [("retrying",)])
+            assert not insert.done() and not out.exists()
+        insert.result()
+    eventually(lambda: len(list(out.glob("*.csv"))), 1)
+    assert freshet("TABLE t") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("command", "warning"),
+    [
+        ("PING", None),
+        ("CONFIG SET appendonly no", "appendonly no"),
+        ("CONFIG SET appendfsync everysec", "appendfsync everysec"),
+        ("CONFIG SET maxmemory-policy allkeys-lru", "may evict"),
+        ("ACL SETUSER default -config", "does not say"),
+    ],
+)
+def test_a_redis_that_may_forget_is_warned_of(redis, start, command, warning):
+    client = ["redis-cli", "-p", str(redis.relay.target), "-a", SECRET]
+    for words in ("CONFIG SET appendfsync always", command):
+        subprocess.run([*client, *words.split()], check=True, capture_output=True)
+    freshet = start("first", redis)
+    freshet("CREATE TABLE t AS SELECT 1")
+    backup = run(freshet, redis, "backup", redis.url.removesuffix("3") + "4", "--data", "data")
+    assert backup.returncode == 0
+    for said in (freshet.log.read_text(), backup.stderr):
+        assert warning in said if warning else "Redis" not in said
+
+
 @pytest.mark.parametrize("place", ["postgres", "redis", "s3"], indirect=True)
 def test_commits_go_on_through_an_outage_and_the_lag_shows(place, start):
-    freshet = start("first", place)
+    freshet = start("first", place, "--persist-sync=false")
     freshet("CREATE TABLE t (n int)")
     status = "SELECT state, backlog, lag > '0', last_error IS NULL FROM freshet.persistence"
     freshet.reaches(status, [("running", 0, False, True)])
@@ -151,7 +198,7 @@ def test_commits_go_on_through_an_outage_and_the_lag_shows(place, start):
 
 
 def test_a_stop_that_waits_for_the_copy_is_alive_and_not_ready(redis, start):
-    freshet = start("first", redis)
+    freshet = start("first", redis, "--persist-sync=false")
     with redis.relay.outage():
         freshet("CREATE TABLE t AS SELECT 1")
         freshet.process.terminate()

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from support import Database, Relay, Secret, options
+from support import Database, Freshet, Relay, Secret, options
 
 ADMIN = os.environ["FRESHET_TEST_POSTGRES"]
 EXAMPLE = Path(__file__).parents[2] / "examples/postgres_to_postgres"
@@ -212,6 +212,53 @@ def test_views_serve_through_an_outage_and_a_lost_slot(freshet, upstream):
         upstream("UPDATE t SET id = 2")
     freshet.reaches("TABLE t", [(2,)])
     freshet.enters("t", "running")
+
+
+def test_paused_sources_keep_their_slot_and_catch_up(freshet, upstream):
+    upstream("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)")
+    freshet(f"{source('a')}; {source('b')}")
+    freshet.enters("b", "running")
+    freshet("ALTER SOURCE a PAUSE")
+    upstream("INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)")
+    freshet.reaches("TABLE b", [(1,)])
+    assert freshet("TABLE a") == []
+
+    freshet("ALTER SOURCE b PAUSE")
+    upstream.reaches(f"{SLOTS} AND active", [(0,)])
+    upstream("UPDATE b SET id = 2")
+    freshet.crash()
+    assert upstream(SLOTS) == [(1,)] and freshet("TABLE b") == [(1,)]
+    freshet("ALTER SOURCE b RESUME; ALTER SOURCE a RESUME")
+    freshet.reaches("SELECT * FROM a, b", [(1, 2)])
+    freshet("ALTER SOURCE a PAUSE; ALTER SOURCE b PAUSE")
+    freshet("DROP SOURCE a, b")
+    upstream.reaches(SLOTS, [(0,)])
+
+
+def test_a_restored_backup_leaves_the_slot_and_the_destination_alone(
+    freshet, upstream, closing, tmp_path
+):
+    upstream("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    freshet(f"{source('t')}; {sink('out', 't')}")
+    upstream.reaches("TABLE out", [(1,)])
+    (other := tmp_path / "other").mkdir()
+    for command, folder in (("backup", tmp_path), ("restore", other)):
+        arguments = [command, "--data", folder / "data", tmp_path / "backup"]
+        subprocess.run([os.environ["FRESHET"], *arguments], check=True)
+    upstream("UPDATE t SET id = 2")
+    upstream.reaches("TABLE out", [(2,)])
+    holder = "SELECT active_pid FROM pg_replication_slots WHERE database = current_database()"
+    before = upstream(holder)
+
+    # Without the key, the secret is set again, and the source is still known to be the same one.
+    restored = closing(Freshet(other))
+    restored(f"ALTER SECRET pg AS '{upstream.relayed}'; ALTER SOURCE t SET (table = 'public.t')")
+    restored("ALTER SINK out RESUME")
+    assert "to which the database was restored" in restored.enters("out", "paused")
+    restored("DROP SOURCE t CASCADE")
+    upstream("UPDATE t SET id = 3")
+    upstream.reaches("TABLE out", [(3,)])
+    assert upstream(holder) == before
 
 
 def test_a_password_is_shown_nowhere(freshet, upstream):

@@ -154,6 +154,7 @@ impl SqlState {
     pub const LOCK_NOT_AVAILABLE: Self = Self::new("55P03");
     pub const QUERY_CANCELED: Self = Self::new("57014");
     pub const ADMIN_SHUTDOWN: Self = Self::new("57P01");
+    pub const CANNOT_CONNECT_NOW: Self = Self::new("57P03");
     pub const IDLE_SESSION_TIMEOUT: Self = Self::new("57P05");
     pub const IO_ERROR: Self = Self::new("58030");
     pub const SNAPSHOT_TOO_OLD: Self = Self::new("72000");

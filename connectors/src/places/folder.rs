@@ -1,7 +1,9 @@
 //! A folder with a file for each object. Swaps need its file system to have locks.
+//! Only their owner may read the files, and a folder that is created here.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
 use freshet_storage::remote::Place;
@@ -47,7 +49,10 @@ impl Place for Folder {
 
     fn swap(&mut self, name: &str, old: Option<&[u8]>, new: &[u8]) -> Result<bool> {
         let lock = || {
-            fs::create_dir_all(&self.0)?;
+            if !self.0.exists() {
+                fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+                Disk.sync_folder(&self.0.join(".."))?;
+            }
             let file = fs::File::create(self.0.join(".lock"))?;
             file.lock().map(|()| file)
         };

@@ -89,4 +89,11 @@ impl Place for Table {
     fn list(&mut self) -> Result<Vec<String>> {
         self.query("SELECT name FROM freshet_copy")
     }
+
+    fn warnings(&mut self) -> Vec<String> {
+        match self.query("SHOW fsync") {
+            Ok(setting) if setting == ["off"] => vec!["PostgreSQL has fsync off".to_owned()],
+            _ => Vec::new(),
+        }
+    }
 }

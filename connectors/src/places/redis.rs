@@ -1,6 +1,7 @@
 //! The hash `freshet_copy` of a Redis database, with a field for each object. Being one key, it
 //! cannot be evicted in part.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +14,9 @@ use crate::outage;
 
 const KEY: &str = "freshet_copy";
 const PATIENCE: Duration = Duration::from_secs(30);
+/// With these settings, Redis syncs each write before it answers.
+const SYNCING: [(&str, &str); 3] =
+    [("appendonly", "yes"), ("appendfsync", "always"), ("no-appendfsync-on-rewrite", "no")];
 /// A missing field counts as an empty one, which no object is.
 const SWAP: &str = "if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return 0 end
     redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
@@ -39,6 +43,11 @@ impl Hash {
         connection.set_read_timeout(Some(PATIENCE))?;
         connection.set_write_timeout(Some(PATIENCE))?;
         Ok(connection)
+    }
+
+    fn setting(&mut self, name: &str) -> Option<String> {
+        let settings = self.run::<HashMap<String, String>>(cmd("CONFIG").arg("GET").arg(name));
+        settings.ok()?.remove(name)
     }
 
     fn run<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
@@ -71,5 +80,32 @@ impl Place for Hash {
 
     fn list(&mut self) -> Result<Vec<String>> {
         self.run(cmd("HKEYS").arg(KEY))
+    }
+
+    fn warnings(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (name, wanted) in SYNCING {
+            match self.setting(name) {
+                Some(value) if value == wanted => {}
+                Some(value) => warnings.push(format!(
+                    "Redis has {name} {value}, and so forgets recent writes in a crash. Set it to \
+                     {wanted}"
+                )),
+                // Hosted services often disable CONFIG.
+                None => {
+                    let advice = "Redis does not say whether it syncs each write. It needs \
+                        appendonly yes and appendfsync always";
+                    return vec![advice.to_owned()];
+                }
+            }
+        }
+        if let Some(policy) = self.setting("maxmemory-policy")
+            && policy.starts_with("allkeys")
+        {
+            warnings.push(format!(
+                "Redis has maxmemory-policy {policy}, and so may evict the copy. Set it to noeviction"
+            ));
+        }
+        warnings
     }
 }

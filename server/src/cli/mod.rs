@@ -53,8 +53,11 @@ struct Arguments {
     #[arg(long, value_name = "URL", env = "FRESHET_PERSIST", hide_env_values = true)]
     persist: Option<String>,
 
-    /// Acknowledge a commit only once it has been copied
-    #[arg(long, env = "FRESHET_PERSIST_SYNC", requires = "persist")]
+    /// Acknowledge a commit only once it has been copied. With =false, the copy may lag
+    #[arg(long, value_name = "BOOL", env = "FRESHET_PERSIST_SYNC", requires = "persist")]
+    #[arg(action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value_t = true, hide_possible_values = true)]
     persist_sync: bool,
 
     /// The certificate chain for TLS, in a PEM file [default: a self-signed one, beyond loopback]
@@ -120,11 +123,17 @@ enum Command {
     /// Look for damage in the data folder, which may be in use
     Check,
     /// Rebuild damaged views and indexes from the tables, while no server runs
-    Repair,
+    Repair {
+        /// Also give up what cannot be rebuilt: the commits after damage to the log, and a lost key
+        #[arg(long)]
+        accept_data_loss: bool,
+    },
     /// Copy the data folder, which may be in use. An earlier backup there is brought up to date
     Backup(Place),
     /// Fill an empty data folder from a backup, or from the copy that a server keeps
     Restore(Place),
+    /// Print the key to the secrets, which FRESHET_SECRET_KEY must supply to a restored backup
+    SecretKey,
     /// Print a script that completes these commands and flags in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -143,11 +152,15 @@ pub fn main() -> ExitCode {
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let hint = error.hint().map(|hint| format!(". {hint}")).unwrap_or_default();
-            eprintln!("freshet: {}{hint}", error.message());
+            eprintln!("freshet: {}", with_hint(&error));
             ExitCode::FAILURE
         }
     }
+}
+
+fn with_hint(error: &Error) -> String {
+    let hint = error.hint().map(|hint| format!(". {hint}")).unwrap_or_default();
+    format!("{}{hint}", error.message())
 }
 
 fn parse_arguments() -> Arguments {
@@ -182,8 +195,8 @@ impl Arguments {
 fn run(arguments: Arguments) -> Result<()> {
     let (data, workers) = (&arguments.data, Workers::new(arguments.workers()));
     let limited = || arguments.limit_memory(data);
-    let report = |damage: Vec<String>| {
-        damage.iter().for_each(|line| println!("{line}"));
+    let report = |damage: Vec<Error>| {
+        damage.iter().for_each(|error| println!("{}", with_hint(error)));
         let error =
             Error::new(SqlState::DATA_CORRUPTED, format!("\"{}\" has damage", data.display()));
         if damage.is_empty() { Ok("has no damage".to_owned()) } else { Err(error) }
@@ -195,12 +208,13 @@ fn run(arguments: Arguments) -> Result<()> {
             clap_complete::generate(*shell, &mut Arguments::command(), "freshet", &mut script);
             return Ok(io::stdout().write_all(&script)?);
         }
-        Some(Command::Check) => report(limited().and_then(|()| upkeep::check(data))?)
-            .map_err(|error| error.with_hint("Run freshet repair."))?,
-        Some(Command::Repair) => report(limited().and_then(|()| upkeep::repair(data, workers))?)
-            .map_err(|error| {
-                error.with_hint("It cannot be rebuilt. Restore a backup, or drop what needs it.")
-            })?,
+        Some(Command::SecretKey) => {
+            return Ok(writeln!(io::stdout(), "{}", upkeep::secret_key(data)?)?);
+        }
+        Some(Command::Check) => report(limited().and_then(|()| upkeep::check(data))?)?,
+        Some(Command::Repair { accept_data_loss }) => {
+            report(limited().and_then(|()| upkeep::repair(data, workers, *accept_data_loss))?)?
+        }
         Some(Command::Backup(Place { url })) => {
             format!(
                 "is backed up to commit {}",

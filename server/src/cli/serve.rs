@@ -131,7 +131,7 @@ pub(super) fn serve(arguments: &Arguments) -> Result<()> {
     );
     greeting.extend(shop.as_ref().map(|_| demo::GUIDE));
     // A closed standard output is no reason not to serve.
-    wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?;
+    wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())), database.fenced())?;
 
     http.iter().for_each(|http| http.close());
     drop((shop, server));
@@ -148,11 +148,15 @@ fn serve_pieces(arguments: &Arguments, membership: Membership) -> Result<()> {
     );
     arguments.limit_memory(data)?;
     membership.serve(data, arguments.workers())?;
-    Ok(wait_for_signal(|| drop(io::stdout().write_all(greeting.as_bytes())))?)
+    Ok(wait_for_signal(
+        || drop(io::stdout().write_all(greeting.as_bytes())),
+        std::future::pending(),
+    )?)
 }
 
-/// Calls `on_ready` once SIGTERM and Ctrl-C are being caught, and returns at the first of them.
-fn wait_for_signal(on_ready: impl FnOnce()) -> io::Result<()> {
+/// Calls `on_ready` once SIGTERM and Ctrl-C are being caught, and returns at the first of them, or
+/// when `end` completes.
+fn wait_for_signal(on_ready: impl FnOnce(), end: impl Future<Output = ()>) -> io::Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
@@ -160,6 +164,7 @@ fn wait_for_signal(on_ready: impl FnOnce()) -> io::Result<()> {
         tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
+            () = end => Ok(()),
         }
     })
 }

@@ -96,7 +96,8 @@ impl Background {
             copies.stop();
             copied
         });
-        saved.and(copied)
+        let fence = self.shared.copies.as_ref().and_then(|copies| copies.lease.fence());
+        fence.map_or(saved.and(copied), Err)
     }
 
     fn spawn(&self, name: &str, work: fn(&Shared, &Store)) -> Result<()> {
@@ -215,7 +216,9 @@ fn move_until_stopped(shared: &Shared) {
 }
 
 fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
-    let (mut last_clean, mut is_full) = (Instant::now(), false);
+    let mut last_clean = Instant::now();
+    // After a failure, how long the next attempt waits.
+    let mut backoff: Option<Duration> = None;
     while shared.signals.pause(CHECKPOINT_POLL) {
         // Damage to a history has been reported already.
         let _ = catch_panic(|| {
@@ -226,24 +229,27 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
             Ok(log) => log.bytes_since_checkpoint(),
             Err(_) => return,
         };
-        if bytes == 0 && !shared.nodes.as_ref().is_some_and(|it| it.cluster.wants_checkpoint()) {
-            last_clean = Instant::now();
-        } else if bytes >= CHECKPOINT_BYTES && !is_full
-            || last_clean.elapsed() >= CHECKPOINT_INTERVAL
-        {
+        let is_clean =
+            bytes == 0 && !shared.nodes.as_ref().is_some_and(|it| it.cluster.wants_checkpoint());
+        let has_failed = shared.monitor.has_checkpoint_failed.load(Ordering::Relaxed);
+        backoff = has_failed.then(|| backoff.unwrap_or(CHECKPOINT_POLL));
+        let is_due = match backoff {
+            Some(wait) => last_clean.elapsed() >= wait,
+            None if is_clean => {
+                last_clean = Instant::now();
+                false
+            }
+            None => bytes >= CHECKPOINT_BYTES || last_clean.elapsed() >= CHECKPOINT_INTERVAL,
+        };
+        if is_due {
             match checkpoint(shared, store) {
-                Ok(()) => is_full = false,
-                Err(error) if error.code() == SqlState::DISK_FULL => {
-                    tracing::warn!("a checkpoint must wait for room: {}", error.message());
-                    is_full = true;
-                }
+                Ok(()) if backoff.is_some() => tracing::info!("checkpoints are written again"),
+                Ok(()) => {}
                 Err(error) => {
-                    return tracing::error!(
-                        "no more checkpoints until a restart: {}",
-                        error.message()
-                    );
+                    tracing::error!("a checkpoint failed, and will be retried: {}", error.message())
                 }
             }
+            backoff = backoff.map(|wait| CHECKPOINT_INTERVAL.min(2 * wait));
             last_clean = Instant::now();
         }
     }

@@ -12,6 +12,7 @@ use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
 use super::Shared;
+use super::lease::{self, Lease};
 use super::nodes::Keeper;
 use crate::links::{KEY_FILE, Vault};
 use crate::monitor::transfer;
@@ -20,7 +21,7 @@ use crate::monitor::transfer;
 const GATHERING: Duration = Duration::from_millis(200);
 /// How long a commit or a shutdown waits for the copy.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How often an idle server looks whether it has been fenced off, and the longest wait to retry.
+/// How often an idle server looks whether its copy is still there, and the longest wait to retry.
 const POLL: Duration = Duration::from_secs(5);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
 /// Past this, the waiting records are dropped, and a checkpoint stands in for them.
@@ -36,8 +37,10 @@ pub(crate) struct Persistence {
 
 pub(crate) struct Copies {
     pub is_synchronous: bool,
+    pub(super) lease: Lease,
     state: Mutex<State>,
     changed: Condvar,
+    stopped: Condvar,
 }
 
 #[derive(Default)]
@@ -63,8 +66,10 @@ impl Copies {
         let progress = Progress { behind_since: Some(datetime::now()), ..Progress::default() };
         Self {
             is_synchronous,
+            lease: Lease::default(),
             state: Mutex::new(State { progress, ..State::default() }),
             changed: Condvar::new(),
+            stopped: Condvar::new(),
         }
     }
 
@@ -107,7 +112,26 @@ impl Copies {
 
     pub(super) fn stop(&self) {
         self.state.lock().is_stopping = true;
+        self.stopped.notify_all();
         self.changed.notify_all();
+    }
+
+    /// Notes why copying failed, and gives the earlier cause. Being fenced off is never forgotten.
+    pub(super) fn fail(&self, error: &Error) -> Option<Error> {
+        let mut state = self.state.lock();
+        let earlier = state.progress.error.clone();
+        if !earlier.as_ref().is_some_and(is_fenced) {
+            state.progress.error = Some(error.clone());
+        }
+        self.changed.notify_all();
+        earlier
+    }
+
+    /// Tells whether to go on.
+    pub(super) fn sleep(&self, duration: Duration) -> bool {
+        let mut state = self.state.lock();
+        self.stopped.wait_while_for(&mut state, |state| !state.is_stopping, duration);
+        !state.is_stopping
     }
 
     /// Tells whether to go on.
@@ -133,31 +157,47 @@ impl Copies {
             Some(next) if next.commit > commit + 1 => state.progress.behind_since,
             next => next.map(|next| next.time),
         };
-        state.progress = Progress { commit: Some(commit), behind_since, error: None };
+        let error = state.progress.error.take().filter(is_fenced);
+        state.progress = Progress { commit: Some(commit), behind_since, error };
         self.changed.notify_all();
         Ok(())
     }
 }
 
+impl Shared {
+    /// Returns once the remote copy has a commit, if there is a copy and it may not lag.
+    pub fn await_copy(&self, commit: u64) -> Result<()> {
+        match &self.copies {
+            Some(copies) if copies.is_synchronous => copies.await_commit(commit),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// Becomes the place's writer. If the folder is empty, also gives what the place holds.
-pub(super) fn claim(url: &str, data: &Path, commit: u64) -> Result<(Copier, Option<Recovered>)> {
+pub(super) fn claim(
+    Persistence { url, is_synchronous }: &Persistence,
+    data: &Path,
+    commit: u64,
+) -> Result<(Copier, Option<Recovered>)> {
     let copier = Copier::claim(freshet_connectors::place(url)?, Identity::of(data)?, commit)?;
+    let claimed = Instant::now();
     let fetched = if commit == 0 { fetch(&mut *transfer::restoring(url)?)? } else { None };
+    if fetched.is_some() && *is_synchronous {
+        lease::await_predecessor(claimed);
+    }
     Ok((copier, fetched))
 }
 
-/// A copy carries the key to its secrets, as one more document.
-pub(super) fn add_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
-    checkpoint.documents.insert(KEY_FILE.to_owned(), vault.export()?.into());
-    Ok(())
-}
-
-pub(super) fn take_key(checkpoint: &mut Checkpoint, data: &Path) -> Result<()> {
-    checkpoint.documents.remove(KEY_FILE).map_or(Ok(()), |key| Vault::new(data).import(&key))
+/// A copy of format 1 carries the key to its secrets, as one more document.
+pub(super) fn take_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
+    checkpoint.documents.remove(KEY_FILE).map_or(Ok(()), |key| vault.import(&key))
 }
 
 /// The thread is never waited for, since it may be stuck on a network.
-pub(super) fn start(shared: &Arc<Shared>, mut copier: Copier) -> Result<()> {
+pub(super) fn start(shared: &Arc<Shared>, mut copier: Copier, url: &str) -> Result<()> {
+    shared.links.vault.warn_that_copies_lack_key(&shared.latest().catalog);
+    lease::start(shared, copier.own_claim(), freshet_connectors::place(url)?)?;
     let shared = shared.clone();
     let work =
         move || shared.copies.iter().for_each(|copies| keep_trying(&shared, copies, &mut copier));
@@ -170,15 +210,14 @@ fn keep_trying(shared: &Shared, copies: &Copies, copier: &mut Copier) {
         (catch_panic(|| keep_current(shared, copies, copier)), GATHERING);
     while let Err(error) = outcome {
         if is_fenced(&error) {
-            shared.sequencer.writer.lock().log = Err(error.clone());
+            return shared.fence(error);
         }
-        let earlier = copies.state.lock().progress.error.replace(error.clone());
-        copies.changed.notify_all();
+        let earlier = copies.fail(&error);
         if earlier.as_ref() != Some(&error) {
             tracing::warn!("cannot copy the database: {}", error.message());
         }
         delay = if earlier.is_some() { POLL.min(2 * delay) } else { GATHERING / 4 };
-        if is_fenced(&error) || !copies.wait(delay, |_| false) {
+        if !copies.sleep(delay) {
             return;
         }
         outcome =
@@ -197,8 +236,7 @@ fn keep_current(shared: &Shared, copies: &Copies, copier: &mut Copier) -> Result
             || next > copier.commit().map(|commit| commit + 1)
             || saved_at.elapsed() > CHECKPOINT_INTERVAL && saved != copier.commit()
         {
-            shared.save_latest(Keeper::Copy, |mut checkpoint| {
-                add_key(&mut checkpoint, &shared.links.vault)?;
+            shared.save_latest(Keeper::Copy, |checkpoint| {
                 copier.checkpoint(&checkpoint, &[], &mut |copier| copies.send_waiting(copier))?;
                 (saved, saved_at) = (Some(checkpoint.commit), Instant::now());
                 Ok(())
@@ -212,7 +250,7 @@ fn keep_current(shared: &Shared, copies: &Copies, copier: &mut Copier) -> Result
             has_garbage = copier.sweep()?;
         }
         let idle = if has_garbage { Duration::ZERO } else { POLL };
-        if !copies.wait(due.saturating_duration_since(Instant::now()), |_| false)
+        if !copies.sleep(due.saturating_duration_since(Instant::now()))
             || !copies.wait(idle, |state| !state.waiting.is_empty())
         {
             return Ok(());

@@ -7,6 +7,7 @@ mod documents;
 mod draft;
 mod feeds;
 pub(crate) mod history;
+mod lease;
 pub(crate) mod marks;
 mod nodes;
 mod recovery;
@@ -40,7 +41,7 @@ use sequencer::Sequencer;
 pub(crate) use sequences::{Counter, Sequences};
 pub(crate) use version::{TableChanges, Version};
 
-use crate::links::Links;
+use crate::links::{Links, Vault};
 use crate::monitor::Monitor;
 use crate::transaction::{LockManager, Transaction};
 use crate::{Canceller, Session, scram};
@@ -110,15 +111,16 @@ impl Database {
         persistence: Option<Persistence>,
         membership: Option<Membership>,
     ) -> Result<Self> {
+        let vault = Vault::new(&config.data)?;
         let (store, log, mut recovered) = Store::open_with(&config.data, options)?;
         let workers = Workers::new(config.workers);
-        let claim = |it: &Persistence| copies::claim(&it.url, &config.data, recovered.commit());
+        let claim = |it: &Persistence| copies::claim(it, &config.data, recovered.commit());
         let (copier, fetched) = persistence.as_ref().map(claim).transpose()?.unzip();
         let fetched = fetched.flatten();
         let is_adopted = fetched.is_some();
         if let Some(fetched) = fetched {
             recovered = fetched;
-            copies::take_key(&mut recovered.checkpoint, &config.data)?;
+            copies::take_key(&mut recovered.checkpoint, &vault)?;
         }
         let nodes =
             membership.map(|it| it.lead(&config.data, config.workers, &recovered)).transpose()?;
@@ -128,6 +130,9 @@ impl Database {
             })?,
             None => recovery::recover(recovered, workers, None, false)?,
         };
+        if is_adopted {
+            vault.note_lacking_key(&version.catalog)?;
+        }
         // A folder gets all of a copy at once, and names no node that has left before anything commits.
         if is_adopted || nodes.is_some() {
             store.checkpoint(&recovery::checkpoint(&version))?;
@@ -138,10 +143,10 @@ impl Database {
             locks: Arc::default(),
             sequences: Sequences::default(),
             feeds: Feeds::default(),
-            links: Links::new(&config.data),
+            links: Links::new(&config.data, vault),
             monitor: Monitor::new(),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
-            copies: persistence.map(|it| Copies::new(it.is_synchronous)),
+            copies: persistence.as_ref().map(|it| Copies::new(it.is_synchronous)),
             nodes,
             is_loaded: AtomicBool::new(false),
             latest: RwLock::new(Arc::new(version)),
@@ -151,8 +156,16 @@ impl Database {
         shared.signals.merges_are_due();
         let database = Self { background: Arc::new(Background::start(&shared, store)?), shared };
 
-        copier.map_or(Ok(()), |copier| copies::start(&database.shared, copier))?;
+        if let Some((copier, persistence)) = copier.zip(persistence) {
+            copies::start(&database.shared, copier, &persistence.url)?;
+        }
         database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
+        let (changes, documents) =
+            database.shared.links.changes_at_start(&database.shared.latest())?;
+        database.administer(|transaction, _| {
+            transaction.documents = documents;
+            if changes.is_empty() { Ok(()) } else { transaction.change_catalog(&changes) }
+        })?;
         database.shared.links.start(&database);
         Ok(database)
     }
@@ -199,6 +212,7 @@ impl Database {
     ) -> Result<()> {
         let mut transaction =
             Transaction::new(self.shared.clone(), self.shared.counters.allocate_session());
+        transaction.is_housekeeping = true;
         work(&mut transaction, &self.shared.latest().catalog)?;
         transaction.commit(Vec::new()).map(drop)
     }

@@ -88,6 +88,11 @@ impl Membership {
         pieces.claim(database)?;
         let left = known.into_iter().flat_map(|it| it.addresses).skip(self.addresses.len());
         let addresses: Vec<_> = self.addresses.iter().cloned().chain(left).collect();
+        if self.addresses.len() > 1 && self.persist.is_none() {
+            tracing::warn!(
+                "the cluster has no --persist, so each node's disk is the only copy of its data"
+            );
+        }
         let censuses = Mutex::new(vec![None; 1 + usize::from(self.persist.is_some())]);
         let cluster = self.start(pieces, addresses.clone(), workers)?;
         Ok(Nodes { cluster, record: Record { database, addresses }, censuses })

@@ -38,6 +38,8 @@ pub(crate) struct Commit {
     pub read: Option<(Arc<Version>, Arc<Reads>)>,
     /// It deletes rows whose time to live is over, even behind a watermark.
     pub is_expiring: bool,
+    /// The next start would do the same again, so it does not wait for the remote copy.
+    pub is_housekeeping: bool,
 }
 
 pub(super) struct Sequencer {
@@ -77,9 +79,12 @@ impl Shared {
             let swapped = commit.draft.iter().flat_map(|draft| draft.swaps().keys().copied());
             history::load_for(snapshot, changed.chain(swapped).chain([CLOCK]), retained)?;
         }
+        let is_housekeeping = commit.is_housekeeping;
         let late = self.commit_here(commit)?;
-        let mut awaited = self.copies.iter().filter(|copies| copies.is_synchronous);
-        awaited.try_for_each(|copies| copies.await_commit(self.commit_number())).map(|()| late)
+        if !is_housekeeping {
+            self.await_copy(self.commit_number())?;
+        }
+        Ok(late)
     }
 
     fn commit_here(&self, commit: Commit) -> Result<Late> {

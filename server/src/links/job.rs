@@ -19,6 +19,9 @@ pub(super) enum Job {
 
 impl Job {
     fn of(relation: &Relation) -> Option<Self> {
+        if relation.is_paused() {
+            return None;
+        }
         Some(match (&relation.kind, &relation.link) {
             (RelationKind::Sink { .. }, _) => Self::Sink(relation.oid),
             (RelationKind::Table, Some(link)) => {
@@ -29,9 +32,15 @@ impl Job {
         })
     }
 
-    /// A group without sources is one until it has cleaned up after itself.
+    /// A group without sources is one until it has cleaned up after itself. One whose sources are
+    /// all paused is none, and keeps its slot.
     pub fn all(version: &Version) -> impl Iterator<Item = Self> {
-        let groups = version.documents(Note::GROUPS).map(|(name, _)| Self::Group(name.to_owned()));
+        let has_sources = |group: &str| {
+            let mut links = version.catalog.relations().filter_map(|it| it.link.as_ref());
+            links.any(|link| link.identity.as_deref() == Some(group))
+        };
+        let groups = version.documents(Note::GROUPS).filter(move |(name, _)| !has_sources(name));
+        let groups = groups.map(|(name, _)| Self::Group(name.to_owned()));
         let clock = version.snapshot.has_readers(CLOCK).then_some(Self::Clock);
         version
             .catalog
@@ -45,7 +54,9 @@ impl Job {
         match self {
             Self::Clock => Vec::new(),
             Self::Source(oid) | Self::Sink(oid) | Self::Trailing(oid) | Self::Expiry(oid) => {
-                version.catalog.get_relation(*oid).cloned().into_iter().collect()
+                Vec::from_iter(
+                    version.catalog.get_relation(*oid).filter(|it| !it.is_paused()).cloned(),
+                )
             }
             Self::Group(_) => version
                 .catalog

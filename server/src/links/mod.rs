@@ -5,13 +5,17 @@
 //! work that commits without a client: that of views that call models, and of timers.
 
 mod definition;
+mod groups;
 mod host;
 mod job;
+mod key_checks;
+mod keys;
 mod models;
 mod notes;
 mod pending;
 mod sink;
 mod source;
+mod startup;
 mod status;
 mod supervise;
 mod timers;
@@ -28,15 +32,17 @@ use freshet_engine::{IndexId, Run};
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Error, Result, SqlState};
 use job::Job;
+pub(crate) use keys::KEY_FILE;
 use models::Models;
 pub(crate) use notes::{Note, Rejection, is_note};
 use parking_lot::{Condvar, Mutex};
 pub(crate) use sink::{delivered, max_backlog, outlet};
 pub(crate) use source::table_of;
+pub(crate) use startup::Rewind;
 pub(crate) use status::Statuses;
 use supervise::supervise;
 pub(crate) use trailing::{backlog, next_round, trailing_views};
-pub(crate) use vault::{KEY_FILE, Opened, Vault};
+pub(crate) use vault::{Opened, Vault};
 
 use crate::database::{Commit, Shared, TableChanges, Version, WeakDatabase};
 use crate::transaction::{Locks, Mode};
@@ -60,9 +66,9 @@ struct State {
 }
 
 impl Links {
-    pub fn new(data: &Path) -> Self {
+    pub fn new(data: &Path, vault: Vault) -> Self {
         Self {
-            vault: Vault::new(data),
+            vault,
             models: Models::new(data),
             statuses: Statuses::default(),
             database: OnceLock::new(),
@@ -96,6 +102,7 @@ impl Links {
             return;
         };
         self.models.retain(&version.catalog);
+        self.statuses.note_pauses(&version.catalog);
         let mut state = self.state.lock();
         for job in Job::all(version) {
             if !state.is_stopping && !state.running.contains(&job) {

@@ -6,6 +6,8 @@
 //! | `link/OID/version` | The schema version that those were saved under |
 //! | `link/OID/error/ORIGIN/NUMBER` | A [`Rejection`] |
 //! | `link/OID/sent` | The last commit that a sink has delivered |
+//! | `link/OID/rewound` | The commit that the database went back to, until the sink has reached its destination |
+//! | `link/rewind` | A [`Rewind`](super::Rewind), until the next start has paused the sources and sinks |
 //! | `link/group/NAME` | The sealed options with which to clean up after a group of sources |
 
 use freshet_sql::catalog::Oid;
@@ -24,6 +26,7 @@ pub(crate) struct Note(pub Oid);
 
 impl Note {
     pub const GROUPS: &str = "link/group/";
+    pub const REWIND: &str = "link/rewind";
 
     pub fn all(self) -> String {
         format!("{PREFIX}{}/", self.0)
@@ -39,6 +42,10 @@ impl Note {
 
     pub(super) fn sent(self) -> String {
         self.all() + "sent"
+    }
+
+    pub(super) fn rewound(self) -> String {
+        self.all() + "rewound"
     }
 
     /// What the names of the errors of one origin begin with, or those of all.

@@ -62,13 +62,37 @@ pub(crate) fn max_backlog(options: &Options) -> Result<usize> {
 
 impl Links {
     /// The commit after which a history is held for a sink, unless that has fallen too far behind.
+    /// No backlog is too long for a sink that is paused, or that waits for its secrets.
     pub fn held(&self, sink: &Relation, history: History, version: &Version) -> Option<u64> {
-        let opened = self.vault.options(sink, &version.catalog);
-        let limit = opened.and_then(|it| max_backlog(&it.options)).unwrap_or(MAX_BACKLOG);
-        Some(delivered(sink, version)).filter(|after| {
-            history.at_commit(*after).is_some() && history.count_after(*after) <= limit
-        })
+        let limit = match self.vault.options(sink, &version.catalog) {
+            Ok(opened) if !sink.is_paused() => max_backlog(&opened.options).unwrap_or(MAX_BACKLOG),
+            _ => usize::MAX,
+        };
+        let after = delivered(sink, version);
+        let counted_after = after.max(sink.link.as_ref().map_or(0, |link| link.resumed_at));
+        (history.at_commit(after).is_some() && history.count_after(counted_after) <= limit)
+            .then_some(after)
     }
+}
+
+/// After a restore, commits get numbers that the destination may have seen already. A sink that went
+/// on from the destination's position would skip them.
+fn require_not_ahead(definition: &mut Definition, theirs: Option<u64>) -> Result<()> {
+    let (shared, oid) = (definition.shared, definition.relations[0].oid);
+    let note = Note(oid).rewound();
+    let rewound =
+        shared.latest().document(&note).and_then(|json| serde_json::from_slice(json).ok());
+    let Some(commit): Option<u64> = rewound else { return Ok(()) };
+    if theirs > Some(commit) {
+        let message = format!(
+            "the destination has changes from after commit {commit}, to which the database was restored"
+        );
+        return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .with_hint("Empty it, and create the sink anew."));
+    }
+    let _locks = lock(shared, [oid], Mode::Write)?;
+    definition.check()?;
+    shared.commit(Commit { documents: vec![(note, None)], ..Commit::default() }).map(drop)
 }
 
 fn require_history(relation: &Relation, after: u64, version: &Version) -> Result<()> {
@@ -182,6 +206,7 @@ pub(super) fn run(mut definition: Definition) -> Result<()> {
         return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
             .with_hint("Empty it, and create the sink anew."));
     }
+    require_not_ahead(&mut definition, theirs)?;
     after = theirs.unwrap_or(after);
     let mut with_rows = theirs.or(noted).is_none() && options.flag("snapshot", true)?;
     loop {
@@ -208,6 +233,8 @@ pub(super) fn run(mut definition: Definition) -> Result<()> {
             continue;
         };
         links.statuses.report(own.oid, commits.len() as u64);
+        // A successor must not lack a commit that the destination has.
+        shared.await_copy(range[1])?;
         let waiting = Mutex::new(&mut definition);
         send(&mut *sink, commits, &cells, range, &|duration| waiting.lock().wait(duration))?;
         (after, with_rows) = (range[1], false);

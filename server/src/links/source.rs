@@ -51,10 +51,15 @@ fn keep_for_cleaning(shared: &Shared, group: &str, options: Option<&Options>) ->
     let (name, vault) = (format!("{}{group}", Note::GROUPS), &shared.links.vault);
     let sealed =
         shared.latest().document(&name).map(|sealed| String::from_utf8_lossy(sealed).into_owned());
-    let kept = sealed.map(|sealed| {
-        serde_json::from_str::<Options>(&vault.open(&sealed)?).map_err(Error::internal)
-    });
+    let kept = sealed.as_ref().map(|sealed| vault.open(sealed)).transpose()?.flatten();
+    let kept = kept.map(|json| serde_json::from_str::<Options>(&json).map_err(Error::internal));
     let contents = match (kept.transpose()?, options) {
+        (None, None) if sealed.is_some() => {
+            tracing::warn!(
+                "cannot drop the slot {group} without the secrets' key. Drop it upstream"
+            );
+            None
+        }
         (kept, _) if kept.as_ref() == options => return Ok(()),
         (_, Some(options)) => {
             Some(vault.seal(&serde_json::to_string(options).map_err(Error::internal)?)?)

@@ -74,6 +74,16 @@ impl Statuses {
         (status.backlog, status.error) = (None, Some((text, datetime::now())));
     }
 
+    /// What is paused falls behind from now on, and is `starting` when it is resumed.
+    pub(super) fn note_pauses(&self, catalog: &Catalog) {
+        let mut statuses = self.0.lock();
+        for relation in catalog.relations().filter(|relation| relation.is_paused()) {
+            let status = statuses.entry(relation.oid).or_default();
+            (status.state, status.backlog) = ("starting", None);
+            status.behind_since.get_or_insert_with(datetime::now);
+        }
+    }
+
     pub(super) fn retain(&self, catalog: &Catalog) {
         self.0.lock().retain(|relation, _| catalog.object(*relation).is_some());
     }

@@ -1,28 +1,19 @@
-//! Encrypts secrets and options, with a key that is kept apart from the log and the checkpoints.
+//! Seals and opens secrets and options, with a key that is kept apart from the log and the checkpoints.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use freshet_connectors::Options;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{LinkOption, Relation, RelationKind};
 use freshet_types::{Error, Result, SqlState};
-use parking_lot::Mutex;
-use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use ring::hmac;
 
-pub(crate) const KEY_FILE: &str = "secret.key";
+use super::keys::{KEY_VARIABLE, Keys};
+
 /// Shorter values would match by chance, and show where they did.
 const MIN_REDACTED_BYTES: usize = 4;
 
-type Key = [u8; 32];
-
 pub(crate) struct Vault {
-    folder: PathBuf,
-    key: Mutex<Option<Key>>,
+    pub(super) keys: Keys,
 }
 
 /// A link's options in the clear.
@@ -33,103 +24,65 @@ pub(crate) struct Opened {
 }
 
 impl Vault {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), key: Mutex::default() }
-    }
-
-    /// The file is made when something is first sealed.
-    fn key(&self, may_create: bool) -> Result<Key> {
-        let (mut known, path) = (self.key.lock(), self.folder.join(KEY_FILE));
-        if let Some(key) = *known {
-            return Ok(key);
-        }
-        let key = match fs::read(&path) {
-            Err(cause) if may_create && cause.kind() == ErrorKind::NotFound => {
-                let key = rand::random::<Key>();
-                self.import(&key).map(|()| key)?
-            }
-            read => read.ok().and_then(|bytes| bytes.try_into().ok()).ok_or_else(unopenable)?,
-        };
-        Ok(*known.insert(key))
-    }
-
-    pub fn has_key(&self) -> bool {
-        self.folder.join(KEY_FILE).exists()
-    }
-
-    pub fn export(&self) -> Result<Key> {
-        self.key(true)
-    }
-
-    /// Writes the file, which only its owner may read.
-    pub fn import(&self, key: &[u8]) -> Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(key).and_then(|()| draft.as_file().sync_all())?;
-        draft.persist(self.folder.join(KEY_FILE)).map_err(|failure| failure.error)?;
-        Ok(fs::File::open(&self.folder)?.sync_all()?)
-    }
-
-    fn cipher(&self, may_create: bool) -> Result<LessSafeKey> {
-        UnboundKey::new(&CHACHA20_POLY1305, &self.key(may_create)?)
-            .map(LessSafeKey::new)
-            .map_err(Error::internal)
+    pub fn new(folder: &Path) -> Result<Self> {
+        Ok(Self { keys: Keys::new(folder)? })
     }
 
     pub fn seal(&self, text: &str) -> Result<String> {
-        let (nonce, mut bytes) = (rand::random::<[u8; NONCE_LEN]>(), text.as_bytes().to_vec());
-        self.cipher(true)?
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::empty(), &mut bytes)
-            .map_err(Error::internal)?;
-        Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
+        self.keys.sealing()?.seal(text)
     }
 
-    pub fn open(&self, sealed: &str) -> Result<String> {
-        let (cipher, mut bytes) =
-            (self.cipher(false)?, BASE64_STANDARD.decode(sealed).map_err(|_| unopenable())?);
-        let (nonce, body) = bytes.split_first_chunk_mut().ok_or_else(unopenable)?;
-        let text = cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), body);
-        text.ok().and_then(|text| String::from_utf8(text.to_vec()).ok()).ok_or_else(unopenable)
+    /// `None` if its key is not at hand.
+    pub fn open(&self, sealed: &str) -> Result<Option<String>> {
+        Ok(self.keys.all()?.into_iter().find_map(|key| key.open(sealed)))
     }
 
-    /// A name for something upstream that differs from the one any other database would give it.
-    pub fn name_for(&self, upstream: &str) -> Result<String> {
-        let tag =
-            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.key(true)?), upstream.as_bytes());
-        Ok(format!(
-            "freshet_{:016x}",
-            tag.as_ref().iter().take(8).fold(0, |name, byte| name << 8 | u64::from(*byte))
-        ))
+    /// Seals under the supplied key what only the file's key opens, so that one key opens all.
+    pub(super) fn reseal(&self, sealed: &str) -> Result<Option<String>> {
+        match self.keys.supplied {
+            Some(key) if key.open(sealed).is_none() => {
+                self.open(sealed)?.map(|text| key.seal(&text)).transpose()
+            }
+            _ => Ok(None),
+        }
     }
 
     pub fn options(&self, relation: &Relation, catalog: &Catalog) -> Result<Opened> {
-        let (link, mut opened) = (
-            relation.link.as_ref().expect("a link"),
-            Opened { options: Options::default(), secrets: Vec::new() },
-        );
-        opened.options.0.extend(
-            (!link.connector.is_empty()).then(|| ("connector".to_owned(), link.connector.clone())),
-        );
+        let link = relation.link.as_ref().expect("a link");
+        let mut opened = Opened { options: Options::default(), secrets: Vec::new() };
+        if !link.connector.is_empty() {
+            opened.options.0.insert("connector".to_owned(), link.connector.clone());
+        }
+        let mut awaited = Vec::new();
         for (name, option) in &link.options {
             let value = match option {
+                LinkOption::Plain(value) => Some(value.clone()),
                 LinkOption::Sealed(sealed) => self.open(sealed)?,
                 LinkOption::Secret(oid) => match &catalog.relation(*oid).kind {
                     RelationKind::Secret(sealed) => {
-                        opened.secrets.push_mut(self.open(sealed)?).clone()
+                        self.open(sealed)?.inspect(|secret| opened.secrets.push(secret.clone()))
                     }
                     _ => return Err(Error::internal("an option names what is not a secret")),
                 },
             };
-            opened.options.0.insert(name.clone(), value);
+            match (value, option) {
+                (Some(value), _) => _ = opened.options.0.insert(name.clone(), value),
+                (None, LinkOption::Secret(oid)) => awaited.push(catalog.describe(*oid)),
+                (None, _) => awaited.push(format!("option {name}")),
+            }
         }
-        Ok(opened)
+        if awaited.is_empty() {
+            return Ok(opened);
+        }
+        let message = format!(
+            "{} is waiting for the key that opens {}",
+            catalog.describe(relation.oid),
+            awaited.join(" and ")
+        );
+        Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint(format!(
+            "Start Freshet with the key in {KEY_VARIABLE}, or give the values again with ALTER."
+        )))
     }
-}
-
-fn unopenable() -> Error {
-    let message = format!(
-        "secrets cannot be read, since the data folder's {KEY_FILE} is missing or is another's"
-    );
-    Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
 }
 
 impl Opened {

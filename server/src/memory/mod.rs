@@ -33,7 +33,7 @@ thread_local! {
     static GROWTH: Cell<isize> = const { Cell::new(0) };
 }
 
-/// Three quarters of what the machine has, or of what any group that the process is in may use.
+/// Three quarters of what the machine has, or of what the process or any group that it is in may use.
 pub fn default_limit() -> Option<usize> {
     let number = |text: &str| text.split_whitespace().next()?.parse::<usize>().ok();
     let machine =
@@ -53,7 +53,9 @@ pub fn default_limit() -> Option<usize> {
             )
         })
     });
-    Some((limits.fold(machine, usize::min) / 4 * 3).max(MIN_LIMIT))
+    let own = fs::read_to_string("/proc/self/limits").unwrap_or_default();
+    let own = own.lines().find_map(|line| number(line.strip_prefix("Max data size")?));
+    Some((limits.chain(own).fold(machine, usize::min) / 4 * 3).max(MIN_LIMIT))
 }
 
 /// Holds the process to a limit from now on, if it uses the [`Allocator`]. Blocks spill into `folder`.

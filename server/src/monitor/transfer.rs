@@ -110,4 +110,8 @@ impl Place for Transfer {
     fn list(&mut self) -> Result<Vec<String>> {
         self.place.list()
     }
+
+    fn warnings(&mut self) -> Vec<String> {
+        self.place.warnings()
+    }
 }

@@ -301,6 +301,8 @@ impl Context<'_> {
                         None => system::rows(relation, &self.view(version)?, self.holdings),
                     };
                 snapshot.set_index(relation.indexes[0].id, rows);
+            } else {
+                self.database.require_lease(&self.interrupt)?;
             }
         }
         Ok(snapshot)

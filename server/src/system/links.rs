@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_sql::catalog::{Oid, Relation, RelationKind};
+use freshet_sql::catalog::{Oid, Pause, Relation, RelationKind};
 
 use super::{Row, View, lag, row};
 use crate::links::{self, Note, Rejection};
@@ -11,11 +11,18 @@ impl View {
     fn link_row(&self, relation: &Relation, shown: Oid) -> Row {
         let status = self.database.links.statuses.get(relation.oid);
         let (error, time) = status.error.filter(|_| self.may_read(shown)).unzip();
+        let paused_by =
+            relation.link.as_ref().and_then(|link| link.pause).map(|pause| match pause {
+                Pause::User => "user",
+                Pause::Restore => "restore",
+                Pause::Repair => "repair",
+            });
+        let state = if paused_by.is_some() { "paused" } else { status.state };
         row![
             schema: self.object_name(relation.schema), name: &*relation.name,
-            connector: relation.link.as_ref().map(|link| &*link.connector), state: status.state,
+            connector: relation.link.as_ref().map(|link| &*link.connector), state: state,
             backlog: status.backlog.map(|backlog| backlog as i64), last_error: error,
-            last_error_at: time, lag: lag(status.behind_since),
+            last_error_at: time, lag: lag(status.behind_since), paused_by: paused_by,
         ]
     }
 

@@ -56,6 +56,8 @@ pub(crate) struct Transaction {
     pub documents: Vec<Edit>,
     /// It is the server's own, and deletes rows whose time to live is over.
     pub is_expiring: bool,
+    /// See [`Commit::is_housekeeping`].
+    pub is_housekeeping: bool,
 }
 
 /// A state to go back to.
@@ -92,6 +94,7 @@ impl Transaction {
             deferred: Deferred::default(),
             documents: Vec::new(),
             is_expiring: false,
+            is_housekeeping: false,
         }
     }
 
@@ -284,6 +287,7 @@ impl Transaction {
             sequences,
             read,
             is_expiring: self.is_expiring,
+            is_housekeeping: self.is_housekeeping,
         })
     }
 

@@ -4,7 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Oid;
+use super::{Oid, Relation, RelationKind};
+
+/// The options that hold no credential, unless one is written into a URL. Any other is sealed.
+const PLAIN_OPTIONS: &str = "batch_size brokers bucket ca_file cert_file channel concurrency \
+    date_order decimal_separator delimiter dimensions encoding endpoint envelope escape_formulas \
+    format header key_file max_backlog max_tokens model null object_id path provider \
+    refresh_interval region registry requests_per_minute sasl_mechanism skip_rows snapshot start \
+    system table temperature time_zone timeout tls topic";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
@@ -15,19 +22,65 @@ pub struct Link {
     pub is_inferred: bool,
     /// What the outside knows it by. Sources that have the same one are followed together.
     pub identity: Option<String>,
+    /// The upstream database of a source that has an identity.
+    #[serde(default)]
+    pub upstream: Option<String>,
+    #[serde(default)]
+    pub pause: Option<Pause>,
+    /// The commit at which a sink was last resumed. The changes before it do not count against
+    /// `max_backlog`.
+    #[serde(default)]
+    pub resumed_at: u64,
+}
+
+/// What has stopped a source or a sink until `RESUME`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pause {
+    User,
+    Restore,
+    /// A repair that gave up commits.
+    Repair,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LinkOption {
-    /// Any value may hold a password, so all are encrypted.
+    /// Encrypted, since it may hold a credential.
     Sealed(String),
     Secret(Oid),
+    /// In the clear, so that a backup that is restored without the key still has it.
+    Plain(String),
+}
+
+impl LinkOption {
+    /// Whether an option is known to hold no credential.
+    pub fn is_plain(name: &str, value: &str, is_of_model: bool) -> bool {
+        let may_embed_credential =
+            value.contains('@') || value.contains("://") && value.contains('?');
+        match name {
+            // A sink's key names columns, while a model's is a password.
+            "key" => !is_of_model,
+            // A webhook's path is often its password.
+            "url" => is_of_model && !may_embed_credential,
+            _ => PLAIN_OPTIONS.split(' ').any(|plain| plain == name) && !may_embed_credential,
+        }
+    }
+}
+
+impl Relation {
+    /// Whether it is a source or a sink.
+    pub fn is_connector(&self) -> bool {
+        self.is_source() || matches!(self.kind, RelationKind::Sink { .. })
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.pause.is_some())
+    }
 }
 
 impl Link {
     pub fn secrets(&self) -> impl Iterator<Item = Oid> {
         self.options.values().filter_map(|option| match option {
-            LinkOption::Sealed(_) => None,
+            LinkOption::Sealed(_) | LinkOption::Plain(_) => None,
             LinkOption::Secret(oid) => Some(*oid),
         })
     }

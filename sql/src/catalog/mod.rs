@@ -29,7 +29,7 @@ pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
 pub use change::CatalogChange;
 pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
 pub use function::{Aggregate, Callee, Function, Language, Promises};
-pub use link::{Link, LinkOption};
+pub use link::{Link, LinkOption, Pause};
 pub use object::{Object, Schema};
 pub use procedure::{PSEUDO_TYPES, Procedure, ProcedureKind, pseudo_type};
 pub use relation::{

@@ -31,6 +31,10 @@ impl Parser<'_> {
             Alteration::Sequence(self.sequence_options()?)
         } else if kind == ObjectKind::Secret {
             Alteration::Secret(self.secret_value()?)
+        } else if matches!(kind, ObjectKind::Source | ObjectKind::Sink) && self.eat("pause") {
+            Alteration::Pause
+        } else if matches!(kind, ObjectKind::Source | ObjectKind::Sink) && self.eat("resume") {
+            Alteration::Resume
         } else if self.eat("validate constraint") {
             Alteration::ValidateConstraint(self.ident()?)
         } else if self.eat("rename constraint") {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::End;
 use crate::failure::Doing;
-use crate::files::{FileSystem, list_numbers, numbered_name};
+use crate::files::{FileSystem, if_found, list_numbers, numbered_name};
 use crate::store::Options;
 
 pub(super) const IN_USE: &str = "log";
@@ -53,7 +53,8 @@ impl LogFiles {
     }
 
     pub(super) fn list(&self, extension: &str) -> Result<Vec<u64>> {
-        list_numbers(&*self.files, &self.folder, extension).doing("list", &self.folder)
+        let numbers = if_found(list_numbers(&*self.files, &self.folder, extension));
+        Ok(numbers.doing("list", &self.folder)?.unwrap_or_default())
     }
 
     pub(super) fn note_spares(&self, spares: Vec<u64>) {

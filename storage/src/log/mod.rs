@@ -5,6 +5,7 @@
 //! A group never spans files, and a file is left only when all of it is durable: only the end of
 //! the last file can be torn.
 
+mod extent;
 mod files;
 mod record;
 mod recovery;
@@ -15,10 +16,12 @@ use std::sync::Arc;
 
 use freshet_types::Result;
 
+use extent::{Extent, ExtentFile};
 pub(crate) use files::LogFiles;
 use record::Header;
 pub use record::Record;
-pub(crate) use recovery::{read, recover};
+pub use recovery::is_log_damage;
+pub(crate) use recovery::{read, recover, start_anew};
 
 use crate::failure::Doing;
 use crate::files::File;
@@ -31,11 +34,14 @@ static ZEROS: [u8; 256 << 10] = [0; 256 << 10];
 pub struct Log {
     shared: Arc<Shared>,
     end: End,
+    extent_file: ExtentFile,
+    /// That of the last record that was appended.
+    commit: u64,
 }
 
 impl Log {
-    pub(crate) fn new(shared: Arc<Shared>, end: End) -> Self {
-        Self { shared, end }
+    pub(crate) fn new(shared: Arc<Shared>, end: End, extent_file: ExtentFile) -> Self {
+        Self { shared, end, extent_file, commit: 0 }
     }
 
     /// Adds a record to the current group. It is durable once [`Log::sync`] has returned.
@@ -49,6 +55,7 @@ impl Log {
             log_files.note_record(record.commit, bytes);
             Ok(())
         });
+        self.commit = record.commit;
         appended.inspect_err(|_| self.abandon_group())
     }
 
@@ -57,10 +64,15 @@ impl Log {
         self.write(|end| end.flush().map(|()| end.file.start_sync()))
     }
 
-    /// Makes the current group durable, or drops it. After an error here or in a checkpoint, other
-    /// than a full disk, every later write fails until the folder is opened again.
+    /// Makes the current group durable, or drops it. After an error other than a full disk, every
+    /// later write fails until the folder is opened again.
     pub fn sync(&mut self) -> Result<()> {
-        self.write(End::sync)
+        let has_records = self.end.group_start < self.end.sequence;
+        self.write(End::sync)?;
+        if has_records {
+            self.extent_file.write(Extent { sequence: self.end.sequence, commit: self.commit });
+        }
+        Ok(())
     }
 
     fn write(&mut self, work: impl FnOnce(&mut End) -> io::Result<()>) -> Result<()> {

@@ -40,7 +40,21 @@ fn fenced() -> Error {
         SqlState::READ_ONLY_SQL_TRANSACTION,
         "another server has taken over the copy of this database",
     )
-    .with_hint("Use that server. This one accepts no more writes.")
+    .with_hint("Use that server. This one has stopped serving.")
+}
+
+/// Tells one [`Copier`] from any later writer of its place.
+#[derive(Clone, Copy)]
+pub struct Claim(u64);
+
+impl Claim {
+    /// Fails with an error that [`is_fenced`] if the place has another writer now.
+    pub fn confirm(self, place: &mut dyn Place) -> Result<()> {
+        match Head::read(place)? {
+            Some((head, _)) if head.writer != self.0 => Err(fenced()),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Copier {
@@ -80,6 +94,9 @@ impl Copier {
             Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, refusal)
                 .with_hint("Give an empty place, or an empty data folder to go on from the copy."))
         })?;
+        for warning in copier.place.warnings() {
+            tracing::warn!("the copy may lose commits: {warning}");
+        }
         // What cannot be read is copied anew.
         let described = copier
             .head
@@ -90,6 +107,10 @@ impl Copier {
             described.into_iter().flat_map(|(_, runs)| runs).map(|run| (run.hash, run.objects)),
         );
         Ok(copier)
+    }
+
+    pub fn own_claim(&self) -> Claim {
+        Claim(self.head.writer)
     }
 
     /// Starts afresh, since nothing is known of the calls that failed: they may yet take effect.

@@ -8,7 +8,7 @@ mod copier;
 mod fetch;
 mod objects;
 
-pub use copier::{Copier, is_fenced};
+pub use copier::{Claim, Copier, is_fenced};
 pub use fetch::fetch;
 use freshet_types::Result;
 
@@ -26,4 +26,9 @@ pub trait Place: Send {
     fn remove(&mut self, name: &str) -> Result<()>;
 
     fn list(&mut self) -> Result<Vec<String>>;
+
+    /// How the place is set up such that it may lose what it has confirmed.
+    fn warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }

@@ -86,12 +86,24 @@ fn one_failed_sync_ends_all_writing_and_its_commit_is_gone() {
 }
 
 #[test]
-fn a_failed_checkpoint_ends_commits() {
-    let (folder, memory) = (tempdir().unwrap(), Memory::default());
-    let (store, mut log, _) = Store::open_with(&folder, memory.options()).unwrap();
-    commit_all(&mut log, [1]);
-    let write = memory.state().operations + 1;
-    memory.state().failing = write..write + 1;
-    assert!(store.checkpoint(&checkpoint(1)).is_err());
-    assert_eq!(log.append(&record(2)).unwrap_err().code(), SqlState::IO_ERROR);
+fn a_checkpoint_that_fails_at_any_operation_stops_no_commit_and_can_be_tried_again() {
+    for operation in 0.. {
+        for is_retried in [false, true] {
+            let (folder, memory) = (tempdir().unwrap(), Memory::default());
+            let (store, mut log, _) = Store::open_with(&folder, memory.options()).unwrap();
+            commit_all(&mut log, 1..=4);
+            let (failing, saved) = (memory.state().operations + operation, checkpoint(4));
+            memory.state().failing = failing..failing + 1;
+            if store.checkpoint(&saved).is_ok() {
+                return assert!(operation > 8);
+            }
+            commit_all(&mut log, [5]);
+            if is_retried {
+                store.checkpoint(&saved).unwrap();
+            }
+            drop((store, log));
+            memory.cut_power(|_| false);
+            assert_eq!(recover(folder.path(), &memory), 5);
+        }
+    }
 }

@@ -1,9 +1,11 @@
 //! Files that were changed, cut short or lost while the folder was closed.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use freshet_storage::{Options, Run, Store, mend_ledger, read_folder};
+use freshet_storage::{
+    Options, Run, Store, inspect_folder, is_log_damage, mend_ledger, read_folder,
+};
 use freshet_types::SqlState;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -45,13 +47,95 @@ fn assert_intact(folder: &TempDir) {
     assert_tail(&recovered.tail, 4..=9);
 }
 
+fn log_files(folder: &Path) -> Vec<PathBuf> {
+    let mut files = files_in(folder.join("wal"));
+    files.retain(|path| path.extension().unwrap() == "log");
+    files
+}
+
 #[test]
-fn a_last_record_that_is_cut_short_is_dropped() {
-    for kept in [1, 47, 48, 200] {
+fn a_torn_record_that_was_never_acknowledged_is_dropped() {
+    for kept in [0, 1, 47, 48, 200] {
         let folder = prepared(Options::default());
-        let log = &files_in(folder.path().join("wal"))[0];
-        edit(log, |bytes| bytes.truncate(record_start(bytes, 8) + kept));
-        assert_tail(&reopen(folder.path()).tail, 4..=8);
+        let (store, mut log, _) = Store::open(&folder).unwrap();
+        log.append(&record(11)).and_then(|()| log.start_sync()).unwrap();
+        drop((store, log));
+        edit(&log_files(folder.path())[0], |bytes| bytes.truncate(record_start(bytes, 9) + kept));
+        assert_intact(&folder);
+    }
+}
+
+#[test]
+fn an_acknowledged_end_that_is_cut_zeroed_or_changed_is_refused() {
+    let harms: [fn(&mut Vec<u8>, usize); 5] = [
+        |bytes, at| bytes.truncate(at),
+        |bytes, at| bytes.truncate(at + 20),
+        |bytes, at| bytes.truncate(at + 200),
+        |bytes, at| bytes[at..].fill(0),
+        |bytes, at| bytes[at + 100] ^= 1,
+    ];
+    for harm in harms {
+        for number in [3, 8] {
+            let folder = prepared(Options::default());
+            let log = &log_files(folder.path())[0];
+            let original = fs::read(log).unwrap();
+            edit(log, |bytes| harm(bytes, record_start(&original, number)));
+            assert_damaged(
+                &folder,
+                &format!("commit {number}, and the later ones up to 9 are lost"),
+            );
+            assert!(is_log_damage(&read_folder(folder.path()).unwrap_err()));
+            fs::write(log, original).unwrap();
+            assert_intact(&folder);
+        }
+    }
+}
+
+#[test]
+fn losing_the_whole_log_does_not_look_like_a_new_database() {
+    let folder = tempdir().unwrap();
+    commit_all(&mut Store::open(&folder).unwrap().1, 1..=2);
+    fs::remove_dir_all(folder.path().join("wal")).unwrap();
+    assert!(is_log_damage(&read_folder(folder.path()).unwrap_err()));
+    assert_damaged(&folder, "commit 0, and the later ones up to 2 are lost");
+}
+
+#[test]
+fn the_log_opens_without_its_extent_and_is_guarded_from_then_on() {
+    let harms: [fn(&Path); 2] =
+        [|path| fs::remove_file(path).unwrap(), |path| edit(path, |bytes| bytes[3] ^= 1)];
+    for harm in harms {
+        let folder = prepared(Options::default());
+        harm(&folder.path().join("wal.end"));
+        assert_intact(&folder);
+        edit(&log_files(folder.path())[0], |bytes| bytes.truncate(record_start(bytes, 8)));
+        assert_damaged(&folder, "commit 8, and the later ones up to 9 are lost");
+    }
+}
+
+#[test]
+fn salvaging_keeps_what_comes_before_the_damage_and_is_atomic() {
+    for position in 0..log_files(prepared(small_files()).path()).len() {
+        let folder = prepared(small_files());
+        fs::remove_file(&log_files(folder.path())[position]).unwrap();
+        let last = inspect_folder(folder.path()).unwrap().0.commit();
+        assert!(last < 9);
+        // As if a first attempt had ended just before its checkpoint.
+        let logged = log_files(folder.path());
+        let anchor = fs::read(folder.path().join("anchor")).unwrap();
+        Store::salvage(folder.path(), |_| Ok(())).unwrap();
+        assert!(log_files(folder.path()).starts_with(&logged));
+        fs::write(folder.path().join("anchor"), anchor).unwrap();
+        fs::remove_dir_all(folder.path().join("sled")).unwrap();
+        assert!(is_log_damage(&refusal(folder.path())));
+
+        Store::salvage(folder.path(), |_| Ok(())).unwrap();
+        // The old files are recycled here, and must bring back none of their records.
+        for commit in last + 1..last + 9 {
+            let (_store, mut log, recovered) = Store::open_with(&folder, small_files()).unwrap();
+            assert_tail(&recovered.tail, 4..commit);
+            commit_all(&mut log, [commit]);
+        }
     }
 }
 
@@ -70,12 +154,10 @@ fn a_flipped_bit_before_the_tail_is_refused_and_nothing_is_cut_off() {
 
 #[test]
 fn a_missing_log_file_is_refused() {
-    for (position, words) in [(0, "is missing"), (1, "is unreadable")] {
+    for position in 0..log_files(prepared(small_files()).path()).len() {
         let folder = prepared(small_files());
-        let mut files = files_in(folder.path().join("wal"));
-        files.retain(|path| path.extension().unwrap() == "log");
-        fs::remove_file(&files[position]).unwrap();
-        assert_damaged(&folder, words);
+        fs::remove_file(&log_files(folder.path())[position]).unwrap();
+        assert_damaged(&folder, "is missing");
     }
 }
 
@@ -178,7 +260,7 @@ fn no_change_to_the_log_or_a_segment_is_read_as_other_data() {
         {
             Ok(found) => {
                 assert_checkpoint(&found.checkpoint, &checkpoint(3));
-                assert_tail(&found.tail, 4..=found.commit());
+                assert_tail(&found.tail, 4..=9);
             }
             Err(error) => assert_eq!(error.code(), SqlState::DATA_CORRUPTED),
         }

@@ -36,7 +36,7 @@ fn a_record_may_be_empty_or_far_larger_than_a_file() {
 }
 
 #[test]
-fn a_group_of_small_records_costs_one_write_and_one_sync() {
+fn a_group_of_small_records_costs_one_sync_and_a_write_each_to_the_log_and_its_extent() {
     let (folder, memory) = (tempdir().unwrap(), Memory::default());
     let options = Options { log_file_bytes: 1 << 20, ..memory.options() };
     let (_store, mut log, _) = Store::open_with(&folder, options).unwrap();
@@ -49,7 +49,7 @@ fn a_group_of_small_records_costs_one_write_and_one_sync() {
     log.sync().unwrap();
     log.sync().unwrap();
     let state = memory.state();
-    assert_eq!((state.operations - operations, state.syncs - syncs), (2, 1));
+    assert_eq!((state.operations - operations, state.syncs - syncs), (3, 1));
 }
 
 #[test]

@@ -121,7 +121,9 @@ fn an_empty_folder_takes_over_and_the_last_writer_is_fenced_off() {
     old.checkpoint(&saved(3), &[record(4)], &mut |_| Ok(())).unwrap();
     assert!(claim(identity(), 9).is_err() && claim(first, 3).is_err());
 
+    old.own_claim().confirm(&mut place.clone()).unwrap();
     let mut new = claim(identity(), 0).unwrap();
+    assert!(is_fenced(&old.own_claim().confirm(&mut place.clone()).unwrap_err()));
     assert!(old.check().is_err() && old.append(&[record(5)]).is_err());
     assert!(old.checkpoint(&saved(20), &[], &mut |_| Ok(())).is_err());
     assert!(is_fenced(&old.reclaim().unwrap_err()) && claim(first, 20).is_err());

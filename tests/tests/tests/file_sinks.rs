@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::{Files, Freshet, Sql, eventually};
 
 /// The lines of all CSV files, in order, from their `_diff` on.
-fn written(files: &Files) -> String {
+pub fn written(files: &Files) -> String {
     let entries = fs::read_dir(files.path("")).into_iter().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|it| it == "csv"));

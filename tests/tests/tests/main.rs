@@ -17,7 +17,10 @@ mod fuzz;
 mod http;
 mod limits;
 mod monitoring;
+mod pausing;
+mod persist;
 mod protocol;
+mod secret_keys;
 mod stored_formats;
 #[cfg(target_os = "linux")]
 mod strangers;

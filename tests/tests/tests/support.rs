@@ -23,12 +23,13 @@ pub fn serving(folder: &Path) -> Command {
     command
 }
 
-/// The one line with which a command must fail.
+/// The one line, beside its log, with which a command must fail.
 #[track_caller]
 pub fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let error = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), error.lines().count()), (Some(1), 1), "{error}");
+    let lines = error.lines().filter(|line| !line.contains(" INFO ") && !line.contains(" WARN "));
+    assert_eq!((output.status.code(), lines.count()), (Some(1), 1), "{error}");
     error
 }
 
@@ -77,6 +78,12 @@ impl Process {
         work();
         // SAFETY: it is still our child.
         unsafe { libc::kill(pid, libc::SIGCONT) };
+    }
+
+    /// Waits for it to end by itself.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        eventually(|| self.child.try_wait().unwrap().is_some().to_string(), "true");
+        self.child.wait().unwrap().code()
     }
 
     pub fn stop(&mut self, signal: i32) -> ExitStatus {

@@ -1,27 +1,34 @@
 //! Damage, `check` and `repair`; `backup` and `restore`; and the size of the folder.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::support::{Freshet, Process, SetOnDrop, Sql, assert_refused, command, serving};
+use crate::support::{
+    Files, Freshet, Process, SetOnDrop, Sql, assert_refused, command, eventually, serving,
+};
 
-fn command_on(data: &Path, arguments: &[&str]) -> Command {
+pub fn command_on(data: &Path, arguments: &[&str]) -> Command {
     let mut command = command();
     command.args(arguments).arg("--data").arg(data);
     command
 }
 
 /// Whether it succeeded, and all that it said.
-fn run(data: &Path, arguments: &[&str]) -> (bool, String) {
+pub fn run(data: &Path, arguments: &[&str]) -> (bool, String) {
     let output = command_on(data, arguments).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+pub fn mode(path: &Path) -> u32 {
+    path.metadata().unwrap().permissions().mode() & 0o7777
 }
 
 /// Flips a bit in each segment that has this text.
@@ -159,4 +166,94 @@ fn updates_do_not_grow_the_folder_and_a_drop_empties_it() {
     client.run("DROP TABLE t CASCADE");
     client.run("CHECKPOINT");
     assert_eq!(size("segments"), 0);
+}
+
+#[test]
+fn a_lost_end_of_the_log_is_refused_until_the_loss_is_accepted() {
+    let (files, (mut freshet, mut client)) = (Files::new(), Freshet::start(SETUP));
+    let data = freshet.folder.path().to_owned();
+    client.run(&format!("CREATE SINK s FROM n {}", files.options("format = 'csv'")));
+    client.run("CHECKPOINT");
+    client.run("INSERT INTO t VALUES (-1, 'kept')");
+    client.run("INSERT INTO t VALUES (-2, 'missed')");
+    client.run("INSERT INTO t VALUES (-3, 'later')");
+    freshet.process.stop(libc::SIGKILL);
+    let log = self::files(&data.join("wal")).remove(0);
+    let bytes = fs::read(&log).unwrap();
+    fs::write(&log, &bytes[..bytes.windows(6).position(|it| it == b"missed").unwrap()]).unwrap();
+
+    let advice = "freshet repair --accept-data-loss";
+    let (is_sound, said) = run(&data, &["check"]);
+    assert!(!is_sound && said.contains("are lost") && said.contains(advice), "{said}");
+    assert_refused(&mut serving(&data), advice);
+    assert_refused(&mut command_on(&data, &["repair"]), advice);
+    assert_refused(command_on(&data, &["backup"]).arg(files.path("backup")), advice);
+
+    let (is_sound, said) = run(&data, &["repair", "--accept-data-loss"]);
+    assert!(is_sound && said.contains("sinks are paused"), "{said}");
+    assert!(run(&data, &["check"]).0 && !self::files(&data.join("wal.damaged")).is_empty());
+    let mut client = freshet.crash(1);
+    assert_eq!(client.run("SELECT word FROM t WHERE id < 0; TABLE n"), "kept; 2001");
+    assert_eq!(client.run("SELECT state, paused_by FROM freshet.sinks"), "paused repair");
+    client.run("DELETE FROM t WHERE id = 1");
+    assert_eq!(freshet.crash(1).run("VERIFY MATERIALIZED VIEW v; TABLE n"), "2000");
+}
+
+#[test]
+fn a_start_says_where_the_log_ended_and_drops_a_torn_record_quietly() {
+    let (mut freshet, mut client) = Freshet::start("CREATE TABLE t (word text)");
+    let (data, scratch) = (freshet.folder.path().to_owned(), Files::new());
+    let extent = fs::read(data.join("wal.end")).unwrap();
+    client.run("INSERT INTO t VALUES ('torn')");
+    freshet.process.stop(libc::SIGKILL);
+    // As if the crash had come in the middle of that commit.
+    fs::write(data.join("wal.end"), extent).unwrap();
+    let log = files(&data.join("wal")).remove(0);
+    let bytes = fs::read(&log).unwrap();
+    fs::write(&log, &bytes[..bytes.windows(4).position(|it| it == b"torn").unwrap()]).unwrap();
+
+    assert!(run(&data, &["check"]).0);
+    let process =
+        Process::spawn(serving(&data).stderr(fs::File::create(scratch.path("log")).unwrap()));
+    assert_eq!(process.connect().run("SELECT count(*) FROM t"), "0");
+    let said = fs::read_to_string(scratch.path("log")).unwrap();
+    let line = said.lines().find(|line| line.contains("end of the log")).unwrap();
+    assert!(line.contains(" commit=1 ") && line.contains("dropped_records=1"), "{said}");
+    assert!(!said.contains("WARN") && !said.contains("ERROR"), "{said}");
+}
+
+#[test]
+fn a_failed_checkpoint_is_tried_again_while_commits_go_on() {
+    let (mut freshet, mut client) = Freshet::start(SETUP);
+    let data = freshet.folder.path().to_owned();
+    let anchor = || fs::read(data.join("anchor")).unwrap();
+    let before = anchor();
+    fs::create_dir(data.join("anchor.new")).unwrap();
+    client.fails("CHECKPOINT", "58030");
+    client.run("INSERT INTO t VALUES (0, 'meanwhile')");
+    fs::remove_dir(data.join("anchor.new")).unwrap();
+    eventually(|| (anchor() != before).to_string(), "true");
+    assert_eq!(freshet.crash(1).run("VERIFY MATERIALIZED VIEW v; TABLE n"), "2001");
+}
+
+#[test]
+fn data_folders_and_backups_are_closed_to_other_users() {
+    let (scratch, (mut freshet, _client)) = (Files::new(), Freshet::start(SETUP));
+    let data = freshet.folder.path().to_owned();
+    fs::set_permissions(&data, fs::Permissions::from_mode(0o755)).unwrap();
+    freshet.crash(1);
+    let [backup, restored, new] = ["backup", "restored", "new"].map(|name| scratch.path(name));
+    assert!(run(&data, &["backup", backup.to_str().unwrap()]).0);
+    assert!(run(&restored, &["restore", backup.to_str().unwrap()]).0);
+    drop(Process::spawn(&mut serving(&new)));
+    assert_eq!([&data, &backup, &restored, &new].map(|folder| mode(folder)), [0o700; 4]);
+    for file in files(&backup).iter().filter(|file| file.metadata().unwrap().len() > 0) {
+        assert_eq!(mode(file), 0o600, "{file:?}");
+    }
+
+    let shared = scratch.path("shared");
+    fs::create_dir(&shared).unwrap();
+    fs::set_permissions(&shared, fs::Permissions::from_mode(0o1777)).unwrap();
+    assert_refused(serving(&shared).env("TMPDIR", &shared), "Use a folder inside it");
+    assert_eq!(mode(&shared), 0o1777);
 }

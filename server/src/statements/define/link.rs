@@ -28,6 +28,14 @@ impl Context<'_> {
                 return Err(Error::unsupported("giving a model another number of dimensions"));
             }
             relation.kind = kind;
+        } else if catalog
+            .get_relation(relation.oid)
+            .is_some_and(|old| old.is_paused() != relation.is_paused())
+        {
+            // The options are as they were, and may be waiting for their key.
+            if !relation.is_paused() {
+                link(&mut relation).resumed_at = self.database.commit_number();
+            }
         } else {
             let opened = self.database.links.vault.options(&relation, catalog)?;
             let connected =
@@ -60,17 +68,19 @@ impl Context<'_> {
     ) -> Result<()> {
         let declared = links::table_of(source, &opened.options)?;
         let description = freshet_connectors::source(&opened.options)?.describe(&declared)?;
-        let identity = description
-            .upstream
-            .as_ref()
-            .map(|upstream| self.database.links.vault.name_for(upstream))
-            .transpose()?;
-        if !is_new {
-            return (identity == link(source).identity)
-                .then_some(())
-                .ok_or_else(|| Error::unsupported("moving a source to another database"));
+        if let Some(upstream) = &description.upstream {
+            let links = &self.database.links;
+            if is_new {
+                link(source).identity = Some(links.group_for(upstream, catalog)?);
+            } else if links.follows(catalog.relation(source.oid), upstream, catalog)? == Some(false)
+            {
+                return Err(Error::unsupported("moving a source to another database"));
+            }
+            link(source).upstream = Some(upstream.clone());
         }
-        link(source).identity = identity;
+        if !is_new {
+            return Ok(());
+        }
         match (&description.fields, declared.is_inferred) {
             (Some(_), true) => self.infer(source, &declared, &description, catalog)?,
             (None, true) => {

@@ -37,6 +37,9 @@ impl<'a> Binder<'a> {
                 Ok(nothing())
             }
             (_, Alteration::Owner(owner)) => self.give(object, owner),
+            (Object::Relation(relation), Alteration::Pause | Alteration::Resume) => {
+                self.pause(relation, matches!(action, Alteration::Pause))
+            }
             (Object::Relation(relation), _) if relation.name == name.last() => {
                 self.alter_relation(relation, action)
             }

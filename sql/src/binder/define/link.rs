@@ -8,7 +8,7 @@ use super::row_expr::check_immutable;
 use super::{nothing, set_options};
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{
-    Attribute, Link, LinkOption, Privilege, Relation, RelationIndex, RelationKind,
+    Attribute, Link, LinkOption, Pause, Privilege, Relation, RelationIndex, RelationKind,
 };
 use crate::parser::ast::{
     self, Alteration, ColumnChange, ConstraintKind, Name, ObjectKind, Setting,
@@ -169,6 +169,9 @@ impl<'a> Binder<'a> {
                     })?;
                     link.options.insert(name.to_owned(), LinkOption::Secret(secret));
                 }
+                (name, None) if LinkOption::is_plain(name, given, relation.is_model()) => {
+                    link.options.insert(name.to_owned(), LinkOption::Plain(given.to_owned()));
+                }
                 (name, None) => {
                     _ = link
                         .options
@@ -238,6 +241,20 @@ impl<'a> Binder<'a> {
             },
             _ => return Err(Error::unsupported(format!("this change to a {noun}"))),
         }))
+    }
+
+    /// `PAUSE` or `RESUME`. The schema version stays, or a source would read everything again.
+    pub(super) fn pause(&mut self, old: &Relation, pauses: bool) -> Result<Definition> {
+        if old.is_paused() == pauses {
+            return Ok(nothing());
+        }
+        let mut relation = old.clone();
+        relation.link.as_mut().expect("a source or a sink").pause = pauses.then_some(Pause::User);
+        if relation.is_source() {
+            self.put(relation.into())
+        } else {
+            Ok(Definition::Link(Box::new(relation)))
+        }
     }
 
     fn alter_source(

@@ -21,6 +21,8 @@ pub enum Alteration {
     Owner(Ident),
     Sequence(SequenceOptions),
     Secret(String),
+    Pause,
+    Resume,
     ValidateConstraint(Ident),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Setting>),

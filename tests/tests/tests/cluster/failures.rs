@@ -136,9 +136,7 @@ fn with_a_copy_an_empty_machine_replaces_any_node() {
     // Pieces from before there was a copy must get there too.
     nodes.start_all().run(&format!("{SHOP}; COMMIT; CHECKPOINT"));
     (0..3).for_each(|node| nodes.kill(node));
-    nodes
-        .flags
-        .extend(["--persist-sync".to_owned(), format!("--persist={}", nodes.data(9).display())]);
+    nodes.flags.push(format!("--persist={}", nodes.data(9).display()));
     nodes.start_all();
     for node in [1, 0, 2] {
         nodes.await_all().run(&format!(
@@ -148,6 +146,7 @@ fn with_a_copy_an_empty_machine_replaces_any_node() {
         std::fs::remove_dir_all(nodes.data(node)).unwrap();
         nodes.start(node);
         verify(&mut nodes.await_all());
+        assert_eq!(crate::upkeep::mode(&nodes.data(node)), 0o700);
     }
     // Nor need a node that leaves come back to hand over.
     nodes.stop_first();
@@ -169,4 +168,23 @@ fn without_one_its_loss_is_named() {
     assert!(client.fails("SELECT count(*) FROM orders", "XX001").message().starts_with("node 1: "));
     client
         .fails("INSERT INTO customers SELECT i, i, 0 FROM generate_series(1000, 1100) i", "XX001");
+}
+
+#[test]
+fn the_loss_of_the_first_nodes_log_can_be_accepted() {
+    let mut nodes = Nodes::new(2, 50);
+    let mut client = nodes.start_all();
+    client.run(&format!("{SHOP}; COMMIT; CHECKPOINT"));
+    let before = client.run("SELECT count(*) FROM orders");
+    client.run("INSERT INTO orders SELECT 10000 + i, i, i FROM generate_series(1, 70) i");
+    nodes.kill(0);
+    std::fs::remove_dir_all(nodes.data(0).join("wal")).unwrap();
+    let (is_sound, said) = crate::upkeep::run(&nodes.data(0), &["check"]);
+    assert!(!is_sound && said.contains("are lost"), "{said}");
+    assert!(crate::upkeep::run(&nodes.data(0), &["repair", "--accept-data-loss"]).0);
+    nodes.start(0);
+    let mut client = nodes.await_all();
+    assert_eq!(client.run("SELECT count(*) FROM orders"), before);
+    client.run("INSERT INTO orders SELECT 20000 + i, i, i FROM generate_series(1, 70) i");
+    verify(&mut client);
 }
