@@ -153,6 +153,7 @@ impl PhysicalExpr for Predicate {
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> datafusion_common::Result<ColumnarValue> {
+        freshet_types::interrupt::check();
         let batch = Batch::new(batch.columns().to_vec(), batch.num_rows());
         let holds = self.0.evaluate_predicate(&batch).map_err(external)?;
         Ok(ColumnarValue::Array(Arc::new(holds)))

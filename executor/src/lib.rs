@@ -1,7 +1,7 @@
 //! One-off queries over a snapshot.
 //!
 //! The planner turns a logical plan into a tree of operators, each of which yields a lazy stream
-//! of batches. Joining, grouping and sorting run on DataFusion. Scans, filters, projections and
+//! of batches. Joining, grouping and top-k run on DataFusion. Scans, filters, projections and
 //! limits are plain iterators, so a read by key costs no more than its seek.
 
 mod fusion;
@@ -13,7 +13,7 @@ mod stream;
 
 use std::sync::Arc;
 
-use freshet_engine::{Interrupt, Snapshot};
+use freshet_engine::Snapshot;
 use freshet_expr::Environment;
 use freshet_expr::routine::Compiled;
 use freshet_sql::{Catalog, Query};
@@ -24,22 +24,15 @@ pub use operators::recursive::MAX_RECURSION_ROWS;
 use planner::{Planner, Unordered};
 
 /// A query's result, in its output columns and order. It is computed as it is read, no batch is
-/// empty, and nothing follows an error.
+/// empty, and nothing follows an error. The reading thread's
+/// [interrupt](freshet_types::interrupt) stops it by unwinding.
 pub struct Rows {
-    root: Node,
     stream: stream::Stream,
 }
 
 impl Rows {
     fn new(root: Node) -> Self {
-        Self { stream: root.open(Request::default()), root }
-    }
-
-    /// The same rows from their start, but ending with the first error that `interrupt` gives.
-    #[must_use]
-    pub fn interruptible(self, interrupt: Interrupt) -> Self {
-        let request = Request { interrupt: Some(interrupt), ..Request::default() };
-        Self { stream: self.root.open(request), ..self }
+        Self { stream: root.open(Request::default()) }
     }
 }
 

@@ -3,8 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use freshet_engine::Interrupt;
-use freshet_types::{Batch, Result, Type};
+use freshet_types::{Batch, Result, Type, interrupt};
 use hashbrown::HashSet;
 
 use crate::operators::recursive::Round;
@@ -42,19 +41,12 @@ pub struct Request {
     pub access: Option<Access>,
     /// The round of the innermost enclosing recursion.
     pub round: Option<Arc<Round>>,
-    /// Asked before each batch of each operator.
-    pub interrupt: Option<Interrupt>,
 }
 
 impl Request {
     /// What to ask of an input that is read to its end.
     pub fn all(&self) -> Self {
-        Self {
-            wanted: None,
-            access: None,
-            round: self.round.clone(),
-            interrupt: self.interrupt.clone(),
-        }
+        Self { wanted: None, access: None, round: self.round.clone() }
     }
 }
 
@@ -91,25 +83,23 @@ impl Node {
 
 enum Pass {
     Waiting(Arc<dyn Operator>, Request),
-    Running(Stream, Option<Interrupt>),
+    Running(Stream),
     Done,
 }
 
 impl Pass {
     #[recursive::recursive]
     fn advance(&mut self) -> Result<Option<Batch>> {
-        let (mut stream, interrupt) = match std::mem::replace(self, Self::Done) {
-            Self::Waiting(operator, request) => {
-                let interrupt = request.interrupt.clone();
-                (operator.open(request)?, interrupt)
-            }
-            Self::Running(stream, interrupt) => (stream, interrupt),
+        let mut stream = match std::mem::replace(self, Self::Done) {
+            Self::Waiting(operator, request) => operator.open(request)?,
+            Self::Running(stream) => stream,
             Self::Done => return Ok(None),
         };
-        interrupt.as_ref().map_or(Ok(()), |interrupt| interrupt())?;
+        // One batch may take much memory, so this does not wait for a tick.
+        interrupt::check_now();
         let batch = stream.next().transpose()?;
         if batch.is_some() {
-            *self = Self::Running(stream, interrupt);
+            *self = Self::Running(stream);
         }
         Ok(batch)
     }

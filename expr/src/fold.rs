@@ -12,6 +12,7 @@ impl Expr {
     /// A part that fails is left, so that only a row that reaches it raises its error.
     #[recursive]
     pub fn fold_constants(&mut self) {
+        freshet_types::interrupt::check();
         self.children_mut().for_each(Expr::fold_constants);
         if let Expr::Quantified { test, .. } = self {
             test.fold_constants();

@@ -91,6 +91,7 @@ impl Expansion {
         let mut origins = Vec::new();
         let mut columns = vec![Vec::new(); self.types.len()];
         while self.row < self.rows && origins.len() < CHUNK_ROWS {
+            freshet_types::interrupt::check();
             let (mut first, mut any) = (0, false);
             for source in &mut self.sources {
                 if self.ordinal == 0 {

@@ -6,6 +6,7 @@ pub mod cast;
 mod codec;
 pub mod datetime;
 mod error;
+pub mod interrupt;
 pub mod json;
 mod layout;
 pub mod numeric;

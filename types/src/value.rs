@@ -39,6 +39,7 @@ pub enum Value {
 
 impl Value {
     pub fn get(array: &dyn Array, row: usize) -> Self {
+        crate::interrupt::check();
         Self::read(&Column::new(array), row)
     }
 

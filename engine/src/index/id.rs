@@ -24,6 +24,16 @@ impl IndexId {
         Self(Self::table(oid).0 | 1 << 65)
     }
 
+    /// The times that a watermark has yet to count, as they are still to come.
+    pub const fn times_ahead(oid: u32) -> Self {
+        Self(Self::table(oid).0 | 1 << 66)
+    }
+
+    /// The changes that a table's watermark has turned away.
+    pub const fn late_rows(oid: u32) -> Self {
+        Self(Self::table(oid).0 | 1 << 67)
+    }
+
     /// Whether [`IndexId::table`] gave it.
     pub fn is_relation(self) -> bool {
         self.0 >> 64 == 0

@@ -1,15 +1,12 @@
 //! What one stage may spend on one step, so that a runaway view cannot take the server with it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use freshet_types::interrupt::Interrupt;
 use freshet_types::{Error, Result, SqlState};
 
 const MAX_BYTES: u64 = 4 << 30;
 const MAX_ROWS: u64 = 2_000_000_000;
-
-/// Asked now and then during long work. Its error ends the work.
-pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// Shared by all workers, so that the limits do not depend on their number.
 #[derive(Default)]

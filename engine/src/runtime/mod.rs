@@ -9,7 +9,7 @@ mod step;
 mod workers;
 
 pub(crate) use budget::Budget;
-pub use budget::Interrupt;
+pub use freshet_types::interrupt::Interrupt;
 pub(crate) use indexes::Indexes;
 pub(crate) use network::Network;
 pub use progress::{Progress, Watcher};

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use freshet_storage::Run;
-use freshet_types::Result;
+use freshet_types::{Result, interrupt};
 
 use super::{Budget, Indexes, Share, Step, Workers};
 use crate::cluster::{Cluster, Division, Layout, Placed};
@@ -283,6 +283,7 @@ impl PreparedStage {
     /// place, so a panic leaves nothing half done.
     fn guarded<T>(&self, step: &Step, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let touched = entries_touched();
+        let _scope = step.interrupt.is_some().then(|| interrupt::enter(step.interrupt.clone()));
         let work = || catch_panic(work);
         let result = match &step.answers {
             Some(answers) => freshet_expr::model::lending(answers.clone(), work),

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use freshet_storage::Run;
-use freshet_types::Result;
+use freshet_types::{Result, interrupt};
 
 use super::{Indexes, Interrupt, Progress};
 use crate::answers::Answers;
@@ -46,7 +46,7 @@ impl Step {
             chunks: Arc::default(),
             filling,
             answers: None,
-            interrupt: None,
+            interrupt: interrupt::current(),
             progress: None,
             cluster: None,
             layout: None,

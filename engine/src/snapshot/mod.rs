@@ -337,7 +337,8 @@ impl Snapshot {
 
 /// A suspension is stored like any error, so it is checkpointed with the stage.
 fn suspension(stage: &PreparedStage, error: Error) -> Result<Outcome> {
-    // The view is not to blame for a node, a disk or a file.
+    // The view is not to blame for an interrupted statement, a node, a disk or a file.
+    freshet_types::interrupt::poll()?;
     if matches!(
         error.code(),
         SqlState::SERIALIZATION_FAILURE

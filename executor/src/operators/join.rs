@@ -183,8 +183,12 @@ impl Join {
     }
 
     /// The residual condition, over only the columns that it reads.
+    ///
+    /// A semi or anti join may go through any number of matches without yielding a row, and only its
+    /// condition can interrupt it meanwhile. So it always has one.
     fn filter(&self, held: usize) -> Option<JoinFilter> {
-        let mut predicate = self.residual.clone()?;
+        let is_silent = matches!(self.kind, JoinType::LeftSemi | JoinType::LeftAnti);
+        let mut predicate = self.residual.clone().or(is_silent.then(|| Expr::bool(true)))?;
         let (mut read, mut types) = (Vec::new(), Vec::new());
         predicate.replace_columns(&mut |column, ty| {
             let position = read.iter().position(|other| *other == column).unwrap_or_else(|| {

@@ -1,16 +1,20 @@
-//! Sorting, on DataFusion, by one column of key bytes that also settles every tie.
+//! Sorting, by one column of key bytes that also settles every tie.
+//!
+//! DataFusion keeps the best rows for a small limit. A whole sort is done here, since DataFusion's is
+//! one call that cannot be interrupted.
 
 use std::sync::Arc;
 
-use arrow::compute::sort_to_indices;
+use arrow::array::{Array, AsArray};
+use arrow::compute::interleave;
 use datafusion_physical_expr::PhysicalSortExpr;
 use datafusion_physical_plan::sorts::sort::SortExec;
-use freshet_types::{Batch, Result, Type, row};
+use freshet_types::{Batch, Result, Type, interrupt, row};
 
 use crate::fusion::{self, Pace};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
-use crate::stream::{self, Stream};
+use crate::stream::{self, BATCH_ROWS, Stream};
 
 /// Beyond this many rows, a whole sort is quicker than a heap of the best.
 const MAX_HEAP_ROWS: usize = 1 << 16;
@@ -38,6 +42,65 @@ impl Sort {
         ];
         keys::column(&parts, batch.rows)
     }
+
+    /// Sorts the places of all the rows, and gathers the rows themselves as they are read.
+    fn sorted(&self, input: impl IntoIterator<Item = Result<Batch>>) -> Result<Stream> {
+        let (mut batches, mut keys, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for batch in input {
+            let batch = batch?;
+            if batch.rows == 0 {
+                continue;
+            }
+            let column = self.sort_column(&batch).as_binary::<i64>().clone();
+            let place = |row| Place::new(column.value(row), batches.len(), row);
+            places.extend((0..batch.rows).map(place));
+            batches.push(batch);
+            keys.push(column);
+        }
+        let key = |place: &Place| keys[place.batch as usize].value(place.row as usize);
+        places.sort_unstable_by(|left, right| {
+            interrupt::check();
+            left.prefix.cmp(&right.prefix).then_with(|| key(left).cmp(key(right)))
+        });
+        let starts = (0..places.len()).step_by(BATCH_ROWS);
+        Ok(Box::new(starts.map(move |start| {
+            gather(&batches, &places[start..places.len().min(start + BATCH_ROWS)])
+        })))
+    }
+}
+
+/// Where a row is in the input.
+struct Place {
+    /// The first bytes of its key, which settle most comparisons.
+    prefix: [u64; 2],
+    batch: u32,
+    row: u32,
+}
+
+impl Place {
+    fn new(key: &[u8], batch: usize, row: usize) -> Self {
+        let (mut bytes, length) = ([0; 16], key.len().min(16));
+        bytes[..length].copy_from_slice(&key[..length]);
+        let prefix = u128::from_be_bytes(bytes);
+        Self {
+            prefix: [(prefix >> 64) as u64, prefix as u64],
+            batch: batch as u32,
+            row: row as u32,
+        }
+    }
+}
+
+fn gather(batches: &[Batch], places: &[Place]) -> Result<Batch> {
+    if let [only] = batches {
+        return Ok(only.take(&places.iter().map(|place| place.row).collect::<Vec<_>>()));
+    }
+    let cells: Vec<_> = places.iter().map(|it| (it.batch as usize, it.row as usize)).collect();
+    let mut columns = Vec::new();
+    for column in 0..batches[0].columns.len() {
+        let parts: Vec<&dyn Array> = batches.iter().map(|batch| &*batch.columns[column]).collect();
+        columns.push(interleave(&parts, &cells)?);
+    }
+    Ok(Batch::new(columns, places.len()))
 }
 
 impl Operator for Sort {
@@ -47,15 +110,14 @@ impl Operator for Sort {
             // One row more shows where the last wanted row's ties end.
             let wanted = request.wanted.map(|rows| rows.saturating_add(1));
             let input = self.input.open(Request { wanted, ..request });
-            return Ok(Box::new(stream::whole_groups(input, types, self.key.clone()).map(
-                move |batch| {
-                    let batch = batch?;
-                    Ok(batch.take(sort_to_indices(&self.sort_column(&batch), None, None)?.values()))
-                },
-            )));
+            let groups = stream::whole_groups(input, types, self.key.clone());
+            return Ok(stream::flat_map(groups, move |batch| self.sorted([Ok(batch)])));
         }
-        let fetch = self.fetch.filter(|rows| *rows <= MAX_HEAP_ROWS);
-        let input = self.input.open(request.all()).map(move |batch| {
+        let input = self.input.open(request.all());
+        let Some(fetch) = self.fetch.filter(|rows| *rows <= MAX_HEAP_ROWS) else {
+            return self.sorted(input);
+        };
+        let input = input.map(move |batch| {
             let mut batch = batch?;
             batch.columns.push(self.sort_column(&batch));
             Ok(batch)
@@ -63,7 +125,7 @@ impl Operator for Sort {
         let schema = fusion::schema(types.iter().chain([&Type::Bytea]));
         let order = PhysicalSortExpr::new_default(fusion::column(types.len()));
         let sort = SortExec::new([order].into(), fusion::source(schema, Box::new(input))?);
-        fusion::run(&sort.with_fetch(fetch), types.len(), Pace::Batches)
+        fusion::run(&sort.with_fetch(Some(fetch)), types.len(), Pace::Batches)
     }
 
     fn describe(&self) -> String {

@@ -59,8 +59,10 @@ impl Bag {
     /// By group, then key, then cells.
     pub fn sorted(&self) -> Vec<Member<'_>> {
         let mut members: Vec<_> = self.iter().collect();
-        members
-            .sort_unstable_by_key(|member| (member.group, member.prefix, member.key, member.cells));
+        members.sort_unstable_by_key(|member| {
+            freshet_types::interrupt::check();
+            (member.group, member.prefix, member.key, member.cells)
+        });
         members
     }
 }

@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 use freshet_types::row::Cell;
-use freshet_types::{Batch, Result, Value, row};
+use freshet_types::{Batch, Result, Value, interrupt, row};
 
 use super::bag::{Bag, Member};
 use super::{Arguments, Family, Percentiles, Totals, collect, decode_value};
@@ -141,7 +141,10 @@ impl Grouped {
         self.resize(group_count);
         let call = &self.call;
         let column = |result: &mut dyn FnMut(usize) -> Result<Value>| {
-            let values = (0..group_count).map(result).collect::<Result<Vec<_>>>()?;
+            let values = (0..group_count)
+                .inspect(|_| interrupt::check())
+                .map(result)
+                .collect::<Result<Vec<_>>>()?;
             Ok(Value::collect(&call.ty, values))
         };
         match &self.state {

@@ -46,6 +46,7 @@ impl Sliding {
 
     /// Adds `copies` of a row at the frame's end.
     pub fn add(&mut self, arguments: &Arguments, row: usize, copies: i64) {
+        freshet_types::interrupt::check();
         if copies == 0 || !arguments.is_present(row) {
             return;
         }

@@ -86,6 +86,7 @@ impl<'a> Scope<'a> {
 
     #[recursive]
     fn compute<'e>(&self, expr: &'e Expr) -> Result<Operand<'e>> {
+        freshet_types::interrupt::check();
         match expr {
             Expr::Column(..) | Expr::Literal(..) => self.evaluate(expr),
             Expr::Parameter(index, _) => Err(unbound(*index)),

@@ -51,6 +51,8 @@ const VOLATILE: &str = "\
     nextval(regclass) -> int8; freshet_identity(regclass) -> int8; currval(regclass) -> int8; \
     lastval() -> int8; setval(regclass, int8) -> int8; setval(regclass, int8, bool) -> int8; \
     pg_sequence_last_value(regclass) -> int8; \
+    pg_terminate_backend(int4) -> bool; pg_terminate_backend(int4, int8) -> bool; \
+    pg_blocking_pids(int4) -> int4[]; \
     pg_cancel_backend(int4) -> bool; pg_sleep(float8) -> void; pg_advisory_unlock_all() -> void";
 
 /// They describe kinds of object of which there are none, so each gives NULL.

@@ -44,6 +44,7 @@ static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         .on_print(|_| {})
         .on_debug(|_, _, _| {})
         .on_progress(|operations| {
+            freshet_types::interrupt::check();
             let is_late =
                 operations % 64 == 0 && DEADLINE.get().is_some_and(|at| at < Instant::now());
             is_late.then_some(Dynamic::UNIT)

@@ -79,6 +79,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn row(&'a self, row: usize) -> Row<'a> {
+        freshet_types::interrupt::check();
         Row { call: self, row }
     }
 

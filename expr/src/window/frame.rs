@@ -160,6 +160,7 @@ impl Iterator for Frames<'_> {
     type Item = (usize, Pieces);
 
     fn next(&mut self) -> Option<Self::Item> {
+        freshet_types::interrupt::check();
         let row = self.targets.next()?;
         while self.groups[self.group + 1] <= row {
             self.group += 1;

@@ -105,7 +105,7 @@ impl Draft {
             forget_dropped_checks(&mut next);
         }
         if !self.built.is_empty() {
-            let changes = latest.changes_since(&self.version);
+            let changes = latest.changes_since(&self.version, &self.built)?;
             let behind = &mut Arc::make_mut(&mut self.version).snapshot;
             behind.step(changes, Scope::For(&self.built), workers)?;
             self.load_into(&mut next.snapshot)?;

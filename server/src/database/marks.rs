@@ -1,6 +1,9 @@
-//! The clock and the watermarks: indexes of one row, which commits move and log like tables.
+//! The clock and the watermarks: indexes that commits change and log like tables, so that replaying
+//! the log decides nothing anew. This is a stored format.
 //!
-//! A watermark's row is its value, and how many changes it has turned away as late.
+//! The clock's one row is a time. A watermark's is its value, and how many changes it has turned away
+//! as late. A row that is dated after its commit does not move the watermark. Its time waits in the
+//! table's index of times ahead, as a key whose weight is the number of such rows, until it has come.
 
 use std::sync::Arc;
 
@@ -9,12 +12,13 @@ use arrow::datatypes::Int64Type;
 use foldhash::HashMap;
 use freshet_engine::{Index, IndexId, Snapshot};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{CLOCK, Oid, Relation};
-use freshet_storage::{Run, RunBuilder};
+use freshet_sql::catalog::{CLOCK, Relation};
+use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::row::{self, Cell};
 use freshet_types::{Error, Result, SqlState, Type, Value, datetime};
 
-use super::TableChanges;
+use super::late_rows::Arrival;
+use super::{TableChanges, Version};
 
 /// The tables that have a watermark, by their own indexes.
 pub type Watermarked = Arc<HashMap<IndexId, Arc<Relation>>>;
@@ -30,8 +34,8 @@ pub fn clock(snapshot: &Snapshot, time: i64) -> Option<(IndexId, Arc<Run>)> {
 }
 
 /// A table's watermark and its count of late changes, once it has had a row.
-pub fn watermark(snapshot: &Snapshot, table: Oid) -> Option<[i64; 2]> {
-    let row = snapshot.index(IndexId::mark(table)).scan().next()?.row;
+pub fn watermark(snapshot: &Snapshot, table: &Relation) -> Option<[i64; 2]> {
+    let row = snapshot.index(table.mark()?).scan().next()?.row;
     let cells = row::decode(&[row], &Cell::leading([Type::Int8, Type::Int8]));
     Some([0, 1].map(|at| cells[at].as_primitive::<Int64Type>().value(0)))
 }
@@ -39,7 +43,8 @@ pub fn watermark(snapshot: &Snapshot, table: Oid) -> Option<[i64; 2]> {
 /// How many changes a commit lost to each watermark.
 pub type Late = Vec<(Arc<Relation>, i64)>;
 
-/// Takes out the changes that lie behind a watermark, with the other half of any update.
+/// Moves the changes that lie behind a watermark, with the other half of any update, to their
+/// table's late rows.
 ///
 /// Only a new row can be left out without a client being misled about the rows that are there. So
 /// any other late change fails the transaction, unless it is a source's, which has no one to tell.
@@ -47,11 +52,12 @@ pub fn screen(
     changes: &mut TableChanges,
     tables: &Watermarked,
     snapshot: &Snapshot,
+    arrival: &mut Arrival,
 ) -> Result<Late> {
-    let mut late = Late::new();
+    let (mut late, mut set_aside) = (Late::new(), Vec::new());
     for (id, run) in &mut changes.rows {
         let Some(table) = tables.get(id) else { continue };
-        let Some([watermark, _]) = watermark(snapshot, table.oid) else { continue };
+        let Some([watermark, _]) = watermark(snapshot, table) else { continue };
         let mut is_late: Vec<bool> =
             times(table, run).map(|time| time.is_some_and(|time| time < watermark)).collect();
         let count = (0..run.len()).filter(|at| is_late[*at]).map(|at| run.weight(at).abs()).sum();
@@ -73,48 +79,131 @@ pub fn screen(
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
                 .with_hint("A ttl can remove them."));
         }
-        let mut kept = RunBuilder::new(run.schema_version());
-        run.iter()
-            .zip(is_late)
-            .filter(|(_, is_late)| !is_late)
-            .for_each(|(entry, _)| kept.push(entry.key, entry.row, entry.weight));
+        let (mut kept, mut refused) = (RunBuilder::new(run.schema_version()), Vec::new());
+        for (entry, is_late) in run.iter().zip(is_late) {
+            match is_late {
+                true => refused.push(entry),
+                false => kept.push(entry.key, entry.row, entry.weight),
+            }
+        }
+        let late_rows = IndexId::late_rows(table.oid);
+        // If that index is damaged, the transaction must fail before it is logged.
+        snapshot.load_index(late_rows)?;
+        set_aside.push((late_rows, Arc::new(arrival.keep(table, watermark, &refused))));
         *run = Arc::new(kept.finish());
         late.push((table.clone(), count));
     }
     changes.rows.retain(|(_, run)| !run.is_empty());
+    changes.rows.append(&mut set_aside);
     Ok(late)
 }
 
-/// What moves the watermarks on after these changes.
+/// What one commit means to one watermark.
+#[derive(Default)]
+struct Advance {
+    /// Among the new rows whose time has come.
+    latest: Option<i64>,
+    late: i64,
+    /// The changes to rows whose time has not.
+    ahead: Vec<(i64, Weight)>,
+}
+
+/// What moves the watermarks on in the commit that makes `next`: those of the tables that it changes,
+/// or with `moves_all`, every one.
 pub fn advance(
     changes: &TableChanges,
     late: &Late,
-    tables: &Watermarked,
-    snapshot: &Snapshot,
+    moves_all: bool,
+    next: &Version,
 ) -> Vec<(IndexId, Arc<Run>)> {
-    let mut marks = HashMap::default();
-    let mut note = |table: Oid, time: i64, count: i64| {
-        let [value, late] =
-            marks.entry(table).or_insert_with(|| watermark(snapshot, table).unwrap_or([time, 0]));
-        (*value, *late) = (time.max(*value), *late + count);
-    };
-    for (table, run) in changes.rows.iter().filter_map(|(id, run)| Some((tables.get(id)?, run))) {
-        let added = times(table, run)
-            .enumerate()
-            .filter_map(|(at, time)| time.filter(|_| run.weight(at) > 0));
-        let latest =
-            added.filter(|time| datetime::is_finite(*time)).max().zip(table.timing.watermark);
-        latest
-            .into_iter()
-            .for_each(|(time, delay)| note(table.oid, time.saturating_sub(delay.micros), 0));
+    let mut advances: HashMap<IndexId, Advance> = HashMap::default();
+    if moves_all {
+        advances.extend(next.watermarked.keys().map(|id| (*id, Advance::default())));
     }
-    late.iter()
-        .filter(|(table, _)| tables.contains_key(&table.indexes[0].id))
-        .for_each(|(table, count)| note(table.oid, i64::MIN, *count));
-    let runs = marks.into_iter().map(|(table, mark)| {
-        (IndexId::mark(table), replacing(snapshot.index(IndexId::mark(table)), &mark))
-    });
-    runs.filter(|(_, run)| !run.is_empty()).collect()
+    for (id, run) in &changes.rows {
+        let Some(table) = next.watermarked.get(id) else { continue };
+        let advance = advances.entry(*id).or_default();
+        for (at, time) in times(table, run).enumerate() {
+            match time.filter(|time| datetime::is_finite(*time)) {
+                Some(time) if time > next.time => advance.ahead.push((time, run.weight(at))),
+                Some(time) if run.weight(at) > 0 => advance.latest = advance.latest.max(Some(time)),
+                _ => {}
+            }
+        }
+    }
+    for (table, count) in late {
+        advances.entry(table.indexes[0].id).or_default().late += count;
+    }
+    let mut runs = Vec::new();
+    for (id, advance) in advances {
+        let table = next.watermarked.get(&id);
+        runs.extend(table.and_then(|table| advance.apply(table, next)).into_iter().flatten());
+    }
+    runs.retain(|(_, run)| !run.is_empty());
+    runs
+}
+
+impl Advance {
+    /// The changes to the table's watermark and to its times ahead.
+    fn apply(mut self, table: &Relation, next: &Version) -> Option<[(IndexId, Arc<Run>); 2]> {
+        let (mark, ahead) = (table.mark()?, table.times_ahead()?);
+        let (waiting, mut change) = (next.snapshot.index(ahead), RunBuilder::new(0));
+        for due in waiting.range(&[], Some(&time_key(next.time + 1))) {
+            self.latest = self.latest.max(Some(key_time(due.key)));
+            change.push(due.key, due.row, -due.weight);
+        }
+        for entry in times_run(&self.ahead).iter() {
+            // A row that was there before its table had a watermark was never counted.
+            let counted = waiting.get(entry.key).next().map_or(0, |counted| counted.weight);
+            change.push(entry.key, entry.row, entry.weight.max(-counted));
+        }
+        let (old, delay) = (watermark(&next.snapshot, table), table.timing.watermark?.micros);
+        let (value, late) = old.map_or((None, 0), |[value, late]| (Some(value), late));
+        let moved = match value.max(self.latest.map(|time| time.saturating_sub(delay))) {
+            Some(value) => replacing(next.snapshot.index(mark), &[value, late + self.late]),
+            None => Arc::new(RunBuilder::new(0).finish()),
+        };
+        Some([(mark, moved), (ahead, Arc::new(change.finish()))])
+    }
+}
+
+/// The contents of the indexes of a watermark that starts at this value, with these times ahead.
+pub fn start(
+    table: &Relation,
+    value: Option<i64>,
+    ahead: &[(i64, Weight)],
+) -> Vec<(IndexId, Index)> {
+    let mark = Index::from_runs(value.map(|value| replacing(&Index::default(), &[value, 0])));
+    let indexes = [(table.mark(), mark), (table.times_ahead(), times_run(ahead).into())];
+    indexes.into_iter().filter_map(|(id, index)| Some((id?, index))).collect()
+}
+
+impl Version {
+    pub fn has_watermarks(&self) -> bool {
+        !self.watermarked.is_empty()
+    }
+
+    /// Whether a row that no watermark has counted yet is dated `time` or earlier.
+    pub fn has_rows_due(&self, time: i64) -> bool {
+        let mut indexes = self.watermarked.values().filter_map(|table| table.times_ahead());
+        indexes
+            .any(|id| self.snapshot.index(id).first_key().is_some_and(|key| key_time(key) <= time))
+    }
+}
+
+fn times_run(times: &[(i64, Weight)]) -> Run {
+    let mut run = RunBuilder::new(0);
+    times.iter().for_each(|(time, copies)| run.push(&time_key(*time), &[], *copies));
+    run.finish()
+}
+
+/// With the sign bit flipped, the bytes compare as the times do.
+fn time_key(time: i64) -> [u8; 8] {
+    (time ^ i64::MIN).to_be_bytes()
+}
+
+fn key_time(key: &[u8]) -> i64 {
+    i64::from_be_bytes(key.try_into().expect("the key of a time")) ^ i64::MIN
 }
 
 fn times(table: &Relation, run: &Run) -> impl Iterator<Item = Option<i64>> {

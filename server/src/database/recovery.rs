@@ -102,6 +102,7 @@ fn replay(
         snapshot,
         documents,
         future: Arc::default(),
+        moves: Arc::default(),
     })
 }
 

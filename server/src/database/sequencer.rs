@@ -12,12 +12,14 @@ use foldhash::HashMap;
 use freshet_engine::{Changes, IndexId, Reads, Workers, catch_panic};
 use freshet_sql::catalog::CLOCK;
 use freshet_storage::{Log, Record, Run};
-use freshet_types::{Error, Result, SqlState, datetime};
+use freshet_types::{Error, Result, SqlState, datetime, interrupt};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::draft::{Draft, is_removal};
+use super::future::Tail;
+use super::late_rows::Arrival;
 use super::marks::{self, Late};
-use super::version::{TableChanges, Version, retain, roots, sum};
+use super::version::{Moves, TableChanges, Version, retain, roots, size_of_runs, sum};
 use super::{Counter, Edit, Moment, Shared, documents, history};
 
 /// From this many rows, a step takes long enough to repay a thread that logs beside it.
@@ -40,6 +42,8 @@ pub(crate) struct Commit {
     pub is_expiring: bool,
     /// The next start would do the same again, so it does not wait for the remote copy.
     pub is_housekeeping: bool,
+    /// It moves every watermark that has rows whose time has come, and not only those of its tables.
+    pub moves_watermarks: bool,
 }
 
 pub(super) struct Sequencer {
@@ -61,11 +65,14 @@ pub(super) struct Writer {
     /// The log, or why nothing more may be written.
     pub log: Result<Log>,
     row_id_ceiling: i64,
+    future: Tail<TableChanges>,
+    moves: Tail<Moves>,
 }
 
 impl Sequencer {
     pub fn new(log: Log, row_id_ceiling: i64) -> Self {
-        let writer = Mutex::new(Writer { log: Ok(log), row_id_ceiling });
+        let (future, moves) = Default::default();
+        let writer = Mutex::new(Writer { log: Ok(log), row_id_ceiling, future, moves });
         Self { queue: Mutex::default(), group_done: Condvar::new(), writer }
     }
 }
@@ -73,6 +80,8 @@ impl Sequencer {
 impl Shared {
     /// Returns once the commit is durable and visible, and copied if that is synchronous.
     pub fn commit(&self, commit: Commit) -> Result<Late> {
+        // This thread may come to commit for others, so nothing may stop it.
+        let _scope = interrupt::enter(None);
         if !self.is_loaded.load(Ordering::Acquire) {
             let Version { snapshot, retained, .. } = &*self.latest();
             let changed = commit.changes.rows.iter().map(|(id, _)| *id);
@@ -155,6 +164,8 @@ impl Shared {
             sequences,
             swapped,
             late,
+            late_entries: _,
+            moves_watermarks,
             has_dropped,
             workers,
         } = group;
@@ -178,7 +189,7 @@ impl Shared {
             retain(&mut next.snapshot, roots(&next.catalog));
         }
         if !next.watermarked.is_empty() {
-            changes.rows.extend(marks::advance(&changes, &late, &next.watermarked, &next.snapshot));
+            changes.rows.extend(marks::advance(&changes, &late, moves_watermarks, &next));
         }
         // Moving the clock asks every node, and readers move it for themselves anyway.
         if self.nodes.as_ref().is_none_or(|nodes| nodes.cluster.is_whole()) {
@@ -223,7 +234,12 @@ impl Shared {
         if has_dropped {
             self.sequences.forget_dropped(&base.catalog, &next.catalog);
         }
-        next.future = base.future.extend(changes);
+        let (moves, bytes) = (std::mem::take(&mut changes.moves), changes.size_bytes());
+        next.future = writer.future.extend(&base.future, changes, bytes);
+        if !moves.is_empty() {
+            let bytes = size_of_runs(&moves);
+            next.moves = writer.moves.extend(&base.moves, moves, bytes);
+        }
         self.publish(next);
         if let Some(copies) = &self.copies {
             copies.push(record);
@@ -256,6 +272,9 @@ struct Group<'a> {
     /// What redefined views lack.
     swapped: Vec<(IndexId, Arc<Run>)>,
     late: Late,
+    /// How many entries its late rows have, which numbers the next.
+    late_entries: u64,
+    moves_watermarks: bool,
     has_dropped: bool,
     workers: Workers,
 }
@@ -273,6 +292,8 @@ impl<'a> Group<'a> {
             sequences: Vec::new(),
             swapped: Vec::new(),
             late: Late::new(),
+            late_entries: 0,
+            moves_watermarks: false,
             has_dropped: false,
             workers,
         }
@@ -290,11 +311,7 @@ impl<'a> Group<'a> {
             return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
                 .with_hint("The transaction might succeed if retried."));
         }
-        let Version { watermarked, snapshot, .. } = &**self.base;
-        let late = match watermarked.is_empty() || commit.is_expiring {
-            true => Late::new(),
-            false => catch_panic(|| marks::screen(&mut commit.changes, watermarked, snapshot))?,
-        };
+        let late = catch_panic(|| self.screen(commit))?;
         if let Some(draft) = &mut commit.draft {
             catch_panic(|| self.admit_draft(draft))?;
         }
@@ -303,7 +320,26 @@ impl<'a> Group<'a> {
         self.sequences.append(&mut commit.sequences);
         self.changes.moves.append(&mut commit.changes.moves);
         self.late.extend_from_slice(&late);
+        self.moves_watermarks |= commit.moves_watermarks;
         Ok(late)
+    }
+
+    /// Sets aside the changes that are late for the tables as the transaction leaves them.
+    fn screen(&mut self, commit: &mut Commit) -> Result<Late> {
+        if self.base.watermarked.is_empty() || commit.is_expiring || commit.changes.rows.is_empty()
+        {
+            return Ok(Late::new());
+        }
+        let (version, tables) = match &mut commit.draft {
+            Some(draft) => {
+                let version = draft.rebase(self.base, &self.workers)?;
+                (version, marks::watermarked(&version.catalog))
+            }
+            None => (self.base, self.base.watermarked.clone()),
+        };
+        let moment = Moment { commit: self.next.commit, time: self.next.time };
+        let mut arrival = Arrival { moment, entries: &mut self.late_entries };
+        marks::screen(&mut commit.changes, &tables, &version.snapshot, &mut arrival)
     }
 
     fn admit_draft(&mut self, draft: &mut Draft) -> Result<()> {

@@ -1,20 +1,24 @@
 //! The database at one commit, and the way from there to later commits.
+//!
+//! What has changed since a version is read from its [`Future`]. Once that has been cut, the two
+//! versions' indexes are compared instead. That is slower, and does not notice a change that was undone.
 
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::ops::Range;
+use std::sync::{Arc, PoisonError};
 
 use foldhash::HashSet;
-use freshet_engine::{Changes, IndexId, Reads, Snapshot};
+use freshet_engine::{Changes, Index, IndexId, Reads, Snapshot};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, Oid};
 use freshet_storage::{Run, RunBuilder};
+use freshet_types::Result;
 
 use super::documents::{Documents, Layout};
+use super::future::Future;
 use super::history::{self, Retained};
 use super::marks::Watermarked;
 use crate::keys;
 
-/// Whoever holds a version also keeps all that later commits did to tables and views in memory, so
-/// only a running statement, or a transaction with DDL or above `READ COMMITTED`, holds one.
 #[derive(Clone)]
 pub(crate) struct Version {
     pub commit: u64,
@@ -25,44 +29,31 @@ pub(crate) struct Version {
     pub(super) documents: Documents,
     pub(super) retained: Retained,
     pub(super) watermarked: Watermarked,
-    pub(super) future: Arc<Future>,
+    pub(super) future: Arc<Future<TableChanges>>,
+    /// The later commits that changed keys. No comparison could find these, so they are kept apart and longer.
+    pub(super) moves: Arc<Future<Moves>>,
 }
 
 /// What a transaction or a commit did to tables.
 #[derive(Default)]
 pub(crate) struct TableChanges {
     pub rows: Vec<(IndexId, Arc<Run>)>,
-    /// In the order of the statements, runs that give the new key of each row whose key changed.
-    pub moves: Vec<(IndexId, Arc<Run>)>,
+    pub moves: Moves,
     /// Once it is stepped, what a commit did to every index.
     pub derived: Changes,
 }
 
-/// The commits after a version: a list that grows at its end, and is freed from its start.
-#[derive(Default)]
-pub(super) struct Future(OnceLock<(TableChanges, Arc<Future>)>);
+/// In the order of the statements, runs that give the new key of each row whose key changed.
+pub(crate) type Moves = Vec<(IndexId, Arc<Run>)>;
 
-impl Future {
-    /// Adds the next commit, and gives what comes after that.
-    pub fn extend(&self, changes: TableChanges) -> Arc<Future> {
-        let rest = Arc::new(Future::default());
-        assert!(self.0.set((changes, rest.clone())).is_ok(), "a version has one successor");
-        rest
-    }
-
-    fn commits(&self) -> impl Iterator<Item = &TableChanges> {
-        std::iter::successors(self.0.get(), |(_, rest)| rest.0.get()).map(|(changes, _)| changes)
+impl TableChanges {
+    pub(super) fn size_bytes(&self) -> usize {
+        size_of_runs(&self.rows) + self.derived.values().map(Index::size_bytes).sum::<usize>()
     }
 }
 
-impl Drop for Future {
-    /// A loop, since the list may be longer than the stack is deep.
-    fn drop(&mut self) {
-        let mut next = self.0.take();
-        while let Some(mut rest) = next.and_then(|(_, rest)| Arc::into_inner(rest)) {
-            next = rest.0.take();
-        }
-    }
+pub(super) fn size_of_runs(runs: &[(IndexId, Arc<Run>)]) -> usize {
+    runs.iter().map(|(_, run)| run.bytes().len()).sum()
 }
 
 impl Version {
@@ -83,14 +74,30 @@ impl Version {
         self.documents.below(prefix)
     }
 
-    /// Whether a later commit has changed a row of the table that has one of these keys.
-    pub fn has_changed_since(&self, table: IndexId, wanted: &Run) -> bool {
-        let mut runs = self.future.commits().flat_map(|commit| &commit.rows);
-        runs.any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some())
+    /// Whether a commit since `earlier` has changed a row of the table that has one of these keys.
+    pub fn has_changed_since(
+        &self,
+        earlier: &Version,
+        table: IndexId,
+        wanted: &Run,
+    ) -> Result<bool> {
+        if let Some(commits) = earlier.future.until(&self.future) {
+            let mut runs = commits.iter().flat_map(|commit| &commit.rows);
+            return Ok(runs
+                .any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some()));
+        }
+        let keys = || wanted.iter().map(|entry| entry.key);
+        let then = earlier.snapshot.index(table).fetch(keys())?;
+        let now = self.snapshot.index(table).fetch(keys())?;
+        Ok(keys().any(|key| then.get(key).ne(now.get(key))))
     }
 
-    pub fn is_written_since(&self, table: IndexId) -> bool {
-        self.future.commits().flat_map(|commit| &commit.rows).any(|(id, _)| *id == table)
+    pub fn is_written_since(&self, earlier: &Version, table: IndexId) -> Result<bool> {
+        if let Some(commits) = earlier.future.until(&self.future) {
+            return Ok(commits.iter().flat_map(|commit| &commit.rows).any(|(id, _)| *id == table));
+        }
+        let [then, now] = self.unshared(earlier, table)?;
+        Ok(then.scan().ne(now.scan()))
     }
 
     /// Whether what was read here still reads the same at `latest`.
@@ -100,7 +107,10 @@ impl Version {
             |catalog| roots(catalog).filter(|id| reads.contains_key(id)).collect::<HashSet<_>>();
         let is_kept = self.catalog.version() == latest.catalog.version()
             || read_roots(&self.catalog).is_subset(&read_roots(&latest.catalog));
-        let mut changed = self.future.commits().flat_map(|commit| &commit.derived);
+        let Some(commits) = self.future.until(&latest.future) else {
+            return is_kept && reads.iter().all(|(id, ranges)| latest.reads_as(self, *id, ranges));
+        };
+        let mut changed = commits.iter().flat_map(|commit| &commit.derived);
         is_kept
             && !changed.any(|(id, changes)| {
                 let mut ranges = reads.get(id).into_iter().flatten();
@@ -112,10 +122,34 @@ impl Version {
             })
     }
 
-    /// The keys here of the rows that had these keys at `earlier`.
-    pub fn follow_keys(&self, earlier: &Version, table: IndexId, wanted: &Arc<Run>) -> Arc<Run> {
-        let moves = self.commits_since(earlier).flat_map(|commit| &commit.moves);
-        moves.filter(|(id, _)| *id == table).fold(wanted.clone(), |wanted, (_, moves)| {
+    /// Whether an index is known to hold in these ranges what it held at `earlier`. Commits wait for
+    /// the answer, so no other node is asked.
+    fn reads_as(&self, earlier: &Version, id: IndexId, ranges: &[Range<Vec<u8>>]) -> bool {
+        let is_here = |version: &Version| {
+            version.snapshot.load_index(id).is_ok() && !version.snapshot.index(id).is_divided()
+        };
+        is_here(earlier)
+            && is_here(self)
+            && self.unshared(earlier, id).is_ok_and(|[then, now]| {
+                ranges.iter().all(|Range { start, end }| {
+                    then.range(start, Some(end)).eq(now.range(start, Some(end)))
+                })
+            })
+    }
+
+    /// The keys here of the rows that had these keys at `earlier`, if that can still be told.
+    pub fn follow_keys(
+        &self,
+        earlier: &Version,
+        table: IndexId,
+        wanted: &Arc<Run>,
+    ) -> Option<Arc<Run>> {
+        if wanted.is_empty() {
+            return Some(wanted.clone());
+        }
+        let commits = earlier.moves.until(&self.moves)?;
+        let moves = commits.iter().flat_map(|moves| moves.iter()).filter(|(id, _)| *id == table);
+        Some(moves.fold(wanted.clone(), |wanted, (_, moves)| {
             if keys::matches(&wanted, 0, moves).next().is_none() {
                 return wanted;
             }
@@ -125,16 +159,35 @@ impl Version {
                 followed.push(key, &[], 1);
             }
             Arc::new(followed.finish())
-        })
+        }))
     }
 
-    /// The sum of the commits between `earlier` and this version.
-    pub fn changes_since(&self, earlier: &Version) -> Changes {
-        sum(self.commits_since(earlier).flat_map(|commit| commit.rows.iter().cloned()))
+    /// The sum of the commits between `earlier` and this version, at least for the tables that the
+    /// indexes which were `built` on `earlier` are derived from.
+    pub fn changes_since(&self, earlier: &Version, built: &[IndexId]) -> Result<Changes> {
+        if let Some(commits) = earlier.future.until(&self.future) {
+            return Ok(sum(commits.iter().flat_map(|commit| commit.rows.iter().cloned())));
+        }
+        let mut changes = Changes::default();
+        for id in roots(&self.catalog).chain([CLOCK]) {
+            let is_input = !earlier.snapshot.has_stage(id) && !built.contains(&id);
+            if is_input && built.iter().any(|root| earlier.snapshot.follows(*root, id)) {
+                let [then, now] = self.unshared(earlier, id)?;
+                let both = now.stacked(&then.negated());
+                changes.insert(id, Run::merge(both.runs().iter().map(Arc::as_ref)).into());
+            }
+        }
+        changes.retain(|_, change| !change.is_empty());
+        Ok(changes)
     }
 
-    fn commits_since<'a>(&self, earlier: &'a Version) -> impl Iterator<Item = &'a TableChanges> {
-        earlier.future.commits().take((self.commit - earlier.commit) as usize)
+    /// An index at `earlier` and here, each without the runs that the other has too.
+    fn unshared(&self, earlier: &Version, id: IndexId) -> Result<[Index; 2]> {
+        let (then, now) = (earlier.snapshot.index(id).whole()?, self.snapshot.index(id).whole()?);
+        Ok([(&then, &now), (&now, &then)].map(|(own, other)| {
+            let is_own = |run: &&Arc<Run>| !other.runs().iter().any(|it| Arc::ptr_eq(it, run));
+            Index::from_runs(own.runs().iter().filter(is_own).cloned())
+        }))
     }
 }
 
@@ -154,6 +207,6 @@ pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
     let indexes = catalog.relations().flat_map(|relation| &relation.indexes).map(|index| index.id);
     let marks = catalog
         .relations()
-        .flat_map(|it| [it.timing.watermark.map(|_| IndexId::mark(it.oid)), it.upkeep.gate()]);
+        .flat_map(|it| [it.mark(), it.times_ahead(), it.late_rows(), it.upkeep.gate()]);
     indexes.chain(marks.flatten()).chain(history::retained(catalog).map(|(id, _)| id.history()))
 }

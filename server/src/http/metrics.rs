@@ -55,7 +55,7 @@ const FAMILIES: &[Family] = &[
         ["sink_backlog", "backlog", "What is left to deliver."],
     ] },
     Family { from: "watermarks", labels: &["schema", "relation"], metrics: &[
-        ["late_rows_total", "late_rows", "Rows dropped behind a watermark."],
+        ["late_rows_total", "late_rows", "Rows that came behind a watermark."],
     ] },
     Family { from: "nodes", labels: &["node"], metrics: &[
         ["node_up", "(state = 'up')::int", "0 if the node of the cluster cannot be used."],

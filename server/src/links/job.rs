@@ -15,6 +15,7 @@ pub(super) enum Job {
     Trailing(Oid),
     Expiry(Oid),
     Clock,
+    Watermarks,
 }
 
 impl Job {
@@ -48,11 +49,12 @@ impl Job {
             .filter_map(|relation| Self::of(relation))
             .chain(groups)
             .chain(clock)
+            .chain(version.has_watermarks().then_some(Self::Watermarks))
     }
 
     pub fn relations(&self, version: &Version) -> Vec<Arc<Relation>> {
         match self {
-            Self::Clock => Vec::new(),
+            Self::Clock | Self::Watermarks => Vec::new(),
             Self::Source(oid) | Self::Sink(oid) | Self::Trailing(oid) | Self::Expiry(oid) => {
                 Vec::from_iter(
                     version.catalog.get_relation(*oid).filter(|it| !it.is_paused()).cloned(),

@@ -34,6 +34,7 @@ pub(super) fn supervise(shared: &Arc<Shared>, job: &Job) {
                 Job::Trailing(view) => trailing::run(shared, *view),
                 Job::Expiry(table) => timers::expire(shared, *table),
                 Job::Clock => timers::tick(shared),
+                Job::Watermarks => timers::move_watermarks(shared),
             };
             catch_panic(run)
                 .map_err(|error| options.iter().fold(error, |error, it| it.redact(error)))

@@ -1,4 +1,4 @@
-//! What happens because time passes: ticks of the clock, and the expiry of rows.
+//! What happens because time passes: ticks of the clock, moves of watermarks, and the expiry of rows.
 
 use std::time::Duration;
 
@@ -37,6 +37,16 @@ pub(super) fn tick(shared: &Shared) -> Result<()> {
         } else {
             Ok(())
         }
+    })
+}
+
+/// A row that was dated after its commit moves its table's watermark once its time has come.
+pub(super) fn move_watermarks(shared: &Shared) -> Result<()> {
+    repeat(shared, || {
+        if shared.latest().has_rows_due(datetime::now()) {
+            shared.commit(Commit { moves_watermarks: true, ..Commit::default() })?;
+        }
+        Ok(())
     })
 }
 

@@ -112,7 +112,7 @@ pub fn check() -> Result<()> {
     }
 }
 
-pub fn exhaustion() -> Option<Error> {
+fn exhaustion() -> Option<Error> {
     let limit = IS_EXHAUSTED.load(Relaxed).then(|| LIMIT.get())??;
     let detail = format!("The server is at its limit of {} MiB.", limit >> 20);
     Some(Error::new(SqlState::OUT_OF_MEMORY, "out of memory").with_detail(detail))

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use freshet_sql::Parsed;
-use freshet_types::datetime;
+use freshet_sql::{Catalog, Parsed};
+use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::Mutex;
 
 use super::Monitor;
@@ -52,12 +52,6 @@ impl Activity {
         self.doing.lock().state.is_some()
     }
 
-    pub fn note_login(&self, client: SocketAddr) {
-        let mut doing = self.doing.lock();
-        (doing.client, doing.state, doing.state_change) =
-            (Some(client), Some("idle"), Some(datetime::now()));
-    }
-
     pub fn note_encryption(&self, is_encrypted: bool) {
         self.doing.lock().is_encrypted = is_encrypted;
     }
@@ -68,6 +62,30 @@ impl Activity {
 }
 
 impl Monitor {
+    /// Lists a client's session, unless its role has as many as its `CONNECTION LIMIT`.
+    pub fn log_in(
+        &self,
+        session: &SessionState,
+        client: SocketAddr,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        // Holding the list keeps two clients from taking one place.
+        let sessions = self.sessions.lock();
+        if let Some(role) = catalog.role(session.login.1).filter(|role| !role.is_superuser)
+            && let Some(limit) = role.connection_limit
+        {
+            let own = sessions.values().filter(|other| other.login.1 == role.oid);
+            if own.filter(|other| other.activity.is_listed()).count() >= limit as usize {
+                let message = format!("too many connections for role \"{}\"", role.name);
+                return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, message));
+            }
+        }
+        let mut doing = session.activity.doing.lock();
+        (doing.client, doing.state, doing.state_change) =
+            (Some(client), Some("idle"), Some(datetime::now()));
+        Ok(())
+    }
+
     pub fn begin_statement(&self, session: &SessionState, parsed: &Parsed, is_new_block: bool) {
         self.stop_clock(session, false);
         let (now, mut doing) = (Some(datetime::now()), session.activity.doing.lock());

@@ -74,6 +74,11 @@ impl Monitor {
         self.sessions.lock().remove(&id);
     }
 
+    /// `None` too while its client has yet to log in.
+    pub fn session(&self, id: u32) -> Option<Arc<SessionState>> {
+        self.sessions.lock().get(&id).filter(|session| session.activity.is_listed()).cloned()
+    }
+
     /// Without those whose clients have yet to log in.
     pub fn sessions(&self) -> Vec<Arc<SessionState>> {
         let mut sessions: Vec<_> = self.sessions.lock().values().cloned().collect();

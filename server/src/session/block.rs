@@ -25,6 +25,8 @@ pub(super) struct Savepoint {
     epoch: Epoch,
     mark: Mark,
     settings: Scopes,
+    /// How many advisory locks the session had ever taken.
+    advisory_locks: u64,
 }
 
 /// When a cursor or a portal was opened, as the number of savepoints that the session had ever
@@ -120,14 +122,19 @@ impl Session {
             // A held cursor can draw from a sequence when no statement has started one.
             self.transaction();
         }
+        // New views catch up before the commit is handed over, and that can still be stopped.
+        let scope = has_changes.then(|| self.interrupt().enter());
         let is_committing = &self.state.activity.is_committing;
         is_committing.store(has_changes, Relaxed);
         let late = self.transaction.take().map(|it| catch_panic(|| it.commit(sequences)));
+        drop(scope);
         is_committing.store(false, Relaxed);
         for (table, count) in late.transpose()?.into_iter().flatten() {
             let rows = if count == 1 { "row was" } else { "rows were" };
-            let message =
-                format!("{count} {rows} behind the watermark of \"{}\", and dropped", table.name);
+            let message = format!(
+                "{count} {rows} behind the watermark of \"{}\", and went to freshet.late_rows",
+                table.name
+            );
             self.warn(SqlState::WARNING, &message);
         }
         self.end_transaction(true);
@@ -167,6 +174,7 @@ impl Session {
             epoch: self.epoch,
             mark,
             settings,
+            advisory_locks: self.state.advisory_locks_taken(),
         });
         Ok(())
     }
@@ -193,6 +201,7 @@ impl Session {
             Some((savepoint, transaction)) => {
                 transaction.roll_back_to(&savepoint.mark);
                 self.state.settings.lock().restore(savepoint.settings.clone());
+                self.state.release_transient(savepoint.advisory_locks);
             }
             None => self.end_transaction(false),
         }

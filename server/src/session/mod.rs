@@ -31,7 +31,7 @@ use freshet_sql::catalog::Role;
 use freshet_sql::statement::Control;
 use freshet_types::{Batch, Error, Result, SqlState, TimeZone, Type, Value};
 pub use interrupt::Canceller;
-pub(crate) use interrupt::Interrupt;
+pub(crate) use interrupt::{Interrupt, terminated};
 use named::Named;
 pub(crate) use outcome::Shape;
 pub use outcome::{Notice, Outcome, RowStream, Severity, Tag};
@@ -128,6 +128,7 @@ impl Session {
 
     pub fn execute(&mut self, prepared: &Prepared, parameters: Vec<Value>) -> Result<Outcome> {
         self.guard(|session| {
+            session.state.activity.canceller.check_session()?;
             session.note_statement(prepared);
             session.check_not_failed(prepared.parsed())?;
             prepared.check_parameters(&parameters)?;
@@ -220,11 +221,6 @@ impl Session {
         Some((limit?, Error::new(code, format!("terminating connection due to {name} timeout"))))
     }
 
-    /// Whether its transaction keeps every later commit's changes in memory.
-    pub(crate) fn holds_the_past(&self) -> bool {
-        self.transaction.as_ref().is_some_and(Transaction::holds_version)
-    }
-
     /// The columns that a statement would give if it ran now.
     pub(crate) fn shape(&self, prepared: &Prepared) -> Result<Option<Shape>> {
         Ok(match prepared.parsed().control() {
@@ -264,8 +260,13 @@ impl Session {
             let message = format!("role \"{}\" is not permitted to log in", role.name);
             return Err(Error::new(SqlState::INVALID_AUTHORIZATION_SPECIFICATION, message));
         }
-        self.state.activity.note_login(client);
-        Ok(())
+        let catalog = &self.database.shared.latest().catalog;
+        self.database.shared.monitor.log_in(&self.state, client, catalog)
+    }
+
+    /// Whether its client logged in as a superuser.
+    pub(crate) fn is_superuser(&self) -> bool {
+        self.database.shared.latest().catalog.is_superuser(self.state.login.1)
     }
 
     /// Tells a client that calls itself pg_dump what a dump cannot hold. That program prints the
@@ -313,6 +314,7 @@ impl Session {
         let transaction =
             self.transaction.get_or_insert_with(|| Transaction::new(database.clone(), session.id));
         Context {
+            _scope: interrupt.enter(),
             interrupt,
             database,
             session,
@@ -333,9 +335,10 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.database.shared.monitor.remove_session(self.state.id);
         self.end_transaction(false);
         self.state.unlock_all();
+        // Whoever finds the session gone must find its locks released.
+        self.database.shared.monitor.remove_session(self.state.id);
         let own = &self.state.temporary_schema;
         if self.database.shared.latest().catalog.find_schema(own).is_some() {
             // If the server is stopping, its next start does this.

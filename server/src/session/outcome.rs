@@ -67,7 +67,7 @@ pub struct RowStream {
     pub(crate) is_endless: bool,
     batches: Box<dyn Iterator<Item = Result<Batch>> + Send>,
     command: &'static str,
-    interrupt: Interrupt,
+    pub(crate) interrupt: Interrupt,
 }
 
 impl RowStream {
@@ -100,6 +100,7 @@ impl Iterator for RowStream {
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = catch_panic(|| {
+            let _scope = self.interrupt.enter();
             self.interrupt.check()?;
             self.batches.next().transpose()
         });

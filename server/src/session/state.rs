@@ -1,6 +1,7 @@
 //! The part of a session that its functions reach while a query runs.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use freshet_sql::Catalog;
@@ -25,8 +26,17 @@ pub(crate) struct SessionState {
     pub(super) exported: Mutex<HashMap<String, Arc<Version>>>,
     sequences: Mutex<Drawn>,
     locks: Arc<LockManager>,
-    /// Each time that an advisory lock was taken: how, and whether it ends with the transaction.
-    advisory: Mutex<HashMap<Resource, Vec<(Mode, bool)>>>,
+    advisory: Mutex<HashMap<Resource, Vec<Hold>>>,
+    advisory_locks_taken: AtomicU64,
+}
+
+/// One of the times that an advisory lock was taken.
+struct Hold {
+    mode: Mode,
+    /// It ends with its transaction or its savepoint.
+    is_transient: bool,
+    /// How many advisory locks the session had taken before.
+    number: u64,
 }
 
 #[derive(Default)]
@@ -51,6 +61,7 @@ impl SessionState {
             sequences: Mutex::default(),
             locks: database.locks.clone(),
             advisory: Mutex::default(),
+            advisory_locks_taken: AtomicU64::new(0),
         }
     }
 
@@ -161,10 +172,11 @@ impl SessionState {
         waiting: Option<&Interrupt>,
     ) -> Result<bool> {
         let mut advisory = self.advisory.lock();
-        let is_held = advisory.get(&key).into_iter().flatten().any(|(held, _)| *held >= mode);
+        let is_held = advisory.get(&key).into_iter().flatten().any(|hold| hold.mode >= mode);
         let is_taken = is_held || self.locks.acquire(self.id.into(), key, mode, waiting)?;
         if is_taken {
-            advisory.entry(key).or_default().push((mode, is_transient));
+            let number = self.advisory_locks_taken.fetch_add(1, Relaxed);
+            advisory.entry(key).or_default().push(Hold { mode, is_transient, number });
         }
         Ok(is_taken)
     }
@@ -173,7 +185,8 @@ impl SessionState {
     pub fn unlock(&self, key: Resource, mode: Mode) -> bool {
         let mut advisory = self.advisory.lock();
         let Some(holds) = advisory.get_mut(&key) else { return false };
-        let Some(position) = holds.iter().rposition(|hold| *hold == (mode, false)) else {
+        let Some(position) = holds.iter().rposition(|hold| hold.mode == mode && !hold.is_transient)
+        else {
             return false;
         };
         holds.remove(position);
@@ -184,26 +197,35 @@ impl SessionState {
     }
 
     pub fn unlock_all(&self) {
-        self.release(false);
+        self.release(|hold| !hold.is_transient);
+    }
+
+    pub(super) fn advisory_locks_taken(&self) -> u64 {
+        self.advisory_locks_taken.load(Relaxed)
+    }
+
+    /// Releases the transaction's advisory locks that came after the session had taken so many.
+    pub(super) fn release_transient(&self, taken: u64) {
+        self.release(|hold| hold.is_transient && hold.number >= taken);
     }
 
     pub(super) fn end_transaction(&self, has_committed: bool) {
         self.settings.lock().end_transaction(has_committed);
         self.sequences.lock().unlogged.clear();
         self.exported.lock().clear();
-        self.release(true);
+        self.release_transient(0);
     }
 
-    fn release(&self, transient: bool) {
+    fn release(&self, ends: impl Fn(&Hold) -> bool) {
         self.advisory.lock().retain(|key, holds| {
-            holds.retain(|(_, is_transient)| *is_transient != transient);
+            holds.retain(|hold| !ends(hold));
             self.relax(*key, holds)
         });
     }
 
     /// Tells whether anything is still held.
-    fn relax(&self, key: Resource, holds: &[(Mode, bool)]) -> bool {
-        self.locks.relax(self.id.into(), key, holds.iter().map(|(mode, _)| *mode).max());
+    fn relax(&self, key: Resource, holds: &[Hold]) -> bool {
+        self.locks.relax(self.id.into(), key, holds.iter().map(|hold| hold.mode).max());
         !holds.is_empty()
     }
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use copy::CopyIn;
 use freshet_engine::Snapshot;
 use freshet_expr::{Environment, HostLink};
-use freshet_sql::catalog::RelationKind;
+use freshet_sql::catalog::{LATE_ROWS, RelationKind};
 use freshet_sql::statement::{Action, Definition, LockMode};
 use freshet_sql::{BindContext, Bound, Query, Statement};
 use freshet_types::{Batch, Error, Result, SqlState, Type, Value, datetime};
@@ -41,6 +41,8 @@ pub(crate) struct Context<'a> {
     pub notices: &'a mut Vec<Notice>,
     pub holdings: Holdings<'a>,
     pub interrupt: Interrupt,
+    /// The interrupt is the thread's for as long as the context lasts.
+    pub _scope: freshet_types::interrupt::Scope,
 }
 
 /// A plan, and the version that it was made for and reads. The locks that it needs are held.
@@ -191,10 +193,11 @@ impl Context<'_> {
             Statement::Lock { relations, mode, nowait } => {
                 let interrupt = self.interrupt.impatient_if(*nowait);
                 let mode = match mode {
-                    LockMode::Drop => Mode::Reference,
-                    LockMode::Write => Mode::Write,
-                    LockMode::Freeze => Mode::SoleWriter,
-                    LockMode::Anything => Mode::Exclusive,
+                    LockMode::AccessShare => Mode::Reference,
+                    LockMode::RowExclusive => Mode::Write,
+                    LockMode::Share => Mode::Share,
+                    LockMode::ShareRowExclusive => Mode::SoleWriter,
+                    LockMode::AccessExclusive => Mode::Exclusive,
                 };
                 for oid in relations {
                     any |= self.transaction.lock_object(*oid, mode, &interrupt)?;
@@ -298,6 +301,7 @@ impl Context<'_> {
                 let rows =
                     match planned.bound.pasts.iter().find(|past| past.stand_in == relation.oid) {
                         Some(past) => self.past_rows(past, version, environment)?,
+                        None if relation.oid == LATE_ROWS => self.late_rows(version)?,
                         None => system::rows(relation, &self.view(version)?, self.holdings),
                     };
                 snapshot.set_index(relation.indexes[0].id, rows);
@@ -311,17 +315,16 @@ impl Context<'_> {
     fn run(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
         let mut query = query.clone();
         query.resolve(source.environment)?;
-        let rows = freshet_executor::execute(
+        freshet_executor::execute(
             &query,
             &source.version.catalog,
             source.snapshot,
             self.settings.search_breadth,
-        )?;
-        Ok(rows.interruptible(self.interrupt.shared()))
+        )
     }
 
     fn collect(&self, query: &Query, source: Source) -> Result<Batch> {
-        let batches = self.run(query, source)?.map(|batch| self.interrupt.check().and(batch));
+        let batches = self.run(query, source)?;
         Ok(Batch::concat(&output_types(query), &batches.collect::<Result<Vec<_>>>()?))
     }
 

@@ -1,10 +1,11 @@
-//! `pg_stat_activity`, `pg_cancel_backend` and `freshet.progress`.
+//! `pg_stat_activity`, `freshet.progress`, and the functions that stop another session's work.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use freshet_sql::catalog::denied;
-use freshet_types::Result;
+use freshet_types::{Error, Result, SqlState};
 
 use super::objects::DATABASE;
 use super::{Row, View, row};
@@ -12,24 +13,53 @@ use crate::database::DATABASE_NAME;
 use crate::monitor::Task;
 use crate::session::SessionState;
 
+/// How often `pg_terminate_backend` looks whether the session has ended.
+const POLL: Duration = Duration::from_millis(5);
+
 impl View {
     pub(super) fn may_watch(&self, session: &SessionState) -> bool {
         let catalog = self.catalog();
         catalog.is_superuser(self.role) || catalog.acts_as(self.role, session.login.1)
     }
 
+    /// The session with this pid, if there is one. It fails unless the caller may do `action` to it.
+    fn session_to_stop(&self, pid: i64, action: &str) -> Result<Option<Arc<SessionState>>> {
+        let found = u32::try_from(pid).ok().and_then(|id| self.database.monitor.session(id));
+        let Some(session) = found else { return Ok(None) };
+        let is_superuser = |role| self.catalog().is_superuser(role);
+        if !self.may_watch(&session) || is_superuser(session.login.1) && !is_superuser(self.role) {
+            return Err(denied(format!("permission denied to {action}")).with_detail(
+                "Only a superuser may, or a member of its role if that is no superuser.",
+            ));
+        }
+        Ok(Some(session))
+    }
+
     /// Tells whether there is such a session.
     pub(super) fn cancel_backend(&self, pid: i64) -> Result<bool> {
-        let sessions = self.database.monitor.sessions();
-        let Some(session) = sessions.iter().find(|it| i64::from(it.id) == pid) else {
+        let Some(session) = self.session_to_stop(pid, "cancel query")? else { return Ok(false) };
+        session.activity.canceller.cancel();
+        // It may be the caller's own.
+        self.interrupt.check().and(Ok(true))
+    }
+
+    /// Tells whether there was such a session, and with a timeout, whether it has ended by then.
+    pub(super) fn terminate_backend(&self, pid: i64, timeout_millis: i64) -> Result<bool> {
+        let timeout = u64::try_from(timeout_millis).map(Duration::from_millis).map_err(|_| {
+            Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "\"timeout\" must not be negative")
+        })?;
+        let Some(session) = self.session_to_stop(pid, "terminate process")? else {
             return Ok(false);
         };
-        let is_superuser = |role| self.catalog().is_superuser(role);
-        if !self.may_watch(session) || is_superuser(session.login.1) && !is_superuser(self.role) {
-            return Err(denied("permission denied to cancel query")
-                .with_detail("Only a superuser, or a member of its role, may cancel a query."));
+        session.activity.canceller.terminate();
+        self.interrupt.check()?;
+        let start = Instant::now();
+        while !timeout.is_zero() && self.database.monitor.session(session.id).is_some() {
+            if start.elapsed() >= timeout {
+                return Ok(false);
+            }
+            self.interrupt.sleep(POLL)?;
         }
-        session.activity.canceller.cancel();
         Ok(true)
     }
 }

@@ -99,6 +99,10 @@ impl Host for View {
             }
             "pg_backend_pid" => self.session.id.datum(),
             "pg_cancel_backend" => self.cancel_backend(int(0).unwrap_or(0))?.datum(),
+            "pg_terminate_backend" => {
+                self.terminate_backend(int(0).unwrap_or(0), int(1).unwrap_or(0))?.datum()
+            }
+            "pg_blocking_pids" => self.blocking_pids(int(0).unwrap_or(0)).datum(),
             "pg_my_temp_schema" => self.temporary_schema().unwrap_or(0).datum(),
             "pg_is_other_temp_schema" => {
                 (catalog.is_temporary(oid(0)) && self.temporary_schema() != Some(oid(0))).datum()

@@ -11,6 +11,7 @@ mod holdings;
 mod information;
 mod layouts;
 mod links;
+mod locks;
 mod models;
 mod names;
 mod objects;
@@ -191,6 +192,7 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         "pg_enum" => objects::enum_labels(view),
         "pg_extension" => objects::extensions(),
         "pg_index" => relations::indexes(view),
+        "pg_locks" => locks::locks(view),
         "pg_namespace" => objects::schemas(view),
         "pg_rewrite" => relations::rules(view),
         "pg_roles" => objects::roles(view),

@@ -81,8 +81,8 @@ pub fn roles(view: &View) -> Vec<Row> {
     let describe = |role: &Role| {
         row![
             oid: role.oid, rolname: &*role.name, rolsuper: role.is_superuser, rolinherit: true,
-            rolcreaterole: role.is_superuser, rolcanlogin: role.can_log_in, rolconnlimit: -1,
-            rolpassword: "********",
+            rolcreaterole: role.is_superuser, rolcanlogin: role.can_log_in,
+            rolconnlimit: role.connection_limit.map_or(-1, i64::from), rolpassword: "********",
         ]
     };
     each_role(view).map(describe).collect()

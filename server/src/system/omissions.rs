@@ -3,7 +3,7 @@
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 
-use crate::database::{Version, marks};
+use crate::database::Version;
 
 /// The most objects that one warning names.
 const MAX_NAMED: usize = 10;
@@ -12,8 +12,7 @@ const MAX_NAMED: usize = 10;
 pub fn omissions(version: &Version) -> Vec<String> {
     let catalog = &version.catalog;
     let has_late_rows = |table: &Relation| {
-        table.timing.watermark.is_some()
-            && marks::watermark(&version.snapshot, table.oid).is_some_and(|[_, late]| late > 0)
+        table.late_rows().is_some_and(|id| version.snapshot.estimated_rows(id) > 0)
     };
     let kinds: [(&str, &dyn Fn(&Relation) -> bool); 8] = [
         ("secrets", &|it| matches!(it.kind, RelationKind::Secret(_))),

@@ -50,7 +50,7 @@ pub fn views(view: &View) -> Vec<Row> {
 pub fn watermarks(view: &View) -> Vec<Row> {
     let describe = |table: &Relation| {
         let (declared, mark) =
-            (table.timing.watermark?, marks::watermark(&view.version.snapshot, table.oid));
+            (table.timing.watermark?, marks::watermark(&view.version.snapshot, table));
         Some(row![
             schema: view.object_name(table.schema), relation: &*table.name,
             column_name: &*table.attributes[declared.column].name,

@@ -70,14 +70,14 @@ impl Transaction {
     pub fn lock_object(&mut self, oid: Oid, mode: Mode, interrupt: &Interrupt) -> Result<bool> {
         let is_new = self.locks.lock_object(oid, mode, interrupt)?;
         if let Some(pinned) = self.pinned.as_ref().filter(|_| is_new) {
-            let table = pinned.catalog.get_relation(oid).filter(|_| mode >= Mode::SoleWriter);
-            let (then, now) = (&pinned.catalog, &self.database.latest().catalog);
+            let table = pinned.catalog.get_relation(oid).filter(|_| self.locks.is_sole_writer(oid));
+            let latest = self.database.latest();
+            let (then, now) = (&pinned.catalog, &latest.catalog);
             let is_redefined =
                 then.version() != now.version() && then.object(oid) != now.object(oid);
+            let own = table.and_then(|table| table.indexes.first());
             if is_redefined
-                || table
-                    .and_then(|table| table.indexes.first())
-                    .is_some_and(|own| pinned.is_written_since(own.id))
+                || own.map_or(Ok(false), |own| latest.is_written_since(pinned, own.id))?
             {
                 return Err(concurrent_update());
             }
@@ -87,11 +87,13 @@ impl Transaction {
 
     /// Whether rows that were read at `version` and are now locked must be read again.
     pub fn is_stale(&self, version: &Version, table: &Relation, keys: &Run) -> Result<bool> {
-        let own = table.indexes[0].id;
+        let (own, latest) = (table.indexes[0].id, self.database.latest());
         match &self.pinned {
-            Some(pinned) if pinned.has_changed_since(own, keys) => Err(concurrent_update()),
+            Some(pinned) if latest.has_changed_since(pinned, own, keys)? => {
+                Err(concurrent_update())
+            }
             Some(_) => Ok(false),
-            None => Ok(version.has_changed_since(own, keys)),
+            None => latest.has_changed_since(version, own, keys),
         }
     }
 
@@ -123,7 +125,7 @@ impl Transaction {
     }
 }
 
-fn concurrent_update() -> Error {
+pub(crate) fn concurrent_update() -> Error {
     Error::new(
         SqlState::SERIALIZATION_FAILURE,
         "could not serialize access due to concurrent update",

@@ -6,6 +6,7 @@
 
 mod constraints;
 mod isolation;
+mod late_rows;
 mod locks;
 mod rows;
 mod writes;
@@ -20,9 +21,9 @@ use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, CatalogChange, Oid, Relation, RelationKind};
 use freshet_storage::Run;
 use freshet_types::{Result, datetime};
-pub(crate) use isolation::Isolation;
+pub(crate) use isolation::{Isolation, concurrent_update};
 use locks::Held;
-pub(crate) use locks::{KeyLock, LockManager, Locks, Mode, Owner, Resource};
+pub(crate) use locks::{KeyLock, Listed, LockManager, Locks, Mode, Owner, Resource, Target};
 pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
@@ -123,10 +124,6 @@ impl Transaction {
         !self.writes.is_empty() || self.draft.is_some()
     }
 
-    pub fn holds_version(&self) -> bool {
-        self.pinned.is_some() || self.draft.is_some()
-    }
-
     pub fn start_time(&self) -> i64 {
         self.start_time
     }
@@ -222,7 +219,8 @@ impl Transaction {
                 _ => continue,
             };
             let old = own(&before.catalog, oid).filter(|old| Some(*old) != own(&catalog, oid));
-            self.writes.retain(|table| Some(table) != old);
+            let late = catalog.object(oid).is_none().then(|| IndexId::late_rows(oid));
+            self.writes.retain(|table| Some(table) != old && Some(table) != late);
         }
         Ok(())
     }
@@ -288,6 +286,7 @@ impl Transaction {
             read,
             is_expiring: self.is_expiring,
             is_housekeeping: self.is_housekeeping,
+            ..Commit::default()
         })
     }
 

@@ -13,6 +13,8 @@ use crate::{Access, Canceller, Session};
 
 /// Room beyond the limit, in which a cancel request can be heard or a refusal explained.
 const MAX_SOCKETS: usize = MAX_CONNECTIONS + 100;
+/// The last places are kept for superusers, who may need them to end other sessions.
+const RESERVED_CONNECTIONS: usize = 3;
 /// How long a shutdown waits for connections to finish what they are doing.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -89,11 +91,11 @@ impl Clients {
     pub fn disconnect_all(&self) {
         let mut state = self.state.lock();
         state.is_closing = true;
+        state.sessions.values().for_each(|(_, canceller)| canceller.terminate());
         for (stream, _) in state.streams.values() {
             // This fails only if the peer is gone already.
             stream.shutdown(Shutdown::Read).ok();
         }
-        state.sessions.values().for_each(|(_, canceller)| canceller.cancel());
         self.one_left.wait_while_for(&mut state, |state| !state.streams.is_empty(), GRACE);
     }
 }
@@ -107,6 +109,13 @@ impl Client {
                 Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already");
             return Err(error.with_detail(format!("The limit is {MAX_CONNECTIONS} connections.")));
         }
+        if state.sessions.len() >= MAX_CONNECTIONS - RESERVED_CONNECTIONS && !session.is_superuser()
+        {
+            let message =
+                "remaining connection slots are reserved for roles with the SUPERUSER attribute";
+            return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, message));
+        }
+        session.canceller().watch(&self.stream);
         let key = CancelKey { session: session.id().cast_signed(), secret: rand::random() };
         state.sessions.insert(self.number, (key, session.canceller()));
         Ok(key)

@@ -1,9 +1,9 @@
 //! A connection's loop over messages, its recovery from errors, and the simple query protocol.
 
-use std::time::Duration;
+use std::time::Instant;
 
 use freshet_engine::catch_panic;
-use freshet_types::{Error, SqlState};
+use freshet_types::Error;
 use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
 use pgwire::messages::startup::ParameterStatus;
 
@@ -13,23 +13,22 @@ use super::rows::{self, Formats, Results};
 use super::socket::{Flow, Socket, Stop, decode, violation};
 use super::{progress, startup};
 use crate::copy::utf8;
-use crate::{Database, Outcome, Prepared, Session, Severity, Tag, TransactionStatus, memory};
-
-/// How often an idle transaction looks whether the server has run out of memory.
-const MEMORY_POLL: Duration = Duration::from_secs(1);
+use crate::session::terminated;
+use crate::{Database, Outcome, Prepared, Session, Severity, Tag, TransactionStatus};
 
 /// Runs a connection to its end. Its open transaction, if any, is rolled back.
 pub fn serve(client: &Client, database: &Database) {
     let mut socket = Socket::new(&client.stream);
     let stop = startup::open_session(&mut socket, client, database).and_then(|session| {
-        Connection { socket: &mut socket, session, portals: Portals::default() }.run()
+        let canceller = session.canceller();
+        socket.serve(canceller.clone())?;
+        let stop = Connection { socket: &mut socket, session, portals: Portals::default() }.run();
+        // Whatever a session that must end was doing, its client is told why.
+        canceller.check_session().map_err(Stop::Fatal).and(stop)
     });
     let error = match stop {
         Err(Stop::Error(error) | Stop::Fatal(error)) => error,
-        Err(Stop::Disconnected) if client.all.is_closing() => Error::new(
-            SqlState::ADMIN_SHUTDOWN,
-            "terminating connection due to administrator command",
-        ),
+        Err(Stop::Disconnected) if client.all.is_closing() => terminated(),
         Err(Stop::Disconnected) | Ok(()) => return,
     };
     // If this cannot be sent there is nobody left to tell.
@@ -52,6 +51,7 @@ impl Connection<'_, '_> {
         loop {
             self.await_input()?;
             let (kind, body) = self.socket.receive()?;
+            self.socket.check_session()?;
             match kind {
                 b'X' => return Ok(()),
                 b'S' => {
@@ -70,24 +70,14 @@ impl Connection<'_, '_> {
     }
 
     fn await_input(&mut self) -> Flow {
-        let (mut limit, holds_the_past) =
-            (self.session.idle_limit(), self.session.holds_the_past());
-        while limit.is_some() || holds_the_past {
-            let patience = limit.as_ref().map_or(MEMORY_POLL, |(left, _)| MEMORY_POLL.min(*left));
-            if self.socket.has_input(patience)? {
-                break;
+        let Some((limit, error)) = self.session.idle_limit() else { return Ok(()) };
+        let start = Instant::now();
+        while let Some(left) = limit.checked_sub(start.elapsed()).filter(|left| !left.is_zero()) {
+            if self.socket.has_input(left)? {
+                return Ok(());
             }
-            if let Some(error) = memory::exhaustion().filter(|_| holds_the_past) {
-                return Err(Stop::Fatal(
-                    error.with_hint("An idle transaction keeps the changes of later commits."),
-                ));
-            }
-            limit = match limit {
-                Some((left, error)) if left <= patience => return Err(Stop::Fatal(error)),
-                limit => limit.map(|(left, error)| (left - patience, error)),
-            };
         }
-        Ok(())
+        Err(Stop::Fatal(error))
     }
 
     fn handle(&mut self, kind: u8, body: Vec<u8>) -> Flow {
@@ -119,6 +109,7 @@ impl Connection<'_, '_> {
             Ok(Err(stop)) => return Err(stop),
         };
         self.session.fail();
+        self.socket.check_session()?;
         self.send_notices()?;
         self.socket.send_error("ERROR", &error)?;
         Ok(false)

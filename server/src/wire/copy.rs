@@ -19,6 +19,7 @@ impl Connection<'_, '_> {
         self.socket.send(CopyInResponse::new(format, count, formats))?;
         self.socket.flush()?;
 
+        let _scope = copy.interrupt.enter();
         let mut reader = Reader::new(Target {
             table: copy.table().to_owned(),
             fields: copy.fields().to_vec(),
@@ -30,7 +31,7 @@ impl Connection<'_, '_> {
         let is_told = self.session.sends(Severity::Notice);
         let mut sink = |batch, lines: &[u64]| self.session.copy_batch(&mut copy, batch, lines);
         let warnings = loop {
-            match self.socket.receive()? {
+            match self.socket.receive_within_statement()? {
                 (b'd', data) => {
                     reader.push(&data, &mut sink)?;
                     if is_told && pace.is_due() {
@@ -73,6 +74,7 @@ impl Connection<'_, '_> {
                 output.extend_from_slice(&header)
             })?;
         }
+        let _scope = stream.interrupt.enter();
         let mut rows = 0;
         for batch in stream {
             let batch = batch?;

@@ -21,6 +21,7 @@ use std::thread;
 use std::time::Duration;
 
 use freshet_types::Result;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::access::is_loopback;
@@ -32,6 +33,12 @@ pub(crate) use transport::Transport;
 pub const MAX_CONNECTIONS: usize = 500;
 /// The size of the largest message that a client may send.
 pub const MAX_MESSAGE_BYTES: usize = 1 << 30;
+
+/// A client whose machine has vanished loses its session, and so its locks, after two minutes.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(60))
+    .with_interval(Duration::from_secs(10))
+    .with_retries(6);
 
 /// Serves a database until it is stopped or dropped.
 pub struct Server {
@@ -76,7 +83,7 @@ impl Server {
     }
 }
 
-/// Stops accepting, cancels running statements and tells every client why it is disconnected.
+/// Stops accepting, ends running statements and tells every client why it is disconnected.
 impl Drop for Server {
     fn drop(&mut self) {
         drop(self.acceptor.take());
@@ -109,6 +116,7 @@ async fn accept(
     let stream = listener.accept().await?.0.into_std()?;
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
     let Some(client) = clients.add(stream) else { return Ok(()) };
     let database = database.clone();
     let thread = thread::Builder::new().name("connection".into()).stack_size(STACK_BYTES);

@@ -83,6 +83,7 @@ impl Results {
 
     /// Sends up to `limit` rows, and says how many there were.
     pub fn send(&mut self, socket: &mut Socket, zone: &TimeZone, limit: u64) -> Flow<u64> {
+        let _scope = self.stream.interrupt.enter();
         let mut sent = 0;
         while sent < limit && !self.is_exhausted {
             if self.next_row == self.batch.rows {

@@ -6,13 +6,13 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use freshet_types::{Error, SqlState};
+use freshet_types::{Error, SqlState, interrupt};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message};
 
 use super::MAX_MESSAGE_BYTES;
 use super::transport::Transport;
-use crate::Tls;
+use crate::{Canceller, Tls};
 
 /// Small enough for mimalloc's small pages. For a larger block each connection's thread takes a
 /// page of 512 KiB, and transparent huge pages make all of that resident.
@@ -23,6 +23,9 @@ const OUTPUT_BYTES: usize = 64 << 10;
 const ADVANCE_BYTES: usize = 1 << 20;
 /// The limit before a session exists, as in PostgreSQL.
 const MAX_STARTUP_BYTES: usize = 10_000;
+
+/// How long a statement waits for its client before it looks for a reason to stop.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// Why handling a message stopped early.
 pub enum Stop {
@@ -65,6 +68,8 @@ pub struct Socket<'a> {
     /// Where the last whole message in `output` ends. What follows was cut short by an error.
     whole: usize,
     scratch: BytesMut,
+    /// Of the session, once there is one.
+    canceller: Canceller,
 }
 
 impl<'a> Socket<'a> {
@@ -76,7 +81,18 @@ impl<'a> Socket<'a> {
             output: Vec::new(),
             whole: 0,
             scratch: BytesMut::new(),
+            canceller: Canceller::default(),
         }
+    }
+
+    /// From now on, a client that does not read cannot keep this session from being stopped.
+    pub fn serve(&mut self, canceller: Canceller) -> Flow {
+        self.canceller = canceller;
+        Ok(self.input.get_ref().stream.set_write_timeout(Some(PATIENCE))?)
+    }
+
+    pub fn check_session(&self) -> Flow {
+        self.canceller.check_session().map_err(Stop::Fatal)
     }
 
     /// The body of a message from before the session, which has no type byte.
@@ -114,7 +130,7 @@ impl<'a> Socket<'a> {
 
     /// Tells whether the client has sent anything, or does within this time.
     pub fn has_input(&mut self, patience: Duration) -> Flow<bool> {
-        if !self.ahead.is_empty() {
+        if !self.ahead.is_empty() || !self.input.buffer().is_empty() {
             return Ok(true);
         }
         let stream = self.input.get_ref().stream;
@@ -163,6 +179,14 @@ impl<'a> Socket<'a> {
         Ok((kind[0], self.receive_body(MAX_MESSAGE_BYTES)?))
     }
 
+    /// As [`Socket::receive`], but the thread's interrupt can end the wait for a message.
+    pub fn receive_within_statement(&mut self) -> Flow<(u8, Vec<u8>)> {
+        while !self.has_input(PATIENCE)? {
+            interrupt::poll()?;
+        }
+        self.receive()
+    }
+
     fn receive_body(&mut self, limit: usize) -> Flow<Vec<u8>> {
         let mut header = [0; 4];
         self.reader().read_exact(&mut header)?;
@@ -189,6 +213,7 @@ impl<'a> Socket<'a> {
     /// Sends a message whose body is written straight into the output.
     #[inline]
     pub fn send_with(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> Flow {
+        interrupt::check();
         self.output.truncate(self.whole);
         self.output.extend_from_slice(&[kind, 0, 0, 0, 0]);
         write_body(&mut self.output);
@@ -213,10 +238,24 @@ impl<'a> Socket<'a> {
         if self.whole >= OUTPUT_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// The thread's interrupt can end the wait for the client. What is unsent then goes out later.
     pub fn flush(&mut self) -> Flow {
-        self.input.get_mut().send(&self.output[..self.whole])?;
-        self.whole = 0;
-        self.output.clear();
+        self.output.truncate(self.whole);
+        let mut unsent = &self.output[..];
+        let outcome = loop {
+            match self.input.get_mut().send_some(&mut unsent).map_err(|error| error.kind()) {
+                Ok(true) => break Ok(()),
+                Ok(false)
+                | Err(ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => {}
+                Err(_) => break Err(Stop::Disconnected),
+            }
+            if let Err(stop) = self.check_session().and_then(|()| Ok(interrupt::poll()?)) {
+                break Err(stop);
+            }
+        };
+        self.whole = unsent.len();
+        self.output.drain(..self.output.len() - self.whole);
+        outcome?;
         self.output.shrink_to(4 * OUTPUT_BYTES);
         if self.scratch.capacity() > OUTPUT_BYTES {
             self.scratch = BytesMut::new();

@@ -31,6 +31,22 @@ impl<'a> Transport<'a> {
         let mut stream = Stream::new(&mut **tls, &mut self.stream);
         stream.write_all(bytes).and_then(|()| stream.flush())
     }
+
+    /// Writes to the socket once, and takes what is dealt with off `bytes`, even if it then fails.
+    /// Tells whether nothing is left to send.
+    pub fn send_some(&mut self, bytes: &mut &[u8]) -> io::Result<bool> {
+        let Some(tls) = &mut self.tls else {
+            if !bytes.is_empty() {
+                *bytes = &bytes[self.stream.write(bytes)?..];
+            }
+            return Ok(bytes.is_empty());
+        };
+        *bytes = &bytes[tls.writer().write(bytes)?..];
+        if tls.wants_write() {
+            tls.write_tls(&mut self.stream)?;
+        }
+        Ok(bytes.is_empty() && !tls.wants_write())
+    }
 }
 
 impl Read for Transport<'_> {

@@ -118,7 +118,7 @@ impl Client {
     }
 
     /// Runs a text on a thread of its own.
-    fn start(mut self, sql: &str) -> Running {
+    pub fn start(mut self, sql: &str) -> Running {
         let (sender, receiver) = channel();
         let sql = sql.to_owned();
         let builder = std::thread::Builder::new().stack_size(STACK_BYTES);

@@ -160,8 +160,11 @@ impl<'a> Binder<'a> {
                 self.truncate(tables, *restarts, *cascade)?
             }
             ast::Statement::Lock { relations, mode, nowait } => {
-                let privilege =
-                    if *mode == LockMode::Drop { Privilege::Select } else { Privilege::Update };
+                let privilege = if *mode == LockMode::AccessShare {
+                    Privilege::Select
+                } else {
+                    Privilege::Update
+                };
                 let relations = relations.iter().map(|name| {
                     let oid = self.relation(name)?.oid;
                     self.require_privilege(oid, privilege).and(Ok(oid))

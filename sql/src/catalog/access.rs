@@ -20,6 +20,9 @@ pub struct Role {
     pub name: String,
     pub is_superuser: bool,
     pub can_log_in: bool,
+    /// How many sessions it may have at once, unless it is a superuser.
+    #[serde(default)]
+    pub connection_limit: Option<u32>,
     /// A SCRAM verifier, never the password.
     pub verifier: Option<String>,
     /// The roles whose privileges it has too.
@@ -125,9 +128,13 @@ impl Catalog {
         self.is_superuser(role) || self.memberships(role).contains(&other)
     }
 
-    /// Anybody may read what is built in, apart from the verifiers of passwords.
+    /// Anybody may read what is built in, apart from the verifiers of passwords. Who may delete a late
+    /// row depends on the row.
     pub fn allows(&self, role: Oid, oid: Oid, privilege: Privilege) -> bool {
         if oid < FIRST_USER_OID && oid != PUBLIC_SCHEMA {
+            if (oid, privilege) == (super::LATE_ROWS, Privilege::Delete) {
+                return true;
+            }
             return matches!(privilege, Privilege::Select | Privilege::Usage)
                 && (!SUPERUSERS_CATALOGS.contains(&oid) || self.is_superuser(role));
         }

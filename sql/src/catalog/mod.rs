@@ -37,7 +37,7 @@ pub use relation::{
 };
 pub use sequence::{Identity, Sequence};
 pub use source::{Named, RowExpr, Source, Speller, Sql};
-pub use timing::{CLOCK, Horizon, Timing, Upkeep, WATERMARK_RULE};
+pub use timing::{CLOCK, Horizon, LATE_ROWS, Timing, Upkeep, WATERMARK_RULE};
 
 pub const SYSTEM_SCHEMA: Oid = 11;
 pub const INFORMATION_SCHEMA: Oid = 13000;
@@ -196,6 +196,7 @@ impl Catalog {
                     parts.chain(relation.constraints.iter().map(|constraint| constraint.oid));
                 parts
                     .chain(relation.sequence().map(|sequence| sequence.counter.0))
+                    .chain(relation.timing.reset)
                     .fold(relation.oid.max(relation.upkeep.build), Oid::max)
             }
             Object::Enum { ty, .. } => ty.oid.max(ty.array_oid),

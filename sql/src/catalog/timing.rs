@@ -3,10 +3,12 @@
 use freshet_engine::IndexId;
 use serde::{Deserialize, Serialize};
 
-use super::Oid;
+use super::{Oid, Relation};
 
 /// Holds the time of the latest commit, while any view follows the clock.
 pub const CLOCK: IndexId = IndexId::mark(0);
+/// `freshet.late_rows`, the one system relation from which rows can be deleted.
+pub const LATE_ROWS: Oid = 15040;
 
 /// `pg_rewrite` shows a watermark as a rule with this name, which a dump restores after the rows.
 pub const WATERMARK_RULE: &str = "watermark";
@@ -16,9 +18,13 @@ pub struct Timing {
     pub append_only: bool,
     /// A row is deleted this long after its time.
     pub ttl: Option<Horizon>,
-    /// A row is late if its time is more than this before the latest that the table has had. The
-    /// watermark itself is the first cell of the table's [`IndexId::mark`].
+    /// A row is late if its time is more than this before the latest that the table has had, among
+    /// those that have come. The watermark itself is the first cell of the table's [`Relation::mark`].
     pub watermark: Option<Horizon>,
+    /// Names the watermark's indexes in place of the table's oid, once it has been reset. Stages rely
+    /// on a watermark never falling, so a reset makes a new one, which no old stage reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reset: Option<Oid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +41,21 @@ impl Timing {
 
     pub fn reads(&self, position: usize) -> bool {
         self.ttl.iter().chain(&self.watermark).any(|horizon| horizon.column == position)
+    }
+}
+
+/// The indexes that go with a table's watermark, if it has one.
+impl Relation {
+    pub fn mark(&self) -> Option<IndexId> {
+        self.timing.watermark.map(|_| IndexId::mark(self.timing.reset.unwrap_or(self.oid)))
+    }
+
+    pub fn times_ahead(&self) -> Option<IndexId> {
+        self.timing.watermark.map(|_| IndexId::times_ahead(self.timing.reset.unwrap_or(self.oid)))
+    }
+
+    pub fn late_rows(&self) -> Option<IndexId> {
+        self.timing.watermark.map(|_| IndexId::late_rows(self.oid))
     }
 }
 

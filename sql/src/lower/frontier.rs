@@ -90,7 +90,7 @@ impl Lowering<'_> {
     /// The index whose key is a seal's frontier, once each of its tables has a watermark.
     pub(super) fn frontier(&mut self, Seal { tables, lag, .. }: &Seal) -> IndexId {
         let marks = tables.iter().map(|table| Flow::Changes {
-            index: IndexId::mark(*table),
+            index: self.catalog.relation(*table).mark().expect("a seal comes from a watermark"),
             cells: Cell::leading([TIME]),
         });
         let calls = vec![
@@ -183,7 +183,7 @@ pub(super) fn window_column(query: &Query, catalog: &Catalog) -> Result<(Column,
 pub fn closed_windows(mut query: Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Query> {
     let (column, Seal { tables, lag, .. }) = window_column(&query, catalog)?;
     let watermark = |table| {
-        let mark = snapshot.index(IndexId::mark(table)).scan().next()?;
+        let mark = snapshot.index(catalog.relation(table).mark()?).scan().next()?;
         Value::get(&row::decode(&[mark.row], &Cell::leading([TIME]))[0], 0).as_int()
     };
     let frontier =

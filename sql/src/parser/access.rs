@@ -40,20 +40,15 @@ impl Parser<'_> {
         self.eat("with");
         while !self.is_at_end() {
             // Every role is like this.
-            let given = [
-                "inherit",
-                "nocreatedb",
-                "nocreaterole",
-                "noreplication",
-                "nobypassrls",
-                "connection limit - 1",
-            ];
+            let given = ["inherit", "nocreatedb", "nocreaterole", "noreplication", "nobypassrls"];
             if let Some(is) = self.choose(&[("superuser", true), ("nosuperuser", false)]) {
                 options.superuser = Some(is);
             } else if let Some(can) = self.choose(&[("login", true), ("nologin", false)]) {
                 options.login = Some(can);
             } else if self.eat("password") || self.eat("encrypted password") {
                 options.password = Some(if self.eat("null") { None } else { Some(self.string()?) });
+            } else if self.eat("connection limit") {
+                options.connection_limit = Some(self.integer()?);
             } else if self.eat("in role") {
                 options.member_of = self.list(Self::role_name)?;
             } else if options.superuser == Some(true) && self.eat("createrole") {
@@ -65,7 +60,6 @@ impl Parser<'_> {
                     "noinherit",
                     "replication",
                     "bypassrls",
-                    "connection limit",
                     "valid until",
                     "role",
                     "admin",

@@ -48,6 +48,9 @@ impl Parser<'_> {
         } else if self.sees("set (") && self.eat("set") {
             let is_link = matches!(kind, ObjectKind::Source | ObjectKind::Sink | ObjectKind::Model);
             Alteration::SetOptions(if is_link { self.link_settings()? } else { self.settings()? })
+        } else if self.eat("reset watermark") {
+            let to = self.after("to", Self::string)?;
+            Alteration::ResetWatermark { to, discards_state: self.eat("discard state") }
         } else if self.eat("reset") {
             Alteration::ResetOptions(self.settings()?)
         } else if matches!(kind, ObjectKind::Table | ObjectKind::Source) && self.eat("add") {

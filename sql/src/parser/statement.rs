@@ -21,14 +21,14 @@ const UNSUPPORTED: &[&str] = &[
 ];
 
 const LOCK_MODES: &[(&str, LockMode)] = &[
-    ("in access share mode", LockMode::Drop),
-    ("in row share mode", LockMode::Drop),
-    ("in row exclusive mode", LockMode::Freeze),
-    ("in share update exclusive mode", LockMode::Freeze),
-    ("in share mode", LockMode::Write),
-    ("in share row exclusive mode", LockMode::Write),
-    ("in exclusive mode", LockMode::Write),
-    ("in access exclusive mode", LockMode::Anything),
+    ("in access share mode", LockMode::AccessShare),
+    ("in row share mode", LockMode::AccessShare),
+    ("in row exclusive mode", LockMode::RowExclusive),
+    ("in share update exclusive mode", LockMode::RowExclusive),
+    ("in share mode", LockMode::Share),
+    ("in share row exclusive mode", LockMode::ShareRowExclusive),
+    ("in exclusive mode", LockMode::ShareRowExclusive),
+    ("in access exclusive mode", LockMode::AccessExclusive),
 ];
 
 impl Parser<'_> {
@@ -78,7 +78,7 @@ impl Parser<'_> {
             let (relations, mode) = (self.list(Self::relation_name)?, self.choose(LOCK_MODES));
             Statement::Lock {
                 relations,
-                mode: mode.unwrap_or(LockMode::Anything),
+                mode: mode.unwrap_or(LockMode::AccessExclusive),
                 nowait: self.eat("nowait"),
             }
         } else if self.sees("subscribe") {

@@ -136,6 +136,15 @@ pub struct TableChange {
     pub rows: Option<Query>,
     /// Views may rely on something that no longer holds.
     pub replans: bool,
+    pub reset: Option<WatermarkReset>,
+}
+
+/// `RESET WATERMARK`.
+#[derive(Clone, Copy, Debug)]
+pub struct WatermarkReset {
+    /// Without a time, the watermark follows from the rows that the table has.
+    pub to: Option<i64>,
+    pub discards_state: bool,
 }
 
 impl TableChange {
@@ -151,6 +160,7 @@ impl TableChange {
             conversions: None,
             not_null,
             replans: false,
+            reset: None,
         }
     }
 
@@ -180,13 +190,14 @@ pub struct Past {
     pub moment: Expr,
 }
 
-/// `LOCK`'s modes, by what they keep others from doing.
+/// Those of `LOCK`'s modes that Freshet tells apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockMode {
-    Drop,
-    Freeze,
-    Write,
-    Anything,
+    AccessShare,
+    RowExclusive,
+    Share,
+    ShareRowExclusive,
+    AccessExclusive,
 }
 
 #[derive(Clone, Debug)]

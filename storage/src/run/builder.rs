@@ -31,6 +31,7 @@ impl RunBuilder {
         if weight == 0 {
             return;
         }
+        freshet_types::interrupt::check();
         self.slots.push(Slot::new(key, row, self.bytes.len()));
         self.retractions += usize::from(weight < 0);
         varint::write_bytes(&mut self.bytes, key);
@@ -72,6 +73,7 @@ impl RunBuilder {
         };
         let compare = |left: &Slot, right: &Slot| {
             left.rank().cmp(&right.rank()).then_with(|| {
+                freshet_types::interrupt::check();
                 let (left, right) = (entry(left), entry(right));
                 (left.key, left.row).cmp(&(right.key, right.row))
             })
@@ -84,6 +86,7 @@ impl RunBuilder {
         sorted.slots.reserve(self.slots.len());
         sorted.bytes.reserve(bytes.len());
         for tied in self.slots.chunk_by_mut(|left, right| left.rank() == right.rank()) {
+            freshet_types::interrupt::check();
             if let [only] = tied {
                 let mut rest = &bytes[only.offset()..];
                 sorted.retractions +=

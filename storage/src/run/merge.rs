@@ -147,6 +147,7 @@ pub(super) fn merge<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Run {
     let mut merged = RunBuilder::new(runs().map(|run| run.schema_version).max().unwrap_or(0));
     merged.reserve_exact(runs().map(Run::len).sum(), runs().map(|run| run.bytes.len()).sum());
     while let Some(head @ Head { run, at: from, .. }) = heads.0.pop() {
+        freshet_types::interrupt::check();
         let to = match heads.0.last() {
             Some(next) if next.cmp(&head).is_eq() => from,
             Some(next) => gallop(from + 1, run.len(), |at| {

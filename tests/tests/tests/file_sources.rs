@@ -156,3 +156,20 @@ fn mistakes_are_named() {
     client.run("RESET ROLE; DROP SECRET s CASCADE");
     assert_eq!(client.run(STATE), "");
 }
+
+#[test]
+fn a_sources_late_changes_are_kept() {
+    let files = Files::new();
+    files.save("a.csv", "id,ts\n1,2020-01-01\n2,2020-01-05\n");
+    let (_freshet, mut client) = Freshet::start(&format!(
+        "CREATE SOURCE s (id int, ts timestamp, WATERMARK FOR ts AS ts) {}",
+        files.options("format = 'csv'")
+    ));
+    client.reaches("SELECT id FROM s ORDER BY id", "1; 2");
+    files.save("a.csv", "id,ts\n2,2020-01-05\n3,2020-01-02\n");
+    client.reaches("SELECT data->>'id', diff FROM freshet.late_rows ORDER BY 1", "1 -1; 3 1");
+    assert_eq!(client.run("SELECT id FROM s ORDER BY id"), "1; 2");
+    client.run("ALTER SOURCE s RESET WATERMARK TO '-infinity'");
+    files.save("a.csv", "id,ts\n3,2020-01-02\n");
+    client.reaches("SELECT id FROM s", "3");
+}

@@ -5,6 +5,7 @@ mod bad_input;
 mod catalogs;
 mod cluster;
 mod command_line;
+mod connections;
 mod copy;
 mod crashes;
 mod differential;

@@ -22,6 +22,7 @@ impl Rows {
         // Integers are written whole and then cut, which needs a little room past the end.
         let mut bytes = Vec::with_capacity(bytes + 16);
         let ends = (0..rows).map(|row| {
+            crate::interrupt::check();
             write(row, &mut bytes);
             bytes.len()
         });

@@ -188,13 +188,13 @@ impl Numeric {
     }
 
     pub fn gcd(&self, other: &Self) -> Self {
-        self.align(other).map_or(Self::NAN, |(a, b, scale)| Self::from_big(a.gcd(&b), scale))
+        self.align(other).map_or(Self::NAN, |(a, b, scale)| Self::from_big(gcd(a, b), scale))
     }
 
     pub fn lcm(&self, other: &Self) -> Result<Self> {
-        self.align(other)
-            .map_or(Self::NAN, |(a, b, scale)| Self::from_big(a.lcm(&b), scale))
-            .checked()
+        let Some((a, b, scale)) = self.align(other) else { return Ok(Self::NAN) };
+        let divisor = gcd(a.clone(), b.clone()).max(BigInt::from(1));
+        Self::from_big((a / divisor * b).into_parts().1.into(), scale).checked()
     }
 
     /// Rounds halves away from zero. A negative scale rounds to tens, hundreds and so on.
@@ -271,4 +271,14 @@ impl Numeric {
         Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow")
             .with_detail(format!("A field with precision {precision}, scale {scale} {problem}.")))
     }
+}
+
+/// Euclid's algorithm. The library's cannot be interrupted, and takes seconds for the longest numbers.
+fn gcd(mut a: BigInt, mut b: BigInt) -> BigInt {
+    while b != BigInt::ZERO {
+        crate::interrupt::check();
+        let rest = a % &b;
+        (a, b) = (b, rest);
+    }
+    a.into_parts().1.into()
 }

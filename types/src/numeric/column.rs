@@ -233,6 +233,7 @@ fn combine(
     let mut builder = NumericBuilder::with_capacity(rows);
     let operand = |side: &BinaryViewArray, row: usize| get(side, row.min(side.len() - 1));
     for (row, &view) in views.iter().enumerate() {
+        crate::interrupt::check();
         match small(view) {
             _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => builder.append_null(),
             Some((digits, scale)) => builder.append_small(digits, scale),

@@ -164,6 +164,7 @@ impl Numeric {
         let base = (self.fixed(self.scale()), -i64::from(self.scale()));
         let mut product = (BigInt::from(1), 0);
         for bit in (0..32).rev() {
+            crate::interrupt::check();
             product = multiply(&product, &product);
             if count.unsigned_abs() >> bit & 1 == 1 {
                 product = multiply(&product, &base);
@@ -233,6 +234,7 @@ fn ln_fixed(mut x: BigInt, one: &BigInt) -> BigInt {
     // Roots bring x near 1, where ln x = 2 (z + z^3/3 + z^5/5 + ...) for z = (x - 1) / (x + 1).
     let mut roots = 0;
     while (&x - one).bits() + 8 > one.bits() {
+        crate::interrupt::check();
         x = (x * one).sqrt();
         roots += 1;
     }
@@ -240,6 +242,7 @@ fn ln_fixed(mut x: BigInt, one: &BigInt) -> BigInt {
     let square = &term * &term / one;
     let (mut sum, mut divisor) = (BigInt::ZERO, 1u32);
     while !term.is_zero() {
+        crate::interrupt::check();
         sum += &term / divisor;
         term = term * &square / one;
         divisor += 2;
@@ -268,6 +271,7 @@ fn exponential(
     let x = fixed(precision) >> halvings;
     let (mut sum, mut term, mut n) = (BigInt::ZERO, one.clone(), 0u32);
     while !term.is_zero() {
+        crate::interrupt::check();
         sum += &term;
         n += 1;
         term = term * &x / &one / n;

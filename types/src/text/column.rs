@@ -48,6 +48,7 @@ impl ColumnParser {
             self.push_null();
             return Ok(());
         };
+        crate::interrupt::check();
         let ty = &self.ty;
         match &mut self.builder {
             Builder::Int4(values) => values.append_value(parse_integer(text, ty)?),

@@ -92,6 +92,7 @@ fn parse_label(text: &str, ty: &EnumType) -> Result<i64> {
 
 /// Appends the text of a row that is not NULL.
 pub fn write(array: &dyn Array, row: usize, ty: &Type, zone: &TimeZone, out: &mut Vec<u8>) {
+    crate::interrupt::check();
     let int32 = || array.as_primitive::<Int32Type>().value(row);
     let int64 = || array.as_primitive::<Int64Type>().value(row);
     match ty {

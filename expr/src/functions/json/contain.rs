@@ -35,6 +35,7 @@ fn document_contains(outer: &str, inner: &str) -> Result<bool> {
 }
 
 fn contains(outer: &Json, inner: &Json) -> bool {
+    freshet_types::interrupt::check();
     match (outer, inner) {
         (Json::Object(_), Json::Object(wanted)) => wanted
             .iter()
@@ -49,6 +50,7 @@ fn contains(outer: &Json, inner: &Json) -> bool {
 
 /// Whether the text is a key, an element or the whole document.
 fn has(document: Raw, key: &str) -> bool {
+    freshet_types::interrupt::check();
     let is_key =
         |value: Raw| value.kind() == Kind::String && value.to_text() == Ok(Some(key.into()));
     is_key(document)

@@ -57,7 +57,10 @@ fn concatenate(left: Json, right: Json) -> Json {
 }
 
 fn without(mut document: Json, keys: &[Value]) -> Result<Json> {
-    let is_listed = |text: &str| keys.iter().any(|key| key.as_text() == Some(text));
+    let is_listed = |text: &str| {
+        freshet_types::interrupt::check();
+        keys.iter().any(|key| key.as_text() == Some(text))
+    };
     match &mut document {
         Json::Object(members) => members.retain(|(key, _)| !is_listed(key)),
         Json::Array(items) => {

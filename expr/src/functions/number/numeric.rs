@@ -91,7 +91,10 @@ fn scale(value: &Numeric, measure: fn(&Numeric) -> u32) -> Value {
 
 fn factorial(n: i64) -> Result<Numeric> {
     let message = match n {
-        0..=MAX_FACTORIAL => return Ok(Numeric::from_big((1..=n).product(), 0)),
+        0..=MAX_FACTORIAL => {
+            let factors = (1..=n).inspect(|_| freshet_types::interrupt::check());
+            return Ok(Numeric::from_big(factors.product(), 0));
+        }
         ..0 => "factorial of a negative number is undefined",
         _ => "value overflows numeric format",
     };

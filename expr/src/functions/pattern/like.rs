@@ -148,6 +148,7 @@ impl Piece {
     /// What follows the leftmost match.
     fn skip_past<'t>(&self, mut text: &'t str) -> Option<&'t str> {
         loop {
+            freshet_types::interrupt::check();
             text = &text[self.first_run.find(text.as_bytes())?..];
             if let Some(rest) = self.strip_start(text) {
                 return Some(rest);

@@ -62,6 +62,7 @@ fn match_all<P>(
     };
     let (texts, nulls, mut failure) = (call.operand(0).texts(), call.nulls(), None);
     let matched = Operand::tested(call.rows, nulls.clone(), |row| {
+        freshet_types::interrupt::check();
         let is_live = failure.is_none() && nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         is_live
             && matches(&pattern, texts.get(row)).map_err(|error| failure = Some(error))

@@ -177,6 +177,7 @@ fn matches(row: Row, flags: Flags, start: usize, most: usize) -> Result<Vec<Matc
     while let Some(at) = from.filter(|_| all.len() < most)
         && let Some(found) = regexp.find(text, at)?
     {
+        freshet_types::interrupt::check();
         let Range { start, end } = whole(&found);
         from = if start < end {
             Some(end)

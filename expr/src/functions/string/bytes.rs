@@ -85,12 +85,14 @@ fn trim(row: Row, start: bool, end: bool) -> Value {
         && start
         && set.contains(first)
     {
+        freshet_types::interrupt::check();
         bytes = rest;
     }
     while let [rest @ .., last] = bytes
         && end
         && set.contains(last)
     {
+        freshet_types::interrupt::check();
         bytes = rest;
     }
     Value::Bytes(bytes.to_vec())

@@ -35,6 +35,7 @@ pub(super) fn within_limit(bytes: usize) -> Result<()> {
 }
 
 pub(super) fn append(out: &mut String, text: &str) -> Result<()> {
+    freshet_types::interrupt::check();
     within_limit(out.len() + text.len())?;
     out.push_str(text);
     Ok(())

@@ -131,7 +131,10 @@ fn cut(text: &str, position: i64) -> (&str, &str) {
 
 fn trimmed(row: Row<'_>) -> impl Fn(char) -> bool {
     let set = row.optional(1, Row::text).unwrap_or(" ");
-    move |character| set.contains(character)
+    move |character| {
+        freshet_types::interrupt::check();
+        set.contains(character)
+    }
 }
 
 fn split_part(row: Row<'_>) -> Result<&str> {

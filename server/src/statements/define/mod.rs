@@ -5,6 +5,7 @@ mod locks;
 mod rewrite;
 mod table;
 mod view;
+mod watermark;
 
 use std::sync::Arc;
 

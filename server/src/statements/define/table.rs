@@ -54,6 +54,9 @@ impl Context<'_> {
                 _ => Ok(()),
             }
         })?;
+        if let Some((reset, old)) = change.reset.zip(old) {
+            self.reset_watermark(old, &table, reset)?;
+        }
         for position in &change.not_null {
             self.check_not_null(
                 &table,

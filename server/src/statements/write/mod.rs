@@ -5,6 +5,7 @@
 //! those rows then counts, so each is rechecked and none is added that it did not see when it began.
 
 mod conflict;
+mod late_rows;
 mod locking;
 mod modify;
 mod touched;
@@ -15,7 +16,7 @@ use arrow::array::BooleanArray;
 use foldhash::HashMap;
 use freshet_engine::{Index, Snapshot};
 use freshet_expr::Environment;
-use freshet_sql::catalog::{Oid, Relation};
+use freshet_sql::catalog::{LATE_ROWS, Oid, Relation};
 use freshet_sql::statement::{Action, MergeKind, Write};
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::{Batch, Error, Result, SqlState, Type, Value, row};
@@ -23,7 +24,7 @@ use touched::Touched;
 
 use super::references::Change;
 use super::{Context, Prepared, Ready, Source, values};
-use crate::transaction::{Targets, WriteError};
+use crate::transaction::{Targets, WriteError, concurrent_update};
 
 /// What one try at a statement has written.
 #[derive(Default)]
@@ -64,7 +65,8 @@ impl Context<'_> {
                     let next = self.ready(prepared)?;
                     for Stale(table, keys) in rechecks.values_mut() {
                         let own = ready.version.catalog.relation(*table).indexes[0].id;
-                        *keys = next.version.follow_keys(&ready.version, own, keys);
+                        let followed = next.version.follow_keys(&ready.version, own, keys);
+                        *keys = followed.ok_or_else(concurrent_update)?;
                     }
                     *ready = next;
                     continue 'again;
@@ -113,6 +115,9 @@ impl Context<'_> {
             }
             Action::Update { table, assigned } => {
                 (table, vec![MergeKind::Update(assigned.clone())])
+            }
+            Action::Delete { table: LATE_ROWS } => {
+                return self.clear_late_rows(write, source, attempt);
             }
             Action::Delete { table } => (table, vec![MergeKind::Delete]),
             Action::Merge { table, clauses } => (table, clauses.clone()),

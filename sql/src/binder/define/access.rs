@@ -25,9 +25,17 @@ impl Binder<'_> {
             }
             Access::AlterRole { name, options } => {
                 let role = self.existing_role(name)?;
-                let RoleOptions { superuser, login, password: _, rename, member_of } = options;
+                let RoleOptions {
+                    superuser,
+                    login,
+                    connection_limit,
+                    password: _,
+                    rename,
+                    member_of,
+                } = options;
                 if role.oid != self.context.role
                     || superuser.or(*login).is_some()
+                    || connection_limit.is_some()
                     || rename.is_some()
                     || !member_of.is_empty()
                 {
@@ -87,6 +95,9 @@ impl Binder<'_> {
         }
         role.is_superuser = options.superuser.unwrap_or(role.is_superuser);
         role.can_log_in = options.login.unwrap_or(role.can_log_in);
+        if let Some(limit) = options.connection_limit {
+            role.connection_limit = connection_limit(limit)?;
+        }
         if role.oid == FIRST_ROLE && !(role.is_superuser && role.can_log_in) {
             return Err(Error::unsupported("taking SUPERUSER or LOGIN from the first superuser"));
         }
@@ -228,4 +239,15 @@ impl Binder<'_> {
             }
         }
     }
+}
+
+/// -1 stands for no limit.
+fn connection_limit(limit: i64) -> Result<Option<u32>> {
+    if !(-1..=i32::MAX.into()).contains(&limit) {
+        return fail(
+            SqlState::INVALID_PARAMETER_VALUE,
+            format!("invalid connection limit: {limit}"),
+        );
+    }
+    Ok(u32::try_from(limit).ok())
 }

@@ -1,4 +1,4 @@
-//! What a table says about time: `WATERMARK FOR`, and the options `ttl`, `ttl_column` and `append_only`.
+//! What a table says about time: `WATERMARK FOR`, `RESET WATERMARK`, and the options `ttl`, `ttl_column` and `append_only`.
 
 use freshet_expr::Expr;
 use freshet_types::key::Order;
@@ -10,7 +10,7 @@ use crate::binder::query::fixed_length;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{Horizon, Relation, RelationIndex};
 use crate::parser::ast::{self, Ident, Setting};
-use crate::statement::TableChange;
+use crate::statement::{Definition, TableChange, WatermarkReset};
 
 impl<'a> Binder<'a> {
     pub(super) fn add_watermark(
@@ -52,6 +52,24 @@ impl<'a> Binder<'a> {
             true => Err(referenced_watermark()),
             false => Ok(()),
         }
+    }
+
+    pub(super) fn reset_watermark(
+        &mut self,
+        mut table: Relation,
+        to: Option<&str>,
+        discards_state: bool,
+    ) -> Result<Definition> {
+        let Some(Horizon { column, .. }) = table.timing.watermark else {
+            let message = format!("\"{}\" has no watermark", table.name);
+            return fail(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message);
+        };
+        let to = to.map(|to| text::parse(to, &table.attributes[column].ty, self.context.zone));
+        let to = to.transpose()?.and_then(|to| to.as_int());
+        table.timing.reset = Some(self.oid());
+        let mut change = TableChange::new(table);
+        (change.reset, change.replans) = (Some(WatermarkReset { to, discards_state }), true);
+        self.finish_table(change)
     }
 
     /// Any option of a table, whose columns and own index must be there already.
@@ -108,7 +126,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// A late row is dropped when its transaction commits, which is after keys have been checked.
+/// A late row is set aside when its transaction commits, which is after keys have been checked.
 pub fn referenced_watermark() -> Error {
     Error::unsupported("a foreign key to a table with a watermark")
 }

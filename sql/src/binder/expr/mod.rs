@@ -29,6 +29,7 @@ impl<'a> Binder<'a> {
     /// The result has the type `Unknown` only if it is a literal or a parameter.
     #[recursive]
     pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Expr> {
+        freshet_types::interrupt::check();
         self.unlocated(expr).at(expr.at)
     }
 

@@ -15,7 +15,7 @@ use super::query::check_names;
 use super::scope::{Clause, Item};
 use super::{Binder, Locate, fail};
 use crate::catalog::{
-    Attribute, FIRST_STAND_IN, Oid, Privilege, Relation, RelationIndex, RelationKind,
+    Attribute, FIRST_STAND_IN, LATE_ROWS, Oid, Privilege, Relation, RelationIndex, RelationKind,
     SYSTEM_SCHEMA, denied,
 };
 use crate::parser::ast::{self, Assignment, ExprKind, Ident, Name};
@@ -33,7 +33,10 @@ struct Target<'a> {
 impl<'a> Binder<'a> {
     /// Adds the write to the statement's, and gives the query of its `RETURNING`.
     pub(super) fn write(&mut self, write: &'a ast::Write) -> Result<Option<Query>> {
-        let table = self.writable(&write.table)?;
+        let table = match (self.relation(&write.table)?, &write.action) {
+            (late, ast::Action::Delete { .. }) if late.oid == LATE_ROWS => late,
+            _ => self.writable(&write.table)?,
+        };
         self.with(write.with.as_ref(), |binder| {
             let (scan, mut item) = binder.scan(table);
             if let Some(alias) = &write.alias {
@@ -195,9 +198,13 @@ impl<'a> Binder<'a> {
         if others.is_empty() {
             return Ok(self.filtered(scan, filter));
         }
-        let key = target.table.indexes[0].key.iter().map(|(at, _)| target.old[*at].expr());
+        let key: Vec<&Column> = match &target.table.indexes[0].key[..] {
+            // A system relation has no key, but no two of its rows are alike.
+            [] => target.old.iter().filter(|column| column.ty.is_comparable()).collect(),
+            key => key.iter().map(|(at, _)| &target.old[*at]).collect(),
+        };
         Ok(self.filtered(scan.cross_join(joined), filter).top_k(
-            key.collect(),
+            key.into_iter().map(Column::expr).collect(),
             Vec::new(),
             Expr::int8(1),
         ))

@@ -37,6 +37,7 @@ pub enum Access {
 pub struct RoleOptions {
     pub superuser: Option<bool>,
     pub login: Option<bool>,
+    pub connection_limit: Option<i64>,
     pub password: Option<Option<String>>,
     pub rename: Option<Ident>,
     pub member_of: Vec<Ident>,

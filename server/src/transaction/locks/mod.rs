@@ -7,6 +7,8 @@
 //! A transaction that must wait records whom it waits for. The one that would close a cycle fails
 //! with 40P01 instead.
 
+mod listing;
+
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,6 +18,7 @@ use freshet_engine::Index;
 use freshet_sql::catalog::Oid;
 use freshet_storage::Run;
 use freshet_types::{Error, Result, SqlState};
+pub(crate) use listing::{Listed, Target};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::keys;
@@ -58,13 +61,16 @@ pub(crate) enum Resource {
     Advisory(i64, Option<i64>),
 }
 
-/// How strongly an object is locked. Each mode excludes all that a weaker one does.
+/// How strongly an object is locked. Each mode excludes all that a weaker one does, except that
+/// `Share` does not exclude itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mode {
     /// Keeps the object from being dropped.
     Reference,
     /// Writes rows of a table, beside other such writers.
     Write,
+    /// Keeps the table from being written, beside others who do so.
+    Share,
     /// Is the table's only writer.
     SoleWriter,
     /// Drops or replaces the object.
@@ -73,10 +79,19 @@ pub(crate) enum Mode {
 
 impl Mode {
     fn excludes(self, other: Mode) -> bool {
-        matches!(
-            (self.max(other), self.min(other)),
-            (Mode::Exclusive, _) | (Mode::SoleWriter, Mode::Write | Mode::SoleWriter)
-        )
+        match (self.max(other), self.min(other)) {
+            (Mode::Exclusive, _) | (Mode::Share, Mode::Write) => true,
+            (Mode::SoleWriter, weaker) => weaker != Mode::Reference,
+            _ => false,
+        }
+    }
+
+    /// The mode that comes to holding both.
+    fn with(self, other: Mode) -> Mode {
+        match (self.max(other), self.min(other)) {
+            (Mode::Share, Mode::Write) => Mode::SoleWriter,
+            (stronger, _) => stronger,
+        }
     }
 }
 
@@ -174,15 +189,6 @@ impl LockManager {
         Ok(true)
     }
 
-    /// The kind of lock that the owner waits for, by PostgreSQL's name.
-    pub fn wait_event(&self, owner: Owner) -> Option<&'static str> {
-        Some(match self.table.lock().waits.get(&owner)?.object {
-            Some((Resource::Object(_), _)) => "relation",
-            Some(_) => "advisory",
-            None => "tuple",
-        })
-    }
-
     /// Weakens a lock, or with `None` gives it up.
     pub fn relax(&self, owner: Owner, resource: Resource, mode: Option<Mode>) {
         let mut table = self.table.lock();
@@ -244,7 +250,9 @@ impl Locks {
 
     /// Tells whether the lock is new: what was read before it was held may be out of date.
     pub fn lock_object(&mut self, oid: Oid, mode: Mode, interrupt: &Interrupt) -> Result<bool> {
-        if self.held.objects.get(&oid).is_some_and(|held| *held >= mode) {
+        let held = self.held.objects.get(&oid).copied();
+        let mode = held.map_or(mode, |held| held.with(mode));
+        if held == Some(mode) {
             return Ok(false);
         }
         self.manager.acquire(self.owner, Resource::Object(oid), mode, Some(interrupt))?;

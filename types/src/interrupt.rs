@@ -1,0 +1,107 @@
+//! Stopping long work, wherever it is.
+//!
+//! A thread that works for a statement [`enter`]s the statement's [`Interrupt`], and every loop that
+//! can run for long calls [`check`]. That only compares two numbers, and asks the interrupt once in
+//! each tick of a shared timer, so it may be called for each row.
+//!
+//! An interrupt unwinds with its error. Returned as an `Err`, it could be taken for the error of a
+//! row, which a view would store and constant folding would pass over.
+
+use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use crate::Result;
+
+/// How long work may go on before its interrupt is asked again.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Gives the error that ends some work, once there is one, and from then on.
+pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
+
+static TICKS: AtomicU64 = AtomicU64::new(1);
+
+/// Ticks once for each time that it is woken, so it sleeps while no statement runs.
+static TIMER: LazyLock<Option<Thread>> = LazyLock::new(|| {
+    let run = || {
+        loop {
+            thread::park();
+            thread::sleep(TICK);
+            TICKS.fetch_add(1, Relaxed);
+        }
+    };
+    Some(thread::Builder::new().name("interrupts".into()).spawn(run).ok()?.thread().clone())
+});
+
+thread_local! {
+    static CURRENT: RefCell<Option<Interrupt>> = const { RefCell::new(None) };
+    /// The tick in which this thread last asked its interrupt, or 0 if it has yet to.
+    static ASKED: Cell<u64> = const { Cell::new(0) };
+}
+
+/// When this is dropped, the thread has the interrupt again that it had before.
+#[must_use]
+pub struct Scope {
+    outer: Option<Interrupt>,
+    thread: PhantomData<*const ()>,
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        replace(self.outer.take());
+    }
+}
+
+/// Makes `interrupt` this thread's. With `None`, nothing stops the thread.
+pub fn enter(interrupt: Option<Interrupt>) -> Scope {
+    Scope { outer: replace(interrupt), thread: PhantomData }
+}
+
+fn replace(interrupt: Option<Interrupt>) -> Option<Interrupt> {
+    ASKED.set(0);
+    CURRENT.replace(interrupt)
+}
+
+/// This thread's interrupt, for the threads that help it.
+pub fn current() -> Option<Interrupt> {
+    CURRENT.with_borrow(Clone::clone)
+}
+
+/// Asks this thread's interrupt now, and returns its error.
+pub fn poll() -> Result<()> {
+    CURRENT.with_borrow(|current| current.as_ref().map_or(Ok(()), |interrupt| interrupt()))
+}
+
+/// Unwinds if this thread's work has to stop. It may take a tick to notice.
+#[inline]
+pub fn check() {
+    if ASKED.get() != TICKS.load(Relaxed) {
+        check_in_new_tick();
+    }
+}
+
+#[cold]
+fn check_in_new_tick() {
+    let tick = TICKS.load(Relaxed);
+    if CURRENT.with_borrow(Option::is_none) {
+        return ASKED.set(tick);
+    }
+    // Without a timer, every check asks.
+    if let Some(timer) = &*TIMER {
+        ASKED.set(tick);
+        timer.unpark();
+    }
+    check_now();
+}
+
+/// As [`check`], without waiting for a tick.
+pub fn check_now() {
+    if let Err(error) = poll()
+        && !thread::panicking()
+    {
+        error.unwind();
+    }
+}
