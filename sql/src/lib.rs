@@ -4,6 +4,7 @@ mod binder;
 pub mod catalog;
 pub mod lower;
 mod optimizer;
+pub mod parameter;
 mod parser;
 pub mod plan;
 pub mod statement;

@@ -17,6 +17,7 @@ shows '\dm+ shop.*' 'By customer'
 shows '\d+ shop.spent' 'GROUP BY name'
 shows '\d shop.orders' 'FOREIGN KEY (customer) REFERENCES shop.customers(id) ON DELETE CASCADE'
 shows '\d shop.customers_name_key' 'unique, btree'
+shows '\dX shop.*' 'page, day FROM shop.visits'
 shows '\dT+ shop.*' 'gold'
 PGPASSWORD=wrong shows 'SELECT' 'password authentication failed'
 
@@ -27,5 +28,10 @@ sql -c 'SET client_min_messages = warning; DROP SCHEMA shop CASCADE'
 sql -o /dev/null <<<"$before"
 after=$(dump)
 diff <(echo "$before") <(echo "$after")
+for kept in 'Unlogged table' 'page|text||not null||external|lz4|500' 'INCLUDE (day) WITH (fillfactor=' ' CLUSTER' \
+    'page COLLATE "C" text_pattern_ops' 'brin (day)' '"shop.pairs" (mcv)' 'Replica Identity: FULL' \
+    'autovacuum_enabled=false, toast.vacuum_truncate=off'; do
+    shows '\d+ shop.visits' "$kept"
+done
 sql -c 'INSERT INTO shop.orders (customer, amount) VALUES (2, 1)'
 shows 'TABLE shop.spent' 'b|2.00'

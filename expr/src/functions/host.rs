@@ -24,6 +24,8 @@ const STABLE: &str = "\
     pg_get_viewdef(regclass) -> text; pg_get_viewdef(regclass, bool) -> text; \
     pg_get_viewdef(regclass, int4) -> text; pg_get_ruledef(oid) -> text; \
     pg_get_ruledef(oid, bool) -> text; pg_get_serial_sequence(regclass, text) -> text; \
+    pg_get_statisticsobjdef(oid) -> text; pg_get_statisticsobjdef_columns(oid) -> text; \
+    pg_statistics_obj_is_visible(oid) -> bool; \
     pg_relation_size(regclass) -> int8; pg_table_size(regclass) -> int8; \
     pg_indexes_size(regclass) -> int8; pg_total_relation_size(regclass) -> int8";
 
@@ -52,13 +54,12 @@ const VOLATILE: &str = "\
     lastval() -> int8; setval(regclass, int8) -> int8; setval(regclass, int8, bool) -> int8; \
     pg_sequence_last_value(regclass) -> int8; \
     pg_terminate_backend(int4) -> bool; pg_terminate_backend(int4, int8) -> bool; \
-    pg_blocking_pids(int4) -> int4[]; \
+    pg_blocking_pids(int4) -> int4[]; pg_reload_conf() -> bool; \
     pg_cancel_backend(int4) -> bool; pg_sleep(float8) -> void; pg_advisory_unlock_all() -> void";
 
 /// They describe kinds of object of which there are none, so each gives NULL.
 const OF_NOTHING: &str = "\
     pg_get_triggerdef(oid); pg_get_triggerdef(oid, bool); pg_get_partkeydef(oid); \
-    pg_get_statisticsobjdef(oid); pg_get_statisticsobjdef_columns(oid); \
     pg_get_function_sqlbody(oid); pg_get_function_arg_default(oid, int4); pg_tablespace_location(oid)";
 
 pub(super) fn register(table: &mut Table) {

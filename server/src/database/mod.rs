@@ -45,6 +45,7 @@ pub(crate) use version::{TableChanges, Version};
 
 use crate::links::{Links, Vault};
 use crate::monitor::Monitor;
+use crate::session::SystemDefaults;
 use crate::transaction::{LockManager, Transaction};
 use crate::{Canceller, Session, scram};
 
@@ -86,6 +87,7 @@ pub(crate) struct Shared {
     pub feeds: Feeds,
     pub links: Links,
     pub monitor: Monitor,
+    pub system_defaults: SystemDefaults,
     pub copies: Option<Copies>,
     pub nodes: Option<Nodes>,
     /// Every index has been read from this folder, so no step can meet damage there.
@@ -147,6 +149,7 @@ impl Database {
             feeds: Feeds::default(),
             links: Links::new(&config.data, vault),
             monitor: Monitor::new(),
+            system_defaults: SystemDefaults::new(&version.catalog),
             counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
             copies: persistence.as_ref().map(|it| Copies::new(it.is_synchronous)),
             nodes,
@@ -220,7 +223,8 @@ impl Database {
     }
 
     /// Asks for no password, and a name that is no role's acts as the first superuser. Use it on a
-    /// thread with a stack of [`STACK_BYTES`](crate::STACK_BYTES).
+    /// thread with a stack of [`STACK_BYTES`](crate::STACK_BYTES). The empty name is for the
+    /// server's own work, which takes no stored defaults of settings.
     pub fn session(&self, user: &str) -> Session {
         Session::new(self.clone(), self.shared.counters.allocate_session(), user)
     }

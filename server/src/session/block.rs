@@ -74,6 +74,14 @@ impl Session {
         Ok(())
     }
 
+    pub(super) fn refuse_block(&self, command: &str) -> Result<()> {
+        if self.status != TransactionStatus::Idle {
+            let message = format!("{command} cannot run inside a transaction block");
+            return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
+        }
+        Ok(())
+    }
+
     pub(super) fn begin<'a>(
         &mut self,
         modes: impl IntoIterator<Item = (&'a str, &'a str)>,

@@ -3,9 +3,10 @@
 use freshet_sql::Parsed;
 use freshet_sql::catalog::denied;
 use freshet_sql::statement::Control;
-use freshet_types::{Batch, Error, Result, SqlState, Type, Value};
+use freshet_types::{Batch, Result, Type, Value};
 
-use super::{Outcome, RowStream, Session, Tag, TransactionStatus};
+use super::settings::Listed;
+use super::{Outcome, RowStream, Session, Tag};
 use crate::Prepared;
 
 impl Session {
@@ -84,12 +85,7 @@ impl Session {
     fn discard(&mut self, tag: &str) -> Result<()> {
         let all = tag == "DISCARD ALL";
         if all {
-            if self.status != TransactionStatus::Idle {
-                return Err(Error::new(
-                    SqlState::ACTIVE_SQL_TRANSACTION,
-                    "DISCARD ALL cannot run inside a transaction block",
-                ));
-            }
+            self.refuse_block(tag)?;
             self.cursors.clear();
             self.deallocate_all();
             self.state.unlock_all();
@@ -109,14 +105,14 @@ impl Session {
     }
 
     fn show(&self, name: Option<&str>) -> Result<RowStream> {
-        let settings = self.state.values();
-        let fields = settings.show_fields(name)?;
-        let rows: Vec<Vec<&str>> = match name {
-            Some(name) => vec![vec![settings.get(name)?]],
-            None => settings.all().map(Vec::from).collect(),
+        let fields = self.state.settings.lock().show_fields(name)?;
+        let listed = |it: Listed| vec![it.name.to_owned(), it.shown, it.description.to_owned()];
+        let rows: Vec<Vec<String>> = match name {
+            Some(name) => vec![vec![self.state.setting(name)?]],
+            None => self.state.list_settings().into_iter().map(listed).collect(),
         };
         let column = |at: usize| {
-            Value::collect(&Type::Text, rows.iter().map(|row| Value::Text(row[at].to_owned())))
+            Value::collect(&Type::Text, rows.iter().map(|row| Value::Text(row[at].clone())))
         };
         let batch = Batch::new((0..fields.len()).map(column).collect(), rows.len());
         Ok(RowStream::new("SHOW", fields.into(), std::iter::once(Ok(batch)), self.interrupt()))

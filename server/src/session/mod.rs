@@ -27,7 +27,7 @@ pub(crate) use errors::{aborted, cannot_be_run, duplicate_cursor};
 use foldhash::HashMap;
 use freshet_engine::{Workers, catch_panic};
 use freshet_sql::Parsed;
-use freshet_sql::catalog::Role;
+use freshet_sql::catalog::{Assignments, Role};
 use freshet_sql::statement::Control;
 use freshet_types::{Batch, Error, Result, SqlState, TimeZone, Type, Value};
 pub use interrupt::Canceller;
@@ -35,7 +35,9 @@ pub(crate) use interrupt::{Interrupt, terminated};
 use named::Named;
 pub(crate) use outcome::Shape;
 pub use outcome::{Notice, Outcome, RowStream, Severity, Tag};
-pub(crate) use settings::{Values as SettingValues, duration};
+pub(crate) use settings::{
+    Listed as ListedSetting, SystemDefaults, Values as SettingValues, check_default, duration,
+};
 pub(crate) use state::SessionState;
 
 use crate::Database;
@@ -65,13 +67,15 @@ pub struct Session {
     cursors: HashMap<String, Cursor>,
     statements: HashMap<String, Named>,
     notices: Vec<Notice>,
+    /// Those that the settings were last brought in line with.
+    system_defaults: Option<Arc<Assignments>>,
 }
 
 impl Session {
     pub(crate) fn new(database: Database, id: u32, user: &str) -> Self {
         let state = Arc::new(SessionState::new(&database.shared, id, user));
         database.shared.monitor.add_session(&state);
-        Self {
+        let mut session = Self {
             state,
             database,
             status: TransactionStatus::Idle,
@@ -81,7 +85,12 @@ impl Session {
             cursors: HashMap::default(),
             statements: HashMap::default(),
             notices: Vec::new(),
+            system_defaults: None,
+        };
+        if !session.is_internal() {
+            session.take_defaults();
         }
+        session
     }
 
     /// Runs a text as a simple query does, and gives the rows of its last statement.
@@ -112,6 +121,7 @@ impl Session {
     pub fn prepare(&mut self, parsed: Parsed, declared: &[Option<Type>]) -> Result<Prepared> {
         self.guard(|session| {
             session.check_not_failed(&parsed)?;
+            session.follow_system_defaults();
             let declared = declared.iter().map(|ty| ty.clone().unwrap_or(Type::Unknown)).collect();
             let parameters = match parsed.control() {
                 None => return Prepared::bind(parsed, declared, &mut session.context()),
@@ -131,6 +141,10 @@ impl Session {
             session.state.activity.canceller.check_session()?;
             session.note_statement(prepared);
             session.check_not_failed(prepared.parsed())?;
+            session.follow_system_defaults();
+            if let Some(command) = prepared.parsed().standalone_command() {
+                session.refuse_block(command)?;
+            }
             prepared.check_parameters(&parameters)?;
             let outcome = match prepared.parsed().control() {
                 Some(control) => session.control(control, prepared.parameters(), parameters)?,
@@ -181,7 +195,7 @@ impl Session {
     pub fn configure(&mut self, name: &str, value: &str) -> Result<()> {
         let catalog = &self.database.shared.latest().catalog;
         self.state.set_before_queries(&name.to_ascii_lowercase(), Some(value), false, catalog)?;
-        self.state.settings.lock().keep_as_initial();
+        self.state.settings.lock().keep_as_initial(settings::Source::Client);
         Ok(())
     }
 
@@ -225,7 +239,7 @@ impl Session {
     pub(crate) fn shape(&self, prepared: &Prepared) -> Result<Option<Shape>> {
         Ok(match prepared.parsed().control() {
             Some(Control::Show(name)) => {
-                Some(self.state.values().show_fields(name.as_deref())?.into())
+                Some(self.state.settings.lock().show_fields(name.as_deref())?.into())
             }
             Some(Control::Fetch { name, gives_rows: true, .. }) => self.cursor_shape(name),
             Some(Control::Execute { name, .. }) => {

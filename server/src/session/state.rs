@@ -9,7 +9,7 @@ use freshet_sql::catalog::{FIRST_ROLE, Oid, TEMPORARY_PREFIX, denied};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
 
-use super::settings::Settings;
+use super::settings::{Listed, Settings, check_settable};
 use super::{Interrupt, SettingValues};
 use crate::database::{Counter, Shared, Version};
 use crate::monitor::Activity;
@@ -69,6 +69,15 @@ impl SessionState {
         self.settings.lock().current().clone()
     }
 
+    /// As `SHOW` prints it.
+    pub fn setting(&self, name: &str) -> Result<String> {
+        self.settings.lock().get(name).map(str::to_owned)
+    }
+
+    pub fn list_settings(&self) -> Vec<Listed> {
+        self.settings.lock().list()
+    }
+
     /// Whose privileges count.
     pub fn role(&self, settings: &SettingValues, catalog: &Catalog) -> Result<Oid> {
         self.find_role(settings.user(), catalog)
@@ -102,6 +111,19 @@ impl SessionState {
         local: bool,
         catalog: &Catalog,
     ) -> Result<()> {
+        let role = self.role(&self.values(), catalog);
+        check_settable(name, role.is_ok_and(|role| catalog.is_superuser(role)))?;
+        self.assign(name, value, local, catalog)
+    }
+
+    /// Also changes what only superusers may, since one may have stored the value as a default.
+    pub(super) fn assign(
+        &self,
+        name: &str,
+        value: Option<&str>,
+        local: bool,
+        catalog: &Catalog,
+    ) -> Result<()> {
         let mut settings = self.settings.lock();
         let is_allowed = match (name, value) {
             ("role", Some(role)) if role != "none" => catalog.acts_as(
@@ -122,12 +144,12 @@ impl SessionState {
         }
         settings.set(name, value, local)?;
         if name == "session_authorization" {
-            settings.set("role", Some("none"), local)?;
+            settings.set("role", value.and(Some("none")), local)?;
         }
         if matches!(name, "role" | "session_authorization") {
             let is_superuser =
                 self.role(settings.current(), catalog).is_ok_and(|role| catalog.is_superuser(role));
-            settings.put("is_superuser", Some(if is_superuser { "on" } else { "off" }), local)?;
+            settings.put("is_superuser", if is_superuser { "on" } else { "off" }, local)?;
         }
         Ok(())
     }

@@ -203,6 +203,10 @@ impl Context<'_> {
                     any |= self.transaction.lock_object(*oid, mode, &interrupt)?;
                 }
             }
+            // It must be able to undo a default that makes every transaction read-only.
+            Statement::Define { tag: "ALTER SYSTEM", definition } => {
+                any |= self.lock_definition(definition, catalog)?;
+            }
             Statement::Define { tag, definition } => {
                 self.check_writable(match (definition, *tag) {
                     (Definition::View { .. }, "SELECT") => "CREATE MATERIALIZED VIEW",

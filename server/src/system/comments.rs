@@ -3,6 +3,7 @@
 use freshet_sql::catalog::{Object, Oid};
 
 use super::dependencies::{CLASS, CONSTRAINT, class_of};
+use super::extended_statistics::STATISTICS;
 use super::relations::numbered;
 use super::{Row, View, row};
 
@@ -38,6 +39,9 @@ fn comments(object: &Object) -> Vec<(Oid, Oid, i16, &str)> {
         let columns = numbered(relation).filter(|(_, attribute)| !attribute.dropped);
         all.extend(
             columns.map(|(number, attribute)| (CLASS, relation.oid, number, &attribute.comment)),
+        );
+        all.extend(
+            relation.tuning.statistics.iter().map(|it| (STATISTICS, it.oid, 0, &it.comment)),
         );
         for index in &relation.indexes {
             all.extend([

@@ -7,7 +7,7 @@ use freshet_sql::catalog::{
 };
 use freshet_types::{Interval, TimeZone, Type, Value, text};
 
-use super::View;
+use super::{View, tuning};
 
 impl View {
     pub(super) fn find_index(&self, oid: Oid) -> Option<(&Relation, &RelationIndex, &str)> {
@@ -27,31 +27,39 @@ impl View {
             (Expr::Call { function, .. }, Some(computed))
                 if function.name().starts_with(char::is_alphabetic) =>
             {
-                let text = self.speller().expr(&computed.key[at].0, table);
-                Some(if text.starts_with(function.name()) && text.ends_with(')') {
-                    text
-                } else {
-                    format!("({text})")
-                })
+                let text = enclosed(self.speller().expr(&computed.key[at].0, table), true);
+                Some(
+                    if text.to_ascii_lowercase().starts_with(function.name()) && text.ends_with(')')
+                    {
+                        text
+                    } else {
+                        format!("({text})")
+                    },
+                )
             }
             (Expr::Column(position, _), _) => {
                 Some(quote(&table.attributes[*position].name).into_owned())
             }
             (_, computed) => {
-                Some(format!("({})", self.speller().expr(&computed.as_ref()?.key[at].0, table)))
+                let text = self.speller().expr(&computed.as_ref()?.key[at].0, table);
+                Some(format!("({})", enclosed(text, is_pretty)))
             }
         };
+        if part > parts.len() {
+            let position = *index.included(table).get(part - parts.len() - 1)?;
+            return Some(quote(&table.attributes[position].name).into_owned());
+        }
         if part > 0 {
             return spell(part - 1);
         }
-        let key = parts.iter().enumerate().filter_map(|(at, (_, order))| {
+        let key = parts.iter().enumerate().filter_map(|(at, (part, order))| {
             let order = match (order.descending, order.nulls_first) {
                 (false, false) => "",
                 (false, true) => " NULLS FIRST",
                 (true, true) => " DESC",
                 (true, false) => " DESC NULLS LAST",
             };
-            Some(spell(at)? + order)
+            Some(format!("{}{}{order}", spell(at)?, tuning::part_clauses(index, at, &part.ty())))
         });
         let speller =
             if is_pretty { self.speller() } else { Speller { search_path: &[], ..self.speller() } };
@@ -66,11 +74,14 @@ impl View {
         }
         let predicate = index.computed.iter().flat_map(|computed| &computed.predicate).next();
         Some(format!(
-            "CREATE {}INDEX {} ON {} USING btree ({}){}",
+            "CREATE {}INDEX {} ON {} USING {} ({}){}{}{}",
             if index.unique { "UNIQUE " } else { "" },
             quote(name),
             speller.name_in(table.schema, &table.name),
+            index.tuning.method.name(),
             key.collect::<Vec<_>>().join(", "),
+            tuning::include_clause(table, index),
+            tuning::options_clause(" WITH ", &index.tuning.options),
             predicate
                 .map(|predicate| format!(
                     " WHERE {}",
@@ -126,9 +137,10 @@ impl View {
         {
             let positions: Vec<usize> = index.key.iter().map(|(at, _)| *at).collect();
             return Some(format!(
-                "{} ({})",
+                "{} ({}){}",
                 if index.primary { "PRIMARY KEY" } else { "UNIQUE" },
-                names(table, &positions)
+                names(table, &positions),
+                tuning::include_clause(table, index),
             ));
         }
         let (table, constraint) = self.relations().find_map(|table| {

@@ -9,6 +9,7 @@ use freshet_sql::catalog::{
     RowExpr, Rule, Timing,
 };
 
+use super::extended_statistics::STATISTICS;
 use super::objects::DATABASE;
 use super::omissions::has_memory;
 use super::relations::{default, default_oid, numbered};
@@ -196,6 +197,9 @@ impl Dependencies<'_> {
                     self.expr((CLASS, index.oid), expr);
                 }
             }
+        }
+        for statistics in &relation.tuning.statistics {
+            self.add((STATISTICS, statistics.oid), 'a', own, 0);
         }
         for constraint in &relation.constraints {
             let dependent = (CONSTRAINT, constraint.oid);

@@ -73,7 +73,7 @@ impl Host for View {
             "obj_description" => self.comment(oid(0), 0, (last == 1).then(|| text(1))).datum(),
             // Roles and databases take no comments.
             "shobj_description" => Value::Null,
-            "current_setting" => match self.session.values().get(&text(0).to_ascii_lowercase()) {
+            "current_setting" => match self.session.setting(&text(0).to_ascii_lowercase()) {
                 Err(_) if flag(1) == Some(true) => Value::Null,
                 value => value?.datum(),
             },
@@ -82,8 +82,9 @@ impl Host for View {
                     || Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "SET requires parameter name");
                 let name = arguments[0].as_text().ok_or_else(nameless)?.to_ascii_lowercase();
                 self.session.set(&name, arguments[1].as_text(), flag(2) == Some(true), catalog)?;
-                self.session.values().get(&name)?.datum()
+                self.session.setting(&name)?.datum()
             }
+            "pg_reload_conf" => self.reload_settings()?.datum(),
             "has_table_privilege" => {
                 self.has_privilege(subject(), 'r', oid(last - 1), text(last))?.datum()
             }
@@ -121,6 +122,9 @@ impl Host for View {
             "pg_get_viewdef" => {
                 catalog.get_relation(oid(0)).and_then(|view| self.view_definition(view)).datum()
             }
+            "pg_get_statisticsobjdef" => self.statistics_definition(oid(0)).datum(),
+            "pg_get_statisticsobjdef_columns" => self.statistics_parts(oid(0)).datum(),
+            "pg_statistics_obj_is_visible" => self.are_statistics_visible(oid(0)).datum(),
             "pg_get_ruledef" => self.rule_definition(oid(0)).datum(),
             "pg_relation_size" | "pg_table_size" => self.size_bytes(oid(0), |at| at == 0).datum(),
             "pg_indexes_size" => self.size_bytes(oid(0), |at| at > 0).datum(),

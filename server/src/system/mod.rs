@@ -6,6 +6,7 @@ mod comments;
 mod costs;
 mod definitions;
 mod dependencies;
+mod extended_statistics;
 mod functions;
 mod holdings;
 mod information;
@@ -23,9 +24,11 @@ mod relations;
 mod resources;
 mod rows;
 mod sequences;
+mod settings;
 mod statistics;
 mod streams;
 mod summaries;
+mod tuning;
 mod writability;
 
 use std::collections::BTreeMap;
@@ -160,6 +163,7 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         "pg_cast" => operators::casts(),
         "pg_config" => summaries::configuration(view),
         "pg_cursors" => holdings::cursors(holdings),
+        "pg_file_settings" => settings::of_system(view),
         "pg_group" => summaries::groups(view),
         "pg_indexes" => summaries::indexes(view),
         "pg_language" => procedures::languages(),
@@ -187,6 +191,7 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         "pg_collation" => objects::collations(),
         "pg_constraint" => relations::constraints(view),
         "pg_database" => objects::databases(),
+        "pg_db_role_setting" => settings::defaults(view),
         "pg_depend" => dependencies::all(view),
         "pg_description" => comments::all(view),
         "pg_enum" => objects::enum_labels(view),
@@ -197,7 +202,8 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         "pg_rewrite" => relations::rules(view),
         "pg_roles" => objects::roles(view),
         "pg_sequence" => relations::sequences(view),
-        "pg_settings" => objects::settings(view),
+        "pg_settings" => settings::all(view),
+        "pg_statistic_ext" => extended_statistics::all(view),
         "pg_stat_activity" => activity::sessions(view),
         "pg_tablespace" => objects::tablespaces(),
         "pg_type" => objects::types(view),

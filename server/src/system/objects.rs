@@ -1,13 +1,12 @@
 //! The parts of `pg_catalog` that describe all but relations, such as schemas, types and roles.
 
-use freshet_sql::catalog::{FIRST_ROLE, Object, Oid, PSEUDO_TYPES, Role, SYSTEM_SCHEMA};
+use freshet_sql::catalog::{FIRST_ROLE, Method, Object, Oid, PSEUDO_TYPES, Role, SYSTEM_SCHEMA};
 use freshet_types::{Category, Type};
 
 use super::{FRESHET_OID, FRESHET_SCHEMA, Row, View, row};
 use crate::DATABASE_NAME;
 
 pub const HEAP: Oid = 2;
-pub const BTREE: Oid = 403;
 pub const HNSW: Oid = 15102;
 const DEFAULT_COLLATION: Oid = 100;
 /// All sort by bytes.
@@ -18,8 +17,9 @@ pub const DATABASE: Oid = 5;
 const UTF8: i32 = 6;
 
 pub fn access_methods() -> Vec<Row> {
-    let methods = [(HEAP, "heap", 't'), (BTREE, "btree", 'i'), (HNSW, "hnsw", 'i')];
-    methods.map(|(oid, name, kind)| row![oid: oid, amname: name, amtype: kind]).into()
+    let ordered = Method::ALL.map(|method| (method.oid(), method.name(), 'i'));
+    let methods = [(HEAP, "heap", 't')].into_iter().chain(ordered).chain([(HNSW, "hnsw", 'i')]);
+    methods.map(|(oid, name, kind)| row![oid: oid, amname: name, amtype: kind]).collect()
 }
 
 pub fn collations() -> Vec<Row> {
@@ -30,6 +30,10 @@ pub fn collations() -> Vec<Row> {
         ]
     };
     COLLATIONS.map(describe).into()
+}
+
+pub fn named_collation(name: &str) -> Option<Oid> {
+    COLLATIONS.iter().find(|(_, known)| *known == name).map(|(oid, _)| *oid)
 }
 
 pub fn databases() -> Vec<Row> {
@@ -58,19 +62,8 @@ pub fn schemas(view: &View) -> Vec<Row> {
             nspacl: view.acl(schema.oid()),
         ]
     };
-    view.objects().filter(|object| matches!(object, Object::Schema(_))).map(describe).collect()
-}
-
-pub fn settings(view: &View) -> Vec<Row> {
-    let settings = view.session.values();
-    settings
-        .all()
-        .map(|[name, value, about]| {
-            row![
-                name: name, setting: value, short_desc: about,
-            ]
-        })
-        .collect()
+    let schemas = view.objects().filter(|object| matches!(object, Object::Schema(_)));
+    schemas.map(describe).chain(super::tuning::toast_schema(view)).collect()
 }
 
 pub fn each_role(view: &View) -> impl Iterator<Item = &Role> {
@@ -83,6 +76,7 @@ pub fn roles(view: &View) -> Vec<Row> {
             oid: role.oid, rolname: &*role.name, rolsuper: role.is_superuser, rolinherit: true,
             rolcreaterole: role.is_superuser, rolcanlogin: role.can_log_in,
             rolconnlimit: role.connection_limit.map_or(-1, i64::from), rolpassword: "********",
+            rolconfig: super::settings::of_role(role),
         ]
     };
     each_role(view).map(describe).collect()

@@ -1,10 +1,15 @@
 //! Operators, casts, and the operator classes of indexes.
 
-use freshet_sql::catalog::{FIRST_ROLE, Oid, Procedure, ProcedureKind, SYSTEM_SCHEMA, pseudo_type};
+use std::collections::BTreeSet;
+
+use freshet_sql::catalog::{
+    FIRST_ROLE, Method, Oid, OperatorClass, Procedure, ProcedureKind, RelationIndex, SYSTEM_SCHEMA,
+    pseudo_type,
+};
 use freshet_types::vector::Metric;
 use freshet_types::{CastContext, Type, cast};
 
-use super::objects::{BTREE, HNSW};
+use super::objects::HNSW;
 use super::{Row, row};
 
 /// Each catalog here numbers from this the rows that have no oid in PostgreSQL, or no fixed one.
@@ -14,36 +19,6 @@ const FIRST_OID: Oid = 11000;
 const COMPARISONS: [&str; 6] = ["<", "<=", "=", ">=", ">", "<>"];
 /// For each comparison, the positions of the one with its operands swapped, and of its opposite.
 const RELATED: [(Oid, Oid); 6] = [(4, 3), (3, 4), (2, 5), (1, 0), (0, 1), (5, 2)];
-
-/// The classes of btree: oid, name, the family's oid and name, and the type that is compared.
-const CLASSES: [(Oid, &str, Oid, &str, &str); 26] = [
-    (10000, "array_ops", 397, "array_ops", "anyarray"),
-    (10003, "bool_ops", 424, "bool_ops", "bool"),
-    (10004, "bpchar_ops", 426, "bpchar_ops", "bpchar"),
-    (10006, "bytea_ops", 428, "bytea_ops", "bytea"),
-    (10007, "char_ops", 429, "char_ops", "char"),
-    (3122, "date_ops", 434, "datetime_ops", "date"),
-    (3128, "timestamp_ops", 434, "datetime_ops", "timestamp"),
-    (3127, "timestamptz_ops", 434, "datetime_ops", "timestamptz"),
-    (10012, "float4_ops", 1970, "float_ops", "float4"),
-    (3123, "float8_ops", 1970, "float_ops", "float8"),
-    (1979, "int2_ops", 1976, "integer_ops", "int2"),
-    (1978, "int4_ops", 1976, "integer_ops", "int4"),
-    (3124, "int8_ops", 1976, "integer_ops", "int8"),
-    (10022, "interval_ops", 1982, "interval_ops", "interval"),
-    (3125, "numeric_ops", 1988, "numeric_ops", "numeric"),
-    (1981, "oid_ops", 1989, "oid_ops", "oid"),
-    (10028, "name_ops", 1994, "text_ops", "name"),
-    (3126, "text_ops", 1994, "text_ops", "text"),
-    (10044, "varchar_ops", 1994, "text_ops", "text"),
-    (10038, "time_ops", 1996, "time_ops", "time"),
-    (4217, "text_pattern_ops", 2095, "text_pattern_ops", "text"),
-    (4218, "varchar_pattern_ops", 2095, "text_pattern_ops", "text"),
-    (4219, "bpchar_pattern_ops", 2097, "bpchar_pattern_ops", "bpchar"),
-    (10065, "uuid_ops", 2968, "uuid_ops", "uuid"),
-    (10069, "enum_ops", 3522, "enum_ops", "anyenum"),
-    (10088, "jsonb_ops", 4033, "jsonb_ops", "jsonb"),
-];
 
 fn type_oid(name: &str) -> Oid {
     pseudo_type(name).or(Type::from_name(name).map(|ty| ty.oid())).unwrap_or(0)
@@ -116,23 +91,33 @@ pub fn casts() -> Vec<Row> {
 }
 
 pub fn classes() -> Vec<Row> {
-    let describe = |oid: Oid, name: &str, method: Oid, family: Oid, ty: &str| {
-        let is_default =
-            method == BTREE && name.strip_suffix("_ops") == Some(ty.trim_start_matches("any"));
+    let describe = |oid: Oid, name: &str, method: Oid, family: Oid, ty: &str, is_default: bool| {
         row![
             oid: oid, opcname: name, opcmethod: method, opcnamespace: SYSTEM_SCHEMA,
             opcowner: FIRST_ROLE, opcfamily: family, opcintype: type_oid(ty), opcdefault: is_default,
         ]
     };
-    let btree = CLASSES.map(|(oid, name, family, _, ty)| describe(oid, name, BTREE, family, ty));
-    let hnsw = vector_classes().map(|(oid, name, _)| describe(oid, name, HNSW, oid, "vector"));
-    btree.into_iter().chain(hnsw).collect()
+    let ordered = OperatorClass::all()
+        .iter()
+        .map(|it| describe(it.oid, it.name, it.method.oid(), it.family.0, it.input, it.is_default));
+    let hnsw =
+        vector_classes().map(|(oid, name, _)| describe(oid, name, HNSW, oid, "vector", false));
+    ordered.chain(hnsw).collect()
+}
+
+/// The class of a part of an index's key, which has the type `ty`.
+pub fn class_of_part(index: &RelationIndex, at: usize, ty: &Type) -> Oid {
+    let class = match index.hnsw {
+        Some(hnsw) => vector_classes().find(|it| it.1 == hnsw.metric.class()).map(|it| it.0),
+        None => index.class(at, ty).map(|class| class.oid),
+    };
+    class.unwrap_or(0)
 }
 
 pub fn families() -> Vec<Row> {
-    let mut all: Vec<_> = CLASSES.map(|(_, _, oid, name, _)| (oid, name, BTREE)).into();
-    all.extend(vector_classes().map(|(oid, name, _)| (oid, name, HNSW)));
-    all.dedup();
+    let ordered = OperatorClass::all().iter().map(|it| (it.family.0, it.family.1, it.method.oid()));
+    let all: BTreeSet<_> =
+        ordered.chain(vector_classes().map(|(oid, name, _)| (oid, name, HNSW))).collect();
     let describe = |(oid, name, method): (Oid, &str, Oid)| {
         row![
             oid: oid, opfname: name, opfmethod: method, opfnamespace: SYSTEM_SCHEMA,
@@ -153,11 +138,12 @@ pub fn members() -> Vec<Row> {
             amoppurpose: if orders { 'o' } else { 's' }, amopsortfamily: if orders { 1970 } else { 0 },
         ]);
     };
-    let mut compared: Vec<_> = CLASSES.map(|(_, _, family, _, ty)| (family, type_oid(ty))).into();
-    compared.dedup();
+    let btree = OperatorClass::all().iter().filter(|class| class.method == Method::Btree);
+    let compared: BTreeSet<_> =
+        btree.map(|class| (class.family.0, type_oid(class.input))).collect();
     for (family, ty) in compared {
         let Some((_, first)) = compared_types().find(|(known, _)| *known == ty) else { continue };
-        (0..5).for_each(|at| add(BTREE, family, ty, at + 1, first + at));
+        (0..5).for_each(|at| add(Method::Btree.oid(), family, ty, at + 1, first + at));
     }
     for (family, _, symbol) in vector_classes() {
         for operator in declared().filter(|operator| operator.name == symbol) {

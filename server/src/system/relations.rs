@@ -6,8 +6,8 @@ use freshet_sql::catalog::{
 };
 use freshet_types::{Type, text};
 
-use super::objects::{BTREE, HEAP, HNSW, collation, is_by_value, storage};
-use super::{Row, View, definitions, row};
+use super::objects::{HEAP, HNSW, collation, is_by_value, storage};
+use super::{Row, View, definitions, row, tuning};
 
 pub fn classes(view: &View) -> Vec<Row> {
     let shared = |relation: &Relation, oid: Oid, name: &str| {
@@ -15,7 +15,7 @@ pub fn classes(view: &View) -> Vec<Row> {
         row![
             oid: oid, relname: name, relnamespace: relation.schema, relowner: relation.meta.owner,
             relispopulated: true,
-            relpersistence: if view.catalog().is_temporary(relation.schema) { 't' } else { 'p' },
+            relpersistence: tuning::persistence(view, relation),
             reltuples: rows.filter(|_| relation.kind.is_stored()).map_or(-1.0, |rows| rows as f64),
         ]
     };
@@ -27,7 +27,8 @@ pub fn classes(view: &View) -> Vec<Row> {
         let options = Some(options(relation)).filter(|options| !options.is_empty());
         let own = row![
             relkind: kind, relam: if is_stored { HEAP } else { 0 },
-            relreplident: if is_stored { 'd' } else { 'n' },
+            relreplident: if is_stored { tuning::replica_identity(relation) } else { 'n' },
+            reltoastrelid: tuning::toast_oid(relation),
             relhasindex: relation.indexes.iter().any(|index| index.name.is_some()),
             relnatts: numbered(relation).count() as i64, relchecks: checks as i64,
             relhasrules: has_rule(relation), relhastriggers: has_triggers(view, relation),
@@ -37,12 +38,13 @@ pub fn classes(view: &View) -> Vec<Row> {
     });
     let indexes = view.indexes().map(|(relation, index, name)| {
         let own = row![
-            relkind: 'i', relam: if index.hnsw.is_some() { HNSW } else { BTREE }, relreplident: 'n',
-            relnatts: index.parts(relation).len() as i64,
+            relkind: 'i', relam: if index.hnsw.is_some() { HNSW } else { index.tuning.method.oid() },
+            relreplident: 'n', reloptions: tuning::options(&index.tuning.options),
+            relnatts: (index.parts(relation).len() + index.included(relation).len()) as i64,
         ];
         [shared(relation, index.oid, name), own].concat()
     });
-    relations.chain(indexes).collect()
+    relations.chain(indexes).chain(tuning::toast_tables(view)).collect()
 }
 
 pub fn kind_letter(relation: &Relation) -> char {
@@ -78,6 +80,7 @@ fn options(relation: &Relation) -> Vec<String> {
             format!("ttl_column={}", relation.attributes[ttl.column].name),
         ]);
     }
+    options.extend(tuning::own_options(relation));
     options
 }
 
@@ -114,13 +117,18 @@ pub fn attributes(view: &View) -> Vec<Row> {
                 atthasmissing: missing.is_some(), attmissingval: missing, attidentity: identity,
                 attgenerated: if attribute.generated.is_some() { "s" } else { "" },
             ];
-            rows.push([own, column(relation.oid, number, &attribute.name, &attribute.ty)].concat());
+            let shared = column(relation.oid, number, &attribute.name, &attribute.ty);
+            rows.push([own, tuning::column(attribute), shared].concat());
         }
     }
     for (relation, index, _) in view.indexes() {
-        rows.extend((1..).zip(index.parts(relation)).map(|(number, (part, _))| {
-            column(index.oid, number, relation.label(&part), &part.ty())
-        }));
+        let included = index.included(relation).into_iter();
+        let included = included.map(|at| Expr::Column(at, relation.attributes[at].ty.clone()));
+        let parts = index.parts(relation).into_iter().map(|(part, _)| part).chain(included);
+        for (at, part) in parts.enumerate() {
+            let shared = column(index.oid, at as i16 + 1, relation.label(&part), &part.ty());
+            rows.push([tuning::index_column(index, at, &part.ty()), shared].concat());
+        }
     }
     rows
 }
@@ -171,13 +179,19 @@ pub fn indexes(view: &View) -> Vec<Row> {
             .iter()
             .map(|(_, order)| u8::from(order.descending) + 2 * u8::from(order.nulls_first));
         let predicate = computed.and_then(|computed| computed.predicate.as_ref());
+        let mut numbers = key_numbers(relation, index);
+        numbers.extend(index.included(relation).into_iter().map(|at| relation.number(at)));
+        let of_parts = |oid: fn(&RelationIndex, usize, &Type) -> Oid| {
+            vector(parts.iter().enumerate().map(|(at, (part, _))| oid(index, at, &part.ty())))
+        };
         row![
-            indexrelid: index.oid, indrelid: relation.oid, indnatts: parts.len() as i64,
+            indexrelid: index.oid, indrelid: relation.oid, indnatts: numbers.len() as i64,
             indnkeyatts: parts.len() as i64, indisunique: index.unique, indisprimary: index.primary,
             indimmediate: true, indisvalid: true, indisready: true, indislive: true,
-            indkey: vector(key_numbers(relation, index)),
-            indcollation: vector(parts.iter().map(|(part, _)| collation(&part.ty()))),
-            indclass: vector(parts.iter().map(|_| 0)), indoption: vector(options),
+            indisclustered: index.tuning.is_clustered,
+            indisreplident: index.tuning.is_replica_identity, indkey: vector(numbers),
+            indcollation: of_parts(tuning::part_collation),
+            indclass: of_parts(super::operators::class_of_part), indoption: vector(options),
             indexprs: (!exprs.is_empty()).then(|| exprs.join(", ")),
             indpred: predicate.map(|it| format!("({})", view.speller().expr(it, relation))),
         ]

@@ -69,10 +69,11 @@ impl Connection<'_, '_> {
         }
         let writer = Writer::new(&fields, options, &zone);
         let socket = &mut *self.socket;
-        if let Some(header) = writer.header() {
-            socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| {
-                output.extend_from_slice(&header)
-            })?;
+        let mut header = writer.header();
+        // Readers of the binary format expect its header in one message with what follows it.
+        if let Some(line) = header.take_if(|_| options.format != CopyFormat::Binary) {
+            socket
+                .send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| output.extend_from_slice(&line))?;
         }
         let _scope = stream.interrupt.enter();
         let mut rows = 0;
@@ -80,6 +81,7 @@ impl Connection<'_, '_> {
             let batch = batch?;
             for row in 0..batch.rows {
                 socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| {
+                    output.extend(header.take().unwrap_or_default());
                     writer.write_row(&batch, row, output)
                 })?;
             }
@@ -90,6 +92,7 @@ impl Connection<'_, '_> {
         }
         if let Some(trailer) = writer.trailer() {
             socket.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |output| {
+                output.extend(header.unwrap_or_default());
                 output.extend_from_slice(&trailer)
             })?;
         }

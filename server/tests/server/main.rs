@@ -3,6 +3,7 @@
 mod churn;
 mod commits;
 mod concurrency;
+mod defaults;
 mod definitions;
 mod evolution;
 mod incremental;

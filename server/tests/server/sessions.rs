@@ -83,7 +83,7 @@ fn settings_that_would_not_be_honoured_are_refused() {
     client.fails("SET DateStyle = German", "0A000");
     client.fails("SET client_encoding = LATIN1", "0A000");
     client.fails("SET extra_float_digits = 0", "0A000");
-    client.fails("SET synchronous_commit = off", "0A000");
+    client.fails("SET session_replication_role = replica", "0A000");
     client.fails("SET TimeZone = 'Nowhere/Land'", "22023");
     client.fails("SET server_version = '9'", "55P02");
     client.fails("SET no_such_setting = 1", "42704");

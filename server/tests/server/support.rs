@@ -36,6 +36,10 @@ impl Fixture {
         Client::of(&self.database)
     }
 
+    pub fn client_as(&self, user: &str) -> Client {
+        Client(self.database.session(user), self.database.clone())
+    }
+
     /// Closes without a checkpoint, as a crash would. No client may be left.
     pub fn reopen(self, workers: usize) -> Self {
         let Self { database, folder } = self;

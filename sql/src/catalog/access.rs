@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use freshet_types::{Error, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, FIRST_USER_OID, Named, Object, Oid, PUBLIC_SCHEMA};
+use super::{Assignments, Catalog, FIRST_USER_OID, Named, Object, Oid, PUBLIC_SCHEMA, Scope};
 
 /// The superuser that a new database has.
 pub const FIRST_ROLE: Oid = 10;
@@ -27,6 +27,9 @@ pub struct Role {
     pub verifier: Option<String>,
     /// The roles whose privileges it has too.
     pub member_of: BTreeSet<Oid>,
+    /// Of settings, for each scope of which it is the [holder](Scope::holder).
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub defaults: BTreeMap<Scope, Assignments>,
     pub meta: Meta,
 }
 

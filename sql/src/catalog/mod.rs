@@ -8,15 +8,18 @@
 mod access;
 mod change;
 mod constraint;
+mod defaults;
 mod dependency;
 mod function;
 mod link;
 mod object;
+mod operator_class;
 mod procedure;
 mod relation;
 mod sequence;
 mod source;
 mod timing;
+mod tuning;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,9 +31,11 @@ use imbl::{HashMap, OrdMap, OrdSet};
 pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
 pub use change::CatalogChange;
 pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
+pub use defaults::{Assignments, Scope, assign};
 pub use function::{Aggregate, Callee, Function, Language, Promises};
 pub use link::{Link, LinkOption, Pause};
 pub use object::{Object, Schema};
+pub use operator_class::OperatorClass;
 pub use procedure::{PSEUDO_TYPES, Procedure, ProcedureKind, pseudo_type};
 pub use relation::{
     Attribute, Computed, Oid, OnCommit, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind,
@@ -38,6 +43,9 @@ pub use relation::{
 pub use sequence::{Identity, Sequence};
 pub use source::{Named, RowExpr, Source, Speller, Sql};
 pub use timing::{CLOCK, Horizon, LATE_ROWS, Timing, Upkeep, WATERMARK_RULE};
+pub use tuning::{
+    ColumnTuning, IndexTuning, Method, PartTuning, ReplicaIdentity, Statistics, Tuning,
+};
 
 pub const SYSTEM_SCHEMA: Oid = 11;
 pub const INFORMATION_SCHEMA: Oid = 13000;
@@ -195,6 +203,7 @@ impl Catalog {
                 let parts =
                     parts.chain(relation.constraints.iter().map(|constraint| constraint.oid));
                 parts
+                    .chain(relation.tuning.statistics.iter().map(|statistics| statistics.oid))
                     .chain(relation.sequence().map(|sequence| sequence.counter.0))
                     .chain(relation.timing.reset)
                     .fold(relation.oid.max(relation.upkeep.build), Oid::max)

@@ -107,11 +107,16 @@ impl Object {
             Object::Relation(relation) => Some(&relation.dependencies),
             _ => None,
         };
+        let statistics = match self {
+            Object::Relation(relation) => &relation.tuning.statistics[..],
+            _ => &[],
+        };
         let roles = self
             .meta()
             .grants
             .keys()
             .chain([&self.meta().owner])
+            .chain(statistics.iter().map(|statistics| &statistics.owner))
             .filter(|role| **role >= FIRST_USER_OID);
         self.schema().into_iter().chain(used.into_iter().flatten().chain(roles).copied())
     }

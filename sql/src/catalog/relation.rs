@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::timing::is_default;
 use super::{
-    Constraint, Function, Identity, Link, Meta, RowExpr, Rule, Sequence, Source, Timing, Upkeep,
+    ColumnTuning, Constraint, Function, Identity, IndexTuning, Link, Meta, RowExpr, Rule, Sequence,
+    Source, Timing, Tuning, Upkeep,
 };
 use crate::plan::Query;
 
@@ -53,6 +54,8 @@ pub struct Relation {
     pub timing: Timing,
     #[serde(default, skip_serializing_if = "is_default")]
     pub upkeep: Upkeep,
+    #[serde(default)]
+    pub tuning: Tuning,
 }
 
 /// Stands in [`Relation::uses`] for the primary key by which a view groups.
@@ -88,6 +91,7 @@ impl Relation {
             link: None,
             timing: Timing::default(),
             upkeep: Upkeep::default(),
+            tuning: Tuning::default(),
         }
     }
 
@@ -257,6 +261,8 @@ pub struct Attribute {
     pub comment: Option<String>,
     /// What a row written before the column was added reads as.
     pub missing: Value,
+    #[serde(default)]
+    pub tuning: ColumnTuning,
 }
 
 impl Attribute {
@@ -281,6 +287,7 @@ impl Attribute {
             identity: None,
             comment: None,
             missing: Value::Null,
+            tuning: ColumnTuning::default(),
         }
     }
 }
@@ -305,6 +312,8 @@ pub struct RelationIndex {
     /// With this, `key` is a vector, and only a search for its neighbours reads the index.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hnsw: Option<Hnsw>,
+    #[serde(default)]
+    pub tuning: IndexTuning,
 }
 
 /// The definition of a partial index, or of one on expressions.
@@ -330,6 +339,7 @@ impl RelationIndex {
             comment: None,
             constraint_comment: None,
             hnsw: None,
+            tuning: IndexTuning::default(),
         }
     }
 

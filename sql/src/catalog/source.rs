@@ -145,6 +145,11 @@ impl Speller<'_> {
     }
 
     pub fn expr(self, RowExpr { sql, .. }: &RowExpr, table: &Relation) -> String {
+        self.over_row(sql, table)
+    }
+
+    /// SQL whose columns are the table's.
+    pub fn over_row(self, sql: &Sql, table: &Relation) -> String {
         respell(&sql.text, |at| self.spell(*sql.names.get(&at)?, table).map(Spelling::Plain))
     }
 

@@ -63,8 +63,6 @@ impl Parser<'_> {
                     "valid until",
                     "role",
                     "admin",
-                    "set",
-                    "reset",
                 ])?;
                 // What stands here may be a password, so it is not repeated.
                 return Err(super::syntax("syntax error in the options of a role", self.at()));
@@ -74,7 +72,12 @@ impl Parser<'_> {
     }
 
     fn grant(&mut self, grants: bool) -> Result<Access> {
-        self.refuse(&["grant option for", "admin option for"])?;
+        self.refuse(&[
+            "grant option for",
+            "admin option for",
+            "inherit option for",
+            "set option for",
+        ])?;
         let all = self.eat("all privileges") || self.eat("all");
         let words = if all { Vec::new() } else { self.list(Self::label)? };
         if self.sees("(") {
@@ -82,7 +85,10 @@ impl Parser<'_> {
         }
         let on = self.after("on", Self::securables)?;
         self.expect(if grants { "to" } else { "from" })?;
-        let grantees = self.list(Self::role_name)?;
+        let grantees = self.list(|parser| {
+            parser.eat("group");
+            parser.role_name()
+        })?;
         // Every member inherits, and pg_dumpall says so.
         let _ = on.is_none() && grants && self.eat("with inherit true");
         let grantor = if on.is_none() { self.after("granted by", Self::role_name)? } else { None };
@@ -143,6 +149,9 @@ impl Parser<'_> {
             "type",
             "tablespace",
         ])?;
+        if !matches!(self.peek(1), "to" | "from" | "," | ".") {
+            self.refuse(&["domain", "foreign", "large object", "parameter"])?;
+        }
         let kinds = [
             ("table", ObjectKind::Table),
             ("sequence", ObjectKind::Sequence),

@@ -11,6 +11,7 @@ impl Parser<'_> {
             return Ok(Statement::Define(self.alter_function(kind)?.into()));
         }
         let kind = self.object_kind("ALTER")?;
+        self.refuse(&["all in tablespace"])?;
         let (if_exists, name) = (self.eat("if exists"), self.relation_name()?);
         let mut steps = self.list(|parser| {
             let alter =
@@ -21,12 +22,19 @@ impl Parser<'_> {
     }
 
     fn alteration(&mut self, kind: ObjectKind) -> Result<Alteration> {
+        let is_link = matches!(kind, ObjectKind::Source | ObjectKind::Sink | ObjectKind::Model);
         Ok(if self.eat("rename to") {
             Alteration::Rename(self.ident()?)
         } else if self.eat("set schema") {
             Alteration::SetSchema(self.ident()?)
         } else if self.eat("owner to") {
             Alteration::Owner(self.role_name()?)
+        } else if kind == ObjectKind::Type {
+            return Err(self.unknown_action("ALTER TYPE"));
+        } else if kind != ObjectKind::Secret
+            && let Some(tune) = self.tune()?
+        {
+            Alteration::Tune(tune)
         } else if kind == ObjectKind::Sequence {
             Alteration::Sequence(self.sequence_options()?)
         } else if kind == ObjectKind::Secret {
@@ -41,18 +49,21 @@ impl Parser<'_> {
             let name = self.ident()?;
             self.expect("to")?;
             Alteration::RenameConstraint { name, to: self.ident()? }
-        } else if kind != ObjectKind::Type && (self.eat("rename column") || self.eat("rename")) {
+        } else if self.eat("rename column") || self.eat("rename") {
             let name = self.ident()?;
             self.expect("to")?;
             Alteration::Column { name, change: ColumnChange::Rename(self.ident()?) }
         } else if self.sees("set (") && self.eat("set") {
-            let is_link = matches!(kind, ObjectKind::Source | ObjectKind::Sink | ObjectKind::Model);
-            Alteration::SetOptions(if is_link { self.link_settings()? } else { self.settings()? })
+            Alteration::SetOptions(if is_link {
+                self.link_settings()?
+            } else {
+                self.storage_options()?
+            })
         } else if self.eat("reset watermark") {
             let to = self.after("to", Self::string)?;
             Alteration::ResetWatermark { to, discards_state: self.eat("discard state") }
         } else if self.eat("reset") {
-            Alteration::ResetOptions(self.settings()?)
+            Alteration::ResetOptions(if is_link { self.settings()? } else { self.reset_options()? })
         } else if matches!(kind, ObjectKind::Table | ObjectKind::Source) && self.eat("add") {
             self.addition()?
         } else if self.eat("drop constraint") {
@@ -65,7 +76,13 @@ impl Parser<'_> {
                 change: ColumnChange::Drop { if_exists, cascade: self.cascade() },
             }
         } else if self.eat("alter column") || self.eat("alter") {
-            Alteration::Column { name: self.ident()?, change: self.column_change()? }
+            let (name, change) = (self.ident()?, self.column_change()?);
+            if self.sees("set") || self.sees("restart") {
+                return Err(
+                    self.unsupported("changing several options of an identity in one action")
+                );
+            }
+            Alteration::Column { name, change }
         } else {
             return Err(self.unknown_action(&format!("ALTER {}", kind.noun().to_uppercase())));
         })
@@ -73,6 +90,12 @@ impl Parser<'_> {
 
     fn addition(&mut self) -> Result<Alteration> {
         let name = self.after("constraint", Self::ident)?;
+        let keys = [("primary key using index", true), ("unique using index", false)];
+        if let Some(primary) = self.choose(&keys) {
+            let index = self.ident()?;
+            self.refuse(&["deferrable", "initially deferred"])?;
+            return Ok(Alteration::AddKeyFromIndex { name, primary, index });
+        }
         if let Some(constraint) = self.constraint(name.clone(), None)? {
             return Ok(Alteration::AddConstraint(constraint));
         }
@@ -123,8 +146,8 @@ impl Parser<'_> {
     }
 
     fn unknown_action(&self, command: &str) -> Error {
-        const ACTIONS: &str = "add attach cluster depends detach disable drop enable exclude force \
-            inherit no of options owner rename replica reset restart set validate";
+        const ACTIONS: &str = "add alter attach cluster depends detach disable drop enable exclude force \
+            inherit no not of options owner rename replica reset restart set validate";
         match ACTIONS.split(' ').any(|word| self.sees(word)) {
             true => self.unsupported(
                 format!("{command} ... {} {}", self.source(0), self.source(1)).to_uppercase(),

@@ -15,14 +15,26 @@ pub fn built_in(name: &str, arguments: Vec<Expr>, at: Offset) -> ExprKind {
 const FRAME_UNITS: &[(&str, FrameUnits)] =
     &[("rows", FrameUnits::Rows), ("range", FrameUnits::Range), ("groups", FrameUnits::Groups)];
 
+/// The standard's functions whose arguments have a grammar of their own, which Freshet lacks.
+const OTHER_GRAMMARS: &str = "json json_array json_arrayagg json_exists json_object json_objectagg \
+    json_query json_scalar json_serialize json_table json_value treat xmlelement xmlexists xmlforest \
+    xmlparse xmlpi xmlroot xmlserialize xmltable";
+
 impl Parser<'_> {
     /// What follows a function's name.
     pub fn call(&mut self, name: Name) -> Result<Call> {
         let mut call = Call::new(name, Vec::new());
-        self.enclosed(|parser| match parser.keyword_arguments(&mut call)? {
+        let read = self.enclosed(|parser| match parser.keyword_arguments(&mut call)? {
             true => Ok(()),
             false => parser.arguments(&mut call),
-        })?;
+        });
+        if read.as_ref().is_err_and(|error| error.code() == SqlState::SYNTAX_ERROR)
+            && OTHER_GRAMMARS.split(' ').any(|name| call.name.parts == [name])
+        {
+            let what = format!("the standard's syntax of {}", call.name.last().to_uppercase());
+            return Err(Error::unsupported(what).with_position(call.name.at));
+        }
+        read?;
         if self.eat("within group") {
             if !call.order.is_empty() || call.distinct {
                 let message = "cannot use DISTINCT or a second ORDER BY with WITHIN GROUP";
@@ -98,6 +110,16 @@ impl Parser<'_> {
                 }
                 arguments.into_iter().chain(length).collect()
             }
+            "normalize" => {
+                let mut arguments = vec![self.expr()?];
+                let forms =
+                    [(", nfc", "NFC"), (", nfd", "NFD"), (", nfkc", "NFKC"), (", nfkd", "NFKD")];
+                match self.choose(&forms) {
+                    Some(form) => arguments.push(ExprKind::String(form.into()).at(at)),
+                    None => arguments.extend(self.list_after(",", Self::expr)?),
+                }
+                arguments
+            }
             "trim" => {
                 let sides = [("leading", "ltrim"), ("trailing", "rtrim"), ("both", "btrim")];
                 call.name = Name::built_in(self.choose(&sides).unwrap_or("btrim"), call.name.at);
@@ -110,7 +132,11 @@ impl Parser<'_> {
     }
 
     pub fn sort_key(&mut self) -> Result<SortKey> {
-        Ok(SortKey { expr: self.expr()?, order: self.direction() })
+        let key = SortKey { expr: self.expr()?, order: self.direction() };
+        if self.sees("using") {
+            return Err(self.unsupported("ORDER BY ... USING an operator other than < or >"));
+        }
+        Ok(key)
     }
 
     pub fn direction(&mut self) -> Order {

@@ -13,6 +13,7 @@ const SPELLED_OUT: &[(&str, &str)] = &[
     ("time zone", "timezone"),
     ("transaction isolation level", "transaction_isolation"),
     ("session authorization", "session_authorization"),
+    ("xml option", "xmloption"),
 ];
 
 const MODES: &[(&str, (&str, &str))] = &[

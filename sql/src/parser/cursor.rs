@@ -252,6 +252,7 @@ impl<'a> Parser<'a> {
 
     pub fn string(&mut self) -> Result<String> {
         match self.kind(0).clone() {
+            Kind::String(_) if self.peek(1) == "uescape" => Err(self.unsupported("UESCAPE")),
             Kind::String(text) => Ok(self.skip(text)),
             _ => Err(self.unexpected()),
         }

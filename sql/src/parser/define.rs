@@ -1,12 +1,9 @@
 //! `CREATE`, `DROP` and `COMMENT`.
 
-use freshet_types::{Result, TimeZone};
+use freshet_types::{Error, Result, TimeZone};
 
 use super::Parser;
-use super::ast::{
-    CreateIndex, CreateView, Define, FunctionChange, Ident, ObjectKind, Part, Spanned,
-};
-use super::tokens::Kind;
+use super::ast::{CreateIndex, CreateView, Define, FunctionChange, Ident, ObjectKind, Part};
 
 const OBJECT_KINDS: &[(&str, ObjectKind)] = &[
     ("schema", ObjectKind::Schema),
@@ -28,8 +25,11 @@ pub const ROUTINE_KINDS: &[(&str, ObjectKind)] =
 /// The first words of PostgreSQL's other kinds of object.
 const OTHER_KINDS: &str = "access aggregate cast collation constraint conversion database default \
     domain event extension foreign function global group language large local operator owned \
-    policy procedural procedure publication recursive role routine rule server statistics \
-    subscription system tablespace text transform trigger unlogged user";
+    policy procedural procedure publication recursive role routine rule server \
+    subscription tablespace text transform trigger user";
+
+/// The index methods of PostgreSQL and its usual extensions that Freshet lacks.
+const OTHER_METHODS: [&str; 6] = ["gin", "gist", "spgist", "rtree", "bloom", "ivfflat"];
 
 impl Parser<'_> {
     /// The kind of object after `command`.
@@ -45,21 +45,24 @@ impl Parser<'_> {
         let temporary = ["temp", "temporary", "local temp", "local temporary", "global temporary"]
             .iter()
             .any(|words| self.eat(words));
+        let is_unlogged = !temporary && self.eat("unlogged");
         let start = self.next;
         match self.choose(ROUTINE_KINDS) {
-            Some(_) if temporary || unique => return Err(self.unexpected()),
+            Some(_) if temporary || unique || is_unlogged => return Err(self.unexpected()),
             Some(ObjectKind::Function) => return self.create_function(or_replace),
             Some(_) => return self.create_aggregate(or_replace),
-            None if self.eat("extension vector") || self.eat("extension if not exists vector") => {
-                return Ok(Define::Extension);
-            }
+            None if self.eat("extension") => return self.create_extension(),
             None => {}
         }
         let kind = self.object_kind("CREATE")?;
         let is_view = matches!(kind, ObjectKind::View | ObjectKind::MaterializedView);
         let may_be_temporary =
             matches!(kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Sequence);
+        if is_unlogged && kind == ObjectKind::MaterializedView {
+            return Err(self.unsupported("an unlogged materialized view"));
+        }
         if temporary && !may_be_temporary
+            || is_unlogged && !matches!(kind, ObjectKind::Table | ObjectKind::Sequence)
             || or_replace && !is_view
             || unique && kind != ObjectKind::Index
         {
@@ -72,16 +75,16 @@ impl Parser<'_> {
                 let name = (!self.sees("authorization")).then(|| self.ident()).transpose()?;
                 let owner = self.after("authorization", Self::role_name)?;
                 let name = name.or(owner.clone()).ok_or_else(|| self.unexpected())?;
+                if self.sees("create") || self.sees("grant") {
+                    return Err(self.unsupported("CREATE SCHEMA with elements"));
+                }
                 Ok(Define::Schema { name, if_not_exists, owner })
             }
             ObjectKind::Sequence => {
                 let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
-                Ok(Define::Sequence {
-                    name,
-                    temporary,
-                    if_not_exists,
-                    options: self.sequence_options()?,
-                })
+                let mut options = self.sequence_options()?;
+                options.is_unlogged = Some(is_unlogged);
+                Ok(Define::Sequence { name, temporary, if_not_exists, options })
             }
             ObjectKind::Type => {
                 let name = self.name()?;
@@ -90,7 +93,7 @@ impl Parser<'_> {
                 }
                 Ok(Define::Enum { name, labels: self.list_until(")", Self::string)? })
             }
-            ObjectKind::Table => self.create_table(temporary).map(Define::Table),
+            ObjectKind::Table => self.create_table(temporary, is_unlogged).map(Define::Table),
             ObjectKind::Source => self.create_source(),
             ObjectKind::Sink => self.create_sink(),
             ObjectKind::Secret => self.create_secret(),
@@ -102,6 +105,20 @@ impl Parser<'_> {
                 self.create_view(true, or_replace, false).map(Define::View)
             }
         }
+    }
+
+    /// Every PostgreSQL has `plpgsql`, so schemas ask for it whether they use it or not.
+    fn create_extension(&mut self) -> Result<Define> {
+        let (if_not_exists, name) = (self.eat("if not exists"), self.ident()?);
+        if name.text != "vector" && !(name.text == "plpgsql" && if_not_exists) {
+            return Err(self.unsupported(format!("CREATE EXTENSION {}", name.text)));
+        }
+        self.eat("with");
+        while self.eat("cascade")
+            || self.after("schema", Self::ident)?.is_some()
+            || self.after("version", Self::setting_value)?.is_some()
+        {}
+        Ok(Define::Extension(name))
     }
 
     pub fn drop(&mut self) -> Result<Define> {
@@ -145,6 +162,9 @@ impl Parser<'_> {
             (ObjectKind::Table, name, Some(part))
         } else if let Some(constraint) = self.after("constraint", Self::ident)? {
             self.expect("on")?;
+            if self.sees("domain") && !matches!(self.peek(1), "is" | ".") {
+                return Err(self.unsupported("a domain"));
+            }
             (ObjectKind::Table, self.name()?, Some(Part::Constraint(constraint)))
         } else {
             (self.object_kind("COMMENT ON")?, self.name()?, None)
@@ -166,10 +186,12 @@ impl Parser<'_> {
     ) -> Result<CreateView> {
         let if_not_exists = materialized && !or_replace && self.eat("if not exists");
         let (name, columns) = (self.name()?, self.column_list()?);
-        let mut options = self.after("with", Self::settings)?.unwrap_or_default();
+        let mut options = self.table_storage()?;
         let zone = options.extract_if(.., |option| option.name.text == "timezone").last();
         let zone = zone.map(|it| TimeZone::parse(&it.value.unwrap_or_default())).transpose()?;
-        self.refuse(&["using", "tablespace"])?;
+        if materialized {
+            self.after("tablespace", Self::tablespace)?;
+        }
         self.expect("as")?;
         let (start, query) = (self.at(), self.query()?);
         let span = start..self.end_of_last();
@@ -203,28 +225,14 @@ impl Parser<'_> {
         let name = (if_not_exists || !self.sees("on")).then(|| self.ident()).transpose()?;
         self.expect("on")?;
         let relation = self.relation_name()?;
-        let is_hnsw = self.eat("using hnsw");
-        if !is_hnsw && self.eat("using") && !self.eat("btree") {
-            return Err(self.unsupported(format!("the index method {}", self.source(0))));
+        let method = self.after("using", Self::ident)?;
+        if let Some(method) = method.as_ref().filter(|it| OTHER_METHODS.contains(&&*it.text)) {
+            let what = format!("the index method {}", method.text);
+            return Err(Error::unsupported(what).with_position(method.at));
         }
-        let mut class = None;
-        let key = self.enclosed_list(|parser| {
-            let (start, expr) = (parser.at(), parser.primary()?);
-            let part = Spanned { expr, span: start..parser.end_of_last() };
-            class = (is_hnsw && parser.sees_ident()).then(|| parser.ident()).transpose()?;
-            let key = (part, parser.direction());
-            match parser.kind(0) {
-                Kind::Word(_) => {
-                    Err(parser.unsupported("a collation or operator class in an index"))
-                }
-                _ => Ok(key),
-            }
-        })?;
-        let options = (is_hnsw && self.eat("with")).then(|| self.settings()).transpose()?;
-        let hnsw = is_hnsw.then(|| (class, options.unwrap_or_default()));
-        self.refuse(&["include", "nulls not distinct", "with", "tablespace"])?;
-        self.eat("nulls distinct");
+        let (key, storage) = (self.enclosed_list(Self::index_part)?, self.index_storage()?);
+        self.after("tablespace", Self::tablespace)?;
         let predicate = self.after("where", Self::spanned)?;
-        Ok(CreateIndex { name, relation, unique, if_not_exists, key, predicate, hnsw })
+        Ok(CreateIndex { name, relation, unique, if_not_exists, method, key, storage, predicate })
     }
 }

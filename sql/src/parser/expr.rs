@@ -197,7 +197,7 @@ impl Parser<'_> {
         }
         self.expect("is")?;
         let negated = self.eat("not");
-        self.refuse(&["json", "normalized", "document"])?;
+        self.refuse(&["json", "normalized", "nfc", "nfd", "nfkc", "nfkd", "document"])?;
         let truths =
             [("true", Test::Bool(true)), ("false", Test::Bool(false)), ("unknown", Test::Unknown)];
         if let Some(test) = self.choose(&truths) {

@@ -70,7 +70,13 @@ impl Parser<'_> {
         let mut kind = if self.sees("(") {
             self.enclosed_source(lateral)?
         } else if self.eat("rows from") {
-            let calls = self.enclosed_list(|parser| parser.name().and_then(|n| parser.call(n)))?;
+            let calls = self.enclosed_list(|parser| {
+                let call = parser.name().and_then(|name| parser.call(name))?;
+                if parser.sees("as") {
+                    return Err(parser.unsupported("a column definition list in ROWS FROM"));
+                }
+                Ok(call)
+            })?;
             self.functions(calls)
         } else {
             let start = self.next;
@@ -83,6 +89,9 @@ impl Parser<'_> {
                 SourceKind::Relation(self.relation_name()?, self.as_of()?)
             }
         };
+        if self.sees("as (") && matches!(kind, SourceKind::Functions { .. }) {
+            return Err(self.unsupported("a column definition list without an alias"));
+        }
         let alias = self.alias()?;
         if let SourceKind::Relation(_, as_of @ None) = &mut kind {
             *as_of = self.as_of()?;

@@ -30,7 +30,14 @@ impl Parser<'_> {
             Ok(ty) if matches!(self.peek(0), "," | ")" | "default" | "=" | "order") => (None, ty),
             _ => {
                 self.next = start;
-                (Some(self.ident()?), self.type_name()?)
+                if self.name().is_ok() && self.sees("% type") {
+                    return Err(self.unsupported("%TYPE"));
+                }
+                self.next = start;
+                let name = self.ident()?;
+                self.refuse(&["out", "inout", "variadic"])?;
+                self.eat("in");
+                (Some(name), self.type_name()?)
             }
         };
         self.refuse(&["order by"])?;

@@ -8,7 +8,11 @@ use super::{Parser, syntax};
 impl Parser<'_> {
     pub fn create_source(&mut self) -> Result<Define> {
         let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
-        let (columns, constraints) = self.after("(", Self::table_elements)?.unwrap_or_default();
+        let (columns, likes, constraints) =
+            self.after("(", Self::table_elements)?.unwrap_or_default();
+        if !likes.is_empty() {
+            return Err(self.unsupported("LIKE in a source"));
+        }
         self.expect("with")?;
         let options = self.link_settings()?;
         Ok(Define::Source(CreateTable {
@@ -17,7 +21,9 @@ impl Parser<'_> {
             columns,
             constraints,
             options,
+            likes,
             temporary: false,
+            is_unlogged: false,
             on_commit: None,
             labels: Vec::new(),
             query: None,

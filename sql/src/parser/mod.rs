@@ -7,6 +7,7 @@ mod call;
 mod control;
 mod cursor;
 mod data_type;
+mod defaults;
 mod define;
 mod expr;
 mod from;
@@ -22,6 +23,7 @@ mod shown;
 mod statement;
 mod table;
 mod tokens;
+mod tuning;
 mod write;
 
 use std::ops::Range;
@@ -33,6 +35,7 @@ pub(crate) use respell::{Spelling, has_bare_star, replace_tokens, respell};
 pub use shown::without_strings;
 pub(crate) use tokens::syntax;
 
+use crate::catalog::Scope;
 use crate::statement::Control;
 
 /// One statement, whose names mean nothing yet.
@@ -56,6 +59,22 @@ impl Parsed {
 
     pub fn defines(&self) -> bool {
         matches!(&self.statement, ast::Statement::Define(_) | ast::Statement::Sequence(_))
+    }
+
+    /// The name of the command, if it cannot run inside a transaction block.
+    pub fn standalone_command(&self) -> Option<&'static str> {
+        let ast::Statement::Define(define) = &self.statement else { return None };
+        match &**define {
+            ast::Define::Defaults(it) if it.scope == Scope::System => Some(it.tag),
+            ast::Define::Reindex { target, is_concurrent } => match target {
+                _ if *is_concurrent => Some("REINDEX CONCURRENTLY"),
+                ast::Reindexed::Named(ast::ObjectKind::Schema, _) => Some("REINDEX SCHEMA"),
+                ast::Reindexed::Named(..) => None,
+                ast::Reindexed::Database(_) => Some("REINDEX DATABASE"),
+            },
+            ast::Define::Cluster { table: None, .. } => Some("CLUSTER"),
+            _ => None,
+        }
     }
 
     pub fn is_lock(&self) -> bool {

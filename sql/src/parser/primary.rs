@@ -61,6 +61,7 @@ impl Parser<'_> {
                 self.next += 2;
                 ExprKind::Row(self.list_until(")", Self::expr)?)
             }
+            "collation" if self.peek(1) == "for" => return Err(self.unsupported("COLLATION FOR")),
             "current_time" => return Err(self.unsupported("the type time with time zone")),
             "current_schema" if self.peek(1) == "(" => return Ok(None),
             "current_date" | "current_timestamp" | "localtime" | "localtimestamp" | "user"

@@ -30,6 +30,8 @@ impl Parser<'_> {
                 options.owned_by = Some(if self.eat("none") { None } else { Some(self.name()?) });
             } else if self.eat("sequence name") {
                 options.name = Some(self.name()?);
+            } else if let Some(is) = self.choose(&[("unlogged", true), ("logged", false)]) {
+                options.is_unlogged = Some(is);
             } else {
                 return Ok(options);
             }

@@ -48,6 +48,7 @@ fn may_hold_secret(statement: &Statement) -> bool {
         Statement::Define(define) => match &**define {
             Define::Alter(alter) => matches!(alter.kind, Source | Sink | Secret | Model),
             Define::Access(_)
+            | Define::Defaults(_)
             | Define::Source(_)
             | Define::Sink { .. }
             | Define::Secret { .. }

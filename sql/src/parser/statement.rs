@@ -7,18 +7,8 @@ use super::tokens::Kind;
 use super::{Parsed, Parser};
 use crate::statement::LockMode;
 
-const UNSUPPORTED: &[&str] = &[
-    "call",
-    "cluster",
-    "do",
-    "import",
-    "listen",
-    "load",
-    "notify",
-    "reassign",
-    "reindex",
-    "security label",
-];
+const UNSUPPORTED: &[&str] =
+    &["call", "import", "listen", "load", "notify", "reassign", "security label"];
 
 const LOCK_MODES: &[(&str, LockMode)] = &[
     ("in access share mode", LockMode::AccessShare),
@@ -57,6 +47,10 @@ impl Parser<'_> {
             }
         } else if let Some(control) = self.control()? {
             Statement::Control(control)
+        } else if let Some(defaults) = self.defaults()? {
+            Statement::Define(Define::Defaults(defaults).into())
+        } else if let Some(define) = self.tuning_statement()? {
+            Statement::Define(define.into())
         } else if let Some(access) = self.access()? {
             Statement::Define(Define::Access(access).into())
         } else if let Some(restore) = self.restore()? {
@@ -98,6 +92,8 @@ impl Parser<'_> {
             self.choose(&[("vacuum", "VACUUM"), ("analyze", "ANALYZE"), ("analyse", "ANALYZE")])
         {
             self.maintain(tag)?
+        } else if self.sees("do") {
+            return Err(self.unsupported("DO, like the language plpgsql,"));
         } else {
             self.refuse(UNSUPPORTED)?;
             return Err(self.unexpected());

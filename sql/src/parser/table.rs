@@ -3,14 +3,26 @@
 use freshet_types::Result;
 
 use super::ast::{
-    ColumnDefinition, Constraint, ConstraintKind, CreateTable, Generation, Ident, SequenceOptions,
-    Spanned,
+    ColumnDefinition, Constraint, ConstraintKind, CreateTable, Generation, Ident, Like, LikeOption,
+    SequenceOptions, Spanned,
 };
 use super::{Parser, syntax};
 use crate::catalog::{Behaviour, OnCommit, Reaction};
 
+const LIKE_OPTIONS: [(&str, LikeOption); 9] = [
+    ("comments", LikeOption::Comments),
+    ("compression", LikeOption::Compression),
+    ("constraints", LikeOption::Constraints),
+    ("defaults", LikeOption::Defaults),
+    ("generated", LikeOption::Generated),
+    ("identity", LikeOption::Identity),
+    ("indexes", LikeOption::Indexes),
+    ("statistics", LikeOption::Statistics),
+    ("storage", LikeOption::Storage),
+];
+
 impl Parser<'_> {
-    pub fn create_table(&mut self, temporary: bool) -> Result<CreateTable> {
+    pub fn create_table(&mut self, temporary: bool, is_unlogged: bool) -> Result<CreateTable> {
         let (if_not_exists, name) = (self.eat("if not exists"), self.name()?);
         let mut labels = Vec::new();
         self.refuse(&["partition of", "of"])?;
@@ -18,24 +30,27 @@ impl Parser<'_> {
             labels = self.column_list()?;
         }
         let is_listed = labels.is_empty() && self.eat("(");
-        let (columns, constraints) =
+        let (columns, likes, constraints) =
             is_listed.then(|| self.table_elements()).transpose()?.unwrap_or_default();
-        self.refuse(&["inherits", "partition by", "using"])?;
-        let options = self.after("with", Self::settings)?.unwrap_or_default();
+        self.refuse(&["inherits", "partition by"])?;
+        let options = self.table_storage()?;
         let on_commit = self.choose(&[
             ("on commit preserve rows", OnCommit::Preserve),
             ("on commit delete rows", OnCommit::DeleteRows),
             ("on commit drop", OnCommit::Drop),
         ]);
-        self.refuse(&["tablespace"])?;
+        self.after("tablespace", Self::tablespace)?;
+        self.refuse(&["as execute"])?;
         let query =
             (!is_listed).then(|| self.expect("as").and_then(|()| self.query())).transpose()?;
         let query = query.map(|query| (query, self.eat("with data") || !self.eat("with no data")));
         Ok(CreateTable {
             name,
             temporary,
+            is_unlogged,
             if_not_exists,
             columns,
+            likes,
             constraints,
             options,
             on_commit,
@@ -45,10 +60,15 @@ impl Parser<'_> {
     }
 
     /// Up to the closing parenthesis.
-    pub fn table_elements(&mut self) -> Result<(Vec<ColumnDefinition>, Vec<Constraint>)> {
-        let (mut columns, mut constraints) = (Vec::new(), Vec::new());
+    pub fn table_elements(
+        &mut self,
+    ) -> Result<(Vec<ColumnDefinition>, Vec<Like>, Vec<Constraint>)> {
+        let (mut columns, mut likes, mut constraints) = (Vec::new(), Vec::new(), Vec::new());
         self.list_until(")", |parser| {
-            parser.refuse(&["like", "exclude using", "exclude ("])?;
+            if parser.eat("like") {
+                likes.push(parser.like(columns.len())?);
+                return Ok(());
+            }
             let name = parser.after("constraint", Self::ident)?;
             match parser.constraint(name.clone(), None)? {
                 Some(constraint) => constraints.push(constraint),
@@ -57,7 +77,22 @@ impl Parser<'_> {
             }
             Ok(())
         })?;
-        Ok((columns, constraints))
+        Ok((columns, likes, constraints))
+    }
+
+    fn like(&mut self, position: usize) -> Result<Like> {
+        let (relation, mut included) = (self.name()?, Vec::new());
+        while let Some(includes) = self.choose(&[("including", true), ("excluding", false)]) {
+            let options = match self.choose(&LIKE_OPTIONS) {
+                Some(option) => vec![option],
+                None => self.expect("all").and(Ok(LIKE_OPTIONS.map(|(_, it)| it).to_vec()))?,
+            };
+            included.retain(|option| !options.contains(option));
+            if includes {
+                included.extend(options);
+            }
+        }
+        Ok(Like { relation, position, included })
     }
 
     pub fn spanned(&mut self) -> Result<Spanned> {
@@ -71,8 +106,8 @@ impl Parser<'_> {
     ) -> Result<ColumnDefinition> {
         let (name, ty) = (self.ident()?, self.type_name()?);
         let (mut not_null, mut generation) = (None, None);
+        let storage = self.column_storage()?;
         loop {
-            self.refuse(&["storage", "compression"])?;
             let (at, constraint_name) = (self.at(), self.after("constraint", Self::ident)?);
             let clash =
                 |what: &str| Err(syntax(format!("{what} for column \"{}\"", name.text), at));
@@ -98,6 +133,7 @@ impl Parser<'_> {
                     ty,
                     not_null: not_null == Some(true),
                     generation,
+                    storage,
                 });
             }
         }
@@ -135,14 +171,20 @@ impl Parser<'_> {
             Some(column) => Ok(vec![column.clone()]),
             None => parser.enclosed_list(Self::ident),
         };
+        self.refuse(&["exclude using", "exclude ("])?;
         let mut kind = if let Some(primary) =
             self.choose(&[("primary key", true), ("unique", false)])
         {
-            self.refuse(&["nulls not distinct", "using index"])?;
+            self.refuse(&["nulls not distinct"])?;
+            if column.is_none() {
+                self.refuse(&["using index"])?;
+            }
             self.eat("nulls distinct");
             let columns = columns(self)?;
-            self.refuse(&["include", "with", "using index", "deferrable", "initially deferred"])?;
-            ConstraintKind::Key { primary, columns }
+            let storage = self.index_storage()?;
+            self.after("using index tablespace", Self::tablespace)?;
+            self.refuse(&["deferrable", "initially deferred"])?;
+            ConstraintKind::Key { primary, columns, storage }
         } else if column.is_none() && name.is_none() && self.eat("watermark for") {
             let column = self.ident()?;
             self.expect("as")?;
@@ -161,6 +203,7 @@ impl Parser<'_> {
             *behaviour = self.behaviour()?;
         }
         while self.eat("not deferrable") || self.eat("initially immediate") {}
+        self.refuse(&["no inherit", "not valid no inherit"])?;
         Ok(Some(Constraint { name, kind, is_validated: !self.eat("not valid") }))
     }
 

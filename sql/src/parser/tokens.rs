@@ -58,6 +58,9 @@ pub fn tokenize(text: &str) -> Result<Vec<Token>> {
             continue;
         }
         let kind = classify(token.token, at)?;
+        if matches!(kind, Kind::Quoted(_)) && follows_unicode_prefix(text, &tokens, at) {
+            return Err(Error::unsupported("a name with Unicode escapes").with_position(at));
+        }
         match (tokens.last_mut(), &kind) {
             (Some(Token { kind: Kind::String(first), end: last, .. }), Kind::String(rest))
                 if text[*last..at].contains('\n') =>
@@ -77,6 +80,10 @@ pub fn tokenize(text: &str) -> Result<Vec<Token>> {
     cut_operators(text, operators.unwrap_or(text.len()), text.len(), &mut tokens);
     tokens.push(Token { kind: Kind::End, at: text.len(), end: text.len() });
     Ok(tokens)
+}
+
+fn follows_unicode_prefix(text: &str, tokens: &[Token], at: Offset) -> bool {
+    matches!(tokens, [.., prefix, _] if text[prefix.at..at].eq_ignore_ascii_case("u&"))
 }
 
 fn classify(token: Raw, at: Offset) -> Result<Kind> {

@@ -11,7 +11,7 @@ use freshet_types::{SqlState, Type};
 
 pub use self::control::Control;
 pub use self::write::{Action, Conflict, LockedTables, Locking, MergeKind, Wait, Write};
-use crate::catalog::{CatalogChange, Oid, Relation, RelationIndex};
+use crate::catalog::{CatalogChange, Oid, Relation, RelationIndex, Scope};
 use crate::plan::Query;
 
 #[derive(Clone, Debug)]
@@ -115,6 +115,21 @@ pub enum Definition {
         relation: Oid,
         index: RelationIndex,
     },
+    /// A change to the defaults of settings, which the role `holder` stores.
+    Defaults {
+        holder: Oid,
+        scope: Scope,
+        edit: DefaultsEdit,
+    },
+}
+
+/// Names are in lower case.
+#[derive(Clone, Debug)]
+pub enum DefaultsEdit {
+    Set { name: String, value: String },
+    FromCurrent(String),
+    Reset(String),
+    ResetAll,
 }
 
 /// A table as it is to be, and what that asks of the rows that it has.

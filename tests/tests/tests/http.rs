@@ -64,6 +64,12 @@ fn signed(credentials: &str) -> String {
 }
 
 #[test]
+fn a_session_starts_with_the_defaults_of_its_role() {
+    let (_freshet, _client, site) = Site::start("ALTER ROLE freshet SET statement_timeout = 50");
+    assert_eq!(site.run("SELECT pg_sleep(60)", LOCAL, "error")[0]["code"], "57014");
+}
+
+#[test]
 fn other_sites_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let mut process =

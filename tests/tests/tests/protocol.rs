@@ -185,3 +185,14 @@ fn messages_behind_a_waiting_fetch_keep_their_turn() {
     assert!(wire.read_until(b'D').ends_with("77"));
     assert!(wire.read_until(b'D').ends_with("20000"));
 }
+
+/// DuckDB and connectorx read the header and the first row from one message.
+#[test]
+fn the_header_of_a_binary_copy_shares_a_message_with_what_follows() {
+    let (freshet, _client) = Freshet::start("");
+    let mut wire = Wire::connect(&freshet.process);
+    wire.send(b'Q', b"COPY (VALUES (1), (2)) TO STDOUT (FORMAT binary)\0");
+    wire.send(b'Q', b"COPY (SELECT 1 WHERE false) TO STDOUT (FORMAT binary)\0");
+    let sizes = [(); 4].map(|()| wire.read_until(b'd').chars().count());
+    assert_eq!(sizes, [29, 10, 2, 21]);
+}

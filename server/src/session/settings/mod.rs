@@ -1,14 +1,20 @@
 //! A session's settings, which change and roll back with its transaction.
 
+mod defaults;
 mod definitions;
+mod listing;
+mod tuning;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use defaults::{SystemDefaults, check_default};
 pub(crate) use definitions::duration;
 use definitions::{DEFINITIONS, Definition};
+use freshet_sql::catalog::Scope;
 use freshet_types::{Error, Field, Result, SqlState, TimeZone, Type};
+pub(crate) use listing::Listed;
 
 use super::Severity;
 use crate::system::FRESHET_SCHEMA;
@@ -23,11 +29,38 @@ pub(super) const MODES: [(&str, &str); 3] = [
 /// What `RESET ALL` leaves alone, besides those.
 const IDENTITY: [&str; 3] = ["role", "session_authorization", "is_superuser"];
 
+/// The names of the settings that PostgreSQL has and Freshet lacks.
+const LACKING: &str = include_str!("lacking.txt");
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    Stored(Scope),
+    /// The start of the connection.
+    Client,
+    Session,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    /// As `SHOW` prints it.
+    text: String,
+    source: Source,
+}
+
+impl Entry {
+    fn new(text: &str, source: Source) -> Self {
+        Self { text: text.to_owned(), source }
+    }
+}
+
+/// What differs from the definitions, by name in lower case.
+type Texts = BTreeMap<String, Entry>;
+
 /// Every setting at one moment. Plans are cached against the address of one of these.
 #[derive(Clone, Debug)]
 pub(crate) struct Values {
-    /// What differs from the definitions, as `SHOW` prints it, by name in lower case.
-    texts: BTreeMap<String, String>,
+    texts: Texts,
     pub zone: TimeZone,
     /// With `$user` replaced.
     pub search_path: Vec<String>,
@@ -42,7 +75,7 @@ pub(crate) struct Values {
 }
 
 impl Values {
-    fn new(texts: BTreeMap<String, String>) -> Result<Arc<Self>> {
+    fn new(texts: Texts) -> Result<Arc<Self>> {
         let get = |name| lookup(&texts, name).unwrap_or_default();
         let timeout = |name| definitions::duration(get(name)).filter(|time| !time.is_zero());
         let user = user(&texts);
@@ -70,10 +103,10 @@ impl Values {
         }))
     }
 
-    fn with(&self, name: &str, text: Option<&str>) -> Result<Arc<Self>> {
+    fn with(&self, name: &str, entry: Option<Entry>) -> Result<Arc<Self>> {
         let mut texts = self.texts.clone();
-        match text {
-            Some(text) => texts.insert(name.to_owned(), text.to_owned()),
+        match entry {
+            Some(entry) => texts.insert(name.to_owned(), entry),
             None => texts.remove(name),
         };
         Self::new(texts)
@@ -88,22 +121,7 @@ impl Values {
     }
 
     pub fn session_user(&self) -> &str {
-        &self.texts["session_authorization"]
-    }
-
-    /// The columns of `SHOW name`, or of `SHOW ALL`.
-    pub fn show_fields(&self, name: Option<&str>) -> Result<Arc<[Field]>> {
-        let field = |name: &str| Field { name: name.to_owned(), ty: Type::Text };
-        let Some(name) = name else {
-            return Ok(["name", "setting", "description"].map(field).into());
-        };
-        self.get(name)?;
-        Ok([field(Definition::find(name).map_or(name, |definition| definition.name))].into())
-    }
-
-    /// The name, value and description of each setting.
-    pub fn all(&self) -> impl Iterator<Item = [&str; 3]> {
-        DEFINITIONS.iter().map(|setting| [setting.name, self.text(setting), setting.description])
+        &self.texts["session_authorization"].text
     }
 
     /// Whether `client_min_messages` lets such a notice through.
@@ -132,9 +150,9 @@ impl Values {
     }
 }
 
-fn lookup<'a>(texts: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str> {
+fn lookup<'a>(texts: &'a Texts, name: &str) -> Option<&'a str> {
     match texts.get(name) {
-        Some(text) => Some(text),
+        Some(entry) => Some(&entry.text),
         None if let Some((_, default)) = MODES.iter().find(|(mode, _)| *mode == name) => {
             lookup(texts, default)
         }
@@ -142,8 +160,9 @@ fn lookup<'a>(texts: &'a BTreeMap<String, String>, name: &str) -> Option<&'a str
     }
 }
 
-fn user(texts: &BTreeMap<String, String>) -> &str {
-    texts.get("role").filter(|role| *role != "none").unwrap_or(&texts["session_authorization"])
+fn user(texts: &Texts) -> &str {
+    let role = texts.get("role").filter(|role| role.text != "none");
+    &role.unwrap_or(&texts["session_authorization"]).text
 }
 
 /// The settings at a savepoint.
@@ -159,6 +178,8 @@ pub(crate) struct Settings {
     /// What `RESET` goes back to.
     initial: Arc<Values>,
     reported: Option<Arc<Values>>,
+    /// The custom settings that were ever set. One that is rolled back or reset reads as empty.
+    custom: BTreeSet<String>,
 }
 
 impl Settings {
@@ -167,7 +188,8 @@ impl Settings {
             ("session_authorization", user),
             ("is_superuser", if is_superuser { "on" } else { "off" }),
         ];
-        let texts = texts.map(|(name, text)| (name.to_owned(), text.to_owned())).into();
+        let texts =
+            texts.map(|(name, text)| (name.to_owned(), Entry::new(text, Source::Client))).into();
         let initial = Values::new(texts).expect("the defaults are valid");
         Self {
             current: initial.clone(),
@@ -175,6 +197,7 @@ impl Settings {
             on_rollback: initial.clone(),
             initial,
             reported: None,
+            custom: BTreeSet::new(),
         }
     }
 
@@ -182,41 +205,83 @@ impl Settings {
         &self.current
     }
 
-    /// Makes the present values those that `RESET` goes back to.
-    pub fn keep_as_initial(&mut self) {
+    pub fn get(&self, name: &str) -> Result<&str> {
+        match self.current.get(name) {
+            Err(_) if self.custom.contains(name) => Ok(""),
+            value => value,
+        }
+    }
+
+    /// The columns of `SHOW name`, or of `SHOW ALL`.
+    pub fn show_fields(&self, name: Option<&str>) -> Result<Arc<[Field]>> {
+        let field = |name: &str| Field { name: name.to_owned(), ty: Type::Text };
+        let Some(name) = name else {
+            return Ok(["name", "setting", "description"].map(field).into());
+        };
+        self.get(name)?;
+        Ok([field(Definition::find(name).map_or(name, |definition| definition.name))].into())
+    }
+
+    /// Makes the present values those that `RESET` goes back to. What was just set is from `source`.
+    pub(super) fn keep_as_initial(&mut self, source: Source) {
+        let mut values = Values::clone(&self.on_commit);
+        for entry in values.texts.values_mut().filter(|entry| entry.source == Source::Session) {
+            entry.source = source;
+        }
+        self.initial = Arc::new(values);
+        self.on_commit = self.initial.clone();
         self.end_transaction(true);
-        self.initial = self.current.clone();
+    }
+
+    /// Between transactions, changes the values that nothing overrides to these.
+    fn replace_system_defaults(&mut self, defaults: &[(String, String)]) -> Result<()> {
+        let system = Source::Stored(Scope::System);
+        let replaced = |values: &Values| {
+            let mut texts = values.texts.clone();
+            texts.retain(|_, entry| entry.source != system);
+            for (name, text) in defaults {
+                texts.entry(name.clone()).or_insert_with(|| Entry::new(text, system));
+            }
+            Values::new(texts)
+        };
+        (self.initial, self.on_commit) = (replaced(&self.initial)?, replaced(&self.on_commit)?);
+        self.end_transaction(true);
+        Ok(())
     }
 
     /// Without a value, the setting goes back to what the session started with.
     pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
-        let text = match (Definition::find(name), value) {
-            (Some(definition), Some(value)) => Some(definition.normalize(value)?),
-            (Some(definition), None) => {
-                definition.check_changeable()?;
-                self.initial.texts.get(name).cloned()
+        let definition = Definition::find(name);
+        match definition {
+            Some(definition) => definition.check_changeable()?,
+            None => {
+                check_custom_name(name)?;
+                self.custom.insert(name.to_owned());
             }
-            // Names with a dot are the application's own.
-            (None, _) if name.contains('.') => {
-                let initial = self.initial.texts.get(name).map(String::as_str);
-                Some(value.or(initial).unwrap_or_default().to_owned())
-            }
-            (None, _) => return Err(unrecognized(name)),
-        };
-        self.put(name, text.as_deref(), local)
+        }
+        match (value, definition) {
+            (Some(value), Some(definition)) => self.put(name, &definition.normalize(value)?, local),
+            (Some(value), None) => self.put(name, value, local),
+            (None, _) => self.put_entry(name, self.initial.texts.get(name).cloned(), local),
+        }
     }
 
     /// Stores a value that needs no check.
-    pub fn put(&mut self, name: &str, text: Option<&str>, local: bool) -> Result<()> {
+    pub fn put(&mut self, name: &str, text: &str, local: bool) -> Result<()> {
+        self.put_entry(name, Some(Entry::new(text, Source::Session)), local)
+    }
+
+    fn put_entry(&mut self, name: &str, entry: Option<Entry>, local: bool) -> Result<()> {
         // A new default is for later transactions.
         if let Some((mode, _)) = MODES.iter().find(|(_, default)| *default == name) {
-            self.current = self.current.with(mode, lookup(&self.current.texts, mode))?;
+            let kept = Entry::new(self.current.get(mode)?, Source::Session);
+            self.current = self.current.with(mode, Some(kept))?;
         }
         let had_local = !Arc::ptr_eq(&self.current, &self.on_commit);
-        self.current = self.current.with(name, text)?;
+        self.current = self.current.with(name, entry.clone())?;
         if !local && MODES.iter().all(|(mode, _)| *mode != name) {
             self.on_commit = match had_local {
-                true => self.on_commit.with(name, text)?,
+                true => self.on_commit.with(name, entry)?,
                 false => self.current.clone(),
             };
         }
@@ -225,10 +290,15 @@ impl Settings {
 
     pub fn reset_all(&mut self) -> Result<()> {
         let reset = |values: &Values, kept: &[&str]| {
-            let kept = kept.iter().filter_map(|name| {
-                Some((name.to_string(), lookup(&values.texts, name)?.to_owned()))
-            });
-            Values::new(self.initial.texts.clone().into_iter().chain(kept).collect())
+            let mut texts = self.initial.texts.clone();
+            for name in kept {
+                let entry = match values.texts.get(*name) {
+                    Some(entry) => entry.clone(),
+                    None => Entry::new(values.get(name)?, Source::Session),
+                };
+                texts.insert((*name).to_owned(), entry);
+            }
+            Values::new(texts)
         };
         let kept = [IDENTITY, MODES.map(|(mode, _)| mode)].concat();
         (self.current, self.on_commit) =
@@ -247,7 +317,7 @@ impl Settings {
     /// Of all that was set since a savepoint, only `READ ONLY` ends with its release.
     pub(super) fn release(&mut self, Scopes([earlier, _]): &Scopes) -> Result<()> {
         if self.current.read_only && !earlier.read_only {
-            self.put("transaction_read_only", Some("off"), true)?;
+            self.put("transaction_read_only", "off", true)?;
         }
         Ok(())
     }
@@ -274,7 +344,32 @@ impl Settings {
     }
 }
 
+/// Checks that a role may change a setting in its session.
+pub(super) fn check_settable(name: &str, is_superuser: bool) -> Result<()> {
+    Definition::find(name).map_or(Ok(()), |definition| definition.check_settable(is_superuser))
+}
+
+/// Names with a dot are the application's own.
+fn check_custom_name(name: &str) -> Result<()> {
+    if !name.contains('.') {
+        return Err(unrecognized(name));
+    }
+    let is_letter = |c: char| c.is_ascii_alphabetic() || c == '_' || !c.is_ascii();
+    let is_identifier = |part: &str| {
+        part.starts_with(is_letter)
+            && part.chars().all(|c| is_letter(c) || c.is_ascii_digit() || c == '$')
+    };
+    if !name.split('.').all(is_identifier) {
+        let message = format!("invalid configuration parameter name \"{name}\"");
+        return Err(Error::new(SqlState::INVALID_NAME, message));
+    }
+    Ok(())
+}
+
 fn unrecognized(name: &str) -> Error {
+    if LACKING.split_ascii_whitespace().any(|lacking| lacking == name) {
+        return Error::unsupported(format!("the setting {name}"));
+    }
     let message = format!("unrecognized configuration parameter \"{name}\"");
     Error::new(SqlState::UNDEFINED_OBJECT, message)
 }

@@ -21,6 +21,7 @@ impl<'a> Needs<'a> {
     fn definition(&mut self, definition: &'a Definition) {
         match definition {
             Definition::Changes(changes) => changes.iter().for_each(|change| self.change(change)),
+            Definition::Defaults { holder, .. } => self.existing(*holder),
             Definition::Table(change) => {
                 self.relation(&change.table, change.replans);
                 change.before.iter().chain(&change.after).for_each(|change| self.change(change));
@@ -86,6 +87,7 @@ impl<'a> Needs<'a> {
         self.foundations(relation.dependencies.iter().copied().chain([relation.schema]));
         let indexes = relation.indexes.iter().filter_map(|index| index.name.as_deref());
         self.names.extend(indexes.chain([&*relation.name]).map(|n| (Some(relation.schema), n)));
+        self.names.extend(relation.tuning.statistics.iter().map(|it| (Some(it.schema), &*it.name)));
     }
 
     /// Writers enforce the foreign keys that lead to a table, so none may be at work while one comes.

@@ -1,5 +1,6 @@
 //! DDL: the state that it builds, and its changes to the catalog.
 
+mod defaults;
 mod link;
 mod locks;
 mod rewrite;
@@ -30,6 +31,9 @@ impl Context<'_> {
         let version = source.version;
         match definition {
             Definition::Changes(changes) => self.transaction.change_catalog(changes)?,
+            Definition::Defaults { holder, scope, edit } => {
+                self.change_defaults(*holder, *scope, edit, &version.catalog)?;
+            }
             Definition::Table(change) => {
                 self.change_table(change, version, source.environment)?;
                 if let Some(query) = &change.rows {

@@ -40,8 +40,22 @@ impl<'a> Binder<'a> {
             (Object::Relation(relation), Alteration::Pause | Alteration::Resume) => {
                 self.pause(relation, matches!(action, Alteration::Pause))
             }
+            (Object::Relation(relation), Alteration::Tune(tune))
+                if relation.name == name.last() =>
+            {
+                self.tune_relation(relation, tune)
+            }
             (Object::Relation(relation), _) if relation.name == name.last() => {
                 self.alter_relation(relation, action)
+            }
+            (Object::Relation(relation), Alteration::Tune(tune)) => {
+                self.tune_index(relation, name.last(), tune)
+            }
+            (Object::Relation(relation), Alteration::SetOptions(options)) => {
+                self.set_index_options(relation, name.last(), options, false)
+            }
+            (Object::Relation(relation), Alteration::ResetOptions(options)) => {
+                self.set_index_options(relation, name.last(), options, true)
             }
             (Object::Relation(relation), Alteration::Rename(to)) => {
                 self.rename_index(relation, name.last(), to)
@@ -184,6 +198,9 @@ impl<'a> Binder<'a> {
                 }
             }
             Alteration::AddConstraint(constraint) => self.add_constraint(change, constraint)?,
+            Alteration::AddKeyFromIndex { name, primary, index } => {
+                self.add_key_from_index(change, name.as_ref(), *primary, index)?;
+            }
             Alteration::DropConstraint { name, if_exists, cascade } => {
                 match constraint(&change.table, name) {
                     Err(error) if *if_exists => return skip(self, error),

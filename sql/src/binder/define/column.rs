@@ -6,7 +6,9 @@ use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Valu
 use super::MAX_COLUMNS;
 use super::row_expr::check_immutable;
 use crate::binder::{Binder, fail};
-use crate::catalog::{Attribute, CatalogChange, Identity, Oid, Relation, RelationKind, RowExpr};
+use crate::catalog::{
+    Attribute, CatalogChange, Identity, Oid, Relation, RelationIndex, RelationKind, RowExpr,
+};
 use crate::parser::ast::{self, ColumnChange, Generation, SequenceOptions};
 use crate::statement::TableChange;
 
@@ -37,6 +39,9 @@ impl<'a> Binder<'a> {
         let ty = serial.map_or_else(|| self.data_type(&column.ty), |(_, ty)| Ok(ty.clone()))?;
         check_storable(&ty)?;
         change.table.attributes.push(Attribute::new(position as u32 + 1, &column.name.text, ty));
+        for tune in &column.storage {
+            self.tune_column(&mut change.table.attributes[position], tune)?;
+        }
         if column.not_null
             || serial.is_some()
             || matches!(column.generation, Some(Generation::Identity { .. }))
@@ -177,6 +182,9 @@ impl<'a> Binder<'a> {
         edit: &'a ColumnChange,
     ) -> Result<()> {
         let is_in_key = change.table.primary_key().is_some_and(|index| index.reads(position));
+        let identifies =
+            |index: &RelationIndex| index.tuning.is_replica_identity && index.reads(position);
+        let is_in_key = is_in_key || change.table.indexes.iter().any(identifies);
         let attribute = &mut change.table.attributes[position];
         match edit {
             ColumnChange::Drop { .. } | ColumnChange::Type { .. }
@@ -204,7 +212,7 @@ impl<'a> Binder<'a> {
             ColumnChange::NotNull(true) => change.require_not_null(position),
             ColumnChange::NotNull(false) if is_in_key || attribute.identity.is_some() => {
                 let message = format!(
-                    "column \"{}\" is in a primary key, or is an identity column",
+                    "column \"{}\" is in a primary key or a replica identity, or is an identity column",
                     attribute.name
                 );
                 return fail(SqlState::INVALID_TABLE_DEFINITION, message);
@@ -239,8 +247,11 @@ impl<'a> Binder<'a> {
             let message = format!("cannot drop {what} because a generated column depends on it");
             return fail(SqlState::DEPENDENT_OBJECTS_STILL_EXIST, message);
         }
-        let indexes =
-            table.indexes.iter().filter(|index| index.reads(position)).map(|index| index.oid);
+        let indexes = table
+            .indexes
+            .iter()
+            .filter(|index| index.reads(position) || index.included(table).contains(&position))
+            .map(|index| index.oid);
         let constraints =
             table.constraints.iter().filter(|constraint| constraint.columns().contains(&position));
         let parts: Vec<Oid> = constraints.map(|constraint| constraint.oid).chain(indexes).collect();
@@ -248,6 +259,7 @@ impl<'a> Binder<'a> {
         change.after.extend(owned.iter().map(|(sequence, _)| CatalogChange::Remove(sequence.oid)));
         change.remove(self.cascade(&what, &users, cascade)?);
         parts.into_iter().try_for_each(|oid| self.drop_constraint(change, oid, cascade))?;
+        change.table.tuning.statistics.retain(|it| !it.positions().contains(&position));
         let Attribute { id, name, ty, missing, .. } = change.table.attributes[position].clone();
         change.table.attributes[position] =
             Attribute { hidden: true, dropped: true, missing, ..Attribute::new(id, name, ty) };
@@ -283,6 +295,7 @@ impl<'a> Binder<'a> {
             Error::new(SqlState::DATATYPE_MISMATCH, message)
         };
         let mut new = Attribute { ty: ty.clone(), ..old.clone() };
+        (new.tuning.storage, new.tuning.compression) = (None, None);
         let stored = Expr::Column(position, old.ty.clone());
         let value = using
             .map_or(Ok(stored.clone()), |using| self.over_row(&change.table, "USING", using))?;
@@ -336,6 +349,7 @@ impl<'a> Binder<'a> {
         change.table.attributes[position] = new;
         change.replans = true;
         self.rebind_row_exprs(&mut change.table, position)?;
+        super::index_tuning::check_types(&change.table)?;
         self.recheck_constraints(change, position)?;
         Ok(())
     }

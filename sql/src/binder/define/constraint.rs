@@ -7,7 +7,7 @@ use super::index::derived_name;
 use crate::binder::names::attributes;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{
-    CatalogChange, Constraint, ForeignKey, Oid, PRIMARY_KEY_USE, Privilege, Relation,
+    CatalogChange, Constraint, ForeignKey, Method, Oid, PRIMARY_KEY_USE, Privilege, Relation,
     RelationIndex, Rule,
 };
 use crate::parser::ast::{self, ConstraintKind, Ident, Name, ObjectKind};
@@ -26,8 +26,8 @@ impl<'a> Binder<'a> {
             ConstraintKind::Key { .. } if !is_validated => {
                 return Err(Error::unsupported("NOT VALID on a primary or unique key"));
             }
-            ConstraintKind::Key { primary, columns } => {
-                return self.add_key(change, name.as_ref(), *primary, columns);
+            ConstraintKind::Key { primary, columns, storage } => {
+                return self.add_key(change, name.as_ref(), *primary, columns, storage);
             }
             ConstraintKind::Watermark { column, value } => {
                 return self.add_watermark(&mut change.table, column, value);
@@ -99,6 +99,12 @@ impl<'a> Binder<'a> {
                 "a foreign key cannot join a temporary table and a permanent one",
             );
         }
+        if parent.tuning.is_unlogged && !table.tuning.is_unlogged {
+            return fail(
+                SqlState::INVALID_TABLE_DEFINITION,
+                "constraints on permanent tables may reference only permanent tables",
+            );
+        }
         self.require_privilege(parent.oid, Privilege::References).and(Ok(&**parent))
     }
 
@@ -108,6 +114,7 @@ impl<'a> Binder<'a> {
         name: Option<&Ident>,
         primary: bool,
         columns: &[Ident],
+        storage: &ast::IndexStorage,
     ) -> Result<()> {
         if primary && change.table.primary_key().is_some() {
             let message = format!(
@@ -120,10 +127,11 @@ impl<'a> Binder<'a> {
         if primary {
             positions.iter().for_each(|position| change.require_not_null(*position));
         }
-        let index = RelationIndex::new(
+        let mut index = RelationIndex::new(
             self.oid(),
             positions.into_iter().map(|at| (at, Order::ASC)).collect(),
         );
+        index.tuning = super::index_tuning::of_storage(storage, Method::Btree, &change.table)?;
         let index =
             self.named_index(&change.table, index, name, if primary { "pkey" } else { "key" })?;
         change.table.indexes.push(RelationIndex {

@@ -26,8 +26,9 @@ impl<'a> Binder<'a> {
         if create.unique && relation.is_source() {
             return Err(Error::unsupported("a unique index on a source"));
         }
-        let key = create.key.iter().map(|(part, order)| {
-            Ok((self.row_expr(relation, "index expressions", part, Self::settle)?, *order))
+        let key = create.key.iter().map(|part| {
+            let value = self.row_expr(relation, "index expressions", &part.value, Self::settle)?;
+            Ok((value, part.order.unwrap_or(Order::ASC)))
         });
         let key: Vec<(RowExpr, _)> = key.collect::<Result<_>>()?;
         let as_test = |binder: &mut Self, bound| binder.require(bound, &Type::Bool, "WHERE");
@@ -46,7 +47,7 @@ impl<'a> Binder<'a> {
         let plain = key.iter().map(|(part, order)| {
             if let Expr::Column(at, _) = part.expr { Some((at, *order)) } else { None }
         });
-        let index = match plain.collect::<Option<_>>().filter(|_| predicate.is_none()) {
+        let mut index = match plain.collect::<Option<_>>().filter(|_| predicate.is_none()) {
             Some(key) => RelationIndex::new(self.oid(), key),
             None if relation.kind != RelationKind::Table => {
                 return Err(Error::unsupported(
@@ -58,11 +59,11 @@ impl<'a> Binder<'a> {
                 ..RelationIndex::new(self.oid(), Vec::new())
             },
         };
-        let hnsw = create
-            .hnsw
-            .as_ref()
-            .map(|(class, options)| hnsw(relation, &index, create.unique, class.as_ref(), options));
-        let index = RelationIndex { hnsw: hnsw.transpose()?, ..index };
+        if create.method.as_ref().is_some_and(|method| method.text == "hnsw") {
+            index.hnsw = Some(hnsw(relation, &index, create)?);
+        } else {
+            index.tuning = super::index_tuning::of_index(create, relation, &index)?;
+        }
         let index = self.named_index(relation, index, create.name.as_ref(), "idx")?;
         Ok(Definition::Index {
             relation: relation.oid,
@@ -86,11 +87,10 @@ impl<'a> Binder<'a> {
             self.catalog.find_owner(relation.schema, name).is_none()
                 && relation.indexes.iter().all(|other| other.name.as_deref() != Some(name))
         };
-        let labels: Vec<&str> = parts
-            .iter()
-            .filter(|_| suffix != "pkey")
-            .map(|(part, _)| relation.label(part))
-            .collect();
+        let included =
+            index.included(relation).into_iter().map(|at| &*relation.attributes[at].name);
+        let labels = parts.iter().map(|(part, _)| relation.label(part)).chain(included);
+        let labels: Vec<&str> = labels.filter(|_| suffix != "pkey").collect();
         let name = name.map_or_else(
             || derived_name(&relation.name, &labels.join("_"), suffix, is_free),
             |name| name.text.clone(),
@@ -99,14 +99,10 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn hnsw(
-    relation: &Relation,
-    index: &RelationIndex,
-    is_unique: bool,
-    class: Option<&Ident>,
-    options: &[ast::Setting],
-) -> Result<Hnsw> {
-    let ([(position, Order::ASC)], false) = (&index.key[..], is_unique) else {
+fn hnsw(relation: &Relation, index: &RelationIndex, create: &ast::CreateIndex) -> Result<Hnsw> {
+    let (class, options) = (create.key[0].class.as_ref(), &create.storage.options);
+    let is_plain = !create.unique && create.storage.included.is_empty();
+    let ([(position, Order::ASC)], true) = (&index.key[..], is_plain) else {
         return Err(Error::unsupported(
             "an hnsw index that is unique, partial, or on other than one column",
         ));
@@ -116,7 +112,7 @@ fn hnsw(
         return Err(not_searchable(ty));
     }
     let Some((metric, ..)) =
-        Metric::ALL.into_iter().find(|(.., name)| class.is_some_and(|class| class.text == *name))
+        Metric::ALL.into_iter().find(|(.., name)| class.is_some_and(|class| class.last() == *name))
     else {
         let classes = Metric::ALL.map(|(.., name)| name).join(", ");
         return Err(Error::new(

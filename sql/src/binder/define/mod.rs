@@ -6,16 +6,23 @@ mod alter_function;
 mod column;
 mod comment;
 mod constraint;
+mod defaults;
 mod drop;
 mod function;
 mod index;
+mod index_tuning;
 mod instants;
+mod key_from_index;
+mod like;
 mod link;
 mod restore;
 mod row_expr;
 mod sequence;
+mod statistics;
+mod storage_options;
 mod table;
 mod timing;
+mod tuning;
 mod view;
 
 use std::collections::HashSet;
@@ -25,6 +32,7 @@ use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 
 pub use self::instants::Readings;
+use self::storage_options::Holder;
 pub use self::view::rebind;
 use super::{Binder, Locate, fail};
 use crate::catalog::{Attribute, CatalogChange, Meta, Object, Oid, Relation, RelationKind, Schema};
@@ -51,6 +59,7 @@ impl<'a> Binder<'a> {
                 ("COMMENT", self.comment(*kind, name, part.as_ref(), text.clone())?)
             }
             Define::Access(access) => self.access(access)?,
+            Define::Defaults(defaults) => (defaults.tag, self.defaults(defaults)?),
             Define::Enum { name, labels } => ("CREATE TYPE", self.create_enum(name, labels)?),
             Define::Table(table) => match self.create_table(table)? {
                 Definition::Table(change) if change.rows.is_some() => {
@@ -81,7 +90,18 @@ impl<'a> Binder<'a> {
             Define::DropFunctions { kind, signatures, if_exists, cascade } => {
                 (kind.tags().0, self.drop_functions(*kind, signatures, *if_exists, *cascade)?)
             }
-            Define::Extension => ("CREATE EXTENSION", nothing()),
+            Define::Extension(name) => {
+                if name.text == "plpgsql" {
+                    let message = "the language plpgsql is not supported, skipping";
+                    self.notice(SqlState::SUCCESSFUL_COMPLETION, message.into());
+                }
+                ("CREATE EXTENSION", nothing())
+            }
+            Define::Statistics(command) => self.statistics(command)?,
+            Define::Reindex { target, .. } => return self.reindex(target),
+            Define::Cluster { table, index } => {
+                ("CLUSTER", self.cluster(table.as_ref(), index.as_ref())?)
+            }
             Define::Index(index) => ("CREATE INDEX", self.create_index(index)?),
             Define::View(view) if !view.materialized => ("CREATE VIEW", self.create_view(view)?),
             Define::View(view) => match self.create_view(view)? {
@@ -102,7 +122,7 @@ impl<'a> Binder<'a> {
                     before.insert(0, schema)
                 }
                 Definition::Table(change) => change.before.insert(0, schema),
-                Definition::Index { .. } | Definition::Link(_) | Definition::Function(_) => {}
+                _ => {}
             }
         }
         Ok(Statement::Define { tag, definition })
@@ -202,10 +222,8 @@ fn enum_types(relation: &Relation) -> impl Iterator<Item = Oid> {
 }
 
 fn set_options(relation: &mut Relation, options: &[ast::Setting], is_reset: bool) -> Result<()> {
-    for ast::Setting { name, value, .. } in options {
+    for option @ ast::Setting { name, value, .. } in options {
         match name.text.as_str() {
-            // It leaves room in PostgreSQL's pages. There are no pages here, so any amount holds.
-            "fillfactor" => {}
             "retain_history" if is_reset => relation.retain_history = None,
             "retain_history" if relation.kind.is_stored() => {
                 let span =
@@ -218,9 +236,20 @@ fn set_options(relation: &mut Relation, options: &[ast::Setting], is_reset: bool
                 }
                 relation.retain_history = (span > 0).then(|| span.try_into().unwrap_or(i64::MAX));
             }
-            other => {
+            other @ ("retain_history" | "ttl" | "ttl_column" | "append_only" | "check_option") => {
                 let what = format!("the option {other} of a {}", relation.noun());
                 return Err(Error::unsupported(what).with_position(name.at));
+            }
+            _ if relation.sequence().is_some() => {
+                return fail(SqlState::WRONG_OBJECT_TYPE, "a sequence takes no storage options");
+            }
+            _ => {
+                let holder = if relation.kind.is_stored() { Holder::Table } else { Holder::View };
+                holder.apply(
+                    &mut relation.tuning.options,
+                    std::slice::from_ref(option),
+                    is_reset,
+                )?;
             }
         }
     }

@@ -27,7 +27,8 @@ impl<'a> Binder<'a> {
             return Ok(nothing());
         }
         let sequence = self.sequence(None, Type::Int8, options)?;
-        let relation = self.sequence_relation(schema, name.last(), sequence);
+        let mut relation = self.sequence_relation(schema, name.last(), sequence);
+        relation.tuning.is_unlogged = options.is_unlogged == Some(true);
         self.put(relation.into())
     }
 
@@ -139,6 +140,7 @@ impl<'a> Binder<'a> {
         };
         let mut relation = self.sequence_relation(table.schema, &name, sequence);
         relation.meta.owner = table.meta.owner;
+        relation.tuning.is_unlogged = options.is_unlogged.unwrap_or(table.tuning.is_unlogged);
         let function =
             if always.is_some() { "freshet_identity(regclass)" } else { "nextval(regclass)" };
         let expr =

@@ -6,6 +6,7 @@ use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::column::check_storable;
+use super::like::Template;
 use super::nothing;
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, fail};
@@ -29,12 +30,12 @@ impl<'a> Binder<'a> {
             );
         }
         change.table.on_commit = create.on_commit.unwrap_or_default();
-        create.columns.iter().try_for_each(|column| self.add_column(&mut change, column))?;
-        for (position, column) in create.columns.iter().enumerate() {
-            if let Some(generation @ Generation::Stored(_)) = &column.generation {
-                self.generate(&mut change, position, generation)?;
-            }
+        if create.is_unlogged && (self.new_schema.is_some() || self.catalog.is_temporary(schema)) {
+            let message = "only temporary relations may be created in temporary schemas";
+            return fail(SqlState::INVALID_TABLE_DEFINITION, message);
         }
+        change.table.tuning.is_unlogged = create.is_unlogged;
+        let templates = self.add_columns(&mut change, create)?;
         if let Some((query, with_data)) = &create.query {
             let query = self.labelled(query, &create.labels)?;
             query.output.iter().try_for_each(|(_, column)| check_storable(&column.ty))?;
@@ -47,6 +48,9 @@ impl<'a> Binder<'a> {
             change.rows = with_data.then_some(query);
         }
         check_distinct(change.table.attributes.iter().map(|attribute| &*attribute.name))?;
+        for template in &templates {
+            self.copy_primary_key(&mut change.table, template)?;
+        }
         let mut constraints: Vec<&ast::Constraint> = create.constraints.iter().collect();
         constraints.sort_by_key(|constraint| match constraint.kind {
             ConstraintKind::Key { primary, .. } => u8::from(!primary),
@@ -58,7 +62,12 @@ impl<'a> Binder<'a> {
 
         let TableChange { mut table, before, rows, .. } = change;
         let mut keys = HashSet::new();
-        table.indexes.retain(|index| keys.insert(index.key.clone()));
+        table
+            .indexes
+            .retain(|index| keys.insert((index.key.clone(), index.tuning.included.clone())));
+        for template in &templates {
+            self.copy_parts(&mut table, template)?;
+        }
         let mut change = TableChange { before, rows, ..TableChange::new(table) };
         if change.table.primary_key().is_none() {
             self.add_row_id(&mut change);
@@ -68,6 +77,29 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("a ttl on a temporary table"));
         }
         self.finish_table(change)
+    }
+
+    /// The columns that are defined and those that `LIKE` copies, in the order in which they are written.
+    fn add_columns(
+        &mut self,
+        change: &mut TableChange,
+        create: &'a ast::CreateTable,
+    ) -> Result<Vec<Template<'a>>> {
+        let (mut templates, mut generated) = (Vec::new(), Vec::new());
+        for at in 0..=create.columns.len() {
+            for like in create.likes.iter().filter(|like| like.position == at) {
+                templates.push(self.copy_columns(change, like)?);
+            }
+            let Some(column) = create.columns.get(at) else { break };
+            if let Some(generation @ Generation::Stored(_)) = &column.generation {
+                generated.push((change.table.attributes.len(), generation));
+            }
+            self.add_column(change, column)?;
+        }
+        for (position, generation) in generated {
+            self.generate(change, position, generation)?;
+        }
+        Ok(templates)
     }
 
     /// Keys the table by a new, hidden column.

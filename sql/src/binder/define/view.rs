@@ -77,7 +77,11 @@ impl<'a> Binder<'a> {
                 Attribute::new(new_ids.next().expect("an endless range"), name, column.ty.clone())
             }
         });
-        view.attributes = attributes.collect();
+        let attributes: Vec<Attribute> = attributes.collect();
+        let stays =
+            |at: &usize| attributes.get(*at).is_some_and(|new| new.id == view.attributes[*at].id);
+        view.tuning.statistics.retain(|statistics| statistics.positions().iter().all(stays));
+        view.attributes = attributes;
         set_options(&mut view, &create.options, false)?;
         (view.source, view.upkeep.emits_on_close) = (Some(Arc::new(source)), create.emits_on_close);
         let view = self.finish_view(view, query)?;

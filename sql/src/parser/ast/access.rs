@@ -1,7 +1,8 @@
 //! Roles and privileges.
 
 use super::{Ident, Name, ObjectKind};
-use crate::catalog::Privilege;
+use crate::catalog::{Privilege, Scope};
+use crate::statement::DefaultsEdit;
 
 #[derive(Clone, Debug)]
 pub enum Access {
@@ -31,6 +32,16 @@ pub enum Access {
         on: Securables,
         grantees: Vec<Ident>,
     },
+}
+
+/// `ALTER ROLE`, `ALTER DATABASE` or `ALTER SYSTEM` with `SET` or `RESET`.
+#[derive(Clone, Debug)]
+pub struct Defaults {
+    pub tag: &'static str,
+    pub scope: Scope,
+    pub role: Option<Ident>,
+    pub database: Option<Ident>,
+    pub edit: DefaultsEdit,
 }
 
 #[derive(Clone, Default)]

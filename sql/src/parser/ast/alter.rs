@@ -30,8 +30,10 @@ pub enum Alteration {
     AddColumn { column: ColumnDefinition, constraints: Vec<Constraint>, if_not_exists: bool },
     Column { name: Ident, change: ColumnChange },
     AddConstraint(Constraint),
+    AddKeyFromIndex { name: Option<Ident>, primary: bool, index: Ident },
     DropConstraint { name: Ident, if_exists: bool, cascade: bool },
     RenameConstraint { name: Ident, to: Ident },
+    Tune(super::Tune),
 }
 
 #[derive(Clone, Debug)]

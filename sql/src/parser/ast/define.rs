@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use freshet_types::TimeZone;
-use freshet_types::key::Order;
 
 use super::{
-    Access, Alter, CreateAggregate, CreateFunction, Expr, Ident, Name, Offset, Query, Setting,
-    Signature, TypeName,
+    Access, Alter, ColumnTune, CreateAggregate, CreateFunction, Defaults, Expr, Ident, IndexPart,
+    IndexStorage, Name, Offset, Query, Reindexed, Setting, Signature, StatisticsCommand, TypeName,
 };
 use crate::catalog::{Behaviour, OnCommit};
 
@@ -32,6 +31,7 @@ pub enum Define {
         text: Option<String>,
     },
     Access(Access),
+    Defaults(Defaults),
     Enum {
         name: Name,
         labels: Vec<String>,
@@ -69,8 +69,17 @@ pub enum Define {
         if_exists: bool,
         cascade: bool,
     },
-    /// `vector`, which is always there.
-    Extension,
+    /// `vector`, which is always there, or `plpgsql` if it does not exist.
+    Extension(Ident),
+    Statistics(StatisticsCommand),
+    Reindex {
+        target: Reindexed,
+        is_concurrent: bool,
+    },
+    Cluster {
+        table: Option<Name>,
+        index: Option<Ident>,
+    },
     View(CreateView),
     Index(CreateIndex),
     Alter(Alter),
@@ -126,6 +135,7 @@ pub struct SequenceOptions {
     pub owned_by: Option<Option<Name>>,
     /// Of an identity column's sequence.
     pub name: Option<Name>,
+    pub is_unlogged: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -179,14 +189,37 @@ pub struct CreateTable {
     pub name: Name,
     pub if_not_exists: bool,
     pub columns: Vec<ColumnDefinition>,
+    pub likes: Vec<Like>,
     /// Those written on a column too.
     pub constraints: Vec<Constraint>,
     pub options: Vec<Setting>,
     pub temporary: bool,
+    pub is_unlogged: bool,
     pub on_commit: Option<OnCommit>,
     /// `AS`: names for the query's columns, the query, and whether to take its rows.
     pub labels: Vec<Ident>,
     pub query: Option<(Query, bool)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Like {
+    pub relation: Name,
+    /// How many columns are defined before it.
+    pub position: usize,
+    pub included: Vec<LikeOption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LikeOption {
+    Comments,
+    Compression,
+    Constraints,
+    Defaults,
+    Generated,
+    Identity,
+    Indexes,
+    Statistics,
+    Storage,
 }
 
 #[derive(Clone, Debug)]
@@ -195,6 +228,7 @@ pub struct ColumnDefinition {
     pub ty: TypeName,
     pub not_null: bool,
     pub generation: Option<Generation>,
+    pub storage: Vec<ColumnTune>,
 }
 
 #[derive(Clone, Debug)]
@@ -206,7 +240,7 @@ pub struct Constraint {
 
 #[derive(Clone, Debug)]
 pub enum ConstraintKind {
-    Key { primary: bool, columns: Vec<Ident> },
+    Key { primary: bool, columns: Vec<Ident>, storage: IndexStorage },
     Check(Spanned),
     Watermark { column: Ident, value: Expr },
     Foreign { columns: Vec<Ident>, parent: Name, referenced: Vec<Ident>, behaviour: Behaviour },
@@ -236,8 +270,8 @@ pub struct CreateIndex {
     pub relation: Name,
     pub unique: bool,
     pub if_not_exists: bool,
-    pub key: Vec<(Spanned, Order)>,
+    pub method: Option<Ident>,
+    pub key: Vec<IndexPart>,
+    pub storage: IndexStorage,
     pub predicate: Option<Spanned>,
-    /// Of `USING hnsw`, the operator class and the options.
-    pub hnsw: Option<(Option<Ident>, Vec<Setting>)>,
 }

@@ -7,6 +7,7 @@ mod expr;
 mod function;
 mod query;
 mod restore;
+mod tuning;
 mod write;
 
 pub use access::*;
@@ -16,6 +17,7 @@ pub use expr::*;
 pub use function::*;
 pub use query::*;
 pub use restore::*;
+pub use tuning::*;
 pub use write::*;
 
 use crate::statement::{Control, LockMode};
