@@ -57,12 +57,17 @@ pub fn execute(
 
 /// What runs the body of a function that is a query over its arguments alone.
 pub fn compile_body(plan: &str) -> Result<Compiled> {
-    let ((query, zone), catalog, snapshot) =
+    let ((query, zone, style), catalog, snapshot) =
         (Query::from_body(plan)?, Catalog::empty(), Snapshot::default());
     let query = freshet_sql::optimize(query, &catalog, &|_| 0)?;
     Ok(Arc::new(move |parameters| {
         let mut query = query.clone();
-        query.resolve(&Environment { zone: zone.clone(), parameters, ..Environment::default() })?;
+        query.resolve(&Environment {
+            zone: zone.clone(),
+            style,
+            parameters,
+            ..Environment::default()
+        })?;
         let first = recompute(&query, &catalog, &snapshot)?.next().transpose()?;
         Ok(first.map_or(Value::Null, |batch| Value::get(&batch.columns[0], 0)))
     }))

@@ -53,13 +53,21 @@ impl Expr {
     pub fn compare(comparison: Comparison, left: Expr, right: Expr) -> Expr {
         let bare = |side| match side {
             Expr::Cast { operand, ty, .. } if operand.ty().unmodified() == ty => operand,
-            side => Box::new(side),
+            mut side => {
+                if let Expr::Cast { ty: Type::Timestamp(_) | Type::TimestampTz(_), context, .. } =
+                    &mut side
+                    && *context == CastContext::Implicit
+                {
+                    *context = CastContext::Comparison;
+                }
+                Box::new(side)
+            }
         };
         Expr::Compare(comparison, bare(left), bare(right))
     }
 
     /// Casts to `ty`, which the caller knows to be allowed. An unknown literal is read at once,
-    /// unless that fails or needs the time zone: then the cast stays, and does so when evaluated.
+    /// unless that fails or needs the session: then the cast stays, and does so when evaluated.
     pub fn cast(self, ty: Type, context: CastContext) -> Expr {
         let from = self.ty();
         if from == ty {
@@ -68,9 +76,16 @@ impl Expr {
         if matches!(self, Expr::Literal(Value::Null, _)) {
             return Expr::null(ty);
         }
-        let readable =
-            matches!(self, Expr::Literal(_, Type::Unknown)) && !cast::uses_zone(&from, &ty);
-        let cast = Expr::Cast { operand: Box::new(self), ty: ty.clone(), context, zone: None };
+        let readable = matches!(self, Expr::Literal(_, Type::Unknown))
+            && !cast::uses_zone(&from, &ty)
+            && !cast::uses_style(&from, &ty);
+        let cast = Expr::Cast {
+            operand: Box::new(self),
+            ty: ty.clone(),
+            context,
+            zone: None,
+            style: None,
+        };
         match readable.then(|| cast.constant()) {
             Some(Ok(value)) => Expr::Literal(value, ty),
             _ => cast,
@@ -92,7 +107,7 @@ impl Expr {
 
     /// A call whose arguments have the types that the function takes.
     pub fn apply(function: Function, arguments: Vec<Expr>, ty: Type) -> Expr {
-        Expr::Call { function, arguments, ty, zone: None, host: HostLink::default() }
+        Expr::Call { function, arguments, ty, zone: None, style: None, host: HostLink::default() }
     }
 
     /// The row cell of `value`, as a `bytea`: equal only for identical spellings, and never NULL.

@@ -1,9 +1,10 @@
 //! Calls that are not scalar: aggregates, window functions and functions that return sets.
 
-use freshet_types::{Result, TimeZone, Type, cast};
+use freshet_types::{Result, Style, TimeZone, Type, cast};
 use serde::{Deserialize, Serialize};
 
 use crate::aggregate::{Reducer, Retraction};
+use crate::environment::printing;
 use crate::{AggregateFunction, Environment, Expr, SetFunction, SortKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct AggregateCall {
     pub order: Vec<SortKey>,
     pub ty: Type,
     pub zone: Option<TimeZone>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub style: Option<Style>,
     /// Of [`AggregateFunction::Custom`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reducer: Option<Box<Reducer>>,
@@ -174,6 +177,7 @@ impl AggregateCall {
             order,
             ty,
             zone: None,
+            style: None,
             reducer: None,
         }
     }
@@ -192,10 +196,12 @@ impl AggregateCall {
         self.exprs_mut().try_for_each(|expr| expr.resolve(environment))?;
         self.reducer.iter_mut().try_for_each(|reducer| reducer.resolve(environment))?;
         // Only the aggregates that build JSON print their arguments.
-        let prints_time = matches!(self.ty, Type::Json | Type::Jsonb)
-            && self.arguments.iter().any(|argument| cast::uses_zone(&argument.ty(), &Type::Text));
-        if prints_time {
+        let prints = matches!(self.ty, Type::Json | Type::Jsonb);
+        if prints && printing(&self.arguments, cast::uses_zone) {
             self.zone.get_or_insert_with(|| environment.zone.clone());
+        }
+        if prints && printing(&self.arguments, cast::uses_style) {
+            self.style.get_or_insert(environment.style);
         }
         Ok(())
     }

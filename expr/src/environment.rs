@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use freshet_types::{Result, TimeZone, Value, cast};
+use freshet_types::{Result, Style, TimeZone, Type, Value, cast};
 use recursive::recursive;
 
 use crate::Expr;
@@ -15,6 +15,7 @@ use crate::routine::{Body, Routine};
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub zone: TimeZone,
+    pub style: Style,
     pub parameters: Vec<Value>,
     /// Microseconds since 2000-01-01 UTC, like `statement_time`.
     pub transaction_time: i64,
@@ -60,11 +61,20 @@ impl fmt::Debug for HostLink {
 
 impl Expr {
     /// Makes the expression independent of the session: parameters and the functions that read the
-    /// session or the clock become literals, and time zones are pinned where they are unset.
+    /// session or the clock become literals, and time zones and styles are pinned where they are unset.
     #[recursive]
     pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
         for child in self.children_mut() {
             child.resolve(environment)?;
+        }
+        let (lacks_zone, lacks_style) = (self.lacks_zone(), self.lacks_style());
+        if let Expr::Cast { zone, style, .. } | Expr::Call { zone, style, .. } = self {
+            if lacks_zone {
+                *zone = Some(environment.zone.clone());
+            }
+            if lacks_style {
+                *style = Some(environment.style);
+            }
         }
         match self {
             Expr::Parameter(index, ty) => {
@@ -75,23 +85,64 @@ impl Expr {
             Expr::Apply { routine, .. } => routine.resolve(environment)?,
             Expr::Call { function, .. }
                 if environment.follows_clock && function.name() == "now" => {}
-            Expr::Cast { operand, ty, zone: zone @ None, .. } => {
-                *zone = cast::uses_zone(&operand.ty(), ty).then(|| environment.zone.clone());
-            }
-            Expr::Call { function, arguments, zone, host, .. } => {
+            Expr::Call { function, arguments, host, .. } => {
                 if let Some(rewrite) = function.session_rewrite() {
                     *self = rewrite(environment, std::mem::take(arguments))?;
                     self.resolve(environment)?;
                 } else if function.is_hosted() || function.task().is_some() {
                     host.clone_from(&environment.host);
-                } else if zone.is_none() && function.uses_zone() {
-                    *zone = Some(environment.zone.clone());
                 }
             }
             _ => {}
         }
         Ok(())
     }
+
+    /// Pins the default style, so that an expression that a table keeps is the same for all sessions.
+    #[recursive]
+    pub fn pin_default_style(&mut self) {
+        self.children_mut().for_each(Expr::pin_default_style);
+        let lacks_style = self.lacks_style();
+        match self {
+            Expr::Cast { style, .. } | Expr::Call { style, .. } if lacks_style => {
+                *style = Some(Style::default());
+            }
+            Expr::Quantified { test, .. } => test.pin_default_style(),
+            Expr::Apply { routine, .. } => {
+                if let Body::Sql(body) = &mut routine.body {
+                    body.pin_default_style();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether this node depends on a time zone, and has none yet.
+    pub(crate) fn lacks_zone(&self) -> bool {
+        match self {
+            Expr::Cast { operand, ty, zone: None, .. } => cast::uses_zone(operand.ty_ref(), ty),
+            Expr::Call { function, arguments, zone: None, .. } => {
+                function.uses_zone() || function.prints() && printing(arguments, cast::uses_zone)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether this node depends on a style, and has none yet.
+    pub(crate) fn lacks_style(&self) -> bool {
+        match self {
+            Expr::Cast { operand, ty, style: None, .. } => cast::uses_style(operand.ty_ref(), ty),
+            Expr::Call { function, arguments, style: None, .. } => {
+                function.prints() && printing(arguments, cast::uses_style)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Whether `uses` holds for the cast of any of these to text.
+pub(crate) fn printing(arguments: &[Expr], uses: fn(&Type, &Type) -> bool) -> bool {
+    arguments.iter().any(|argument| uses(argument.ty_ref(), &Type::Text))
 }
 
 impl Routine {

@@ -1,6 +1,6 @@
 //! Typed scalar expressions, in which every cast is explicit.
 
-use freshet_types::{CastContext, TimeZone, Type, Value};
+use freshet_types::{CastContext, Style, TimeZone, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::routine::Routine;
@@ -39,18 +39,22 @@ pub enum Expr {
     },
     /// As lazy as `Case`.
     Coalesce(Vec<Expr>),
-    /// `zone` is set by [`Expr::resolve`], and only where the result depends on it.
+    /// `zone` and `style` are set by [`Expr::resolve`], and only where the result depends on them.
     Cast {
         operand: Box<Expr>,
         ty: Type,
         context: CastContext,
         zone: Option<TimeZone>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        style: Option<Style>,
     },
     Call {
         function: Function,
         arguments: Vec<Expr>,
         ty: Type,
         zone: Option<TimeZone>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        style: Option<Style>,
         #[serde(skip)]
         host: HostLink,
     },

@@ -2,7 +2,7 @@
 
 use std::mem::{replace, take};
 
-use freshet_types::{CastContext, Result, Type, Value, cast};
+use freshet_types::{CastContext, Result, Type, Value};
 use recursive::recursive;
 
 use crate::{Comparison, Expr};
@@ -35,14 +35,9 @@ impl Expr {
     fn is_computable(&self) -> bool {
         let needs_more = |node: &Expr| match node {
             Expr::Parameter(..) => true,
-            Expr::Cast { operand, ty, zone, .. } => {
-                zone.is_none() && cast::uses_zone(operand.ty_ref(), ty)
-            }
-            Expr::Call { function, zone, .. } => {
-                function.is_volatile()
-                    || function.reads_session()
-                    || function.task().is_some()
-                    || zone.is_none() && function.uses_zone()
+            _ if node.lacks_zone() || node.lacks_style() => true,
+            Expr::Call { function, .. } => {
+                function.is_volatile() || function.reads_session() || function.task().is_some()
             }
             _ => false,
         };

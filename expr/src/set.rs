@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use freshet_types::{Batch, Result, TimeZone, Type, Value};
 
 use crate::evaluate::owned_arguments;
-use crate::table::{Argument, Call, Set};
+use crate::table::{Argument, Call, Set, pinned_notation};
 use crate::{SetCall, SetFunction};
 
 const CHUNK_ROWS: usize = 8192;
@@ -54,7 +54,8 @@ impl Source {
     fn open(&mut self, row: usize, rows: usize, ty: &Type) -> Result<()> {
         let strict = self.function.is_strict();
         if !(strict && self.arguments.iter().any(|argument| argument.operand.is_null_at(row))) {
-            let call = Call { arguments: &self.arguments, rows, ty, zone: &self.zone, strict };
+            let notation = pinned_notation(&self.zone, None);
+            let call = Call { arguments: &self.arguments, rows, ty, notation, strict };
             self.set = Some((self.function.0.kernel)(call.row(row))?);
         }
         Ok(())

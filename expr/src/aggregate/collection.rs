@@ -4,11 +4,12 @@
 use std::iter::repeat_n;
 
 use arrow::array::ArrayRef;
-use freshet_types::{Error, Json, Result, SqlState, TimeZone, Type, Value, json};
+use freshet_types::{Error, Json, Notation, Result, SqlState, Type, Value, json};
 
 use super::AggregateFunction::*;
 use super::arguments::decode_columns;
 use crate::AggregateCall;
+use crate::table::pinned_notation;
 
 /// PostgreSQL's limit on the size of one value.
 const MAX_BYTES: usize = 1 << 30;
@@ -44,14 +45,14 @@ pub fn collect<'a>(
         return Ok(Value::Null);
     }
     let columns = decode_columns(call, &rows);
-    let zone = call.zone.clone().unwrap_or_else(TimeZone::utc);
+    let notation = pinned_notation(&call.zone, call.style);
     let (first, last) = (&columns[0], &columns[columns.len() - 1]);
     let ty = call.arguments[columns.len() - 1].ty();
-    let keys = values_of(first).map(|key| object_key(call, &key, &zone));
-    let jsonb = values_of(last).map(|value| json::to_jsonb(&value, &ty, &zone));
+    let keys = values_of(first).map(|key| object_key(call, &key, notation));
+    let jsonb = values_of(last).map(|value| json::to_jsonb(&value, &ty, notation));
     Ok(match call.function {
         StringAgg => join(values_of(first), values_of(last), &call.ty),
-        JsonAgg => json_array(values_of(last), &ty, &zone),
+        JsonAgg => json_array(values_of(last), &ty, notation),
         JsonbAgg => Value::Text(Json::Array(jsonb.collect::<Result<_>>()?).to_string()),
         JsonObjectAgg => {
             let mut text = String::new();
@@ -59,7 +60,7 @@ pub fn collect<'a>(
                 text.push_str(if text.is_empty() { "{ " } else { ", " });
                 json::write_string(&key?, &mut text);
                 text.push_str(" : ");
-                text.push_str(&json::to_json(&value, &ty, &zone));
+                text.push_str(&json::to_json(&value, &ty, notation));
             }
             Value::Text(text + " }")
         }
@@ -98,7 +99,7 @@ fn join(
     if *ty == Type::Bytea { Value::Bytes(bytes) } else { Value::Text(text) }
 }
 
-fn json_array(values: impl Iterator<Item = Value>, ty: &Type, zone: &TimeZone) -> Value {
+fn json_array(values: impl Iterator<Item = Value>, ty: &Type, notation: Notation) -> Value {
     let mut text = String::new();
     for value in values {
         text.push_str(match value {
@@ -107,14 +108,14 @@ fn json_array(values: impl Iterator<Item = Value>, ty: &Type, zone: &TimeZone) -
             Value::List(_) => ", \n ",
             _ => ", ",
         });
-        text.push_str(&json::to_json(&value, ty, zone));
+        text.push_str(&json::to_json(&value, ty, notation));
     }
     Value::Text(text + "]")
 }
 
-fn object_key(call: &AggregateCall, key: &Value, zone: &TimeZone) -> Result<String> {
+fn object_key(call: &AggregateCall, key: &Value, notation: Notation) -> Result<String> {
     let (code, message) = match call.function {
-        _ if !key.is_null() => return json::to_key(key, &call.arguments[0].ty(), zone),
+        _ if !key.is_null() => return json::to_key(key, &call.arguments[0].ty(), notation),
         JsonObjectAgg => {
             (SqlState::NULL_VALUE_NOT_ALLOWED, "null value not allowed for object key")
         }

@@ -15,14 +15,14 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empt
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{interleave, nullif, take};
 use freshet_types::{
-    Batch, CastContext, Error, Result, SqlState, TimeZone, Type, Value, cast, list_array,
+    Batch, CastContext, Error, Notation, Result, SqlState, Type, Value, cast, list_array,
     record_array, text,
 };
 pub(crate) use operand::{Lane, Operand, Primitive};
 use recursive::recursive;
 
 use crate::environment::unbound;
-use crate::table::{Argument, Call, Kernel, zone_or_utc};
+use crate::table::{Argument, Call, Kernel, pinned_notation};
 use crate::{Expr, model};
 
 impl Expr {
@@ -111,10 +111,11 @@ impl<'a> Scope<'a> {
             }
             Expr::Case { branches, otherwise } => self.case(branches, otherwise),
             Expr::Coalesce(operands) => self.coalesce(operands),
-            Expr::Cast { operand, ty, context, zone } => {
-                cast(self.evaluate(operand)?, operand.ty_ref(), ty, *context, zone_or_utc(zone))
+            Expr::Cast { operand, ty, context, zone, style } => {
+                let notation = pinned_notation(zone, *style);
+                cast(self.evaluate(operand)?, operand.ty_ref(), ty, *context, notation)
             }
-            Expr::Call { function, arguments, ty, zone, host } => {
+            Expr::Call { function, arguments, ty, zone, style, host } => {
                 let arguments = self.arguments(arguments)?;
                 let operands = || arguments.iter().map(|argument| &argument.operand);
                 let strict = function.is_strict();
@@ -124,7 +125,8 @@ impl<'a> Scope<'a> {
                 let once = !function.is_volatile()
                     && operands().all(|operand| operand.as_scalar().is_some());
                 let rows = if once { 1 } else { self.rows };
-                let call = Call { arguments: &arguments, rows, ty, zone, strict };
+                let notation = pinned_notation(zone, *style);
+                let call = Call { arguments: &arguments, rows, ty, notation, strict };
                 let result = match (&function.0.kernel, &host.0) {
                     (Kernel::Batch(kernel), _) => kernel(&call),
                     (Kernel::Model(task), _) => model::evaluate(*task, &call, host),
@@ -212,16 +214,16 @@ fn cast<'e>(
     from: &Type,
     to: &Type,
     context: CastContext,
-    zone: &TimeZone,
+    notation: Notation,
 ) -> Result<Operand<'e>> {
     Ok(match (operand.as_scalar(), from) {
         (Some(Value::Null), _) => operand,
         // Every literal of a statement comes this way.
         (Some(Value::Text(text)), Type::Unknown) if *to == to.unmodified() => {
-            Operand::scalar(text::parse(text, to, zone)?)
+            Operand::scalar(text::parse(text, to, notation)?)
         }
         (scalar, _) => {
-            let result = cast::cast(&operand.to_array(from, 1), from, to, context, zone)?;
+            let result = cast::cast(&operand.to_array(from, 1), from, to, context, notation)?;
             scalar.map_or_else(
                 || Operand::Array(result.clone()),
                 |_| Operand::scalar(Value::get(&result, 0)),

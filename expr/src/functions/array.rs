@@ -30,7 +30,7 @@ pub(super) fn register(table: &mut Table) {
             Err(bad_subscript(format!("number of elements to trim must be between 0 and {length}")))
         }
     });
-    table.text("array_to_string(anyarray, text) -> text", join).zoned();
+    table.text("array_to_string(anyarray, text) -> text", join).zoned().prints();
     table
         .rows("array_to_string(anyarray, text, text) -> text", |row| {
             let mut joined = String::new();
@@ -40,7 +40,8 @@ pub(super) fn register(table: &mut Table) {
             join(row, &mut joined).map(|()| Value::Text(joined))
         })
         .takes_nulls()
-        .zoned();
+        .zoned()
+        .prints();
     table
         .set("unnest(anyarray) -> anyelement", |row| Ok(Box::new(row.list(0).into_iter().map(Ok))));
     for parameters in ["anyarray, int4", "anyarray, int4, bool"] {
@@ -220,7 +221,7 @@ fn join(row: Row, out: &mut String) -> Result<()> {
         joined.extend(std::mem::replace(&mut separator, row.text(1)).bytes());
         match null {
             Some(null) if values.is_null(position) => joined.extend(null.bytes()),
-            _ => text::write(values, position, element_type(row), row.zone(), &mut joined),
+            _ => text::write(values, position, element_type(row), row.notation(), &mut joined),
         }
         within_limit(joined.len())?;
     }

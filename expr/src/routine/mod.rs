@@ -1,6 +1,8 @@
 //! The bodies of users' functions. A plan holds its own copy, so it needs no catalog to run.
 
+mod decimal;
 mod query;
+mod rewrite;
 mod script;
 mod values;
 

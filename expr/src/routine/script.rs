@@ -7,11 +7,12 @@ use std::cell::Cell;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use freshet_types::{Error, Result, SqlState, Value};
+use freshet_types::{Error, Numeric, Result, SqlState, Type, Value};
 use rhai::{AST, Dynamic, Engine, EvalAltResult, OptimizationLevel, Scope};
 use serde::{Deserialize, Serialize};
 
-use super::{Cache, Routine, values};
+use super::rewrite::rewrite;
+use super::{Cache, Routine, decimal, values};
 
 const MAX_OPERATIONS: u64 = 1_000_000;
 const MAX_TIME: Duration = Duration::from_secs(5);
@@ -52,6 +53,8 @@ static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
     let refuse = || -> Result<(), Box<EvalAltResult>> { Err("a function cannot sleep".into()) };
     engine.register_fn("sleep", move |_: rhai::INT| refuse());
     engine.register_fn("sleep", move |_: rhai::FLOAT| refuse());
+    decimal::register(&mut engine);
+    values::register(&mut engine);
     engine
 });
 
@@ -67,27 +70,31 @@ pub struct Script {
 impl Script {
     pub fn new(source: &str, names: Vec<String>) -> Result<Self> {
         let script = Self { source: source.to_owned(), names, compiled: Cache::default() };
-        script.compiled()?;
+        script.compile(source)?;
         Ok(script)
     }
 
-    fn compiled(&self) -> Result<&Arc<AST>> {
-        self.compiled.get(|| {
-            // Only the names count: a constant's value would be folded into the script.
-            let mut scope = Scope::new();
-            self.names.iter().for_each(|name| _ = scope.push(name.as_str(), ()));
-            let compiled = ENGINE.compile_with_scope(&scope, &self.source).map(Arc::new);
-            compiled.map_err(|cause| Error::new(SqlState::SYNTAX_ERROR, format!("rhai: {cause}")))
-        })
+    fn compile(&self, source: &str) -> Result<Arc<AST>> {
+        // Only the names count: a constant's value would be folded into the script.
+        let mut scope = Scope::new();
+        self.names.iter().for_each(|name| _ = scope.push(name.as_str(), ()));
+        let compiled = ENGINE.compile_with_scope(&scope, source).map(Arc::new);
+        compiled.map_err(|cause| Error::new(SqlState::SYNTAX_ERROR, format!("rhai: {cause}")))
     }
 
     pub(super) fn run(&self, routine: &Routine, arguments: Vec<Value>) -> Result<Value> {
-        let compiled = self.compiled()?;
+        let compiled = self.compiled.get(|| {
+            // A function that takes or gives a `numeric` reads its literals as SQL does.
+            let mut types = routine.parameters.iter().chain([&routine.ty]);
+            let is_exact = types.any(|ty| ty.contains(&|ty| matches!(ty, Type::Numeric(_))));
+            self.compile(&rewrite(&self.source, is_exact))
+        })?;
         stacker::maybe_grow(STACK_BYTES / 8, STACK_BYTES, || {
             let mut scope = Scope::new();
             for ((name, value), ty) in self.names.iter().zip(arguments).zip(&routine.parameters) {
                 scope.push_dynamic(name.as_str(), values::to_script(value, ty)?);
             }
+            decimal::start_call();
             DEADLINE.set(Some(Instant::now() + MAX_TIME));
             let result = ENGINE.eval_ast_with_scope(&mut scope, compiled);
             values::from_script(result.map_err(|cause| failure(&cause))?, &routine.ty)
@@ -107,6 +114,12 @@ fn failure(cause: &EvalAltResult) -> Error {
         }
         limit @ (ErrorDataTooLarge(..) | ErrorStackOverflow(_) | ErrorTooManyVariables(_)) => {
             (SqlState::PROGRAM_LIMIT_EXCEEDED, format!("rhai: {limit}"))
+        }
+        ErrorRuntime(thrown, _) if let Some(error) = thrown.clone().try_cast::<Error>() => {
+            return error;
+        }
+        ErrorRuntime(thrown, _) if let Some(number) = thrown.clone().try_cast::<Numeric>() => {
+            (SqlState::RAISE_EXCEPTION, number.to_string())
         }
         ErrorRuntime(thrown, _) => (SqlState::RAISE_EXCEPTION, thrown.to_string()),
         other => (SqlState::EXTERNAL_ROUTINE_EXCEPTION, format!("rhai: {other}")),

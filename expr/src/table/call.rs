@@ -6,14 +6,14 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
-use freshet_types::{Interval, Numeric, Result, TimeZone, Type, Value};
+use freshet_types::{Interval, Notation, Numeric, Result, Style, TimeZone, Type, Value};
 
 use crate::evaluate::Operand;
 
-/// A pinned zone. Only what is evaluated without a session has none.
-pub(crate) fn zone_or_utc(zone: &Option<TimeZone>) -> &TimeZone {
+/// What has been pinned. What is evaluated without a session has the defaults.
+pub(crate) fn pinned_notation(zone: &Option<TimeZone>, style: Option<Style>) -> Notation<'_> {
     static UTC: TimeZone = TimeZone::utc();
-    zone.as_ref().unwrap_or(&UTC)
+    style.unwrap_or_default().in_zone(zone.as_ref().unwrap_or(&UTC))
 }
 
 pub(crate) struct Argument<'a> {
@@ -43,15 +43,11 @@ pub(crate) struct Call<'a> {
     pub rows: usize,
     /// The result's type.
     pub ty: &'a Type,
-    pub zone: &'a Option<TimeZone>,
+    pub notation: Notation<'a>,
     pub strict: bool,
 }
 
 impl<'a> Call<'a> {
-    pub fn zone(&self) -> &'a TimeZone {
-        zone_or_utc(self.zone)
-    }
-
     pub fn argument_type(&self, argument: usize) -> &'a Type {
         &self.arguments[argument].ty
     }
@@ -146,7 +142,11 @@ impl<'a> Row<'a> {
     }
 
     pub fn zone(&self) -> &'a TimeZone {
-        self.call.zone()
+        self.call.notation.zone
+    }
+
+    pub fn notation(&self) -> Notation<'a> {
+        self.call.notation
     }
 
     pub fn ty(&self, argument: usize) -> &'a Type {

@@ -17,7 +17,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
 use arrow::array::ArrayRef;
-pub(crate) use call::{Argument, Call, Row, zone_or_utc};
+pub(crate) use call::{Argument, Call, Row, pinned_notation};
 use freshet_types::{Result, Value};
 use hashbrown::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -56,6 +56,7 @@ pub(crate) struct Entry<K> {
     pub strict: bool,
     can_fail: fn(&[Expr]) -> bool,
     uses_zone: bool,
+    prints: bool,
     volatile: bool,
     is_clock: bool,
 }
@@ -80,6 +81,13 @@ impl<K> Entry<K> {
     /// The kernel reads the time zone.
     pub fn zoned(&mut self) -> &mut Self {
         self.uses_zone = true;
+        self
+    }
+
+    /// The kernel writes its arguments as text, so their types say whether it reads the time zone
+    /// and the style.
+    pub fn prints(&mut self) -> &mut Self {
+        self.prints = true;
         self
     }
 
@@ -171,6 +179,7 @@ fn add<'a, K>(overloads: &'a mut Overloads<K>, declaration: &str, kernel: K) -> 
         strict: true,
         can_fail: |_| true,
         uses_zone: false,
+        prints: false,
         volatile: false,
         is_clock: false,
     })
@@ -263,6 +272,10 @@ handle!(
 impl Function {
     pub fn is_volatile(&self) -> bool {
         self.0.volatile
+    }
+
+    pub(crate) fn prints(&self) -> bool {
+        self.0.prints
     }
 
     /// Whether it reads the session or the clock.

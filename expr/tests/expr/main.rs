@@ -1,2 +1,4 @@
 //! The tests of `freshet-expr`, linked once.
 mod aggregate;
+mod regex;
+mod styles;

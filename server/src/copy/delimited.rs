@@ -95,7 +95,10 @@ impl DelimitedReader {
 
 impl Columns {
     fn parse(lines: &[Line], target: &Target) -> Result<Self> {
-        let parsers = target.fields.iter().map(|field| ColumnParser::new(&field.ty, &target.zone));
+        let parsers = target
+            .fields
+            .iter()
+            .map(|field| ColumnParser::new(&field.ty, target.style.in_zone(&target.zone)));
         let line_numbers = lines.iter().map(|line| line.number).collect();
         let mut columns = Self { parsers: parsers.collect(), line_numbers, warnings: Vec::new() };
         let mut splitter = Splitter::default();

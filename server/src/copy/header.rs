@@ -95,8 +95,9 @@ fn check(line: &Line, row: Row, target: &Target) -> Result<Option<Error>> {
             format!("List them in the file's order: COPY {} ({}).", target.table, order.join(", "));
         return Err(bad_format("the header names the columns in another order").with_hint(hint));
     }
-    let reads_as =
-        |(text, field): (&str, &Field)| text::parse(text, &field.ty, &target.zone).is_ok();
+    let reads_as = |(text, field): (&str, &Field)| {
+        text::parse(text, &field.ty, target.style.in_zone(&target.zone)).is_ok()
+    };
     let doubt = if is_title(row, target) {
         "the line skipped as the header looks like a title, so the header may have become a row"
     } else if fields.iter().any(|field| !field.ty.is_text())

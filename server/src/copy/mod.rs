@@ -10,7 +10,7 @@ mod writer;
 
 use freshet_engine::Workers;
 use freshet_sql::statement::{CopyFormat, CopyOptions};
-use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone};
+use freshet_types::{Batch, Error, Field, Result, SqlState, Style, TimeZone};
 
 use binary::BinaryReader;
 pub use binary::write_tuple;
@@ -33,6 +33,7 @@ pub struct Target {
     pub fields: Vec<Field>,
     pub options: CopyOptions,
     pub zone: TimeZone,
+    pub style: Style,
     pub workers: Workers,
 }
 

@@ -2,7 +2,7 @@
 
 use arrow::array::Array;
 use freshet_sql::statement::{CopyFormat, CopyHeader, CopyOptions};
-use freshet_types::{Batch, Field, TimeZone, binary, text};
+use freshet_types::{Batch, Field, Notation, binary, text};
 
 use super::binary::{SIGNATURE, TRAILER, write_tuple};
 use super::fields::{CONTROLS, is_set};
@@ -10,13 +10,13 @@ use super::fields::{CONTROLS, is_set};
 pub struct Writer<'a> {
     fields: &'a [Field],
     options: &'a CopyOptions,
-    zone: &'a TimeZone,
+    notation: Notation<'a>,
     /// By byte: whether a value that holds it must be quoted or escaped.
     is_special: [bool; 256],
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(fields: &'a [Field], options: &'a CopyOptions, zone: &'a TimeZone) -> Self {
+    pub fn new(fields: &'a [Field], options: &'a CopyOptions, notation: Notation<'a>) -> Self {
         let specials = match options.format {
             CopyFormat::Csv => vec![options.quote, b'\n', b'\r'],
             _ => CONTROLS.iter().map(|(byte, _)| *byte).chain([b'\\']).collect(),
@@ -25,7 +25,7 @@ impl<'a> Writer<'a> {
         for byte in specials.into_iter().chain([options.delimiter]) {
             is_special[usize::from(byte)] = true;
         }
-        Self { fields, options, zone, is_special }
+        Self { fields, options, notation, is_special }
     }
 
     pub fn header(&self) -> Option<Vec<u8>> {
@@ -59,7 +59,7 @@ impl<'a> Writer<'a> {
             if array.is_null(row) {
                 return output.extend_from_slice(self.options.null.as_bytes());
             }
-            text::write(array.as_ref(), row, &self.fields[column].ty, self.zone, output);
+            text::write(array.as_ref(), row, &self.fields[column].ty, self.notation, output);
             self.protect(output, start, is_set(&self.options.force_quote, column));
         });
     }

@@ -88,7 +88,7 @@ impl Family {
             let (fields, zone) = (stream.fields().to_vec(), session.zone());
             for batch in stream {
                 let batch = batch?;
-                rows.extend((0..batch.rows).map(|row| texts(&batch, row, &fields, &zone)));
+                rows.extend((0..batch.rows).map(|row| texts(&batch, row, &fields, (&zone).into())));
             }
         }
         session.sync().map(|()| rows)

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::ArrayRef;
 use freshet_engine::catch_panic;
-use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone, text};
+use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, text};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -95,7 +95,9 @@ impl Reply<'_, '_> {
         while let Some(parsed) = statements.next() {
             let tag = match session.run(parsed)? {
                 Outcome::Done(tag) => tag,
-                Outcome::Rows(rows) => self.send_rows(rows, &session.zone(), limit)?,
+                Outcome::Rows(rows) => {
+                    self.send_rows(rows, session.style().in_zone(&session.zone()), limit)?
+                }
                 Outcome::CopyIn(_) | Outcome::CopyOut(..) => {
                     return Err(Error::unsupported("COPY in the console").with_hint("Use psql."));
                 }
@@ -117,7 +119,7 @@ impl Reply<'_, '_> {
         Ok(())
     }
 
-    fn send_rows(&mut self, mut rows: RowStream, zone: &TimeZone, limit: u64) -> Result<Tag> {
+    fn send_rows(&mut self, mut rows: RowStream, notation: Notation, limit: u64) -> Result<Tag> {
         let (fields, is_endless) = (rows.fields().to_vec(), rows.is_endless);
         let column = |field: &Field| json!({ "name": field.name, "type": field.ty.to_string() });
         let columns: Json = fields.iter().map(column).collect();
@@ -130,7 +132,7 @@ impl Reply<'_, '_> {
             }
             let taken = batch.rows.min((limit - sent) as usize);
             for row in 0..taken {
-                self.send(json!({ "row": texts(&batch, row, &fields, zone) }))?;
+                self.send(json!({ "row": texts(&batch, row, &fields, notation) }))?;
             }
             sent += taken as u64;
             match (is_endless, batch.rows - taken) {
@@ -164,11 +166,16 @@ impl Reply<'_, '_> {
 }
 
 /// A row as psql would show it, with long values cut short.
-pub fn texts(batch: &Batch, row: usize, fields: &[Field], zone: &TimeZone) -> Vec<Option<String>> {
+pub fn texts(
+    batch: &Batch,
+    row: usize,
+    fields: &[Field],
+    notation: Notation,
+) -> Vec<Option<String>> {
     let spell = |(column, field): (&ArrayRef, &Field)| {
         let mut bytes = Vec::new();
         column.logical_nulls().is_none_or(|nulls| nulls.is_valid(row)).then(|| {
-            text::write(column, row, &field.ty, zone, &mut bytes);
+            text::write(column, row, &field.ty, notation, &mut bytes);
             let whole = String::from_utf8_lossy(&bytes);
             let shown = &whole[..whole.floor_char_boundary(MAX_VALUE_BYTES)];
             format!("{shown}{}", if shown.len() < whole.len() { "…" } else { "" })

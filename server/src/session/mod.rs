@@ -29,7 +29,7 @@ use freshet_engine::{Workers, catch_panic};
 use freshet_sql::Parsed;
 use freshet_sql::catalog::{Assignments, Role};
 use freshet_sql::statement::Control;
-use freshet_types::{Batch, Error, Result, SqlState, TimeZone, Type, Value};
+use freshet_types::{Batch, Error, Result, SqlState, Style, TimeZone, Type, Value};
 pub use interrupt::Canceller;
 pub(crate) use interrupt::{Interrupt, terminated};
 use named::Named;
@@ -217,6 +217,11 @@ impl Session {
     /// The zone in which to read and write values as text.
     pub fn zone(&self) -> TimeZone {
         self.state.values().zone.clone()
+    }
+
+    /// The style in which to read and write values as text.
+    pub fn style(&self) -> Style {
+        self.state.values().style
     }
 
     /// How long the client may now say nothing, and what it is told after that.

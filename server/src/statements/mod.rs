@@ -263,6 +263,7 @@ impl Context<'_> {
         let schemas = self.settings.search_path.iter();
         Ok(Environment {
             zone: self.settings.zone.clone(),
+            style: self.settings.style,
             parameters,
             transaction_time: self.transaction.start_time(),
             statement_time: datetime::now(),

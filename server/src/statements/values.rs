@@ -27,9 +27,13 @@ pub fn evaluate(source: &Query, rows: &[Vec<Expr>], environment: &Environment) -
     }
     let columns = columns.into_iter().zip(&source.output);
     let columns = columns.map(|((shared, values), (_, column))| match shared {
-        Some((from, to, context)) => {
-            cast::cast(&Value::collect(&from, values), &from, to, context, &environment.zone)
-        }
+        Some((from, to, context)) => cast::cast(
+            &Value::collect(&from, values),
+            &from,
+            to,
+            context,
+            environment.style.in_zone(&environment.zone),
+        ),
         None => Ok(Value::collect(&column.ty, values)),
     });
     Ok(Batch::new(columns.collect::<Result<_>>()?, rows.len()))
@@ -38,7 +42,9 @@ pub fn evaluate(source: &Query, rows: &[Vec<Expr>], environment: &Environment) -
 /// The cast that every cell of a column ends in, as one into its modifier. It is done once for all.
 fn shared_cast(rows: &[Vec<Expr>], column: usize) -> Option<(Type, &Type, CastContext)> {
     let mut casts = rows.iter().map(|row| match &row[column] {
-        Expr::Cast { operand, ty, context, zone: None } => Some((operand.ty(), ty, *context)),
+        Expr::Cast { operand, ty, context, zone: None, style: None } => {
+            Some((operand.ty(), ty, *context))
+        }
         _ => None,
     });
     casts.next()?.filter(|first| casts.all(|cast| cast.as_ref() == Some(first)))

@@ -92,6 +92,7 @@ impl View {
             make_verifier: scram::make_verifier,
             seal: &|text| self.database.links.vault.seal(text),
             zone: &self.settings.zone,
+            style: self.settings.style,
             parameters,
             checks_bodies: self.settings.checks_bodies,
             allocate_oid: &|| self.database.counters.allocate_oid(),

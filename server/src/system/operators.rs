@@ -77,7 +77,7 @@ pub fn casts() -> Vec<Row> {
         let goes_through_text =
             (from.is_text() || to.is_text()) && !(is_string(&from) && is_string(&to));
         let context = match cast::context(&from, &to).filter(|_| from != to && !goes_through_text) {
-            Some(CastContext::Implicit) => 'i',
+            Some(CastContext::Comparison | CastContext::Implicit) => 'i',
             Some(CastContext::Assignment) => 'a',
             Some(CastContext::Explicit) => 'e',
             None => continue,

@@ -131,7 +131,11 @@ impl Connection<'_, '_> {
                     Outcome::Rows(stream) => {
                         rows::describe(self.socket, Some(&stream.shape), &Formats::TEXT)?;
                         let mut results = Results::new(stream, Formats::TEXT);
-                        let sent = results.send(self.socket, &self.session.zone(), u64::MAX)?;
+                        let sent = results.send(
+                            self.socket,
+                            self.session.style().in_zone(&self.session.zone()),
+                            u64::MAX,
+                        )?;
                         results.tag(sent)
                     }
                     Outcome::CopyIn(copy) => self.copy_in(*copy)?,

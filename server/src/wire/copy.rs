@@ -25,6 +25,7 @@ impl Connection<'_, '_> {
             fields: copy.fields().to_vec(),
             options: copy.options().clone(),
             zone: self.session.zone(),
+            style: self.session.style(),
             workers: self.session.workers(),
         });
         let (task, mut pace) = (copy.task.clone(), Pace::start());
@@ -67,7 +68,7 @@ impl Connection<'_, '_> {
         if options.format == CopyFormat::Binary {
             fields.iter().try_for_each(|field| check_binary(&field.ty))?;
         }
-        let writer = Writer::new(&fields, options, &zone);
+        let writer = Writer::new(&fields, options, self.session.style().in_zone(&zone));
         let socket = &mut *self.socket;
         let mut header = writer.header();
         // Readers of the binary format expect its header in one message with what follows it.

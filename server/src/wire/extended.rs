@@ -88,7 +88,9 @@ impl Connection<'_, '_> {
                 Some(bytes) if formats.is_binary(at) => {
                     rows::check_binary(ty).and_then(|()| binary::parse(bytes, ty))
                 }
-                Some(bytes) => utf8(bytes).and_then(|it| text::parse(it, ty, &self.session.zone())),
+                Some(bytes) => utf8(bytes).and_then(|it| {
+                    text::parse(it, ty, self.session.style().in_zone(&self.session.zone()))
+                }),
             };
             values.push(value.map_err(|it| it.with_context(format!("parameter ${}", at + 1)))?);
         }
@@ -164,7 +166,8 @@ impl Connection<'_, '_> {
             Stage::Finished => return Err(cannot_be_run(&name).into()),
         };
         let limit = if message.max_rows > 0 { message.max_rows as u64 } else { u64::MAX };
-        let sent = results.send(self.socket, &self.session.zone(), limit)?;
+        let sent =
+            results.send(self.socket, self.session.style().in_zone(&self.session.zone()), limit)?;
         let tag = results.tag(sent);
         portal.stage = Stage::Sending(results);
         if sent == limit { self.socket.send(PortalSuspended::new()) } else { self.complete(tag) }

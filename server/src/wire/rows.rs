@@ -1,6 +1,6 @@
 //! Results on the wire: their description, and their rows as text or binary.
 
-use freshet_types::{Batch, Error, Field, Result, SqlState, TimeZone, Type, binary, text};
+use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, Type, binary, text};
 use pgwire::messages::data::{
     FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, NoData,
     RowDescription,
@@ -82,7 +82,7 @@ impl Results {
     }
 
     /// Sends up to `limit` rows, and says how many there were.
-    pub fn send(&mut self, socket: &mut Socket, zone: &TimeZone, limit: u64) -> Flow<u64> {
+    pub fn send(&mut self, socket: &mut Socket, notation: Notation, limit: u64) -> Flow<u64> {
         let _scope = self.stream.interrupt.enter();
         let mut sent = 0;
         while sent < limit && !self.is_exhausted {
@@ -102,7 +102,7 @@ impl Results {
                     if self.formats.is_binary(column) {
                         binary::write(array, row, &fields[column].ty, output);
                     } else {
-                        text::write(array, row, &fields[column].ty, zone, output);
+                        text::write(array, row, &fields[column].ty, notation, output);
                     }
                 });
             })?;

@@ -80,9 +80,9 @@ fn settings_follow_the_transaction() {
 fn settings_that_would_not_be_honoured_are_refused() {
     let fixture = Fixture::new("");
     let mut client = fixture.client();
-    client.fails("SET DateStyle = German", "0A000");
+    client.fails("SET DateStyle = German, SQL", "22023");
     client.fails("SET client_encoding = LATIN1", "0A000");
-    client.fails("SET extra_float_digits = 0", "0A000");
+    client.fails("SET extra_float_digits = 4", "22023");
     client.fails("SET session_replication_role = replica", "0A000");
     client.fails("SET TimeZone = 'Nowhere/Land'", "22023");
     client.fails("SET server_version = '9'", "55P02");

@@ -1,7 +1,7 @@
 //! Making casts explicit, and settling the types of quoted literals and parameters.
 
 use freshet_expr::{Expr, resolve};
-use freshet_types::{CastContext, Error, Result, SqlState, Type, Value, cast, text};
+use freshet_types::{CastContext, Error, Result, SqlState, Type, Value, cast};
 
 use super::{Binder, fail};
 use crate::catalog::Attribute;
@@ -15,7 +15,7 @@ impl Binder<'_> {
         let bare = ty.unmodified();
         let expr = match expr {
             Expr::Literal(Value::Text(literal), Type::Unknown) => {
-                let value = text::parse(&literal, &bare, self.context.zone)?;
+                let value = self.literal(&literal, &bare)?;
                 self.readings.note(&literal, &value, &bare, self.context.zone);
                 Expr::Literal(value, bare)
             }

@@ -52,7 +52,7 @@ impl Binder<'_> {
 
 fn modified(ty: Type, name: &TypeName) -> Result<Type> {
     let invalid = |message: String| fail(SqlState::INVALID_PARAMETER_VALUE, message);
-    if ty == Type::Interval && (name.smallest_unit.is_some() || !name.modifiers.is_empty()) {
+    if ty == Type::Interval && (name.interval_fields.is_some() || !name.modifiers.is_empty()) {
         return Err(Error::unsupported("a type interval with fields or a precision"));
     }
     Ok(match (&ty, &name.modifiers[..]) {

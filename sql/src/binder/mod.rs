@@ -5,6 +5,7 @@ mod copy;
 mod data_type;
 mod define;
 mod expr;
+mod literal;
 mod names;
 mod objects;
 mod pending;
@@ -16,7 +17,7 @@ mod write;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use freshet_types::{Error, Result, SqlState, TimeZone, Type};
+use freshet_types::{Error, Result, SqlState, Style, TimeZone, Type};
 
 pub use self::define::rebind;
 pub use self::objects::find_object;
@@ -44,6 +45,7 @@ pub struct BindContext<'a> {
     /// Encrypts a secret, or an option of a source, a sink or a model.
     pub seal: &'a dyn Fn(&str) -> Result<String>,
     pub zone: &'a TimeZone,
+    pub style: Style,
     /// The declared types: `Type::Unknown`, or a short list, leaves them to be inferred. With `None`,
     /// as in a simple query, there can be no parameters.
     pub parameters: Option<&'a [Type]>,
@@ -95,6 +97,8 @@ struct Binder<'a> {
     /// The functions that were stored unchecked, as they have now been bound.
     checked_functions: Vec<Relation>,
     is_defining: bool,
+    /// The style of the session that writes a definition, which is itself bound in the default one.
+    author_style: Style,
     /// The session's temporary schema, if the statement must create it.
     new_schema: Option<CatalogChange>,
     /// What names meant when the view or function that is being bound again was written.
@@ -130,6 +134,7 @@ impl<'a> Binder<'a> {
             readings: define::Readings::default(),
             checked_functions: Vec::new(),
             is_defining: false,
+            author_style: Style::default(),
             new_schema: None,
             stand_ins: Vec::new(),
             writes: Vec::new(),

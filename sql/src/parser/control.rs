@@ -139,6 +139,9 @@ impl Parser<'_> {
         if self.eat("default") || name == "timezone" && self.eat("local") {
             return Ok(Control::Set { name, value: None, local });
         }
+        if name == "timezone" && self.sees("interval") {
+            return Ok(Control::Set { name, value: Some(self.zone_interval()?), local });
+        }
         let mut items = self.list(Self::setting_value)?;
         if name == "search_path" {
             items.iter_mut().for_each(|item| *item = quote_identifier(item).into_owned());

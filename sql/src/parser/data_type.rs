@@ -1,7 +1,7 @@
 //! The names of types.
 
-use freshet_types::datetime::Unit;
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::datetime::{IntervalFields, Unit};
+use freshet_types::{Error, Interval, Result, SqlState};
 
 use super::Parser;
 use super::ast::{Name, TypeName};
@@ -46,7 +46,7 @@ impl Parser<'_> {
             Some(ty) => ty,
             None => {
                 let (name, modifiers) = (self.name()?, self.modifiers()?);
-                TypeName { name, modifiers, smallest_unit: None, array: false }
+                TypeName { name, modifiers, interval_fields: None, array: false }
             }
         };
         if ty.name.last() == "interval" {
@@ -90,7 +90,7 @@ impl Parser<'_> {
             _ => {}
         }
         let name = Name::built_in(name, at);
-        Ok(Some(TypeName { name, modifiers, smallest_unit: None, array: false }))
+        Ok(Some(TypeName { name, modifiers, interval_fields: None, array: false }))
     }
 
     fn modifiers(&mut self) -> Result<Vec<i64>> {
@@ -98,15 +98,38 @@ impl Parser<'_> {
     }
 
     pub fn interval_fields(&mut self, ty: &mut TypeName) -> Result<()> {
-        let Some(mut unit) = self.choose(INTERVAL_FIELDS) else { return Ok(()) };
-        if self.eat("to") {
-            let smaller = self.choose(INTERVAL_FIELDS).filter(|smaller| *smaller < unit);
-            unit = smaller.ok_or_else(|| self.unexpected())?;
+        if !ty.modifiers.is_empty() {
+            ty.interval_fields = Some(IntervalFields::ALL);
+            return Ok(());
         }
-        ty.smallest_unit = Some(unit);
-        if unit == Unit::Second {
+        let Some(largest) = self.choose(INTERVAL_FIELDS) else { return Ok(()) };
+        let mut smallest = largest;
+        if self.eat("to") {
+            // Months and days do not mix.
+            let fits =
+                |unit: &Unit| *unit < largest && (*unit > Unit::Day) == (largest > Unit::Day);
+            smallest =
+                self.choose(INTERVAL_FIELDS).filter(fits).ok_or_else(|| self.unexpected())?;
+        }
+        ty.interval_fields = Some(IntervalFields { largest, smallest });
+        if smallest == Unit::Second {
             ty.modifiers = self.modifiers()?;
         }
         Ok(())
+    }
+
+    /// The value of `SET TIME ZONE INTERVAL '…' [HOUR [TO MINUTE]]`, as the setting takes it.
+    pub fn zone_interval(&mut self) -> Result<String> {
+        let mut ty = self.standard_type()?.ok_or_else(|| self.unexpected())?;
+        let text = self.string()?;
+        self.interval_fields(&mut ty)?;
+        let fields = ty.interval_fields.unwrap_or(IntervalFields::ALL);
+        if fields != IntervalFields::ALL
+            && (fields.largest > Unit::Hour || fields.smallest < Unit::Minute)
+        {
+            let message = "time zone interval must be HOUR or HOUR TO MINUTE";
+            return Err(Error::new(SqlState::SYNTAX_ERROR, message).with_position(ty.name.at));
+        }
+        Ok(format!("interval '{}'", Interval::parse_fields(&text, fields, Default::default())?))
     }
 }

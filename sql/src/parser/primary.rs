@@ -105,7 +105,7 @@ impl Parser<'_> {
         } else if self.eat(". *") {
             ExprKind::Star(name.parts)
         } else if let Kind::String(_) = self.kind(0) {
-            let ty = TypeName { name, modifiers: Vec::new(), smallest_unit: None, array: false };
+            let ty = TypeName { name, modifiers: Vec::new(), interval_fields: None, array: false };
             ExprKind::Cast(self.primary()?.into(), ty.into())
         } else {
             ExprKind::Column(name.parts)

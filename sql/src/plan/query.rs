@@ -2,7 +2,7 @@
 
 use freshet_expr::routine::Body;
 use freshet_expr::{AggregateCall, Environment, Expr, WindowFunction};
-use freshet_types::{Error, Result, TimeZone};
+use freshet_types::{Error, Notation, Result, Style, TimeZone};
 
 use super::{Plan, Query};
 use crate::catalog::Oid;
@@ -48,11 +48,11 @@ impl Query {
     }
 
     /// As a [`QueryBody`](freshet_expr::routine::QueryBody) holds it.
-    pub(crate) fn to_body(&self, zone: &TimeZone) -> String {
-        serde_json::to_string(&(self, zone)).expect("plans have no maps or fallible fields")
+    pub(crate) fn to_body(&self, Notation { zone, style }: Notation) -> String {
+        serde_json::to_string(&(self, zone, style)).expect("plans have no maps or fallible fields")
     }
 
-    pub fn from_body(plan: &str) -> Result<(Query, TimeZone)> {
+    pub fn from_body(plan: &str) -> Result<(Query, TimeZone, Style)> {
         let mut reader = serde_json::Deserializer::from_str(plan);
         reader.disable_recursion_limit();
         serde::Deserialize::deserialize(&mut reader).map_err(Error::internal)

@@ -82,3 +82,18 @@ fn the_marker_of_null_need_not_spell_text() {
     assert_eq!(load(&mut client, r"(NULL '\377')", b"\\377\t\\101\n"), Ok(1));
     assert_eq!(client.run("SELECT * FROM t ORDER BY a"), "1 NULL; NULL A");
 }
+
+#[test]
+fn copy_and_subscribe_follow_the_styles_of_the_session() {
+    let (_freshet, mut client) = Freshet::start("CREATE TABLE t (d date, i interval, b bytea)");
+    client.run("SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard");
+    client.run("SET bytea_output = escape");
+    let line = "01/02/2024\t-1 2:00:00\tab\n";
+    assert_eq!(load(&mut client, "", line.as_bytes()), Ok(1));
+    let mut copied = String::new();
+    client.copy_out("COPY t TO STDOUT").unwrap().read_to_string(&mut copied).unwrap();
+    assert_eq!(copied, line);
+    let followed = client.run("BEGIN; DECLARE c CURSOR FOR SUBSCRIBE t; FETCH 1 c; COMMIT");
+    assert!(followed.ends_with("01/02/2024 -1 2:00:00 ab"), "{followed}");
+    assert_eq!(client.run("RESET ALL; TABLE t"), r"2024-02-01 -1 days -02:00:00 \x6162");
+}

@@ -10,11 +10,13 @@ use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use serde::{Deserialize, Serialize};
 
 use crate::json::{Kind, Raw};
-use crate::{Category, Error, Result, SqlState, TimeZone, Type, Value, text};
+use crate::{Category, Error, Notation, Result, SqlState, SystemType, Type, Value, text};
 
 /// Where a cast happens. Each context allows the casts of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum CastContext {
+    /// Of one side of a comparison. A time beyond the range of its new type stays beyond all others.
+    Comparison,
     /// In any expression.
     Implicit,
     /// When a value is stored in a column.
@@ -52,6 +54,7 @@ pub fn context(from: &Type, to: &Type) -> Option<CastContext> {
         (Type::Array(_), _) if let Some(array) = to.vector_as_array() => {
             context(from, &array).and(Some(Explicit))?
         }
+        (Type::Int4, Type::System(SystemType::Letter)) => Explicit,
         (_, Type::System(_)) if from.is_text() && from != to => Assignment,
         (Type::Name, Type::Varchar(_) | Type::Char(_)) => Assignment,
         _ if from.oid() == to.oid() || from.is_text() && to.is_text() => Implicit,
@@ -133,14 +136,32 @@ pub fn uses_zone(from: &Type, to: &Type) -> bool {
     }
 }
 
+/// Whether the result depends on the [`Style`](crate::Style).
+pub fn uses_style(from: &Type, to: &Type) -> bool {
+    let is_temporal = |ty: &Type| {
+        matches!(ty, Type::Date | Type::Timestamp(_) | Type::TimestampTz(_) | Type::Interval)
+    };
+    match (from, to) {
+        (Type::Array(from), Type::Array(to)) => uses_style(from, to),
+        (Type::Record(from), Type::Record(to)) => {
+            from.iter().zip(to.iter()).any(|(from, to)| uses_style(&from.ty, &to.ty))
+        }
+        _ if to.is_text() => from.contains(&|ty| {
+            is_temporal(ty) || matches!(ty, Type::Float4 | Type::Float8 | Type::Bytea)
+        }),
+        _ => (from.is_text() || *from == Type::Unknown) && to.contains(&is_temporal),
+    }
+}
+
 /// Casts a column. The context matters only to texts that are too long: an explicit cast cuts them.
-pub fn cast(
+pub fn cast<'a>(
     array: &ArrayRef,
     from: &Type,
     to: &Type,
     context: CastContext,
-    zone: &TimeZone,
+    notation: impl Into<Notation<'a>>,
 ) -> Result<ArrayRef> {
+    let notation: Notation = notation.into();
     if is_identity(from, to) {
         return Ok(array.clone());
     }
@@ -148,45 +169,60 @@ pub fn cast(
         return Ok(new_null_array(&to.arrow(), array.len()));
     }
     match (from, to) {
-        _ if to.is_text() => string::to_text(array, from, to, context, zone),
+        (Type::Int4, Type::System(SystemType::Letter)) => string::integers_to_letters(array),
+        (Type::System(SystemType::Letter), Type::Int4) => Ok(string::letters_to_integers(array)),
+        (_, Type::System(SystemType::Letter)) => string::from_text(
+            &string::to_text(array, from, &Type::Text, context, notation)?,
+            to,
+            notation,
+        ),
+        _ if to.is_text() => string::to_text(array, from, to, context, notation),
         (Type::Oid, Type::Int4) => Ok(number::oids_as_integers(array)),
-        (Type::Oid, _) => cast(array, &Type::Int8, to, context, zone),
+        (Type::Oid, _) => cast(array, &Type::Int8, to, context, notation),
         (Type::Int2 | Type::Int4 | Type::Int8, Type::Oid) => number::to_oids(array, from),
         (Type::Unknown, Type::Array(element)) if element.is_text() && element.modifier() >= 0 => {
             let unlimited = to.unmodified();
-            cast(&string::from_text(array, &unlimited, zone)?, &unlimited, to, context, zone)
+            cast(
+                &string::from_text(array, &unlimited, notation)?,
+                &unlimited,
+                to,
+                context,
+                notation,
+            )
         }
-        _ if from.is_text() => string::from_text(array, to, zone),
-        (Type::Unknown, _) | (Type::Json, Type::Jsonb) => string::from_text(array, to, zone),
+        _ if from.is_text() => string::from_text(array, to, notation),
+        (Type::Unknown, _) | (Type::Json, Type::Jsonb) => string::from_text(array, to, notation),
         _ if self::context(from, to).is_none() => {
             Err(Error::new(SqlState::CANNOT_COERCE, format!("cannot cast type {from} to {to}")))
         }
         (Type::Array(from), Type::Array(to)) => {
-            container::cast_array(array.as_list(), from, to, context, zone)
+            container::cast_array(array.as_list(), from, to, context, notation)
         }
         (Type::Record(from), Type::Record(to)) => {
-            container::cast_record(array.as_struct(), from, to, context, zone)
+            container::cast_record(array.as_struct(), from, to, context, notation)
         }
         (Type::Vector(_), _) | (_, Type::Vector(_)) => vector::cast(array, from, to),
-        (Type::Jsonb, _) => from_jsonb(array, to, zone),
-        (Type::Enum(_), _) => {
-            string::from_text(&string::to_text(array, from, &Type::Text, context, zone)?, to, zone)
-        }
+        (Type::Jsonb, _) => from_jsonb(array, to, notation),
+        (Type::Enum(_), _) => string::from_text(
+            &string::to_text(array, from, &Type::Text, context, notation)?,
+            to,
+            notation,
+        ),
         _ if matches!(from.category(), Category::DateTime | Category::Timespan) => {
-            temporal::cast(array, from, to, zone)
+            temporal::cast(array, from, to, context, notation.zone)
         }
         _ => number::cast(array, from, to),
     }
 }
 
-fn from_jsonb(array: &ArrayRef, to: &Type, zone: &TimeZone) -> Result<ArrayRef> {
+fn from_jsonb(array: &ArrayRef, to: &Type, notation: Notation) -> Result<ArrayRef> {
     let (kind, scalar) = if *to == Type::Bool {
         (Kind::Boolean, Type::Bool)
     } else {
         (Kind::Number, Type::Numeric(None))
     };
     let read = |json: &str| match Raw::new(json).kind() {
-        found if found == kind => text::parse(json, &scalar, zone),
+        found if found == kind => text::parse(json, &scalar, notation),
         found => {
             let found = if found == Kind::Number { "numeric" } else { found.name() };
             Err(Error::new(
@@ -197,5 +233,5 @@ fn from_jsonb(array: &ArrayRef, to: &Type, zone: &TimeZone) -> Result<ArrayRef> 
     };
     let values: Result<Vec<_>> =
         array.as_string::<i64>().iter().map(|json| json.map_or(Ok(Value::Null), read)).collect();
-    cast(&Value::collect(&scalar, values?), &scalar, to, CastContext::Explicit, zone)
+    cast(&Value::collect(&scalar, values?), &scalar, to, CastContext::Explicit, notation)
 }

@@ -1,16 +1,36 @@
 //! Casts to and from the text types.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array};
+use arrow::datatypes::Int32Type;
 
 use super::CastContext;
 use crate::layout::TextBuilder;
-use crate::text::{self, ColumnParser, Overflow, fit};
-use crate::{Result, TextArray, TimeZone, Type};
+use crate::text::{self, ColumnParser, Overflow, fit, letter};
+use crate::{Error, Notation, Result, SqlState, TextArray, Type};
 
-pub fn from_text(array: &ArrayRef, to: &Type, zone: &TimeZone) -> Result<ArrayRef> {
-    let mut parser = ColumnParser::new(to, zone);
+pub fn from_text(array: &ArrayRef, to: &Type, notation: Notation) -> Result<ArrayRef> {
+    let mut parser = ColumnParser::new(to, notation);
     array.as_string::<i64>().iter().try_for_each(|text| parser.push(text))?;
     Ok(parser.finish())
+}
+
+/// The integer is the byte, with a sign.
+pub fn integers_to_letters(array: &ArrayRef) -> Result<ArrayRef> {
+    let mut letters = Vec::with_capacity(array.len());
+    for integer in array.as_primitive::<Int32Type>() {
+        let byte = integer.map(i8::try_from).transpose().map_err(|_| {
+            Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "\"char\" out of range")
+        })?;
+        letters.push(byte.map(|byte| letter::write(byte.cast_unsigned())));
+    }
+    Ok(Arc::new(TextArray::from(letters)))
+}
+
+pub fn letters_to_integers(array: &ArrayRef) -> ArrayRef {
+    let integer = |text: &str| i32::from(letter::read(text).cast_signed());
+    Arc::new(Int32Array::from_iter(array.as_string::<i64>().iter().map(|text| text.map(integer))))
 }
 
 pub fn to_text(
@@ -18,12 +38,12 @@ pub fn to_text(
     from: &Type,
     to: &Type,
     context: CastContext,
-    zone: &TimeZone,
+    notation: Notation,
 ) -> Result<ArrayRef> {
     let texts = if array.as_string_opt::<i64>().is_some() {
         array.clone()
     } else {
-        write_all(array, from, to, zone)
+        write_all(array, from, to, notation)
     };
     let drops_padding = matches!(from, Type::Char(_)) && !matches!(to, Type::Char(_));
     let overflow =
@@ -34,7 +54,7 @@ pub fn to_text(
     Ok(fitted.unwrap_or(texts))
 }
 
-fn write_all(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> ArrayRef {
+fn write_all(array: &ArrayRef, from: &Type, to: &Type, notation: Notation) -> ArrayRef {
     let mut builder = TextBuilder::new();
     for row in 0..array.len() {
         match from {
@@ -47,7 +67,7 @@ fn write_all(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> Array
                     b"false"
                 });
             }
-            _ => text::write(array, row, from, zone, &mut builder.bytes),
+            _ => text::write(array, row, from, notation, &mut builder.bytes),
         }
         builder.end_row(array.is_valid(row));
     }

@@ -5,15 +5,28 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{Int32Type, Int64Type, IntervalMonthDayNanoType};
 
+use super::CastContext;
 use crate::datetime::{
-    MICROS_PER_DAY, checked_timestamp, date_to_timestamp, is_finite, round_micros, split,
-    timestamp_to_date,
+    MICROS_PER_DAY, beyond_timestamps, checked_timestamp, date_to_timestamp, is_finite,
+    round_micros, split, timestamp_to_date,
 };
 use crate::{Error, Interval, Result, SqlState, TimeZone, Type};
 
-pub fn cast(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> Result<ArrayRef> {
+pub fn cast(
+    array: &ArrayRef,
+    from: &Type,
+    to: &Type,
+    context: CastContext,
+    zone: &TimeZone,
+) -> Result<ArrayRef> {
+    let settled = |result: Result<i64>, is_late: bool| match result {
+        Err(_) if context == CastContext::Comparison => Ok(beyond_timestamps(is_late)),
+        result => result,
+    };
     let micros: Int64Array = match from {
-        Type::Date => array.as_primitive::<Int32Type>().try_unary(date_to_timestamp)?,
+        Type::Date => array
+            .as_primitive::<Int32Type>()
+            .try_unary(|date| settled(date_to_timestamp(date), date > 0))?,
         Type::Interval => array
             .as_primitive::<IntervalMonthDayNanoType>()
             .try_unary(|interval| time_of(interval.into()))?,
@@ -22,7 +35,7 @@ pub fn cast(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> Result
     let micros: Int64Array =
         match (matches!(from, Type::TimestampTz(_)), matches!(to, Type::TimestampTz(_))) {
             (true, false) => micros.unary_opt(|instant| Some(zone.wall_clock(instant))),
-            (false, true) => micros.try_unary(|local| zone.to_utc(local))?,
+            (false, true) => micros.try_unary(|local| settled(zone.to_utc(local), local > 0))?,
             _ => micros,
         };
     Ok(match *to {
@@ -39,7 +52,7 @@ pub fn cast(array: &ArrayRef, from: &Type, to: &Type, zone: &TimeZone) -> Result
         Type::Timestamp(digits) | Type::TimestampTz(digits) => {
             Arc::new(micros.try_unary::<_, Int64Type, _>(|micros| {
                 if is_finite(micros) {
-                    checked_timestamp(round_micros(micros, digits).into())
+                    settled(checked_timestamp(round_micros(micros, digits).into()), micros > 0)
                 } else {
                     Ok(micros)
                 }

@@ -5,7 +5,8 @@ use std::fmt;
 use arrow::datatypes::IntervalMonthDayNano;
 use serde::{Deserialize, Serialize};
 
-use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Unit, out_of_range, output};
+use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Unit, out_of_range};
+use crate::style::IntervalStyle;
 use crate::{Error, Result};
 
 /// Months, days and microseconds are kept apart, as their lengths in terms of each other vary.
@@ -133,6 +134,16 @@ impl Interval {
         )
     }
 
+    /// Rounds to `digits` after the point, with halves away from zero.
+    pub fn round(self, digits: u8) -> Result<Self> {
+        if digits >= 6 || !self.is_finite() {
+            return Ok(self);
+        }
+        let (unit, micros) = (10_i128.pow(6 - u32::from(digits)), i128::from(self.micros));
+        let nudged = Self::checked(self.months, self.days, micros + micros.signum() * (unit / 2))?;
+        Ok(Self { micros: nudged.micros - nudged.micros % unit as i64, ..self })
+    }
+
     /// Drops everything smaller than `unit`. A week counts as a day.
     pub fn truncate(self, unit: Unit) -> Self {
         match unit.micros() {
@@ -161,7 +172,7 @@ impl From<Interval> for IntervalMonthDayNano {
 impl fmt::Display for Interval {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut out = Vec::new();
-        output::write_interval(*self, &mut out);
+        self.write(IntervalStyle::default(), &mut out);
         f.write_str(&String::from_utf8_lossy(&out))
     }
 }

@@ -3,108 +3,106 @@
 use super::lexer::{self, Fault, Token, integer, split_fraction};
 use super::{Interval, MICROS_PER_DAY, Unit};
 use crate::Result;
-use crate::text::split_sign;
+use crate::style::IntervalStyle;
+
+/// The fields that follow a literal, as in `INTERVAL '1:30' MINUTE TO SECOND`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IntervalFields {
+    pub largest: Unit,
+    pub smallest: Unit,
+}
+
+impl IntervalFields {
+    pub const ALL: Self = Self { largest: Unit::Year, smallest: Unit::Second };
+    const MINUTE_TO_SECOND: Self = Self { largest: Unit::Minute, smallest: Unit::Second };
+}
 
 impl Interval {
     pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_down_to(text, Unit::Second)
+        Self::parse_fields(text, IntervalFields::ALL, IntervalStyle::default())
     }
 
-    /// Reads the text of `INTERVAL '...' unit` or `INTERVAL '...' larger TO unit`: a last number
-    /// without a unit counts in `unit`, and smaller fields are dropped.
-    pub fn parse_down_to(text: &str, unit: Unit) -> Result<Self> {
+    /// A last number without a unit counts in the smallest of `fields`, and what is smaller than
+    /// that is dropped.
+    pub fn parse_fields(text: &str, fields: IntervalFields, style: IntervalStyle) -> Result<Self> {
         let lower = text.to_ascii_lowercase();
         let read = || match text.strip_prefix('P') {
             Some(rest) => read_iso(rest),
-            None => read_fields(
-                &lexer::tokens(&lower, |word| {
-                    matches!(word, "d" | "h" | "m" | "s" | "y" | "mon" | "dec")
-                })?,
-                unit,
-            ),
+            None => read_fields(&lexer::tokens(&lower)?, fields, style),
         };
         let interval = match read().map_err(|fault| fault.into_error("interval", text))? {
             Sum { infinity: Some(infinity), .. } => infinity,
-            sum if i32::try_from(sum.days).is_err()
-                || i64::try_from(sum.micros).is_err()
-                || i32::try_from(sum.months / 12).is_err() =>
-            {
-                return Err(Fault::FieldOverflow.into_error("interval", text));
+            Sum { years, months, days, micros, .. } => {
+                let months = 12 * i64::from(years) + i64::from(months);
+                let months = months.try_into().map_err(|_| super::out_of_range("interval"))?;
+                Self { months, days, micros }
             }
-            sum => Self::checked(sum.months, sum.days, sum.micros)?,
         };
-        Ok(if unit > Unit::Second { interval.truncate(unit) } else { interval })
+        Ok(if fields.smallest > Unit::Second {
+            interval.truncate(fields.smallest)
+        } else {
+            interval
+        })
     }
 }
 
+/// A number's whole part and its fraction, which have the same sign.
+type Number = (i128, f64);
+
+/// Each field must fit its width after every step.
 #[derive(Default)]
 struct Sum {
-    months: i128,
-    days: i128,
-    micros: i128,
+    years: i32,
+    months: i32,
+    days: i32,
+    micros: i64,
     infinity: Option<Interval>,
-    /// A bit for each unit that was given.
-    units: u16,
+}
+
+fn add_to<T: Copy + Into<i128> + TryFrom<i128>>(field: &mut T, amount: i128) -> Result<(), Fault> {
+    let fitted = |value: i128| T::try_from(value).map_err(|_| Fault::FieldOverflow);
+    fitted(amount)?;
+    *field = fitted((*field).into() + amount)?;
+    Ok(())
 }
 
 impl Sum {
-    fn claim(&mut self, unit: Unit) -> Result<(), Fault> {
-        let bit = 1 << unit as u16;
-        if self.units & bit != 0 || unit == Unit::Quarter {
-            return Err(Fault::Syntax);
-        }
-        self.units |= bit;
-        Ok(())
-    }
-
     /// Adds a number of units. Its fraction spills into the smaller fields.
-    fn add(&mut self, negative: bool, number: &str, unit: Unit) -> Result<(), Fault> {
-        self.claim(unit)?;
-        let (whole, fraction) = split_fraction(number)?;
-        let whole =
-            i128::from(if whole.is_empty() && number.len() > 1 { 0 } else { integer(whole)? });
-        let (whole, fraction) = if negative { (-whole, -fraction) } else { (whole, fraction) };
+    fn add(&mut self, (whole, fraction): Number, unit: Unit) -> Result<(), Fault> {
         let spilled_days = match unit {
+            Unit::Quarter => return Err(Fault::Syntax),
             Unit::Day | Unit::Week => {
                 let length = if unit == Unit::Week { 7 } else { 1 };
-                self.days += whole * length;
+                add_to(&mut self.days, whole * length)?;
                 fraction * length as f64
             }
-            Unit::Month if i32::try_from(whole).is_err() => return Err(Fault::FieldOverflow),
             Unit::Month => {
-                self.months += whole;
+                add_to(&mut self.months, whole)?;
                 fraction * 30.0
             }
+            _ if let Some(micros) = unit.micros() => {
+                add_to(&mut self.micros, whole * i128::from(micros))?;
+                return add_to(&mut self.micros, nearest(fraction * micros as f64));
+            }
             _ => {
-                let (months, micros) = (unit.months(), unit.micros().unwrap_or(0));
-                self.months += whole * i128::from(months)
-                    + (fraction * f64::from(months)).round_ties_even() as i128;
-                self.micros += whole * i128::from(micros) + nearest(fraction * micros as f64);
-                0.0
+                let years = unit.months() / 12;
+                add_to(&mut self.years, whole * i128::from(years))?;
+                let months = fraction * f64::from(years) * 12.0;
+                return add_to(&mut self.months, months.round_ties_even() as i128);
             }
         };
-        self.days += spilled_days as i128;
-        self.micros += nearest(spilled_days.fract() * MICROS_PER_DAY as f64);
-        Ok(())
+        add_to(&mut self.days, spilled_days as i128)?;
+        add_to(&mut self.micros, nearest(spilled_days.fract() * MICROS_PER_DAY as f64))
     }
 
-    fn add_time(&mut self, negative: bool, time: &str) -> Result<(), Fault> {
-        let units = [Unit::Hour, Unit::Minute, Unit::Second, Unit::Millisecond, Unit::Microsecond];
-        units.into_iter().try_for_each(|unit| self.claim(unit))?;
-        let micros = i128::from(lexer::time(time)?);
-        self.micros += if negative { -micros } else { micros };
-        Ok(())
-    }
-
-    /// Adds `years-months`.
-    fn add_year_month(&mut self, negative: bool, years: &str, months: &str) -> Result<(), Fault> {
-        self.claim(Unit::Month)?;
-        let (years, months) = (i128::from(integer(years)?), i128::from(integer(months)?));
-        if months > 11 {
-            return Err(Fault::FieldOverflow);
-        }
-        self.months += (12 * years + months) * if negative { -1 } else { 1 };
-        Ok(())
+    fn negated(self) -> Option<Self> {
+        Some(Self {
+            years: self.years.checked_neg()?,
+            months: self.months.checked_neg()?,
+            days: self.days.checked_neg()?,
+            micros: self.micros.checked_neg()?,
+            infinity: self.infinity,
+        })
     }
 }
 
@@ -113,7 +111,43 @@ fn nearest(micros: f64) -> i128 {
     (if micros.fract().abs() > 0.5 { micros.round() } else { micros }) as i128
 }
 
-fn read_fields(tokens: &[Token], last_unit: Unit) -> Result<Sum, Fault> {
+/// The whole part must fit a `bigint`.
+fn number(negative: bool, text: &str) -> Result<Number, Fault> {
+    let (digits, fraction) = split_fraction(text)?;
+    if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(Fault::Syntax);
+    }
+    let whole = format!("{}0{digits}", if negative { '-' } else { '+' });
+    let whole: i64 = whole.parse().map_err(|_| Fault::FieldOverflow)?;
+    Ok((whole.into(), if negative { -fraction } else { fraction }))
+}
+
+/// The months in `years-months`.
+fn year_month(negative: bool, years: &str, months: &str) -> Result<i128, Fault> {
+    if years.contains('.') {
+        return Err(Fault::Syntax);
+    }
+    let years = number(negative, years)?.0;
+    let (months, rest) =
+        months.split_at(months.find(|c: char| !c.is_ascii_digit()).unwrap_or(months.len()));
+    let months = if months.is_empty() { 0 } else { i128::from(integer(months)?) };
+    if months > 11 {
+        return Err(Fault::FieldOverflow);
+    }
+    if !rest.is_empty() {
+        return Err(Fault::Syntax);
+    }
+    Ok(12 * years + if negative { -months } else { months })
+}
+
+fn read_fields(
+    tokens: &[Token],
+    fields: IntervalFields,
+    style: IntervalStyle,
+) -> Result<Sum, Fault> {
+    const SECONDS: &[Unit] = &[Unit::Second, Unit::Millisecond, Unit::Microsecond];
+    const CLOCK: &[Unit] =
+        &[Unit::Hour, Unit::Minute, Unit::Second, Unit::Millisecond, Unit::Microsecond];
     let infinite =
         |negative| Ok(Sum { infinity: Some(Interval::infinity(negative)), ..Sum::default() });
     let (tokens, ago) = match tokens {
@@ -122,32 +156,73 @@ fn read_fields(tokens: &[Token], last_unit: Unit) -> Result<Sum, Fault> {
         [rest @ .., Token::Word("ago")] => (rest, true),
         _ => (tokens, false),
     };
+    // In the standard, a minus at the start is for all fields, unless another has a sign.
+    let all_negative = style == IntervalStyle::SqlStandard
+        && matches!(tokens.first(), Some(Token::Signed(true, _)))
+        && !tokens[1..].iter().any(|token| matches!(token, Token::Signed(..)));
+
+    let (mut sum, mut given) = (Sum::default(), Vec::new());
     // From right to left, so that each number's unit is known when it is reached.
-    let mut sum = Sum::default();
-    let (mut unit, mut awaits_number) = (last_unit, false);
+    let (mut unit, mut awaits_number) = ((!ago).then_some(fields.smallest), false);
     for token in tokens.iter().rev() {
         let (negative, text) = match *token {
             Token::Word(_) if awaits_number => return Err(Fault::Syntax),
             Token::Word(word) => {
-                (unit, awaits_number) = (Unit::parse(word).ok_or(Fault::Syntax)?, true);
+                (unit, awaits_number) = (Some(Unit::parse(word).ok_or(Fault::Syntax)?), true);
                 continue;
             }
-            Token::Signed(negative, text) => (negative != ago, text),
-            Token::Number(text) | Token::Time(text) | Token::Joined(text) => (ago, text),
+            Token::Signed(negative, text) => (negative, text),
+            Token::Number(text) | Token::Time(text) | Token::Joined(text) => (all_negative, text),
         };
-        if text.contains(':') {
-            sum.add_time(negative, text)?;
-            unit = Unit::Day;
+        let units = if text.contains(':') {
+            let micros = match lexer::time(text, fields == IntervalFields::MINUTE_TO_SECOND) {
+                Err(_) if matches!(token, Token::Signed(..)) => return Err(Fault::Syntax),
+                micros => micros?,
+            };
+            sum.micros = if negative { -micros } else { micros };
+            unit = Some(Unit::Day);
+            CLOCK.to_vec()
         } else if let Some((years, months)) = text.split_once('-') {
-            sum.add_year_month(negative, years, months)?;
-            unit = Unit::Month;
+            sum.add((year_month(negative, years, months)?, 0.0), Unit::Month)?;
+            unit = Some(Unit::Month);
+            vec![Unit::Month]
         } else {
-            sum.add(negative, text, unit)?;
-            unit = if unit == Unit::Hour { Unit::Day } else { unit };
+            let (number, own) = (number(negative, text)?, unit.ok_or(Fault::Syntax)?);
+            sum.add(number, own)?;
+            if own == Unit::Hour {
+                unit = Some(Unit::Day);
+            }
+            if own == Unit::Second && number.1 != 0.0 { SECONDS.to_vec() } else { vec![own] }
+        };
+        if units.iter().any(|unit| given.contains(unit)) {
+            return Err(Fault::Syntax);
         }
+        given.extend(units);
         awaits_number = false;
     }
-    if awaits_number || sum.units == 0 { Err(Fault::Syntax) } else { Ok(sum) }
+    if awaits_number || given.is_empty() {
+        return Err(Fault::Syntax);
+    }
+    if ago { sum.negated().ok_or(Fault::FieldOverflow) } else { Ok(sum) }
+}
+
+/// Takes a number of ISO 8601, which may have an exponent.
+fn take_number(text: &mut &str) -> Result<Number, Fault> {
+    let bytes = text.as_bytes();
+    let is_part = |at: &usize| match bytes[*at] {
+        b'0'..=b'9' | b'.' | b'e' | b'E' => true,
+        b'-' if *at == 0 => true,
+        b'-' | b'+' => *at > 0 && bytes[at - 1].eq_ignore_ascii_case(&b'e'),
+        _ => false,
+    };
+    let (number, rest) = text.split_at((0..bytes.len()).take_while(is_part).count());
+    let value = number.parse::<f64>().ok().filter(|value| value.is_finite());
+    let value = value.ok_or(Fault::Syntax)?;
+    if value.abs() > 1e15 {
+        return Err(Fault::FieldOverflow);
+    }
+    *text = rest;
+    Ok((value as i128, value.fract()))
 }
 
 /// Reads what follows the `P`.
@@ -159,33 +234,44 @@ fn read_iso(text: &str) -> Result<Sum, Fault> {
         return Err(Fault::Syntax);
     }
     let mut sum = Sum::default();
-    let (date, time) = text.split_once('T').unwrap_or((text, ""));
-    for (part, units, separator, packed_length) in [(date, DATE, '-', 8), (time, TIME, ':', 6)] {
-        let fields: Vec<(&str, Option<Unit>)> = if part.is_empty()
-            || part.ends_with(|c: char| c.is_ascii_uppercase())
-        {
-            let fields = part.split_inclusive(|c: char| c.is_ascii_uppercase());
-            let unit = |field: &str| {
-                units.iter().find(|(letter, _)| field.ends_with(*letter)).map(|(_, unit)| *unit)
-            };
-            fields.map(|field| (&field[..field.len() - 1], unit(field))).collect()
+    for (position, mut rest) in text.split('T').enumerate() {
+        let (units, separator, packed_length) =
+            if position == 0 { (DATE, '-', 8) } else { (TIME, ':', 6) };
+        if rest.is_empty() {
+            continue;
+        }
+        let digits = rest.trim_start_matches('-').bytes().take_while(u8::is_ascii_digit).count();
+        let mut number = take_number(&mut rest)?;
+        if rest.is_empty() && digits == packed_length {
+            // The alternative format without separators: `00010203T040506`.
+            let (packed, fraction) = number;
+            for (part, (_, unit)) in
+                [packed / 10_000, packed / 100 % 100, packed % 100].into_iter().zip(units)
+            {
+                sum.add((part, 0.0), *unit)?;
+            }
+            sum.add((0, fraction), if position == 0 { Unit::Day } else { Unit::Microsecond })?;
+        } else if rest.is_empty() || rest.starts_with(separator) {
+            // The alternative format: `0001-02-03T04:05:06`.
+            sum.add(number, units[0].1)?;
+            for (_, unit) in &units[1..3] {
+                let Some(after) = rest.strip_prefix(separator) else { break };
+                rest = after;
+                sum.add(take_number(&mut rest)?, *unit)?;
+            }
+            if !rest.is_empty() {
+                return Err(Fault::Syntax);
+            }
         } else {
-            // The alternative format: `0001-02-03T04:05:06`, or the same without separators.
-            let numbers = match part.bytes().take_while(u8::is_ascii_digit).count() {
-                length if length == packed_length => {
-                    vec![&part[..length - 4], &part[length - 4..length - 2], &part[length - 2..]]
+            loop {
+                let found = units.iter().find(|(letter, _)| rest.starts_with(*letter));
+                sum.add(number, found.ok_or(Fault::Syntax)?.1)?;
+                rest = &rest[1..];
+                if rest.is_empty() {
+                    break;
                 }
-                _ => part.splitn(4, separator).collect(),
-            };
-            numbers
-                .into_iter()
-                .enumerate()
-                .map(|(i, number)| (number, units[..3].get(i).map(|(_, unit)| *unit)))
-                .collect()
-        };
-        for (number, unit) in fields {
-            let (negative, number) = split_sign(number);
-            sum.add(negative, number, unit.ok_or(Fault::Syntax)?)?;
+                number = take_number(&mut rest)?;
+            }
         }
     }
     Ok(sum)

@@ -1,6 +1,6 @@
 //! Splits the text of a date, time or interval into fields.
 
-use super::{MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
+use super::{MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, MONTH_NAMES, WEEKDAY_NAMES};
 use crate::text::is_space;
 use crate::{Error, SqlState};
 
@@ -50,8 +50,25 @@ impl Fault {
     }
 }
 
-/// Splits text in lower case. Digits may follow a word directly only if `is_keyword` knows it.
-pub fn tokens(text: &str, is_keyword: impl Fn(&str) -> bool) -> Result<Vec<Token<'_>>, Fault> {
+/// The position of a name, given in full or by its first three letters.
+pub fn find_name(names: &[&str], word: &str) -> Option<usize> {
+    let word =
+        if matches!(word, "sept" | "tues" | "weds" | "thur" | "thurs") { &word[..3] } else { word };
+    names
+        .iter()
+        .position(|name| name.eq_ignore_ascii_case(word) || name[..3].eq_ignore_ascii_case(word))
+}
+
+/// Whether digits may follow the word directly. After any other, they are part of a zone's name.
+fn is_keyword(word: &str) -> bool {
+    const WORDS: &str = "ad allballs am at bc d dst epoch h infinity j jd julian m mm now on pm s t \
+        today tomorrow y yesterday";
+    WORDS.split(' ').any(|known| known == word)
+        || find_name(&MONTH_NAMES, word).or(find_name(&WEEKDAY_NAMES, word)).is_some()
+}
+
+/// Splits text in lower case.
+pub fn tokens(text: &str) -> Result<Vec<Token<'_>>, Fault> {
     let bytes = text.as_bytes();
     let at = |i: usize| bytes.get(i).copied().unwrap_or(0);
     let skip = |from: usize, test: &dyn Fn(u8) -> bool| {
@@ -150,13 +167,13 @@ pub fn clock(hours: i64, minutes: i64, seconds: i64, fraction: f64) -> Result<i6
         .ok_or(Fault::FieldOverflow)
 }
 
-/// Reads `h:m`, `h:m:s`, `h:m:s.f` or `m:s.f`.
-pub fn time(text: &str) -> Result<i64, Fault> {
+/// Reads `h:m`, `h:m:s`, `h:m:s.f` or `m:s.f`. With `pair_is_minutes`, two numbers are `m:s`.
+pub fn time(text: &str, pair_is_minutes: bool) -> Result<i64, Fault> {
     let (whole, fraction) = split_fraction(text)?;
     let mut fields =
         whole.split(':').map(|field| if field.is_empty() { Ok(0) } else { integer(field) });
     match [fields.next(), fields.next(), fields.next(), fields.next()] {
-        [Some(minutes), Some(seconds), None, _] if whole.len() < text.len() => {
+        [Some(minutes), Some(seconds), None, _] if pair_is_minutes || whole.len() < text.len() => {
             clock(0, minutes?, seconds?, fraction)
         }
         [Some(hours), Some(minutes), seconds, None] => {
@@ -164,4 +181,27 @@ pub fn time(text: &str) -> Result<i64, Fault> {
         }
         _ => Err(Fault::Syntax),
     }
+}
+
+/// Reads `8`, `0800`, `08:00` or `08:00:00` as seconds.
+pub fn offset(negative: bool, text: &str) -> Result<i32, Fault> {
+    let mut fields = text.split(':').map(|field| match integer(field) {
+        _ if field.is_empty() => Ok(0),
+        Err(Fault::FieldOverflow) => Err(Fault::OffsetOverflow),
+        read => read,
+    });
+    let (hours, minutes, seconds) =
+        match [fields.next(), fields.next(), fields.next(), fields.next()] {
+            _ if !text.starts_with(|c: char| c.is_ascii_digit()) => return Err(Fault::Syntax),
+            [Some(Ok(packed)), None, ..] if text.len() > 2 => (packed / 100, packed % 100, 0),
+            [Some(hours), minutes, seconds, None] => {
+                (hours?, minutes.unwrap_or(Ok(0))?, seconds.unwrap_or(Ok(0))?)
+            }
+            _ => return Err(Fault::Syntax),
+        };
+    if hours > 15 || minutes > 59 || seconds > 59 {
+        return Err(Fault::OffsetOverflow);
+    }
+    let seconds = (3600 * hours + 60 * minutes + seconds) as i32;
+    Ok(if negative { -seconds } else { seconds })
 }

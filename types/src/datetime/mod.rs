@@ -3,10 +3,13 @@
 //! A date is an `i32` of days and a timestamp an `i64` of microseconds, both since 2000-01-01, with
 //! the extremes standing for the infinities. A `timestamptz` counts in UTC.
 
+mod abbreviations;
 mod calendar;
+mod fields;
 mod input;
 mod interval;
 mod interval_input;
+mod interval_output;
 mod lexer;
 pub(crate) mod output;
 mod unit;
@@ -22,6 +25,7 @@ pub use calendar::{
 };
 pub use input::{parse_date, parse_time, parse_timestamp};
 pub use interval::Interval;
+pub use interval_input::IntervalFields;
 pub use unit::Unit;
 pub use zone::TimeZone;
 pub use zone_list::{ListedZone, zone_abbreviations, zone_names};
@@ -70,6 +74,12 @@ pub fn checked_timestamp(micros: i128) -> Result<i64> {
         .ok()
         .filter(|micros| TIMESTAMPS.contains(micros))
         .ok_or_else(|| out_of_range("timestamp"))
+}
+
+/// What sorts after every finite timestamp, or before them, in any zone, and is no infinity.
+pub(crate) fn beyond_timestamps(is_late: bool) -> i64 {
+    let margin = 2 * MICROS_PER_DAY;
+    if is_late { TIMESTAMPS.end + margin } else { TIMESTAMPS.start - margin }
 }
 
 /// The timestamp that is `micros` after the start of a day.

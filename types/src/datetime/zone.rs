@@ -8,44 +8,12 @@ use jiff::Timestamp;
 use jiff::tz::{self, AmbiguousOffset, Offset};
 use serde::{Deserialize, Serialize};
 
+use super::abbreviations::{self, Abbreviation};
 use super::calendar::DAYS_PER_CYCLE;
-use super::{MICROS_PER_SECOND, UNIX_EPOCH_MICROS, checked_timestamp, is_finite};
-use crate::text::split_sign;
+use super::lexer::{self, Fault};
+use super::{Interval, MICROS_PER_SECOND, UNIX_EPOCH_MICROS, checked_timestamp, is_finite};
+use crate::text::{split_sign, trim};
 use crate::{Error, Result, SqlState};
-
-/// Abbreviations in common use, by minutes east of Greenwich, as PostgreSQL's default set has them.
-pub(super) const ABBREVIATIONS: &[(i32, &str)] = &[
-    (-600, "hst"),
-    (-540, "akst"),
-    (-480, "pst akdt"),
-    (-420, "mst pdt"),
-    (-360, "cst mdt"),
-    (-300, "est cdt cot pet"),
-    (-240, "ast edt bot vet"),
-    (-210, "nst"),
-    (-180, "adt art brt uyt"),
-    (-150, "ndt"),
-    (-120, "brst"),
-    (0, "utc ut uct gmt z zulu wet"),
-    (60, "cet met mez bst wat wetdst"),
-    (120, "cest mest mesz cetdst eet ist sast"),
-    (180, "eest eetdst eat idt msk"),
-    (210, "irt"),
-    (270, "aft"),
-    (300, "pkt"),
-    (345, "npt"),
-    (360, "bdt"),
-    (390, "mmt"),
-    (420, "ict"),
-    (480, "awst hkt myt pht sgt"),
-    (540, "jst kst"),
-    (570, "acst"),
-    (600, "aest"),
-    (630, "acdt"),
-    (660, "aedt"),
-    (720, "nzst nzt"),
-    (780, "nzdt"),
-];
 
 /// A time zone, identified by its name. The default is UTC.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -55,6 +23,18 @@ pub struct TimeZone(Option<Arc<Rules>>);
 struct Rules {
     name: String,
     offsets: tz::TimeZone,
+    /// The one abbreviation of a zone that is a fixed offset or an abbreviation itself.
+    label: Option<String>,
+    /// Of an abbreviation whose offset has changed, such as `MSK`: since when it has meant what.
+    meanings: Vec<(Timestamp, Offset)>,
+}
+
+impl Rules {
+    /// What the zone's abbreviation last meant at an instant, or else what it first meant.
+    fn meaning(&self, at: Timestamp) -> Option<Offset> {
+        let past = self.meanings.partition_point(|(since, _)| *since <= at);
+        self.meanings.get(past.saturating_sub(1)).map(|(_, offset)| *offset)
+    }
 }
 
 impl TimeZone {
@@ -62,17 +42,39 @@ impl TimeZone {
         Self(None)
     }
 
-    /// Reads a value of the `TimeZone` setting, in which a bare number is hours east of Greenwich.
+    /// Reads a value of the `TimeZone` setting. A bare number of hours, and `interval '…'`, count
+    /// east of Greenwich.
     pub fn parse(name: &str) -> Result<Self> {
-        let hours = name.parse::<f64>().ok().filter(|hours| hours.is_finite());
-        hours
-            .map_or_else(|| Self::named(name), |hours| Self::fixed((hours * 3600.0) as i32))
-            .ok_or_else(|| {
-                Error::new(
-                    SqlState::INVALID_PARAMETER_VALUE,
-                    format!("invalid value for parameter \"TimeZone\": \"{name}\""),
-                )
-            })
+        let zone = if let Some(hours) = name.parse::<f64>().ok().filter(|hours| hours.is_finite()) {
+            Self::fixed((hours * 3600.0) as i32)
+        } else if let Some(quoted) = name.to_ascii_lowercase().strip_prefix("interval") {
+            let text = trim(quoted).strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+            text.map(Interval::parse).transpose()?.and_then(Self::of_interval)
+        } else {
+            Self::named(name)
+        };
+        zone.ok_or_else(|| {
+            Error::new(
+                SqlState::INVALID_PARAMETER_VALUE,
+                format!("invalid value for parameter \"TimeZone\": \"{name}\""),
+            )
+        })
+    }
+
+    /// As [`TimeZone::lookup`], but `+02` and `-05:30` are ISO's offsets, which count east.
+    pub fn lookup_or_offset(name: &str) -> Result<Self> {
+        let invalid = |message| Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
+        let (negative, digits) = split_sign(name);
+        match lexer::offset(negative, digits) {
+            _ if name.starts_with(|first: char| first.is_ascii_digit()) => {
+                invalid(format!("a numeric time zone must start with its sign: \"{name}\""))
+            }
+            Ok(seconds) if let Some(zone) = Self::fixed(seconds) => Ok(zone),
+            Err(Fault::OffsetOverflow) => {
+                invalid(format!("numeric time zone \"{name}\" out of range"))
+            }
+            _ => Self::lookup(name),
+        }
     }
 
     /// Reads the zone of `AT TIME ZONE` or of a timestamp, which may be an abbreviation.
@@ -87,28 +89,50 @@ impl TimeZone {
 
     /// The zone that is always `seconds` east of Greenwich.
     pub fn fixed(seconds: i32) -> Option<Self> {
-        if seconds == 0 {
-            return Self::posix("<+00>-00");
-        }
         let mut east = Vec::new();
         super::output::write_offset(seconds, false, &mut east);
         let east = String::from_utf8_lossy(&east);
-        let abbreviation = east.replace(':', "");
-        Self::posix(&format!(
-            "<{abbreviation}>{}{}",
-            if seconds < 0 { '+' } else { '-' },
-            &east[1..]
-        ))
+        let name = format!("<{east}>{}{}", if seconds < 0 { '+' } else { '-' }, &east[1..]);
+        Self::labelled(name, &east, seconds)
+    }
+
+    /// The zone that is always this far east of Greenwich. It must have no days or months.
+    pub fn of_interval(offset: Interval) -> Option<Self> {
+        if offset.months != 0 || offset.days != 0 {
+            return None;
+        }
+        Self::fixed((offset.micros / MICROS_PER_SECOND).try_into().ok()?)
+    }
+
+    fn labelled(name: String, label: &str, seconds: i32) -> Option<Self> {
+        let offsets = tz::TimeZone::fixed(Offset::from_seconds(seconds).ok()?);
+        let label = Some(label.to_owned());
+        Some(Self(Some(Arc::new(Rules { name, offsets, label, meanings: Vec::new() }))))
     }
 
     pub fn abbreviated(word: &str) -> Option<Self> {
-        Self::abbreviation_offset(word).and_then(Self::fixed)
+        let zone = match abbreviations::find(word)? {
+            Abbreviation::Fixed { seconds, .. } => return Self::fixed(seconds),
+            Abbreviation::Changing { zone } => zone,
+        };
+        let (name, offsets) = (word.to_ascii_uppercase(), tz::TimeZone::get(zone).ok()?);
+        // Later changes only repeat a yearly rule.
+        let horizon = instant(40 * 365 * super::MICROS_PER_DAY);
+        let meanings = offsets
+            .following(Timestamp::MIN)
+            .take_while(|change| change.timestamp() < horizon)
+            .filter(|change| change.abbreviation() == name)
+            .map(|change| (change.timestamp(), change.offset()))
+            .collect();
+        Some(Self(Some(Arc::new(Rules { label: Some(name.clone()), name, offsets, meanings }))))
     }
 
-    /// Seconds east of Greenwich.
-    pub(super) fn abbreviation_offset(word: &str) -> Option<i32> {
-        let has_word = |words: &str| words.split(' ').any(|known| known.eq_ignore_ascii_case(word));
-        ABBREVIATIONS.iter().find(|(_, words)| has_word(words)).map(|(minutes, _)| minutes * 60)
+    /// Whether a time of day in this zone has no meaning without a date.
+    pub(super) fn needs_date(&self) -> bool {
+        self.0.as_deref().is_some_and(|Rules { offsets, label, .. }| {
+            let first = offsets.to_offset(Timestamp::MIN);
+            label.is_none() && offsets.following(Timestamp::MIN).any(|next| next.offset() != first)
+        })
     }
 
     fn named(name: &str) -> Option<Self> {
@@ -123,6 +147,13 @@ impl TimeZone {
 
     /// Reads `UTC+3` or `CET-1CEST,M3.5.0,M10.5.0/3`, whose offsets count *west* of Greenwich.
     fn posix(name: &str) -> Option<Self> {
+        let (label, rest) = match name.strip_prefix('<') {
+            Some(quoted) => quoted.split_once('>').filter(|(label, _)| label.is_ascii())?,
+            None => name.split_at(name.find(|c: char| !c.is_ascii_alphabetic())?),
+        };
+        if let Some(west) = posix_offset(rest) {
+            return Self::labelled(name.to_owned(), label, -west);
+        }
         let rule = match name.find(|c: char| !c.is_ascii_alphabetic())? {
             // POSIX wants a label of three letters or more; PostgreSQL does not.
             label @ ..3 if !name.starts_with('<') => {
@@ -138,7 +169,7 @@ impl TimeZone {
     }
 
     fn new(name: String, offsets: tz::TimeZone) -> Self {
-        Self(Some(Arc::new(Rules { name, offsets })))
+        Self(Some(Arc::new(Rules { name, offsets, label: None, meanings: Vec::new() })))
     }
 
     pub fn name(&self) -> &str {
@@ -148,12 +179,17 @@ impl TimeZone {
     /// Seconds east of Greenwich at a finite `timestamptz`.
     #[inline]
     pub fn offset(&self, timestamp: i64) -> i32 {
-        self.0.as_ref().map_or(0, |rules| rules.offsets.to_offset(instant(timestamp)).seconds())
+        let Some(rules) = &self.0 else { return 0 };
+        let at = instant(timestamp);
+        rules.meaning(at).unwrap_or_else(|| rules.offsets.to_offset(at)).seconds()
     }
 
     /// The abbreviation in use at a finite `timestamptz`.
     pub fn abbreviation(&self, timestamp: i64) -> String {
         let Some(rules) = &self.0 else { return "UTC".to_owned() };
+        if let Some(label) = &rules.label {
+            return label.clone();
+        }
         rules
             .offsets
             .to_offset_info(instant(timestamp))
@@ -181,28 +217,43 @@ impl TimeZone {
         }
     }
 
-    /// Converts a `timestamp` to a `timestamptz`. A time that the clocks skipped takes the offset
-    /// from before the change, and one that they repeated takes the offset from after it.
+    /// Converts a `timestamp` to a `timestamptz`.
     #[inline]
     pub fn to_utc(&self, local: i64) -> Result<i64> {
         if !is_finite(local) {
             return Ok(local);
         }
-        let offset = self.0.as_ref().map_or(Offset::UTC, |rules| {
-            match rules
-                .offsets
-                .to_ambiguous_timestamp(Offset::UTC.to_datetime(instant(local)))
-                .offset()
-            {
-                AmbiguousOffset::Unambiguous { offset }
-                | AmbiguousOffset::Gap { before: offset, .. }
-                | AmbiguousOffset::Fold { after: offset, .. } => offset,
-            }
-        });
-        checked_timestamp(
-            i128::from(local) - i128::from(i64::from(offset.seconds()) * MICROS_PER_SECOND),
-        )
+        let offset = i64::from(self.local_offset(local)) * MICROS_PER_SECOND;
+        checked_timestamp(i128::from(local) - i128::from(offset))
     }
+
+    /// Seconds east of Greenwich when the zone's clocks show `local`. A time that they skipped takes
+    /// the offset from before the change, and one that they repeated takes the offset from after it.
+    #[inline]
+    pub fn local_offset(&self, local: i64) -> i32 {
+        let Some(rules) = &self.0 else { return 0 };
+        let shown = Offset::UTC.to_datetime(instant(local));
+        let offset = match rules.offsets.to_ambiguous_timestamp(shown).offset() {
+            AmbiguousOffset::Unambiguous { offset }
+            | AmbiguousOffset::Gap { before: offset, .. }
+            | AmbiguousOffset::Fold { after: offset, .. } => offset,
+        };
+        if rules.meanings.is_empty() {
+            return offset.seconds();
+        }
+        self.offset(local.saturating_sub(i64::from(offset.seconds()) * MICROS_PER_SECOND))
+    }
+}
+
+/// Reads `3`, `-3:30` or `+3:30:15` as seconds.
+fn posix_offset(text: &str) -> Option<i32> {
+    let (negative, digits) = split_sign(text);
+    let mut fields = digits.split(':');
+    let mut seconds = 0;
+    for ((length, limit), field) in [(3600, 168), (60, 60), (1, 60)].into_iter().zip(&mut fields) {
+        seconds += length * lexer::integer(field).ok().filter(|value| *value < limit)? as i32;
+    }
+    fields.next().is_none().then_some(if negative { -seconds } else { seconds })
 }
 
 /// An instant within the database's range at which the same rules apply.

@@ -2,10 +2,8 @@
 
 use jiff::{Timestamp, tz};
 
-use super::zone::ABBREVIATIONS;
-
-const DAYLIGHT_SAVING: &str = "acdt adt aedt akdt brst bst cdt cest cetdst edt eest eetdst idt mdt \
-    mest mesz ndt nzdt pdt wetdst";
+use super::abbreviations::{self, Abbreviation};
+use super::{TimeZone, now};
 
 pub struct ListedZone {
     pub name: String,
@@ -30,14 +28,16 @@ pub fn zone_names() -> Vec<ListedZone> {
 }
 
 pub fn zone_abbreviations() -> Vec<ListedZone> {
-    let mut all = Vec::new();
-    for (minutes, words) in ABBREVIATIONS {
-        all.extend(words.split(' ').map(|word| ListedZone {
-            name: word.to_ascii_uppercase(),
-            abbreviation: word.to_ascii_uppercase(),
-            seconds_east: minutes * 60,
-            is_daylight_saving: DAYLIGHT_SAVING.split(' ').any(|known| known == word),
-        }));
-    }
-    all
+    let describe = |word: &str| {
+        let seconds_east = TimeZone::abbreviated(word)?.offset(now());
+        let is_daylight_saving = match abbreviations::find(word)? {
+            Abbreviation::Fixed { is_summer, .. } => is_summer,
+            Abbreviation::Changing { zone } => {
+                tz::db().get(zone).ok()?.to_offset_info(Timestamp::now()).dst().is_dst()
+            }
+        };
+        let name = word.to_ascii_uppercase();
+        Some(ListedZone { abbreviation: name.clone(), name, seconds_east, is_daylight_saving })
+    };
+    abbreviations::all().filter_map(describe).collect()
 }

@@ -62,6 +62,11 @@ impl<'a> Raw<'a> {
         }
     }
 
+    /// Fails if any string in it has an escape that stands for no text, which `json` allows.
+    pub fn check_escapes(self) -> Result<()> {
+        if self.0.contains("\\u") { unescape(self.0).map(drop) } else { Ok(()) }
+    }
+
     /// An array's elements; nothing for other kinds.
     pub fn elements(self) -> impl Iterator<Item = Raw<'a>> + Clone {
         let mut rest = self.0.strip_prefix('[').unwrap_or("");

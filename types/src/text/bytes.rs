@@ -57,6 +57,17 @@ pub fn write_bytea(bytes: &[u8], out: &mut Vec<u8>) {
     write_hex(bytes, out);
 }
 
+/// What is not printable ASCII is written in octal.
+pub fn write_escaped(bytes: &[u8], out: &mut Vec<u8>) {
+    for &byte in bytes {
+        match byte {
+            b'\\' => out.extend_from_slice(b"\\\\"),
+            b' '..=b'~' => out.push(byte),
+            _ => out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+        }
+    }
+}
+
 /// Accepts braces, and a hyphen after any group of four digits.
 pub fn parse_uuid(text: &str) -> Result<Vec<u8>> {
     let read = || {

@@ -8,12 +8,15 @@ use super::number::{parse_float, parse_integer};
 use super::string::without_nul;
 use super::{Overflow, fit, parse};
 use crate::layout::TextBuilder;
-use crate::{NumericBuilder, Result, TimeZone, Type, Value, datetime, numeric};
+use crate::{
+    Notation, NumericBuilder, Result, Style, SystemType, TimeZone, Type, Value, datetime, numeric,
+};
 
 /// Does what [`parse`] does, for many values of one type.
 pub struct ColumnParser {
     ty: Type,
     zone: TimeZone,
+    style: Style,
     builder: Builder,
 }
 
@@ -28,17 +31,19 @@ enum Builder {
 }
 
 impl ColumnParser {
-    pub fn new(ty: &Type, zone: &TimeZone) -> Self {
+    pub fn new<'a>(ty: &Type, notation: impl Into<Notation<'a>>) -> Self {
+        let Notation { zone, style } = notation.into();
         let builder = match ty {
             Type::Int4 => Builder::Int4(Int32Builder::with_capacity(0)),
             Type::Int8 => Builder::Int8(Int64Builder::with_capacity(0)),
             Type::Float8 => Builder::Float8(Float64Builder::with_capacity(0)),
             Type::Date => Builder::Date(Int32Builder::with_capacity(0)),
             Type::Numeric(_) => Builder::Numeric(NumericBuilder::new()),
+            Type::System(SystemType::Letter) => Builder::Other(Vec::new()),
             _ if ty.is_text() => Builder::Text(TextBuilder::new()),
             _ => Builder::Other(Vec::new()),
         };
-        Self { ty: ty.clone(), zone: zone.clone(), builder }
+        Self { ty: ty.clone(), zone: zone.clone(), style, builder }
     }
 
     /// Adds a row, `None` for NULL. On an error nothing is added.
@@ -49,22 +54,24 @@ impl ColumnParser {
             return Ok(());
         };
         crate::interrupt::check();
-        let ty = &self.ty;
+        let (ty, notation) = (&self.ty, self.style.in_zone(&self.zone));
         match &mut self.builder {
             Builder::Int4(values) => values.append_value(parse_integer(text, ty)?),
             Builder::Int8(values) => values.append_value(parse_integer(text, ty)?),
             Builder::Float8(values) => values.append_value(parse_float(text, ty)?),
-            Builder::Date(values) => values.append_value(datetime::parse_date(text)?),
+            Builder::Date(values) => {
+                values.append_value(datetime::parse_date(text, self.style.date.order)?)
+            }
             Builder::Numeric(values) => match numeric::parse_small(text.as_bytes())
                 .and_then(|small| numeric::fit_small(small, ty))
             {
                 Some((digits, scale)) => values.append_small(digits, scale),
-                None => values.append_option(parse(text, ty, &self.zone)?.as_numeric()),
+                None => values.append_option(parse(text, ty, notation)?.as_numeric()),
             },
             Builder::Text(values) => {
                 values.append_padded(fit(without_nul(text)?, ty, Overflow::Refuse)?)
             }
-            Builder::Other(values) => values.push(parse(text, ty, &self.zone)?),
+            Builder::Other(values) => values.push(parse(text, ty, notation)?),
         }
         Ok(())
     }

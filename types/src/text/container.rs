@@ -6,7 +6,7 @@ use arrow::array::{Array, LargeListArray, StructArray};
 
 use super::{is_space, parse, trim, write};
 use crate::layout::elements;
-use crate::{Error, Field, Result, SqlState, TimeZone, Type, Value};
+use crate::{Error, Field, Notation, Result, SqlState, Type, Value};
 
 pub(crate) fn anonymous_record() -> Error {
     Error::new(
@@ -19,7 +19,7 @@ pub(crate) fn other_array_shape() -> Error {
     Error::unsupported("an array with several dimensions or a lower bound other than 1")
 }
 
-pub fn parse_array(text: &str, element: &Type, zone: &TimeZone) -> Result<Vec<Value>> {
+pub fn parse_array(text: &str, element: &Type, notation: Notation) -> Result<Vec<Value>> {
     let malformed = |detail: &str| {
         Error::new(
             SqlState::INVALID_TEXT_REPRESENTATION,
@@ -30,9 +30,17 @@ pub fn parse_array(text: &str, element: &Type, zone: &TimeZone) -> Result<Vec<Va
     let (mut body, mut declared_length) = (trim(text), None);
     if let Some((bounds, rest)) = body.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         let (lower, upper) = bounds.split_once(':').unwrap_or(("1", bounds));
-        let (Ok(lower), Ok(upper)) = (lower.parse::<i32>(), upper.parse::<i32>()) else {
+        let (Ok(lower), Ok(upper)) = (lower.parse::<i128>(), upper.parse::<i128>()) else {
             return Err(malformed("\"[\" must introduce explicitly-specified array dimensions."));
         };
+        if i32::try_from(lower).and(i32::try_from(upper)).is_err() {
+            let message = "array bound is out of integer range";
+            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
+        }
+        if upper < lower {
+            let message = "upper bound cannot be less than lower bound";
+            return Err(Error::new(SqlState::ARRAY_SUBSCRIPT_ERROR, message));
+        }
         if lower != 1 || trim(rest).starts_with('[') {
             return Err(other_array_shape());
         }
@@ -54,7 +62,7 @@ pub fn parse_array(text: &str, element: &Type, zone: &TimeZone) -> Result<Vec<Va
     let mut chars = body.chars();
     while rest.is_none() {
         let (item, end) = read_element(&mut chars).map_err(|detail| malformed(&detail))?;
-        values.push(item.map_or(Ok(Value::Null), |item| parse(&item, element, zone))?);
+        values.push(item.map_or(Ok(Value::Null), |item| parse(&item, element, notation))?);
         rest = (end == '}').then_some(chars.as_str());
     }
     if rest != Some("") {
@@ -109,7 +117,7 @@ pub fn write_array(
     lists: &LargeListArray,
     row: usize,
     element: &Type,
-    zone: &TimeZone,
+    notation: Notation,
     out: &mut Vec<u8>,
 ) {
     out.push(b'{');
@@ -120,7 +128,7 @@ pub fn write_array(
             continue;
         }
         let start = out.len();
-        write(lists.values(), item, element, zone, out);
+        write(lists.values(), item, element, notation, out);
         if needs_quotes(&out[start..], b"{}") || out[start..].eq_ignore_ascii_case(b"null") {
             quote(out, start, |_| b'\\');
         }
@@ -132,7 +140,7 @@ pub fn write_record(
     records: &StructArray,
     row: usize,
     fields: &[Field],
-    zone: &TimeZone,
+    notation: Notation,
     out: &mut Vec<u8>,
 ) {
     out.push(b'(');
@@ -140,7 +148,7 @@ pub fn write_record(
         out.extend((position > 0).then_some(b','));
         if column.is_valid(row) {
             let start = out.len();
-            write(column, row, &field.ty, zone, out);
+            write(column, row, &field.ty, notation, out);
             if needs_quotes(&out[start..], b"()") {
                 quote(out, start, |special| special);
             }

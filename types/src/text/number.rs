@@ -58,9 +58,13 @@ pub fn parse_float<T: Float + FromStr>(text: &str, ty: &Type) -> Result<T> {
     Ok(if value.is_nan() { T::nan() } else { value })
 }
 
-/// Writes the fewest digits that identify the value, with an exponent if it is below `1e-4` or has
-/// more whole digits than the type is sure of.
-pub fn write_float<T: Float + ryu::Float + LowerExp + FromStr>(value: T, out: &mut Vec<u8>) {
+/// Writes the fewest digits that identify the value, or else those that the type is sure of and
+/// `extra_digits` more. It has an exponent if it is below `1e-4` or has more whole digits than that.
+pub fn write_float<T: Float + ryu::Float + LowerExp + FromStr>(
+    value: T,
+    extra_digits: Option<i8>,
+    out: &mut Vec<u8>,
+) {
     if value.is_nan() {
         return out.extend_from_slice(b"NaN");
     }
@@ -70,11 +74,15 @@ pub fn write_float<T: Float + ryu::Float + LowerExp + FromStr>(value: T, out: &m
     if value.is_infinite() || value.is_zero() {
         return out.extend_from_slice(if value.is_zero() { b"0" } else { b"Infinity" });
     }
-    let (digits, power) = shortest(value.abs());
+    let sure_digits = if size_of::<T>() == 4 { 6 } else { 15 };
+    let sure_digits = (sure_digits + i32::from(extra_digits.unwrap_or(0))).max(1);
+    let (digits, power) = match extra_digits {
+        Some(_) => decimal(&format!("{:.*e}", sure_digits as usize - 1, value.abs())),
+        None => shortest(value.abs()),
+    };
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(digits);
     let exponent = power + digits.len() as i32 - 1;
-    let sure_digits = if size_of::<T>() == 4 { 6 } else { 15 };
     if (-4..sure_digits).contains(&exponent) {
         numeric::write_decimal(digits, (-power).max(0) as u32, out);
         out.resize(out.len() + power.max(0) as usize, b'0');

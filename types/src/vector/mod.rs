@@ -68,7 +68,7 @@ pub(crate) fn parse(written: &str, declared: Option<u32>) -> Result<Vec<u8>> {
 pub(crate) fn write(vector: &[u8], out: &mut Vec<u8>) {
     for (position, element) in elements(vector).enumerate() {
         out.push(if position == 0 { b'[' } else { b',' });
-        text::write_float(element, out);
+        text::write_float(element, None, out);
     }
     out.push(b']');
 }

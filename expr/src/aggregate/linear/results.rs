@@ -21,6 +21,11 @@ fn decimal_sum(tally: &Tally) -> Result<Numeric> {
     })
 }
 
+/// The product of finite numbers, which keeps more decimals than a `numeric` may have.
+fn exact_product(left: &Numeric, right: &Numeric) -> Numeric {
+    Numeric::from_big(tally::digits(left) * tally::digits(right), left.scale() + right.scale())
+}
+
 /// The divisor of a variance or covariance, unless there are too few rows to have one.
 fn degrees_of_freedom(function: AggregateFunction, count: i64) -> Option<i64> {
     let degrees = count - i64::from(matches!(function, VarSamp | StddevSamp | CovarSamp));
@@ -42,7 +47,8 @@ pub fn decimal(call: &AggregateCall, tallies: &[Tally]) -> Result<Value> {
             Some(_) if !sum.is_finite() => Value::Numeric(Numeric::NAN),
             Some(degrees) => {
                 let count = Numeric::from(count);
-                let spread = count.mul(&decimal_sum(&tallies[1])?)?.sub(&sum.mul(&sum)?)?;
+                let squares = decimal_sum(&tallies[1])?;
+                let spread = exact_product(&count, &squares).sub(&exact_product(&sum, &sum))?;
                 if spread.is_zero() || spread.is_negative() {
                     return Ok(Value::Numeric(Numeric::ZERO));
                 }

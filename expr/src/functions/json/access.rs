@@ -3,7 +3,7 @@
 use freshet_types::json::{Kind, Raw};
 use freshet_types::{Error, Result, SqlState, Type, Value};
 
-use super::{index, part_as, position, raw};
+use super::{index, part_as, position, raw, readable};
 use crate::functions::invalid_parameter;
 use crate::table::{Row, Table};
 
@@ -12,6 +12,7 @@ pub(super) fn register(table: &mut Table) {
         let mut part =
             |declaration: String, find: for<'a> fn(Row<'a>) -> Result<Option<Raw<'a>>>| {
                 let kernel = move |row: Row| {
+                    readable(&row)?;
                     find(row)?.map_or(Ok(Value::Null), |part| part_as(part, row.result_type()))
                 };
                 // Only `json` can hold an escape that stands for no text.

@@ -3,7 +3,7 @@
 use freshet_types::json::{self, Kind, Raw, to_json, to_key, write_string};
 use freshet_types::{Error, Json, Result, SqlState, Type, Value};
 
-use super::raw;
+use super::{raw, readable};
 use crate::functions::invalid_parameter;
 use crate::functions::string::append;
 use crate::table::{Row, Table};
@@ -23,9 +23,9 @@ pub(super) fn register(table: &mut Table) {
         if takes_nulls {
             entry.takes_nulls();
         }
-        entry.zoned();
+        entry.zoned().prints();
     };
-    let whole: Writer = |row, out| append(out, &to_json(&row.value(0), row.ty(0), row.zone()));
+    let whole: Writer = |row, out| append(out, &to_json(&row.value(0), row.ty(0), row.notation()));
     builder("row_to_json(record) -> json".into(), whole, false);
     builder("array_to_json(anyarray) -> json".into(), whole, false);
     for t in ["json", "jsonb"] {
@@ -38,7 +38,7 @@ pub(super) fn register(table: &mut Table) {
         builder(format!("{t}_object(text[], text[]) -> {t}"), from_texts, false);
         builder(
             format!("{t}_strip_nulls({t}) -> {t}"),
-            |row, out| strip_nulls(raw(&row, 0), out),
+            |row, out| strip_nulls(readable(&row)?, out),
             false,
         );
     }
@@ -49,7 +49,7 @@ fn build_array(row: Row, out: &mut String) -> Result<()> {
     out.push('[');
     for at in 0..row.len() {
         out.push_str(if at > 0 { ", " } else { "" });
-        append(out, &to_json(&row.value(at), row.ty(at), row.zone()))?;
+        append(out, &to_json(&row.value(at), row.ty(at), row.notation()))?;
     }
     append(out, "]")
 }
@@ -100,9 +100,9 @@ fn write_object<'t>(
             ));
         }
         out.push_str(if position > 0 { ", " } else { "" });
-        write_string(&to_key(&key, key_type, row.zone())?, out);
+        write_string(&to_key(&key, key_type, row.notation())?, out);
         out.push_str(" : ");
-        append(out, &to_json(&value, ty, row.zone()))?;
+        append(out, &to_json(&value, ty, row.notation()))?;
     }
     append(out, "}")
 }

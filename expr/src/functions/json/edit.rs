@@ -76,6 +76,12 @@ fn at_path(mut document: Json, path: &[Value], edit: Edit) -> Result<Json> {
     if document.is_scalar() {
         return Err(invalid_parameter("cannot change a path in a scalar"));
     }
+    // An empty document is not searched, so the path is not checked.
+    if matches!(edit, Edit::Delete | Edit::Replace(_))
+        && (document == Json::Array(Vec::new()) || document == Json::Object(Vec::new()))
+    {
+        return Ok(document);
+    }
     let mut part = &mut document;
     for (step, number) in path.iter().zip(1..) {
         let fault = |code, what: &str| {

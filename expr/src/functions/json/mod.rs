@@ -23,6 +23,15 @@ fn raw<'a>(row: &Row<'a>, argument: usize) -> Raw<'a> {
     Raw::new(row.text(argument))
 }
 
+/// The first argument, for the functions that read all the strings of a `json`.
+fn readable<'a>(row: &Row<'a>) -> Result<Raw<'a>> {
+    let document = raw(row, 0);
+    if *row.ty(0) == Type::Json {
+        document.check_escapes()?;
+    }
+    Ok(document)
+}
+
 /// A part of a document as `ty`, which is its own type or `text`.
 fn part_as(part: Raw, ty: &Type) -> Result<Value> {
     let text = if *ty == Type::Text { part.to_text()? } else { Some(part.as_str().into()) };

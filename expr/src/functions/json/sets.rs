@@ -3,7 +3,7 @@
 use freshet_types::json::{Kind, Raw};
 use freshet_types::{Result, Type, Value};
 
-use super::{part_as, raw};
+use super::{part_as, raw, readable};
 use crate::functions::invalid_parameter;
 use crate::table::{Row, Set, Table};
 
@@ -19,7 +19,7 @@ pub(super) fn register(table: &mut Table) {
             table.set(
                 &format!("{t}_each{suffix}({t}) -> (key text, value {result})"),
                 move |row| {
-                    listed(object(raw(&row, 0))?.members().map(|member| {
+                    listed(object(readable(&row)?)?.members().map(|member| {
                         let (key, value) = member?;
                         Ok(Value::List(vec![Value::Text(key.into()), part_as(value, &ty)?]))
                     }))
@@ -27,7 +27,9 @@ pub(super) fn register(table: &mut Table) {
             );
         }
         table.set(&format!("{t}_object_keys({t}) -> text"), |row| {
-            listed(object(raw(&row, 0))?.members().map(|member| Ok(Value::Text(member?.0.into()))))
+            listed(
+                object(readable(&row)?)?.members().map(|member| Ok(Value::Text(member?.0.into()))),
+            )
         });
         let record = |item: Raw| object(item).map(|object| Value::Text(object.as_str().into()));
         table

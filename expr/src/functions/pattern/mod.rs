@@ -1,8 +1,9 @@
 //! Pattern matching: `LIKE`, `SIMILAR TO` and regular expressions.
 
-mod dialect;
 mod like;
+mod regex;
 mod regexp;
+mod similar;
 
 use std::cell::RefCell;
 use std::rc::Rc;

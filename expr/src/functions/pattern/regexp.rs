@@ -3,48 +3,32 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use freshet_types::{Error, Result, SqlState, Value};
-use regex_automata::{Anchored, Input, MatchKind, meta};
+use freshet_types::{Result, Value};
 
-use super::dialect::{self, Flags, invalid};
-use super::{Cache, cached, match_all};
+use super::regex::{Flags, Match, Regex};
+use super::{Cache, cached, match_all, similar};
 use crate::Expr;
 use crate::functions::invalid_parameter;
 use crate::functions::string::append;
 use crate::table::{Row, Set, Table};
-
-/// Where the whole match and each group lie.
-type Match = Vec<Option<Range<usize>>>;
-
-struct Regexp {
-    first: fancy_regex::Regex,
-    /// Finds the longest match from a start, and then the groups of a match that ends the text.
-    longest: Option<(meta::Regex, meta::Regex)>,
-}
 
 pub(super) fn register(table: &mut Table) {
     for (symbol, letters) in [("~", ""), ("!~", ""), ("~*", "i"), ("!~*", "i")] {
         for t in ["text", "bpchar"] {
             let entry = table.batch(&format!("{symbol}({t}, text) -> bool"), move |call| {
                 let flags = Flags::default().with(letters)?;
-                let test =
-                    |regexp: &Regexp, text: &str| regexp.first.is_match(text).map_err(too_complex);
-                match_all(
-                    call,
-                    symbol.starts_with('!'),
-                    |pattern| Regexp::cached(pattern, flags),
-                    test,
-                )
+                let compile = |pattern: &str| compiled(pattern, flags);
+                match_all(call, symbol.starts_with('!'), compile, Regex::is_match)
             });
             entry.fails_if(may_be_invalid);
         }
     }
-    table.text("similar_to_escape(text) -> text", |row, out| dialect::similar(row, 0, out));
-    table.text("similar_to_escape(text, text) -> text", |row, out| dialect::similar(row, 0, out));
+    table.text("similar_to_escape(text) -> text", |row, out| similar::translate(row, 0, out));
+    table.text("similar_to_escape(text, text) -> text", |row, out| similar::translate(row, 0, out));
     table.rows("substring(text, text) -> text", |row| extracted(row.text(0), row.text(1)));
     table.rows("substring(text, text, text) -> text", |row| {
         let mut pattern = String::new();
-        dialect::similar(row, 1, &mut pattern)?;
+        similar::translate(row, 1, &mut pattern)?;
         extracted(row.text(0), &pattern)
     });
     for call in ["(text, text)", "(text, text, text)"] {
@@ -104,53 +88,13 @@ pub(super) fn register(table: &mut Table) {
 
 fn may_be_invalid(arguments: &[Expr]) -> bool {
     let pattern = arguments[1].as_literal().and_then(Value::as_text);
-    let plain = pattern.and_then(|pattern| dialect::translate(pattern, Flags::default()).ok());
-    // What only backtracking can match may give up.
-    plain.is_none_or(|plain| regex::Regex::new(&plain.pattern).is_err())
+    let regex = pattern.and_then(|pattern| compiled(pattern, Flags::default()).ok());
+    regex.is_none_or(|regex| regex.can_fail())
 }
 
-fn too_complex(error: fancy_regex::Error) -> Error {
-    Error::new(SqlState::INVALID_REGULAR_EXPRESSION, format!("regular expression failed: {error}"))
-}
-
-impl Regexp {
-    fn cached(pattern: &str, flags: Flags) -> Result<Rc<Regexp>> {
-        thread_local!(static CACHE: Cache<Flags, Regexp> = Cache::default());
-        cached(&CACHE, pattern, flags, || {
-            let dialect::Translation { pattern, needs_longest } =
-                dialect::translate(pattern, flags)?;
-            let first = fancy_regex::Regex::new(&pattern).map_err(invalid)?;
-            let longest = needs_longest.then(|| {
-                let all = meta::Regex::builder()
-                    .configure(meta::Config::new().match_kind(MatchKind::All))
-                    .build(&pattern);
-                all.ok().zip(meta::Regex::new(&format!("(?:{pattern})\\z")).ok())
-            });
-            Ok(Regexp { first, longest: longest.flatten() })
-        })
-    }
-
-    fn find(&self, text: &str, from: usize) -> Result<Option<Match>> {
-        let Some(found) = self.first.captures_from_pos(text, from).map_err(too_complex)? else {
-            return Ok(None);
-        };
-        let found: Match = found.iter().map(|group| group.map(|group| group.range())).collect();
-        let first = whole(&found);
-        let from_start = |text| Input::new(text).range(first.start..).anchored(Anchored::Yes);
-        if let Some((longest, to_end)) = &self.longest
-            && let Some(longer) =
-                longest.find(from_start(text)).filter(|longer| longer.end() > first.end)
-        {
-            let mut groups = to_end.create_captures();
-            to_end.captures(from_start(&text[..longer.end()]), &mut groups);
-            if groups.is_match() {
-                return Ok(Some(
-                    groups.iter().map(|group| group.map(|group| group.range())).collect(),
-                ));
-            }
-        }
-        Ok(Some(found))
-    }
+fn compiled(pattern: &str, flags: Flags) -> Result<Rc<Regex>> {
+    thread_local!(static CACHE: Cache<Flags, Regex> = Cache::default());
+    cached(&CACHE, pattern, flags, || Regex::new(pattern, flags))
 }
 
 fn whole(found: &Match) -> Range<usize> {
@@ -171,11 +115,12 @@ fn number(row: Row, argument: usize, name: &str, least: i64) -> Result<usize> {
 
 /// Up to `most` matches of the second argument in the first, from the character `start`.
 fn matches(row: Row, flags: Flags, start: usize, most: usize) -> Result<Vec<Match>> {
-    let (text, regexp) = (row.text(0), Regexp::cached(row.text(1), flags)?);
+    let (text, regex) = (row.text(0), compiled(row.text(1), flags)?);
+    let mut search = regex.search(text)?;
     let mut from = text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(start - 1);
     let mut all = Vec::new();
     while let Some(at) = from.filter(|_| all.len() < most)
-        && let Some(found) = regexp.find(text, at)?
+        && let Some(found) = search.find(at)?
     {
         freshet_types::interrupt::check();
         let Range { start, end } = whole(&found);
@@ -224,7 +169,7 @@ fn groups(text: &str, found: &Match) -> Value {
 }
 
 fn extracted(text: &str, pattern: &str) -> Result<Value> {
-    let found = Regexp::cached(pattern, Flags::default())?.find(text, 0)?;
+    let found = compiled(pattern, Flags::default())?.search(text)?.find(0)?;
     Ok(found.map_or(Value::Null, |found| slice(text, &found[usize::from(found.len() > 1)])))
 }
 

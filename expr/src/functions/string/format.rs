@@ -15,9 +15,13 @@ const PERCENT_HINT: &str = "For a single \"%\" use \"%%\".";
 
 pub(super) fn register(table: &mut Table) {
     table.batch("||(text, text) -> text", concatenate);
-    table.batch("||(text, anynonarray) -> text", concatenate).zoned();
-    table.batch("||(anynonarray, text) -> text", concatenate).zoned();
-    table.text("concat(any...) -> text", |row, out| join(row, 0, "", out)).takes_nulls().zoned();
+    table.batch("||(text, anynonarray) -> text", concatenate).prints();
+    table.batch("||(anynonarray, text) -> text", concatenate).prints();
+    table
+        .text("concat(any...) -> text", |row, out| join(row, 0, "", out))
+        .takes_nulls()
+        .zoned()
+        .prints();
     let mut add = |call: &str, function: fn(Row, &mut String) -> Result<()>| {
         let kernel = move |row: Row| {
             let mut out = String::new();
@@ -27,7 +31,7 @@ pub(super) fn register(table: &mut Table) {
                 function(row, &mut out).map(|()| Value::Text(out))
             }
         };
-        table.rows(&format!("{call} -> text"), kernel).takes_nulls().zoned();
+        table.rows(&format!("{call} -> text"), kernel).takes_nulls().zoned().prints();
     };
     add("concat_ws(text, any...)", |row, out| join(row, 1, row.text(0), out));
     add("format(text)", format);
@@ -43,7 +47,7 @@ pub(super) fn cast_to_text<'a>(call: &Call<'a>, argument: usize) -> Result<Opera
             ty,
             &Type::Text,
             CastContext::Explicit,
-            call.zone(),
+            call.notation,
         )?),
     })
 }
@@ -65,7 +69,7 @@ fn printed(row: Row<'_>, argument: usize) -> Result<Option<Cow<'_, str>>> {
         return Ok(Some(row.text(argument).into()));
     }
     let ((array, at), mut out) = (row.cell(argument), Vec::new());
-    text::write(array, at, row.ty(argument), row.zone(), &mut out);
+    text::write(array, at, row.ty(argument), row.notation(), &mut out);
     String::from_utf8(out).map(|text| Some(text.into())).map_err(Error::internal)
 }
 

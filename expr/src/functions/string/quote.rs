@@ -32,8 +32,12 @@ const KEYWORDS: &str = "\
 pub(super) fn register(table: &mut Table) {
     table.text("quote_ident(text) -> text", |row, out| append(out, &quote_identifier(row.text(0))));
     for t in ["text", "anyelement"] {
-        table.batch(&format!("quote_literal({t}) -> text"), literals).zoned();
-        table.batch(&format!("quote_nullable({t}) -> text"), literals).zoned().takes_nulls();
+        table.batch(&format!("quote_literal({t}) -> text"), literals).zoned().prints();
+        table
+            .batch(&format!("quote_nullable({t}) -> text"), literals)
+            .zoned()
+            .prints()
+            .takes_nulls();
     }
 }
 

@@ -1,15 +1,19 @@
 //! `to_char`, `to_date`, `to_timestamp` and `to_number`: values as a template spells them.
 
-mod number;
+mod number_tokens;
+mod read_number;
 mod read_time;
+mod time_fields;
 mod time_tokens;
+mod write_number;
 mod write_time;
 
 use crate::table::Table;
 
 pub(super) fn register(table: &mut Table) {
-    number::register(table);
+    read_number::register(table);
     read_time::register(table);
+    write_number::register(table);
     write_time::register(table);
 }
 
@@ -21,7 +25,7 @@ fn take_literal(template: &mut &str) -> String {
     match rest.next() {
         Some('"') => {
             while let Some(character) = rest.next().filter(|next| *next != '"') {
-                text.extend(if character == '\\' { rest.next() } else { Some(character) });
+                text.push(if character == '\\' { rest.next().unwrap_or('\\') } else { character });
             }
         }
         Some('\\') if rest.as_str().starts_with('"') => text.extend(rest.next()),

@@ -29,13 +29,16 @@ pub struct Pattern {
 
 pub enum Token {
     Pattern(Pattern),
+    /// A space or an ASCII punctuation mark, outside quotes.
+    Separator(char),
     Text(String),
 }
 
 pub fn tokens(mut template: &str) -> Vec<Token> {
     let mut tokens = Vec::new();
     while !template.is_empty() {
-        let is_trimmed = take_pattern(&mut template, "FM") | take_pattern(&mut template, "TM");
+        let is_filled = take_pattern(&mut template, "FM");
+        let is_translated = !is_filled && take_pattern(&mut template, "TM");
         let case = if template.starts_with(char::is_uppercase) { Case::Upper } else { Case::Lower };
         let capitalised = CAPITALISED.iter().find_map(|(written, name)| {
             template = template.strip_prefix(written)?;
@@ -44,14 +47,31 @@ pub fn tokens(mut template: &str) -> Vec<Token> {
         let pattern = capitalised.or_else(|| {
             Some((PATTERNS.split(' ').find(|name| take_pattern(&mut template, name))?, case))
         });
-        tokens.push(match pattern {
-            Some((name, case)) => {
-                let upper = template.starts_with('T');
-                let ordinal = take_pattern(&mut template, "TH").then_some(upper);
-                Token::Pattern(Pattern { name, case, is_trimmed, ordinal })
+        if let Some((name, case)) = pattern {
+            let upper = template.starts_with('T');
+            let ordinal = take_pattern(&mut template, "TH").then_some(upper);
+            if ordinal.is_none() {
+                take_pattern(&mut template, "SP");
             }
-            None => Token::Text(take_literal(&mut template)),
-        });
+            let is_trimmed = is_filled || is_translated && matches!(name, "MONTH" | "DAY");
+            tokens.push(Token::Pattern(Pattern { name, case, is_trimmed, ordinal }));
+            continue;
+        }
+        let is_quoted = template.starts_with('"');
+        let text = take_literal(&mut template);
+        match text.chars().next() {
+            Some(only) if !is_quoted && is_separator(only) => tokens.push(Token::Separator(only)),
+            Some(_) => tokens.push(Token::Text(text)),
+            None => {}
+        }
     }
     tokens
+}
+
+pub fn is_space(character: char) -> bool {
+    matches!(character, ' ' | '\t'..='\r')
+}
+
+pub fn is_separator(character: char) -> bool {
+    character.is_ascii_punctuation() || is_space(character)
 }

@@ -24,6 +24,8 @@ struct Parts {
 enum Piece {
     /// With the digits to pad it to.
     Number(i64, usize),
+    /// A number that is already spelled.
+    Digits(String),
     /// With the characters to pad it to.
     Word(String, usize),
 }
@@ -76,6 +78,7 @@ impl Parts {
         let mut out = String::new();
         for token in tokens {
             match token {
+                Token::Separator(character) => out.push(*character),
                 Token::Text(text) => out.push_str(text),
                 Token::Pattern(pattern) => out.push_str(&spell(self.piece(pattern)?, pattern)),
             }
@@ -84,19 +87,28 @@ impl Parts {
     }
 
     fn piece(&self, &Pattern { name, is_trimmed, .. }: &Pattern) -> Result<Piece> {
-        use Piece::{Number, Word};
+        use Piece::{Digits, Number, Word};
         let (civil, clock) = (self.civil, Clock::from(self.micros));
         let day = || {
             let message = "invalid format specification for an interval value";
             self.day.ok_or_else(|| Error::new(SqlState::INVALID_DATETIME_FORMAT, message))
         };
+        // The ISO patterns take an interval's fields for a date, whose months run over into years.
+        let iso_day = || {
+            let first = Civil::new_year(civil.year).add_months(civil.month as i32 - 1);
+            self.day.unwrap_or_else(|| first.days() + civil.day - 1)
+        };
+        let day_of_year = || match self.day {
+            Some(_) => civil.day_of_year(),
+            None => 360 * civil.year + 30 * civil.month + civil.day,
+        };
         let of_era =
             |year| if self.day.is_some() { Civil::new_year(year).year_of_era() } else { year };
+        // The sign takes one of the places.
+        let narrow = |number: i64, places: usize| Number(number, places - usize::from(number < 0));
         let digits = |year: i64| {
-            Number(
-                if name.len() < 4 { year % 10_i64.pow(name.len() as u32) } else { year },
-                name.len(),
-            )
+            let shown = if name.len() < 4 { year % 10_i64.pow(name.len() as u32) } else { year };
+            Number(shown, name.len() + usize::from(year < 0 && shown == 0 && name.len() > 1))
         };
         let dotted =
             |word: &str| Word(if name.len() == 4 { word.into() } else { word.replace('.', "") }, 0);
@@ -104,12 +116,13 @@ impl Parts {
         let sign = if self.offset_seconds < 0 { '-' } else { '+' };
         Ok(match name {
             "HH24" => Number(clock.hours, 2),
-            "HH" | "HH12" => Number(if clock.hours % 12 == 0 { 12 } else { clock.hours % 12 }, 2),
+            "HH" | "HH12" if clock.hours % 12 == 0 => Number(12, 2 + usize::from(clock.hours < 0)),
+            "HH" | "HH12" => Number(clock.hours % 12, 2),
             "MI" => Number(clock.minutes, 2),
             "SS" => Number(clock.micros / MICROS_PER_SECOND, 2),
             "SSSS" | "SSSSS" => Number(self.micros / MICROS_PER_SECOND, 0),
-            "MS" => Word(format!("{:03}", fraction / 1000), 0),
-            "US" => Word(format!("{fraction:06}"), 0),
+            "MS" => Digits(format!("{:03}", fraction / 1000)),
+            "US" => Digits(format!("{fraction:06}")),
             "AM" | "PM" | "A.M." | "P.M." => {
                 dotted(if clock.hours % 24 >= 12 { "P.M." } else { "A.M." })
             }
@@ -118,33 +131,36 @@ impl Parts {
             }
             "YYYY" | "YYY" | "YY" | "Y" => digits(of_era(civil.year)),
             "Y,YYY" => {
-                Word(format!("{},{:03}", of_era(civil.year) / 1000, of_era(civil.year) % 1000), 0)
+                Digits(format!("{},{:03}", of_era(civil.year) / 1000, of_era(civil.year) % 1000))
             }
-            "IYYY" | "IYY" | "IY" | "I" => digits(of_era(iso_week(day()?).0)),
+            "IYYY" | "IYY" | "IY" | "I" => digits(of_era(iso_week(iso_day()).0)),
             "CC" if self.day.is_none() => Number(civil.year / 100, 2),
             "CC" => Number(
                 if civil.year > 0 { (civil.year + 99) / 100 } else { civil.year / 100 - 1 },
                 2,
             ),
-            "Q" => Number((civil.month + 2) / 3, 0),
+            "Q" if civil.month == 0 => Word(String::new(), 0),
+            "Q" => Number((civil.month - 1) / 3 + 1, 0),
             "MM" => Number(civil.month, 2),
             "MONTH" => day().map(|_| Word(MONTH_NAMES[civil.month as usize - 1].into(), 9))?,
             "MON" => day().map(|_| Word(MONTH_NAMES[civil.month as usize - 1][..3].into(), 0))?,
-            "RM" => Word(roman((civil.month + 11) % 12 + 1), 4),
+            "RM" => match (civil.year.signum(), civil.month) {
+                (0, 0) => Word(String::new(), 0),
+                (years, 0) => Word(roman(if years > 0 { 12 } else { 1 }), 4),
+                // Negative months count back from December.
+                (_, month) => Word(roman(if month < 0 { 13 + month } else { month }), 4),
+            },
             "DAY" => Word(WEEKDAY_NAMES[weekday(day()?) as usize].into(), 9),
             "DY" => Word(WEEKDAY_NAMES[weekday(day()?) as usize][..3].into(), 0),
-            "DD" => Number(civil.day, 2),
-            "DDD" if self.day.is_none() => {
-                Number(360 * civil.year + 30 * civil.month + civil.day, 3)
-            }
-            "DDD" => Number(civil.day_of_year(), 3),
-            "IDDD" => Number(7 * (iso_week(day()?).1 - 1) + weekday(day()? - 1) + 1, 3),
+            "DD" => narrow(civil.day, 2),
+            "DDD" => narrow(day_of_year(), 3),
+            "IDDD" => Number(7 * (iso_week(iso_day()).1 - 1) + weekday(iso_day() - 1) + 1, 3),
             "D" => Number(weekday(day()?) + 1, 0),
             "ID" => Number(weekday(day()? - 1) + 1, 0),
             "W" => Number((civil.day - 1) / 7 + 1, 0),
-            "WW" => day().map(|_| Number((civil.day_of_year() + 6) / 7, 2))?,
-            "IW" => Number(iso_week(day()?).1, 2),
-            "J" => Number(day()? + JULIAN_EPOCH, 0),
+            "WW" => narrow((day_of_year() - 1) / 7 + 1, 2),
+            "IW" => Number(iso_week(iso_day()).1, 2),
+            "J" => Number(iso_day() + JULIAN_EPOCH, 0),
             "TZ" => day().map(|_| Word(self.zone_name.clone(), 0))?,
             "TZH" => day().map(|_| Word(format!("{sign}{:02}", offset / 3600), 0))?,
             "TZM" => day().map(|_| Word(format!("{:02}", offset / 60 % 60), 0))?,
@@ -166,10 +182,11 @@ impl Parts {
                 })?
             }
             "FX" => Word(String::new(), 0),
-            _ => Word(
-                format!("{:06}", fraction.abs())[..usize::from(name.as_bytes()[2] - b'0')].into(),
-                0,
-            ),
+            _ => {
+                let places = name.as_bytes()[2] - b'0';
+                let shown = fraction / 10_i64.pow(6 - u32::from(places));
+                Digits(format!("{shown:00$}", usize::from(places)))
+            }
         })
     }
 }
@@ -179,6 +196,9 @@ fn spell(piece: Piece, pattern: &Pattern) -> String {
     match piece {
         Piece::Number(number, digits) => {
             let digits = format!("{number:00$}", width(digits + usize::from(number < 0)));
+            spell(Piece::Digits(digits), pattern)
+        }
+        Piece::Digits(digits) => {
             let suffix = pattern.ordinal.map(|upper| ordinal_suffix(&digits, upper));
             digits + suffix.unwrap_or_default().as_str()
         }

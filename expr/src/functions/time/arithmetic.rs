@@ -1,8 +1,8 @@
 //! Sums and differences of points and lengths of time, and moves between zones.
 
 use freshet_types::datetime::{
-    self, Civil, MICROS_PER_DAY, MICROS_PER_SECOND, add_interval, checked_date, days_in_month,
-    is_finite, is_finite_date, out_of_range,
+    self, Civil, MICROS_PER_DAY, add_interval, checked_date, days_in_month, is_finite,
+    is_finite_date, out_of_range,
 };
 use freshet_types::{CastContext, Error, Interval, Result, SqlState, TimeZone, Type, Value};
 
@@ -208,14 +208,11 @@ fn named_zone(row: Row) -> Result<TimeZone> {
         return TimeZone::lookup(row.text(0));
     }
     let offset = row.interval(0);
-    let seconds = i32::try_from(offset.micros / MICROS_PER_SECOND).ok();
-    seconds.filter(|_| offset.months == 0 && offset.days == 0).and_then(TimeZone::fixed).ok_or_else(
-        || {
-            invalid_parameter(format!(
-                "interval time zone \"{offset}\" must be under a day, without months or days"
-            ))
-        },
-    )
+    TimeZone::of_interval(offset).ok_or_else(|| {
+        invalid_parameter(format!(
+            "interval time zone \"{offset}\" must be under a day, without months or days"
+        ))
+    })
 }
 
 /// A period is half open unless it is one instant. A NULL end is unknown, and may not matter.

@@ -20,7 +20,7 @@ pub(super) fn register(table: &mut Table) {
     let in_session_zone = |row: Row| row.zone().to_utc(timestamp(row)?).map(Value::Int);
     table.rows(&format!("make_timestamptz({PARTS}) -> timestamptz"), in_session_zone).zoned();
     table.rows(&format!("make_timestamptz({PARTS}, text) -> timestamptz"), |row| {
-        TimeZone::lookup(row.text(6))?.to_utc(timestamp(row)?).map(Value::Int)
+        TimeZone::lookup_or_offset(row.text(6))?.to_utc(timestamp(row)?).map(Value::Int)
     });
     table.rows(&format!("make_interval(int4, {PARTS}) -> interval"), |row| {
         let seconds = micros(row.float(6)).ok_or_else(|| out_of_range("interval"))?;

@@ -64,7 +64,9 @@ fn bin(row: Row) -> Result<Value> {
         _ if stride.months != 0 => {
             Err(Error::unsupported("binning into intervals containing months or years"))
         }
+        length if i64::try_from(length).is_err() => Err(out_of_range("interval")),
         ..=0 => invalid("stride must be greater than zero"),
+        _ if at.checked_sub(origin).is_none() => Err(out_of_range("interval")),
         length => {
             let past = (i128::from(at) - i128::from(origin)).rem_euclid(length);
             checked_timestamp(i128::from(at) - past).map(Value::Int)

@@ -6,6 +6,7 @@ use freshet_sql::catalog::denied;
 use freshet_sql::parameter::{self, MAX_INTEGER, Quantity, Unit};
 use freshet_types::{Error, Result, SqlState, TimeZone};
 
+use super::style::{INTERVAL_STYLES, changed_date_style};
 use super::tuning::TUNING;
 
 pub struct Definition {
@@ -70,7 +71,7 @@ const LEVELS: Kind = Kind::Enum(&[
 #[rustfmt::skip]
 pub static DEFINITIONS: &[Definition] = &[
     setting("application_name", "", Kind::Text, "What the client calls itself.").reported(),
-    setting("bytea_output", "hex", Kind::OneOf(&["hex"]), "How bytea is printed."),
+    setting("bytea_output", "hex", Kind::Enum(&["hex", "escape"]), "How bytea is printed."),
     setting("check_function_bodies", "on", Kind::Bool, "Whether CREATE FUNCTION refuses a body that does not bind."),
     setting("client_encoding", "UTF8", Kind::Encoding, "The encoding of the client's text.").reported(),
     setting("client_min_messages", "notice", LEVELS, "The least severe message that is sent."),
@@ -80,13 +81,13 @@ pub static DEFINITIONS: &[Definition] = &[
     setting("default_transaction_deferrable", "off", Kind::Bool, "No effect: a reader never has to retry."),
     setting("default_transaction_isolation", "read committed", ISOLATION, "The isolation of new transactions."),
     setting("default_transaction_read_only", "off", Kind::Bool, "Whether new transactions refuse writes.").reported(),
-    setting("extra_float_digits", "1", Kind::OneOf(&["1", "2", "3"]), "Floats print in their shortest exact form."),
+    setting("extra_float_digits", "1", Kind::Number(Quantity::integer(-15.0, 3.0)), "Above 0, floats print in their shortest exact form; else they are rounded."),
     setting("hnsw.ef_search", "40", Kind::Number(Quantity::integer(1.0, 1000.0)), "How many candidates a search of an HNSW index keeps."),
     setting("idle_in_transaction_session_timeout", "0", TIMEOUT, "How long a transaction may idle."),
     setting("idle_session_timeout", "0", TIMEOUT, "How long a session may idle."),
     setting("in_hot_standby", "off", Kind::Constant, "Whether the server is a replica.").reported(),
     setting("integer_datetimes", "on", Kind::Constant, "Whether times are integers.").reported(),
-    setting("IntervalStyle", "postgres", Kind::OneOf(&["postgres"]), "How intervals are printed.").reported(),
+    setting("IntervalStyle", "postgres", Kind::Enum(INTERVAL_STYLES), "How intervals are printed.").reported(),
     setting("is_superuser", "on", Kind::Constant, "Whether the user may do everything.").reported(),
     setting("jit", "off", Kind::Bool, "No effect: queries are never compiled."),
     setting("lock_timeout", "0", TIMEOUT, "How long a statement may wait for a lock."),
@@ -199,10 +200,10 @@ impl Definition {
                 "sqlascii" => Some("SQL_ASCII".into()),
                 _ => None,
             },
-            Kind::DateStyle => lower
-                .split(',')
-                .all(|word| matches!(word.trim(), "iso" | "mdy" | "us" | "noneuropean" | "default"))
-                .then(|| self.default.into()),
+            Kind::DateStyle => {
+                let style = changed_date_style(value, Default::default(), Default::default());
+                Some(style.ok_or_else(invalid)?.to_string())
+            }
             Kind::Zone => Some(TimeZone::parse(value).map_err(|_| invalid())?.name().into()),
             Kind::Identifiers => {
                 Some(identifiers(value).map(|_| value.into()).ok_or_else(invalid)?)

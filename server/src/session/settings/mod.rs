@@ -3,6 +3,7 @@
 mod defaults;
 mod definitions;
 mod listing;
+mod style;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +14,7 @@ pub(crate) use defaults::{SystemDefaults, check_default};
 pub(crate) use definitions::duration;
 use definitions::{DEFINITIONS, Definition};
 use freshet_sql::catalog::Scope;
-use freshet_types::{Error, Field, Result, SqlState, TimeZone, Type};
+use freshet_types::{Error, Field, Result, SqlState, Style, TimeZone, Type};
 pub(crate) use listing::Listed;
 
 use super::Severity;
@@ -62,6 +63,7 @@ type Texts = BTreeMap<String, Entry>;
 pub(crate) struct Values {
     texts: Texts,
     pub zone: TimeZone,
+    pub style: Style,
     /// With `$user` replaced.
     pub search_path: Vec<String>,
     pub statement_timeout: Option<Duration>,
@@ -84,6 +86,7 @@ impl Values {
         let schemas = definitions::identifiers(get("search_path")).unwrap_or_default().into_iter();
         Ok(Arc::new(Self {
             zone: TimeZone::parse(get("timezone"))?,
+            style: style::read(get),
             search_path: schemas
                 .filter_map(|s| if s == "$user" { own_schema.clone() } else { Some(s) })
                 .collect(),
@@ -258,6 +261,14 @@ impl Settings {
                 check_custom_name(name)?;
                 self.custom.insert(name.to_owned());
             }
+        }
+        // A `DateStyle` may name only the format or only the order, and leaves the other as it is.
+        let (current, initial) = (self.current.style.date, self.initial.style.date);
+        if name == "datestyle"
+            && let Some(changed) =
+                value.and_then(|it| style::changed_date_style(it, current, initial))
+        {
+            return self.put(name, &changed.to_string(), local);
         }
         match (value, definition) {
             (Some(value), Some(definition)) => self.put(name, &definition.normalize(value)?, local),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_expr::routine::Script;
-use freshet_types::{Error, Result, SqlState, Type, Value, text};
+use freshet_types::{Error, Result, SqlState, Type, Value};
 
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, Locate, fail};
@@ -97,8 +97,7 @@ impl<'a> Binder<'a> {
     ) -> Result<(Aggregate, Type)> {
         let state = given.state.as_ref().ok_or_else(|| unspecified(&format!("{prefix}stype")))?;
         let state = self.data_type(state)?.unmodified();
-        let initial =
-            given.initial.as_ref().map(|initial| text::parse(initial, &state, self.context.zone));
+        let initial = given.initial.as_ref().map(|initial| self.literal(initial, &state));
         let initial = initial.transpose()?.unwrap_or(Value::Null);
         let arguments = [std::slice::from_ref(&state), types].concat();
         let mut stepping = |name: &Name| {

@@ -46,6 +46,7 @@ impl<'a> Binder<'a> {
         self.is_defining = true;
         if !matches!(define, Define::Table(ast::CreateTable { query: Some(_), .. })) {
             self.context.parameters = None;
+            self.author_style = std::mem::take(&mut self.context.style);
         }
         let (tag, mut definition) = match define {
             Define::Schema { name, if_not_exists, owner } => {

@@ -45,8 +45,9 @@ impl<'a> Binder<'a> {
         Spanned { expr, span }: &'a Spanned,
         convert: impl FnOnce(&mut Self, Expr) -> Result<Expr>,
     ) -> Result<RowExpr> {
-        let bound =
+        let mut bound =
             self.over_row(table, clause, expr).and_then(|bound| convert(self, bound)).at(expr.at)?;
+        bound.pin_default_style();
         Ok(RowExpr { expr: bound, sql: self.sql(span) })
     }
 

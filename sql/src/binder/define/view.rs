@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_expr::{Environment, Expr, Function};
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, Style};
 
 use super::{MAX_COLUMNS, nothing, set_options};
 use crate::binder::names::{check_distinct, kind_of, wrong_kind};
@@ -21,7 +21,7 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
     let syntax = parse_part(&source.sql.text, Parser::query)?;
     let mut binder = Binder::new(
         catalog,
-        BindContext { zone: &source.zone, parameters: None, ..*context },
+        BindContext { zone: &source.zone, style: Style::default(), parameters: None, ..*context },
         &source.sql.text,
     );
     (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(source), true, true);

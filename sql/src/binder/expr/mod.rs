@@ -12,7 +12,7 @@ mod unchecked;
 mod window;
 
 use freshet_expr::{Comparison, Expr};
-use freshet_types::{Error, Field, Interval, Numeric, Result, SqlState, Type, Value, text};
+use freshet_types::{Error, Field, Numeric, Result, SqlState, Type, Value, text};
 pub use label::label;
 use recursive::recursive;
 pub use window::Windowed;
@@ -213,11 +213,12 @@ impl<'a> Binder<'a> {
     }
 
     fn cast(&mut self, operand: &'a ast::Expr, name: &TypeName) -> Result<Expr> {
-        if let (ExprKind::String(text), Some(unit), []) =
-            (&operand.kind, name.smallest_unit, &name.modifiers[..])
+        if let (ExprKind::String(text), Some(fields), [] | [0..=i64::MAX], false) =
+            (&operand.kind, name.interval_fields, &name.modifiers[..], name.array)
         {
-            let interval = Interval::parse_down_to(text, unit).at(operand.at)?;
-            return Ok(Expr::Literal(Value::Interval(interval), Type::Interval));
+            let digits = name.modifiers.first().map_or(6, |digits| *digits.min(&6) as u8);
+            let interval = self.interval_literal(text, fields, digits).at(operand.at)?;
+            return Ok(Expr::Literal(interval, Type::Interval));
         }
         let ty = self.data_type(name)?;
         match (&operand.kind, ty.element()) {

@@ -136,7 +136,7 @@ impl<'a> Binder<'a> {
                         Body::Sql(value)
                     }
                     _ if is_self_contained(&query) => {
-                        let plan = query.to_body(self.context.zone);
+                        let plan = query.to_body(self.context.style.in_zone(self.context.zone));
                         self.spend_on_bodies(plan.len() / 16)?;
                         Body::Query(QueryBody::new(plan))
                     }
@@ -228,6 +228,7 @@ impl<'a> Binder<'a> {
         );
         (binder.function, binder.frozen) = (Some(relation), relation.source.as_deref());
         (binder.is_defining, binder.is_trusted) = (true, self.is_trusted);
+        binder.author_style = self.author_style;
         (binder.depth, binder.body_bytes) = (self.depth + 1, self.body_bytes);
         let query = binder
             .rows(syntax)

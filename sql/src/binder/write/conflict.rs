@@ -78,12 +78,15 @@ impl<'a> Binder<'a> {
         self.level().items.push(item);
         self.level().clause = Clause { subqueries: false, ..Clause::plain("ON CONFLICT") };
         let mentions = std::mem::take(&mut self.mentions);
-        let key: HashSet<Expr> = self.exprs(&conflict.key)?.into_iter().collect();
-        let given = conflict
+        let mut key = self.exprs(&conflict.key)?;
+        let mut given = conflict
             .predicate
             .as_ref()
             .map_or(Ok(Expr::bool(true)), |given| self.condition(given, "WHERE"))?;
         self.mentions = mentions;
+        // They are compared with an index's expressions, which have the default style.
+        key.iter_mut().chain([&mut given]).for_each(Expr::pin_default_style);
+        let key: HashSet<Expr> = key.into_iter().collect();
         let fits = |index: &&RelationIndex| {
             let is_implied = |wanted: &Expr| {
                 wanted.conjuncts().iter().all(|conjunct| given.conjuncts().contains(conjunct))

@@ -1,7 +1,7 @@
 //! Expressions and the names of types.
 
 use freshet_expr::{FrameExclusion, FrameUnits};
-use freshet_types::datetime::Unit;
+use freshet_types::datetime::IntervalFields;
 use freshet_types::key::Order;
 
 use super::{Ident, Name, Offset, Query};
@@ -161,7 +161,7 @@ pub enum FrameBound {
 pub struct TypeName {
     pub name: Name,
     pub modifiers: Vec<i64>,
-    /// The last field of `interval day to second` and the like.
-    pub smallest_unit: Option<Unit>,
+    /// Those of `interval day to second` and the like; all of them for `interval(3)`.
+    pub interval_fields: Option<IntervalFields>,
     pub array: bool,
 }
