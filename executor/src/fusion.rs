@@ -133,30 +133,46 @@ impl PartitionStream for Source {
     }
 }
 
-/// A condition, opaque to DataFusion, in which NULL counts as false.
+/// An expression that DataFusion cannot see into. It evaluates one for each batch in all the loops of a
+/// join, so this is where a join is interrupted.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Predicate(pub Expr);
+pub enum Opaque {
+    /// A condition, in which NULL counts as false.
+    Predicate(Expr),
+    /// The column at this position.
+    Key(usize),
+}
 
-impl fmt::Display for Predicate {
+impl fmt::Display for Opaque {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, formatter)
+        match self {
+            Self::Predicate(predicate) => fmt::Display::fmt(predicate, formatter),
+            Self::Key(position) => write!(formatter, "#{position}"),
+        }
     }
 }
 
-impl PhysicalExpr for Predicate {
-    fn data_type(&self, _input: &Schema) -> datafusion_common::Result<DataType> {
-        Ok(DataType::Boolean)
+impl PhysicalExpr for Opaque {
+    fn data_type(&self, input: &Schema) -> datafusion_common::Result<DataType> {
+        Ok(match self {
+            Self::Predicate(_) => DataType::Boolean,
+            Self::Key(position) => input.field(*position).data_type().clone(),
+        })
     }
 
     fn nullable(&self, _input: &Schema) -> datafusion_common::Result<bool> {
-        Ok(false)
+        Ok(matches!(self, Self::Key(_)))
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> datafusion_common::Result<ColumnarValue> {
         freshet_types::interrupt::check();
-        let batch = Batch::new(batch.columns().to_vec(), batch.num_rows());
-        let holds = self.0.evaluate_predicate(&batch).map_err(external)?;
-        Ok(ColumnarValue::Array(Arc::new(holds)))
+        Ok(ColumnarValue::Array(match self {
+            Self::Predicate(predicate) => {
+                let batch = Batch::new(batch.columns().to_vec(), batch.num_rows());
+                Arc::new(predicate.evaluate_predicate(&batch).map_err(external)?)
+            }
+            Self::Key(position) => batch.column(*position).clone(),
+        }))
     }
 
     fn children(&self) -> Vec<&Arc<dyn PhysicalExpr>> {

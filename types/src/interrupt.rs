@@ -9,15 +9,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::Result;
+use crate::{Error, Result, SqlState};
 
 /// How long work may go on before its interrupt is asked again.
 const TICK: Duration = Duration::from_millis(10);
+
+/// Detached work may need as much stack as the statement that it is a part of.
+const DETACHED_STACK_BYTES: usize = 64 << 20;
 
 /// Gives the error that ends some work, once there is one, and from then on.
 pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
@@ -104,4 +109,47 @@ pub fn check_now() {
     {
         error.unwind();
     }
+}
+
+/// The same items, with a [`check`] before each.
+pub fn interruptible<I: Iterator>(items: I) -> impl Iterator<Item = I::Item> {
+    items.inspect(|_| check())
+}
+
+/// Sleeps, unless `interrupt` gives an error first.
+pub fn sleep(interrupt: &Interrupt, duration: Duration) -> Result<()> {
+    let start = Instant::now();
+    interrupt()?;
+    while let Some(left) = duration.checked_sub(start.elapsed()) {
+        thread::sleep(left.min(TICK));
+        interrupt()?;
+    }
+    Ok(())
+}
+
+/// For work that cannot [`check`], such as a request to another system or a library's parser. It runs
+/// on a thread of its own, which this one abandons if it is interrupted. The work is given an
+/// interrupt that fails from then on, so that it begins nothing more.
+pub fn detach<T: Send + 'static>(
+    work: impl FnOnce(&Interrupt) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let waiter = Arc::new(());
+    let is_awaited = Arc::downgrade(&waiter);
+    let abandoned: Interrupt = Arc::new(move || match is_awaited.strong_count() {
+        0 => Err(Error::new(SqlState::QUERY_CANCELED, "nobody waits for this work")),
+        _ => Ok(()),
+    });
+    if current().is_none() {
+        return work(&abandoned);
+    }
+    let (running, ended) = mpsc::channel::<()>();
+    let builder = thread::Builder::new().name("detached".into()).stack_size(DETACHED_STACK_BYTES);
+    let helper = builder.spawn(move || {
+        let _running = running;
+        work(&abandoned)
+    })?;
+    while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+        check_now();
+    }
+    helper.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

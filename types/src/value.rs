@@ -89,7 +89,7 @@ impl Value {
 
     /// A column of these values, each of which is NULL or of type `ty`.
     pub fn collect(ty: &Type, values: impl IntoIterator<Item = Value>) -> ArrayRef {
-        build(ty, &mut values.into_iter())
+        build(ty, &mut crate::interrupt::interruptible(values.into_iter()))
     }
 
     pub fn is_null(&self) -> bool {

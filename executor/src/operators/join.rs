@@ -9,13 +9,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::{is_null, nullif};
 use datafusion_common::{JoinSide, JoinType};
+use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion_physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
 use freshet_expr::Expr;
 use freshet_types::{Batch, Result, Type};
 
 use super::scan::{Access, Span};
-use crate::fusion::{self, Pace, Predicate};
+use crate::fusion::{self, Opaque, Pace};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, Stream};
@@ -205,7 +206,7 @@ impl Join {
             };
             ColumnIndex { index, side: if side == held { JoinSide::Left } else { JoinSide::Right } }
         });
-        let predicate = Arc::new(Predicate(predicate));
+        let predicate = Arc::new(Opaque::Predicate(predicate));
         Some(JoinFilter::new(predicate, columns.collect(), fusion::schema(&types)))
     }
 
@@ -240,7 +241,9 @@ impl Operator for Join {
             let join = NestedLoopJoinExec::try_new(build, probe, filter, &kind, Some(projection));
             join.map(|join| Arc::new(join) as fusion::Plan)
         } else {
-            let key = |side: usize, key: usize| fusion::column(self.sides[side].types.len() + key);
+            let key = |side: usize, key: usize| -> Arc<dyn PhysicalExpr> {
+                Arc::new(Opaque::Key(self.sides[side].types.len() + key))
+            };
             let on = (0..self.keys.len()).map(|at| (key(held, at), key(streamed, at)));
             HashJoinExecBuilder::new(build, probe, on.collect(), kind)
                 .with_partition_mode(PartitionMode::CollectLeft)

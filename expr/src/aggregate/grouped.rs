@@ -141,10 +141,8 @@ impl Grouped {
         self.resize(group_count);
         let call = &self.call;
         let column = |result: &mut dyn FnMut(usize) -> Result<Value>| {
-            let values = (0..group_count)
-                .inspect(|_| interrupt::check())
-                .map(result)
-                .collect::<Result<Vec<_>>>()?;
+            let values =
+                interrupt::interruptible(0..group_count).map(result).collect::<Result<Vec<_>>>()?;
             Ok(Value::collect(&call.ty, values))
         };
         match &self.state {

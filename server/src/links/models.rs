@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use freshet_connectors::{Abilities, Model, Wait};
@@ -114,6 +115,8 @@ impl Loaded {
             (concurrency.min(batches.len()).saturating_sub(1), Mutex::new(batches));
         let work = || {
             let asked = std::iter::from_fn(|| batches.lock().next()).try_for_each(|batch| {
+                // This fails if the answers are no longer wanted.
+                wait(Duration::ZERO)?;
                 let answers = match task {
                     Task::Embed => self.model.embed(batch, wait),
                     Task::Complete => self.model.complete(batch[0], wait),

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::Monitor;
 use crate::session::SessionState;
-use crate::{Canceller, TransactionStatus};
+use crate::{Canceller, DATABASE_NAME, TransactionStatus};
 
 pub(crate) struct Activity {
     pub started: i64,
@@ -62,7 +62,7 @@ impl Activity {
 }
 
 impl Monitor {
-    /// Lists a client's session, unless its role has as many as its `CONNECTION LIMIT`.
+    /// Lists a client's session, unless its role or the database has as many as its `CONNECTION LIMIT`.
     pub fn log_in(
         &self,
         session: &SessionState,
@@ -71,13 +71,15 @@ impl Monitor {
     ) -> Result<()> {
         // Holding the list keeps two clients from taking one place.
         let sessions = self.sessions.lock();
-        if let Some(role) = catalog.role(session.login.1).filter(|role| !role.is_superuser)
-            && let Some(limit) = role.connection_limit
-        {
-            let own = sessions.values().filter(|other| other.login.1 == role.oid);
-            if own.filter(|other| other.activity.is_listed()).count() >= limit as usize {
-                let message = format!("too many connections for role \"{}\"", role.name);
-                return Err(Error::new(SqlState::TOO_MANY_CONNECTIONS, message));
+        if let Some(role) = catalog.role(session.login.1).filter(|role| !role.is_superuser) {
+            let listed = || sessions.values().filter(|other| other.activity.is_listed());
+            let own = || listed().filter(|other| other.login.1 == role.oid);
+            if role.connection_limit.is_some_and(|limit| own().count() >= limit as usize) {
+                return Err(too_many_connections("role", &role.name));
+            }
+            let limit = catalog.database_connection_limit();
+            if limit.is_some_and(|limit| listed().count() >= limit as usize) {
+                return Err(too_many_connections("database", DATABASE_NAME));
             }
         }
         let mut doing = session.activity.doing.lock();
@@ -125,4 +127,11 @@ impl Monitor {
             );
         }
     }
+}
+
+fn too_many_connections(noun: &str, name: &str) -> Error {
+    Error::new(
+        SqlState::TOO_MANY_CONNECTIONS,
+        format!("too many connections for {noun} \"{name}\""),
+    )
 }

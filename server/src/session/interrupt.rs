@@ -12,8 +12,6 @@ use parking_lot::Mutex;
 
 use crate::memory;
 
-/// How often a sleep looks for a cancel request.
-const NAP: Duration = Duration::from_millis(10);
 /// How often a running statement looks whether its client is still there.
 const PROBE: Duration = Duration::from_millis(200);
 
@@ -136,12 +134,7 @@ impl Interrupt {
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {
-        let start = Instant::now();
-        while let Some(left) = duration.checked_sub(start.elapsed()) {
-            self.check()?;
-            std::thread::sleep(left.min(NAP));
-        }
-        Ok(())
+        interrupt::sleep(&self.shared(), duration)
     }
 
     /// `NOWAIT`.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use freshet_engine::{IndexId, Questions};
 use freshet_sql::catalog::Oid;
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, interrupt};
 
 use super::Context;
 use crate::database::Version;
@@ -27,8 +27,11 @@ impl Context<'_> {
                 self.transaction.advance(changes, root)?;
                 rounds -= 1;
             } else if replaces && self.will_see_answers(&questions, &version) {
-                self.database
-                    .store_answers(&questions, &|duration| self.interrupt.sleep(duration))?;
+                let database = self.database.clone();
+                interrupt::detach(move |abandoned| {
+                    let wait = |duration| interrupt::sleep(abandoned, duration);
+                    database.store_answers(&questions, &wait)
+                })?;
             } else {
                 break;
             }

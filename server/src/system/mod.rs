@@ -191,7 +191,7 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         "pg_class" => relations::classes(view),
         "pg_collation" => objects::collations(),
         "pg_constraint" => relations::constraints(view),
-        "pg_database" => objects::databases(),
+        "pg_database" => objects::databases(view),
         "pg_db_role_setting" => settings::defaults(view),
         "pg_depend" => dependencies::all(view),
         "pg_description" => comments::all(view),

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use freshet_engine::{IndexId, stored_answer};
 use freshet_expr::model::{Models, Task};
-use freshet_types::{Result, Value};
+use freshet_types::{Result, Value, interrupt};
+use parking_lot::Mutex;
 
-use super::View;
+use super::{Answers, View};
 
 impl Models for View {
     fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
@@ -22,20 +23,28 @@ impl Models for View {
                 .filter(|input| known(input).is_none()),
         );
         if !unknown.is_empty() {
-            let loaded =
-                self.database.load_model(self.catalog().relation(model), self.catalog())?;
-            loaded.ask(
-                task,
-                &unknown,
-                &|duration| self.interrupt.sleep(duration),
-                &|inputs, answers| {
-                    self.answers.lock().extend(
-                        inputs.iter().map(|input| (model, task, input.to_string())).zip(answers),
-                    );
-                    Ok(())
-                },
-            )?;
+            let answers = self.ask_model(model, task, &unknown)?;
+            self.answers.lock().extend(answers);
         }
         inputs.iter().map(|input| known(input).expect("it has been answered")).collect()
+    }
+}
+
+impl View {
+    fn ask_model(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Answers> {
+        let (database, catalog) = (self.database.clone(), self.catalog().clone());
+        let inputs: Vec<String> = inputs.iter().map(|input| input.to_string()).collect();
+        interrupt::detach(move |abandoned| {
+            let loaded = database.load_model(catalog.relation(model), &catalog)?;
+            let inputs: Vec<&str> = inputs.iter().map(String::as_str).collect();
+            let all = Mutex::new(Answers::new());
+            let wait = |duration| interrupt::sleep(abandoned, duration);
+            loaded.ask(task, &inputs, &wait, &|inputs, answers| {
+                let questions = inputs.iter().map(|input| (model, task, input.to_string()));
+                all.lock().extend(questions.zip(answers));
+                Ok(())
+            })?;
+            Ok(all.into_inner())
+        })
     }
 }

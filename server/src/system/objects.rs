@@ -36,10 +36,11 @@ pub fn named_collation(name: &str) -> Option<Oid> {
     COLLATIONS.iter().find(|(_, known)| *known == name).map(|(oid, _)| *oid)
 }
 
-pub fn databases() -> Vec<Row> {
+pub fn databases(view: &View) -> Vec<Row> {
     vec![row![
         oid: DATABASE, datname: DATABASE_NAME, datdba: FIRST_ROLE, encoding: UTF8,
-        datlocprovider: 'c', datallowconn: true, datconnlimit: -1,
+        datlocprovider: 'c', datallowconn: true,
+        datconnlimit: view.catalog().database_connection_limit().map_or(-1, i64::from),
         dattablespace: DEFAULT_TABLESPACE, datcollate: "C", datctype: "C.UTF-8",
     ]]
 }

@@ -30,6 +30,7 @@ fn a_timeout_stops_any_work() {
         "SELECT count(*) FROM generate_series(1, 1000000000000)",
         "SELECT repeat('a', 10000000) LIKE '%' || repeat('a_', 100000) || 'b%'",
         "SELECT btrim(repeat('a', 10000000), repeat('b', 10000000) || 'a')",
+        "SELECT string_agg(md5(x::text), '') ~ '[0-7](.{250}){100}z' FROM t",
         "SELECT ln(round(2.0 + x, 16000)) ^ 1.5 FROM t",
         "UPDATE t SET g = costly(x)",
         "DELETE FROM t WHERE costly(x) = 0",
@@ -90,5 +91,22 @@ fn a_sort_of_many_batches_gives_every_row_in_order() {
         expected.sort_by_cached_key(|i| std::cmp::Reverse(key(i)));
         let expected: Vec<_> = expected.iter().map(|i| format!("{i} {{{i}}}")).collect();
         assert_eq!(fixture.client().run(&query), expected.join("; "));
+    }
+}
+
+/// A long text is matched without the regex library, which cannot be interrupted.
+#[test]
+fn a_pattern_matches_a_long_text_as_it_does_a_short_one() {
+    let fixture = Fixture::new("");
+    for (pattern, expected) in [("^ab", "t ab"), ("b-+c", "f NULL"), ("c(d|e){1,250}$", "t e")] {
+        // What cannot match makes the pattern large.
+        let pattern = format!("{pattern}|z{{250}}z{{250}}");
+        for length in [1, 200_000] {
+            let query = format!(
+                "SELECT t ~ '{pattern}', substring(t, '{pattern}')
+                FROM (SELECT 'ab ' || repeat('-', {length}) || 'cde' AS t) long"
+            );
+            assert_eq!(fixture.client().run(&query), expected, "{query}");
+        }
     }
 }

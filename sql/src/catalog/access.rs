@@ -23,6 +23,10 @@ pub struct Role {
     /// How many sessions it may have at once, unless it is a superuser.
     #[serde(default)]
     pub connection_limit: Option<u32>,
+    /// With the first superuser, who owns the database: how many sessions it may have before only
+    /// superusers are let in.
+    #[serde(default)]
+    pub database_connection_limit: Option<u32>,
     /// A SCRAM verifier, never the password.
     pub verifier: Option<String>,
     /// The roles whose privileges it has too.
@@ -109,6 +113,10 @@ impl Default for Meta {
 impl Catalog {
     pub fn role(&self, oid: Oid) -> Option<&Role> {
         if let Object::Role(role) = self.object(oid)? { Some(role) } else { None }
+    }
+
+    pub fn database_connection_limit(&self) -> Option<u32> {
+        self.role(FIRST_ROLE)?.database_connection_limit
     }
 
     pub fn is_superuser(&self, role: Oid) -> bool {

@@ -3,7 +3,7 @@
 use freshet_engine::IndexId;
 use serde::{Deserialize, Serialize};
 
-use super::{Oid, Relation};
+use super::{Oid, Relation, RelationKind};
 
 /// Holds the time of the latest commit, while any view follows the clock.
 pub const CLOCK: IndexId = IndexId::mark(0);
@@ -54,8 +54,9 @@ impl Relation {
         self.timing.watermark.map(|_| IndexId::times_ahead(self.timing.reset.unwrap_or(self.oid)))
     }
 
+    /// Any table may have some, since they outlast a watermark that is dropped.
     pub fn late_rows(&self) -> Option<IndexId> {
-        self.timing.watermark.map(|_| IndexId::late_rows(self.oid))
+        (self.kind == RelationKind::Table).then(|| IndexId::late_rows(self.oid))
     }
 }
 

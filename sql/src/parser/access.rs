@@ -15,6 +15,15 @@ impl Parser<'_> {
             Access::CreateRole { name, options }
         } else if self.eat("alter role") || self.eat("alter user") {
             Access::AlterRole { name: self.role_name()?, options: self.role_options()? }
+        } else if (self.peek(3) == "connection"
+            || [self.peek(3), self.peek(4)] == ["with", "connection"])
+            && self.eat("alter database")
+        {
+            let name = self.ident()?;
+            self.eat("with");
+            self.expect("connection limit")?;
+            self.eat("=");
+            Access::DatabaseLimit { name, limit: self.integer()? }
         } else if self.eat("drop role") || self.eat("drop user") || self.eat("drop group") {
             Access::DropRoles { if_exists: self.eat("if exists"), names: self.list(Self::ident)? }
         } else if let Some(grants) = self.choose(&[("grant", true), ("revoke", false)]) {

@@ -106,6 +106,20 @@ fn a_role_has_no_more_connections_than_its_limit() {
 }
 
 #[test]
+fn beyond_the_limit_of_the_database_only_superusers_connect() {
+    let (freshet, mut admin) =
+        Freshet::start("CREATE USER ann; ALTER DATABASE freshet CONNECTION LIMIT 2");
+    let mut ann = connect(&freshet, "ann").unwrap();
+    assert_eq!(connect(&freshet, "ann").err().unwrap(), "53300");
+    assert!(connect(&freshet, "freshet").is_ok());
+    assert_eq!(ann.run("SELECT datconnlimit FROM pg_database"), "2");
+    ann.fails("ALTER DATABASE freshet CONNECTION LIMIT 3", "42501");
+    admin.fails("ALTER DATABASE other CONNECTION LIMIT 3", "3D000");
+    admin.run("ALTER DATABASE freshet WITH CONNECTION LIMIT = -1");
+    assert!(connect(&freshet, "ann").is_ok());
+}
+
+#[test]
 fn the_last_connections_are_kept_for_superusers() {
     let (freshet, _admin) = Freshet::start("CREATE USER ann");
     let _crowd: Vec<_> = (1..496).map(|_| Wire::connect(&freshet.process)).collect();
@@ -127,4 +141,21 @@ fn connections_have_a_keepalive_timer() {
         own.map(|fields| fields[5][..2].to_owned()).collect()
     };
     eventually(timers, "02");
+}
+
+#[test]
+fn a_statement_times_out_while_another_system_does_not_answer() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let (_freshet, mut client) = Freshet::start("SET statement_timeout = 200");
+    let source = format!(
+        "CREATE SOURCE s WITH (connector = 'postgres', dsn = 'postgresql://u@{address}/d', table = 't')"
+    );
+    client.fails(&source, "57014");
+    client.run(&format!(
+        "SET statement_timeout = 0;
+        CREATE MODEL m WITH (provider = 'openai', url = 'http://{address}', model = 'm');
+        SET statement_timeout = 200"
+    ));
+    client.fails("SELECT llm('m', 'anybody there?')", "57014");
 }

@@ -56,6 +56,7 @@ impl Json {
 
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        crate::interrupt::check();
         match self {
             Self::Null => f.write_str("null"),
             Self::Bool(value) => value.fmt(f),

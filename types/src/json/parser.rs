@@ -118,6 +118,7 @@ impl<'a> Parser<'a> {
 
     /// The next token, which is well formed; empty at the end.
     fn token(&mut self) -> Result<&'a str> {
+        crate::interrupt::check();
         let text = self.rest.trim_start_matches([' ', '\t', '\n', '\r']);
         let length = match text.as_bytes().first() {
             None => 0,

@@ -85,6 +85,7 @@ impl<'a> Raw<'a> {
 
 /// Takes the next value off the inside of a container.
 fn next_value<'a>(rest: &mut &'a str) -> Option<Raw<'a>> {
+    crate::interrupt::check();
     let bytes = rest.as_bytes();
     let start = bytes.iter().position(|byte| !matches!(byte, b',' | b':' | ..=b' '))?;
     let (mut end, mut depth) = (start, 0_usize);

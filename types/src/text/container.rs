@@ -61,6 +61,7 @@ pub fn parse_array(text: &str, element: &Type, notation: Notation) -> Result<Vec
     let mut rest = trim(body).strip_prefix('}');
     let mut chars = body.chars();
     while rest.is_none() {
+        crate::interrupt::check();
         let (item, end) = read_element(&mut chars).map_err(|detail| malformed(&detail))?;
         values.push(item.map_or(Ok(Value::Null), |item| parse(&item, element, notation))?);
         rest = (end == '}').then_some(chars.as_str());

@@ -106,7 +106,12 @@ fn parse(bytes: &[u8], format: Format) -> Parsed {
         return Err(too_large());
     }
     let text = match format {
-        Format::Pdf => pdf::text(bytes)?,
+        Format::Pdf => {
+            let bytes = bytes.to_vec();
+            let text = freshet_types::interrupt::detach(move |_| Ok(pdf::text(&bytes)));
+            // A lack of threads is no error of the document, which a view would store.
+            text.unwrap_or_else(|error| error.unwind())?
+        }
         Format::Docx => docx::text(bytes)?,
         _ if decode(bytes).contains('\0') => {
             return Err("it is not PDF, DOCX, HTML, Markdown or text".into());

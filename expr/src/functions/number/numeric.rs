@@ -92,7 +92,7 @@ fn scale(value: &Numeric, measure: fn(&Numeric) -> u32) -> Value {
 fn factorial(n: i64) -> Result<Numeric> {
     let message = match n {
         0..=MAX_FACTORIAL => {
-            let factors = (1..=n).inspect(|_| freshet_types::interrupt::check());
+            let factors = freshet_types::interrupt::interruptible(1..=n);
             return Ok(Numeric::from_big(factors.product(), 0));
         }
         ..0 => "factorial of a negative number is undefined",

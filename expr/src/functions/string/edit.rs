@@ -1,6 +1,7 @@
 //! Functions that make a changed copy of their text. Case follows Unicode's one-to-one mappings, as
 //! in PostgreSQL's `C.UTF-8` locale.
 
+use freshet_types::interrupt::interruptible;
 use freshet_types::{Error, Result, SqlState, Type};
 use hashbrown::HashMap;
 
@@ -20,7 +21,7 @@ pub(super) fn register(table: &mut Table) {
     total("lower", lowercase);
     total("upper", uppercase);
     total("initcap", capitalize);
-    total("reverse", |text, out| out.extend(text.chars().rev()));
+    total("reverse", |text, out| out.extend(interruptible(text.chars().rev())));
 
     table.text("replace(text, text, text) -> text", replace);
     table.text("translate(text, text, text) -> text", translate).infallible();
@@ -46,7 +47,7 @@ pub(crate) fn lowercase(text: &str, out: &mut String) {
         out.push_str(text);
         out.make_ascii_lowercase();
     } else {
-        out.extend(text.chars().map(lower));
+        out.extend(interruptible(text.chars()).map(lower));
     }
 }
 
@@ -55,7 +56,7 @@ fn uppercase(text: &str, out: &mut String) {
         out.push_str(text);
         out.make_ascii_uppercase();
     } else {
-        out.extend(text.chars().map(upper));
+        out.extend(interruptible(text.chars()).map(upper));
     }
 }
 
@@ -70,7 +71,7 @@ fn upper(character: char) -> char {
 
 fn capitalize(text: &str, out: &mut String) {
     let mut in_word = false;
-    for character in text.chars() {
+    for character in interruptible(text.chars()) {
         out.push(if in_word { lower(character) } else { upper(character) });
         in_word = character.is_alphabetic() || character.is_ascii_digit();
     }
@@ -90,11 +91,12 @@ fn replace(row: Row, out: &mut String) -> Result<()> {
 
 fn translate(row: Row, out: &mut String) -> Result<()> {
     let (mut to, mut mapping) = (row.text(2).chars(), HashMap::new());
-    for from in row.text(1).chars() {
+    for from in interruptible(row.text(1).chars()) {
         mapping.entry(from).or_insert(to.next());
     }
     out.extend(
-        row.text(0).chars().filter_map(|from| mapping.get(&from).copied().unwrap_or(Some(from))),
+        interruptible(row.text(0).chars())
+            .filter_map(|from| mapping.get(&from).copied().unwrap_or(Some(from))),
     );
     Ok(())
 }
@@ -104,7 +106,7 @@ fn pad(row: Row, on_left: bool, out: &mut String) -> Result<()> {
     let text = &row.text(0)[..byte_offset(row.text(0), width)];
     within_limit(if fill.is_empty() { 0 } else { width })?;
     out.push_str(if on_left { "" } else { text });
-    out.extend(fill.chars().cycle().take(width - characters(text)));
+    out.extend(interruptible(fill.chars().cycle()).take(width - characters(text)));
     append(out, if on_left { text } else { "" })
 }
 

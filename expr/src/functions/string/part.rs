@@ -154,8 +154,10 @@ fn split_part(row: Row<'_>) -> Result<&str> {
 /// A NULL separator splits into characters, and a field equal to the third argument becomes NULL.
 fn fields(row: Row) -> Option<Vec<Value>> {
     let (text, null) = (row.optional(0, Row::text)?, row.optional(2, Row::text));
-    let field =
-        |field: &str| if Some(field) == null { Value::Null } else { Value::Text(field.into()) };
+    let field = |field: &str| {
+        freshet_types::interrupt::check();
+        if Some(field) == null { Value::Null } else { Value::Text(field.into()) }
+    };
     Some(match row.optional(1, Row::text) {
         _ if text.is_empty() => Vec::new(),
         None => text.split_inclusive(|_| true).map(field).collect(),

@@ -4,7 +4,7 @@ use freshet_connectors::{Abilities, Description, Table};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Attribute, CatalogChange, Link, Relation, RelationIndex, RelationKind};
 use freshet_types::key::Order;
-use freshet_types::{Error, Result, SqlState, Type};
+use freshet_types::{Error, Result, SqlState, Type, interrupt};
 
 use crate::links::{self, Opened};
 use crate::session::{Notice, Severity};
@@ -21,8 +21,10 @@ impl Context<'_> {
             .identity
             .get_or_insert_with(|| format!("{:016x}", rand::random::<u64>()));
         if relation.is_model() {
+            let (database, model, known) =
+                (self.database.clone(), relation.clone(), catalog.clone());
             let Abilities { dimensions, only_embeds, .. } =
-                self.database.load_model(&relation, catalog)?.abilities();
+                interrupt::detach(move |_| database.load_model(&model, &known))?.abilities();
             let kind = RelationKind::Model { dimensions, only_embeds };
             if catalog.get_relation(relation.oid).is_some_and(|old| old.kind != kind) {
                 return Err(Error::unsupported("giving a model another number of dimensions"));
@@ -67,7 +69,9 @@ impl Context<'_> {
         catalog: &Catalog,
     ) -> Result<()> {
         let declared = links::table_of(source, &opened.options)?;
-        let description = freshet_connectors::source(&opened.options)?.describe(&declared)?;
+        let (options, table) = (opened.options.clone(), declared.clone());
+        let description =
+            interrupt::detach(move |_| freshet_connectors::source(&options)?.describe(&table))?;
         if let Some(upstream) = &description.upstream {
             let links = &self.database.links;
             if is_new {

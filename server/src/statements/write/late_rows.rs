@@ -25,8 +25,9 @@ impl Context<'_> {
         let catalog = &version.catalog;
         let role = self.session.role(&self.settings, catalog)?;
         let (mut run, mut cells) = (RunBuilder::new(0), Vec::new());
-        for table in catalog.relations().filter(|table| table.timing.watermark.is_some()) {
-            if catalog.require(role, table.oid, Privilege::Select).is_err() {
+        for table in catalog.relations() {
+            let has_any = table.late_rows().is_some_and(|id| version.snapshot.size_bytes(id) > 0);
+            if !has_any || catalog.require(role, table.oid, Privilege::Select).is_err() {
                 continue;
             }
             let schema = catalog.object(table.schema).map_or("", |schema| schema.name());

@@ -43,6 +43,14 @@ impl Binder<'_> {
                 }
                 ("ALTER ROLE", vec![put(self.configured(role, rename.as_ref(), options)?)])
             }
+            Access::DatabaseLimit { name, limit } => {
+                self.check_database(name)?;
+                self.require_database_owner()?;
+                let mut owner =
+                    self.catalog.role(FIRST_ROLE).expect("it cannot be dropped").clone();
+                owner.database_connection_limit = connection_limit(*limit)?;
+                ("ALTER DATABASE", vec![put(owner)])
+            }
             Access::DropRoles { names, if_exists } => {
                 ("DROP ROLE", self.drop_roles(names, *if_exists)?)
             }

@@ -112,7 +112,8 @@ impl Binder<'_> {
         let what = format!("the watermark of {}", self.catalog.describe(old.oid));
         let mut changes = self.cascade(&what, &users, cascade)?;
         let mut table = Relation::clone(old);
-        table.timing.watermark = None;
+        // A watermark that is added later must not find the old one.
+        (table.timing.watermark, table.timing.reset) = (None, Some(self.oid()));
         changes.push(CatalogChange::Put(table.into()));
         Ok(Definition::Changes(changes))
     }

@@ -14,6 +14,11 @@ pub enum Access {
         name: Ident,
         options: RoleOptions,
     },
+    /// `ALTER DATABASE … CONNECTION LIMIT`.
+    DatabaseLimit {
+        name: Ident,
+        limit: i64,
+    },
     DropRoles {
         names: Vec<Ident>,
         if_exists: bool,

@@ -31,6 +31,9 @@ const MAX_STATES: usize = 4_000_000;
 /// The steps that a pattern with back references may take on one text, and on each of its bytes.
 const STEPS: u64 = 200_000_000;
 const STEPS_PER_BYTE: u64 = 1000;
+/// The library cannot be interrupted, and may take a step for each state at each byte. Beyond this many
+/// such steps, the automata do its part too.
+const MAX_LIBRARY_STEPS: usize = 1 << 25;
 /// The library compiles by recursion.
 const COMPILER_STACK_BYTES: usize = 2 << 20;
 
@@ -87,14 +90,23 @@ impl Regex {
         self.root.node.has_reference
     }
 
-    pub fn is_match(&self, text: &str) -> Result<bool> {
-        match &self.library {
-            Some(library) => Ok(library.is_match(text)),
-            None => Ok(self.search(text)?.find(0)?.is_some()),
-        }
+    fn library_for(&self, text: &str) -> Option<&meta::Regex> {
+        let steps = self.root.node.size.saturating_mul(text.len());
+        self.library.as_ref().filter(|_| steps <= MAX_LIBRARY_STEPS)
     }
 
-    pub fn search<'a>(&'a self, text: &'a str) -> Result<Search<'a>> {
+    pub fn is_match(&self, text: &str) -> Result<bool> {
+        if let Some(library) = self.library_for(text) {
+            return Ok(library.is_match(text));
+        }
+        if self.can_fail() {
+            return Ok(self.search(text)?.find(0)?.is_some());
+        }
+        Ok(self.starts.shortest(&self.subject(text)?, text.len(), 0, 0)?.is_some())
+    }
+
+    /// The text, with the places at which each lookaround holds.
+    fn subject<'t>(&self, text: &'t str) -> Result<Subject<'t>> {
         let mut subject = Subject { text, arounds: Vec::new(), budget: Cell::new(u64::MAX) };
         for (position, (automaton, is_behind, is_negated)) in self.arounds.iter().enumerate() {
             let mut holds = vec![*is_negated; text.len() + 1];
@@ -108,8 +120,12 @@ impl Regex {
                 *constraints |= if holds { around_bit(position) } else { 0 };
             }
         }
-        let mut starts = Vec::new();
-        if self.library.is_none() {
+        Ok(subject)
+    }
+
+    pub fn search<'a>(&'a self, text: &'a str) -> Result<Search<'a>> {
+        let (subject, mut starts) = (self.subject(text)?, Vec::new());
+        if self.library_for(text).is_none() {
             starts = self.starts.all(&subject, text.len(), 0)?;
         }
         if self.can_fail() {
@@ -130,7 +146,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// The first match that starts at the byte `from` or later.
     pub fn find(&mut self, from: usize) -> Result<Option<Match>> {
-        if let Some(library) = &self.regex.library {
+        if let Some(library) = self.regex.library_for(self.subject.text) {
             let found = library.find(Input::new(self.subject.text).range(from..));
             return found.map_or(Ok(None), |found| self.match_at(found.start()));
         }
