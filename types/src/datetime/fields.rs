@@ -70,6 +70,7 @@ impl Fields {
         if !fields.is_blank() {
             fields.days()?;
         }
+        fields.time.ok_or(Fault::Syntax)?;
         fields.finish_time()?;
         let needs_date = match &fields.zone {
             Some(Zone::Named(zone)) => zone.needs_date(),
@@ -137,7 +138,7 @@ impl Fields {
         Ok(fields)
     }
 
-    /// Applies `am`, `pm` and `dst`.
+    /// Applies `am` and `pm`, and checks that `dst` has an offset to go with.
     fn finish_time(&mut self) -> Result<(), Fault> {
         if let Some(afternoon) = self.afternoon {
             let time = self.time.unwrap_or(0);
@@ -152,9 +153,8 @@ impl Fields {
         if self.time > Some(MICROS_PER_DAY) {
             return Err(Fault::FieldOverflow);
         }
-        if self.summer == Some(true) {
-            let Some(Zone::Offset(seconds)) = &mut self.zone else { return Err(Fault::Syntax) };
-            *seconds += 3600;
+        if self.summer == Some(true) && !matches!(self.zone, Some(Zone::Offset(_))) {
+            return Err(Fault::Syntax);
         }
         Ok(())
     }
@@ -187,7 +187,12 @@ impl Fields {
             "at" | "on" => Ok(()),
             "am" | "pm" => set(&mut self.afternoon, word == "pm"),
             "ad" | "bc" => set(&mut self.before_christ, word == "bc"),
-            "dst" => set(&mut self.summer, true),
+            "dst" => {
+                if let Some(Zone::Offset(seconds)) = &mut self.zone {
+                    *seconds += 3600;
+                }
+                set(&mut self.summer, true)
+            }
             "allballs" => set(&mut self.time, 0).and(set(&mut self.zone, Zone::Offset(0))),
             "epoch" => set(&mut self.special, UNIX_EPOCH_MICROS),
             "infinity" => set(&mut self.special, i64::MAX),

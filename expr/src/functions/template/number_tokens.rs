@@ -40,7 +40,7 @@ pub struct Template {
     /// The first whole place that shows a zero, and how many places there are up to the last `0`.
     pub first_zero: Option<usize>,
     pub zeros_end: usize,
-    /// How many whole places come before `S`, if that is before the point.
+    /// How many whole places come before `S`, if that is before the point. Those after `V` do not count.
     pub places_before_sign: Option<usize>,
 }
 
@@ -70,7 +70,7 @@ impl Template {
         match name {
             "9" | "0" if !is_whole => self.fraction += 1,
             "9" | "0" => self.whole += 1,
-            "S" if is_whole => self.places_before_sign = Some(self.whole),
+            "S" if is_whole => self.places_before_sign = Some(self.whole - self.shift),
             _ => {}
         }
         self.shift += usize::from(name == "9" && self.has("V"));

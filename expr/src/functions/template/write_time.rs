@@ -108,7 +108,7 @@ impl Parts {
         let narrow = |number: i64, places: usize| Number(number, places - usize::from(number < 0));
         let digits = |year: i64| {
             let shown = if name.len() < 4 { year % 10_i64.pow(name.len() as u32) } else { year };
-            Number(shown, name.len() + usize::from(year < 0 && shown == 0 && name.len() > 1))
+            narrow(shown, name.len() + usize::from(of_era(civil.year) < 0 && name.len() > 1))
         };
         let dotted =
             |word: &str| Word(if name.len() == 4 { word.into() } else { word.replace('.', "") }, 0);
