@@ -135,6 +135,13 @@ fn every_default_is_a_value_that_its_setting_takes() {
 }
 
 #[test]
+fn the_limit_of_connections_is_the_one_that_is_shown() {
+    let fixture = Fixture::new("");
+    let shown = fixture.client().run("SHOW max_connections");
+    assert_eq!(shown, freshet_server::MAX_CONNECTIONS.to_string());
+}
+
+#[test]
 fn a_quantity_reads_back_as_it_was_printed() {
     let mut random = StdRng::seed_from_u64(1);
     for unit in

@@ -186,6 +186,9 @@ impl Parser<'_> {
     ) -> Result<CreateView> {
         let if_not_exists = materialized && !or_replace && self.eat("if not exists");
         let (name, columns) = (self.name()?, self.column_list()?);
+        if !materialized && (self.sees("using") || self.sees("without")) {
+            return Err(self.unexpected());
+        }
         let mut options = self.table_storage()?;
         let zone = options.extract_if(.., |option| option.name.text == "timezone").last();
         let zone = zone.map(|it| TimeZone::parse(&it.value.unwrap_or_default())).transpose()?;
