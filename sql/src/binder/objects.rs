@@ -8,7 +8,7 @@ use crate::catalog::{Catalog, Named, Oid, Speller, pseudo_type};
 use crate::parser::ast::TypeName;
 use crate::parser::{Parser, parse_part};
 
-/// How the names of types' own routines end. `pg_type` names some, but none is in `pg_proc`.
+/// How the names of types' own routines end. Clients name some that are not in `pg_proc`.
 const TYPE_ROUTINES: [&str; 5] = ["_in", "_out", "_recv", "_send", "_handler"];
 
 /// The oid of the object that a text names, as a value of type `ty` would.

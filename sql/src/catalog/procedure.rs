@@ -199,8 +199,35 @@ fn type_oid(parameter: &Parameter) -> Oid {
     pseudo_type(name).expect("it is listed")
 }
 
+/// The routines that `pg_type` names as types' input functions. Clients tell arrays and enums by
+/// them, but no query can call one.
+fn input_routines() -> Vec<Procedure> {
+    let pseudo = |name| pseudo_type(name).expect("it is listed");
+    let routine = |name: &str, more: &[Type], result: Oid| {
+        let types = [pseudo("cstring")].into_iter().chain(more.iter().map(Type::oid));
+        Procedure {
+            oid: 0,
+            schema: SYSTEM_SCHEMA,
+            name: format!("{name}_in"),
+            kind: ProcedureKind::Function,
+            parameters: types.map(|ty| (String::new(), ty)).collect(),
+            variadic: None,
+            columns: Vec::new(),
+            result,
+            returns_set: false,
+            is_strict: true,
+            volatility: 's',
+        }
+    };
+    let mut all: Vec<_> =
+        Type::built_in().map(|(ty, _)| routine(ty.name(), &[], ty.oid())).collect();
+    all.push(routine("array", &[Type::Oid, Type::Int4], pseudo("anyarray")));
+    all.push(routine("enum", &[Type::Oid], pseudo("anyenum")));
+    all
+}
+
 fn list_built_in() -> Vec<Procedure> {
-    let mut all = Vec::new();
+    let mut all = input_routines();
     for function in Function::all() {
         let is_stable = function.reads_session() || function.uses_zone();
         let volatility = match function.is_volatile() {
