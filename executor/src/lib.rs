@@ -4,6 +4,7 @@
 //! of batches. Joining, grouping and top-k run on DataFusion. Scans, filters, projections and
 //! limits are plain iterators, so a read by key costs no more than its seek.
 
+mod effects;
 mod fusion;
 mod keys;
 mod node;
@@ -27,12 +28,19 @@ use planner::{Planner, Unordered};
 /// empty, and nothing follows an error. The reading thread's
 /// [interrupt](freshet_types::interrupt) stops it by unwinding.
 pub struct Rows {
+    root: Node,
     stream: stream::Stream,
 }
 
 impl Rows {
     fn new(root: Node) -> Self {
-        Self { stream: root.open(Request::default()) }
+        Self { stream: root.open(Request::default()), root }
+    }
+
+    /// The same rows from their start, for a reader that may stop after any of them.
+    #[must_use]
+    pub fn on_demand(self) -> Self {
+        Self { stream: self.root.open(Request { wanted: Some(1), ..Request::default() }), ..self }
     }
 }
 

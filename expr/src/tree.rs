@@ -124,6 +124,11 @@ impl Expr {
         self.find(&volatile).is_some()
     }
 
+    /// Whether it can be told how often and when it was evaluated, as with `nextval` or a lock.
+    pub fn has_effects(&self) -> bool {
+        self.first_function(Function::has_effects).is_some()
+    }
+
     /// The first function that is volatile, or reads the clock, the session or a model.
     pub fn first_unstable_function(&self) -> Option<&str> {
         self.first_function(|function| {
@@ -159,6 +164,13 @@ impl Expr {
             return Some(self);
         }
         self.children().chain(self.inner()).find_map(|child| child.find(wanted))
+    }
+
+    /// Calls `visit` for each node, inner expressions included.
+    #[recursive]
+    pub fn visit<'e>(&'e self, visit: &mut impl FnMut(&'e Expr)) {
+        visit(self);
+        self.children().chain(self.inner()).for_each(|child| child.visit(visit));
     }
 
     /// The terms that must all be true, in order: none for `true` itself.

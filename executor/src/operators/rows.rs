@@ -6,9 +6,9 @@ use freshet_expr::Expr;
 use freshet_types::{Batch, Result, Type, Value};
 
 use super::scan::Scan;
-use crate::keys;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, Stream};
+use crate::{effects, keys};
 
 pub struct Values {
     pub types: Arc<[Type]>,
@@ -39,7 +39,9 @@ pub struct Filter {
 
 impl Operator for Filter {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        Ok(stream::map_rows(self.input.open(request), move |batch| {
+        let (predicate, wanted) = (std::slice::from_ref(&self.predicate), request.wanted);
+        let input = effects::paced(self.input.open(request), predicate, wanted);
+        Ok(stream::map_rows(input, move |batch| {
             let keep = self.predicate.evaluate_predicate(batch)?;
             Ok(if keep.true_count() == batch.rows { batch.clone() } else { batch.filter(&keep) })
         }))
@@ -66,7 +68,9 @@ pub struct Project {
 
 impl Operator for Project {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        Ok(stream::map_rows(self.input.open(request), move |batch| {
+        let wanted = request.wanted;
+        let input = effects::paced(self.input.open(request), &self.columns, wanted);
+        Ok(stream::map_rows(input, move |batch| {
             Ok(Batch::new(keys::evaluate(&self.columns, batch)?, batch.rows))
         }))
     }

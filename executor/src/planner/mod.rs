@@ -52,7 +52,7 @@ type Wish = [(ColumnId, Order)];
 enum Sorted {
     No,
     WithTies,
-    /// No two rows tie.
+    /// No two rows tie, or their ties are settled.
     Strictly,
 }
 
@@ -112,6 +112,17 @@ impl Planned {
         let columns = ids.iter().map(|id| Ok(self.column(self.position(*id)?)));
         let columns = columns.collect::<Result<_>>()?;
         Ok(self.project(columns, ids))
+    }
+
+    /// Keeps tied rows in their present order if `exprs` have effects, since sorting them afterwards
+    /// would make calls for rows that nobody has asked for.
+    fn settle_ties<'e>(&mut self, wish: &Wish, exprs: impl IntoIterator<Item = &'e Expr>) {
+        if self.sorted == Sorted::WithTies
+            && !wish.is_empty()
+            && exprs.into_iter().any(Expr::has_effects)
+        {
+            self.sorted = Sorted::Strictly;
+        }
     }
 
     /// The types of this, then `more`.
@@ -184,6 +195,7 @@ impl<'a> Planner<'a> {
                 if passed.is_none() {
                     input.sorted = Sorted::No;
                 }
+                input.settle_ties(wish, columns.iter().map(|(_, expr)| expr));
                 let exprs =
                     columns.iter().map(|(_, expr)| input.bind(expr)).collect::<Result<_>>()?;
                 Ok(input.project(exprs, columns.iter().map(|(id, _)| *id).collect()))
@@ -276,7 +288,9 @@ impl<'a> Planner<'a> {
             }
             input => self.plan(input, wish),
         };
-        input?.filter(predicate)
+        let mut input = input?;
+        input.settle_ties(wish, [predicate]);
+        input.filter(predicate)
     }
 }
 

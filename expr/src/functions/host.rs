@@ -2,6 +2,7 @@
 
 use freshet_types::{Error, Result, SqlState, Value};
 
+use crate::routine::SEPARATE_CALL;
 use crate::table::{Row, Set, Table};
 
 /// An argument that names an object reaches the host as its oid.
@@ -70,6 +71,7 @@ pub(super) fn register(table: &mut Table) {
     VOLATILE.split("; ").for_each(|declaration| _ = table.host(declaration).volatile());
     table.host("format_type(regtype, int4) -> text").takes_nulls();
     table.host("set_config(text, text, bool) -> text").volatile().takes_nulls();
+    table.host(&format!("{SEPARATE_CALL}(any...) -> text")).volatile().takes_nulls();
     let locks = [("lock", "void"), ("xact_lock", "void"), ("unlock", "bool")];
     for (key, mode) in
         ["int8", "int4, int4"].into_iter().flat_map(|key| [(key, ""), (key, "_shared")])

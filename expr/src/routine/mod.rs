@@ -14,6 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::Expr;
 
+/// The hosted function that runs the body of a user's function as a query of its own. It takes the
+/// function's oid, and then its arguments.
+pub const SEPARATE_CALL: &str = "freshet_call";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Body {
     /// Its columns are the arguments.

@@ -278,6 +278,11 @@ impl Function {
         self.0.prints
     }
 
+    /// Whether it changes the session or the database, or reads what another call may change.
+    pub fn has_effects(&self) -> bool {
+        self.is_volatile() && self.is_hosted()
+    }
+
     /// Whether it reads the session or the clock.
     pub fn reads_session(&self) -> bool {
         matches!(self.0.kernel, Kernel::Session(_) | Kernel::Host)

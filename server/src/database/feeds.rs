@@ -89,7 +89,9 @@ impl Feed {
             self.check_definition(version)?;
         }
         let id = self.relation.indexes[0].id;
-        version.snapshot.error(id).map_or(Ok(()), Err)?;
+        if let Some(error) = version.snapshot.error(id) {
+            return Err(version.catalog.view_error(self.role, self.relation.oid, error));
+        }
         // An update without changes only marks progress, which the next one does as well.
         if state.waiting.pop_back_if(|last| last.changes.is_empty()).is_some() {
             state.bytes -= UPDATE_BYTES;

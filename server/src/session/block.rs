@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use freshet_engine::catch_panic;
 use freshet_sql::Parsed;
-use freshet_sql::catalog::OnCommit;
 use freshet_sql::statement::Control;
 use freshet_types::{Error, Result, SqlState};
 
@@ -41,6 +40,7 @@ impl Session {
 
     /// Commits the implicit transaction, if there is one. A `BEGIN` block stays open.
     pub fn sync(&mut self) -> Result<()> {
+        self.is_implicit_block = false;
         if self.status == TransactionStatus::Idle {
             self.guard(Self::commit)?;
         }
@@ -50,6 +50,7 @@ impl Session {
 
     /// Fails the transaction for an error that arose outside the session. Harmless if repeated.
     pub fn fail(&mut self) {
+        self.is_implicit_block = false;
         self.roll_back_to_savepoint();
         if self.status == TransactionStatus::InBlock {
             self.status = TransactionStatus::Failed;
@@ -75,7 +76,7 @@ impl Session {
     }
 
     pub(super) fn refuse_block(&self, command: &str) -> Result<()> {
-        if self.status != TransactionStatus::Idle {
+        if self.status != TransactionStatus::Idle || self.is_implicit_block {
             let message = format!("{command} cannot run inside a transaction block");
             return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
         }
@@ -120,16 +121,13 @@ impl Session {
         // An error from here on fails the whole transaction, and leaves no block open.
         self.status = TransactionStatus::Idle;
         self.savepoints.clear();
+        self.finish_held_cursors()?;
         let has_changes = self.transaction.as_ref().is_some_and(Transaction::has_changes);
         if has_changes {
             self.context().check_deferred(true)?;
             self.empty_temporary_tables()?;
         }
         let sequences = self.state.take_drawn();
-        if !sequences.is_empty() {
-            // A held cursor can draw from a sequence when no statement has started one.
-            self.transaction();
-        }
         // New views catch up before the commit is handed over, and that can still be stopped.
         let scope = has_changes.then(|| self.interrupt().enter());
         let is_committing = &self.state.activity.is_committing;
@@ -147,23 +145,6 @@ impl Session {
         }
         self.end_transaction(true);
         Ok(())
-    }
-
-    /// `ON COMMIT`.
-    fn empty_temporary_tables(&mut self) -> Result<()> {
-        let version = self.transaction().latest()?;
-        let schema = version.catalog.find_schema(&self.state.temporary_schema);
-        let relations = schema.into_iter().flat_map(|schema| version.catalog.dependents(schema));
-        let mut doomed = Vec::new();
-        for table in relations.filter_map(|oid| version.catalog.get_relation(oid)) {
-            match table.on_commit {
-                OnCommit::Preserve => {}
-                OnCommit::DeleteRows => self.transaction().truncate(table, &version)?,
-                OnCommit::Drop => doomed.push(table.oid),
-            }
-        }
-        let interrupt = self.interrupt();
-        self.transaction().drop_objects(&doomed, &interrupt)
     }
 
     pub(super) fn end_transaction(&mut self, has_committed: bool) {

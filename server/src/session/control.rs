@@ -3,9 +3,9 @@
 use freshet_sql::Parsed;
 use freshet_sql::catalog::denied;
 use freshet_sql::statement::Control;
-use freshet_types::{Batch, Result, Type, Value};
+use freshet_types::{Batch, Error, Result, Type, Value};
 
-use super::settings::Listed;
+use super::settings::{Listed, MODES};
 use super::{Outcome, RowStream, Session, Tag};
 use crate::Prepared;
 
@@ -75,6 +75,9 @@ impl Session {
     }
 
     pub(super) fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        if value.is_none() && MODES.iter().any(|(mode, _)| *mode == name) {
+            return Err(Error::unsupported(format!("resetting the parameter \"{name}\"")));
+        }
         let version = self.transaction().latest()?;
         match self.transaction().has_begun() || !self.savepoints.is_empty() {
             true => self.state.set(name, value, local, &version.catalog),

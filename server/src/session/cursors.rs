@@ -1,5 +1,6 @@
 //! Cursors: a statement's rows, read on by later statements. They only move forward.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use freshet_types::{Batch, Error, Result, SqlState, Value, datetime};
@@ -7,9 +8,12 @@ use parking_lot::Mutex;
 
 use super::{Epoch, Outcome, RowStream, Session, Shape, Tag, cannot_be_run, duplicate_cursor};
 use crate::Prepared;
+use crate::statements::LockedRows;
 
 pub(crate) struct Cursor {
     rows: Arc<Mutex<Unread>>,
+    shape: Shape,
+    is_inert: bool,
     pub holds: bool,
     pub statement: String,
     pub declared_at: i64,
@@ -19,7 +23,9 @@ pub(crate) struct Cursor {
 
 struct Unread {
     stream: RowStream,
-    rest: Option<Batch>,
+    /// Rows that have been computed and not yet fetched.
+    ahead: VecDeque<Batch>,
+    locked: Option<LockedRows>,
     /// The stream has then ended before its last row.
     has_failed: bool,
 }
@@ -32,28 +38,47 @@ impl Session {
         query: &Prepared,
         parameters: Vec<Value>,
     ) -> Result<()> {
-        if !holds {
+        if !holds && !self.is_implicit_block {
             self.require_block("DECLARE CURSOR")?;
         }
         if self.cursors.contains_key(name) {
             return Err(duplicate_cursor(name));
         }
-        self.context().check_cursor(query, holds)?;
+        let plan = self.context().plan_cursor(query, holds)?;
         let Outcome::Rows(stream) = self.context().execute(query, parameters)? else {
             return Err(Error::unsupported("a cursor for a statement that gives no rows"));
         };
-        let rows = Arc::new(Mutex::new(Unread { stream, rest: None, has_failed: false }));
-        self.cursors.insert(
-            name.to_owned(),
-            Cursor {
-                rows,
-                holds,
-                statement: query.parsed().shown_whole().into(),
-                declared_at: datetime::now(),
-                opened: self.epoch,
-                is_committed: false,
-            },
-        );
+        let fields = stream.fields();
+        let shown = fields.len() - plan.locked.as_ref().map_or(0, LockedRows::key_columns);
+        let shape = Shape { fields: fields[..shown].into(), ..stream.shape.clone() };
+        let unread =
+            Unread { stream, ahead: VecDeque::new(), locked: plan.locked, has_failed: false };
+        let cursor = Cursor {
+            rows: Arc::new(Mutex::new(unread)),
+            shape,
+            holds,
+            statement: query.parsed().shown_whole().into(),
+            declared_at: datetime::now(),
+            is_inert: plan.is_inert,
+            opened: self.epoch,
+            is_committed: false,
+        };
+        self.cursors.insert(name.to_owned(), cursor);
+        Ok(())
+    }
+
+    /// Computes the rest of each cursor `WITH HOLD`, so that its errors and its effects belong to
+    /// the transaction that is about to commit.
+    pub(super) fn finish_held_cursors(&self) -> Result<()> {
+        for cursor in self.cursors.values() {
+            if cursor.holds && !cursor.is_committed && !cursor.is_inert {
+                self.interrupt();
+                let Unread { stream, ahead, .. } = &mut *cursor.rows.lock();
+                for batch in stream {
+                    ahead.push_back(batch?);
+                }
+            }
+        }
         Ok(())
     }
 
@@ -62,19 +87,23 @@ impl Session {
         if count == 0 {
             return Err(Error::unsupported("fetching the current row of a cursor again"));
         }
-        let unread = self.cursors.get(name).ok_or_else(|| no_cursor(name))?.rows.clone();
-        let (shape, is_endless) = {
-            let Unread { stream, has_failed, .. } = &*unread.lock();
+        let cursor = self.cursors.get(name).ok_or_else(|| no_cursor(name))?;
+        let (unread, shape) = (cursor.rows.clone(), cursor.shape.clone());
+        let is_endless = {
+            let Unread { stream, locked, has_failed, .. } = &mut *unread.lock();
             if *has_failed {
                 return Err(cannot_be_run(name));
             }
-            (stream.shape.clone(), stream.is_endless)
+            if let Some(locked) = locked {
+                locked.catch_up(self.transaction());
+            }
+            stream.is_endless
         };
         let mut left = count;
         let batches = std::iter::from_fn(move || {
-            let Unread { stream, rest, has_failed } =
+            let Unread { stream, ahead, locked, has_failed } =
                 &mut *Some(unread.lock()).filter(|_| left > 0)?;
-            let batch = match rest.take().map(Ok).or_else(|| stream.next())? {
+            let batch = match ahead.pop_front().map(Ok).or_else(|| stream.next())? {
                 Ok(batch) if is_endless && batch.rows == 0 && left < count => return None,
                 Ok(batch) => batch,
                 failure => {
@@ -83,9 +112,16 @@ impl Session {
                 }
             };
             let taken = usize::try_from(left).map_or(batch.rows, |left| left.min(batch.rows));
-            *rest = (taken < batch.rows).then(|| batch.slice(taken, batch.rows - taken));
-            left -= taken as u64;
-            Some(Ok(batch.slice(0, taken)))
+            if taken < batch.rows {
+                ahead.push_front(batch.slice(taken, batch.rows - taken));
+            }
+            let batch = batch.slice(0, taken);
+            let batch = match locked {
+                Some(locked) => locked.current(&batch),
+                None => batch,
+            };
+            left -= batch.rows as u64;
+            Some(Ok(batch))
         });
         let rows = RowStream::new("FETCH", shape, batches, self.interrupt());
         Ok(match gives_rows {
@@ -98,7 +134,7 @@ impl Session {
     }
 
     pub(crate) fn cursor_shape(&self, name: &str) -> Option<Shape> {
-        Some(self.cursors.get(name)?.rows.lock().stream.shape.clone())
+        Some(self.cursors.get(name)?.shape.clone())
     }
 
     pub(crate) fn close_cursor(&mut self, name: &str) -> Result<()> {

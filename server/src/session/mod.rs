@@ -10,6 +10,7 @@ mod cursors;
 mod errors;
 mod interrupt;
 mod named;
+mod on_commit;
 mod outcome;
 mod settings;
 mod snapshots;
@@ -59,6 +60,8 @@ pub struct Session {
     database: Database,
     state: Arc<SessionState>,
     status: TransactionStatus,
+    /// The query at hand has several statements, which count as a block even without `BEGIN`.
+    is_implicit_block: bool,
     /// Started by the first statement that needs one. It is implicit while the status is `Idle`.
     transaction: Option<Transaction>,
     /// Innermost last.
@@ -79,6 +82,7 @@ impl Session {
             state,
             database,
             status: TransactionStatus::Idle,
+            is_implicit_block: false,
             transaction: None,
             savepoints: Vec::new(),
             epoch: Epoch::default(),
@@ -109,7 +113,9 @@ impl Session {
     }
 
     pub fn parse(&mut self, sql: &str) -> Result<Vec<Parsed>> {
-        self.guard(|_| freshet_sql::parse(sql))
+        let statements = self.guard(|_| freshet_sql::parse(sql))?;
+        self.is_implicit_block = statements.len() > 1;
+        Ok(statements)
     }
 
     /// Runs a statement that has no parameters.

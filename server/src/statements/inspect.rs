@@ -105,6 +105,7 @@ impl Context<'_> {
         query.resolve(environment)?;
         let read = query.relations().into_iter().chain([view.oid]);
         let snapshot = self.transaction.snapshot(version, read)?;
+        self.check_concealed_error(view, &version.catalog, &snapshot)?;
         let id = view.indexes[0].id;
         let mut difference = match (self.recompute(&query, version, &snapshot), snapshot.error(id))
         {

@@ -1,7 +1,10 @@
 //! Runs bound statements inside a transaction.
 
+mod calls;
 mod copy;
+mod cursor;
 mod define;
+mod disclosure;
 mod inspect;
 mod past;
 mod prepared;
@@ -14,10 +17,11 @@ mod write;
 use std::sync::Arc;
 
 pub use copy::CopyIn;
+pub(crate) use cursor::LockedRows;
 use freshet_engine::Snapshot;
 use freshet_expr::{Environment, HostLink};
 use freshet_sql::catalog::{LATE_ROWS, RelationKind};
-use freshet_sql::statement::{Action, Definition, LockMode};
+use freshet_sql::statement::{Definition, LockMode};
 use freshet_sql::{BindContext, Bound, Query, Statement};
 use freshet_types::{Batch, Error, Result, SqlState, Type, Value, datetime};
 use prepared::Planned;
@@ -67,22 +71,31 @@ impl Context<'_> {
                 .try_fold(none, |_, step| self.execute(&Prepared::unbound(step), Vec::new()));
         }
         let mut ready = self.ready(prepared)?;
-        let environment = &self.environment(&ready.version, parameters)?;
+        let mut environment = self.environment(&ready.version, parameters)?;
+        let (calls, environment) = (self.calls(&ready, &mut environment), &environment);
         self.notices.extend(ready.planned.bound.notices.iter().map(|notice| {
             let report = Error::new(notice.code, &notice.message);
             let report = notice.detail.iter().fold(report, Error::with_detail);
             Notice { severity: Severity::Notice, report }
         }));
-        let (snapshot, written) = self.write_all(prepared, &mut ready, environment)?;
+        let (snapshot, written) =
+            self.write_all(prepared, &mut ready, environment, calls.as_deref())?;
         let Ready { planned, version } = &ready;
         let source = Source { version, snapshot: &snapshot, environment };
         let tag = match &planned.bound.statement {
             Statement::Query(query) => {
-                return Ok(Outcome::Rows(self.stream("SELECT", planned, self.run(query, source)?)));
+                let rows = self.run_on_demand(query, source)?;
+                return Ok(Outcome::Rows(self.stream("SELECT", planned, rows)));
             }
             Statement::Write { returning } => {
                 let command = planned.bound.writes.last().expect("it has its own").command();
                 match returning {
+                    Some(query) if written > 1 && planned.sees_writes(query, &version.catalog) => {
+                        return Err(Error::unsupported(
+                            "a volatile function that reads the written table in RETURNING of several rows",
+                        )
+                        .with_hint("Declare the function STABLE."));
+                    }
                     // Its errors must fail the statement, however few rows the client asks for.
                     Some(query) => {
                         return Ok(self.single_batch(
@@ -149,15 +162,6 @@ impl Context<'_> {
             Statement::Maintain(tag) => Tag::plain(tag),
         };
         Ok(Outcome::Done(tag))
-    }
-
-    /// A cursor changes no rows, and one that `holds` would outlive its locks on them.
-    pub fn check_cursor(&mut self, query: &Prepared, holds: bool) -> Result<()> {
-        self.ready(query)?.planned.bound.writes.iter().try_for_each(|write| match write.action {
-            Action::Lock(_) if !holds => Ok(()),
-            Action::Lock(_) => Err(Error::unsupported("a cursor WITH HOLD that locks rows")),
-            _ => Err(Error::unsupported("a cursor with a data-modifying statement in WITH")),
-        })
     }
 
     /// Only a plan says what to lock, and waiting for a lock lets the catalog change. So this plans
@@ -260,7 +264,7 @@ impl Context<'_> {
     }
 
     fn environment(&self, version: &Arc<Version>, parameters: Vec<Value>) -> Result<Environment> {
-        let schemas = self.settings.search_path.iter();
+        let view = self.view(version)?;
         Ok(Environment {
             zone: self.settings.zone.clone(),
             style: self.settings.style,
@@ -271,11 +275,8 @@ impl Context<'_> {
             user: self.settings.user().to_owned(),
             session_user: self.settings.session_user().to_owned(),
             database: DATABASE_NAME.to_owned(),
-            schemas: schemas
-                .filter(|s| version.catalog.find_schema(s).is_some())
-                .cloned()
-                .collect(),
-            host: HostLink(Some(Arc::new(self.view(version)?))),
+            schemas: view.current_schemas(),
+            host: HostLink(Some(Arc::new(view))),
             follows_clock: false,
         })
     }
@@ -312,6 +313,7 @@ impl Context<'_> {
                 snapshot.set_index(relation.indexes[0].id, rows);
             } else {
                 self.database.require_lease(&self.interrupt)?;
+                self.check_concealed_error(relation, &version.catalog, &snapshot)?;
             }
         }
         Ok(snapshot)
@@ -326,6 +328,12 @@ impl Context<'_> {
             source.snapshot,
             self.settings.search_breadth,
         )
+    }
+
+    /// For a reader that may stop early: no call with effects is made for a row that it leaves.
+    fn run_on_demand(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
+        let rows = self.run(query, source)?;
+        Ok(if query.has_effects() { rows.on_demand() } else { rows })
     }
 
     fn collect(&self, query: &Query, source: Source) -> Result<Batch> {

@@ -44,7 +44,9 @@ impl Context<'_> {
         let error = history
             .at_commit(commit)
             .map_or_else(|| version.snapshot.error(id), |(_, error)| error);
-        error.map_or(Ok(()), Err)?;
+        if let Some(error) = error {
+            return Err(self.view_error(relation, &version.catalog, error));
+        }
         Ok(version.snapshot.index(id).stacked(&history.undoing(commit)))
     }
 }

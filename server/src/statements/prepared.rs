@@ -1,10 +1,12 @@
 //! Prepared statements, and the plans that they keep.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::{Action, Definition, Write};
-use freshet_sql::{Bound, Parsed, Plan, Query, Statement};
+use freshet_sql::{Bound, Catalog, Parsed, Plan, Query, Statement};
 use freshet_types::{Error, Field, Result, SqlState, Type, Value, datetime};
 use parking_lot::Mutex;
 
@@ -35,6 +37,8 @@ struct Signature {
 /// A bound statement whose query is optimised, with its parameters left in.
 pub(super) struct Planned {
     pub bound: Bound,
+    /// The bodies of the functions that are called separately, optimised too.
+    pub bodies: HashMap<Oid, Query>,
     /// The result's columns, which for `COPY` are not described to the client.
     pub shape: Option<Shape>,
     /// What the query reads, and how many rows each was thought to have.
@@ -76,6 +80,14 @@ impl Prepared {
 
     pub(crate) fn shape(&self) -> Option<&Shape> {
         self.signature.as_ref()?.shape.as_ref()
+    }
+
+    /// Whether it is a query that neither writes nor locks rows.
+    pub(crate) fn only_reads(&self) -> bool {
+        self.plan.lock().as_ref().is_some_and(|planned| {
+            matches!(planned.bound.statement, Statement::Query(_))
+                && planned.bound.writes.is_empty()
+        })
     }
 
     pub(crate) fn parsed(&self) -> &Parsed {
@@ -139,17 +151,53 @@ impl Planned {
         };
         let shape = fields.map(|fields| Shape { fields, origins: bound.origins.as_slice().into() });
         let mut relations = Vec::new();
+        let mut optimize = |query: Query| {
+            let query = context.optimize(query, version)?;
+            let estimated = |oid| (oid, context.transaction.estimated_rows(version, oid));
+            relations.extend(query.relations().into_iter().map(estimated));
+            Ok::<_, Error>(query)
+        };
+        let listed = bound.writes.iter().filter(|write| super::values::rows(&write.rows).is_some());
+        let mut called: Vec<Oid> = listed.flat_map(|write| write.rows.separate_calls()).collect();
         for query in queries_to_run(&mut bound) {
             let nothing = Plan::Values { columns: Vec::new(), rows: Vec::new() };
             let placeholder = Query { plan: nothing, output: Vec::new(), order: Vec::new() };
-            *query = context.optimize(std::mem::replace(query, placeholder), version)?;
-            let estimated = |oid| (oid, context.transaction.estimated_rows(version, oid));
-            relations.extend(query.relations().into_iter().map(estimated));
+            *query = optimize(std::mem::replace(query, placeholder))?;
+            called.extend(query.separate_calls());
+        }
+        let mut bodies = HashMap::default();
+        while let Some(function) = called.pop() {
+            if let Entry::Vacant(entry) = bodies.entry(function) {
+                let body = context.binding(version, None, |binding| {
+                    freshet_sql::bind_body(function, &version.catalog, binding)
+                })?;
+                called.extend(entry.insert(optimize(body)?).separate_calls());
+            }
         }
         relations.sort_unstable();
         relations.dedup();
         let (catalog_version, settings) = (version.catalog.version(), context.settings.clone());
-        Ok(Self { bound, shape, relations, catalog_version, settings })
+        Ok(Self { bound, bodies, shape, relations, catalog_version, settings })
+    }
+
+    /// Whether the query calls a volatile function that reads a table which the statement writes.
+    pub fn sees_writes(&self, query: &Query, catalog: &Catalog) -> bool {
+        if self.bodies.is_empty() {
+            return false;
+        }
+        let (mut called, mut seen, mut read) =
+            (query.separate_calls(), HashSet::default(), Vec::new());
+        while let Some(oid) = called.pop() {
+            if seen.insert(oid) {
+                called.extend(self.bodies[&oid].separate_calls());
+                if catalog.relation(oid).function().is_some_and(|it| it.promises.is_volatile()) {
+                    read.extend(self.bodies[&oid].relations());
+                }
+            }
+        }
+        let read = catalog.foundations(read);
+        let changes = self.bound.writes.iter().filter(|it| !matches!(it.action, Action::Lock(_)));
+        changes.flat_map(Write::tables).any(|table| read.contains(&table))
     }
 
     pub fn relations(&self) -> impl Iterator<Item = Oid> + Clone {

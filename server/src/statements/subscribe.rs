@@ -45,7 +45,9 @@ impl Context<'_> {
         let role = self.session.role(&self.settings, &version.catalog)?;
         let (version, feed) = self.database.subscribe(relation.clone(), role)?;
         let id = relation.indexes[0].id;
-        version.snapshot.error(id).map_or(Ok(()), Err)?;
+        if let Some(error) = version.snapshot.error(id) {
+            return Err(version.catalog.view_error(role, relation.oid, error));
+        }
         let mut backlog = VecDeque::new();
         if let Some(after) = &subscription.after {
             let after = values::constant(after, environment)?.as_int();

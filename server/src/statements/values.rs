@@ -1,6 +1,7 @@
 //! Expressions that read no row, evaluated without the optimiser or the executor: above all
 //! `INSERT ... VALUES`, which goes straight into a batch.
 
+use arrow::array::ArrayRef;
 use freshet_expr::{Environment, Expr};
 use freshet_sql::{Plan, Query};
 use freshet_types::{Batch, CastContext, Result, Type, Value, cast};
@@ -11,22 +12,41 @@ pub fn rows(source: &Query) -> Option<&[Vec<Expr>]> {
     columns.iter().eq(source.output.iter().map(|(_, column)| column)).then_some(rows)
 }
 
-/// Cells are evaluated in the order written, which `nextval` and `currval` can tell.
+/// Volatile cells are evaluated in the order written, which `nextval` and `currval` can tell. Their
+/// columns come last, so that a constant that fails does so before a sequence has moved.
 pub fn evaluate(source: &Query, rows: &[Vec<Expr>], environment: &Environment) -> Result<Batch> {
-    let mut columns: Vec<_> = (0..source.output.len())
-        .map(|at| (shared_cast(rows, at), Vec::with_capacity(rows.len())))
-        .collect();
-    for row in rows {
-        for (cell, (shared, values)) in row.iter().zip(&mut columns) {
-            let cell = match cell {
-                Expr::Cast { operand, .. } if shared.is_some() => operand,
-                _ => cell,
-            };
-            values.push(constant(cell, environment)?);
+    let (mut columns, mut volatile) = (Vec::new(), Vec::new());
+    for (at, (_, column)) in source.output.iter().enumerate() {
+        if rows.iter().any(|row| row[at].as_literal().is_none() && row[at].is_volatile()) {
+            volatile.push((at, &column.ty, Vec::with_capacity(rows.len())));
+        } else {
+            columns.push(evaluate_column(rows, at, &column.ty, environment)?);
         }
     }
-    let columns = columns.into_iter().zip(&source.output);
-    let columns = columns.map(|((shared, values), (_, column))| match shared {
+    for row in rows {
+        for (at, _, values) in &mut volatile {
+            values.push(constant(&row[*at], environment)?);
+        }
+    }
+    for (at, ty, values) in volatile {
+        columns.insert(at, Value::collect(ty, values));
+    }
+    Ok(Batch::new(columns, rows.len()))
+}
+
+fn evaluate_column(
+    rows: &[Vec<Expr>],
+    at: usize,
+    ty: &Type,
+    environment: &Environment,
+) -> Result<ArrayRef> {
+    let shared = shared_cast(rows, at);
+    let values = rows.iter().map(|row| match &row[at] {
+        Expr::Cast { operand, .. } if shared.is_some() => constant(operand, environment),
+        cell => constant(cell, environment),
+    });
+    let values = values.collect::<Result<Vec<_>>>()?;
+    match shared {
         Some((from, to, context)) => cast::cast(
             &Value::collect(&from, values),
             &from,
@@ -34,9 +54,8 @@ pub fn evaluate(source: &Query, rows: &[Vec<Expr>], environment: &Environment) -
             context,
             environment.style.in_zone(&environment.zone),
         ),
-        None => Ok(Value::collect(&column.ty, values)),
-    });
-    Ok(Batch::new(columns.collect::<Result<_>>()?, rows.len()))
+        None => Ok(Value::collect(ty, values)),
+    }
 }
 
 /// The cast that every cell of a column ends in, as one into its modifier. It is done once for all.

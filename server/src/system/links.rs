@@ -10,7 +10,7 @@ use crate::links::{self, Note, Rejection};
 impl View {
     fn link_row(&self, relation: &Relation, shown: Oid) -> Row {
         let status = self.database.links.statuses.get(relation.oid);
-        let (error, time) = status.error.filter(|_| self.may_read(shown)).unzip();
+        let (error, time) = status.error.filter(|_| self.may_see_errors(shown)).unzip();
         let paused_by =
             relation.link.as_ref().and_then(|link| link.pause).map(|pause| match pause {
                 Pause::User => "user",

@@ -1,7 +1,7 @@
 //! The name that an oid prints as.
 
 use freshet_expr::quote_identifier;
-use freshet_sql::catalog::{Object, Oid, PSEUDO_TYPES};
+use freshet_sql::catalog::{Object, Oid, PSEUDO_TYPES, Privilege};
 use freshet_types::{Result, SqlState, SystemType, Type, Value};
 
 use super::View;
@@ -18,9 +18,10 @@ impl View {
             },
             Type::System(SystemType::RegClass) => {
                 let (schema, name) = self.place(oid)?;
-                Some(match Some(schema) == self.temporary_schema() {
-                    true => quote_identifier(name).into_owned(),
-                    false => speller.name_in(schema, name),
+                let name = quote_identifier(name);
+                Some(match self.is_visible(oid)? {
+                    true => name.into_owned(),
+                    false => format!("{}.{name}", quote_identifier(self.object_name(schema)?)),
                 })
             }
             Type::System(SystemType::RegProc) => {
@@ -78,7 +79,29 @@ impl View {
             return (self.find_type(oid).is_some() || pseudo_type_name(oid).is_some())
                 .then_some(true);
         };
-        Some(Some(schema) == self.temporary_schema() || self.speller().is_visible(schema, name))
+        let catalog = self.catalog();
+        let has = |schema: &Oid| {
+            catalog.find_owner(*schema, name).is_some()
+                || catalog.find_enum(*schema, name).is_some()
+        };
+        let searched =
+            catalog.searched_with(&self.session.temporary_schema, &self.settings.search_path);
+        Some(searched.into_iter().find(has) == Some(schema))
+    }
+
+    /// The schemas of the search path that exist, and that the role may use.
+    pub fn current_schemas(&self) -> Vec<String> {
+        let (catalog, path) = (self.catalog(), &self.settings.search_path);
+        let names =
+            path.iter().map(|it| if it == "pg_temp" { &self.session.temporary_schema } else { it });
+        let is_usable = |name: &&String| {
+            match catalog.find_schema(name) {
+                Some(schema) => catalog.allows(self.role, schema, Privilege::Usage),
+                // It is made when it is first needed.
+                None => **name == self.session.temporary_schema && path[0] == "pg_temp",
+            }
+        };
+        names.filter(is_usable).cloned().collect()
     }
 
     pub(super) fn object_name(&self, oid: Oid) -> Option<&str> {

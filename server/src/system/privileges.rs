@@ -19,6 +19,11 @@ impl View {
         self.catalog().require(self.role, relation, Privilege::Select).is_ok()
     }
 
+    /// A view's error can also quote the rows that it is computed from.
+    pub(super) fn may_see_errors(&self, relation: Oid) -> bool {
+        self.may_read(relation) && self.catalog().may_read_inputs(self.role, relation)
+    }
+
     /// Whether a role has any privilege of a list, on an object of the `kind` that they belong to.
     pub(super) fn has_privilege(
         &self,
@@ -30,10 +35,14 @@ impl View {
         let known = Privilege::of_kind(kind);
         let find = |word: &str| Privilege::named(word).filter(|it| known.contains(it));
         let (catalog, wanted) = (self.catalog(), parse(list, &[GRANT_OPTION], find)?);
+        if let Some(other) = catalog.object(oid).filter(|it| kind == 's' && it.acl_kind() != kind) {
+            let message = format!("\"{}\" is not a sequence", other.name());
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
+        }
         Ok(catalog.object(oid).map(|object| {
-            wanted.into_iter().any(|(privilege, to_grant)| {
-                catalog.allows(role, oid, privilege)
-                    && (!to_grant || catalog.acts_as(role, object.meta().owner))
+            wanted.into_iter().any(|(privilege, to_grant)| match to_grant {
+                true => catalog.acts_as(role, object.meta().owner),
+                false => catalog.allows(role, oid, privilege),
             })
         }))
     }
@@ -100,7 +109,8 @@ impl View {
         let (owner, all) = (object.meta().owner, Privilege::of_kind(object.acl_kind()));
         let others =
             object.meta().grants.clone().into_iter().filter(|(grantee, _)| *grantee != owner);
-        [(owner, all)].into_iter().chain(others).collect()
+        let kept = &all - &object.meta().renounced;
+        [(owner, kept)].into_iter().chain(others).filter(|(_, held)| !held.is_empty()).collect()
     }
 
     pub(super) fn default_acl(&self, kind: char, owner: Oid) -> Vec<String> {
@@ -117,11 +127,13 @@ impl View {
         grantees.map(|grantee| self.acl_item(grantee, &Privilege::of_kind(kind), owner)).collect()
     }
 
-    /// `None` while only the owner has privileges.
+    /// `None` while the owner has all privileges, and nobody else has any.
     pub(super) fn acl(&self, oid: Oid) -> Option<Vec<String>> {
-        let object =
-            self.catalog().object(oid).filter(|object| !object.meta().grants.is_empty())?;
-        let item = |(grantee, held): &(Oid, _)| self.acl_item(*grantee, held, object.meta().owner);
+        let meta = self.catalog().object(oid)?.meta();
+        if meta.grants.is_empty() && meta.renounced.is_empty() {
+            return None;
+        }
+        let item = |(grantee, held): &(Oid, _)| self.acl_item(*grantee, held, meta.owner);
         Some(self.grants(oid).iter().map(item).collect())
     }
 

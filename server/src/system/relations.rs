@@ -6,7 +6,7 @@ use freshet_sql::catalog::{
 };
 use freshet_types::{Type, text};
 
-use super::objects::{HEAP, HNSW, collation, is_by_value, storage};
+use super::objects::{HEAP, HNSW, collation, is_by_value, named_collation, storage};
 use super::{Row, View, definitions, row, tuning};
 
 pub fn classes(view: &View) -> Vec<Row> {
@@ -112,7 +112,9 @@ pub fn attributes(view: &View) -> Vec<Row> {
                 vec![text::format(&attribute.missing, &attribute.ty, &view.settings.zone)]
             });
             let identity = attribute.identity.map_or("", |it| if it.always { "a" } else { "d" });
+            let named = attribute.collation.and_then(|it| named_collation(it.name()));
             let own = row![
+                attcollation: named.unwrap_or(collation(&attribute.ty)),
                 attnotnull: attribute.not_null, atthasdef: default(attribute).is_some(),
                 atthasmissing: missing.is_some(), attmissingval: missing, attidentity: identity,
                 attgenerated: if attribute.generated.is_some() { "s" } else { "" },

@@ -38,7 +38,7 @@ pub fn views(view: &View) -> Vec<Row> {
             backlog: behind.iter().map(|((waiting, _), _)| *waiting as i64).sum::<i64>(),
             result_bytes: version.snapshot.size_bytes(id) as i64,
             state_bytes: version.snapshot.state_bytes(id, &|id| named.contains(&id)) as i64,
-            last_error: error.filter(|_| view.may_read(relation.oid)),
+            last_error: error.filter(|_| view.may_see_errors(relation.oid)),
         ]
     };
     view.relations()

@@ -8,6 +8,7 @@ mod constraints;
 mod isolation;
 mod late_rows;
 mod locks;
+mod replaced;
 mod rows;
 mod writes;
 
@@ -24,6 +25,8 @@ use freshet_types::{Result, datetime};
 pub(crate) use isolation::{Isolation, concurrent_update};
 use locks::Held;
 pub(crate) use locks::{KeyLock, Listed, LockManager, Locks, Mode, Owner, Resource, Target};
+use replaced::Replaced;
+pub(crate) use replaced::Since;
 pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
@@ -53,6 +56,7 @@ pub(crate) struct Transaction {
     /// At `SERIALIZABLE`.
     reads: Option<Arc<Reads>>,
     pub deferred: Deferred,
+    pub replaced: Replaced,
     /// Committed with its changes.
     pub documents: Vec<Edit>,
     /// It is the server's own, and deletes rows whose time to live is over.
@@ -67,6 +71,7 @@ pub(crate) struct Mark {
     writes: Writes,
     draft: Option<Draft>,
     deferred: Deferred,
+    replaced: Replaced,
     locks: Held,
 }
 
@@ -93,6 +98,7 @@ impl Transaction {
             pinned: None,
             reads: None,
             deferred: Deferred::default(),
+            replaced: Replaced::default(),
             documents: Vec::new(),
             is_expiring: false,
             is_housekeeping: false,
@@ -105,6 +111,7 @@ impl Transaction {
             writes: writes.clone(),
             draft: draft.clone(),
             deferred: deferred.clone(),
+            replaced: self.replaced.clone(),
             locks: locks.held(),
         }
     }
@@ -112,6 +119,7 @@ impl Transaction {
     /// Takes back what was written since, and keeps the locks.
     pub fn undo(&mut self, mark: &Mark) {
         Mark { writes: self.writes, draft: self.draft, deferred: self.deferred, .. } = mark.clone();
+        self.replaced = mark.replaced.clone();
         self.overlay = None;
     }
 

@@ -122,6 +122,7 @@ impl Transaction {
         }
         let mut delta = RunBuilder::new(table.schema_version);
         push_rows(&mut delta, table, &old.claims.keys, &old.rows, -1);
+        self.replaced.note(table.oid, old.keys());
         self.record(table, delta.finish());
         Ok(())
     }
@@ -146,6 +147,7 @@ impl Transaction {
         let moved = is_assigned(own).then(|| claims(table, own, new)).transpose()?;
         let mut delta = RunBuilder::new(table.schema_version);
         push_rows(&mut delta, table, &old.claims.keys, &old.rows, -1);
+        self.replaced.note(table.oid, old.keys());
         push_rows(&mut delta, table, &moved.as_ref().unwrap_or(&old.claims).keys, new, 1);
         self.record(table, delta.finish());
         if let Some(moved) = moved {

@@ -108,8 +108,19 @@ impl Connection<'_, '_> {
         if !name.is_empty() && self.portals.0.contains_key(&name) {
             return Err(duplicate_cursor(&name).into());
         }
-        let portal =
-            Portal { prepared, formats, stage: Stage::Bound(values), opened: self.session.epoch() };
+        // Other statements may run before a named portal does, and a query must not see them.
+        let stage = match &prepared {
+            Some(query) if !name.is_empty() && query.only_reads() => {
+                match self.session.execute(query, values)? {
+                    Outcome::Rows(stream) => {
+                        Stage::Sending(Box::new(Results::new(stream, formats.clone())))
+                    }
+                    _ => unreachable!("a query gives rows"),
+                }
+            }
+            _ => Stage::Bound(values),
+        };
+        let portal = Portal { prepared, formats, stage, opened: self.session.epoch() };
         self.portals.0.insert(name, portal);
         self.socket.send(BindComplete::new())
     }

@@ -66,7 +66,9 @@ fn defaults_take_effect_and_can_always_be_undone() {
     admin.run("BEGIN; ALTER ROLE app RESET ALL; ROLLBACK");
     let mut app = fixture.client_as("app");
     app.fails("SELECT pg_sleep(60)", "57014");
-    app.run("SET ROLE NONE; DISCARD ALL; SET statement_timeout = 0");
+    for statement in ["SET ROLE NONE", "DISCARD ALL", "SET statement_timeout = 0"] {
+        app.run(statement);
+    }
     assert_eq!(app.run("SELECT current_user, current_setting('timezone')"), "staff Asia/Tokyo");
 
     admin.run("DROP ROLE staff");

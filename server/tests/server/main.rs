@@ -5,6 +5,7 @@ mod commits;
 mod concurrency;
 mod defaults;
 mod definitions;
+mod disclosure;
 mod evolution;
 mod incremental;
 mod isolation;

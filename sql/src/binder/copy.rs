@@ -4,7 +4,7 @@ use freshet_types::{Error, Result, SqlState};
 
 use super::names::attributes;
 use super::{Binder, Locate, fail};
-use crate::catalog::{Privilege, Relation};
+use crate::catalog::{Privilege, Relation, RelationKind};
 use crate::parser::ast::{self, CopySubject, Ident, Setting};
 use crate::plan::Query;
 use crate::statement::{CopyFormat, CopyHeader, CopyOptions, Statement};
@@ -23,6 +23,11 @@ impl<'a> Binder<'a> {
             }
             CopySubject::Relation { name, columns } => {
                 let relation = self.relation(name)?;
+                if matches!(relation.kind, RelationKind::View(_)) {
+                    let message = format!("cannot copy from view \"{}\"", relation.name);
+                    return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message)
+                        .with_hint("Use COPY (SELECT ...) TO."));
+                }
                 let (input, item) = self.read(relation)?;
                 let shown = copied(relation, columns)?.into_iter().filter_map(|at| {
                     item.columns

@@ -1,6 +1,7 @@
 //! Syntax trees to statements, by PostgreSQL's rules for names and types.
 
 mod coerce;
+mod collation;
 mod copy;
 mod data_type;
 mod define;
@@ -19,15 +20,19 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState, Style, TimeZone, Type};
 
+use self::collation::Collations;
 pub use self::define::rebind;
+pub use self::expr::bind_body;
 pub use self::objects::find_object;
 use self::query::CommonTable;
 use self::scope::{Level, Mention};
-use crate::catalog::{Catalog, CatalogChange, Named, Object, Oid, Privilege, Relation, Source};
+use crate::catalog::{
+    Catalog, CatalogChange, Collation, Named, Object, Oid, Privilege, Relation, Source,
+};
 use crate::parser::ast::{self, ObjectKind, Offset};
 use crate::parser::{Parsed, locate};
 use crate::plan::{Column, ColumnId, Ids};
-use crate::statement::{Bound, Definition, LockMode, Notice, Past, Statement, Write};
+use crate::statement::{Bound, Definition, Notice, Past, Statement, Write};
 
 /// What a statement's meaning depends on, besides the catalog.
 #[derive(Clone, Copy)]
@@ -86,6 +91,11 @@ struct Binder<'a> {
     mentions: HashMap<ColumnId, Mention>,
     /// The relation and the attribute behind each column of a relation.
     origins: HashMap<ColumnId, (Oid, u32)>,
+    /// The columns whose collation is not the default.
+    collated: HashMap<ColumnId, Collation>,
+    collations: Collations,
+    /// The level of each aggregate, in the order in which they were bound.
+    aggregate_levels: Vec<usize>,
     /// The primary keys that `GROUP BY` relies on.
     key_uses: Vec<(Oid, u32)>,
     /// What was named, and where.
@@ -109,6 +119,8 @@ struct Binder<'a> {
     function: Option<&'a Relation>,
     depth: usize,
     body_bytes: usize,
+    /// The table of the write that is being bound.
+    written: Option<Oid>,
     stand_ins: Vec<Arc<Relation>>,
     pasts: Vec<Past>,
     writes: Vec<Write>,
@@ -128,6 +140,9 @@ impl<'a> Binder<'a> {
             common_tables: Vec::new(),
             mentions: HashMap::new(),
             origins: HashMap::new(),
+            collated: HashMap::new(),
+            collations: Collations::default(),
+            aggregate_levels: Vec::new(),
             key_uses: Vec::new(),
             named: BTreeMap::new(),
             strings: Vec::new(),
@@ -136,6 +151,7 @@ impl<'a> Binder<'a> {
             is_defining: false,
             author_style: Style::default(),
             new_schema: None,
+            written: None,
             stand_ins: Vec::new(),
             writes: Vec::new(),
             frozen: None,
@@ -165,15 +181,7 @@ impl<'a> Binder<'a> {
                 self.truncate(tables, *restarts, *cascade)?
             }
             ast::Statement::Lock { relations, mode, nowait } => {
-                let privilege = if *mode == LockMode::AccessShare {
-                    Privilege::Select
-                } else {
-                    Privilege::Update
-                };
-                let relations = relations.iter().map(|name| {
-                    let oid = self.relation(name)?.oid;
-                    self.require_privilege(oid, privilege).and(Ok(oid))
-                });
+                let relations = relations.iter().map(|name| self.lockable(name, *mode));
                 Statement::Lock {
                     relations: relations.collect::<Result<_>>()?,
                     mode: *mode,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState, Type};
 
-use super::{Binder, Locate, fail};
+use super::{BindContext, Binder, Locate, fail};
 use crate::catalog::{
     CatalogChange, Meta, Named, Object, Oid, Privilege, Relation, RelationKind, Schema,
     TEMPORARY_PREFIX,
@@ -68,9 +68,8 @@ impl<'a> Binder<'a> {
         find: impl Fn(Oid, &str) -> Option<T>,
     ) -> Result<Option<T>> {
         let Some(schema) = self.qualifier(name)? else {
-            let temporary = self.catalog.find_schema(self.context.temporary_schema);
-            let mut schemas =
-                temporary.into_iter().chain(self.catalog.searched(self.context.search_path));
+            let BindContext { temporary_schema, search_path, .. } = self.context;
+            let mut schemas = self.catalog.searched_with(temporary_schema, search_path).into_iter();
             let is_usable = |schema: Oid| self.require_privilege(schema, Privilege::Usage).is_ok();
             return Ok(
                 schemas.find_map(|schema| find(schema, name.last()).filter(|_| is_usable(schema)))
@@ -84,23 +83,18 @@ impl<'a> Binder<'a> {
     /// Where a new object goes.
     pub(super) fn creation_schema(&mut self, name: &Name, temporary: bool) -> Result<Oid> {
         let own = self.context.temporary_schema;
-        match self.qualifier(name)? {
+        let named = match self.qualifier(name)? {
+            None if temporary => Some(own),
+            None => self.default_schema(),
+            named => named,
+        };
+        match named {
+            None => fail(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in"),
             Some(schema) if schema != own && temporary => fail(
                 SqlState::INVALID_TABLE_DEFINITION,
                 "cannot create temporary relation in non-temporary schema",
             ),
             Some(schema) if schema != own => self.open_schema(schema),
-            None if !temporary => match self
-                .context
-                .search_path
-                .iter()
-                .find(|schema| self.catalog.find_schema(schema).is_some())
-            {
-                Some(schema) => self.open_schema(schema),
-                None => {
-                    fail(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in")
-                }
-            },
             _ => Ok(self.catalog.find_schema(own).unwrap_or_else(|| {
                 let schema = Schema {
                     meta: Meta::owned_by(self.context.role),
@@ -112,6 +106,23 @@ impl<'a> Binder<'a> {
             })),
         }
         .at(name.at)
+    }
+
+    /// The first schema of the search path that the role may use.
+    fn default_schema(&self) -> Option<&'a str> {
+        let BindContext { temporary_schema, search_path, .. } = self.context;
+        search_path.iter().find_map(|name| {
+            if name == "pg_temp" {
+                return Some(temporary_schema);
+            }
+            let schema = self.catalog.find_schema(name)?;
+            self.require_privilege(schema, Privilege::Usage).is_ok().then_some(name.as_str())
+        })
+    }
+
+    /// Whether a schema that [`Binder::creation_schema`] gave is the temporary one.
+    pub(super) fn is_temporary(&self, schema: Oid) -> bool {
+        self.new_schema.is_some() || self.catalog.is_temporary(schema)
     }
 
     /// A schema in which the role may create lasting objects.

@@ -117,6 +117,7 @@ impl Binder<'_> {
         let columns: Vec<_> = exprs.iter().map(|expr| self.ids.column(expr.ty())).collect();
         for (expr, column) in exprs.iter().zip(&columns) {
             if let Expr::Column(source, _) = expr {
+                self.set_collation(column.id, self.collated.get(source).copied());
                 self.origins
                     .extend(self.origins.get(source).copied().map(|origin| (column.id, origin)));
             }

@@ -9,7 +9,7 @@ use super::expr::Windowed;
 use super::objects::oid_literal;
 use super::pending::Pending;
 use super::{Binder, fail};
-use crate::catalog::{Named, Oid};
+use crate::catalog::{Collation, Named, Oid};
 use crate::parser::ast::{self, Ident, Offset};
 use crate::plan::{Column, ColumnId};
 
@@ -25,6 +25,10 @@ pub struct Level<'a> {
     /// Calls of `GROUPING`.
     pub groupings: Vec<(ColumnId, Vec<Expr>)>,
     pub windows: Vec<Windowed>,
+    /// The collation of each value of its select list.
+    pub target_collations: Vec<Option<Collation>>,
+    /// What each column that `USING` computes stands for.
+    pub merged: BTreeMap<ColumnId, Expr>,
     /// Its one item is a table's row, whose columns are positions.
     pub is_row: bool,
     pub named_windows: &'a [(Ident, ast::Window)],
@@ -61,6 +65,8 @@ pub struct Item {
     /// The schema that may qualify the name.
     pub schema: Option<Oid>,
     pub columns: Vec<(String, Column)>,
+    /// What a relation calls those of its columns that have aliases. Its whole row keeps these.
+    pub own_names: Vec<String>,
     /// Its columns need its name, since a join lists them.
     pub is_joined: bool,
     /// A function with one column, for which its name stands.
@@ -101,7 +107,9 @@ impl Item {
         if self.is_scalar {
             return self.columns[0].1.expr();
         }
-        let fields = self.columns.iter().map(|(name, column)| Field::new(name, column.ty.clone()));
+        let fields = self.columns.iter().enumerate().map(|(at, (name, column))| {
+            Field::new(self.own_names.get(at).unwrap_or(name), column.ty.clone())
+        });
         let ty = Type::Record(fields.collect());
         let row = Expr::Record(self.columns.iter().map(|(_, c)| c.expr()).collect(), ty.clone());
         match &self.presence {
@@ -122,7 +130,9 @@ impl<'a> Binder<'a> {
     /// Runs `bind` in a new level.
     pub(super) fn within<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.levels.push(Level::default());
+        let collations = std::mem::take(&mut self.collations);
         let bound = bind(self)?;
+        self.collations = collations;
         self.levels.pop();
         Ok(bound)
     }
@@ -231,7 +241,9 @@ impl<'a> Binder<'a> {
         if let (true, Expr::Column(position, _)) = (self.levels[level].is_row, &expr) {
             self.named.insert(at, Named::Column(*position));
         }
+        let is_column = matches!(expr, Expr::Column(..));
         expr.visit_columns(&mut |id| {
+            self.collations.add(self.collated.get(&id).copied().filter(|_| is_column));
             self.mentions.entry(id).or_insert_with(|| Mention { level, name: name.into(), at });
         });
         expr

@@ -8,7 +8,7 @@ use super::{Binder, Locate, fail};
 use crate::catalog::{CatalogChange, Oid, Privilege, Relation, RelationKind, Sequence};
 use crate::parser::ast::{self, Name, ObjectKind, Setting};
 use crate::plan::{Plan, Query};
-use crate::statement::{Statement, Subscription};
+use crate::statement::{LockMode, Statement, Subscription};
 
 impl<'a> Binder<'a> {
     pub(super) fn truncate(
@@ -45,6 +45,9 @@ impl<'a> Binder<'a> {
         tables.sort_unstable();
         tables.dedup();
         let owned = self.owned_sequences(|table, _| restarts && tables.contains(&table));
+        for (sequence, _) in &owned {
+            self.check_changeable(&Relation::clone(sequence).into())?;
+        }
         let restart = |(relation, sequence): (&Relation, &Sequence)| {
             let kind = RelationKind::Sequence(Sequence {
                 counter: (self.oid(), sequence.start),
@@ -53,6 +56,19 @@ impl<'a> Binder<'a> {
             CatalogChange::Put(Relation { kind, ..relation.clone() }.into())
         };
         Ok(Statement::Truncate { restarts: owned.into_iter().map(restart).collect(), tables })
+    }
+
+    /// Any privilege that changes rows allows any lock. `INSERT` and `SELECT` allow the weak ones.
+    pub(super) fn lockable(&mut self, name: &Name, mode: LockMode) -> Result<Oid> {
+        use Privilege::{Delete, Insert, Maintain, Select, Truncate, Update};
+        let (oid, role) = (self.relation(name)?.oid, self.context.role);
+        let sufficient: &[Privilege] = match mode {
+            LockMode::AccessShare => &[Delete, Truncate, Maintain, Insert, Select],
+            LockMode::RowExclusive => &[Delete, Truncate, Maintain, Insert],
+            _ => &[Delete, Truncate, Maintain],
+        };
+        let held = sufficient.iter().find(|it| self.catalog.allows(role, oid, **it));
+        self.require_privilege(oid, held.copied().unwrap_or(Update)).and(Ok(oid))
     }
 
     pub(super) fn subscription(&mut self, subscribe: &'a ast::Subscribe) -> Result<Subscription> {

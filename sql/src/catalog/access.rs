@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use freshet_types::{Error, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
-use super::{Assignments, Catalog, FIRST_USER_OID, Named, Object, Oid, PUBLIC_SCHEMA, Scope};
+use super::{
+    Assignments, Catalog, FIRST_USER_OID, Named, Object, Oid, PUBLIC_SCHEMA, RelationKind, Scope,
+};
 
 /// The superuser that a new database has.
 pub const FIRST_ROLE: Oid = 10;
@@ -95,12 +97,21 @@ impl Privilege {
 pub struct Meta {
     pub owner: Oid,
     pub grants: BTreeMap<Oid, BTreeSet<Privilege>>,
+    /// The privileges that have been revoked from the owner.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub renounced: BTreeSet<Privilege>,
     pub comment: Option<String>,
 }
 
 impl Meta {
     pub fn owned_by(owner: Oid) -> Meta {
-        Meta { owner, grants: BTreeMap::new(), comment: None }
+        Meta { owner, grants: BTreeMap::new(), renounced: BTreeSet::new(), comment: None }
+    }
+
+    /// The new owner has what the old one had, and keeps what it had been granted.
+    pub fn give_to(&mut self, owner: Oid) {
+        self.owner = owner;
+        self.renounced = &self.renounced - &self.grants.remove(&owner).unwrap_or_default();
     }
 }
 
@@ -152,32 +163,56 @@ impl Catalog {
         let Some(meta) = self.object(oid).map(Object::meta) else { return false };
         let is_granted =
             |grantee: &Oid| meta.grants.get(grantee).is_some_and(|set| set.contains(&privilege));
-        self.acts_as(role, meta.owner)
+        self.is_superuser(role)
+            || self.acts_as(role, meta.owner) && !meta.renounced.contains(&privilege)
             || self.memberships(role).iter().chain([&EVERYBODY]).any(is_granted)
     }
 
     /// A view shows the present rows of what it reads, so its owner must still be allowed to read those.
     pub fn require(&self, role: Oid, oid: Oid, privilege: Privilege) -> Result<()> {
         self.require_own(role, oid, privilege)?;
-        // A function reads with the privileges of whoever calls it.
+        // A function reads with the privileges of whoever queries, even from within a plain view.
+        // It is a materialized view's owner who runs that view's query.
         let start = (privilege == Privilege::Select).then_some((oid, role));
         let (mut seen, mut open) = (BTreeSet::new(), Vec::from_iter(start));
         while let Some((oid, caller)) = open.pop() {
             let Some(view) = self.get_relation(oid) else { continue };
-            let reader = if view.function().is_some() { caller } else { view.meta.owner };
-            let source = view.source.iter().filter(|_| seen.insert((oid, reader)));
+            let (reader, caller) = match view.kind {
+                RelationKind::Function(_) => (caller, caller),
+                RelationKind::View(_) => (view.meta.owner, caller),
+                _ => (view.meta.owner, view.meta.owner),
+            };
+            let source = view.source.iter().filter(|_| seen.insert((oid, caller)));
             for named in source.flat_map(|source| source.sql.names.values()) {
                 match *named {
                     Named::Object(read) if self.get_relation(read).is_some() => {
                         self.require_own(reader, read, privilege)?;
-                        open.push((read, reader));
+                        open.push((read, caller));
                     }
-                    Named::Function(called) => open.push((called, reader)),
+                    Named::Function(called) => open.push((called, caller)),
                     _ => {}
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether the role may read every table and materialized view that a relation is computed from.
+    pub fn may_read_inputs(&self, role: Oid, relation: Oid) -> bool {
+        self.foundations([relation]).into_iter().all(|oid| {
+            let is_stored = self.get_relation(oid).is_some_and(|input| input.kind.is_stored());
+            oid == relation || !is_stored || self.allows(role, oid, Privilege::Select)
+        })
+    }
+
+    /// A materialized view's error can quote its inputs, so a role that may not read those is told
+    /// only the code.
+    pub fn view_error(&self, role: Oid, view: Oid, error: Error) -> Error {
+        if self.may_read_inputs(role, view) {
+            return error;
+        }
+        Error::new(error.code(), format!("{} has an error", self.describe(view)))
+            .with_hint("Its cause is shown to roles that may read all that the view reads.")
     }
 
     fn require_own(&self, role: Oid, oid: Oid, privilege: Privilege) -> Result<()> {

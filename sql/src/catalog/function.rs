@@ -25,6 +25,13 @@ pub struct Promises {
     pub cost: f32,
 }
 
+impl Promises {
+    /// Only a volatile function sees the rows that its own statement has written.
+    pub fn is_volatile(&self) -> bool {
+        self.volatility == 'v'
+    }
+}
+
 impl Default for Promises {
     fn default() -> Promises {
         Promises { volatility: 'v', parallel: 'u', is_leakproof: false, cost: 100.0 }

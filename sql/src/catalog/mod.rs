@@ -38,7 +38,8 @@ pub use object::{Object, Schema};
 pub use operator_class::OperatorClass;
 pub use procedure::{PSEUDO_TYPES, Procedure, ProcedureKind, pseudo_type};
 pub use relation::{
-    Attribute, Computed, Oid, OnCommit, PRIMARY_KEY_USE, Relation, RelationIndex, RelationKind,
+    Attribute, Collation, Computed, Oid, OnCommit, PRIMARY_KEY_USE, Relation, RelationIndex,
+    RelationKind,
 };
 pub use sequence::{Identity, Sequence};
 pub use source::{Named, RowExpr, Source, Speller, Sql};
@@ -256,6 +257,17 @@ impl Catalog {
     pub fn searched(&self, search_path: &[String]) -> impl Iterator<Item = Oid> {
         let implicit = search_path.iter().all(|name| name != "pg_catalog").then_some(SYSTEM_SCHEMA);
         implicit.into_iter().chain(search_path.iter().filter_map(|name| self.find_schema(name)))
+    }
+
+    /// As [`Catalog::searched`], for a session with this schema of temporary objects. That comes
+    /// first of all, unless `pg_temp` is listed.
+    pub fn searched_with(&self, temporary: &str, search_path: &[String]) -> Vec<Oid> {
+        let is_listed = |name: &str| search_path.iter().any(|listed| listed == name);
+        let implicit = ["pg_temp", "pg_catalog"].into_iter().filter(|name| !is_listed(name));
+        let names = implicit.chain(search_path.iter().map(String::as_str));
+        names
+            .filter_map(|name| self.find_schema(if name == "pg_temp" { temporary } else { name }))
+            .collect()
     }
 
     pub fn is_temporary(&self, schema: Oid) -> bool {

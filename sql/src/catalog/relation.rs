@@ -263,6 +263,24 @@ pub struct Attribute {
     pub missing: Value,
     #[serde(default)]
     pub tuning: ColumnTuning,
+    /// `None` is the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<Collation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Collation {
+    C,
+    Posix,
+}
+
+impl Collation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Collation::C => "C",
+            Collation::Posix => "POSIX",
+        }
+    }
 }
 
 impl Attribute {
@@ -288,6 +306,7 @@ impl Attribute {
             comment: None,
             missing: Value::Null,
             tuning: ColumnTuning::default(),
+            collation: None,
         }
     }
 }

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! `TopK` and `Window` are given exactly the columns that they or their readers need, as those are
-//! what they keep and what breaks their ties.
+//! what they keep and what breaks their ties. A call such as `nextval` is made even if it is unread.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -88,7 +88,7 @@ impl Pruning<'_> {
                 rows.iter_mut().for_each(|row| keep(row, &kept));
             }
             Plan::Project { input, columns } => {
-                columns.retain(|(id, _)| needed.contains(id));
+                columns.retain(|(id, expr)| needed.contains(id) || expr.has_effects());
                 if columns.iter().all(passes_through) {
                     return Some(std::mem::take(input));
                 }

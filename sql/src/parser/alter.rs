@@ -45,6 +45,12 @@ impl Parser<'_> {
             Alteration::Resume
         } else if self.eat("validate constraint") {
             Alteration::ValidateConstraint(self.ident()?)
+        } else if self.eat("alter constraint") {
+            let (name, (deferrable, initially_deferred)) = (self.ident()?, self.deferral()?);
+            self.refuse(&["no inherit", "not valid"])?;
+            Alteration::AlterConstraint { name, deferrable, initially_deferred }
+        } else if kind == ObjectKind::Type && self.peek(1) == "attribute" {
+            return Err(self.unsupported("altering a composite type"));
         } else if self.eat("rename constraint") {
             let name = self.ident()?;
             self.expect("to")?;

@@ -180,7 +180,13 @@ impl Parser<'_> {
             if self.sees_write() {
                 return Err(self.unexpected());
             }
-            Control::Declare { name, holds, query: self.inner_statement()? }
+            let mut query = self.inner_statement()?;
+            if let Statement::Query(query) = &mut query.statement
+                && let Some(locking) = &mut query.locking
+            {
+                locking.of_cursor = true;
+            }
+            Control::Declare { name, holds, query }
         } else if let Some(gives_rows) = self.choose(&[("fetch", true), ("move", false)]) {
             let count = self.fetch_count()?;
             let _ = self.eat("from") || self.eat("in");

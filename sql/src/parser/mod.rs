@@ -35,7 +35,7 @@ pub(crate) use respell::{Spelling, has_bare_star, replace_tokens, respell};
 pub use shown::without_strings;
 pub(crate) use tokens::syntax;
 
-use crate::catalog::Scope;
+use crate::catalog::{Collation, Scope};
 use crate::statement::Control;
 
 /// One statement, whose names mean nothing yet.
@@ -63,7 +63,11 @@ impl Parsed {
 
     /// The name of the command, if it cannot run inside a transaction block.
     pub fn standalone_command(&self) -> Option<&'static str> {
-        let ast::Statement::Define(define) = &self.statement else { return None };
+        let define = match &self.statement {
+            ast::Statement::Maintain { tag: "VACUUM", .. } => return Some("VACUUM"),
+            ast::Statement::Define(define) => define,
+            _ => return None,
+        };
         match &**define {
             ast::Define::Defaults(it) if it.scope == Scope::System => Some(it.tag),
             ast::Define::Reindex { target, is_concurrent } => match target {
@@ -111,9 +115,11 @@ pub(crate) fn parse_part<'a, T>(
 }
 
 /// Text always sorts by its bytes, so only the collations that say so exist.
-pub(crate) fn check_collation(name: &ast::Name) -> Result<()> {
+pub(crate) fn collation(name: &ast::Name) -> Result<Option<Collation>> {
     match name.last() {
-        "C" | "POSIX" | "default" | "ucs_basic" => Ok(()),
+        "default" => Ok(None),
+        "C" | "ucs_basic" => Ok(Some(Collation::C)),
+        "POSIX" => Ok(Some(Collation::Posix)),
         other => {
             Err(Error::unsupported(format!("the collation \"{other}\"")).with_position(name.at))
         }

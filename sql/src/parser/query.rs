@@ -1,6 +1,6 @@
 //! Queries: `WITH`, set operations, `SELECT`, ordering and limits.
 
-use freshet_types::Result;
+use freshet_types::{Error, Result, SqlState};
 
 use super::ast::{
     Body, CommonTable, Expr, ExprKind, Grouping, Locking, Query, Select, SetOperator, Source,
@@ -235,6 +235,14 @@ impl Parser<'_> {
                 query.with_ties = !self.eat("only");
                 if query.with_ties {
                     self.expect("with ties")?;
+                    if matches!(count.kind, ExprKind::Null) {
+                        let message =
+                            "row count cannot be null in FETCH FIRST ... WITH TIES clause";
+                        return Err(Error::new(
+                            SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE,
+                            message,
+                        ));
+                    }
                 }
                 ("LIMIT", &mut query.limit, count)
             } else {
@@ -260,6 +268,6 @@ impl Parser<'_> {
         let Some(is_exclusive) = self.choose(&strengths) else { return Ok(None) };
         let of = self.list_after("of", Self::ident)?;
         let wait = self.choose(&[("nowait", Wait::Fail), ("skip locked", Wait::Skip)]);
-        Ok(Some(Locking { is_exclusive, of, wait: wait.unwrap_or(Wait::Block) }))
+        Ok(Some(Locking { is_exclusive, of, wait: wait.unwrap_or(Wait::Block), of_cursor: false }))
     }
 }

@@ -103,7 +103,7 @@ impl Parser<'_> {
     pub fn index_part(&mut self) -> Result<IndexPart> {
         let (value, collation) = (self.key_value()?, self.after("collate", Self::name)?);
         if let Some(collation) = &collation {
-            super::check_collation(collation)?;
+            super::collation(collation)?;
         }
         let (mut class, mut class_options) = (None, Vec::new());
         if self.sees_ident() && !self.sees("nulls first") && !self.sees("nulls last") {

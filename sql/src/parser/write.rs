@@ -1,6 +1,6 @@
 //! `INSERT`, `UPDATE`, `DELETE`, `MERGE` and `COPY`.
 
-use freshet_types::Result;
+use freshet_types::{Error, Result, SqlState};
 
 use super::ast::{
     Action, Assignment, Conflict, Copy, CopySubject, Expr, Ident, Insertion, MergeAction,
@@ -24,6 +24,12 @@ impl Parser<'_> {
                 conflict: self.after("on conflict", Self::conflict)?,
             };
         } else if self.eat("merge") {
+            if with.as_ref().is_some_and(|with| with.recursive) {
+                return Err(syntax(
+                    "WITH RECURSIVE is not supported for MERGE statement",
+                    self.at(),
+                ));
+            }
             self.expect("into")?;
             (table, alias) = (self.relation_name()?, self.target_alias()?);
             action = self.merge()?;
@@ -96,7 +102,8 @@ impl Parser<'_> {
     fn insertion(&mut self) -> Result<Insertion> {
         let is_query =
             matches!(self.peek(1), "select" | "with" | "table" | "(") || self.sees("( values (");
-        let columns = if is_query { Vec::new() } else { self.column_list()? };
+        let is_listed = self.sees("(") && !is_query;
+        let columns = if is_listed { self.enclosed_list(Self::assigned)? } else { Vec::new() };
         self.refuse(&["overriding user value"])?;
         let overrides = self.eat("overriding system value");
         let source = match columns.is_empty() && self.eat("default values") {
@@ -115,12 +122,25 @@ impl Parser<'_> {
         self.after("where", Self::expr)
     }
 
-    fn assignment(&mut self) -> Result<Assignment> {
-        let several = self.column_list()?;
-        let one = several.is_empty().then(|| self.ident()).transpose()?;
-        if self.sees("[") {
-            return Err(self.unsupported("assignment to an element"));
+    /// A column that a write names.
+    fn assigned(&mut self) -> Result<Ident> {
+        let column = self.ident()?;
+        match self.peek(0) {
+            "[" => Err(self.unsupported("assignment to an element")),
+            // No column has fields, so this is the name of the table.
+            "." => Err(Error::new(
+                SqlState::UNDEFINED_COLUMN,
+                format!("column \"{}\" does not exist, or has no fields", column.text),
+            )
+            .with_hint("A column that is assigned cannot be qualified with its table.")
+            .with_position(column.at)),
+            _ => Ok(column),
         }
+    }
+
+    fn assignment(&mut self) -> Result<Assignment> {
+        let several = if self.sees("(") { self.enclosed_list(Self::assigned)? } else { Vec::new() };
+        let one = several.is_empty().then(|| self.assigned()).transpose()?;
         self.expect("=")?;
         let value = self.expr()?;
         Ok(match one {

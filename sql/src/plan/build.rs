@@ -69,6 +69,11 @@ impl Plan {
         Plan::Aggregate { input: Box::new(self), keys, calls }
     }
 
+    /// All rows, which the operator above meets in this order.
+    pub fn sort(self, order: Vec<SortKey>) -> Plan {
+        self.top_k(Vec::new(), order, Expr::int8(i64::MAX))
+    }
+
     /// The first `limit` rows of each partition.
     pub fn top_k(self, partition: Vec<Expr>, order: Vec<SortKey>, limit: Expr) -> Plan {
         let offset = Expr::int8(0);

@@ -1,8 +1,8 @@
 //! What a whole query reads, and the fixing of its parameters, clock and time zone.
 
-use freshet_expr::routine::Body;
+use freshet_expr::routine::{Body, SEPARATE_CALL};
 use freshet_expr::{AggregateCall, Environment, Expr, WindowFunction};
-use freshet_types::{Error, Notation, Result, Style, TimeZone};
+use freshet_types::{Error, Notation, Result, Style, TimeZone, Value};
 
 use super::{Plan, Query};
 use crate::catalog::Oid;
@@ -34,6 +34,26 @@ impl Query {
         let bodies = routines
             .filter_map(|it| if let Body::Sql(body) = &it.body { Some(body) } else { None });
         self.plan.all_operators().flat_map(Plan::exprs).chain(bodies)
+    }
+
+    pub fn has_effects(&self) -> bool {
+        self.exprs().any(Expr::has_effects)
+    }
+
+    /// The users' functions whose calls are run as queries of their own.
+    pub fn separate_calls(&self) -> Vec<Oid> {
+        let mut functions = Vec::new();
+        for expr in self.exprs() {
+            expr.visit(&mut |node| {
+                if let Expr::Call { function, arguments, .. } = node
+                    && function.name() == SEPARATE_CALL
+                    && let Expr::Literal(Value::Int(oid), _) = arguments[0]
+                {
+                    functions.push(oid as Oid);
+                }
+            });
+        }
+        functions
     }
 
     /// Every call of an aggregate, over groups or over windows.

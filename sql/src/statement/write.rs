@@ -64,6 +64,8 @@ pub struct Locking {
     pub tables: LockedTables,
     pub is_exclusive: bool,
     pub wait: Wait,
+    /// The statement's result ends in the columns of the keys, which a cursor needs.
+    pub shows_keys: bool,
     pub offset: Expr,
     pub limit: Expr,
 }

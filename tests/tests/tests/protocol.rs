@@ -196,3 +196,12 @@ fn the_header_of_a_binary_copy_shares_a_message_with_what_follows() {
     let sizes = [(); 4].map(|()| wire.read_until(b'd').chars().count());
     assert_eq!(sizes, [29, 10, 2, 21]);
 }
+
+#[test]
+fn a_named_portal_reads_as_of_its_bind() {
+    let (_freshet, mut client) = Freshet::start("CREATE TABLE t (n int); INSERT INTO t VALUES (1)");
+    let mut transaction = client.transaction().unwrap();
+    let portal = transaction.bind("SELECT sum(n) FROM t", &[]).unwrap();
+    transaction.batch_execute("INSERT INTO t VALUES (2)").unwrap();
+    assert_eq!(transaction.query_portal(&portal, 0).unwrap()[0].get::<_, i64>(0), 1);
+}

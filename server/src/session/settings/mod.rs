@@ -140,6 +140,8 @@ impl Values {
     pub fn check_modes_kept(&self, earlier: &Self) -> Result<()> {
         let message = if self.isolation != earlier.isolation {
             "SET TRANSACTION ISOLATION LEVEL must be called before any query"
+        } else if self.get("transaction_deferrable") != earlier.get("transaction_deferrable") {
+            "SET TRANSACTION [NOT] DEFERRABLE must be called before any query"
         } else if earlier.read_only && !self.read_only {
             "transaction read-write mode must be set before any query"
         } else {

@@ -25,6 +25,9 @@ impl Context<'_> {
                 "making a table append-only in a transaction that has written to it",
             ));
         }
+        if let Some(old) = version.catalog.get_relation(table.oid) {
+            self.transaction.deferred.check_kept(old, &table)?;
+        }
         if table.is_source() {
             self.link_source(&mut table, &version.catalog)?;
         }

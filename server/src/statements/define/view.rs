@@ -75,7 +75,13 @@ impl Context<'_> {
         })?;
         if is_written {
             let version = self.transaction.latest()?;
-            self.transaction.snapshot(&version, [relation])?.error(id).map_or(Ok(()), Err)?;
+            if let Some(error) = self.transaction.snapshot(&version, [relation])?.error(id) {
+                return Err(self.view_error(
+                    version.catalog.relation(relation),
+                    &version.catalog,
+                    error,
+                ));
+            }
         }
         Ok(old.is_some() && kept.is_none())
     }

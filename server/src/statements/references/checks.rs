@@ -4,7 +4,7 @@ use arrow::array::Array;
 use foldhash::HashMap;
 use freshet_expr::{Environment, Expr};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::Oid;
+use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Batch, Error, Result, SqlState, Type};
 
 use super::reference::{Reference, changed, converted};
@@ -32,6 +32,23 @@ pub(super) struct Check {
 }
 
 impl Deferred {
+    /// Fails if a foreign key whose checks are waiting is about to be dropped or altered.
+    pub fn check_kept(&self, old: &Relation, new: &Relation) -> Result<()> {
+        let key = |table: &Relation, oid: Oid| {
+            table.constraints.iter().find(|it| it.oid == oid)?.foreign_key().cloned()
+        };
+        let is_changed = |check: &Check| key(old, check.constraint) != key(new, check.constraint);
+        if self.checks.iter().any(|check| check.child == old.oid && is_changed(check)) {
+            let message = format!(
+                "cannot alter a foreign key of \"{}\" while its checks are deferred",
+                old.name
+            );
+            return Err(Error::new(SqlState::OBJECT_IN_USE, message)
+                .with_hint("Run SET CONSTRAINTS ALL IMMEDIATE first."));
+        }
+        Ok(())
+    }
+
     fn defers(&self, reference: &Reference) -> bool {
         let asked = self.named.get(&reference.constraint.oid).copied().or(self.all);
         reference.key.behaviour.deferrable
@@ -101,7 +118,10 @@ impl Context<'_> {
     fn schemas(&self, qualifier: Option<&str>, catalog: &Catalog) -> Result<Vec<Oid>> {
         let temporary = catalog.find_schema(&self.session.temporary_schema).into_iter();
         match qualifier {
-            None => Ok(temporary.chain(catalog.searched(&self.settings.search_path)).collect()),
+            None => {
+                Ok(catalog
+                    .searched_with(&self.session.temporary_schema, &self.settings.search_path))
+            }
             Some("pg_temp") => Ok(temporary.collect()),
             Some(name) => catalog.find_schema(name).map(|schema| vec![schema]).ok_or_else(|| {
                 let message = format!("schema \"{name}\" does not exist");
@@ -176,7 +196,10 @@ impl Context<'_> {
             shown.columns[*at] = rows.columns[*own].clone();
             parts.push(Expr::Column(*at, reference.child.attributes[*own].ty.clone()));
         }
-        let key = describe_key(table, &parts, &shown, 0, &environment.zone);
+        let key = match self.may_read(table) {
+            true => describe_key(table, &parts, &shown, 0, &environment.zone),
+            false => "Key".into(),
+        };
         Err(reference.violation(is_lost, format!("{key} {words} table \"{}\".", other.name)))
     }
 }

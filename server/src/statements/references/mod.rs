@@ -117,7 +117,13 @@ impl Context<'_> {
             Reaction::NoAction | Reaction::SetDefault => {
                 checks.push(Check::new(reference, lost.clone(), true))
             }
-            Reaction::Cascade | Reaction::SetNull => {}
+            Reaction::Cascade | Reaction::SetNull => {
+                // A generated column keeps its value, whatever the action sets.
+                let is_generated = |at: &usize| reference.child.attributes[*at].generated.is_some();
+                if reference.key.columns.iter().any(is_generated) {
+                    checks.push(Check::new(reference, lost.clone(), true));
+                }
+            }
         }
         if reaction == Reaction::NoAction {
             return Ok(changes);

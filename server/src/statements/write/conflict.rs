@@ -22,7 +22,8 @@ impl Context<'_> {
         attempt: &mut Attempt,
     ) -> Result<()> {
         let mut rows = completed(table, self.transaction.widen(table, rows), source.environment)?;
-        check_row(table, &rows, source.environment)?;
+        check_row(table, &rows, source.environment)
+            .map_err(|it| self.concealed(table, it.error))?;
         let is_skipping = conflict.update.is_none();
         if is_skipping && !self.transaction.is_pinned() {
             // A row that is left alone needs no lock.
@@ -73,7 +74,7 @@ impl Context<'_> {
         // `RETURNING` keeps the order of the rows that were given.
         let mut order: Vec<u32> = (0..places.len() as u32).collect();
         order.sort_unstable_by_key(|at| places[*at as usize]);
-        attempt.count = order.len();
+        attempt.count += order.len();
         attempt.output.push(Batch::concat(&types(table), &written).take(&order));
         Ok(())
     }

@@ -2,8 +2,9 @@
 
 use freshet_expr::Expr;
 use freshet_sql::Query;
+use freshet_sql::catalog::Relation;
 use freshet_sql::statement::{Locking, Wait};
-use freshet_types::{Batch, Error, Result, SqlState, key};
+use freshet_types::{Batch, Error, Result, Rows, SqlState, key};
 
 use super::{Attempt, Stale};
 use crate::keys;
@@ -31,7 +32,7 @@ impl Context<'_> {
                 .unwrap_or(0);
         let limit = count(&locking.limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?;
         let wanted = limit.map_or(usize::MAX, |limit| limit.saturating_add(offset));
-        for batch in self.run(query, source)? {
+        for batch in self.run_on_demand(query, source)? {
             let (batch, mut at) = (batch?, 0);
             while at < batch.rows && attempt.count < wanted {
                 let size = if locking.wait == Wait::Skip {
@@ -72,10 +73,7 @@ impl Context<'_> {
         for (table, columns) in &locking.tables {
             let table = source.version.catalog.relation(*table);
             let own = &table.indexes[0];
-            let parts = columns.iter().zip(&own.key).map(|(column, (at, order))| {
-                (&rows.columns[*column], &table.attributes[*at].ty, *order)
-            });
-            let keys = keys::run_of(key::encode(&parts.collect::<Vec<_>>(), rows.rows).iter());
+            let keys = keys::run_of(own_keys(table, columns, rows).iter());
             self.transaction.locks.lock_keys(
                 KeyLock::rows(own.oid).exclusive_if(locking.is_exclusive),
                 &keys,
@@ -87,4 +85,13 @@ impl Context<'_> {
         }
         Ok(None)
     }
+}
+
+/// The keys of a table's own index, which `rows` has in these columns.
+pub(in crate::statements) fn own_keys(table: &Relation, columns: &[usize], rows: &Batch) -> Rows {
+    let parts = columns
+        .iter()
+        .zip(&table.indexes[0].key)
+        .map(|(column, (at, order))| (&rows.columns[*column], &table.attributes[*at].ty, *order));
+    key::encode(&parts.collect::<Vec<_>>(), rows.rows)
 }

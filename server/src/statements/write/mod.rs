@@ -20,8 +20,10 @@ use freshet_sql::catalog::{LATE_ROWS, Oid, Relation};
 use freshet_sql::statement::{Action, MergeKind, Write};
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::{Batch, Error, Result, SqlState, Type, Value, row};
+pub(super) use locking::own_keys;
 use touched::Touched;
 
+use super::calls::Calls;
 use super::references::Change;
 use super::{Context, Prepared, Ready, Source, values};
 use crate::transaction::{Targets, WriteError, concurrent_update};
@@ -47,19 +49,30 @@ impl Context<'_> {
         prepared: &Prepared,
         ready: &mut Ready,
         environment: &Environment,
+        calls: Option<&Calls>,
     ) -> Result<(Snapshot, usize)> {
         let mut rechecks: HashMap<usize, Stale> = HashMap::default();
-        let start = (ready.planned.bound.writes.len() > 1).then(|| self.transaction.mark());
+        let has_parts = ready.planned.bound.writes.len() > 1 || calls.is_some();
+        let start = has_parts.then(|| self.transaction.mark());
         'again: loop {
             let mut snapshot = self.read(ready, environment)?;
+            if let Some(calls) = calls {
+                calls.show(ready, snapshot.clone());
+            }
             let (mut attempt, planned) = (Attempt::default(), ready.planned.clone());
             for (position, write) in planned.bound.writes.iter().enumerate() {
-                attempt.touched.precede(&planned.bound.writes[position + 1..]);
                 let source = Source { version: &ready.version, snapshot: &snapshot, environment };
                 (attempt.count, attempt.output) = (0, Vec::new());
-                if let Some(stale) =
+                let is_watched = !matches!(write.action, Action::Lock(_))
+                    && planned.sees_writes(&write.rows, &ready.version.catalog);
+                let stale = if is_watched {
+                    attempt.touched.precede(&planned.bound.writes[position..]);
+                    self.write_singly(write, ready, calls, source, &mut attempt)?
+                } else {
+                    attempt.touched.precede(&planned.bound.writes[position + 1..]);
                     self.write(write, rechecks.get(&position), source, &mut attempt)?
-                {
+                };
+                if let Some(stale) = stale {
                     rechecks.insert(position, stale);
                     start.iter().for_each(|start| self.transaction.undo(start));
                     let next = self.ready(prepared)?;
@@ -79,6 +92,9 @@ impl Context<'_> {
                 }
             }
             self.settle(attempt.changes, environment)?;
+            if !planned.bound.writes.is_empty() {
+                self.show_written(calls, ready, environment)?;
+            }
             return Ok((snapshot, attempt.count));
         }
     }
@@ -90,39 +106,92 @@ impl Context<'_> {
         source: Source,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
-        let Source { version, environment, .. } = source;
-        let (table, clauses) = match &write.action {
+        let rows = match &write.action {
             Action::Lock(locking) => {
                 return self.lock_output(locking, &write.rows, source, attempt);
             }
-            Action::Insert { table, conflict } => {
-                let table = version.catalog.relation(*table);
-                let listed = values::rows(&write.rows)
-                    .map(|rows| values::evaluate(&write.rows, rows, environment));
-                if let Some(conflict) = conflict {
-                    let rows = listed.unwrap_or_else(|| self.collect(&write.rows, source))?;
-                    return self.upsert(table, rows, conflict, source, attempt).map(|()| None);
-                }
-                let queried =
-                    listed.is_none().then(|| self.run(&write.rows, source)).transpose()?;
-                for batch in listed.into_iter().chain(queried.into_iter().flatten()) {
-                    let rows = self.insert(table, batch?, environment, &mut attempt.changes)?;
-                    attempt.touched.add(table, &rows);
-                    attempt.count += rows.rows;
-                    attempt.output.extend(write.output.map(|_| rows));
+            Action::Insert { .. } if let Some(rows) = values::rows(&write.rows) => {
+                values::evaluate(&write.rows, rows, source.environment)?
+            }
+            Action::Insert { conflict: None, .. } => {
+                for rows in self.run(&write.rows, source)? {
+                    self.write_rows(write, rows?, None, source, attempt)?;
                 }
                 return Ok(None);
-            }
-            Action::Update { table, assigned } => {
-                (table, vec![MergeKind::Update(assigned.clone())])
             }
             Action::Delete { table: LATE_ROWS } => {
                 return self.clear_late_rows(write, source, attempt);
             }
-            Action::Delete { table } => (table, vec![MergeKind::Delete]),
-            Action::Merge { table, clauses } => (table, clauses.clone()),
+            _ => self.collect(&write.rows, source)?,
         };
-        self.modify(version.catalog.relation(*table), write, &clauses, recheck, source, attempt)
+        self.write_rows(write, rows, recheck, source, attempt)
+    }
+
+    /// Writes each row before it computes the next, since a function is to see it. After a wait
+    /// such a write starts over, as `MERGE` does.
+    fn write_singly(
+        &mut self,
+        write: &Write,
+        ready: &Ready,
+        calls: Option<&Calls>,
+        source: Source,
+        attempt: &mut Attempt,
+    ) -> Result<Option<Stale>> {
+        let (query, environment) = (&write.rows, source.environment);
+        let batches: Box<dyn Iterator<Item = Result<Batch>>> = match values::rows(query) {
+            Some(rows) => {
+                Box::new(rows.chunks(1).map(|row| values::evaluate(query, row, environment)))
+            }
+            None => Box::new(self.run_on_demand(query, source)?),
+        };
+        for rows in batches {
+            if let Some(stale) = self.write_rows(write, rows?, None, source, attempt)? {
+                return Ok(Some(stale));
+            }
+            self.show_written(calls, ready, environment)?;
+        }
+        Ok(None)
+    }
+
+    fn show_written(
+        &mut self,
+        calls: Option<&Calls>,
+        ready: &Ready,
+        environment: &Environment,
+    ) -> Result<()> {
+        if let Some(calls) = calls {
+            calls.show(ready, self.read(ready, environment)?);
+        }
+        Ok(())
+    }
+
+    /// Writes rows that the write's query has given.
+    fn write_rows(
+        &mut self,
+        write: &Write,
+        rows: Batch,
+        recheck: Option<&Stale>,
+        source: Source,
+        attempt: &mut Attempt,
+    ) -> Result<Option<Stale>> {
+        let clauses = match &write.action {
+            Action::Lock(_) => unreachable!("a lock writes no rows"),
+            Action::Insert { table, conflict } => {
+                let table = source.version.catalog.relation(*table);
+                if let Some(conflict) = conflict {
+                    return self.upsert(table, rows, conflict, source, attempt).map(|()| None);
+                }
+                let rows = self.insert(table, rows, source.environment, &mut attempt.changes)?;
+                attempt.touched.add(table, &rows);
+                attempt.count += rows.rows;
+                attempt.output.extend(write.output.map(|_| rows));
+                return Ok(None);
+            }
+            Action::Update { assigned, .. } => vec![MergeKind::Update(assigned.clone())],
+            Action::Delete { .. } => vec![MergeKind::Delete],
+            Action::Merge { clauses, .. } => clauses.clone(),
+        };
+        self.modify(write, rows, &clauses, recheck, source, attempt)
     }
 
     /// Takes rows with a column for each visible attribute, and gives them whole.
@@ -145,7 +214,8 @@ impl Context<'_> {
         changes: &mut Vec<Change>,
     ) -> Result<(), WriteError> {
         self.interrupt.check()?;
-        self.transaction.insert(table, rows, environment, &self.interrupt)?;
+        let inserted = self.transaction.insert(table, rows, environment, &self.interrupt);
+        inserted.map_err(|it| WriteError { error: self.concealed(table, it.error), ..it })?;
         if table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()) {
             changes.push(Change { table: table.oid, old: None, new: Some(rows.clone()) });
         }
@@ -163,7 +233,9 @@ impl Context<'_> {
     ) -> Result<Batch> {
         self.check_removable(table, "update")?;
         let new = completed(table, new, environment)?;
-        self.transaction.update(table, old, &new, assigned, environment, &self.interrupt)?;
+        let updated =
+            self.transaction.update(table, old, &new, assigned, environment, &self.interrupt);
+        updated.map_err(|error| self.concealed(table, error))?;
         changes.push(Change {
             table: table.oid,
             old: Some(old.rows.clone()),

@@ -3,9 +3,8 @@
 use arrow::array::AsArray;
 use arrow::datatypes::Int32Type;
 use freshet_engine::Index;
-use freshet_sql::catalog::Relation;
 use freshet_sql::statement::{Action, MergeKind, Write};
-use freshet_types::Result;
+use freshet_types::{Batch, Result};
 
 use super::touched::changed_twice;
 use super::{Attempt, Stale, columns, kept};
@@ -16,8 +15,8 @@ impl Context<'_> {
     /// Locks the rows of every clause before it writes any.
     pub(super) fn modify(
         &mut self,
-        table: &Relation,
         write: &Write,
+        rows: Batch,
         clauses: &[MergeKind],
         recheck: Option<&Stale>,
         source: Source,
@@ -25,7 +24,8 @@ impl Context<'_> {
     ) -> Result<Option<Stale>> {
         let Source { version, environment, .. } = source;
         let is_merge = matches!(write.action, Action::Merge { .. });
-        let (width, rows) = (table.attributes.len(), self.collect(&write.rows, source)?);
+        let table = version.catalog.relation(write.tables()[0]);
+        let width = table.attributes.len();
         let mut parts = Vec::new();
         for (number, kind) in (0..).zip(clauses) {
             let mut rows = match is_merge {

@@ -1,6 +1,6 @@
 //! Schemas, tables, views, columns and sequences.
 
-use freshet_sql::catalog::{Attribute, Object, Privilege, Relation};
+use freshet_sql::catalog::{Attribute, Object, Privilege, Relation, SYSTEM_SCHEMA};
 
 use super::super::relations::{kind_letter, numbered};
 use super::{Row, View, qualified, row, types, yes_or_no};
@@ -83,6 +83,9 @@ pub fn columns(view: &View) -> Vec<Row> {
             row.extend(name.iter().cloned());
             row.extend(types::named(view, &attribute.ty));
             row.extend(types::limits(&attribute.ty));
+            if let Some(collation) = attribute.collation {
+                row.extend(qualified!(view, "collation", SYSTEM_SCHEMA, collation.name()));
+            }
             rows.push(row);
         }
     }

@@ -199,11 +199,13 @@ impl Binder<'_> {
             }
             let privileges =
                 if listed.is_empty() { possible } else { listed.iter().copied().collect() };
-            // An owner always has every privilege.
             let meta = object.meta_mut();
-            for grantee in grantees.iter().filter(|grantee| **grantee != meta.owner) {
-                let held = meta.grants.entry(*grantee).or_default();
-                *held = if grants { &*held | &privileges } else { &*held - &privileges };
+            for grantee in &grantees {
+                let (listed, adds) = match *grantee == meta.owner {
+                    true => (&mut meta.renounced, !grants),
+                    false => (meta.grants.entry(*grantee).or_default(), grants),
+                };
+                *listed = if adds { &*listed | &privileges } else { &*listed - &privileges };
             }
             meta.grants.retain(|_, held| !held.is_empty());
             changed.insert(oid, CatalogChange::Put(object));

@@ -7,7 +7,9 @@ use freshet_types::{Error, Result, SqlState};
 use super::{nothing, set_options};
 use crate::binder::names::attribute;
 use crate::binder::{Binder, fail};
-use crate::catalog::{CatalogChange, Object, Oid, Relation, RelationKind, Schema, denied};
+use crate::catalog::{
+    CatalogChange, Constraint, Object, Oid, Relation, RelationKind, Rule, Schema, denied,
+};
 use crate::parser::ast::{Alter, Alteration, ColumnChange, Ident, ObjectKind};
 use crate::statement::{Definition, TableChange};
 
@@ -89,8 +91,7 @@ impl<'a> Binder<'a> {
         let objects =
             sequences.map(|(sequence, _)| sequence.clone().into()).chain([object.clone()]);
         let given = objects.map(|mut object: Object| {
-            object.meta_mut().owner = owner;
-            object.meta_mut().grants.remove(&owner);
+            object.meta_mut().give_to(owner);
             CatalogChange::Put(object)
         });
         Ok(Definition::Changes(given.collect()))
@@ -128,6 +129,13 @@ impl<'a> Binder<'a> {
                 return Ok(Definition::Changes(moved.collect()));
             }
             Alteration::Sequence(options) if let Some(sequence) = old.sequence() => {
+                let is_identity = sequence.owned_by.is_some_and(|(table, position)| {
+                    let identity = self.catalog.relation(table).attributes[position].identity;
+                    identity.is_some_and(|identity| identity.sequence == old.oid)
+                });
+                if is_identity && options.owned_by.is_some() {
+                    return Err(Error::unsupported("changing what owns an identity's sequence"));
+                }
                 relation.kind = RelationKind::Sequence(self.sequence(
                     Some(sequence),
                     sequence.ty.clone(),
@@ -151,6 +159,11 @@ impl<'a> Binder<'a> {
                 let position = attribute(old, name)?;
                 check_column_is_new(old, to)?;
                 relation.attributes[position].name.clone_from(&to.text);
+            }
+            Alteration::Column { change: ColumnChange::Default(_), .. }
+                if matches!(old.kind, RelationKind::View(_)) =>
+            {
+                return Err(Error::unsupported("a default on a view's column"));
             }
             _ if old.kind != RelationKind::Table => {
                 return fail(
@@ -215,6 +228,16 @@ impl<'a> Binder<'a> {
                     constraint.is_validated = true;
                     change.validates.push((change.table.oid, oid));
                 }
+            }
+            Alteration::AlterConstraint { name, deferrable, initially_deferred } => {
+                let oid = constraint(&change.table, name)?;
+                let found = change.table.constraints.iter_mut().find(|it| it.oid == oid);
+                let Some(Constraint { rule: Rule::Foreign(key), .. }) = found else {
+                    let message = format!("constraint \"{}\" is not a foreign key", name.text);
+                    return fail(SqlState::WRONG_OBJECT_TYPE, message);
+                };
+                key.behaviour.deferrable = *deferrable;
+                key.behaviour.initially_deferred = *initially_deferred;
             }
             Alteration::RenameConstraint { name, to } => {
                 let oid = constraint(&change.table, name)?;

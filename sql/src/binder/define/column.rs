@@ -5,11 +5,13 @@ use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Valu
 
 use super::MAX_COLUMNS;
 use super::row_expr::check_immutable;
+use crate::binder::collation::check_collatable;
 use crate::binder::{Binder, fail};
 use crate::catalog::{
     Attribute, CatalogChange, Identity, Oid, Relation, RelationIndex, RelationKind, RowExpr,
 };
 use crate::parser::ast::{self, ColumnChange, Generation, SequenceOptions};
+use crate::parser::collation;
 use crate::statement::TableChange;
 
 const SERIALS: [(&str, Type); 6] = [
@@ -38,14 +40,25 @@ impl<'a> Binder<'a> {
             SERIALS.iter().find(|(name, _)| column.ty.name.parts == [*name] && !column.ty.array);
         let ty = serial.map_or_else(|| self.data_type(&column.ty), |(_, ty)| Ok(ty.clone()))?;
         check_storable(&ty)?;
-        change.table.attributes.push(Attribute::new(position as u32 + 1, &column.name.text, ty));
-        for tune in &column.storage {
-            self.tune_column(&mut change.table.attributes[position], tune)?;
+        let mut attribute = Attribute::new(position as u32 + 1, &column.name.text, ty);
+        if let Some(name) = &column.collation {
+            attribute.collation = collation(name)?;
+            check_collatable(&attribute.ty)?;
         }
-        if column.not_null
-            || serial.is_some()
-            || matches!(column.generation, Some(Generation::Identity { .. }))
-        {
+        for tune in &column.storage {
+            self.tune_column(&mut attribute, tune)?;
+        }
+        change.table.attributes.push(attribute);
+        let is_numbered =
+            serial.is_some() || matches!(column.generation, Some(Generation::Identity { .. }));
+        if is_numbered && column.not_null == Some(false) {
+            let message = format!(
+                "conflicting NULL/NOT NULL declarations for column \"{}\"",
+                column.name.text
+            );
+            return fail(SqlState::SYNTAX_ERROR, message);
+        }
+        if is_numbered || column.not_null == Some(true) {
             change.require_not_null(position);
         }
         match (&column.generation, serial) {
@@ -294,7 +307,7 @@ impl<'a> Binder<'a> {
                 format!("{what} \"{}\" cannot be cast automatically to type {ty}", old.name);
             Error::new(SqlState::DATATYPE_MISMATCH, message)
         };
-        let mut new = Attribute { ty: ty.clone(), ..old.clone() };
+        let mut new = Attribute { ty: ty.clone(), collation: None, ..old.clone() };
         (new.tuning.storage, new.tuning.compression) = (None, None);
         let stored = Expr::Column(position, old.ty.clone());
         let value = using

@@ -7,8 +7,8 @@ use super::index::derived_name;
 use crate::binder::names::attributes;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{
-    CatalogChange, Constraint, ForeignKey, Method, Oid, PRIMARY_KEY_USE, Privilege, Relation,
-    RelationIndex, Rule,
+    CatalogChange, Constraint, ForeignKey, Method, Oid, PRIMARY_KEY_USE, Privilege, Reaction,
+    Relation, RelationIndex, Rule,
 };
 use crate::parser::ast::{self, ConstraintKind, Ident, Name, ObjectKind};
 use crate::statement::TableChange;
@@ -55,6 +55,7 @@ impl<'a> Binder<'a> {
                 let key =
                     ForeignKey { columns, parent: parent.oid, referenced, behaviour: *behaviour };
                 check_foreign_key(table, &key, parent)?;
+                check_actions(table, &key)?;
                 (Rule::Foreign(key), "fkey")
             }
         };
@@ -91,9 +92,7 @@ impl<'a> Binder<'a> {
             return Ok(table);
         }
         let parent = self.relation_of_kind(name, ObjectKind::Table)?;
-        if self.catalog.is_temporary(parent.schema)
-            != (self.new_schema.is_some() || self.catalog.is_temporary(table.schema))
-        {
+        if self.catalog.is_temporary(parent.schema) != self.is_temporary(table.schema) {
             return fail(
                 SqlState::INVALID_TABLE_DEFINITION,
                 "a foreign key cannot join a temporary table and a permanent one",
@@ -274,6 +273,21 @@ fn check_foreign_key(table: &Relation, key: &ForeignKey, parent: &Relation) -> R
         }
     }
     Ok(())
+}
+
+/// No action can set a generated column.
+fn check_actions(table: &Relation, key: &ForeignKey) -> Result<()> {
+    use Reaction::{Cascade, SetDefault, SetNull};
+    let event = match (key.behaviour.on_update, key.behaviour.on_delete) {
+        _ if key.columns.iter().all(|at| table.attributes[*at].generated.is_none()) => {
+            return Ok(());
+        }
+        (Cascade | SetNull | SetDefault, _) => "UPDATE",
+        (_, SetNull | SetDefault) => "DELETE",
+        _ => return Ok(()),
+    };
+    let message = format!("invalid ON {event} action for a foreign key on a generated column");
+    fail(SqlState::SYNTAX_ERROR, message)
 }
 
 pub fn check_name_is_new(table: &Relation, name: &str) -> Result<()> {

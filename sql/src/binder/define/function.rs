@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use freshet_expr::routine::Script;
-use freshet_types::{Error, Result, SqlState, Type, Value};
+use freshet_types::{Error, Result, SqlState, Type, Value, cast};
 
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, Locate, fail};
@@ -15,6 +15,9 @@ const MAX_PARAMETERS: usize = 100;
 
 impl<'a> Binder<'a> {
     pub(super) fn create_function(&mut self, create: &ast::CreateFunction) -> Result<Definition> {
+        if create.promises.is_leakproof {
+            self.require_superuser("define a leakproof function")?;
+        }
         let parameters = self.parameter_list(&create.signature)?;
         let ty = self.data_type(&create.ty)?.unmodified();
         let language =
@@ -103,6 +106,16 @@ impl<'a> Binder<'a> {
         let mut stepping = |name: &Name| {
             let callee = self.callee(name, &arguments)?;
             let routine = self.callee_routine(&callee, &arguments).at(name.at)?;
+            if let Callee::Stored(oid) = callee
+                && let Some(function) = self.catalog.relation(oid).function()
+                && !arguments
+                    .iter()
+                    .zip(function.types())
+                    .all(|(from, to)| cast::is_identity(from, &to))
+            {
+                let message = format!("function {name} requires run-time type coercion");
+                return fail(SqlState::DATATYPE_MISMATCH, message);
+            }
             if routine.ty != state {
                 let message = format!("return type of transition function {name} is not {state}");
                 return fail(SqlState::DATATYPE_MISMATCH, message);
@@ -165,7 +178,7 @@ impl<'a> Binder<'a> {
         or_replace: bool,
     ) -> Result<Relation> {
         let schema = self.creation_schema(name, false)?;
-        if self.new_schema.is_some() || self.catalog.is_temporary(schema) {
+        if self.is_temporary(schema) {
             return Err(Error::unsupported("a temporary function"));
         }
         let overloads: Vec<_> = self.catalog.functions(schema, name.last()).collect();

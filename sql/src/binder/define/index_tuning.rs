@@ -3,6 +3,7 @@
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::storage_options::Holder;
+use crate::binder::collation::check_collatable;
 use crate::binder::names::attribute;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{IndexTuning, Method, OperatorClass, PartTuning, Relation, RelationIndex};
@@ -117,16 +118,6 @@ fn check_part(part: &PartTuning, method: Method, ty: &Type, is_unique: bool) -> 
         }
         _ => Ok(()),
     }
-}
-
-fn check_collatable(ty: &Type) -> Result<()> {
-    if !ty.element().unwrap_or(ty).is_text() {
-        return fail(
-            SqlState::DATATYPE_MISMATCH,
-            format!("collations are not supported by type {ty}"),
-        );
-    }
-    Ok(())
 }
 
 impl Binder<'_> {

@@ -55,6 +55,7 @@ impl Template<'_> {
 
     fn attribute(&self, at: usize, old: &Attribute) -> Attribute {
         let mut new = Attribute::new(self.position(at) as u32 + 1, &old.name, old.ty.clone());
+        new.collation = old.collation;
         (new.not_null, new.comment) = (old.not_null, self.comment(&old.comment));
         if self.includes(LikeOption::Defaults) && old.identity.is_none() {
             new.default.clone_from(&old.default);

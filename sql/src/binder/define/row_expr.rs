@@ -31,6 +31,7 @@ impl<'a> Binder<'a> {
         let columns =
             table.visible().map(|(at, a)| (a.name.clone(), Column::new(at, a.ty.clone())));
         self.mentions.clear();
+        self.collated = table.visible().filter_map(|(at, a)| Some((at, a.collation?))).collect();
         self.within(|binder| {
             binder.level().items.push(Item::new(Some(&table.name), columns.collect()));
             binder.level().is_row = true;

@@ -57,23 +57,15 @@ impl<'a> Binder<'a> {
         };
         let increment = options.increment.or(old.map(|old| old.increment)).unwrap_or(1);
         // A bound that was that of the old type follows the type.
-        let was_default = |bound: &i64| {
-            old.and_then(|old| self::greatest(&old.ty))
-                .is_some_and(|old| [old, -old - 1].contains(bound))
-        };
-        let bound = |given: Option<Option<i64>>, old: Option<i64>| {
-            given.unwrap_or(old.filter(|old| !was_default(old)))
-        };
-        let min = bound(options.min, old.map(|old| old.min)).unwrap_or(if increment > 0 {
-            1
-        } else {
-            -greatest - 1
+        let old_greatest = old.and_then(|old| self::greatest(&old.ty));
+        let old_min = old.map(|old| match old_greatest {
+            Some(limit) if old.min == -limit - 1 => -greatest - 1,
+            _ => old.min,
         });
-        let max = bound(options.max, old.map(|old| old.max)).unwrap_or(if increment > 0 {
-            greatest
-        } else {
-            -1
-        });
+        let old_max = old.map(|old| if Some(old.max) == old_greatest { greatest } else { old.max });
+        let (lowest, highest) = if increment > 0 { (1, greatest) } else { (-greatest - 1, -1) };
+        let min = options.min.unwrap_or(old_min).unwrap_or(lowest);
+        let max = options.max.unwrap_or(old_max).unwrap_or(highest);
         let start = options.start.or(old.map(|old| old.start)).unwrap_or(if increment > 0 {
             min
         } else {

@@ -23,7 +23,7 @@ impl<'a> Binder<'a> {
         }
         let mut change =
             TableChange::new(self.new_relation(schema, create.name.last(), RelationKind::Table));
-        if create.on_commit.is_some() && !create.temporary {
+        if create.on_commit.is_some() && !self.is_temporary(schema) {
             return fail(
                 SqlState::INVALID_TABLE_DEFINITION,
                 "ON COMMIT can only be used on temporary tables",
@@ -45,6 +45,7 @@ impl<'a> Binder<'a> {
                 .zip(1..)
                 .map(|((name, column), id)| Attribute::new(id, name, column.ty.clone()));
             change.table.attributes = columns.collect();
+            self.take_collations(&mut change.table.attributes, &query);
             change.rows = with_data.then_some(query);
         }
         check_distinct(change.table.attributes.iter().map(|attribute| &*attribute.name))?;
@@ -73,7 +74,7 @@ impl<'a> Binder<'a> {
             self.add_row_id(&mut change);
         }
         self.set_table_options(&mut change, &create.options, false)?;
-        if change.table.timing.ttl.is_some() && create.temporary {
+        if change.table.timing.ttl.is_some() && self.is_temporary(schema) {
             return Err(Error::unsupported("a ttl on a temporary table"));
         }
         self.finish_table(change)

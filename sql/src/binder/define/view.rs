@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use freshet_expr::routine::SEPARATE_CALL;
 use freshet_expr::{Environment, Expr, Function};
 use freshet_types::{Error, Result, SqlState, Style};
 
@@ -82,6 +83,7 @@ impl<'a> Binder<'a> {
             |at: &usize| attributes.get(*at).is_some_and(|new| new.id == view.attributes[*at].id);
         view.tuning.statistics.retain(|statistics| statistics.positions().iter().all(stays));
         view.attributes = attributes;
+        self.take_collations(&mut view.attributes, &query);
         set_options(&mut view, &create.options, false)?;
         (view.source, view.upkeep.emits_on_close) = (Some(Arc::new(source)), create.emits_on_close);
         let view = self.finish_view(view, query)?;
@@ -143,10 +145,12 @@ impl<'a> Binder<'a> {
         // Where the clock may stand is for lowering to say.
         let is_unstable = |it: &Function| it.is_volatile() || it.reads_session() && !it.is_clock();
         let mut relations = query.relations().into_iter().map(|oid| self.catalog.relation(oid));
-        let unstable = query
-            .exprs()
-            .find_map(|expr| expr.first_function(is_unstable))
-            .map(|name| format!("{name}()"));
+        let unstable = query.exprs().find_map(|expr| expr.first_function(is_unstable)).map(
+            |name| match name {
+                SEPARATE_CALL => "a function that makes volatile calls".into(),
+                _ => format!("{name}()"),
+            },
+        );
         match unstable.or_else(|| Some(relations.find(|read| !read.kind.is_stored())?.name.clone())) {
             Some(name) => Err(Error::unsupported(format!("{name} in a materialized view"))
                 .with_detail("It can change without any write to a table, so the view could not stay current.")
@@ -166,8 +170,16 @@ impl<'a> Binder<'a> {
         for (position, attribute) in old.visible() {
             let kept = new.position(&attribute.name).filter(|at| !is_plain || *at == position);
             let verb = match kept {
-                Some(at) if new.attributes[at].ty == attribute.ty => continue,
-                Some(_) => "change the type of",
+                Some(at) if new.attributes[at].ty != attribute.ty => "change the type of",
+                Some(at)
+                    if is_plain
+                        && attribute
+                            .collation
+                            .is_some_and(|it| Some(it) != new.attributes[at].collation) =>
+                {
+                    "change the collation of"
+                }
+                Some(_) => continue,
                 None => "drop",
             };
             let message = format!(

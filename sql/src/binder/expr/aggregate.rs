@@ -15,6 +15,7 @@ const MAX_GROUPING_ARGUMENTS: usize = 31;
 
 impl<'a> Binder<'a> {
     pub(super) fn aggregate(&mut self, name: &str, call: &'a ast::Call) -> Result<Expr> {
+        let earlier = self.aggregate_levels.len();
         let call = self.aggregate_call(name, call)?;
         let of_nothing = call.reducer.as_ref().map(|reducer| match &reducer.finish {
             None => Expr::Literal(reducer.initial.clone(), call.ty.clone()),
@@ -24,6 +25,20 @@ impl<'a> Binder<'a> {
             }
         });
         let result = self.add_aggregate(call.clone())?;
+        // Another may be in a part of the call that was dropped, such as a needless order.
+        let (owner, inner) = self.aggregate_levels[earlier..].split_last().expect("its own");
+        if inner.contains(owner) {
+            return Err(nested());
+        }
+        if call.function.is_ordered_set() {
+            let aggregated = call.order.iter().map(|key| &key.expr).chain(&call.filter);
+            let (owner, read) = (*owner, self.level().reach(aggregated));
+            let levels = read.iter().filter_map(|id| self.mentions.get(id)).map(|it| it.level);
+            if levels.max().is_some_and(|level| level < owner) {
+                let message = "outer-level aggregate cannot contain a lower-level variable in its direct arguments";
+                return fail(SqlState::GROUPING_ERROR, message);
+            }
+        }
         // Decorrelation takes all but counts to be NULL over no rows, which a user's need not be.
         let is_nested = self.levels.len() > 1;
         let Some(mut of_nothing) = of_nothing.filter(|_| is_nested) else { return Ok(result) };
@@ -48,6 +63,7 @@ impl<'a> Binder<'a> {
             let message = "aggregate function calls cannot contain window function calls";
             return fail(SqlState::GROUPING_ERROR, message);
         }
+        self.aggregate_levels.push(owner);
         // The subqueries in its arguments go with it.
         let moved: Vec<_> =
             self.level().pending.extract_if(.., |id, _| read.contains(id)).collect();
@@ -169,17 +185,19 @@ impl<'a> Binder<'a> {
         Ok(Expr::Column(id, Type::Int4))
     }
 
-    /// The innermost level whose columns a call reads; this one if it reads none.
+    /// The innermost level whose columns or aggregates a call reads; this one if it reads none.
     fn owner(&self, read: &ColumnSet, what: &str) -> Result<usize> {
         let levels =
             read.iter().filter_map(|id| self.mentions.get(id)).map(|mention| mention.level);
         let here = self.levels.len() - 1;
-        let owner = levels.filter(|level| *level <= here).max().unwrap_or(here);
+        let of_calls =
+            (0..=here).filter(|at| self.levels[*at].grouped_calls().any(|id| read.contains(&id)));
+        let owner = levels.chain(of_calls).filter(|level| *level <= here).max().unwrap_or(here);
         if self.levels[owner..]
             .iter()
             .any(|level| level.grouped_calls().any(|id| read.contains(&id)))
         {
-            return fail(SqlState::GROUPING_ERROR, "aggregate function calls cannot be nested");
+            return Err(nested());
         }
         let clause = self.levels[owner].clause;
         match clause.aggregates {
@@ -189,6 +207,10 @@ impl<'a> Binder<'a> {
             }
         }
     }
+}
+
+fn nested() -> Error {
+    Error::new(SqlState::GROUPING_ERROR, "aggregate function calls cannot be nested")
 }
 
 impl Level<'_> {

@@ -4,11 +4,13 @@ use freshet_expr::model::Task;
 use freshet_expr::{AggregateFunction, Expr, Function, Resolved, SetCall, SetFunction, resolve};
 use freshet_types::{Category, Error, Field, Result, SqlState, Type, cast};
 
+use super::evaluation::after;
 use super::{composed, int4};
 use crate::binder::coerce::{check_comparable, types_of};
 use crate::binder::pending::Pending;
 use crate::binder::{Binder, fail};
 use crate::parser::ast::{self, Ident};
+use crate::plan::columns_of;
 
 /// PostgreSQL's limit, for all but the constructs that only look like calls.
 const MAX_ARGUMENTS: usize = 100;
@@ -66,6 +68,9 @@ impl<'a> Binder<'a> {
             return self.stored_call(function, arguments);
         }
         match (name, &arguments[..]) {
+            _ if name.starts_with("freshet_") => {
+                Err(resolve::undefined_function(name, &types_of(&arguments)))
+            }
             _ if let Some(task) = Task::named(name) => self.model_call(task, call, arguments),
             ("grouping", [_, ..]) => self.grouping_call(arguments),
             ("merge_action", []) => self.merge_action(call.name.at),
@@ -78,7 +83,14 @@ impl<'a> Binder<'a> {
                 check_comparable(&arguments[0].ty(), "ordering")?;
                 Expr::call(name, arguments)
             }
+            ("lower" | "upper", [text]) if self.folds_ascii_only() && is_string(text) => {
+                self.ascii_case(text.clone(), name == "upper")
+            }
             ("nullif", [_, _]) => self.null_if(arguments),
+            ("pg_typeof", [value]) if value.can_fail() || !columns_of([value]).is_empty() => {
+                let ty = self.type_of(value);
+                Ok(after(arguments, ty))
+            }
             ("pg_typeof", [value]) => Ok(self.type_of(value)),
             (_, [text])
                 if let Some(ty) = name
@@ -153,7 +165,9 @@ impl<'a> Binder<'a> {
             (Ok(resolved), ..) => self.applied(resolved, arguments),
             // A type's name is a function that casts to it.
             (Err(_), Some(ty), [from])
-                if ty != Type::Unknown && cast::context(from, &ty).is_some() =>
+                if ty != Type::Unknown
+                    && !matches!(from, Type::Record(_))
+                    && cast::context(from, &ty).is_some() =>
             {
                 self.explicit(arguments.remove(0), &ty)
             }
@@ -236,6 +250,10 @@ impl<'a> Binder<'a> {
     ) -> Result<()> {
         if self.level().returns_set(exprs) { Err(misplaced_set(construct)) } else { Ok(()) }
     }
+}
+
+fn is_string(value: &Expr) -> bool {
+    value.ty().is_text() || value.ty() == Type::Unknown
 }
 
 fn misplaced_set(place: &str) -> Error {

@@ -3,23 +3,29 @@
 mod aggregate;
 mod call;
 mod composed;
+mod evaluation;
 mod label;
 mod model;
 mod operator;
 mod routine;
+mod separate;
 mod subquery;
 mod unchecked;
 mod window;
 
 use freshet_expr::{Comparison, Expr};
-use freshet_types::{Error, Field, Numeric, Result, SqlState, Type, Value, text};
+use freshet_types::{
+    CastContext, Error, Field, Numeric, Result, SqlState, Type, Value, cast, text,
+};
 pub use label::label;
 use recursive::recursive;
+pub use separate::bind_body;
 pub use window::Windowed;
 
+use super::collation::check_collatable;
 use super::{Binder, Locate, fail, undetermined_parameter};
 use crate::parser::ast::{self, ExprKind, Test, TypeName};
-use crate::parser::check_collation;
+use crate::parser::collation;
 use crate::plan::{is_null, not};
 
 /// The protocol counts parameters in 16 bits.
@@ -30,7 +36,9 @@ impl<'a> Binder<'a> {
     #[recursive]
     pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Expr> {
         freshet_types::interrupt::check();
-        self.unlocated(expr).at(expr.at)
+        let (bound, collation) = self.with_collation(|binder| binder.unlocated(expr)).at(expr.at)?;
+        self.collations.add(collation);
+        Ok(bound)
     }
 
     fn unlocated(&mut self, ast::Expr { kind, at }: &'a ast::Expr) -> Result<Expr> {
@@ -153,7 +161,15 @@ impl<'a> Binder<'a> {
     }
 
     fn fields(&mut self, record: &'a ast::Expr) -> Result<Vec<(String, Expr)>> {
-        let record = self.expr(record)?;
+        let (ast::Expr { kind, at }, record) = (record, self.expr(record)?);
+        // The fields of a relation's whole row go by the aliases of its columns.
+        if let (
+            ExprKind::Column(name) | ExprKind::Star(name),
+            Expr::Record(..) | Expr::Case { .. },
+        ) = (kind, &record)
+        {
+            return self.star(name, *at);
+        }
         let Type::Record(fields) = record.ty() else {
             let message = format!("type {} is not composite", record.ty());
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
@@ -185,6 +201,12 @@ impl<'a> Binder<'a> {
                 Expr::call("substr", vec![self.implicit(container, &Type::Text)?, first, int4(1)])
             }
             Type::Jsonb => {
+                let found = index.ty();
+                let is_step = |ty| cast::context(&found, ty) == Some(CastContext::Implicit);
+                if ![Type::Int4, Type::Text].iter().any(is_step) {
+                    let message = format!("a subscript of jsonb cannot be of type {found}");
+                    return fail(SqlState::DATATYPE_MISMATCH, message);
+                }
                 let step = self.explicit(index, &Type::Text)?;
                 let path = Expr::Array(vec![step], Type::array(Type::Text));
                 Expr::call("#>", vec![container, path])
@@ -231,12 +253,10 @@ impl<'a> Binder<'a> {
     }
 
     fn collate(&mut self, operand: &'a ast::Expr, name: &ast::Name) -> Result<Expr> {
-        let operand = self.expr(operand)?;
-        if !operand.ty().contains(&|ty| ty.is_text() || *ty == Type::Unknown) {
-            let message = format!("collations are not supported by type {}", operand.ty());
-            return fail(SqlState::DATATYPE_MISMATCH, message);
-        }
-        check_collation(name).and(Ok(operand))
+        let (operand, _) = self.with_collation(|binder| binder.expr(operand))?;
+        check_collatable(&operand.ty())?;
+        self.collations.add(collation(name)?);
+        Ok(operand)
     }
 
     fn test(&mut self, operand: &'a ast::Expr, test: Test) -> Result<Expr> {
@@ -263,7 +283,14 @@ impl<'a> Binder<'a> {
         branches: &'a [(ast::Expr, ast::Expr)],
         otherwise: Option<&'a ast::Expr>,
     ) -> Result<Expr> {
-        let operand = operand.map(|e| self.expr(e).and_then(|e| self.settle(e))).transpose()?;
+        let mut operand = operand.map(|e| self.expr(e).and_then(|e| self.settle(e))).transpose()?;
+        // Each branch gets a copy of the operand, but a volatile one must be evaluated once.
+        let mut volatile = None;
+        if let Some(operand) = operand.as_mut().filter(|it| branches.len() > 1 && it.is_volatile())
+        {
+            let name = Expr::Column(evaluation::VALUE, operand.ty());
+            volatile = Some(std::mem::replace(operand, name));
+        }
         let (mut conditions, mut results) = (Vec::new(), Vec::new());
         for (when, then) in branches {
             conditions.push(match &operand {
@@ -280,7 +307,12 @@ impl<'a> Binder<'a> {
         self.check_single_valued(conditions.iter().chain(&results), "CASE")?;
         let mut results = self.unify("CASE", results)?;
         let otherwise = Box::new(results.remove(0));
-        Ok(Expr::Case { branches: conditions.into_iter().zip(results).collect(), otherwise })
+        let case =
+            Expr::Case { branches: conditions.into_iter().zip(results).collect(), otherwise };
+        Ok(match volatile {
+            Some(value) => evaluation::with_value(value, case),
+            None => case,
+        })
     }
 
     fn array(&mut self, elements: &'a [ast::Expr], declared: Option<&Type>) -> Result<Expr> {

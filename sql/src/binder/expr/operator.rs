@@ -42,11 +42,21 @@ impl<'a> Binder<'a> {
             return self.compare(symbol, comparison, operands.remove(0), right);
         }
         let resolved = resolve::operator(symbol, &types_of(&operands))?;
+        if let Some(like @ ("~~" | "!~~")) = symbol.strip_suffix('*')
+            && self.folds_ascii_only()
+            && operands.iter().all(|operand| !matches!(operand.ty(), Type::Char(_)))
+        {
+            let folded = operands.into_iter().map(|operand| self.ascii_case(operand, false));
+            return Expr::call(like, folded.collect::<Result<_>>()?);
+        }
         self.applied(resolved, operands)
     }
 
     fn compare(&mut self, symbol: &str, how: Comparison, left: Expr, right: Expr) -> Result<Expr> {
         let ty = resolve::comparison(symbol, &left.ty(), &right.ty())?;
+        if self.frozen.is_none() {
+            check_alike(&left.ty(), &right.ty())?;
+        }
         Ok(Expr::compare(how, self.argument(left, &ty)?, self.argument(right, &ty)?))
     }
 
@@ -88,6 +98,9 @@ impl<'a> Binder<'a> {
                 return self.operator(symbol, operands);
             }
         };
+        if left.is_empty() && right.is_empty() {
+            return Err(Error::unsupported("comparing rows of zero length"));
+        }
         let pairs = paired(left, right)?;
         if let Comparison::Eq | Comparison::NotEq = how {
             let tests = pairs.map(|(left, right)| self.compare(symbol, how, left, right));
@@ -107,7 +120,7 @@ impl<'a> Binder<'a> {
                 }
             });
         }
-        decided.ok_or_else(|| Error::unsupported("comparing rows of zero length"))
+        Ok(decided.expect("the rows have fields"))
     }
 
     pub(super) fn not_distinct(
@@ -246,6 +259,21 @@ impl<'a> Binder<'a> {
             }
         }
     }
+}
+
+/// Unlike two row constructors, two records are compared without converting their fields.
+fn check_alike(left: &Type, right: &Type) -> Result<()> {
+    let (Type::Record(left), Type::Record(right)) = (left, right) else { return Ok(()) };
+    for ((left, right), number) in left.iter().zip(right.iter()).zip(1..) {
+        let (left, right) = (left.ty.unmodified(), right.ty.unmodified());
+        if left.oid() != right.oid() {
+            let message = format!(
+                "cannot compare dissimilar column types {left} and {right} at record column {number}"
+            );
+            return fail(SqlState::DATATYPE_MISMATCH, message);
+        }
+    }
+    Ok(())
 }
 
 fn paired(

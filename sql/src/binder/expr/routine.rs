@@ -1,18 +1,20 @@
 //! Calls of users' functions and aggregates.
 //!
 //! A body in SQL is bound anew for each call. One that reads tables becomes a subquery of the call's
-//! query, so a view follows those tables too. Any other is carried whole in the expression.
+//! query, so a view follows those tables too, unless it must be [run separately](super::separate).
+//! Any other is carried whole in the expression.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use freshet_expr::Expr;
 use freshet_expr::aggregate::{Reducer, Retraction};
 use freshet_expr::model::Task;
 use freshet_expr::resolve::{self, Parameter, Signature};
 use freshet_expr::routine::{Body, QueryBody, Routine, Script};
-use freshet_types::{CastContext, Error, Result, SqlState, Type, Value};
+use freshet_expr::{AggregateCall, AggregateFunction, Expr};
+use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value};
 
+use super::evaluation::after;
 use crate::binder::coerce::is_assignable;
 use crate::binder::query::Rows;
 use crate::binder::{BindContext, Binder, fail};
@@ -23,6 +25,8 @@ use crate::plan::{Plan, Query, is_null};
 /// How deep functions may call each other, and how much of their text one statement may bind.
 const MAX_DEPTH: usize = 32;
 const MAX_BODY_BYTES: usize = 4 << 20;
+
+const VOID: Type = Type::System(SystemType::Void);
 
 /// The functions behind PostgreSQL's operators, by how their names end. Aggregates are made of them.
 const OPERATORS: [(&str, &str); 8] = [
@@ -38,7 +42,7 @@ const OPERATORS: [(&str, &str); 8] = [
 
 pub struct FunctionBody {
     /// Of one column and at most one row. It reads the arguments as parameters.
-    query: Query,
+    pub query: Query,
     pub source: Source,
     pub uses: BTreeSet<(Oid, u32)>,
 }
@@ -113,6 +117,9 @@ impl<'a> Binder<'a> {
         let arguments = self.arguments(arguments, &function.types())?;
         match self.compile(relation)? {
             Ok(routine) => Ok(Expr::Apply { routine: Box::new(routine), arguments }),
+            Err(query) if self.runs_separately(function, &query) => {
+                Ok(self.separate_call(relation, arguments))
+            }
             Err(query) => self.inlined(query, arguments, &relation.name),
         }
     }
@@ -230,6 +237,7 @@ impl<'a> Binder<'a> {
         (binder.is_defining, binder.is_trusted) = (true, self.is_trusted);
         binder.author_style = self.author_style;
         (binder.depth, binder.body_bytes) = (self.depth + 1, self.body_bytes);
+        binder.written = self.written;
         let query = binder
             .rows(syntax)
             .and_then(|rows| binder.returned(rows, function))
@@ -255,9 +263,15 @@ impl<'a> Binder<'a> {
     /// The first row's value, in the function's type, and NULL if a strict one is given that.
     fn returned(
         &mut self,
-        Rows { mut plan, output, order }: Rows,
+        Rows { mut plan, mut output, mut order }: Rows,
         function: &Function,
     ) -> Result<Query> {
+        if function.ty == VOID {
+            let nothing;
+            (plan, nothing) =
+                self.discarded(plan, output.into_iter().map(|(_, it)| it).collect())?;
+            (output, order) = (vec![(String::new(), nothing)], Vec::new());
+        }
         let Some([(_, mut value)]) = <[_; 1]>::try_from(output)
             .ok()
             .filter(|[(_, value)]| is_assignable(&value.ty(), &function.ty))
@@ -288,6 +302,23 @@ impl<'a> Binder<'a> {
             output: vec![(String::new(), column)],
             order: Vec::new(),
         })
+    }
+
+    /// The body of a function that returns `void` runs to its end, and its values are dropped.
+    fn discarded(&mut self, plan: Plan, values: Vec<Expr>) -> Result<(Plan, Expr)> {
+        let values = values.into_iter().map(|value| self.settle(value));
+        let mut values = values.collect::<Result<Vec<_>>>()?;
+        if matches!(&plan, Plan::Project { input, .. } if input.is_unit()) {
+            let value = match &values[..] {
+                [only] if only.ty() == VOID => values.remove(0),
+                _ => after(values, Expr::null(VOID)),
+            };
+            return Ok((plan, value));
+        }
+        let (count, row) = (self.ids.column(Type::Int8), after(values, Expr::bool(true)));
+        let call = AggregateCall::new(AggregateFunction::Count, vec![row], Type::Int8);
+        let plan = plan.aggregate(Vec::new(), vec![(count.id, call)]);
+        Ok((plan, after(vec![count.expr()], Expr::null(VOID))))
     }
 
     /// What takes exactly these types, for where no subquery can stand.

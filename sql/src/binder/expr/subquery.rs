@@ -29,6 +29,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Expr> {
         let (query, value) = self.one_column(query)?;
+        self.collations.add(self.common_collation([&value])?);
         Ok(self.single(query.plan, value))
     }
 
@@ -77,8 +78,12 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn exists(&mut self, query: &'a ast::Query) -> Result<Expr> {
-        let query = self.subquery(query)?;
-        Ok(self.mark(query.plan, Expr::bool(true)))
+        // The select list is not evaluated, not even for its effects.
+        let mut plan = self.subquery(query)?.plan;
+        while let Plan::Project { input, .. } = plan {
+            plan = *input;
+        }
+        Ok(self.mark(plan, Expr::bool(true)))
     }
 
     /// `ALL` holds where no row fails the test.
@@ -96,6 +101,7 @@ impl<'a> Binder<'a> {
             let amount = if columns.len() > width { "many" } else { "few" };
             return fail(SqlState::SYNTAX_ERROR, format!("subquery has too {amount} columns"));
         }
+        self.collations.add(self.common_collation(&columns)?);
         let right = match left {
             Side::Row(_) => Side::Row(columns),
             Side::Value(_) => Side::Value(columns.remove(0)),

@@ -79,6 +79,13 @@ impl<'a> Binder<'a> {
                 .at(alias.name.at);
             }
             let mut item = items.pop().expect("a source has an item");
+            if item.schema.is_some() {
+                let aliased = item.columns.iter().take(alias.columns.len());
+                item.own_names = aliased.map(|(name, _)| name.clone()).collect();
+            }
+            if matches!(source.kind, SourceKind::Join(_)) {
+                item.rows = RowSource::Derived;
+            }
             rename_columns(&mut item.columns, &alias.columns, &alias.name)?;
             items = vec![Item { name: Some(alias.name.text.clone()), schema: None, ..item }];
         }
@@ -131,6 +138,9 @@ impl<'a> Binder<'a> {
         }
         let origins = relation.attributes.iter().map(|attribute| (relation.oid, attribute.id));
         self.origins.extend(columns.iter().map(|column| column.id).zip(origins));
+        for (column, attribute) in columns.iter().zip(&relation.attributes) {
+            self.set_collation(column.id, attribute.collation);
+        }
         let frozen = self.frozen.and_then(|source| source.columns.get(&relation.oid));
         let visible = match frozen {
             None => {

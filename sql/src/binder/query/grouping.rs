@@ -35,6 +35,8 @@ struct Regrouping {
     /// The columns of the tables whose primary key is in every set, each with the column that it
     /// would have as a key, and its table.
     dependent: BTreeMap<ColumnId, (ColumnId, Oid)>,
+    /// What each column that `USING` computes stands for.
+    merged: BTreeMap<ColumnId, Expr>,
     /// The tables of those that were read.
     keyed: Vec<Oid>,
 }
@@ -42,6 +44,9 @@ struct Regrouping {
 impl<'a> Binder<'a> {
     pub(super) fn groups(&mut self, select: &'a ast::Select, list: &mut List) -> Result<Groups> {
         let (mut keys, mut sets) = (Vec::new(), vec![Set::new()]);
+        if !select.groups.iter().all(|grouping| matches!(grouping, Grouping::Keys(_))) {
+            list.grouped = Some(Vec::new());
+        }
         for grouping in &select.groups {
             sets = product(&sets, &self.grouping_sets(grouping, list, &mut keys)?)?;
         }
@@ -212,7 +217,15 @@ impl<'a> Binder<'a> {
                 dependent.extend(columns.map(|column| (column.id, (self.ids.fresh(), *table))));
             }
         }
-        Regrouping { groups, columns, input: input.column_set(), dependent, keyed: Vec::new() }
+        let merged = std::mem::take(&mut self.level().merged);
+        Regrouping {
+            groups,
+            columns,
+            input: input.column_set(),
+            dependent,
+            merged,
+            keyed: Vec::new(),
+        }
     }
 
     fn ungrouped(&self, column: ColumnId) -> Error {
@@ -235,6 +248,10 @@ impl Regrouping {
         match (key, &*expr) {
             (_, Expr::Literal(..)) if !is_target => {}
             (Some(at), _) => *expr = self.columns[at].expr(),
+            (None, Expr::Column(id, _)) if let Some(value) = self.merged.get(id) => {
+                *expr = value.clone();
+                self.rewrite(expr, false)?;
+            }
             (None, Expr::Column(id, ty)) if self.input.contains(id) => {
                 let (key, table) = *self.dependent.get(id).ok_or(*id)?;
                 let column = Column::new(key, ty.clone());
@@ -260,7 +277,8 @@ impl Regrouping {
                 for outer in plan.outer_columns() {
                     let mut key = outer.expr();
                     self.rewrite(&mut key, false)?;
-                    key.visit_columns(&mut |id| _ = renamed.insert(outer.id, id));
+                    let Expr::Column(key, _) = key else { return Err(outer.id) };
+                    renamed.insert(outer.id, key);
                 }
                 plan.for_each_mut(|plan| {
                     plan.exprs_mut().into_iter().for_each(|e| rename_in(e, &renamed))

@@ -146,6 +146,7 @@ impl<'a> Binder<'a> {
             };
             merged.push((name, Column::new(id, ty)));
         }
+        self.level().merged.extend(added.iter().cloned());
         Ok((plan.extend(added), merged))
     }
 }

@@ -35,7 +35,10 @@ impl<'a> Binder<'a> {
             match item.rows {
                 _ if !locking.of.is_empty()
                     && locking.of.iter().all(|name| item.name.as_ref() != Some(&name.text)) => {}
-                RowSource::Other => {}
+                RowSource::Other if locking.of.is_empty() => {}
+                RowSource::Other => {
+                    return Err(Error::unsupported("locking a join, a function or a WITH query"));
+                }
                 RowSource::Derived => {
                     return Err(Error::unsupported("locking rows through a view or a subquery"));
                 }
@@ -73,7 +76,8 @@ impl<'a> Binder<'a> {
             ));
         }
         let labels: Vec<String> = output.iter().map(|(label, _)| label.clone()).collect();
-        let shown = labels.len() - tables.iter().map(|(_, key)| key.len()).sum::<usize>();
+        let keys: usize = tables.iter().map(|(_, key)| key.len()).sum();
+        let shown = if locking.of_cursor { labels.len() } else { labels.len() - keys };
         let sorted = |key: &SortKey| match &key.expr {
             Expr::Column(id, ty) => (String::new(), Column::new(*id, ty.clone())),
             _ => unreachable!("a query is ordered by columns"),
@@ -97,6 +101,7 @@ impl<'a> Binder<'a> {
             tables,
             is_exclusive: locking.is_exclusive,
             wait: locking.wait,
+            shows_keys: locking.of_cursor,
             offset,
             limit,
         });

@@ -24,6 +24,7 @@ pub use with::CommonTable;
 
 use super::scope::{Clause, Item};
 use super::{Binder, Locate, fail};
+use crate::catalog::Collation;
 use crate::parser::ast::{self, Body};
 use crate::plan::{Column, Plan, Query};
 
@@ -134,7 +135,9 @@ impl<'a> Binder<'a> {
 
     fn values(&mut self, rows: &'a [Vec<ast::Expr>]) -> Result<Rows> {
         self.level().clause = Clause::plain("VALUES");
-        let rows = rows.iter().map(|row| self.expanded(row)).collect::<Result<Vec<_>>>()?;
+        let mut collations = Vec::new();
+        let rows = rows.iter().map(|row| self.values_row(row, &mut collations));
+        let rows = rows.collect::<Result<Vec<_>>>()?;
         if rows.iter().any(|row| row.len() != rows[0].len()) {
             return fail(SqlState::SYNTAX_ERROR, "VALUES lists must all be the same length");
         }
@@ -147,8 +150,30 @@ impl<'a> Binder<'a> {
         });
         let rows = rows.collect::<Result<_>>()?;
         let (plan, columns) = self.listed(types, rows);
+        for (at, collation) in collations {
+            self.set_collation(columns[at].id, Some(collation));
+        }
         let labels = (1..).map(|number| format!("column{number}"));
         Ok(Rows::new(plan, &labels.zip(columns).collect::<Vec<_>>()))
+    }
+
+    /// Adds the position of each cell that has a collation to `collations`.
+    fn values_row(
+        &mut self,
+        cells: &'a [ast::Expr],
+        collations: &mut Vec<(usize, Collation)>,
+    ) -> Result<Vec<Expr>> {
+        let mut row = Vec::with_capacity(cells.len());
+        for cell in cells {
+            if let Some(fields) = self.expansion(cell)? {
+                row.extend(fields.into_iter().map(|(_, field)| field));
+            } else {
+                let (value, collation) = self.with_collation(|binder| binder.expr(cell))?;
+                collations.extend(collation.map(|collation| (row.len(), collation)));
+                row.push(value);
+            }
+        }
+        Ok(row)
     }
 
     /// The plan that gives these rows.

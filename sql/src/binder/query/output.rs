@@ -20,6 +20,10 @@ pub struct List {
     /// One for each label, then those that only order or tell rows apart.
     pub exprs: Vec<Expr>,
     pub order: Vec<(usize, Order)>,
+    /// It has an `ORDER BY` of its own, and not just the order of its input or of `DISTINCT ON`.
+    is_sorted: bool,
+    /// With grouping sets, the targets that they have named.
+    pub grouped: Option<Vec<usize>>,
     distinct: Option<Distinct>,
 }
 
@@ -31,7 +35,7 @@ enum Distinct {
 impl List {
     pub fn new(targets: Vec<(String, Expr)>) -> List {
         let (labels, exprs) = targets.into_iter().unzip();
-        List { labels, exprs, order: Vec::new(), distinct: None }
+        List { labels, exprs, order: Vec::new(), is_sorted: false, grouped: None, distinct: None }
     }
 
     pub fn has_hidden(&self) -> bool {
@@ -50,6 +54,17 @@ impl List {
             self.exprs.push(expr);
             self.exprs.len() - 1
         })
+    }
+
+    /// Two equal targets that grouping sets name are two keys, since a set may have only one.
+    fn set_apart(&mut self, target: usize) {
+        let Some(grouped) = self.grouped.as_mut().filter(|it| !it.contains(&target)) else {
+            return;
+        };
+        while grouped.iter().any(|other| self.exprs[*other] == self.exprs[target]) {
+            self.exprs[target] = Expr::Coalesce(vec![self.exprs[target].clone()]);
+        }
+        grouped.push(target);
     }
 
     /// The target that a bare name or a number stands for.
@@ -90,10 +105,13 @@ impl<'a> Binder<'a> {
         for ast::Target { expr, label: given } in targets {
             match self.expansion(expr)? {
                 Some(columns) => bound.extend(columns),
-                None => bound.push((
-                    given.as_deref().unwrap_or_else(|| label(expr)).into(),
-                    self.expr(expr)?,
-                )),
+                None => {
+                    let (value, collation) = self.with_collation(|binder| binder.expr(expr))?;
+                    let collations = &mut self.level().target_collations;
+                    collations.resize(bound.len(), None);
+                    collations.push(collation);
+                    bound.push((given.as_deref().unwrap_or_else(|| label(expr)).into(), value));
+                }
             }
             if bound.len() > MAX_TARGETS {
                 let message = format!("target lists can have at most {MAX_TARGETS} entries");
@@ -117,6 +135,9 @@ impl<'a> Binder<'a> {
         let expr = match position {
             Some(position) => {
                 list.exprs[position] = self.settle(list.exprs[position].clone())?;
+                if clause.name == "GROUP BY" {
+                    list.set_apart(position);
+                }
                 list.exprs[position].clone()
             }
             None => self.expr_in(clause, key).and_then(|key| self.settle(key))?,
@@ -126,6 +147,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn order_by(&mut self, list: &mut List, keys: &'a [ast::SortKey]) -> Result<()> {
+        list.is_sorted = !keys.is_empty();
         for key in keys {
             let expr = self.key(list, &key.expr, Clause::output("ORDER BY"))?;
             let position = list.intern(expr);
@@ -176,27 +198,84 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
+    /// Computes the list. As in PostgreSQL, where rows are sorted, the sets and the calls with
+    /// effects that are no keys wait until `DISTINCT ON` has chosen its rows and they are in order.
     pub(super) fn output(&mut self, plan: Plan, list: List) -> Rows {
-        let List { labels, mut exprs, order, distinct } = list;
+        let late = self.postponed(&list);
+        let List { labels, mut exprs, order, distinct, .. } = list;
         let typed: Vec<usize> =
             (0..exprs.len()).filter(|at| exprs[*at].ty() != Type::Unknown).collect();
-        let computed = typed.iter().map(|at| std::mem::replace(&mut exprs[*at], Expr::bool(true)));
-        let (mut plan, mut columns) = self.projected(plan, computed.collect());
+        let early: Vec<usize> = typed.iter().copied().filter(|at| !late.contains(at)).collect();
+        let mut plan = if late.is_empty() {
+            self.compute(plan, &mut exprs, &early)
+        } else {
+            self.compute_beside(plan, &mut exprs, &early)
+        };
         if let Some(Distinct::Rows) = distinct {
+            let mut columns = plan.columns();
             (plan, columns) = self.deduplicated(plan, &columns);
+            typed.iter().zip(&columns).for_each(|(at, column)| exprs[*at] = column.expr());
         }
-        typed.iter().zip(&columns).for_each(|(at, column)| exprs[*at] = column.expr());
-        let sort_key =
-            |(at, order): &(usize, Order)| SortKey { expr: exprs[*at].clone(), order: *order };
+        let sort_keys = |exprs: &[Expr], skipped: &[usize]| -> Vec<SortKey> {
+            let keys = order.iter().filter(|(at, _)| !skipped.contains(at));
+            keys.map(|(at, order)| SortKey { expr: exprs[*at].clone(), order: *order }).collect()
+        };
         if let Some(Distinct::On(keys)) = distinct {
-            let within = order.iter().filter(|(at, _)| !keys.contains(at)).map(sort_key).collect();
-            plan = plan.top_k(
-                keys.iter().map(|at| exprs[*at].clone()).collect(),
-                within,
-                Expr::int8(1),
-            );
+            let partition = keys.iter().map(|at| exprs[*at].clone()).collect();
+            plan = plan.top_k(partition, sort_keys(&exprs, &keys), Expr::int8(1));
         }
-        let order = order.iter().map(sort_key).collect();
+        if !late.is_empty() {
+            plan = self.provide(plan, &exprs);
+            if exprs.iter().any(Expr::has_effects) {
+                plan = plan.sort(sort_keys(&exprs, &[]));
+            }
+            plan = self.compute(plan, &mut exprs, &typed);
+        }
+        for (expr, collation) in exprs.iter().zip(self.level().target_collations.clone()) {
+            if let Expr::Column(id, _) = expr {
+                self.set_collation(*id, collation);
+            }
+        }
+        let order = sort_keys(&exprs, &[]);
         Rows { plan, output: labels.into_iter().zip(exprs).collect(), order }
+    }
+
+    /// The positions of the values that are computed after the sort.
+    fn postponed(&mut self, list: &List) -> Vec<usize> {
+        let mut keys: Vec<usize> = list.order.iter().map(|(at, _)| *at).collect();
+        let postpones_sets = match &list.distinct {
+            _ if keys.is_empty() => return Vec::new(),
+            Some(Distinct::On(_)) if !list.is_sorted => return Vec::new(),
+            Some(Distinct::Rows) => return Vec::new(),
+            Some(Distinct::On(on)) => {
+                keys.extend(on);
+                // Sets run in step, so one among the keys takes the others with it.
+                !self.level().returns_set(keys.iter().map(|at| &list.exprs[*at]))
+            }
+            None => false,
+        };
+        let level = self.level();
+        let is_late = |at: &usize| match &list.exprs[*at] {
+            _ if keys.contains(at) => false,
+            expr if level.returns_set([expr]) => postpones_sets,
+            expr => expr.has_effects(),
+        };
+        (0..list.exprs.len()).filter(is_late).collect()
+    }
+
+    /// Replaces the chosen expressions with new columns, which are all that the plan then gives.
+    fn compute(&mut self, plan: Plan, exprs: &mut [Expr], chosen: &[usize]) -> Plan {
+        let values = chosen.iter().map(|at| std::mem::replace(&mut exprs[*at], Expr::bool(true)));
+        let (plan, columns) = self.projected(plan, values.collect());
+        chosen.iter().zip(&columns).for_each(|(at, column)| exprs[*at] = column.expr());
+        plan
+    }
+
+    /// As [`Binder::compute`], but the plan keeps its other columns.
+    fn compute_beside(&mut self, plan: Plan, exprs: &mut [Expr], chosen: &[usize]) -> Plan {
+        match self.compute(plan, exprs, chosen) {
+            Plan::Project { input, columns } => input.extend(columns),
+            _ => unreachable!("a list ends in a projection"),
+        }
     }
 }

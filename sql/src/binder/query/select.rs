@@ -33,7 +33,12 @@ impl<'a> Binder<'a> {
             .map(|locking| self.keys_to_lock(locking, &mut list))
             .transpose()?;
         let filter = self.predicate(Clause::plain("WHERE"), select.filter.as_ref())?;
-        let mut plan = self.filtered(plan, filter);
+        // A filter such as `pg_try_advisory_lock(id)` meets the rows of a sorted subquery in order.
+        let mut plan = self.provide(plan, [&filter]);
+        if !inherited.is_empty() && filter.has_effects() {
+            plan = plan.sort(inherited.clone());
+        }
+        plan = plan.filter(filter);
         let in_having = Clause { aggregates: true, ..Clause::plain("HAVING") };
         let mut having = self.predicate(in_having, select.having.as_ref())?;
         self.order_by(&mut list, &query.order)?;

@@ -6,6 +6,7 @@ use freshet_types::{Result, SqlState, Type};
 use super::Rows;
 use crate::binder::coerce::check_comparable;
 use crate::binder::{Binder, fail};
+use crate::catalog::Collation;
 use crate::parser::ast::SetOperator;
 use crate::plan::{Column, ColumnId, Plan, not};
 
@@ -20,6 +21,7 @@ impl Binder<'_> {
             operands[0].output.iter().map(|(label, _)| label.clone()).collect();
         let is_union = operator == SetOperator::Union;
         let types = common_types(operator, all, &operands)?;
+        let collations = self.common_collations(&operands)?;
         let mut inputs = Vec::new();
         for (position, operand) in operands.into_iter().enumerate() {
             let is_left = (!is_union).then(|| Expr::bool(position == 0));
@@ -33,7 +35,16 @@ impl Binder<'_> {
             }
             (false, _) => self.by_counts(operator, all, columns, inputs)?,
         };
+        for (column, collation) in columns.iter().zip(collations) {
+            self.set_collation(column.id, collation);
+        }
         Ok(Rows::new(plan, &labels.into_iter().zip(columns).collect::<Vec<_>>()))
+    }
+
+    /// For each column of operands that have equally many.
+    pub(super) fn common_collations(&self, operands: &[Rows]) -> Result<Vec<Option<Collation>>> {
+        let column = |at: usize| operands.iter().map(move |operand| &operand.output[at].1);
+        (0..operands[0].output.len()).map(|at| self.common_collation(column(at))).collect()
     }
 
     /// The operand in the result's types, with one more value if that is given.

@@ -96,6 +96,9 @@ impl<'a> Binder<'a> {
                     (plan.instance(&mut self.ids), output.clone(), order.clone());
                 output.iter_mut().for_each(|(_, column)| column.id = renamed[&column.id]);
                 order.iter_mut().for_each(|key| rename_in(&mut key.expr, &renamed));
+                for (old, new) in &renamed {
+                    self.collated.extend(self.collated.get(old).copied().map(|it| (*new, it)));
+                }
                 Query { plan, output, order }
             }
             State::Working { id, fields } => {
@@ -161,6 +164,7 @@ impl<'a> Binder<'a> {
             _ => return Err(misplaced(&table.name.text, "more than once")),
         }
         let types = common_types(SetOperator::Union, all, &terms)?;
+        self.common_collations(&terms)?;
         if let Some(at) = (0..types.len()).find(|at| types[*at] != fields[*at].ty) {
             let message = format!(
                 "recursive query \"{}\" column {} has type {:#} in non-recursive term but type {:#} overall",

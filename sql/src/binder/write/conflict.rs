@@ -20,10 +20,13 @@ impl<'a> Binder<'a> {
         conflict: &'a ast::Conflict,
     ) -> Result<Conflict> {
         let arbiters = self.within(|binder| binder.arbiters(target, conflict))?;
+        // To name a key is to read it.
+        if conflict.constraint.is_some() || !conflict.key.is_empty() {
+            self.require_privilege(target.table.oid, Privilege::Select)?;
+        }
         let Some((assignments, filter)) = &conflict.update else {
             return Ok(Conflict { arbiters, update: None });
         };
-        self.require_privilege(target.table.oid, Privilege::Select)?;
         let (oid, plan, mut old) =
             self.stand_in(target.old.iter().chain(&target.old).map(|column| column.ty.clone()));
         let refused = old.split_off(target.old.len());
@@ -77,6 +80,8 @@ impl<'a> Binder<'a> {
         });
         self.level().items.push(item);
         self.level().clause = Clause { subqueries: false, ..Clause::plain("ON CONFLICT") };
+        let by_position = table.visible().filter_map(|(at, a)| Some((at, a.collation?))).collect();
+        let collated = std::mem::replace(&mut self.collated, by_position);
         let mentions = std::mem::take(&mut self.mentions);
         let mut key = self.exprs(&conflict.key)?;
         let mut given = conflict
@@ -84,6 +89,7 @@ impl<'a> Binder<'a> {
             .as_ref()
             .map_or(Ok(Expr::bool(true)), |given| self.condition(given, "WHERE"))?;
         self.mentions = mentions;
+        self.collated = collated;
         // They are compared with an index's expressions, which have the default style.
         key.iter_mut().chain([&mut given]).for_each(Expr::pin_default_style);
         let key: HashSet<Expr> = key.into_iter().collect();

@@ -11,7 +11,7 @@ use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{Attribute, Relation};
 use crate::parser::ast::{self, Body, Insertion};
-use crate::plan::{Plan, Query};
+use crate::plan::Query;
 
 /// For each visible attribute, which of the given values it takes.
 struct Placement<'t> {
@@ -63,7 +63,11 @@ impl<'a> Binder<'a> {
     ) -> Result<Option<Vec<Vec<Expr>>>> {
         let rows = match insertion.source.as_deref() {
             None => std::slice::from_ref(const { &Vec::new() }),
-            Some(query @ ast::Query { body: Body::Values(rows), .. }) if query.is_bare() => rows,
+            Some(query @ ast::Query { body: Body::Values(rows), .. })
+                if query.is_bare() && !rows.iter().flatten().any(ast::Expr::expands) =>
+            {
+                rows
+            }
             Some(_) => return Ok(None),
         };
         let placement = Placement::new(table, insertion)?;
@@ -97,17 +101,9 @@ impl<'a> Binder<'a> {
         let mut order = rows.order;
         let (width, keys) =
             (cells.len(), order.iter().map(|key| key.expr.clone()).collect::<Vec<_>>());
-        let (offset, limit) = (Expr::int8(0), Expr::int8(i64::MAX));
         let plan = match keys.is_empty() || !cells.iter().any(Expr::is_volatile) {
             true => rows.plan,
-            false => Plan::TopK {
-                input: Box::new(rows.plan),
-                partition: Vec::new(),
-                order: std::mem::take(&mut order),
-                offset,
-                limit,
-                with_ties: false,
-            },
+            false => rows.plan.sort(std::mem::take(&mut order)),
         };
         let (plan, mut columns) = self.projected(plan, cells.into_iter().chain(keys).collect());
         order

@@ -119,7 +119,9 @@ impl<'a> Binder<'a> {
         let (table, old) =
             (target.table, || target.old.iter().map(Column::expr).collect::<Vec<_>>());
         Ok(Some(match action {
-            MergeAction::Nothing => return Ok(None),
+            MergeAction::Nothing => {
+                return self.require_privilege(table.oid, Privilege::Select).and(Ok(None));
+            }
             MergeAction::Delete => self
                 .require_privilege(table.oid, Privilege::Delete)
                 .map(|()| (MergeKind::Delete, old()))?,

@@ -37,7 +37,8 @@ impl<'a> Binder<'a> {
             (late, ast::Action::Delete { .. }) if late.oid == LATE_ROWS => late,
             _ => self.writable(&write.table)?,
         };
-        self.with(write.with.as_ref(), |binder| {
+        let outer = self.written.replace(table.oid);
+        let returning = self.with(write.with.as_ref(), |binder| {
             let (scan, mut item) = binder.scan(table);
             if let Some(alias) = &write.alias {
                 (item.name, item.schema) = (Some(alias.text.clone()), None);
@@ -60,7 +61,9 @@ impl<'a> Binder<'a> {
                 binder.require_privilege(table.oid, Privilege::Select)?;
             }
             Ok(returning)
-        })
+        });
+        self.written = outer;
+        returning
     }
 
     /// With the other items that `RETURNING` may read. The plan of the rows ends in a projection.
@@ -139,6 +142,7 @@ impl<'a> Binder<'a> {
                 &to[from.iter().position(|old| old.id == column.id).expect("a column of the item")];
             self.origins
                 .extend(self.origins.get(&column.id).copied().map(|origin| (new.id, origin)));
+            self.set_collation(new.id, self.collated.get(&column.id).copied());
             *column = new.clone();
         }
         item
@@ -255,6 +259,9 @@ impl<'a> Binder<'a> {
                 (std::slice::from_ref(name), std::slice::from_ref(value), Vec::new())
             }
             Assignment::Several(names, value) => match &value.kind {
+                ExprKind::Row(fields) if fields.iter().any(ast::Expr::expands) => {
+                    (&names[..], &[][..], self.expanded(fields)?)
+                }
                 ExprKind::Row(fields) => (&names[..], &fields[..], Vec::new()),
                 ExprKind::Subquery(query) => (&names[..], &[][..], self.row_subquery(query)?),
                 _ => {

@@ -32,6 +32,7 @@ pub enum Alteration {
     AddConstraint(Constraint),
     AddKeyFromIndex { name: Option<Ident>, primary: bool, index: Ident },
     DropConstraint { name: Ident, if_exists: bool, cascade: bool },
+    AlterConstraint { name: Ident, deferrable: bool, initially_deferred: bool },
     RenameConstraint { name: Ident, to: Ident },
     Tune(super::Tune),
 }

@@ -226,7 +226,9 @@ pub enum LikeOption {
 pub struct ColumnDefinition {
     pub name: Ident,
     pub ty: TypeName,
-    pub not_null: bool,
+    /// `NOT NULL` or `NULL`, if either is written.
+    pub not_null: Option<bool>,
+    pub collation: Option<Name>,
     pub generation: Option<Generation>,
     pub storage: Vec<ColumnTune>,
 }

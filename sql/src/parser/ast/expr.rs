@@ -165,3 +165,10 @@ pub struct TypeName {
     pub interval_fields: Option<IntervalFields>,
     pub array: bool,
 }
+
+impl Expr {
+    /// Whether it ends in `*`, and so stands for several values in a list.
+    pub fn expands(&self) -> bool {
+        matches!(self.kind, ExprKind::Star(_) | ExprKind::Field(_, None))
+    }
+}

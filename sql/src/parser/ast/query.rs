@@ -50,6 +50,8 @@ pub struct Locking {
     /// No names mean all.
     pub of: Vec<Ident>,
     pub wait: Wait,
+    /// It is that of a cursor's outermost query.
+    pub of_cursor: bool,
 }
 
 #[derive(Clone, Debug)]
