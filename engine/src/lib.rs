@@ -21,4 +21,7 @@ pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use panics::catch_panic;
 pub use plan::Program;
 pub use runtime::{Interrupt, Progress, Watcher, Workers};
-pub use snapshot::{Cost, Merged, Move, Moved, PendingMerge, Reads, Saved, Scope, Snapshot};
+pub use snapshot::{
+    Cost, Merged, Move, Moved, PendingMerge, REFRESH_HINT, Reads, Saved, Scope, Snapshot,
+    UNREADABLE_PLAN,
+};

@@ -19,10 +19,8 @@ pub struct AggregateCall {
     pub order: Vec<SortKey>,
     pub ty: Type,
     pub zone: Option<TimeZone>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub style: Option<Style>,
     /// Of [`AggregateFunction::Custom`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reducer: Option<Box<Reducer>>,
 }
 
@@ -189,6 +187,12 @@ impl AggregateCall {
     /// Whether its result in a view depends on the commits that led there.
     pub fn has_memory(&self) -> bool {
         self.reducer.as_ref().is_some_and(|it| matches!(it.retraction, Retraction::Ignore { .. }))
+    }
+
+    /// Whether its group stays in a view after the group's last row has gone.
+    pub fn outlives_rows(&self) -> bool {
+        let outlives = Retraction::Ignore { outlives_rows: true };
+        self.reducer.as_ref().is_some_and(|it| it.retraction == outlives)
     }
 
     /// See [`Expr::resolve`].

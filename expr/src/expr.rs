@@ -45,7 +45,6 @@ pub enum Expr {
         ty: Type,
         context: CastContext,
         zone: Option<TimeZone>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         style: Option<Style>,
     },
     Call {
@@ -53,7 +52,6 @@ pub enum Expr {
         arguments: Vec<Expr>,
         ty: Type,
         zone: Option<TimeZone>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         style: Option<Style>,
         #[serde(skip)]
         host: HostLink,

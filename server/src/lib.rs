@@ -18,7 +18,7 @@ mod transaction;
 mod wire;
 
 pub use access::{Access, Tls};
-pub use database::{Config, DATABASE_NAME, Database};
+pub use database::{Config, DATABASE_NAME, Database, semantics};
 pub use freshet_types::{Batch, Error, Result, Value};
 pub use memory::Allocator;
 pub use session::{

@@ -9,7 +9,7 @@ mod parser;
 pub mod plan;
 pub mod statement;
 
-pub use binder::{BindContext, bind, bind_body, find_object, rebind};
+pub use binder::{BindContext, bind, bind_body, bind_stored, find_object, rebind};
 pub use catalog::Catalog;
 pub use optimizer::optimize;
 pub use parser::{Parsed, parse, without_strings};

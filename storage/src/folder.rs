@@ -1,6 +1,7 @@
 //! The data folder: its lock, its format version and its reserve of free space.
 
 use std::fs::{self, TryLockError};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,7 +13,9 @@ use crate::files::{self, Disk, FileSystem, if_found};
 use crate::private::make_private;
 
 /// The version of everything stored in a data folder.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
+/// The formats that open. They differ only in their documents, which the server migrates.
+pub const READABLE_FORMATS: RangeInclusive<u32> = 1..=FORMAT_VERSION;
 
 pub const ANCHOR: &str = "anchor";
 pub const LOG: &str = "wal";
@@ -58,11 +61,18 @@ impl Folder {
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
         }
         make_private(&self.path)?;
-        let version = format!("{FORMAT_VERSION}\n");
-        files::replace(&Disk, &self.path, FORMAT, version.as_bytes())
-            .doing("write to", &self.path)?;
+        self.raise_format()?;
         let parent = self.path.join("..");
         Disk.sync_folder(&parent).doing("sync", &parent)
+    }
+
+    /// Keeps older releases out. It must come before the first write that they could not read.
+    pub fn raise_format(&self) -> Result<()> {
+        if read_format(&self.path)? == Some(FORMAT_VERSION) {
+            return Ok(());
+        }
+        let version = format!("{FORMAT_VERSION}\n");
+        files::replace(&Disk, &self.path, FORMAT, version.as_bytes()).doing("write to", &self.path)
     }
 
     /// Frees the reserve while `recover` runs, as sled cannot open on a full disk.
@@ -79,17 +89,21 @@ impl Folder {
 
 /// The version is in a file of its own, because merely opening sled changes sled's files.
 pub fn has_format(folder: &Path) -> Result<bool> {
+    Ok(read_format(folder)?.is_some())
+}
+
+fn read_format(folder: &Path) -> Result<Option<u32>> {
     let path = folder.join(FORMAT);
     let Some(text) = if_found(fs::read_to_string(&path)).doing("read", &path)? else {
-        return Ok(false);
+        return Ok(None);
     };
     match text.trim().parse::<u32>() {
-        Ok(FORMAT_VERSION) => Ok(true),
+        Ok(version) if READABLE_FORMATS.contains(&version) => Ok(Some(version)),
         Ok(version) => Err(Error::new(
             SqlState::FEATURE_NOT_SUPPORTED,
             format!(
                 "data folder \"{}\" has storage format {version}, but this release of \
-                     Freshet reads format {FORMAT_VERSION}",
+                     Freshet reads formats up to {FORMAT_VERSION}",
                 folder.display()
             ),
         )),

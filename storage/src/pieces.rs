@@ -48,6 +48,7 @@ impl Pieces {
         }
         let lock = (node > 0).then(|| Folder::open(data)).transpose()?;
         let database = require_node(data, node)?;
+        lock.iter().try_for_each(Folder::raise_format)?;
         let folder = data.join(PIECES);
         fs::create_dir_all(&folder)
             .and_then(|()| Disk.sync_folder(data))

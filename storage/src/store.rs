@@ -53,7 +53,7 @@ pub struct Store {
 pub(crate) struct Shared {
     pub log_files: LogFiles,
     pub fuse: Fuse,
-    _folder: Folder,
+    folder: Folder,
 }
 
 impl Store {
@@ -74,7 +74,7 @@ impl Store {
             log_files.release(checkpoints.log_start(), checkpoint.commit)?;
             Ok((checkpoints, checkpoint, replay))
         })?;
-        let shared = Arc::new(Shared { log_files, fuse: Fuse::default(), _folder: folder });
+        let shared = Arc::new(Shared { log_files, fuse: Fuse::default(), folder });
         let log = Log::new(Arc::clone(&shared), replay.end, replay.extent_file);
         let store = Self { checkpoints: Mutex::new(checkpoints), shared };
         Ok((store, log, Recovered { checkpoint, tail: replay.records }))
@@ -107,6 +107,7 @@ impl Store {
         if checkpoint.commit < checkpoints.commit() {
             return Ok(());
         }
+        self.shared.folder.raise_format()?;
         let log_files = &self.shared.log_files;
         self.shared.fuse.check()?;
         let log_start = log_files.start_after(checkpoint.commit);

@@ -24,6 +24,7 @@ use freshet_storage::{Entry, Run};
 use freshet_types::{Error, Result, Type};
 pub use hnsw::search_hnsw;
 pub use recursion::MAX_RECURSION_DEPTH;
+pub(crate) use reduce::{Recalled, recall};
 pub(crate) use writes::{Errors, Outbox, Spool, Writes};
 
 pub(crate) use crate::flow::Input;

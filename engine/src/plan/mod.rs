@@ -27,13 +27,10 @@ pub struct Stage {
     /// An index of at most one row, whose key only rises: the frontier. Input whose key lies before
     /// it is ignored, and state there is freed without a word to readers. So readers may follow this
     /// stage's changes, but neither look behind the frontier nor be filled from it later.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expiry: Option<IndexId>,
     /// Where the key does not begin with the time that expires, the input's column that holds it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub age: Option<usize>,
     /// The input never retracts a row, so those that cannot come to matter need not be kept.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_grows: bool,
 }
 

@@ -35,12 +35,26 @@ pub struct Program {
     stages: Vec<(IndexId, Stage)>,
     known: HashSet<IndexId>,
     root: Option<IndexId>,
+    avoided: HashSet<IndexId>,
 }
 
 impl Program {
+    /// One that shares none of these stages. Where it needs the same plan, it takes another name.
+    pub fn avoiding(stages: impl IntoIterator<Item = IndexId>) -> Self {
+        Self { avoided: stages.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn avoids(&self, id: IndexId) -> bool {
+        self.avoided.contains(&id)
+    }
+
     /// Adds a stage, unless it is there already, and makes it the root.
     pub fn add(&mut self, stage: Stage) -> IndexId {
-        self.add_as(stage.fingerprint(), stage)
+        let mut id = stage.fingerprint();
+        while self.avoids(id) {
+            id = IndexId::fingerprint(&id.0.to_le_bytes());
+        }
+        self.add_as(id, stage)
     }
 
     pub fn add_as(&mut self, id: IndexId, stage: Stage) -> IndexId {

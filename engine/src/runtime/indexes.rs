@@ -67,6 +67,18 @@ impl Indexes {
         self.0.insert(id, Arc::new(Slot { index: OnceLock::new(), stored, pieces }));
     }
 
+    /// Gives `id` what another set holds under `theirs`, read or not.
+    pub fn share(&mut self, id: IndexId, other: &Indexes, theirs: IndexId) {
+        match other.0.get(&theirs) {
+            Some(slot) => self.0.insert(id, slot.clone()),
+            None => self.0.remove(&id),
+        };
+    }
+
+    pub fn contains(&self, id: IndexId) -> bool {
+        self.0.contains_key(&id)
+    }
+
     pub fn if_read(&self, id: IndexId) -> Option<&Index> {
         self.0.get(&id)?.index.get()
     }

@@ -1,6 +1,6 @@
 //! A stage, prepared to run.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -39,6 +39,8 @@ pub(crate) struct PreparedStage {
     /// Greater than that of every input, so that ascending heights are an order to run in.
     pub height: usize,
     pub work: Work,
+    /// A reader has found a negative weight in its rows.
+    pub is_wrong: AtomicBool,
     pipeline: Pipeline,
     kind: Kind,
     second_half: OnceLock<String>,
@@ -76,8 +78,8 @@ impl PreparedStage {
         };
         let (json, inputs) = (plan.to_json().into(), plan.inputs().into_iter().collect());
         let pipeline = Pipeline::new(&plan.input);
-        let (work, second_half) = Default::default();
-        Ok(Self { id, plan, json, inputs, height, work, pipeline, kind, second_half })
+        let (work, is_wrong, second_half) = Default::default();
+        Ok(Self { id, plan, json, inputs, height, work, is_wrong, pipeline, kind, second_half })
     }
 
     /// The stages inside this one.

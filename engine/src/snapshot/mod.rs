@@ -7,6 +7,7 @@ mod expiry;
 mod explain;
 mod graph;
 mod merges;
+mod refill;
 mod saved;
 
 use std::collections::BTreeMap;
@@ -20,13 +21,16 @@ use freshet_storage::{Run, StoredRun};
 use freshet_types::{Error, Result, SqlState};
 use graph::Graph;
 pub use merges::{Merged, PendingMerge};
-pub use saved::Saved;
+pub use saved::{Saved, UNREADABLE_PLAN};
 
 use crate::answers::{Answers, Questions};
 use crate::operators::Errors;
 use crate::plan::Stage;
 use crate::runtime::{Indexes, Outcome, PreparedStage, Step};
 use crate::{Changes, Index, IndexId, Program, Watcher, Workers};
+
+/// For an error that lasts until the view is built again.
+pub const REFRESH_HINT: &str = "REFRESH MATERIALIZED VIEW builds it again.";
 
 /// Which stages a step keeps current.
 #[derive(Clone, Copy, Debug)]
@@ -350,6 +354,6 @@ fn suspension(stage: &PreparedStage, error: Error) -> Result<Outcome> {
     }
     tracing::error!("suspending a view: {}", error.message());
     let mut errors = Errors::default();
-    errors.suspend(&error.with_hint("The view is suspended. Drop it and create it again."));
+    errors.suspend(&error.with_hint(format!("The view is suspended. {REFRESH_HINT}")));
     Ok(Vec::from_iter(errors.0.finish().map(|run| (stage.id.errors(), run))).into())
 }

@@ -11,6 +11,9 @@ use crate::cluster::Placed;
 use crate::plan::{Stage, from_json};
 use crate::{Index, IndexId};
 
+/// Plans are a cache, so this error means that they must be made anew.
+pub const UNREADABLE_PLAN: SqlState = SqlState::new("XX002");
+
 #[derive(Clone, Default)]
 pub struct Saved {
     /// Each stage as JSON, in any order.
@@ -100,6 +103,6 @@ impl Snapshot {
 
 fn parse(json: &[u8]) -> Result<Stage> {
     from_json(json).map_err(|cause| {
-        Error::new(SqlState::DATA_CORRUPTED, format!("a stored plan cannot be read: {cause}"))
+        Error::new(UNREADABLE_PLAN, format!("a stored plan cannot be read: {cause}"))
     })
 }

@@ -10,7 +10,7 @@ use freshet_engine::cluster::{Page, Sieve};
 use freshet_engine::{Cursor, Index, Run, Snapshot, past_prefix};
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::row::Cell;
-use freshet_types::{Batch, Result, row};
+use freshet_types::{Batch, Error, Result, row};
 
 use crate::node::{Operator, Request, list};
 use crate::stream::{self, BATCH_ROWS, Stream};
@@ -88,6 +88,17 @@ pub struct Scan {
     pub searched: Option<String>,
 }
 
+impl Scan {
+    fn read(self: &Arc<Self>, index: Index, access: Access, wanted: Option<usize>) -> Stream {
+        let (scan, mut reader) =
+            (self.clone(), Reader::new(index, access, self.cells.clone(), wanted));
+        stream::from_fn(move || {
+            let (view, name) = (scan.relation.indexes[0].id, &scan.relation.name);
+            reader.next().map_err(|NegativeWeight| scan.snapshot.negative_weight(view, name))
+        })
+    }
+}
+
 impl Operator for Scan {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
         if matches!(self.relation.kind, RelationKind::MaterializedView(_))
@@ -104,7 +115,7 @@ impl Operator for Scan {
             .note_read(id, access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()));
         let index = self.snapshot.index(id).clone();
         if !index.is_divided() {
-            return Ok(read(index, access, self.cells.clone(), request.wanted));
+            return Ok(self.read(index, access, request.wanted));
         }
         let ranges =
             access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()).collect();
@@ -120,7 +131,7 @@ impl Operator for Scan {
             let access = Access { spans: spans.collect(), ..access };
             // Even a page without rows lets the reader stop.
             let none = Batch::new(row::decode(&[], &self.cells), 0);
-            Box::new(read(index, access, self.cells.clone(), request.wanted).chain([Ok(none)]))
+            Box::new(self.read(index, access, request.wanted).chain([Ok(none)]))
         })))
     }
 
@@ -155,17 +166,13 @@ impl Operator for Scan {
 
 /// The rows of `index` within the spans of `access`.
 pub fn read(index: Index, access: Access, cells: Arc<[Cell]>, wanted: Option<usize>) -> Stream {
-    let mut reader = Reader {
-        index,
-        unread: 0..access.spans.len(),
-        access,
-        cells,
-        positions: Vec::new(),
-        repeated: (Vec::new(), 0),
-        batch_rows: wanted.unwrap_or(FIRST_ROWS).clamp(1, BATCH_ROWS),
-    };
-    stream::from_fn(move || Ok(reader.next()))
+    let mut reader = Reader::new(index, access, cells, wanted);
+    stream::from_fn(move || {
+        reader.next().map_err(|NegativeWeight| Error::internal("a query retracted a row"))
+    })
 }
+
+struct NegativeWeight;
 
 /// A cursor that owns its index, and so keeps its place as positions rather than borrows.
 struct Reader {
@@ -182,13 +189,25 @@ struct Reader {
 }
 
 impl Reader {
-    fn next(&mut self) -> Option<Batch> {
+    fn new(index: Index, access: Access, cells: Arc<[Cell]>, wanted: Option<usize>) -> Self {
+        Reader {
+            index,
+            unread: 0..access.spans.len(),
+            access,
+            cells,
+            positions: Vec::new(),
+            repeated: (Vec::new(), 0),
+            batch_rows: wanted.unwrap_or(FIRST_ROWS).clamp(1, BATCH_ROWS),
+        }
+    }
+
+    fn next(&mut self) -> Result<Option<Batch>, NegativeWeight> {
         let room = self.batch_rows;
         self.batch_rows = (room * 4).min(BATCH_ROWS);
         if let (row, copies @ 1..) = &mut self.repeated {
             let rows = vec![row.as_slice(); room.min(*copies)];
             *copies -= rows.len();
-            return Some(Batch::new(row::decode(&rows, &self.cells), rows.len()));
+            return Ok(Some(Batch::new(row::decode(&rows, &self.cells), rows.len())));
         }
         let (runs, backward) = (self.index.runs(), self.access.backward);
         let mut rows: Vec<&[u8]> = Vec::new();
@@ -203,7 +222,7 @@ impl Reader {
             while rows.len() < room
                 && let Some(entry) = if backward { cursor.next_back() } else { cursor.next() }
             {
-                let copies = usize::try_from(entry.weight).unwrap_or(0);
+                let copies = usize::try_from(entry.weight).map_err(|_| NegativeWeight)?;
                 let fit = copies.min(room - rows.len());
                 rows.extend(std::iter::repeat_n(entry.row, fit));
                 if fit < copies {
@@ -218,6 +237,6 @@ impl Reader {
                 }));
             }
         }
-        (!rows.is_empty()).then(|| Batch::new(row::decode(&rows, &self.cells), rows.len()))
+        Ok((!rows.is_empty()).then(|| Batch::new(row::decode(&rows, &self.cells), rows.len())))
     }
 }

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use freshet_engine::catch_panic;
 use freshet_storage::remote::{Copier, fetch, is_fenced};
-use freshet_storage::{Checkpoint, Identity, Record, Recovered};
+use freshet_storage::{Identity, Record, Recovered};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
 use super::Shared;
 use super::lease::{self, Lease};
 use super::nodes::Keeper;
-use crate::links::{KEY_FILE, Vault};
 use crate::monitor::transfer;
 
 /// Commits that nobody waits for are gathered for this long, since places charge by the request.
@@ -187,11 +186,6 @@ pub(super) fn claim(
         lease::await_predecessor(claimed);
     }
     Ok((copier, fetched))
-}
-
-/// A copy of format 1 carries the key to its secrets, as one more document.
-pub(super) fn take_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
-    checkpoint.documents.remove(KEY_FILE).map_or(Ok(()), |key| vault.import(&key))
 }
 
 /// The thread is never waited for, since it may be stuck on a network.

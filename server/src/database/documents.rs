@@ -11,6 +11,8 @@
 //! | `sequence/OID` | A sequence's counter, its last value and whether that was given out |
 //! | `link/...` | What sources and sinks have done: see [`Note`] |
 //! | `row_ids` | A number above every hidden row id that was ever committed |
+//! | `format` | The number of the stored format |
+//! | `semantics` | The [stamp](super::semantics) of the plans and the derived state |
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,13 +21,17 @@ use freshet_engine::cluster::Cluster;
 use freshet_engine::{IndexId, Saved};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object, Oid};
+use freshet_storage::FORMAT_VERSION;
 use freshet_types::{Error, Field, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
+use super::semantics;
 use crate::links::Note;
 use crate::system;
 
-const PLAN: &str = "plan/";
+pub const FORMAT: &str = "format";
+pub const SEMANTICS: &str = "semantics";
+pub const PLAN: &str = "plan/";
 pub const PIECES: &str = "pieces/";
 const SWAP: &str = "swap/";
 pub const SEQUENCE: &str = "sequence/";
@@ -44,6 +50,7 @@ impl Documents {
         let mut documents = Self::empty();
         documents.apply(&Catalog::new().diff(&Catalog::empty()));
         documents.apply(&[row_ids(0)]);
+        documents.apply(&stamps());
         documents
     }
 
@@ -82,9 +89,15 @@ impl Documents {
         }
     }
 
+    /// The edits that make these documents from none.
+    pub fn edits(&self) -> Vec<Edit> {
+        self.iter().map(|(name, contents)| (name.clone(), Some(contents.clone()))).collect()
+    }
+
     pub fn catalog(&self) -> Result<Catalog> {
-        let documents = self.iter().map(|(name, contents)| (name.as_str(), &**contents));
-        Ok(Catalog::from_documents(documents)?.with_built_in(system::catalog()))
+        let mut catalog = Catalog::empty().with_built_in(system::catalog());
+        read_catalog(&mut catalog, &self.edits())?;
+        Ok(catalog)
     }
 
     pub fn row_id_ceiling(&self) -> Result<i64> {
@@ -134,6 +147,18 @@ pub struct Layout {
     pub columns: Vec<Field>,
 }
 
+/// Applies edits to a catalog, and binds their SQL. Gives their relations, each after those it reads.
+pub fn read_catalog(catalog: &mut Catalog, edits: &[Edit]) -> Result<Vec<Oid>> {
+    let read = catalog.read(edits.iter().map(|(name, json)| (name.as_str(), json.as_deref())))?;
+    Ok(system::binding_alone(|context| freshet_sql::bind_stored(catalog, &read, context)))
+}
+
+/// What says that this release wrote the other documents.
+pub fn stamps() -> [Edit; 2] {
+    [(FORMAT, FORMAT_VERSION.to_string()), (SEMANTICS, semantics::stamp().to_owned())]
+        .map(|(name, text)| (name.to_owned(), Some(text.into_bytes().into())))
+}
+
 pub fn swap(stage: IndexId, successor: IndexId) -> Edit {
     (format!("{SWAP}{}", String::from(stage)), Some(String::from(successor).into_bytes().into()))
 }
@@ -174,7 +199,7 @@ pub fn for_engine(edits: &[Edit], cluster: Option<&Arc<Cluster>>) -> Result<Save
     })
 }
 
-fn by_index(edits: &[Edit], kind: &str) -> Result<Vec<(IndexId, Arc<[u8]>)>> {
+pub fn by_index(edits: &[Edit], kind: &str) -> Result<Vec<(IndexId, Arc<[u8]>)>> {
     let found = edits.iter().filter_map(|(name, json)| {
         let (id, json) = (IndexId::try_from(name.strip_prefix(kind)?.to_owned()), json.clone()?);
         Some(id.map(|id| (id, json)).map_err(|_| unreadable(name)))

@@ -9,12 +9,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use freshet_engine::plan::Stage;
 use freshet_engine::{Changes, Index, IndexId, Program, Saved, Scope, Snapshot, Watcher, Workers};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
 
+use super::inheritance::Inheritance;
 use super::version::{Version, roots};
 
 #[derive(Clone)]
@@ -77,6 +77,17 @@ impl Draft {
         snapshot.step(changes, Scope::For(&[root]), workers).map(drop)
     }
 
+    /// Gives a view that has just been built what its predecessor had.
+    pub fn inherit(
+        &mut self,
+        inheritance: &Inheritance,
+        root: IndexId,
+        workers: &Workers,
+    ) -> Result<()> {
+        let snapshot = &mut Arc::make_mut(&mut self.version).snapshot;
+        inheritance.hand_over(&snapshot.clone(), snapshot, root, workers).map(drop)
+    }
+
     pub fn swap(&mut self, view: IndexId, successor: IndexId) {
         let superseded = self.swaps.insert(view, successor);
         self.built.retain(|index| Some(*index) != superseded);
@@ -86,9 +97,9 @@ impl Draft {
         &self.swaps
     }
 
-    /// The plan that a view will have.
-    pub fn plan(&self, view: IndexId) -> Option<&Stage> {
-        self.version.snapshot.plan(*self.swaps.get(&view).unwrap_or(&view))
+    /// The stage that has the plan and the rows that a view will have.
+    pub fn stage_of(&self, view: IndexId) -> IndexId {
+        *self.swaps.get(&view).unwrap_or(&view)
     }
 
     /// Moves the draft onto a later commit. Its indexes catch up in one step.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use freshet_engine::{Changes, Index, IndexId, Scope, Snapshot, Workers};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::RelationKind;
+use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{Entry, RunBuilder};
 use freshet_types::{Error, Result};
 
@@ -25,12 +25,16 @@ pub(crate) struct Moment {
 /// The own index of each relation that retains history, and for how many microseconds.
 pub type Retained = Arc<[(IndexId, i64)]>;
 
-/// A sink asks for no time, but what it has not delivered is held, up to its limit.
 pub fn retained(catalog: &Catalog) -> impl Iterator<Item = (IndexId, i64)> {
-    catalog.relations().filter_map(|relation| match relation.kind {
+    catalog.relations().filter_map(|relation| retained_by(relation))
+}
+
+/// A sink asks for no time, but what it has not delivered is held, up to its limit.
+pub fn retained_by(relation: &Relation) -> Option<(IndexId, i64)> {
+    match relation.kind {
         RelationKind::Sink { index, .. } => Some((index, 0)),
         _ => Some((relation.indexes.first()?.id, relation.retain_history?)),
-    })
+    }
 }
 
 /// Each index once, with its longest time.
@@ -59,6 +63,17 @@ pub fn step(
     workers: &Workers,
 ) -> Result<Changes> {
     let changes = snapshot.step(tables, Scope::All, workers)?;
+    record(snapshot, &changes, retained, moment)?;
+    Ok(changes)
+}
+
+/// Adds changes that a snapshot has already to the histories of their relations.
+pub fn record(
+    snapshot: &mut Snapshot,
+    changes: &Changes,
+    retained: &[(IndexId, i64)],
+    moment: Moment,
+) -> Result<()> {
     for (id, _) in retained {
         let (history, error) = (snapshot.index(id.history()), snapshot.error(*id));
         let changed = changes.get(id).map(Index::whole).transpose()?;
@@ -80,7 +95,7 @@ pub fn step(
         history.push(Arc::new(run.finish()));
         snapshot.set_index(id.history(), history);
     }
-    Ok(changes)
+    Ok(())
 }
 
 /// A byte sets it apart from the mark, even if the row's own key is empty.
@@ -147,6 +162,11 @@ impl<'a> History<'a> {
     pub fn count_after(self, commit: u64) -> usize {
         let later = (commit + 1).to_be_bytes();
         self.0.runs().iter().map(|run| run.len() - run.seek(&later)).sum()
+    }
+
+    /// Whether it holds any state but the present.
+    pub fn has_past(self) -> bool {
+        self.first().is_some_and(|first| self.changes_after(first.commit).next().is_some())
     }
 
     /// The later commits that changed the relation or its error.

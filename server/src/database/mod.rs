@@ -6,13 +6,17 @@ mod counters;
 mod documents;
 mod draft;
 mod feeds;
+mod format_1;
 mod future;
 pub(crate) mod history;
+pub(crate) mod inheritance;
 pub(crate) mod late_rows;
 mod lease;
 pub(crate) mod marks;
 mod nodes;
 mod recovery;
+pub(crate) mod refill;
+pub mod semantics;
 mod sequencer;
 mod sequences;
 pub(crate) mod upkeep;
@@ -124,10 +128,11 @@ impl Database {
         let is_adopted = fetched.is_some();
         if let Some(fetched) = fetched {
             recovered = fetched;
-            copies::take_key(&mut recovered.checkpoint, &vault)?;
+            format_1::take_key(&mut recovered.checkpoint, &vault)?;
         }
         let nodes =
             membership.map(|it| it.lead(&config.data, config.workers, &recovered)).transpose()?;
+        let logged = recovered.commit();
         let version = match &nodes {
             Some(nodes) => nodes.recover(move || {
                 recovery::recover(recovered.clone(), workers, Some(&nodes.cluster), false)
@@ -137,8 +142,9 @@ impl Database {
         if is_adopted {
             vault.note_lacking_key(&version.catalog)?;
         }
-        // A folder gets all of a copy at once, and names no node that has left before anything commits.
-        if is_adopted || nodes.is_some() {
+        // Before anything commits, a folder gets all of a copy or of a refill at once, and names no
+        // node that has left.
+        if is_adopted || version.commit > logged || nodes.is_some() {
             store.checkpoint(&recovery::checkpoint(&version))?;
         }
         let row_id_ceiling = version.documents.row_id_ceiling()?;

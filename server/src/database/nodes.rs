@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_engine::Snapshot;
 use freshet_engine::cluster::{Census, Cluster, ClusterConfig, Division};
+use freshet_engine::{IndexId, Snapshot};
 use freshet_mesh::Mesh;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::RelationKind;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::recovery::checkpoint;
-use super::{Edit, Shared, Version};
+use super::{Edit, Shared, Version, semantics};
 use crate::{STACK_BYTES, Tls};
 
 /// It rises whenever nodes of one release could not understand each other.
@@ -108,8 +108,10 @@ impl Membership {
 
     fn start(self, pieces: Pieces, addresses: Vec<String>, workers: usize) -> Result<Arc<Cluster>> {
         let copying = if self.persist.is_some() { ", with --persist" } else { "" };
+        let version = env!("CARGO_PKG_VERSION");
+        let stamp = IndexId::fingerprint(semantics::stamp().as_bytes());
         let profile =
-            format!("version {}, protocol {PROTOCOL}{copying}", env!("CARGO_PKG_VERSION"));
+            format!("version {version}, semantics {stamp:?}, protocol {PROTOCOL}{copying}");
         let Self { node, secret, shard_rows, .. } = self;
         let mesh = Mesh::new(freshet_mesh::Config {
             addresses,

@@ -172,6 +172,9 @@ impl Shared {
         let log = writer.log.as_mut().map_err(|error| error.clone())?;
         let next_row_id = self.counters.next_row_id();
         let ceiling = (next_row_id > writer.row_id_ceiling).then_some(next_row_id + ROW_IDS_AHEAD);
+        if base.commit == 0 {
+            record.documents.splice(..0, base.documents.edits());
+        }
         record.documents.extend(ceiling.map(documents::row_ids));
         record.documents.extend(next.catalog.diff(&base.catalog));
         record.documents.extend(self.sequences.documents(sequences, &next.catalog));

@@ -12,8 +12,7 @@ use freshet_storage::{
 };
 use freshet_types::{Error, Result, SqlState};
 
-use super::documents::Documents;
-use super::{Version, copies, documents, nodes, recovery};
+use super::{documents, format_1, nodes, recovery};
 use crate::links::{Note, Rewind, Vault};
 
 const REPAIR: &str = "Run freshet repair.";
@@ -32,7 +31,7 @@ pub(crate) fn check(data: &Path) -> Result<Vec<Error>> {
     }
     match inspect_folder(data) {
         Ok((recovered, log_damage)) => {
-            let catalog = latest_documents(&recovered).catalog()?;
+            let catalog = recovery::definitions(&recovered)?.1;
             found.extend(log_damage);
             match vault.damage(&catalog)? {
                 Some(key_damage) => found.push(key_damage),
@@ -52,29 +51,12 @@ pub(crate) fn check(data: &Path) -> Result<Vec<Error>> {
     Ok(found.into_iter().map(advise).collect())
 }
 
-/// The documents at the last commit, without the work of replaying its rows.
-fn latest_documents(Recovered { checkpoint, tail }: &Recovered) -> Documents {
-    let is_new = checkpoint.documents.is_empty();
-    let mut documents = if is_new { Documents::initial() } else { Documents::empty() };
-    let saved = checkpoint.documents.iter().map(|(name, json)| (name.clone(), Some(json.clone())));
-    documents.apply(&Vec::from_iter(saved));
-    for record in tail {
-        documents.apply(&record.documents);
-    }
-    documents
-}
-
 /// Names each segment that cannot be read, with the relations that need it.
 fn damage(checkpoint: Checkpoint) -> Result<Vec<Error>> {
     let runs =
         checkpoint.indexes.iter().flat_map(|(id, runs)| runs.iter().map(move |run| (*id, run)));
     let damaged: Vec<_> = runs.filter_map(|(id, run)| Some((id, run.peek().err()?))).collect();
-    let Version { catalog, snapshot, .. } = recovery::recover(
-        Recovered { checkpoint, tail: Vec::new() },
-        Workers::new(1),
-        None,
-        false,
-    )?;
+    let (catalog, snapshot) = recovery::inspect(checkpoint)?;
     let describe = |(id, error): (u128, Error)| {
         let id = freshet_engine::IndexId(id);
         let needs =
@@ -105,7 +87,7 @@ pub(crate) fn repair(data: &Path, workers: Workers, accepts_loss: bool) -> Resul
         (opened, has_mended) = (Store::open(data), true);
     }
     let (store, _log, recovered) = opened?;
-    let catalog = latest_documents(&recovered).catalog()?;
+    let catalog = recovery::definitions(&recovered)?.1;
     has_mended |= vault.damage(&catalog)?.is_some();
     vault.repair(&catalog, accepts_loss)?;
     let mut left = Vec::from_iter(vault.damage(&catalog)?);
@@ -127,8 +109,8 @@ fn is_sharded(Recovered { checkpoint, tail }: &Recovered) -> bool {
 
 /// Makes the next start pause the sources and sinks, and tells whether there are any.
 fn note_rewind(recovered: &mut Recovered, cause: Pause) -> Result<bool> {
-    let documents = latest_documents(recovered);
-    let has_connectors = documents.catalog()?.relations().any(|it| it.is_connector());
+    let (documents, catalog) = recovery::definitions(recovered)?;
+    let has_connectors = catalog.relations().any(|it| it.is_connector());
     if has_connectors || documents.below(Note::GROUPS).next().is_some() {
         let (name, json) = Rewind { cause, commit: recovered.commit() }.document();
         match recovered.tail.last_mut() {
@@ -150,7 +132,7 @@ fn warn_of_pause(has_connectors: bool) {
 
 /// The key to the secrets, as `FRESHET_SECRET_KEY` takes it. A server may be using the folder.
 pub(crate) fn secret_key(data: &Path) -> Result<String> {
-    Vault::new(data)?.export(&latest_documents(&inspect_folder(data)?.0).catalog()?)
+    Vault::new(data)?.export(&recovery::definitions(&inspect_folder(data)?.0)?.1)
 }
 
 /// Copies the folder as it is now, and gives its last commit. A server may be using it.
@@ -164,7 +146,7 @@ pub(crate) fn back_up(data: &Path, place: Box<dyn Place>) -> Result<u64> {
     if is_sharded(&recovered) {
         return Err(nodes::needs_cluster().with_hint("Keep a copy of a cluster with --persist."));
     }
-    let (vault, catalog) = (Vault::new(data)?, latest_documents(&recovered).catalog()?);
+    let (vault, catalog) = (Vault::new(data)?, recovery::definitions(&recovered)?.1);
     // The backup itself says what it is, since a server can also resume from it with `--persist`.
     note_rewind(&mut recovered, Pause::Restore)?;
     let mut copier = Copier::claim(place, Identity::of(data)?.for_backups(), commit)?;
@@ -183,7 +165,7 @@ pub(crate) fn restore(data: &Path, mut place: Box<dyn Place>, workers: Workers) 
     }
     let mut fetched = remote::fetch(&mut *place)?
         .ok_or_else(|| refusal("the place holds no copy of a database"))?;
-    copies::take_key(&mut fetched.checkpoint, &vault)?;
+    format_1::take_key(&mut fetched.checkpoint, &vault)?;
     let has_connectors = note_rewind(&mut fetched, Pause::Restore)?;
     let version = recovery::recover(fetched, workers, None, false)?;
     vault.keep_supplied_key(&version.catalog)?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, PoisonError};
 use foldhash::HashSet;
 use freshet_engine::{Changes, Index, IndexId, Reads, Snapshot};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{CLOCK, Oid};
+use freshet_sql::catalog::{CLOCK, Oid, Relation};
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::Result;
 
@@ -204,9 +204,14 @@ pub(super) fn retain(snapshot: &mut Snapshot, roots: impl Iterator<Item = IndexI
 
 /// Every index that the catalog names: the engine keeps these, and what they are derived from.
 pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
-    let indexes = catalog.relations().flat_map(|relation| &relation.indexes).map(|index| index.id);
-    let marks = catalog
-        .relations()
-        .flat_map(|it| [it.mark(), it.times_ahead(), it.late_rows(), it.upkeep.gate()]);
-    indexes.chain(marks.flatten()).chain(history::retained(catalog).map(|(id, _)| id.history()))
+    catalog.relations().flat_map(|relation| roots_of(relation))
+}
+
+pub(super) fn roots_of(relation: &Relation) -> impl Iterator<Item = IndexId> {
+    let indexes = relation.indexes.iter().map(|index| index.id);
+    let accepted = relation.upkeep.accepted.iter().map(|accepted| accepted.index);
+    let marks =
+        [relation.mark(), relation.times_ahead(), relation.late_rows(), relation.upkeep.gate()];
+    let history = history::retained_by(relation).map(|(id, _)| id.history());
+    indexes.chain(accepted).chain(marks.into_iter().flatten()).chain(history)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use freshet_sql::catalog::{CLOCK, Oid, Relation, RelationKind};
 
 use super::Note;
-use crate::database::Version;
+use crate::database::{Version, refill};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Job {
@@ -16,6 +16,7 @@ pub(super) enum Job {
     Expiry(Oid),
     Clock,
     Watermarks,
+    Refills,
 }
 
 impl Job {
@@ -50,11 +51,12 @@ impl Job {
             .chain(groups)
             .chain(clock)
             .chain(version.has_watermarks().then_some(Self::Watermarks))
+            .chain(refill::has_any(&version.snapshot).then_some(Self::Refills))
     }
 
     pub fn relations(&self, version: &Version) -> Vec<Arc<Relation>> {
         match self {
-            Self::Clock | Self::Watermarks => Vec::new(),
+            Self::Clock | Self::Refills | Self::Watermarks => Vec::new(),
             Self::Source(oid) | Self::Sink(oid) | Self::Trailing(oid) | Self::Expiry(oid) => {
                 Vec::from_iter(
                     version.catalog.get_relation(*oid).filter(|it| !it.is_paused()).cloned(),

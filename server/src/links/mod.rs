@@ -13,6 +13,7 @@ mod keys;
 mod models;
 mod notes;
 mod pending;
+mod refills;
 mod sink;
 mod source;
 mod startup;

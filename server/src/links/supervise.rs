@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use freshet_engine::catch_panic;
 use freshet_types::SqlState;
 
-use super::{Definition, Job, sink, source, timers, trailing};
+use super::{Definition, Job, refills, sink, source, timers, trailing};
 use crate::database::Shared;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
@@ -35,6 +35,7 @@ pub(super) fn supervise(shared: &Arc<Shared>, job: &Job) {
                 Job::Expiry(table) => timers::expire(shared, *table),
                 Job::Clock => timers::tick(shared),
                 Job::Watermarks => timers::move_watermarks(shared),
+                Job::Refills => refills::run(shared),
             };
             catch_panic(run)
                 .map_err(|error| options.iter().fold(error, |error, it| it.redact(error)))

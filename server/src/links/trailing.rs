@@ -12,6 +12,7 @@ use freshet_sql::lower::Gate;
 use freshet_types::{Result, datetime};
 
 use super::commit_rows;
+use crate::database::refill::is_refilling;
 use crate::database::{Shared, Version};
 
 /// How long an idle view, or one that a model has turned down, waits if nothing changes.
@@ -51,9 +52,11 @@ pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
         let Some(gate) = view.upkeep.gate() else { return Ok(()) };
         let (commit, catalog) = (version.commit, version.catalog.version());
         if backlog(&view, &version).is_none() {
+            if !is_refilling(&view, &version.snapshot) {
+                links.statuses.report(oid, 0);
+            }
             drop(version);
             (closed, open) = (None, None);
-            links.statuses.report(oid, 0);
             links.wait(&links.changed, PATIENCE, || shared.latest().commit != commit)?;
             continue;
         }

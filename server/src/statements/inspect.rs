@@ -40,10 +40,7 @@ pub fn explain_view(version: &Version, view: Oid, analyze: bool) -> Batch {
 }
 
 fn check_verifiable(view: &Relation, query: &Query, version: &Version) -> Result<()> {
-    let has_ttl = |table: &Oid| version.catalog.relation(*table).timing.ttl.is_some();
-    if query.aggregates().any(AggregateCall::has_memory)
-        || view.upkeep.emits_on_close && query.relations().iter().any(has_ttl)
-    {
+    if view.upkeep.keeps_windows || query.aggregates().any(AggregateCall::has_memory) {
         return Err(Error::unsupported(
             "verifying a view that deduplicates, or keeps windows whose rows expire,",
         )
@@ -97,8 +94,9 @@ impl Context<'_> {
         let RelationKind::MaterializedView(query) = &view.kind else {
             unreachable!("only a materialized view is verified")
         };
+        let query = query.get()?;
         check_verifiable(view, query, version)?;
-        let mut query = self.optimize(query.as_ref().clone(), version)?;
+        let mut query = self.optimize(query.clone(), version)?;
         if view.upkeep.emits_on_close {
             query = lower::closed_windows(query, &version.catalog, &version.snapshot)?;
         }

@@ -9,6 +9,7 @@ mod inspect;
 mod past;
 mod prepared;
 mod references;
+mod refresh;
 mod subscribe;
 mod trailing;
 mod values;
@@ -34,7 +35,7 @@ use crate::session::{
     Holdings, Interrupt, Notice, Outcome, RowStream, SessionState, SettingValues, Severity, Tag,
 };
 use crate::system::{self, View};
-use crate::transaction::{Mode, Transaction};
+use crate::transaction::{Isolation, Mode, Transaction};
 
 /// What one statement may use of its session.
 pub(crate) struct Context<'a> {
@@ -151,13 +152,16 @@ impl Context<'_> {
                 Tag::plain("TRUNCATE TABLE")
             }
             Statement::Lock { .. } => Tag::plain("LOCK TABLE"),
-            Statement::Define { tag, definition } => self.define(tag, definition, source)?,
+            Statement::Define { tag, definition } => {
+                self.define(tag, definition, source, prepared.parsed().discards_state())?
+            }
             Statement::CheckFunctions(changes) => {
                 self.transaction.change_catalog(changes)?;
                 return self.execute(prepared, environment.parameters.clone());
             }
             Statement::Refresh(view) => {
-                self.await_models(*view).map(|()| Tag::plain("REFRESH MATERIALIZED VIEW"))?
+                self.refresh(*view, version, prepared.parsed().discards_state())?;
+                Tag::plain("REFRESH MATERIALIZED VIEW")
             }
             Statement::Maintain(tag) => Tag::plain(tag),
         };
@@ -167,21 +171,31 @@ impl Context<'_> {
     /// Only a plan says what to lock, and waiting for a lock lets the catalog change. So this plans
     /// until the plan needs no lock that was not held when its version was read.
     fn ready(&mut self, prepared: &Prepared) -> Result<Ready> {
+        // A transaction waits for refills before it takes its snapshot, so that it can see them.
+        while self.settings.isolation != Isolation::ReadCommitted && !self.transaction.has_begun() {
+            let version = self.transaction.latest()?;
+            if !self.await_refills(prepared, &version)? {
+                break;
+            }
+        }
         // `LOCK` comes before the snapshot, so that the snapshot can show what it waited for.
         if !prepared.parsed().is_lock() {
             self.transaction.begin_statement(self.settings.isolation)?;
         }
         loop {
             let version = self.transaction.latest()?;
+            if self.await_refills(prepared, &version)? {
+                continue;
+            }
             let planned = prepared.plan(&version, self)?;
-            if !self.lock(&planned.bound, &version)? {
+            if !self.lock(&planned.bound, &version, prepared.parsed().discards_state())? {
                 return Ok(Ready { version: with_stand_ins(version, &planned.bound), planned });
             }
         }
     }
 
     /// Tells whether any lock is new.
-    fn lock(&mut self, bound: &Bound, version: &Version) -> Result<bool> {
+    fn lock(&mut self, bound: &Bound, version: &Version, may_discard: bool) -> Result<bool> {
         let (catalog, mut any) = (&version.catalog, false);
         let mut needs: Vec<_> = bound
             .writes
@@ -222,7 +236,12 @@ impl Context<'_> {
             Statement::CheckFunctions(changes) => {
                 any |= self.lock_definition(&Definition::Changes(changes.clone()), catalog)?;
             }
-            Statement::Refresh(_) => self.check_writable("REFRESH MATERIALIZED VIEW")?,
+            Statement::Refresh(view) => {
+                self.check_writable("REFRESH MATERIALIZED VIEW")?;
+                if let Some(definition) = self.rebuilding(*view, version, may_discard) {
+                    any |= self.lock_definition(&definition, catalog)?;
+                }
+            }
             _ => {}
         }
         for (command, tables, mode) in needs {

@@ -184,6 +184,7 @@ pub fn zone_of(view: &Relation) -> Option<&TimeZone> {
     let (RelationKind::View(query) | RelationKind::MaterializedView(query)) = &view.kind else {
         return None;
     };
+    let Ok(query) = query.get() else { return Some(&source.zone) };
     // A view's own times are spelled in full, but not those in the functions that it calls.
     let is_local_time = |expr: &Expr| match expr {
         Expr::Literal(value, ty) if matches!(ty.element().unwrap_or(ty), Type::TimestampTz(_)) => {

@@ -37,11 +37,11 @@ use std::sync::{Arc, LazyLock};
 use freshet_engine::Index;
 use freshet_expr::model::Task;
 use freshet_sql::catalog::{
-    Attribute, CatalogChange, FRESHET_SCHEMA_OID as FRESHET_OID, INFORMATION_SCHEMA, Object, Oid,
-    Relation, RelationIndex, RelationKind, SYSTEM_SCHEMA, Schema, Speller,
+    Attribute, CatalogChange, FIRST_ROLE, FRESHET_SCHEMA_OID as FRESHET_OID, INFORMATION_SCHEMA,
+    Object, Oid, Relation, RelationIndex, RelationKind, SYSTEM_SCHEMA, Schema, Speller,
 };
 use freshet_sql::{BindContext, Catalog};
-use freshet_types::{Interval, Result, Type, Value, datetime};
+use freshet_types::{Error, Interval, Result, Style, TimeZone, Type, Value, datetime};
 pub(crate) use omissions::omissions;
 use parking_lot::Mutex;
 use rows::{Row, row};
@@ -228,6 +228,23 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         _ => Vec::new(),
     };
     rows::encode(relation, rows)
+}
+
+/// The context for SQL that no session runs.
+pub fn binding_alone<T>(bind: impl FnOnce(&BindContext) -> T) -> T {
+    bind(&BindContext {
+        database: DATABASE_NAME,
+        search_path: &["public".to_owned()],
+        temporary_schema: "pg_temp_0",
+        role: FIRST_ROLE,
+        make_verifier: scram::make_verifier,
+        seal: &|_| Err(Error::internal("only a session makes secrets")),
+        zone: &TimeZone::utc(),
+        style: Style::default(),
+        parameters: None,
+        checks_bodies: true,
+        allocate_oid: &|| unreachable!("stored SQL defines nothing"),
+    })
 }
 
 /// How long something has been behind, if it is.

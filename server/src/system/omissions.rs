@@ -1,6 +1,5 @@
 //! What a dump of the database cannot hold, since PostgreSQL's catalogs have no place for it.
 
-use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 
 use crate::database::Version;
@@ -22,7 +21,7 @@ pub fn omissions(version: &Version) -> Vec<String> {
             "models and their answers, so the views that call them need them first",
             &Relation::is_model,
         ),
-        ("any closed windows whose rows have expired", &|it| outlives_rows(it, catalog)),
+        ("any closed windows whose rows have expired", &|it| it.upkeep.keeps_windows),
         ("the state of deduplicate, so it starts again from the present rows", &has_memory),
         ("retained history", &|it| it.retain_history.is_some()),
         ("late rows", &has_late_rows),
@@ -43,18 +42,5 @@ pub fn omissions(version: &Version) -> Vec<String> {
 
 /// Whether it is a materialized view whose rows depend on the commits that led to them.
 pub fn has_memory(view: &Relation) -> bool {
-    matches!(&view.kind, RelationKind::MaterializedView(query)
-        if query.aggregates().any(|call| call.has_memory()))
-}
-
-/// Whether it is a materialized view that may keep results after a ttl has removed their rows.
-fn outlives_rows(view: &Relation, catalog: &Catalog) -> bool {
-    let expires_closed =
-        |table: &Relation| table.timing.ttl.is_some() && table.timing.watermark.is_some();
-    matches!(view.kind, RelationKind::MaterializedView(_))
-        && catalog
-            .foundations([view.oid])
-            .iter()
-            .filter_map(|oid| catalog.get_relation(*oid))
-            .any(|it| expires_closed(it))
+    !view.upkeep.accepted.is_empty()
 }

@@ -5,6 +5,7 @@ use freshet_types::Interval;
 
 use super::{Row, View, lag, row};
 use crate::database::marks;
+use crate::database::refill::REFILLING;
 use crate::links;
 use crate::monitor::named_indexes;
 
@@ -21,8 +22,14 @@ pub fn views(view: &View) -> Vec<Row> {
             .iter()
             .map(|(_, status)| status)
             .find(|status| matches!(status.state, "paused" | "retrying"));
-        let error = version.snapshot.error(id).map(|error| error.message().to_owned());
+        let error = version.snapshot.error(id);
+        let is_refilling = error.as_ref().is_some_and(|error| error.code() == REFILLING);
+        let error = match error {
+            Some(_) if is_refilling => statuses.get(relation.oid).error.map(|(cause, _)| cause),
+            error => error.map(|error| error.message().to_owned()),
+        };
         let state = match trouble {
+            _ if is_refilling => "refilling",
             _ if error.is_some() => "error",
             Some(status) => status.state,
             None if behind.is_empty() => "live",

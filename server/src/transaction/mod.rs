@@ -16,7 +16,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use constraints::{WriteError, check_row, check_rule, describe_key, naming};
-use freshet_engine::plan::Stage;
 use freshet_engine::{Changes, Index, IndexId, Program, Reads, Scope, Snapshot, Watcher};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, CatalogChange, Oid, Relation, RelationKind};
@@ -30,6 +29,7 @@ pub(crate) use replaced::Since;
 pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
+use crate::database::inheritance::Inheritance;
 use crate::database::marks::{self, Late};
 use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
 use crate::session::Interrupt;
@@ -258,9 +258,14 @@ impl Transaction {
         self.draft().advance(changes, root, &workers)
     }
 
-    /// Whether a view is maintained by this very stage.
-    pub fn has_plan(&mut self, view: IndexId, stage: &Stage) -> bool {
-        self.draft().plan(view) == Some(stage)
+    pub fn inherit(&mut self, inheritance: &Inheritance, root: IndexId) -> Result<()> {
+        let workers = self.database.workers;
+        self.draft().inherit(inheritance, root, &workers)
+    }
+
+    /// The stage that maintains a view, as this transaction has defined it.
+    pub fn stage_of(&self, view: IndexId) -> IndexId {
+        self.draft.as_ref().map_or(view, |draft| draft.stage_of(view))
     }
 
     /// Redefines a view as a stage that has been built.

@@ -47,6 +47,19 @@ impl Fixture {
         Self::open(folder, workers)
     }
 
+    /// Opens the folder again, after a change to the documents of its last checkpoint.
+    pub fn reopen_edited(self, edit: impl Fn(&str, String) -> String) -> Self {
+        let Self { database, folder } = self;
+        drop(database);
+        let (store, log, mut recovered) = freshet_storage::Store::open(folder.path()).unwrap();
+        for (name, document) in &mut recovered.checkpoint.documents {
+            *document = edit(name, String::from_utf8(document.to_vec()).unwrap()).as_bytes().into();
+        }
+        store.checkpoint(&recovered.checkpoint).unwrap();
+        drop((store, log, recovered));
+        Self::open(folder, 1)
+    }
+
     fn open(folder: TempDir, workers: usize) -> Self {
         let database = Database::open(Config { data: folder.path().into(), workers }).unwrap();
         Self { database, folder }

@@ -15,13 +15,13 @@ mod scope;
 mod utility;
 mod write;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState, Style, TimeZone, Type};
 
 use self::collation::Collations;
-pub use self::define::rebind;
+pub use self::define::{bind_stored, rebind};
 pub use self::expr::bind_body;
 pub use self::objects::find_object;
 use self::query::CommonTable;
@@ -98,6 +98,8 @@ struct Binder<'a> {
     aggregate_levels: Vec<usize>,
     /// The primary keys that `GROUP BY` relies on.
     key_uses: Vec<(Oid, u32)>,
+    /// The relations whose whole rows a definition reads.
+    whole_rows: BTreeSet<Oid>,
     /// What was named, and where.
     named: BTreeMap<Offset, Named>,
     /// The quoted literals of a definition, any of which may turn out to name a relation.
@@ -144,6 +146,7 @@ impl<'a> Binder<'a> {
             collations: Collations::default(),
             aggregate_levels: Vec::new(),
             key_uses: Vec::new(),
+            whole_rows: BTreeSet::new(),
             named: BTreeMap::new(),
             strings: Vec::new(),
             readings: define::Readings::default(),

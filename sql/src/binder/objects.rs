@@ -148,7 +148,9 @@ impl Binder<'_> {
             Some(Named::Quoted(oid)) => *oid,
             _ => self.find_object(name, ty)?,
         };
-        if *ty == Type::System(SystemType::RegClass) && self.catalog.object(oid).is_some() {
+        if matches!(ty, Type::System(SystemType::RegClass | SystemType::RegType))
+            && self.catalog.object(oid).is_some()
+        {
             self.named.extend(places.last().map(|at| (*at, Named::Quoted(oid))));
         }
         Ok(oid)

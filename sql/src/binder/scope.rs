@@ -78,6 +78,18 @@ pub struct Item {
     pub table_oid: Option<Oid>,
     /// A boolean that is NULL where an outer join found no row of it.
     pub presence: Option<Column>,
+    /// Of a relation that a definition reads.
+    pub whole_row: Option<WholeRow>,
+}
+
+/// A view's names and `*` mean the columns that a relation had when the view was written, but the
+/// relation's whole row has those that it has now.
+#[derive(Clone)]
+pub struct WholeRow {
+    pub relation: Oid,
+    /// The item's columns, for as long as it is that relation and nothing else.
+    pub shown: Vec<ColumnId>,
+    pub fields: Vec<(String, Column)>,
 }
 
 /// What `FOR UPDATE` makes of an item.
@@ -96,6 +108,8 @@ pub struct Mention {
     pub level: usize,
     pub name: String,
     pub at: Offset,
+    /// Otherwise it is only part of a relation's whole row, which can do without it.
+    pub is_named: bool,
 }
 
 impl Item {
@@ -103,15 +117,26 @@ impl Item {
         Item { name: name.map(str::to_owned), columns, ..Item::default() }
     }
 
+    fn relation_row(&self) -> Option<&WholeRow> {
+        let shown = || self.columns.iter().map(|(_, column)| &column.id);
+        self.whole_row.as_ref().filter(|row| row.shown.iter().eq(shown()))
+    }
+
+    pub fn row_fields(&self) -> &[(String, Column)] {
+        self.relation_row().map_or(&self.columns, |row| &row.fields)
+    }
+
     fn whole_row(&self) -> Expr {
         if self.is_scalar {
             return self.columns[0].1.expr();
         }
-        let fields = self.columns.iter().enumerate().map(|(at, (name, column))| {
-            Field::new(self.own_names.get(at).unwrap_or(name), column.ty.clone())
+        let columns = self.row_fields();
+        let own_names = if self.relation_row().is_some() { &[][..] } else { &self.own_names };
+        let fields = columns.iter().enumerate().map(|(at, (name, column))| {
+            Field::new(own_names.get(at).unwrap_or(name), column.ty.clone())
         });
         let ty = Type::Record(fields.collect());
-        let row = Expr::Record(self.columns.iter().map(|(_, c)| c.expr()).collect(), ty.clone());
+        let row = Expr::Record(columns.iter().map(|(_, c)| c.expr()).collect(), ty.clone());
         match &self.presence {
             Some(presence) => Expr::Case {
                 branches: vec![(presence.expr(), row)],
@@ -203,7 +228,15 @@ impl<'a> Binder<'a> {
     pub(super) fn whole_row(&mut self, qualifiers: &[String], at: Offset) -> Result<Expr> {
         let (level, item) = self.item(qualifiers)?;
         let (name, row) = (qualified(item, "*"), item.whole_row());
-        Ok(self.mention(row, level, &name, at))
+        let Some(relation) = item.relation_row().map(|row| row.relation) else {
+            return Ok(self.mention(row, level, &name, at));
+        };
+        self.whole_rows.insert(relation);
+        row.visit_columns(&mut |id| {
+            let mention = || Mention { level, name: name.clone(), at, is_named: false };
+            self.mentions.entry(id).or_insert_with(mention);
+        });
+        Ok(row)
     }
 
     /// The labels and columns that `*` stands for.
@@ -244,7 +277,8 @@ impl<'a> Binder<'a> {
         let is_column = matches!(expr, Expr::Column(..));
         expr.visit_columns(&mut |id| {
             self.collations.add(self.collated.get(&id).copied().filter(|_| is_column));
-            self.mentions.entry(id).or_insert_with(|| Mention { level, name: name.into(), at });
+            let mention = || Mention { level, name: name.into(), at, is_named: true };
+            self.mentions.entry(id).or_insert_with(mention).is_named = true;
         });
         expr
     }

@@ -23,18 +23,15 @@ pub struct Role {
     pub is_superuser: bool,
     pub can_log_in: bool,
     /// How many sessions it may have at once, unless it is a superuser.
-    #[serde(default)]
     pub connection_limit: Option<u32>,
     /// With the first superuser, who owns the database: how many sessions it may have before only
     /// superusers are let in.
-    #[serde(default)]
     pub database_connection_limit: Option<u32>,
     /// A SCRAM verifier, never the password.
     pub verifier: Option<String>,
     /// The roles whose privileges it has too.
     pub member_of: BTreeSet<Oid>,
     /// Of settings, for each scope of which it is the [holder](Scope::holder).
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub defaults: BTreeMap<Scope, Assignments>,
     pub meta: Meta,
 }
@@ -98,7 +95,6 @@ pub struct Meta {
     pub owner: Oid,
     pub grants: BTreeMap<Oid, BTreeSet<Privilege>>,
     /// The privileges that have been revoked from the owner.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub renounced: BTreeSet<Privilege>,
     pub comment: Option<String>,
 }

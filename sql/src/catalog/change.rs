@@ -111,7 +111,7 @@ impl Catalog {
         self.objects.insert(oid, Entry { version: self.version, object });
     }
 
-    fn unlink(&mut self, oid: Oid) {
+    pub(super) fn unlink(&mut self, oid: Oid) {
         let Some(Entry { object, .. }) = self.objects.remove(&oid) else { return };
         for name in names(&object) {
             self.names.remove(&name);

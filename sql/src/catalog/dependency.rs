@@ -25,6 +25,32 @@ impl Catalog {
         self.drop_order(&[oid], true).into_iter().flatten().rev().skip(1).collect()
     }
 
+    /// Whether a view reads whole rows of this relation, and so must follow any change to its columns.
+    pub fn is_read_whole(&self, relation: Oid) -> bool {
+        let mut views =
+            self.derived_from(relation).into_iter().filter_map(|oid| self.get_relation(oid));
+        views.any(|view| view.whole_rows.contains(&relation))
+    }
+
+    /// These objects, each after those among them that it depends on, however indirectly.
+    pub fn in_dependency_order(&self, objects: &[Oid]) -> Vec<Oid> {
+        let wanted: HashSet<Oid> = objects.iter().copied().collect();
+        let (mut order, mut seen) = (Vec::new(), HashSet::new());
+        // (object, whether its dependencies are done)
+        let mut stack: Vec<_> = objects.iter().rev().map(|oid| (*oid, false)).collect();
+        while let Some((oid, is_done)) = stack.pop() {
+            if is_done {
+                order.push(oid);
+            } else if seen.insert(oid) {
+                stack.push((oid, true));
+                let below = self.object(oid).into_iter().flat_map(Object::dependencies);
+                stack.extend(below.map(|dependency| (dependency, false)));
+            }
+        }
+        order.retain(|oid| wanted.contains(oid));
+        order
+    }
+
     /// These objects, and all that they depend on.
     pub fn foundations(&self, objects: impl IntoIterator<Item = Oid>) -> HashSet<Oid> {
         let (mut found, mut open) = (HashSet::new(), Vec::from_iter(objects));

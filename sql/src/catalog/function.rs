@@ -12,7 +12,6 @@ pub struct Function {
     pub ty: Type,
     pub strict: bool,
     pub language: Language,
-    #[serde(default)]
     pub promises: Promises,
 }
 

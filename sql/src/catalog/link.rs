@@ -23,13 +23,10 @@ pub struct Link {
     /// What the outside knows it by. Sources that have the same one are followed together.
     pub identity: Option<String>,
     /// The upstream database of a source that has an identity.
-    #[serde(default)]
     pub upstream: Option<String>,
-    #[serde(default)]
     pub pause: Option<Pause>,
     /// The commit at which a sink was last resumed. The changes before it do not count against
     /// `max_backlog`.
-    #[serde(default)]
     pub resumed_at: u64,
 }
 

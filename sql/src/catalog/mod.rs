@@ -42,8 +42,8 @@ pub use relation::{
     RelationKind,
 };
 pub use sequence::{Identity, Sequence};
-pub use source::{Named, RowExpr, Source, Speller, Sql};
-pub use timing::{CLOCK, Horizon, LATE_ROWS, Timing, Upkeep, WATERMARK_RULE};
+pub use source::{BoundQuery, Named, RowExpr, Source, Speller, Sql};
+pub use timing::{Accepted, CLOCK, Closing, Horizon, LATE_ROWS, Timing, Upkeep, WATERMARK_RULE};
 pub use tuning::{
     ColumnTuning, IndexTuning, Method, PartTuning, ReplicaIdentity, Statistics, Tuning,
 };
@@ -65,7 +65,7 @@ pub const FIRST_USER_OID: Oid = 16384;
 pub const FIRST_STAND_IN: Oid = 0xFF00_0000;
 
 /// Starts the key of every document of the catalog.
-const DOCUMENT_PREFIX: &str = "catalog/";
+pub const DOCUMENT_PREFIX: &str = "catalog/";
 
 #[derive(Clone, Debug)]
 pub struct Catalog {
@@ -163,17 +163,31 @@ impl Catalog {
         own.or_else(|| self.built_in.as_ref()?.named(namespace, name))
     }
 
-    /// Reads the documents that [`Catalog::diff`] gave, and skips those that are not the catalog's.
-    pub fn from_documents<'a>(
-        documents: impl IntoIterator<Item = (&'a str, &'a [u8])>,
-    ) -> Result<Catalog> {
-        let mut catalog = Catalog::empty();
-        for (key, document) in documents {
-            if key.starts_with(DOCUMENT_PREFIX) {
-                catalog.link(Object::from_document(document)?);
+    /// Applies the documents that [`Catalog::diff`] gave, and skips those that are not the catalog's.
+    /// Gives the objects that came or changed, whose SQL is not [bound](crate::bind_stored) yet.
+    pub fn read<'a>(
+        &mut self,
+        documents: impl IntoIterator<Item = (&'a str, Option<&'a [u8]>)>,
+    ) -> Result<Vec<Oid>> {
+        let mut objects = std::collections::BTreeMap::new();
+        for (name, document) in documents {
+            if let Some(oid) = name.strip_prefix(DOCUMENT_PREFIX).and_then(|oid| oid.parse().ok()) {
+                objects.insert(oid, document.map(Object::from_document).transpose()?);
             }
         }
-        Ok(catalog)
+        // A name may pass from one object to another.
+        objects.keys().for_each(|oid| self.unlink(*oid));
+        self.version = next_version();
+        let read = objects.values().flatten().map(Object::oid).collect();
+        objects.into_values().flatten().for_each(|object| self.link(object));
+        Ok(read)
+    }
+
+    /// Replaces a stored relation by what this release makes of it. Nothing is checked.
+    pub fn restate(&mut self, relation: Relation) {
+        self.version = next_version();
+        self.unlink(relation.oid);
+        self.link(relation.into());
     }
 
     /// The documents to write, or with `None` to delete, to get from `earlier` to this catalog.

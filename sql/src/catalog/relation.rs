@@ -11,12 +11,10 @@ use freshet_types::row::Cell;
 use freshet_types::{Type, Value};
 use serde::{Deserialize, Serialize};
 
-use super::timing::is_default;
 use super::{
-    ColumnTuning, Constraint, Function, Identity, IndexTuning, Link, Meta, RowExpr, Rule, Sequence,
-    Source, Timing, Tuning, Upkeep,
+    BoundQuery, ColumnTuning, Constraint, Function, Identity, IndexTuning, Link, Meta, RowExpr,
+    Rule, Sequence, Source, Timing, Tuning, Upkeep,
 };
-use crate::plan::Query;
 
 /// Names a catalog object for as long as it exists, whatever it is called.
 pub type Oid = u32;
@@ -38,6 +36,9 @@ pub struct Relation {
     pub dependencies: BTreeSet<Oid>,
     /// The attributes that a view names, each by its relation and its id.
     pub uses: BTreeSet<(Oid, u32)>,
+    /// The relations whose whole rows a view reads, and so whose later columns it takes in.
+    #[serde(skip)]
+    pub whole_rows: BTreeSet<Oid>,
     pub source: Option<Arc<Source>>,
     /// The sizes of the relations that a materialized view was planned for.
     pub planned_rows: BTreeMap<Oid, u64>,
@@ -48,13 +49,9 @@ pub struct Relation {
     pub on_commit: OnCommit,
     pub meta: Meta,
     /// Of a sink, a model, or a table that is a source.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<Link>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub timing: Timing,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub upkeep: Upkeep,
-    #[serde(default)]
     pub tuning: Tuning,
 }
 
@@ -82,6 +79,7 @@ impl Relation {
             indexes: Vec::new(),
             dependencies: BTreeSet::new(),
             uses: BTreeSet::new(),
+            whole_rows: BTreeSet::new(),
             source: None,
             planned_rows: BTreeMap::new(),
             retain_history: None,
@@ -172,9 +170,14 @@ impl Relation {
         self.visible().map(|(_, attribute)| attribute.id + 1).max().unwrap_or(1)
     }
 
+    /// False for a view whose SQL this release cannot bind.
+    pub fn is_bound(&self) -> bool {
+        !matches!(&self.kind, RelationKind::View(query) | RelationKind::MaterializedView(query) if query.0.is_err())
+    }
+
     /// Whether it is a materialized view with an `ORDER BY`.
     pub fn is_ordered(&self) -> bool {
-        matches!(&self.kind, RelationKind::MaterializedView(query) if !query.order.is_empty())
+        self.upkeep.is_ordered
     }
 
     /// The attributes that SQL can name, with their positions.
@@ -205,10 +208,10 @@ impl Relation {
 pub enum RelationKind {
     Table,
     /// Expanded wherever it is read.
-    View(Arc<Query>),
+    View(#[serde(skip)] BoundQuery),
     /// The query as it was bound, with its time zone fixed. The relation's own index is keyed by
     /// the query's `ORDER BY`, so that a scan reads in that order.
-    MaterializedView(Arc<Query>),
+    MaterializedView(#[serde(skip)] BoundQuery),
     /// The server supplies its rows to each statement that reads it.
     System,
     /// It reads as one row, which the server supplies too.
@@ -261,10 +264,8 @@ pub struct Attribute {
     pub comment: Option<String>,
     /// What a row written before the column was added reads as.
     pub missing: Value,
-    #[serde(default)]
     pub tuning: ColumnTuning,
     /// `None` is the default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collation: Option<Collation>,
 }
 
@@ -329,9 +330,7 @@ pub struct RelationIndex {
     pub comment: Option<String>,
     pub constraint_comment: Option<String>,
     /// With this, `key` is a vector, and only a search for its neighbours reads the index.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hnsw: Option<Hnsw>,
-    #[serde(default)]
     pub tuning: IndexTuning,
 }
 

@@ -2,14 +2,15 @@
 //! has been renamed or added since.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use freshet_expr::{Expr, quote_identifier};
-use freshet_types::{TimeZone, Type};
+use freshet_types::{Error, Result, TimeZone, Type};
 use serde::{Deserialize, Serialize};
 
 use super::{Attribute, Catalog, Object, Oid, PRIMARY_KEY_USE, Relation, RelationKind};
 use crate::parser::{Spelling, has_bare_star, respell};
-use crate::plan::columns_of;
+use crate::plan::{Query, columns_of};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sql {
@@ -32,8 +33,34 @@ pub enum Named {
 /// An expression whose columns are the positions of a table's attributes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RowExpr {
+    /// Never stored. If `sql` no longer binds, this fails with the reason.
+    #[serde(skip, default = "RowExpr::unbound")]
     pub expr: Expr,
     pub sql: Sql,
+    /// The zone of the times that are written in it.
+    pub zone: TimeZone,
+}
+
+/// What this release makes of a view's [`Source`], or why that no longer binds. It is never stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BoundQuery(pub Result<Arc<Query>>);
+
+impl BoundQuery {
+    pub fn get(&self) -> Result<&Query> {
+        self.0.as_deref().map_err(Error::clone)
+    }
+}
+
+impl From<Query> for BoundQuery {
+    fn from(query: Query) -> Self {
+        Self(Ok(Arc::new(query)))
+    }
+}
+
+impl Default for BoundQuery {
+    fn default() -> Self {
+        Self(Err(Error::internal("a stored view was read before it was bound")))
+    }
 }
 
 /// The query of a view or a function.
@@ -70,8 +97,25 @@ impl Sql {
 }
 
 impl RowExpr {
+    fn unbound() -> Expr {
+        Self::failing(
+            &Error::internal("a stored expression was used before it was bound"),
+            Type::Text,
+        )
+    }
+
+    pub(crate) fn failing(error: &Error, ty: Type) -> Expr {
+        Expr::Raise { code: error.code().as_str().into(), message: error.message().into(), ty }
+    }
+
     pub fn columns(&self) -> Vec<usize> {
-        columns_of([&self.expr]).into_iter().collect()
+        let mut columns = columns_of([&self.expr]);
+        for named in self.sql.names.values() {
+            if let Named::Column(position) = named {
+                columns.insert(*position);
+            }
+        }
+        columns.into_iter().collect()
     }
 }
 
@@ -154,7 +198,8 @@ impl Speller<'_> {
     }
 
     /// The query of a view or a function. A relation whose columns have changed is read through a
-    /// subquery that gives the old ones, or under their old names if the query needs its primary key.
+    /// subquery that gives the old ones, or under their old names if the query needs its primary key
+    /// or its whole row.
     pub fn query(self, reader: &Relation) -> Option<String> {
         let source = reader.source.as_deref()?;
         Some(respell(&source.sql.text, |at| {
@@ -203,7 +248,9 @@ fn as_it_was(
     let is_used =
         |id: u32| read.kind == RelationKind::System || reader.uses.contains(&(read.oid, id));
     let may_show_all = then.iter().all(|(id, _)| is_used(*id)) && has_bare_star(text);
-    if reader.uses.contains(&(read.oid, PRIMARY_KEY_USE)) && !may_show_all {
+    let needs_itself =
+        reader.uses.contains(&(read.oid, PRIMARY_KEY_USE)) || reader.whole_rows.contains(&read.oid);
+    if needs_itself && !may_show_all {
         let lower = text.to_lowercase();
         let alias = |(_, now): (usize, &Attribute)| match then.iter().find(|(id, _)| *id == now.id)
         {

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::{Assignments, Catalog, Named, Oid, Relation, RelationIndex, Sql};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Tuning {
     /// The names of those for the TOAST table begin with `toast.`.
     pub options: Assignments,
@@ -26,7 +25,6 @@ pub enum ReplicaIdentity {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct ColumnTuning {
     pub statistics_target: Option<i16>,
     /// These two are the letters that `pg_attribute` shows.
@@ -36,7 +34,6 @@ pub struct ColumnTuning {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct IndexTuning {
     pub method: Method,
     /// For the leading parts of the key. The others have the default.
@@ -58,7 +55,6 @@ pub enum Method {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct PartTuning {
     pub collation: Option<String>,
     /// An operator class other than the default of the part's type.

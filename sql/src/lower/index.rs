@@ -6,11 +6,14 @@ use freshet_expr::Expr;
 use freshet_types::Type;
 use freshet_types::row::Cell;
 
-use crate::catalog::{Relation, RelationIndex};
+use crate::catalog::{Relation, RelationIndex, RelationKind};
 use crate::plan::columns_of;
 
-/// An index that holds the relation's whole rows. With `unique`, equal keys are an error in it.
-pub fn index(relation: &Relation, index: &RelationIndex, unique: Option<String>) -> Program {
+/// An index that holds the relation's whole rows. It gets its id here.
+pub fn index(relation: &Relation, index: &mut RelationIndex) -> Program {
+    // A view cannot refuse a write, so there a duplicate is an error beside the view.
+    let is_checked = index.unique && relation.kind != RelationKind::Table;
+    let unique = index.name.clone().filter(|_| is_checked);
     let (mut parts, mut predicate) = (index.parts(relation), index.predicate().cloned());
     let positions =
         Vec::from_iter(columns_of(parts.iter().map(|(part, _)| part).chain(&predicate)));
@@ -34,9 +37,8 @@ pub fn index(relation: &Relation, index: &RelationIndex, unique: Option<String>)
     let key = parts.iter().enumerate().map(|(at, (_, order))| (at, *order)).collect();
     let columns = parts.into_iter().map(|(part, _)| part).chain([row]).collect();
     let arrange = Operator::Arrange(Arrange { key, unique, verbatim: Some(positions) });
-    Stage::new(
-        Flow::Project { input: Box::new(input), columns },
-        index.hnsw.map_or(arrange, Operator::Hnsw),
-    )
-    .into()
+    let input = Flow::Project { input: Box::new(input), columns };
+    let program = Program::from(Stage::new(input, index.hnsw.map_or(arrange, Operator::Hnsw)));
+    index.id = program.root();
+    program
 }

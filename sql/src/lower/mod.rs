@@ -26,7 +26,7 @@ pub use index::index;
 use seals::Changes;
 use source::{Source, Stored, Stream};
 
-use crate::catalog::{Catalog, Oid, RelationIndex, Upkeep};
+use crate::catalog::{Accepted, Catalog, Closing, Oid, RelationIndex, Upkeep};
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, JoinKind, Plan, Query, columns_of};
 
 /// The root's rows are the query's output, then `hidden`.
@@ -38,16 +38,19 @@ pub struct LoweredView {
     pub key: Vec<(usize, Order)>,
     /// Sort keys that the view does not show.
     pub hidden: Vec<Type>,
+    pub closing: Option<Closing>,
+    pub accepted: Vec<Accepted>,
 }
 
 /// `rows` gives the size of each table and materialized view. A query without an order is kept
-/// under `preferred_key`, if there is one.
+/// under `preferred_key`, if there is one. The stages are added to `program`.
 pub fn view(
     mut query: Query,
-    upkeep: Upkeep,
+    upkeep: &Upkeep,
     catalog: &Catalog,
     rows: &dyn Fn(Oid) -> u64,
     preferred_key: Option<&[(usize, Order)]>,
+    program: Program,
 ) -> Result<LoweredView> {
     if upkeep.trails {
         check_trailing(&query, upkeep)?;
@@ -70,7 +73,8 @@ pub fn view(
         catalog,
         rows,
         ids: Ids::after(&query.plan),
-        program: Program::default(),
+        program,
+        accepted: BTreeMap::new(),
         shared: BTreeMap::new(),
         working: Vec::new(),
         upkeep,
@@ -78,17 +82,26 @@ pub fn view(
             .then(|| Changes::new(catalog, upkeep.emits_on_close)),
     };
     let mut stream = lowering.stream(&query.plan, &columns_of(&columns))?;
+    let mut closing = None;
     if upkeep.emits_on_close {
         let (window, seal) = frontier::window_column(query, catalog)?;
+        let column = query.output.iter().position(|(_, column)| column.id == window.id);
+        closing = column.map(|column| Closing { column, lag: seal.lag });
         let frontier = lowering.frontier(&seal);
         stream = lowering.passed(stream.select(&columns_of(&columns)), window.id, frontier);
     }
     let input = stream.evaluate(&columns);
     let root = Stage::new(input, Operator::Arrange(Arrange::by(key.clone())));
-    Ok(LoweredView { program: lowering.program, root, key, hidden })
+    let mut accepted: Vec<Accepted> = Vec::new();
+    for found in lowering.accepted.into_values() {
+        if accepted.iter().all(|other| other.index != found.index) {
+            accepted.push(found);
+        }
+    }
+    Ok(LoweredView { program: lowering.program, root, key, hidden, closing, accepted })
 }
 
-fn check_trailing(query: &Query, upkeep: Upkeep) -> Result<()> {
+fn check_trailing(query: &Query, upkeep: &Upkeep) -> Result<()> {
     let is_listed = |plan: &Plan| {
         matches!(plan, Plan::Values { .. }) && plan.exprs().into_iter().any(Expr::calls_model)
     };
@@ -132,7 +145,9 @@ struct Lowering<'a> {
     shared: BTreeMap<usize, Stored>,
     /// The enclosing recursions, and what each calls its working table.
     working: Vec<(usize, IndexId)>,
-    upkeep: Upkeep,
+    /// By the column that each `deduplicate` gives, which is the order of the query.
+    accepted: BTreeMap<ColumnId, Accepted>,
+    upkeep: &'a Upkeep,
     /// Only where a table says something of how it changes.
     changes: Option<Changes<'a>>,
 }

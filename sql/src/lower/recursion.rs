@@ -54,8 +54,12 @@ impl Lowering<'_> {
         // recursion if two recursions are never to share one. A draft breaks that circle.
         let placeholder = IndexId::fingerprint(&self.working.len().to_le_bytes());
         let draft = stage(self, placeholder)?;
-        let stage = stage(self, draft.fingerprint())?;
-        let index = self.program.add(stage);
+        let mut whole = stage(self, draft.fingerprint())?;
+        // A recursion that replaces a broken one must not share its body either.
+        while self.program.avoids(whole.fingerprint()) {
+            whole = stage(self, whole.fingerprint())?;
+        }
+        let index = self.program.add(whole);
         let key = (0..columns.len()).collect();
         Ok(Stored::new(Access { index, key, unique: distinct }, columns))
     }

@@ -6,10 +6,12 @@ use freshet_expr::window::Dependence;
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
 use freshet_types::{Result, Type};
 
+use super::clock::CLOCK_OID;
 use super::frontier::Expiry;
-use super::seals::{all_calls, leading_time, seal_of};
+use super::seals::{Seal, all_calls, leading_time, seal_of};
 use super::source::{Access, Source, Stored, Stream};
 use super::{Lowering, intern};
+use crate::catalog::Accepted;
 use crate::plan::{Column, ColumnId, Plan, columns_of, row_counts};
 
 /// The input of a [`TopK`] or a [`Window`], and where its keys are.
@@ -27,30 +29,43 @@ impl Lowering<'_> {
         calls: &[(ColumnId, AggregateCall)],
     ) -> Result<Source> {
         let (mut keys, only_grows) = (keys.to_vec(), self.only_grows(input));
-        let expiry = self.lead_with_sealed(input, &mut keys, |(_, key)| key);
+        let seal = self.lead_with_sealed(input, &mut keys, |(_, key)| key);
+        let deduplicate = calls.iter().find(|(_, call)| call.has_memory());
+        // What `deduplicate` has accepted is never freed, since a refill starts from it.
+        let expiry = seal.filter(|_| deduplicate.is_none()).map(|seal| self.frontier(&seal));
         let arguments = calls.iter().flat_map(|(_, call)| call.exprs());
         let read = columns_of(keys.iter().map(|(_, key)| key).chain(arguments));
-        let input = self.lower(input, &read)?;
-        Ok(readable(self.reduce(input, &keys, calls, expiry, only_grows), expiry))
+        let source = self.lower(input, &read)?;
+        let reduced = self.reduce(source, &keys, calls, expiry, only_grows);
+        if let Some((id, call)) = deduplicate.filter(|_| self.working.is_empty()) {
+            let reads = input.all_operators().filter_map(|plan| match plan {
+                Plan::Scan { relation, .. } if *relation != CLOCK_OID => Some(*relation),
+                _ => None,
+            });
+            let (index, record) = (reduced.indexes[0].index, call.ty.clone());
+            let accepted = Accepted { index, keys: keys.len(), record, reads: reads.collect() };
+            self.accepted.insert(*id, accepted);
+        }
+        Ok(readable(reduced, expiry))
     }
 
     fn only_grows(&mut self, plan: &Plan) -> bool {
         self.changes.as_mut().is_some_and(|changes| changes.only_grows(plan))
     }
 
-    /// Puts first a key that a watermark closes, if there is one, and gives its frontier.
+    /// Puts first a key that a watermark closes, if there is one, and gives its seal.
     fn lead_with_sealed<K>(
         &mut self,
         input: &Plan,
         keys: &mut [K],
         expr: fn(&K) -> &Expr,
-    ) -> Option<IndexId> {
+    ) -> Option<Seal> {
         let seals = self.sealed(|changes| changes.seals(input))?;
         let sealed =
             keys.iter().enumerate().filter_map(|(at, key)| Some((at, seal_of(expr(key), &seals)?)));
         let (at, seal) = sealed.min_by_key(|(_, seal)| seal.lag)?;
         keys.swap(0, at);
-        Some(self.frontier(&seal))
+        Some(seal)
     }
 
     pub(super) fn reduce(
@@ -107,7 +122,8 @@ impl Lowering<'_> {
             return Ok(nearest.into());
         }
         let (mut partition, only_grows) = (partition.to_vec(), self.only_grows(input));
-        let expiry = self.lead_with_sealed(input, &mut partition, |key| key);
+        let seal = self.lead_with_sealed(input, &mut partition, |key| key);
+        let expiry = seal.map(|seal| self.frontier(&seal));
         let Partitioned { stream, partition, order } =
             self.partitioned(input, &partition, order)?;
         let key = partition.clone();
@@ -125,7 +141,8 @@ impl Lowering<'_> {
         calls: &[(ColumnId, WindowCall)],
     ) -> Result<Source> {
         let mut partition = partition.to_vec();
-        let closing = self.lead_with_sealed(input, &mut partition, |key| key).map(Expiry::by_key);
+        let seal = self.lead_with_sealed(input, &mut partition, |key| key);
+        let closing = seal.map(|seal| Expiry::by_key(self.frontier(&seal)));
         let seals = self.sealed(|changes| changes.seals(input)).unwrap_or_default();
         let time =
             leading_time(order, &seals).filter(|_| all_calls(order, calls, Dependence::is_local));

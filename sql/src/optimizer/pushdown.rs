@@ -195,6 +195,10 @@ fn passing(plan: &Plan, conjuncts: &mut Vec<Expr>) -> Vec<Expr> {
             let blocked = others(&|id| sources.contains_key(&id));
             substituted(extract(conjuncts, |conjunct| !reads_any(conjunct, &blocked)), &sources)
         }
+        // What `deduplicate` remembers must not depend on the filters that reach it.
+        Plan::Aggregate { calls, .. } if calls.iter().any(|(_, call)| call.outlives_rows()) => {
+            Vec::new()
+        }
         Plan::Aggregate { keys, .. } if !keys.is_empty() => {
             let sources = copied(keys);
             substituted(

@@ -67,7 +67,7 @@ impl Parser<'_> {
             })
         } else if self.eat("reset watermark") {
             let to = self.after("to", Self::string)?;
-            Alteration::ResetWatermark { to, discards_state: self.eat("discard state") }
+            Alteration::ResetWatermark { to }
         } else if self.eat("reset") {
             Alteration::ResetOptions(if is_link { self.settings()? } else { self.reset_options()? })
         } else if matches!(kind, ObjectKind::Table | ObjectKind::Source) && self.eat("add") {

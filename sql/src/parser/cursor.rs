@@ -45,6 +45,7 @@ impl<'a> Parser<'a> {
             statement,
             text: self.shared.clone(),
             span: self.start..self.end_of_last(),
+            discards_state: false,
         })
     }
 

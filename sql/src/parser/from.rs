@@ -142,6 +142,7 @@ impl Parser<'_> {
     fn alias(&mut self) -> Result<Option<Alias>> {
         if self.sees_asof()
             || self.sees("emit on window close")
+            || self.sees("discard state")
             || !self.eat("as") && !self.sees_ident()
         {
             return Ok(None);

@@ -63,7 +63,7 @@ impl Parser<'_> {
             ("returns null on null input", true),
             ("called on null input", false),
         ];
-        while !self.is_at_end() {
+        while !self.is_at_end() && !self.sees("discard state") {
             if let Some(is_strict) = self.choose(&nulls) {
                 strict = is_strict;
             } else if language.is_none() && self.eat("language") {

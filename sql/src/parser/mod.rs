@@ -46,6 +46,8 @@ pub struct Parsed {
     pub(crate) text: Arc<str>,
     /// Where in that it is, or the statement that it is part of.
     span: Range<usize>,
+    /// It ends with `DISCARD STATE`.
+    discards_state: bool,
 }
 
 impl Parsed {
@@ -81,6 +83,11 @@ impl Parsed {
         }
     }
 
+    /// Whether it may lose what cannot be computed again, such as closed windows or history.
+    pub fn discards_state(&self) -> bool {
+        self.discards_state
+    }
+
     pub fn is_lock(&self) -> bool {
         matches!(&self.statement, ast::Statement::Lock { .. })
     }
@@ -93,6 +100,7 @@ impl Parsed {
             statement: step.clone(),
             text: text.clone(),
             span: span.clone(),
+            discards_state: self.discards_state,
         }))
     }
 }

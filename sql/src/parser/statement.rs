@@ -31,7 +31,12 @@ impl Parser<'_> {
             }
             self.start = self.at();
             let statement = self.nested(Self::statement)?;
-            statements.push(*self.wrap(statement));
+            let rebuilds = matches!(
+                statement,
+                Statement::Define(_) | Statement::Sequence(_) | Statement::Refresh(_)
+            );
+            let discards_state = rebuilds && self.eat("discard state");
+            statements.push(Parsed { discards_state, ..*self.wrap(statement) });
             if !self.is_at_end() {
                 return Err(self.unexpected());
             }

@@ -159,7 +159,6 @@ pub struct TableChange {
 pub struct WatermarkReset {
     /// Without a time, the watermark follows from the rows that the table has.
     pub to: Option<i64>,
-    pub discards_state: bool,
 }
 
 impl TableChange {

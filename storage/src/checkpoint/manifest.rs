@@ -30,7 +30,6 @@ pub struct SavedRun {
     pub schema_version: u32,
     pub bytes: usize,
     /// See [`Run::net_entries`](crate::Run::net_entries).
-    #[serde(default)]
     pub net_entries: i64,
     /// The checksum of the run's segment file; `None` if sled holds the run itself.
     pub segment: Option<u32>,

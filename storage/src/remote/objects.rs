@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Place;
 use crate::encoding::{take_bytes, take_u64};
-use crate::{FORMAT_VERSION, Identity, Record};
+use crate::folder::READABLE_FORMATS;
+use crate::{Identity, Record};
 
 pub const HEAD: &str = "freshet.json";
 pub const OBJECT_BYTES: usize = 8 << 20;
@@ -68,7 +69,8 @@ impl Head {
     pub fn read(place: &mut dyn Place) -> Result<Option<(Self, Vec<u8>)>> {
         let Some(bytes) = place.get(HEAD)? else { return Ok(None) };
         let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|_| damaged(HEAD))?;
-        if json["format"].as_u64().is_some_and(|format| format != u64::from(FORMAT_VERSION)) {
+        let is_readable = |format| READABLE_FORMATS.map(u64::from).any(|known| known == format);
+        if json["format"].as_u64().is_some_and(|format| !is_readable(format)) {
             return Err(Error::unsupported(format!("a copy in storage format {}", json["format"])));
         }
         Ok(Some((serde_json::from_slice(&bytes).map_err(|_| damaged(HEAD))?, bytes)))

@@ -110,6 +110,11 @@ impl TimeZone {
         Some(Self(Some(Arc::new(Rules { name, offsets, label, meanings: Vec::new() }))))
     }
 
+    /// The zones of the bundled database.
+    pub fn all_named() -> impl Iterator<Item = Self> {
+        tz::db().available().filter_map(|name| Self::named(name.as_str()))
+    }
+
     pub fn abbreviated(word: &str) -> Option<Self> {
         let zone = match abbreviations::find(word)? {
             Abbreviation::Fixed { seconds, .. } => return Self::fixed(seconds),

@@ -11,6 +11,7 @@
 mod distinct;
 mod fold;
 mod gather;
+mod recall;
 mod slot;
 mod update;
 
@@ -18,6 +19,7 @@ use freshet_expr::AggregateCall;
 use freshet_storage::Run;
 use freshet_types::{Result, Type};
 use gather::Partials;
+pub(crate) use recall::{Recalled, recall};
 use slot::Slot;
 use update::Update;
 

@@ -5,8 +5,8 @@
 
 use std::iter::repeat_n;
 
+use freshet_expr::aggregate::Totals;
 use freshet_expr::aggregate::state::{read_bytes, read_int, write_bytes, write_int};
-use freshet_expr::aggregate::{Retraction, Totals};
 use freshet_storage::{Run, Weight};
 use freshet_types::{Error, Result, Type, row};
 
@@ -101,9 +101,7 @@ impl<'a> Update<'a> {
 
     /// The cells of the key, if a group that has been there stays without its rows.
     fn lasting_cells(&self, was_there: bool) -> Option<&'a [u8]> {
-        let outlives = Retraction::Ignore { outlives_rows: true };
-        let mut reducers = self.reduce.calls.iter().flat_map(|(call, _)| &call.reducer);
-        let stays = was_there && reducers.any(|reducer| reducer.retraction == outlives);
+        let stays = was_there && self.reduce.calls.iter().any(|(call, _)| call.outlives_rows());
         self.partials.first().filter(|_| stays).map(|partial| read_bytes(&mut &**partial))
     }
 

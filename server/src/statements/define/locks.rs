@@ -78,6 +78,7 @@ impl<'a> Needs<'a> {
 
     fn relation(&mut self, relation: &'a Relation, with_dependents: bool) {
         self.existing(relation.oid);
+        let with_dependents = with_dependents || self.catalog.is_read_whole(relation.oid);
         for dependent in
             self.catalog.derived_from(relation.oid).into_iter().filter(|_| with_dependents)
         {

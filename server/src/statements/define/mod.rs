@@ -1,6 +1,7 @@
 //! DDL: the state that it builds, and its changes to the catalog.
 
 mod defaults;
+pub(super) mod lasting;
 mod link;
 mod locks;
 mod rewrite;
@@ -11,12 +12,13 @@ mod watermark;
 use std::sync::Arc;
 
 use freshet_engine::{Program, Watcher};
-use freshet_sql::catalog::{CatalogChange, Object, Relation, RelationIndex, RelationKind};
+use freshet_sql::catalog::{CatalogChange, Object, Relation, RelationIndex};
 use freshet_sql::lower;
 use freshet_sql::statement::Definition;
 use freshet_storage::Weight;
 use freshet_types::Result;
 
+use self::lasting::{Cause, Occasion};
 use super::{Context, Source};
 use crate::monitor::Work;
 use crate::session::Tag;
@@ -27,15 +29,29 @@ impl Context<'_> {
         tag: &'static str,
         definition: &Definition,
         source: Source,
+        may_discard: bool,
     ) -> Result<Tag> {
         let version = source.version;
+        let occasion = |cause| Occasion { cause, may_discard };
         match definition {
-            Definition::Changes(changes) => self.transaction.change_catalog(changes)?,
+            Definition::Changes(changes) => {
+                self.transaction.change_catalog(changes)?;
+                for change in changes {
+                    if let CatalogChange::Put(Object::Relation(relation)) = change
+                        && version.catalog.is_read_whole(relation.oid)
+                    {
+                        self.replan_dependents(
+                            relation.oid,
+                            occasion(Cause::Table { converted: &[] }),
+                        )?;
+                    }
+                }
+            }
             Definition::Defaults { holder, scope, edit } => {
                 self.change_defaults(*holder, *scope, edit, &version.catalog)?;
             }
             Definition::Table(change) => {
-                self.change_table(change, version, source.environment)?;
+                self.change_table(change, version, source.environment, may_discard)?;
                 if let Some(query) = &change.rows {
                     let table =
                         self.transaction.latest()?.catalog.relation(change.table.oid).clone();
@@ -50,9 +66,7 @@ impl Context<'_> {
             }
             Definition::View { view, before } => {
                 self.transaction.change_catalog(before)?;
-                if self.define_view(Relation::clone(view), true)? {
-                    self.replan_dependents(view.oid)?;
-                }
+                self.define_with_readers(Relation::clone(view), occasion(Cause::Written))?;
                 if tag == "SELECT" {
                     let version = self.transaction.latest()?;
                     let snapshot = self.transaction.snapshot(&version, [view.oid])?;
@@ -67,11 +81,11 @@ impl Context<'_> {
             Definition::Function(function) => {
                 self.transaction
                     .change_catalog(&[CatalogChange::Put(Relation::clone(function).into())])?;
-                self.replan_dependents(function.oid)?;
+                self.replan_dependents(function.oid, occasion(Cause::Definition))?;
             }
             Definition::Index { relation, index } => {
                 let (relation, mut index) = (version.catalog.relation(*relation), index.clone());
-                let program = plan_index(relation, &mut index);
+                let program = lower::index(relation, &mut index);
                 let change =
                     CatalogChange::AddIndex { relation: relation.oid, index: index.clone() };
                 self.transaction.change_catalog(&[change])?;
@@ -92,7 +106,7 @@ impl Context<'_> {
         let mut new = Vec::new();
         for position in 1..relation.indexes.len() {
             let mut index = relation.indexes[position].clone();
-            let program = plan_index(&relation, &mut index);
+            let program = lower::index(&relation, &mut index);
             new.extend(
                 old.iter()
                     .all(|old| (old.oid, old.id) != (index.oid, index.id))
@@ -132,13 +146,4 @@ impl Context<'_> {
         }
         self.interrupt.check()
     }
-}
-
-/// Lowers an index, and so learns its id.
-fn plan_index(relation: &Relation, index: &mut RelationIndex) -> Program {
-    // A view cannot refuse a write, so there a duplicate is an error beside the view.
-    let is_checked = index.unique && relation.kind != RelationKind::Table;
-    let program = lower::index(relation, index, index.name.clone().filter(|_| is_checked));
-    index.id = program.root();
-    program
 }

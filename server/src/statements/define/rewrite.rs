@@ -6,12 +6,12 @@ use freshet_engine::{CHUNK_ROWS, Index, IndexId, Progress};
 use freshet_expr::{Environment, Expr};
 use freshet_sql::catalog::Relation;
 use freshet_storage::{Entry, RunBuilder};
-use freshet_types::{Batch, Error, Result, SqlState, TimeZone, Value, row, text};
+use freshet_types::{Batch, Error, Result, TimeZone, Value, row, text};
 
+use super::lasting::Occasion;
 use super::table::contains_nulls;
 use crate::database::history::{change_key, split_key};
 use crate::monitor::Work;
-use crate::session::{Notice, Severity};
 use crate::statements::Context;
 use crate::transaction::{EncodedRows, encode_keys};
 
@@ -32,6 +32,7 @@ impl Context<'_> {
         new: &Relation,
         conversions: &BTreeMap<usize, Expr>,
         environment: &Environment,
+        occasion: Occasion,
     ) -> Result<Vec<(IndexId, Index)>> {
         let value = |position: usize| {
             let attribute = &new.attributes[position];
@@ -62,23 +63,14 @@ impl Context<'_> {
                 .iter()
                 .all(|value| value.as_ref().is_some_and(|v| !v.is_volatile()));
             let is_convertible = is_repeatable && !self.transaction.has_written(old);
-            match is_convertible.then(|| self.convert(&conversion, history, true).ok()).flatten() {
-                Some(history) => indexes.push((to.history(), history)),
-                None => self.warn_of_lost_history(old),
+            let converted = is_convertible.then(|| self.convert(&conversion, history, true));
+            self.interrupt.check()?;
+            match converted {
+                Some(Ok(history)) => indexes.push((to.history(), history)),
+                _ => occasion.permit_losing_history(old, &snapshot)?,
             }
         }
         self.interrupt.check().and(Ok(indexes))
-    }
-
-    pub(super) fn warn_of_lost_history(&mut self, relation: &Relation) {
-        let message = format!(
-            "the history of \"{}\" cannot follow this change, and starts anew",
-            relation.name
-        );
-        self.notices.push(Notice {
-            severity: Severity::Warning,
-            report: Error::new(SqlState::WARNING, message),
-        });
     }
 
     fn convert(&self, conversion: &Conversion, index: &Index, is_history: bool) -> Result<Index> {

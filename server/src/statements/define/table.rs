@@ -6,6 +6,7 @@ use freshet_sql::catalog::{Oid, Relation};
 use freshet_sql::statement::TableChange;
 use freshet_types::{Error, Result, SqlState};
 
+use super::lasting::{Cause, Occasion};
 use crate::database::Version;
 use crate::statements::{Context, values};
 use crate::transaction::{Mode, check_rule, naming};
@@ -16,8 +17,16 @@ impl Context<'_> {
         change: &TableChange,
         version: &Version,
         environment: &Environment,
+        may_discard: bool,
     ) -> Result<()> {
         let mut table = change.table.clone();
+        let converted = change.conversions.iter().flat_map(|conversions| conversions.keys());
+        let converted: Vec<_> = converted.map(|at| (table.oid, table.attributes[*at].id)).collect();
+        let cause = match change.reset {
+            Some(_) => Cause::Watermark,
+            None => Cause::Table { converted: &converted },
+        };
+        let occasion = Occasion { cause, may_discard };
         let grew =
             version.catalog.get_relation(table.oid).is_some_and(|old| old.timing.only_grows());
         if table.timing.only_grows() && !grew && self.transaction.has_written(&table) {
@@ -44,8 +53,9 @@ impl Context<'_> {
         }
         let old = version.catalog.get_relation(table.oid);
         let rewritten = change.conversions.as_ref().zip(old);
-        let rewritten =
-            rewritten.map(|(conversions, old)| self.rewrite(old, &table, conversions, environment));
+        let rewritten = rewritten.map(|(conversions, old)| {
+            self.rewrite(old, &table, conversions, environment, occasion)
+        });
         let indexes = rewritten.transpose()?;
         self.put(table.clone(), |context| {
             let Some(indexes) = indexes else { return Ok(()) };
@@ -58,7 +68,7 @@ impl Context<'_> {
             }
         })?;
         if let Some((reset, old)) = change.reset.zip(old) {
-            self.reset_watermark(old, &table, reset)?;
+            self.reset_watermark(old, &table, reset, may_discard)?;
         }
         for position in &change.not_null {
             self.check_not_null(
@@ -72,7 +82,10 @@ impl Context<'_> {
         for (table, constraint) in &change.validates {
             self.validate(*table, *constraint, environment)?;
         }
-        if change.replans { self.replan_dependents(table.oid) } else { Ok(()) }
+        if change.replans || version.catalog.is_read_whole(table.oid) {
+            self.replan_dependents(table.oid, occasion)?;
+        }
+        Ok(())
     }
 
     fn validate(&mut self, table: Oid, constraint: Oid, environment: &Environment) -> Result<()> {

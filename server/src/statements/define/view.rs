@@ -5,22 +5,40 @@
 //! at commit; readers receive the difference. Otherwise it gets a new index, and the views that read
 //! it are redefined in turn.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
-use freshet_engine::{Index, IndexId};
+use freshet_engine::{Index, IndexId, Program};
 use freshet_sql::Query;
 use freshet_sql::catalog::{Attribute, Oid, Relation, RelationIndex, RelationKind};
 use freshet_sql::lower::{self, Gate};
 use freshet_types::{Result, Type};
 
+use super::lasting::{Cause, Occasion, Predecessor};
 use crate::database::Version;
+use crate::database::inheritance::outlives_its_rows;
 use crate::statements::Context;
 
 impl Context<'_> {
-    /// Tells whether the views that read it must be redefined. Only a view that is `written` by the
-    /// statement must be free of errors.
-    pub(super) fn define_view(&mut self, mut view: Relation, is_written: bool) -> Result<bool> {
-        let version = self.transaction.latest()?;
-        let old = version.catalog.get_relation(view.oid);
+    /// Defines a view, and then those that read it, as far as they are concerned.
+    pub(in crate::statements) fn define_with_readers(
+        &mut self,
+        view: Relation,
+        occasion: Occasion,
+    ) -> Result<()> {
+        let oid = view.oid;
+        if self.define_view(view, occasion)? {
+            self.replan_dependents(oid, occasion.for_readers())?;
+        }
+        Ok(())
+    }
+
+    /// Tells whether the views that read it must be redefined. Only a view that the statement
+    /// writes must be free of errors.
+    fn define_view(&mut self, mut view: Relation, occasion: Occasion) -> Result<bool> {
+        let (version, is_written) = (self.transaction.latest()?, occasion.cause == Cause::Written);
+        let (catalog, snapshot) = (&version.catalog, &version.snapshot);
+        let old = catalog.get_relation(view.oid);
         view.schema_version +=
             u32::from(old.is_some_and(|old| {
                 is_written || !has_prefix(&view, old.visible().map(|(_, a)| a))
@@ -28,8 +46,19 @@ impl Context<'_> {
         let RelationKind::MaterializedView(query) = view.kind.clone() else {
             return self.put(view, |_| Ok(())).map(|()| old.is_some());
         };
+        let predecessor = old.map(|old| {
+            let root = self.transaction.stage_of(old.indexes[0].id);
+            Predecessor { view: old, root, snapshot, catalog }
+        });
+        let mut avoided: Vec<IndexId> = snapshot.suspended_stages().collect();
+        if let Some(Predecessor { view, root, .. }) = predecessor
+            && (snapshot.is_wrong(root) || occasion.starts_over() && view.upkeep.has_memory())
+        {
+            avoided.extend(snapshot.stages_of(root));
+        }
         let lower = |context: &Self, view: &mut Relation| {
-            context.lower(view, &query, old.map(|old| &**old), &version)
+            let program = Program::avoiding(avoided.iter().copied());
+            context.lower(view, query.get()?, old.map(|old| &**old), &version, program)
         };
         let mut lowered = lower(self, &mut view)?;
         let kept = old.filter(|old| {
@@ -37,19 +66,26 @@ impl Context<'_> {
                 && old.indexes[0].key == lowered.key
                 && old.is_ordered() == view.is_ordered()
         });
-        let is_unchanged =
-            kept.is_some_and(|kept| self.transaction.has_plan(kept.indexes[0].id, &lowered.root));
+        let is_unchanged = kept.is_some()
+            && predecessor.as_ref().is_some_and(|Predecessor { root, .. }| {
+                snapshot.plan(*root) == Some(&lowered.root) && !avoided.contains(root)
+            });
         if !is_unchanged && lowered.program.has_expiry() {
             view.upkeep.build = self.database.counters.allocate_oid();
             lowered = lower(self, &mut view)?;
         }
+        let has_same_rows = kept.is_some_and(|kept| kept.attributes.len() == view.attributes.len());
+        let (inheritance, has_windows) = match predecessor.filter(|_| !is_unchanged) {
+            Some(predecessor) => predecessor.inheritance(&lowered, has_same_rows, occasion)?,
+            None => (Default::default(), is_unchanged && view.upkeep.keeps_windows),
+        };
+        view.upkeep.keeps_windows = has_windows || outlives_its_rows(&view, catalog);
+        (view.upkeep.closing, view.upkeep.accepted) = (lowered.closing, lowered.accepted);
         let (oid, mut program) = (self.database.counters.allocate_oid(), lowered.program);
         let own = match (kept, old) {
             (Some(kept), _) => kept.indexes[0].clone(),
             (None, old) => {
-                if let Some(old) = old.filter(|old| old.retain_history.is_some()) {
-                    self.warn_of_lost_history(old);
-                }
+                old.map_or(Ok(()), |old| occasion.permit_losing_history(old, snapshot))?;
                 RelationIndex::new(oid, lowered.key)
             }
         };
@@ -68,6 +104,7 @@ impl Context<'_> {
             context.transaction.install_rows(shut.into_iter().collect());
             context.backfill(&name, &program)?;
             gate.map_or(Ok(()), |gate| context.open_gate(gate, program.root(), old.is_some()))?;
+            context.transaction.inherit(&inheritance, program.root())?;
             if kept.is_some() {
                 context.transaction.swap(id, program.root());
             }
@@ -83,7 +120,7 @@ impl Context<'_> {
                 ));
             }
         }
-        Ok(old.is_some() && kept.is_none())
+        Ok(old.is_some() && (kept.is_none() || catalog.is_read_whole(relation)))
     }
 
     /// Adds the view's hidden columns. A redefinition plans with the sizes that the view was first
@@ -94,6 +131,7 @@ impl Context<'_> {
         query: &Query,
         old: Option<&Relation>,
         version: &Version,
+        program: Program,
     ) -> Result<lower::LoweredView> {
         for oid in query.relations() {
             view.planned_rows
@@ -105,10 +143,11 @@ impl Context<'_> {
         let similar = old.filter(|old| !old.is_ordered() && has_prefix(view, &old.attributes));
         let lowered = lower::view(
             query.clone(),
-            view.upkeep,
+            &view.upkeep,
             &version.catalog,
             &rows,
             similar.map(|old| &old.indexes[0].key[..]),
+            program,
         )?;
         let hidden = (0..).zip(&lowered.hidden).map(|(number, ty)| Attribute {
             hidden: true,
@@ -119,7 +158,7 @@ impl Context<'_> {
     }
 
     /// Redefines the views that read a relation, and those that this concerns in turn.
-    pub(super) fn replan_dependents(&mut self, relation: Oid) -> Result<()> {
+    pub(super) fn replan_dependents(&mut self, relation: Oid, occasion: Occasion) -> Result<()> {
         let mut changed = HashSet::from_iter([relation]);
         for oid in self.transaction.latest()?.catalog.derived_from(relation) {
             let version = self.transaction.latest()?;
@@ -128,13 +167,24 @@ impl Context<'_> {
             if is_concerned && view.function().is_some() {
                 changed.insert(oid);
             } else if is_concerned && view.source.is_some() {
-                let view = self.binding(&version, None, |binding| {
-                    freshet_sql::rebind(view, &version.catalog, binding)
-                })?;
-                changed.extend(self.define_view(view, false)?.then_some(oid));
+                let view = match self.rebind(view, &version) {
+                    Ok(view) => view,
+                    // A view that an upgrade has broken does not hold up changes to what it reads.
+                    Err(_) if !view.is_bound() => continue,
+                    Err(error) => return Err(error),
+                };
+                changed.extend(self.define_view(view, occasion)?.then_some(oid));
             }
         }
         Ok(())
+    }
+
+    pub(in crate::statements) fn rebind(
+        &self,
+        view: &Relation,
+        version: &Arc<Version>,
+    ) -> Result<Relation> {
+        self.binding(version, None, |binding| freshet_sql::rebind(view, &version.catalog, binding))
     }
 }
 

@@ -18,7 +18,8 @@ impl Context<'_> {
         &mut self,
         old: &Relation,
         table: &Relation,
-        WatermarkReset { to, discards_state }: WatermarkReset,
+        WatermarkReset { to }: WatermarkReset,
+        may_discard: bool,
     ) -> Result<()> {
         let (version, now) = (self.transaction.latest()?, datetime::now());
         let horizon = table.timing.watermark.expect("the binder has checked");
@@ -26,7 +27,7 @@ impl Context<'_> {
             let message = "a watermark cannot be later than the server's clock";
             return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
         }
-        if !discards_state {
+        if !may_discard {
             refuse_to_rebuild(old, &version)?;
         }
         let watermark = match to {

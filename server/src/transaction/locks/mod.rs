@@ -248,6 +248,10 @@ impl Locks {
         self.held.objects.get(&table).is_some_and(|mode| *mode >= Mode::SoleWriter)
     }
 
+    pub fn objects(&self) -> impl Iterator<Item = (Oid, Mode)> {
+        self.held.objects.iter().map(|(oid, mode)| (*oid, *mode))
+    }
+
     /// Tells whether the lock is new: what was read before it was held may be out of date.
     pub fn lock_object(&mut self, oid: Oid, mode: Mode, interrupt: &Interrupt) -> Result<bool> {
         let held = self.held.objects.get(&oid).copied();

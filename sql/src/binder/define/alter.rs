@@ -99,8 +99,8 @@ impl<'a> Binder<'a> {
 
     fn alter_relation(&mut self, old: &'a Relation, action: &'a Alteration) -> Result<Definition> {
         let mut relation = Relation { schema_version: old.schema_version + 1, ..old.clone() };
-        if let Alteration::ResetWatermark { to, discards_state } = action {
-            return self.reset_watermark(relation, to.as_deref(), *discards_state);
+        if let Alteration::ResetWatermark { to } = action {
+            return self.reset_watermark(relation, to.as_deref());
         }
         if (old.is_source() || !old.kind.has_rows())
             && let Some(definition) = self.alter_link(relation.clone(), action)?

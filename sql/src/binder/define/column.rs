@@ -4,7 +4,7 @@ use freshet_expr::Expr;
 use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, cast};
 
 use super::MAX_COLUMNS;
-use super::row_expr::check_immutable;
+use super::row_expr::{bind_row_exprs, check_immutable};
 use crate::binder::collation::check_collatable;
 use crate::binder::{Binder, fail};
 use crate::catalog::{
@@ -361,7 +361,8 @@ impl<'a> Binder<'a> {
         }
         change.table.attributes[position] = new;
         change.replans = true;
-        self.rebind_row_exprs(&mut change.table, position)?;
+        let reads_it = |stored: &RowExpr| stored.columns().contains(&position);
+        bind_row_exprs(&mut change.table, self.catalog, &self.context, reads_it)?;
         super::index_tuning::check_types(&change.table)?;
         self.recheck_constraints(change, position)?;
         Ok(())

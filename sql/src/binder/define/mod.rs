@@ -20,6 +20,7 @@ mod row_expr;
 mod sequence;
 mod statistics;
 mod storage_options;
+mod stored;
 mod table;
 mod timing;
 mod tuning;
@@ -33,6 +34,7 @@ use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 
 pub use self::instants::Readings;
 use self::storage_options::Holder;
+pub use self::stored::bind_stored;
 pub use self::view::rebind;
 use super::{Binder, Locate, fail};
 use crate::catalog::{Attribute, CatalogChange, Meta, Object, Oid, Relation, RelationKind, Schema};

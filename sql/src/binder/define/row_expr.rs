@@ -3,11 +3,14 @@
 use std::ops::Range;
 
 use freshet_expr::{Environment, Expr};
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, Style, Type};
 
+use super::sequence::next_value;
 use crate::binder::scope::{Clause, Item};
 use crate::binder::{BindContext, Binder, Locate, fail};
-use crate::catalog::{Attribute, FIRST_USER_OID, Named, Relation, RowExpr, Speller, Sql};
+use crate::catalog::{
+    Attribute, Catalog, FIRST_USER_OID, Named, Relation, RowExpr, Rule, Speller, Sql,
+};
 use crate::parser::ast::{self, Offset, Spanned};
 use crate::parser::{Parser, parse_part};
 use crate::plan::Column;
@@ -49,7 +52,7 @@ impl<'a> Binder<'a> {
         let mut bound =
             self.over_row(table, clause, expr).and_then(|bound| convert(self, bound)).at(expr.at)?;
         bound.pin_default_style();
-        Ok(RowExpr { expr: bound, sql: self.sql(span) })
+        Ok(RowExpr { expr: bound, sql: self.sql(span), zone: self.context.zone.clone() })
     }
 
     pub(super) fn default_value(
@@ -78,27 +81,96 @@ impl<'a> Binder<'a> {
         }
         Ok(default)
     }
+}
 
-    /// Binds the table's expressions again, after a column has changed its type.
-    pub(super) fn rebind_row_exprs(&self, table: &mut Relation, position: usize) -> Result<()> {
-        let (known, speller) = (table.clone(), Speller { catalog: self.catalog, search_path: &[] });
-        for stored in table.row_exprs_mut().filter(|stored| stored.columns().contains(&position)) {
-            let text = speller.expr(stored, &known);
-            let syntax = parse_part(&text, Parser::spanned)?;
-            let mut binder =
-                Binder::new(self.catalog, BindContext { search_path: &[], ..self.context }, &text);
-            let ty = stored.expr.ty();
-            let is_column = matches!(stored.expr, Expr::Column(..));
-            *stored = binder
-                .row_expr(&known, "a table's expressions", &syntax, |binder, bound| match is_column
-                {
-                    true => Ok(bound),
-                    false => binder.require(bound, &ty, "a table's expression"),
-                })
-                .map_err(|error| Error::new(error.code(), error.message()))?;
+/// Binds a table's expressions from their SQL, as its columns are now. Each that no longer binds
+/// will fail for every row, and the first of those errors is given.
+pub(super) fn bind_row_exprs(
+    table: &mut Relation,
+    catalog: &Catalog,
+    context: &BindContext,
+    is_wanted: impl Fn(&RowExpr) -> bool,
+) -> Result<()> {
+    let (known, mut outcome) = (table.clone(), Ok(()));
+    let mut bind = |stored: &mut RowExpr, purpose: Purpose| {
+        if !is_wanted(stored) {
+            return;
         }
-        Ok(())
+        stored.expr =
+            bind_row_expr(stored, purpose, &known, catalog, context).unwrap_or_else(|cause| {
+                let (table, cause_text) = (&known.name, cause.message());
+                let message =
+                    format!("an expression of table {table} no longer binds: {cause_text}");
+                let error = Error::new(cause.code(), message);
+                let failing = RowExpr::failing(&error, purpose.ty());
+                if outcome.is_ok() {
+                    outcome = Err(error);
+                }
+                failing
+            });
+    };
+    for (attribute, described) in table.attributes.iter_mut().zip(&known.attributes) {
+        for value in attribute.default.iter_mut().chain(&mut attribute.generated) {
+            bind(value, Purpose::Value(described));
+        }
     }
+    for constraint in &mut table.constraints {
+        if let Rule::Check(test) = &mut constraint.rule {
+            bind(test, Purpose::Test);
+        }
+    }
+    for computed in table.indexes.iter_mut().flat_map(|index| &mut index.computed) {
+        computed.key.iter_mut().for_each(|(part, _)| bind(part, Purpose::Key));
+        computed.predicate.iter_mut().for_each(|test| bind(test, Purpose::Test));
+    }
+    outcome
+}
+
+#[derive(Clone, Copy)]
+enum Purpose<'a> {
+    /// A default or a generated column.
+    Value(&'a Attribute),
+    Test,
+    Key,
+}
+
+impl Purpose<'_> {
+    fn ty(self) -> Type {
+        match self {
+            Purpose::Value(attribute) => attribute.ty.clone(),
+            Purpose::Test => Type::Bool,
+            Purpose::Key => Type::Text,
+        }
+    }
+}
+
+fn bind_row_expr(
+    stored: &RowExpr,
+    purpose: Purpose,
+    table: &Relation,
+    catalog: &Catalog,
+    context: &BindContext,
+) -> Result<Expr> {
+    const CLAUSE: &str = "a table's expressions";
+    let text = Speller { catalog, search_path: &[] }.expr(stored, table);
+    let syntax = parse_part(&text, Parser::spanned)?;
+    let (zone, style) = (&stored.zone, Style::default());
+    let context = BindContext { search_path: &[], zone, style, parameters: None, ..*context };
+    let mut binder = Binder::new(catalog, context, &text);
+    binder.is_trusted = true;
+    let bound = match purpose {
+        Purpose::Value(Attribute { identity: Some(identity), .. }) => {
+            next_value(identity.sequence, true)
+        }
+        _ => binder.over_row(table, CLAUSE, &syntax.expr)?,
+    };
+    let mut bound = match purpose {
+        Purpose::Value(attribute) => binder.assign(bound, attribute)?,
+        Purpose::Test => binder.require(bound, &Type::Bool, CLAUSE)?,
+        Purpose::Key => binder.settle(bound)?,
+    };
+    bound.pin_default_style();
+    Ok(bound)
 }
 
 /// Whatever is stored because of the expression must follow from the row alone.

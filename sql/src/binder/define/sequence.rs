@@ -1,6 +1,7 @@
 //! Sequences: those that stand alone, and those of serial and identity columns.
 
-use freshet_types::{Result, SqlState, Type};
+use freshet_expr::Expr;
+use freshet_types::{Result, SqlState, TimeZone, Type};
 
 use super::index::derived_name;
 use super::nothing;
@@ -133,16 +134,13 @@ impl<'a> Binder<'a> {
         let mut relation = self.sequence_relation(table.schema, &name, sequence);
         relation.meta.owner = table.meta.owner;
         relation.tuning.is_unlogged = options.is_unlogged.unwrap_or(table.tuning.is_unlogged);
-        let function =
-            if always.is_some() { "freshet_identity(regclass)" } else { "nextval(regclass)" };
-        let expr =
-            self.assign(host_call(function, vec![oid_literal(relation.oid)], Type::Int8), column)?;
+        let expr = self.assign(next_value(relation.oid, always.is_some()), column)?;
         let sql = Sql {
             text: "nextval(''::regclass)".into(),
             names: [("nextval(".len(), Named::Quoted(relation.oid))].into(),
         };
         let column = &mut change.table.attributes[position];
-        column.default = Some(RowExpr { expr, sql });
+        column.default = Some(RowExpr { expr, sql, zone: TimeZone::utc() });
         column.identity = always.map(|always| Identity { sequence: relation.oid, always });
         change.before.push(CatalogChange::Put(relation.into()));
         Ok(())
@@ -163,6 +161,12 @@ impl<'a> Binder<'a> {
             })
             .collect()
     }
+}
+
+/// An identity column draws from its sequence whatever the writer's privileges on that.
+pub(super) fn next_value(sequence: Oid, is_identity: bool) -> Expr {
+    let function = if is_identity { "freshet_identity(regclass)" } else { "nextval(regclass)" };
+    host_call(function, vec![oid_literal(sequence)], Type::Int8)
 }
 
 fn greatest(ty: &Type) -> Option<i64> {

@@ -58,7 +58,6 @@ impl<'a> Binder<'a> {
         &mut self,
         mut table: Relation,
         to: Option<&str>,
-        discards_state: bool,
     ) -> Result<Definition> {
         let Some(Horizon { column, .. }) = table.timing.watermark else {
             let message = format!("\"{}\" has no watermark", table.name);
@@ -68,7 +67,7 @@ impl<'a> Binder<'a> {
         let to = to.transpose()?.and_then(|to| to.as_int());
         table.timing.reset = Some(self.oid());
         let mut change = TableChange::new(table);
-        (change.reset, change.replans) = (Some(WatermarkReset { to, discards_state }), true);
+        (change.reset, change.replans) = (Some(WatermarkReset { to }), true);
         self.finish_table(change)
     }
 

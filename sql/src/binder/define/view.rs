@@ -19,25 +19,35 @@ use crate::statement::Definition;
 /// The view, with its query bound against what its relations and columns have become.
 pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Result<Relation> {
     let source = view.source.as_deref().expect("a view has a source");
-    let syntax = parse_part(&source.sql.text, Parser::query)?;
-    let mut binder = Binder::new(
-        catalog,
-        BindContext { zone: &source.zone, style: Style::default(), parameters: None, ..*context },
-        &source.sql.text,
-    );
-    (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(source), true, true);
-    let query = binder.query(&syntax).map_err(|error| {
+    let bound = || {
+        let syntax = parse_part(&source.sql.text, Parser::query)?;
+        let mut binder = Binder::new(
+            catalog,
+            BindContext {
+                zone: &source.zone,
+                style: Style::default(),
+                parameters: None,
+                ..*context
+            },
+            &source.sql.text,
+        );
+        (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(source), true, true);
+        let query = binder.query(&syntax)?;
+        let mut attributes: Vec<Attribute> =
+            view.visible().map(|(_, attribute)| attribute.clone()).collect();
+        if attributes.len() != query.output.len() {
+            return fail(SqlState::INVALID_TABLE_DEFINITION, "its query gives other columns");
+        }
+        for (attribute, (_, column)) in attributes.iter_mut().zip(&query.output) {
+            attribute.ty = column.ty.clone();
+        }
+        binder.finish_view(Relation { attributes, ..view.clone() }, query)
+    };
+    bound().map_err(|error| {
         let message =
             format!("{} no longer binds: {}", catalog.describe(view.oid), error.message());
         Error::new(error.code(), message)
-    })?;
-    let mut attributes: Vec<Attribute> =
-        view.visible().map(|(_, attribute)| attribute.clone()).collect();
-    attributes
-        .iter_mut()
-        .zip(&query.output)
-        .for_each(|(attribute, (_, column))| attribute.ty = column.ty.clone());
-    binder.finish_view(Relation { attributes, ..view.clone() }, query)
+    })
 }
 
 impl<'a> Binder<'a> {
@@ -62,7 +72,7 @@ impl<'a> Binder<'a> {
 
         let kind =
             if create.materialized { RelationKind::MaterializedView } else { RelationKind::View };
-        let mut view = self.new_relation(schema, name, kind(Arc::new(query.clone())));
+        let mut view = self.new_relation(schema, name, kind(query.clone().into()));
         if let Some(old) = old {
             if kind_of(old) != kind_of(&view) {
                 return Err(wrong_kind(&create.name, kind_of(&view)));
@@ -118,26 +128,29 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("writing or locking rows in a view"));
         }
         view.kind = match view.kind {
-            RelationKind::View(_) => RelationKind::View(Arc::new(query)),
+            RelationKind::View(_) => RelationKind::View(query.into()),
             _ => {
                 self.check_maintainable(&query)?;
+                view.upkeep.is_ordered = !query.order.is_empty();
                 view.upkeep.trails = query.exprs().any(Expr::calls_model);
                 query.resolve(&Environment {
                     zone: self.context.zone.clone(),
                     follows_clock: true,
                     ..Environment::default()
                 })?;
-                RelationKind::MaterializedView(Arc::new(query))
+                RelationKind::MaterializedView(query.into())
             }
         };
         let named = view.source.iter().flat_map(|source| source.sql.objects());
         view.dependencies = named.chain(super::enum_types(&view)).collect();
         view.uses = self.used_columns();
+        view.whole_rows.clone_from(&self.whole_rows);
         Ok(view)
     }
 
     pub(in crate::binder) fn used_columns(&self) -> BTreeSet<(Oid, u32)> {
-        let mentioned = self.mentions.keys().filter_map(|id| self.origins.get(id));
+        let named = self.mentions.iter().filter(|(_, mention)| mention.is_named);
+        let mentioned = named.filter_map(|(id, _)| self.origins.get(id));
         mentioned.chain(&self.key_uses).copied().collect()
     }
 

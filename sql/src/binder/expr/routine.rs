@@ -244,6 +244,7 @@ impl<'a> Binder<'a> {
             .map_err(in_body)?;
         self.body_bytes = binder.body_bytes;
         self.checked_functions.append(&mut binder.checked_functions);
+        self.whole_rows.append(&mut binder.whole_rows);
         if binder.parameters.len() > types.len() {
             return fail(
                 SqlState::UNDEFINED_PARAMETER,

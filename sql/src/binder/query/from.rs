@@ -4,9 +4,9 @@ use freshet_expr::SortKey;
 use freshet_types::{Result, SqlState, Type};
 use recursive::recursive;
 
-use crate::binder::scope::{Clause, Item, RowSource};
+use crate::binder::scope::{Clause, Item, RowSource, WholeRow};
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Privilege, Relation, RelationIndex, RelationKind};
+use crate::catalog::{BoundQuery, Privilege, Relation, RelationIndex, RelationKind};
 use crate::parser::ast::{self, Ident, SourceKind};
 use crate::plan::{Column, Plan, Query};
 
@@ -110,13 +110,16 @@ impl<'a> Binder<'a> {
 
     pub(in crate::binder) fn read(&mut self, relation: &Relation) -> Result<(Input, Item)> {
         self.require_privilege(relation.oid, Privilege::Select)?;
+        if let RelationKind::View(query) = &relation.kind {
+            query.get()?;
+        }
         Ok(self.scan(relation))
     }
 
     /// The plan of a table has all of its attributes, hidden ones too.
     pub(in crate::binder) fn scan(&mut self, relation: &Relation) -> (Input, Item) {
         let (mut input, columns): (Input, Vec<Column>) = match &relation.kind {
-            RelationKind::View(query) => {
+            RelationKind::View(BoundQuery(Ok(query))) => {
                 let mut query = Query::clone(query);
                 query.renumber(&mut self.ids);
                 let columns = query.output.into_iter().map(|(_, column)| column).collect();
@@ -142,10 +145,11 @@ impl<'a> Binder<'a> {
             self.set_collation(column.id, attribute.collation);
         }
         let frozen = self.frozen.and_then(|source| source.columns.get(&relation.oid));
+        let present = || -> Vec<_> {
+            relation.visible().map(|(at, a)| (a.name.clone(), columns[at].clone())).collect()
+        };
         let visible = match frozen {
-            None => {
-                relation.visible().map(|(at, a)| (a.name.clone(), columns[at].clone())).collect()
-            }
+            None => present(),
             // One that has gone was not in use, and only holds its place.
             Some(named) => Vec::from_iter(named.iter().map(|(id, name)| {
                 let position = relation.find_again(*id, name);
@@ -156,7 +160,13 @@ impl<'a> Binder<'a> {
             })),
         };
         let key = |index: &RelationIndex| index.key.iter().map(|(at, _)| columns[*at].id).collect();
+        let whole_row = self.is_defining.then(|| WholeRow {
+            relation: relation.oid,
+            shown: visible.iter().map(|(_, column)| column.id).collect(),
+            fields: present(),
+        });
         let item = Item {
+            whole_row,
             schema: Some(relation.schema),
             table_oid: (relation.kind == RelationKind::System).then_some(relation.oid),
             rows: match relation.kind {

@@ -213,7 +213,8 @@ impl<'a> Binder<'a> {
             if let Some((table, _)) =
                 item.primary_key.as_ref().filter(|(_, key)| key.iter().all(is_always_key))
             {
-                let columns = item.columns.iter().map(|(_, column)| column).chain(&item.presence);
+                let columns =
+                    item.row_fields().iter().map(|(_, column)| column).chain(&item.presence);
                 dependent.extend(columns.map(|column| (column.id, (self.ids.fresh(), *table))));
             }
         }

@@ -26,7 +26,7 @@ pub enum Alteration {
     ValidateConstraint(Ident),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Setting>),
-    ResetWatermark { to: Option<String>, discards_state: bool },
+    ResetWatermark { to: Option<String> },
     AddColumn { column: ColumnDefinition, constraints: Vec<Constraint>, if_not_exists: bool },
     Column { name: Ident, change: ColumnChange },
     AddConstraint(Constraint),

@@ -2,7 +2,7 @@
 
 mod failures;
 mod joining;
-mod nodes;
+pub mod nodes;
 
 use std::path::Path;
 

@@ -93,6 +93,7 @@ impl Nodes {
             "--node",
             &node.to_string(),
         ]);
+        command.current_dir(self.folder.path());
         command.args(&self.flags).env("FRESHET_CLUSTER_SECRET", SECRET);
         command
     }

@@ -1,4 +1,4 @@
--- The folder `1` holds these statements, a commit each, after a kill: so a checkpoint and a log.
+-- What any release computes alike from the same statements.
 CREATE TYPE tier AS ENUM ('basic', 'gold');
 CREATE TABLE customers (id int PRIMARY KEY, country varchar(2), tier tier DEFAULT 'basic', parent int,
     tags text[], extra jsonb, joined timestamptz, CHECK (id > 0));
@@ -33,9 +33,25 @@ CREATE TABLE events (k int, at timestamp, v vector(2), WATERMARK FOR at AS at - 
 CREATE INDEX ON events USING hnsw (v vector_l2_ops);
 CREATE MATERIALIZED VIEW closed AS SELECT window_start, count(*) FROM TUMBLE(events, at, '10 s') GROUP BY 1 EMIT ON WINDOW CLOSE;
 CREATE MATERIALIZED VIEW visits AS SELECT k, window_start, window_end, count(*) FROM SESSION(events, at, '4 s', k) GROUP BY 1, 2, 3;
-INSERT INTO events SELECT g % 2, timestamp '2026-01-01' + g * g * interval '0.2 s', ARRAY[g, 1]::vector FROM generate_series(1, 15) g;
+INSERT INTO events SELECT g % 2, timestamp '2020-01-01' + g * g * interval '0.2 s', ARRAY[g, 1]::vector FROM generate_series(1, 15) g;
 CREATE TABLE long_enough_for_a_segment AS SELECT g, repeat('.', 1000) FROM generate_series(1, 70) g;
+SET TIME ZONE 'Europe/Berlin';
+CREATE TABLE zoned (id serial PRIMARY KEY, at timestamptz DEFAULT '2020-01-01 12:00', twice int GENERATED ALWAYS AS (id * 2) STORED,
+    CHECK (at BETWEEN '2020-01-01 12:00' AND '2020-07-01 12:00'));
+RESET timezone;
+CREATE VIEW catalogued AS SELECT table_name FROM information_schema.tables WHERE table_name = 'zoned';
+CREATE TABLE lots (name text PRIMARY KEY);
+INSERT INTO lots VALUES ('lot4711');
+CREATE MATERIALIZED VIEW matched AS SELECT name, regexp_match(name, '(.*?)(\d+)') FROM lots;
+CREATE UNIQUE INDEX ON totals (country);
 CHECKPOINT;
 INSERT INTO orders (customer, amount, currency) VALUES (3, 7, 'EUR');
 CREATE MATERIALIZED VIEW above AS SELECT id FROM orders WHERE amount > (SELECT avg(amount) FROM orders);
 CREATE OR REPLACE MATERIALIZED VIEW largest AS SELECT id, amount FROM orders ORDER BY amount DESC LIMIT 4;
+CREATE INDEX ON orders (amount);
+ALTER TABLE orders ALTER weight TYPE numeric CASCADE;
+ALTER TABLE lots RENAME TO batches;
+GRANT SELECT ON latest TO reader;
+DROP MATERIALIZED VIEW above;
+CREATE MATERIALIZED VIEW above AS SELECT id FROM orders WHERE amount > (SELECT avg(amount) FROM orders);
+INSERT INTO batches VALUES ('box12');
