@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::io::Read;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use freshet_types::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -10,7 +10,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
 
 use crate::options::invalid;
-use crate::{Options, outage, tls};
+use crate::retry::{Failure, too_large};
+use crate::{Options, outage, tls, unfit};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const BODY_PATIENCE: Duration = Duration::from_secs(600);
@@ -89,11 +90,10 @@ impl Client {
 
     fn answer(&self, outcome: Result<ureq::http::Response<Body>, ureq::Error>) -> Result<Response> {
         let (head, body) = outcome.map_err(|cause| failure(self.service, &cause))?.into_parts();
-        let seconds =
-            head.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = head.headers.get("retry-after").and_then(|value| value.to_str().ok());
         Ok(Response {
             status: head.status.as_u16(),
-            retry_after: seconds.map(Duration::from_secs),
+            retry_after: retry_after.and_then(delay),
             tag: head.headers.get("etag").and_then(|tag| Some(tag.to_str().ok()?.to_owned())),
             service: self.service,
             body,
@@ -105,6 +105,15 @@ fn authorized<B>(request: RequestBuilder<B>, authorization: Option<&str>) -> Req
     authorization.into_iter().fold(request, |request, value| request.header("authorization", value))
 }
 
+/// `Retry-After` is a number of seconds, or a date.
+fn delay(retry_after: &str) -> Option<Duration> {
+    if let Ok(seconds) = retry_after.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(retry_after).ok()?;
+    SystemTime::from(date).duration_since(SystemTime::now()).ok()
+}
+
 fn failure(service: &str, cause: &ureq::Error) -> Error {
     match cause {
         ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
@@ -114,9 +123,30 @@ fn failure(service: &str, cause: &ureq::Error) -> Error {
     }
 }
 
+/// Says by its status whether a refusal may pass, is for the request's size, or will last.
+pub fn refusal(status: u16, what: &str, cause: &str) -> Error {
+    match status {
+        408 | 409 | 423 | 425 | 429 | 500 | 502..=504 | 506.. => outage(what, cause),
+        413 => too_large(format!("{what}: {cause}")),
+        _ => unfit(format!("{what}: {cause}")),
+    }
+}
+
 impl Response {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
+    }
+
+    /// The response if it is a success, or else a failure of the kind that its status stands for.
+    pub fn accepted(self, what: &str) -> Result<Self, Failure> {
+        if self.is_success() { Ok(self) } else { Err(self.refusal(what, |_| String::new())) }
+    }
+
+    /// The failure that the status stands for. `explain` picks what may be shown of the body.
+    pub fn refusal(self, what: &str, explain: impl FnOnce(&str) -> String) -> Failure {
+        let (status, retry_after) = (self.status, self.retry_after);
+        let cause = format!("HTTP {status} {}", explain(&self.text().unwrap_or_default()));
+        Failure { error: refusal(status, what, cause.trim_end()), retry_after }
     }
 
     pub fn reader(self) -> Box<dyn Read> {

@@ -1,8 +1,8 @@
 //! Sources, sinks, models and places for copies. A connector knows one outside system, and
 //! nothing of SQL or transactions.
 //!
-//! A [`Source`] hands rows to a [`Host`], and a [`Sink`] is handed changes. Either fails on any
-//! trouble, and is then started again from what was last committed, so none has retries of its own.
+//! A [`Source`] hands rows to a [`Host`], and a [`Sink`] is handed changes. Requests are repeated
+//! as `retry.rs` says. A connector that fails even so is started again from what was last committed.
 
 mod files;
 mod formats;
@@ -14,6 +14,7 @@ mod options;
 mod places;
 mod postgres;
 mod record;
+mod retry;
 mod s3;
 mod schema;
 mod sink;

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use freshet_types::Result;
 
-use crate::http::Client;
+use crate::http::{Client, Response};
 use crate::options::invalid;
+use crate::retry::{retry, sleep};
 use crate::{Options, outage, unfit};
 
 const HUB: &str = "https://huggingface.co";
+const FAILURE: &str = "cannot download the model";
 
 /// The folder that has the `needed` files, and those of the `optional` ones that the model has.
 pub fn fetch(
@@ -40,28 +42,29 @@ pub fn fetch(
         (Client::new("Hugging Face", options)?, std::env::var("HF_ENDPOINT").unwrap_or(HUB.into()));
     let authorization = options.get("key").map(|key| format!("Bearer {key}"));
     for file in needed.iter().chain(optional) {
-        let response =
-            client.get(&format!("{hub}/{name}/resolve/main/{file}"), authorization.as_deref())?;
-        match response.status {
-            200 => {
-                let path = draft.path().join(file);
-                fs::create_dir_all(path.parent().unwrap_or(draft.path()))?;
-                let mut saved = fs::File::create(path)?;
-                std::io::copy(&mut response.reader(), &mut saved)
-                    .map_err(|cause| outage("cannot download the model", cause))?;
-                saved.sync_all()?;
+        let url = format!("{hub}/{name}/resolve/main/{file}");
+        retry(sleep, || {
+            let response = client.get(&url, authorization.as_deref())?;
+            match response.status {
+                404 if optional.contains(file) => Ok(()),
+                401 | 403 | 404 => {
+                    let message =
+                        format!("Hugging Face has no {file} for \"{name}\", or wants a key for it");
+                    Err(unfit(message).into())
+                }
+                _ => Ok(save(response.accepted(FAILURE)?, &draft.path().join(file))?),
             }
-            404 if optional.contains(file) => {}
-            401 | 403 | 404 => {
-                return Err(unfit(format!(
-                    "Hugging Face has no {file} for \"{name}\", or wants a key for it"
-                )));
-            }
-            status => return Err(outage("cannot download the model", format!("status {status}"))),
-        }
+        })?;
     }
     match fs::rename(draft.path(), &place) {
         Err(cause) if !place.is_dir() => Err(cause.into()),
         _ => Ok(place),
     }
+}
+
+fn save(response: Response, path: &Path) -> Result<()> {
+    fs::create_dir_all(path.parent().expect("a file is in a folder"))?;
+    let mut saved = fs::File::create(path)?;
+    std::io::copy(&mut response.reader(), &mut saved).map_err(|cause| outage(FAILURE, cause))?;
+    Ok(saved.sync_all()?)
 }
