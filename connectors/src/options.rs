@@ -103,7 +103,7 @@ pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
 }
 
-fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
     let scored =
         known.iter().map(|name| (strsim::jaro_winkler(&given.to_lowercase(), name), *name));
     scored

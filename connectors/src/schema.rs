@@ -4,6 +4,7 @@ use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::{Category, Error, Result, SqlState, Type, Value, cast};
 
 use crate::Options;
+use crate::options::nearest;
 
 #[derive(Clone, Default)]
 pub struct Table {
@@ -13,6 +14,8 @@ pub struct Table {
     pub key: Vec<usize>,
     /// Its columns follow those upstream.
     pub is_inferred: bool,
+    /// It has `on_error = 'skip'`.
+    pub skips_errors: bool,
     /// Somebody has altered it since its positions were saved, so what can be read again should be.
     /// This holds until the next commit, which must leave no position that says otherwise.
     pub is_altered: bool,
@@ -24,6 +27,8 @@ pub struct Column {
     pub ty: Type,
     pub not_null: bool,
     pub default: Value,
+    /// It was declared with a `DEFAULT`, if only `NULL`, and so needs no field.
+    pub has_default: bool,
 }
 
 /// A field of the records upstream.
@@ -109,17 +114,47 @@ impl Table {
         (0..).zip(&self.columns).filter(move |(at, _)| !found.contains(&Some(*at))).map(|(_, c)| c)
     }
 
+    /// Fails if a column that has no default matches none of these fields.
+    pub fn require(&self, fields: &[Field]) -> Result<()> {
+        match self.missing(fields).find(|column| !column.has_default) {
+            Some(column) => Err(unmatched(column, fields)),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a declared column must have a field whenever upstream is read, and not only at first.
+    fn is_strict(&self) -> bool {
+        !self.is_inferred && !self.skips_errors
+    }
+
+    /// Checks the fields of a schema or a header, which are all that its records have.
+    pub(crate) fn check_complete(&self, fields: &[Field]) -> Result<()> {
+        if self.is_strict() { self.require(fields) } else { Ok(()) }
+    }
+
+    /// Records without a schema may leave out a field. So a column that they lack is refused only
+    /// if they have a field for no column, whose name is a slip of the pen away.
+    pub(crate) fn check_spelling(&self, fields: &[Field]) -> Result<()> {
+        for column in self.missing(fields).filter(|it| self.is_strict() && !it.has_default) {
+            let mut spare = fields.iter().filter(|field| self.column_for(&field.name).is_none());
+            if spare.any(|field| is_misspelling(&column.name, &field.name)) {
+                return Err(unmatched(column, fields));
+            }
+        }
+        Ok(())
+    }
+
     /// Fails, naming the field, if no change that keeps views valid would make the fields fit.
     pub fn evolution(&self, fields: &[Field]) -> Result<Evolution> {
-        if let Some(Column { name, .. }) =
+        if let Some(column) =
             self.missing(fields).find(|column| column.not_null && column.default.is_null())
         {
-            let known: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-            let message = format!(
-                "the field \"{name}\" is missing, and its column is NOT NULL with no default"
-            );
-            return Err(Error::new(SqlState::UNDEFINED_COLUMN, message)
-                .with_detail(format!("The fields are: {}.", known.join(", "))));
+            return Err(unmatched(column, fields));
+        }
+        if fields.iter().any(|field| field.is_guess) {
+            self.check_spelling(fields)?;
+        } else if !fields.is_empty() {
+            self.check_complete(fields)?;
         }
         let mut evolution = Evolution::default();
         let columns = self.columns_for(fields.iter().map(|field| field.name.as_str()));
@@ -163,6 +198,24 @@ impl Table {
             _ => false,
         }
     }
+}
+
+fn unmatched(column: &Column, fields: &[Field]) -> Error {
+    let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
+    let mut hint = String::from("If the field may be absent, give the column a DEFAULT.");
+    if let Some(near) = nearest(&column.name, &names) {
+        hint = format!("Perhaps you meant \"{near}\". {hint}");
+    }
+    let message = format!("the column \"{}\" matches no field", column.name);
+    Error::new(SqlState::UNDEFINED_COLUMN, message)
+        .with_detail(format!("The fields are: {}.", names.join(", ")))
+        .with_hint(hint)
+}
+
+/// Names that differ only in their digits, or that are short, are more likely to be two names.
+fn is_misspelling(column: &str, field: &str) -> bool {
+    let [column, field] = [column, field].map(|name| essence(name).replace(char::is_numeric, ""));
+    column.len().max(field.len()) > 4 && strsim::osa_distance(&column, &field) == 1
 }
 
 /// Whether `wide` holds every value of `narrow`, and is the same sort of thing.

@@ -55,8 +55,11 @@ pub trait Host {
     fn replace(&mut self, table: usize, old: Option<&Row>, new: Option<Row>) -> Result<()>;
     /// Takes out the rows of one origin or of all, and what was rejected of them.
     fn clear(&mut self, table: usize, origin: Option<&[u8]>);
-    /// Adds to `freshet.source_errors`.
+    /// Notes a record that cannot be read. Reads of the table fail until the rejection is cleared,
+    /// retracted or dismissed, so `origin` must be one that finds it when the record is mended.
     fn reject(&mut self, table: usize, origin: &[u8], place: String, cause: &Error);
+    /// Takes out one rejection of this origin, and tells whether there was one.
+    fn retract_rejection(&mut self, table: usize, origin: &[u8]) -> bool;
 
     /// The notes that were committed with the rows, from which the source resumes.
     fn positions(&self, table: usize) -> Vec<(String, Vec<u8>)>;
@@ -104,11 +107,12 @@ impl dyn Host + '_ {
         if evolution.is_empty() { Ok(()) } else { self.evolve(table, &evolution) }
     }
 
-    /// As [`Host::replace`], with a row that cannot be read or added going to the errors.
+    /// As [`Host::replace`], but a row that cannot be read or added is rejected under `origin`.
     pub(crate) fn put(
         &mut self,
         table: usize,
         old: Option<&Row>,
+        origin: &[u8],
         new: Result<Row>,
         place: impl FnOnce() -> String,
     ) {
@@ -117,7 +121,7 @@ impl dyn Host + '_ {
             Err(error) => self.replace(table, old, None).and(Err(error)),
         };
         if let Err(error) = outcome {
-            self.reject(table, &[], place(), &error);
+            self.reject(table, origin, place(), &error);
         }
     }
 }

@@ -106,7 +106,7 @@ impl Sqlite {
                     format!("({}) = ({})", key.join(", "), values.join(", "))
                 }
             };
-            host.put(0, None, mapper.row(origin_of(identity.clone()), &record), place);
+            host.put(0, None, &[], mapper.row(origin_of(identity.clone()), &record), place);
         }
         host.commit()
     }

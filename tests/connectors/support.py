@@ -43,11 +43,13 @@ class Database:
         return str(caught.value)
 
     def reaches(self, sql, expected):
-        """A column that a source is about to add may not exist yet."""
+        """A source may be about to add a column, or to read a record that was mended."""
 
         def read():
-            with suppress(psycopg.errors.UndefinedColumn, psycopg.errors.UndefinedTable):
+            try:
                 return self(sql)
+            except (psycopg.ProgrammingError, psycopg.DataError, psycopg.IntegrityError) as error:
+                return error
 
         eventually(read, expected)
 

@@ -115,14 +115,15 @@ def test_a_row_inserted_over_sql_appears_and_its_markup_stays_text(freshet, page
 
 def test_the_graph_shows_sources_sinks_and_errors(freshet, page, tmp_path):
     (tmp_path / "in.csv").write_text("n\n1\n<i>\n")
-    freshet(f"""CREATE SOURCE s (n int) {options(connector="fs", path="in.csv", format="csv")};
+    freshet(f"""CREATE SOURCE s (n int)
+        {options(connector="fs", path="in.csv", format="csv", on_error="skip")};
         CREATE TABLE t (d int);
         CREATE MATERIALIZED VIEW v AS SELECT n / d AS ratio FROM s, t;
         CREATE SINK k FROM v {options(connector="fs", path="out", format="csv")}""")
     page.goto("/")
     expect(page.locator(".node strong")).to_have_text(["s", "t", "v", "k"])
     expect(page.locator(".graph path")).to_have_count(3)
-    expect(page.get_by_text("Records left out: 1")).to_be_visible()
+    expect(page.get_by_text("Unreadable records: 1")).to_be_visible()
     freshet("INSERT INTO t VALUES (0)")
     expect(page.locator(".materialized-view.failing")).to_contain_text("error")
     expect(page.locator(".problem", has_text="v division by zero")).to_be_visible()
@@ -130,7 +131,7 @@ def test_the_graph_shows_sources_sinks_and_errors(freshet, page, tmp_path):
     open_relation(page, "k")
     expect(page.get_by_text("of v, newest first")).to_be_visible()
     open_relation(page, "s")
-    expect(page.locator(".card", has_text="Records left out")).to_contain_text("<i>")
+    expect(page.locator(".card", has_text="Unreadable records")).to_contain_text("<i>")
     open_relation(page, "t")
     freshet("ALTER TABLE t ADD COLUMN note text DEFAULT 'new'")
     expect(page.locator(".chip.came")).to_have_text("note text")

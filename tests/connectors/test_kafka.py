@@ -54,7 +54,7 @@ def field(name, kind, **more):
 def test_appends_json_and_sets_bad_records_aside(freshet, broker):
     values = ['{"id": 1, "at": "2024-03-01"}', "{oops", "", None, '{"id": 1, "at": "2024-03-01"}']
     broker.send("t", [(None, value) for value in values], partition=0)
-    freshet(f"CREATE SOURCE t {listed(broker)}")
+    freshet(f"CREATE SOURCE t {listed(broker, on_error='skip')}")
     freshet.reaches("SELECT id, at FROM t", [(1, date(2024, 3, 1))] * 2)
     assert [place for place, _ in freshet(ERRORS)] == [
         f"partition 0, offset {n}" for n in (1, 2, 3)

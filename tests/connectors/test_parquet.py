@@ -28,7 +28,8 @@ def test_reads(freshet, compression):
 
     row = ROW | {"tags": [1, None], "place": {"x": 1}}
     write("a.parquet", row, dict.fromkeys(row))
-    freshet(f"CREATE SOURCE t {options(connector='fs', path='*.parquet', format='parquet')}")
+    listed = options(connector="fs", path="*.parquet", format="parquet", on_error="skip")
+    freshet(f"CREATE SOURCE t {listed}")
     freshet.reaches("SELECT * FROM t ORDER BY id", [tuple(row.values()), (None,) * len(row)])
     write("a.parquet", row | {"unit": "kg"})
     (freshet.folder / "b.parquet").write_bytes(b"PAR1 cut short")

@@ -132,11 +132,16 @@ def test_declared_columns_are_checked(freshet, upstream):
     assert '"gone"' in freshet.fails(source("t", "(id int, gone int NOT NULL)"), "42703")
     assert '"more"' in freshet.fails(source("t", "(id int, more date)"), "42804")
     freshet.fails(source("absent"), "42P01")
-    freshet(source("t", "(id bigint, n int, unit text DEFAULT 'kg', note text)"))
-    freshet.reaches("TABLE t", [(1, 1, "kg", None)])
-    assert freshet("SELECT place, code FROM freshet.source_errors") == [("public.t (2)", "22P02")]
-    freshet("ALTER SOURCE t ADD COLUMN more int")
+    freshet(source("t", "(id bigint, n int, unit text DEFAULT 'kg', note text DEFAULT NULL)"))
+    freshet.reaches("SELECT place, code FROM freshet.source_errors", [("public.t (2)", "22P02")])
+    assert "public.t (2)" in freshet.fails("TABLE t", "22P02")
     upstream("UPDATE t SET n = '2' WHERE id = 2")
+    freshet.reaches("TABLE t ORDER BY id", [(1, 1, "kg", None), (2, 2, "kg", None)])
+    upstream("INSERT INTO t VALUES (3, 'three')")
+    freshet.reaches("SELECT place FROM freshet.source_errors", [("public.t (3)",)])
+    upstream("DELETE FROM t WHERE id = 3")
+    freshet.reaches("SELECT count(*) FROM t", [(2,)])
+    freshet("ALTER SOURCE t ADD COLUMN more int")
     freshet.reaches("SELECT n, more FROM t ORDER BY id", [(1, 7), (2, 8)])
 
 

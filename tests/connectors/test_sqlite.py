@@ -59,8 +59,8 @@ def test_bad_values_and_new_columns(freshet, upstream):
         INSERT INTO t VALUES (1, 1), (2, 'two'), (3, 3.5)""")
     freshet.fails(source(table="absent"), "42P01")
     freshet(source())
-    freshet.reaches("TABLE t", [(1, 1)])
-    assert freshet("SELECT count(*) FROM freshet.source_errors") == [(2,)]
+    freshet.reaches("SELECT count(*) FROM freshet.source_errors", [(2,)])
+    assert "(id) = (2)" in freshet.fails("TABLE t", "22P02")
     upstream.executescript("UPDATE t SET n = id; ALTER TABLE t ADD unit TEXT DEFAULT 'kg'")
     freshet.reaches("SELECT n, unit FROM t ORDER BY id", [(1, "kg"), (2, "kg"), (3, "kg")])
     assert freshet("TABLE freshet.source_errors") == []

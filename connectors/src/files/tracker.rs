@@ -307,7 +307,11 @@ impl<'a> Tracker<'a> {
                     "none of the file's fields is a column of the source",
                 ));
             }
-            host.reconcile(0, &with_path(fields, table))?;
+            let fields = with_path(fields, table);
+            if document.header().next().is_some() {
+                table.check_complete(&fields)?;
+            }
+            host.reconcile(0, &fields)?;
         }
         let (table, mut spelling) = (&host.tables()[0], document.spelling());
         spelling.evidence.add(survey.evidence(table));

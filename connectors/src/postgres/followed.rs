@@ -93,12 +93,15 @@ impl Followed {
                 .collect()
         });
         let upstream = &self.upstream;
+        // A row that was rejected is not in the table, and its error goes in its place.
+        let old = old.filter(|old| !host.retract_rejection(self.table, &origin(upstream, old)));
         let old =
             old.and_then(|old| self.mapper.key(origin(upstream, old), &record(upstream, old)).ok());
         match new {
             Some(new) => {
-                let row = self.mapper.row(origin(upstream, &new), &record(upstream, &new));
-                host.put(self.table, old.as_ref(), row, || place(upstream, &new));
+                let origin = origin(upstream, &new);
+                let row = self.mapper.row(origin.clone(), &record(upstream, &new));
+                host.put(self.table, old.as_ref(), &origin, row, || place(upstream, &new));
             }
             None => _ = host.replace(self.table, old.as_ref(), None),
         }

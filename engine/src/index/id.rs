@@ -34,6 +34,17 @@ impl IndexId {
         Self(Self::table(oid).0 | 1 << 67)
     }
 
+    /// The records that a source could not read.
+    pub const fn rejections(oid: u32) -> Self {
+        Self(Self::table(oid).0 | 1 << 68)
+    }
+
+    /// The source for which [`IndexId::rejections`] gave it, if it did.
+    pub fn rejected_by(self) -> Option<u32> {
+        let oid = (self.0 >> 8) as u32;
+        (self == Self::rejections(oid)).then_some(oid)
+    }
+
     /// Whether [`IndexId::table`] gave it.
     pub fn is_relation(self) -> bool {
         self.0 >> 64 == 0
@@ -44,8 +55,13 @@ impl IndexId {
         Self(xxhash_rust::xxh3::xxh3_128(plan) & !0xff)
     }
 
-    pub(crate) fn errors(self) -> Self {
+    /// The errors that reading a stage or a table raises.
+    pub fn errors(self) -> Self {
         Self(self.0 | 1)
+    }
+
+    pub(crate) fn is_errors(self) -> bool {
+        self == self.owner().errors()
     }
 
     pub(crate) fn private(self, number: usize) -> Self {

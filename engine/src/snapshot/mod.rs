@@ -58,7 +58,7 @@ pub struct Snapshot {
 /// The ranges of keys that have been read from each index.
 pub type Reads = Mutex<hashbrown::HashMap<IndexId, Vec<Range<Vec<u8>>>>>;
 
-/// Why a stage cannot be read.
+/// Why a stage or a table cannot be read.
 #[derive(Clone)]
 struct Failure {
     error: Error,
@@ -108,6 +108,9 @@ impl Snapshot {
     /// Replaces an index that no stage writes, and derives nothing from the change.
     pub fn set_index(&mut self, id: IndexId, index: Index) {
         self.note_runs(id, &index);
+        if id.is_errors() {
+            self.note_errors(id.owner(), &index);
+        }
         self.indexes.set(id, index);
     }
 
@@ -147,8 +150,27 @@ impl Snapshot {
         }
         let stages = self.graph.ids_checked_for(&[id]).into_iter();
         let failing = stages.filter(|id| self.failures.contains_key(id));
-        let first = failing.filter_map(|id| Some((self.graph.stage(id)?.height, id))).min()?;
-        Some(self.failures[&first.1].error.clone())
+        let height = |id| self.graph.stage(id).map(|stage| stage.height);
+        let (_, first) = failing.map(|id| (height(id), id)).min()?;
+        Some(self.failures[&first].error.clone())
+    }
+
+    /// The change for the next step that gives a table this error, or none. Reading the table, or
+    /// anything that is derived from it, then raises the error.
+    pub fn error_change(
+        &self,
+        table: IndexId,
+        error: Option<&Error>,
+    ) -> Option<(IndexId, Arc<Run>)> {
+        let mut errors = Errors::default();
+        for entry in self.index(table.errors()).scan() {
+            errors.0.push(entry.key, entry.row, -entry.weight);
+        }
+        if let Some(error) = error {
+            errors.add(error, 1);
+        }
+        let change = errors.0.finish().filter(|run| !run.is_empty())?;
+        Some((table.errors(), Arc::new(change)))
     }
 
     /// Adds changes to tables, and derives what follows. Returns the change of every table and
@@ -187,6 +209,9 @@ impl Snapshot {
                 None => changes.runs().iter().for_each(|run| step.write(table, run.clone())),
             }
             self.note_runs(table, step.after(table));
+            if table.is_errors() {
+                self.note_errors(table.owner(), step.after(table));
+            }
             due.extend(readers(table));
         }
         // Stages of one height read nothing of each other.
@@ -301,7 +326,7 @@ impl Snapshot {
     fn remove(&mut self, id: IndexId) {
         self.graph.remove(id);
         self.indexes.remove(id);
-        self.failures.remove(&id);
+        self.failures.remove(&if id.is_errors() { id.owner() } else { id });
         self.crowded.remove(&id);
         self.unswept.remove(&id);
     }

@@ -79,6 +79,9 @@ impl Snapshot {
         self.indexes.share(id, &from.indexes, theirs);
         if let Some(index) = self.indexes.if_read(id).cloned() {
             self.note_runs(id, &index);
+            if id.is_errors() {
+                self.note_errors(id.owner(), &index);
+            }
         }
     }
 

@@ -54,7 +54,7 @@ impl Snapshot {
         saved.pieces.iter().for_each(|(id, placed)| self.indexes.set(*id, placed.clone().into()));
         for (id, runs) in saved.indexes {
             let pieces = saved.pieces.get(&id).cloned().map(Index::from).unwrap_or_default();
-            let is_errors = id == id.owner().errors();
+            let is_errors = id.is_errors();
             if runs.iter().any(StoredRun::is_segment) && !is_errors {
                 self.indexes.set_stored(id, runs, pieces);
                 continue;

@@ -101,7 +101,8 @@ impl Scan {
 
 impl Operator for Scan {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        if matches!(self.relation.kind, RelationKind::MaterializedView(_))
+        if (matches!(self.relation.kind, RelationKind::MaterializedView(_))
+            || self.relation.is_source())
             && let Some(error) = self.snapshot.error(self.relation.indexes[0].id)
         {
             return Err(error);

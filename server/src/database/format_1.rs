@@ -11,13 +11,14 @@ use freshet_sql::catalog::{
     Accepted, Attribute, DOCUMENT_PREFIX, Link, Meta, Object, Oid, Promises, Relation,
     RelationIndex, RelationKind, Role, Schema, Upkeep,
 };
-use freshet_storage::{Checkpoint, Recovered};
+use freshet_storage::{Checkpoint, Record, Recovered, RunBuilder};
 use freshet_types::{Result, TimeZone, Type, Value, text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::documents::{self, Documents, Edit, PLAN, unreadable};
+use super::rejections::Rejection;
 use crate::links::{KEY_FILE, Vault};
 
 /// A remote copy or a backup carried the key to its secrets, as one more document.
@@ -26,6 +27,7 @@ pub(super) fn take_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()>
 }
 
 pub(super) fn migrate(Recovered { checkpoint, tail }: &mut Recovered) -> Result<()> {
+    move_rejections(checkpoint, tail)?;
     let mut migration = Migration::default();
     let mut edits: Vec<Edit> = std::mem::take(&mut checkpoint.documents)
         .into_iter()
@@ -42,6 +44,47 @@ pub(super) fn migrate(Recovered { checkpoint, tail }: &mut Recovered) -> Result<
         }
     }
     tail.iter_mut().try_for_each(|record| migration.convert(&mut record.documents))
+}
+
+/// A record that a source had skipped was the document `link/OID/error/ORIGIN/NUMBER`. Those that
+/// the last commit left become rows of that commit.
+fn move_rejections(checkpoint: &mut Checkpoint, tail: &mut [Record]) -> Result<()> {
+    let parts = |name: &str| {
+        let ["link", oid, "error", origin, number] = name.split('/').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let origin = text::parse(&format!("\\x{origin}"), &Type::Bytea, &TimeZone::utc()).ok()?;
+        Some((oid.parse::<Oid>().ok()?, origin.as_bytes()?.to_vec(), number.parse::<u64>().ok()?))
+    };
+    let mut left = BTreeMap::new();
+    checkpoint.documents.retain(|name, json| {
+        let Some(parts) = parts(name) else { return true };
+        left.insert(parts, Some(json.clone()));
+        false
+    });
+    for record in tail.iter_mut() {
+        record.documents.retain(|(name, json)| {
+            let Some(parts) = parts(name) else { return true };
+            left.insert(parts, json.clone());
+            false
+        });
+    }
+
+    let mut runs = BTreeMap::<Oid, RunBuilder>::new();
+    for ((source, origin, number), json) in left {
+        let Some(json) = json else { continue };
+        let rejection: Rejection = serde_json::from_slice(&json)
+            .map_err(|_| unreadable(&format!("link/{source}/error")))?;
+        runs.entry(source).or_default().push(&origin, &rejection.row(number), 1);
+    }
+    for (source, run) in runs {
+        let (id, run) = (IndexId::rejections(source).0, Arc::new(run.finish()));
+        match tail.last_mut() {
+            Some(last) => last.changes.push((id, run)),
+            None => checkpoint.indexes.push((id, vec![run.into()])),
+        }
+    }
+    Ok(())
 }
 
 /// What the documents have said so far.
@@ -173,7 +216,9 @@ fn convert_relation(relation: &mut Json) -> Option<()> {
     if let Some(function) = relation["kind"].get_mut("Function") {
         function["promises"] = json!(Promises::default());
     }
-    add_missing(&mut relation["link"], &Link::default());
+    // Every source skipped the records that it could not read.
+    let skips_errors = relation["kind"] == "Table";
+    add_missing(&mut relation["link"], &Link { skips_errors, ..Link::default() });
     add_missing(relation, &Relation::new(0, 0, "", RelationKind::Table));
     add_missing(&mut relation["upkeep"], &Upkeep::default());
     relation["upkeep"]["is_ordered"] = json!(is_ordered);

@@ -16,6 +16,7 @@ pub(crate) mod marks;
 mod nodes;
 mod recovery;
 pub(crate) mod refill;
+pub(crate) mod rejections;
 pub mod semantics;
 mod sequencer;
 mod sequences;

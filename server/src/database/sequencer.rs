@@ -20,7 +20,7 @@ use super::future::Tail;
 use super::late_rows::Arrival;
 use super::marks::{self, Late};
 use super::version::{Moves, TableChanges, Version, retain, roots, size_of_runs, sum};
-use super::{Counter, Edit, Moment, Shared, documents, history};
+use super::{Counter, Edit, Moment, Shared, documents, history, rejections};
 
 /// From this many rows, a step takes long enough to repay a thread that logs beside it.
 const OVERLAP_ROWS: usize = 128;
@@ -194,6 +194,7 @@ impl Shared {
         if !next.watermarked.is_empty() {
             changes.rows.extend(marks::advance(&changes, &late, moves_watermarks, &next));
         }
+        changes.rows.extend(rejections::errors(&changes.rows, &next, is_redefined)?);
         // Moving the clock asks every node, and readers move it for themselves anyway.
         if self.nodes.as_ref().is_none_or(|nodes| nodes.cluster.is_whole()) {
             changes.rows.extend(marks::clock(&next.snapshot, next.time));

@@ -213,5 +213,6 @@ pub(super) fn roots_of(relation: &Relation) -> impl Iterator<Item = IndexId> {
     let marks =
         [relation.mark(), relation.times_ahead(), relation.late_rows(), relation.upkeep.gate()];
     let history = history::retained_by(relation).map(|(id, _)| id.history());
-    indexes.chain(accepted).chain(marks.into_iter().flatten()).chain(history)
+    let rejections = relation.rejection_indexes().into_iter().flatten();
+    indexes.chain(accepted).chain(marks.into_iter().flatten()).chain(history).chain(rejections)
 }

@@ -39,7 +39,7 @@ const FAMILIES: &[Family] = &[
         ["view_busy_seconds_total", "seconds", "Time in the view's stages, shared ones included."],
     ] },
     Family { from: "views", labels: &["schema", "name"], metrics: &[
-        ["view_up", "(state IN ('live', 'trailing'))::int", "0 if the view has an error or its model fails."],
+        ["view_up", "(state IN ('live', 'trailing'))::int", "0 if the view has an error, or its model or a source is not running."],
         ["view_state_bytes", "state_bytes", "State that maintains the view, shared state included."],
         ["view_lag_seconds", LAG, "How long the view has waited for a model."],
     ] },
@@ -47,7 +47,7 @@ const FAMILIES: &[Family] = &[
         ["source_up", IS_UP, "0 if the source is retrying or paused."],
         ["source_lag_seconds", LAG, "How long the source has had work left."],
         ["source_backlog", "backlog", "What is left upstream, in the connector's unit."],
-        ["source_rejected_records", "errors", "Records that were left out."],
+        ["source_rejected_records", "errors", "Records that cannot be read."],
     ] },
     Family { from: "sinks", labels: &["schema", "name", "connector"], metrics: &[
         ["sink_up", IS_UP, "0 if the sink is retrying or paused."],

@@ -4,20 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use freshet_connectors::{Evolution, Host, Row, Table, restart};
+use freshet_engine::IndexId;
 use freshet_expr::{quote_identifier, quote_literal};
 use freshet_sql::catalog::Relation;
 use freshet_types::{Error, Result, datetime};
 
 use super::pending::Pending;
-use super::{Definition, Note, Rejection, lock, table_of};
+use super::rejected::Rejected;
+use super::{Definition, Note, lock, table_of};
+use crate::database::rejections::Rejection;
 use crate::database::{Commit, TableChanges, Version};
 use crate::monitor::{Task, Work};
 use crate::transaction::Mode;
-
-/// Of each file, or of each source that has no files, the latest errors that are kept.
-const MAX_ERRORS: u64 = 1000;
 
 pub(super) struct SourceHost<'a> {
     definition: Definition<'a>,
@@ -26,8 +25,7 @@ pub(super) struct SourceHost<'a> {
     paused: Vec<bool>,
     rows: Vec<Pending>,
     documents: BTreeMap<String, Option<Arc<[u8]>>>,
-    /// By what their names begin with, how many errors there have been.
-    error_counts: HashMap<String, u64>,
+    rejected: Vec<Rejected>,
     /// For each table, until it has caught up or is paused.
     tasks: Vec<Option<Arc<Task>>>,
 }
@@ -53,7 +51,7 @@ impl<'a> SourceHost<'a> {
             rows: definition.relations.iter().cloned().map(Pending::new).collect(),
             paused: vec![false; tables.len()],
             documents: BTreeMap::new(),
-            error_counts: HashMap::default(),
+            rejected: tables.iter().map(|_| Rejected::default()).collect(),
             definition,
             group,
             tables,
@@ -155,42 +153,28 @@ impl Host for SourceHost<'_> {
     fn clear(&mut self, table: usize, origin: Option<&[u8]>) {
         let latest = self.latest();
         self.rows[table].clear(&latest.snapshot, origin).unwrap_or_else(|error| error.unwind());
-        let prefix = self.note(table).errors(origin);
-        let pending = self
-            .documents
-            .range_mut(prefix.clone()..)
-            .take_while(|(name, _)| name.starts_with(&prefix));
-        pending.for_each(|(_, contents)| *contents = None);
-        for (rest, _) in latest.documents(&prefix) {
-            self.documents.insert(format!("{prefix}{rest}"), None);
-        }
-        match origin {
-            Some(_) => _ = self.error_counts.remove(&prefix),
-            None => self.error_counts.retain(|name, _| !name.starts_with(&prefix)),
-        }
+        self.rejected[table].clear(origin);
     }
 
     fn reject(&mut self, table: usize, origin: &[u8], place: String, cause: &Error) {
-        let (prefix, latest) = (self.note(table).errors(Some(origin)), self.latest());
-        let count = self.error_counts.entry(prefix.clone()).or_insert_with(|| {
-            let last = latest.documents(&prefix).last().map(|(number, _)| number);
-            let last =
-                last.filter(|number| !self.documents.contains_key(&format!("{prefix}{number}")));
-            last.and_then(|number| number.parse().ok()).unwrap_or(0)
-        });
-        *count += 1;
-        let (name, cause) = (
-            |number: u64| format!("{prefix}{number:020}"),
-            self.definition.options[table].redact(cause.clone()),
-        );
-        self.documents.insert(
-            name(*count),
-            json(&Rejection { number: *count, place, cause, time: datetime::now() }),
-        );
-        if let Some(expired) = count.checked_sub(MAX_ERRORS).map(name) {
-            self.documents.remove(&expired);
-            self.documents.extend(latest.document(&expired).map(|_| (expired.clone(), None)));
+        // A record may hold NUL, which no text may.
+        let printable = |text: &str| text.replace('\0', "\\0");
+        let redacted = self.definition.options[table].redact(cause.clone());
+        let mut cause = Error::new(redacted.code(), printable(redacted.message()));
+        if let Some(detail) = redacted.detail() {
+            cause = cause.with_detail(printable(detail));
         }
+        if let Some(hint) = redacted.hint() {
+            cause = cause.with_hint(printable(hint));
+        }
+        let rejection = Rejection { place: printable(&place), cause, time: datetime::now() };
+        self.rejected[table].add(origin, &rejection);
+    }
+
+    fn retract_rejection(&mut self, table: usize, origin: &[u8]) -> bool {
+        let (id, latest) =
+            (IndexId::rejections(self.definition.relations[table].oid), self.latest());
+        self.rejected[table].retract(latest.snapshot.index(id), origin)
     }
 
     fn positions(&self, table: usize) -> Vec<(String, Vec<u8>)> {
@@ -203,11 +187,14 @@ impl Host for SourceHost<'_> {
     }
 
     fn commit(&mut self) -> Result<()> {
-        if self.documents.is_empty() && self.rows.iter().all(Pending::is_empty) {
+        if self.documents.is_empty()
+            && self.rows.iter().all(Pending::is_empty)
+            && self.rejected.iter().all(Rejected::is_empty)
+        {
             return Ok(());
         }
         let shared = self.definition.shared;
-        let rows: Vec<_> =
+        let mut rows: Vec<_> =
             self.rows.iter_mut().filter_map(|rows| Some((rows.id(), rows.take()?))).collect();
         let sources = self.definition.relations.iter().map(|source| source.oid);
         let _locks = lock(shared, sources, Mode::Write)?;
@@ -215,6 +202,10 @@ impl Host for SourceHost<'_> {
         for (source, table) in self.definition.relations.iter().zip(&mut self.tables) {
             table.is_altered = false;
             self.documents.insert(Note(source.oid).version(), json(&source.schema_version));
+        }
+        for (source, rejected) in self.definition.relations.iter().zip(&mut self.rejected) {
+            let id = IndexId::rejections(source.oid);
+            rows.extend(rejected.take(version.snapshot.index(id)).map(|run| (id, Arc::new(run))));
         }
         let edits = std::mem::take(&mut self.documents).into_iter();
         let documents: Vec<_> = edits
@@ -232,7 +223,7 @@ impl Host for SourceHost<'_> {
     fn discard(&mut self) {
         self.rows = self.definition.relations.iter().cloned().map(Pending::new).collect();
         self.documents.clear();
-        self.error_counts.clear();
+        self.rejected.fill_with(Rejected::default);
     }
 
     fn report(&mut self, backlog: u64) {

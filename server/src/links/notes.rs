@@ -4,15 +4,12 @@
 //! |---|---|
 //! | `link/OID/at/NAME` | One of a source's positions |
 //! | `link/OID/version` | The schema version that those were saved under |
-//! | `link/OID/error/ORIGIN/NUMBER` | A [`Rejection`] |
 //! | `link/OID/sent` | The last commit that a sink has delivered |
 //! | `link/OID/rewound` | The commit that the database went back to, until the sink has reached its destination |
 //! | `link/rewind` | A [`Rewind`](super::Rewind), until the next start has paused the sources and sinks |
 //! | `link/group/NAME` | The sealed options with which to clean up after a group of sources |
 
 use freshet_sql::catalog::Oid;
-use freshet_types::Error;
-use serde::{Deserialize, Serialize};
 
 const PREFIX: &str = "link/";
 
@@ -47,21 +44,4 @@ impl Note {
     pub(super) fn rewound(self) -> String {
         self.all() + "rewound"
     }
-
-    /// What the names of the errors of one origin begin with, or those of all.
-    pub fn errors(self, origin: Option<&[u8]>) -> String {
-        let origin = origin
-            .map(|origin| origin.iter().map(|byte| format!("{byte:02x}")).chain(["/".to_owned()]));
-        format!("{}error/{}", self.all(), origin.into_iter().flatten().collect::<String>())
-    }
-}
-
-/// A record that could not become a row.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Rejection {
-    /// Counts from 1 among those of its origin, and so says how many there have been.
-    pub number: u64,
-    pub place: String,
-    pub cause: Error,
-    pub time: i64,
 }

@@ -10,6 +10,7 @@ use crate::database::{Commit, Shared};
 
 /// A source as its connector sees it.
 pub(crate) fn table_of(source: &Relation, options: &Options) -> Result<Table> {
+    let is_inferred = source.link.as_ref().is_some_and(|link| link.is_inferred);
     let column = |(_, attribute): (usize, &freshet_sql::catalog::Attribute)| {
         let default = attribute.default_value().constant()?;
         Ok(Column {
@@ -17,6 +18,7 @@ pub(crate) fn table_of(source: &Relation, options: &Options) -> Result<Table> {
             ty: attribute.ty.clone(),
             not_null: attribute.not_null,
             default,
+            has_default: attribute.default.is_some(),
         })
     };
     let key = source.primary_key().into_iter().flat_map(|index| &index.key);
@@ -26,7 +28,8 @@ pub(crate) fn table_of(source: &Relation, options: &Options) -> Result<Table> {
         key: key
             .map(|(position, _)| source.visible().take_while(|(at, _)| at < position).count())
             .collect(),
-        is_inferred: source.link.as_ref().is_some_and(|link| link.is_inferred),
+        is_inferred,
+        skips_errors: source.link.as_ref().is_some_and(|link| link.skips_errors),
         is_altered: false,
     })
 }

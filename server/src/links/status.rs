@@ -12,13 +12,21 @@ pub(crate) struct Status {
     /// Since when there has been something left to do.
     pub behind_since: Option<i64>,
     pub backlog: Option<u64>,
+    /// Its backlog has been empty at least once.
+    pub has_caught_up: bool,
     /// The last one, with its time, even if it has passed.
     pub error: Option<(String, i64)>,
 }
 
 impl Default for Status {
     fn default() -> Self {
-        Self { state: "starting", behind_since: Some(datetime::now()), backlog: None, error: None }
+        Self {
+            state: "starting",
+            behind_since: Some(datetime::now()),
+            backlog: None,
+            has_caught_up: false,
+            error: None,
+        }
     }
 }
 
@@ -30,13 +38,36 @@ impl Statuses {
         self.0.lock().get(&relation).cloned().unwrap_or_default()
     }
 
+    /// How the sources below a view are doing. One that has yet to catch up counts as `starting`.
+    pub fn of_sources(&self, view: Oid, catalog: &Catalog) -> Vec<Status> {
+        let mut statuses = Vec::new();
+        for oid in catalog.foundations([view]) {
+            let Some(source) = catalog.get_relation(oid).filter(|it| it.is_source()) else {
+                continue;
+            };
+            let mut status = self.get(oid);
+            if source.is_paused() {
+                status.state = "paused";
+                status.error =
+                    Some(("it waits for ALTER SOURCE ... RESUME".to_owned(), datetime::now()));
+            } else if status.state == "running" && !status.has_caught_up {
+                status.state = "starting";
+            }
+            if let Some((cause, _)) = &mut status.error {
+                *cause = format!("source \"{}\": {cause}", source.name);
+            }
+            statuses.push(status);
+        }
+        statuses
+    }
+
     /// It is `running` from when it has first caught up, or has made progress after a failure.
     pub(super) fn report(&self, relation: Oid, backlog: u64) {
         let mut statuses = self.0.lock();
         let status = statuses.entry(relation).or_default();
         status.backlog = Some(backlog);
         if backlog == 0 {
-            (status.state, status.behind_since) = ("running", None);
+            (status.state, status.behind_since, status.has_caught_up) = ("running", None, true);
         } else {
             status.behind_since.get_or_insert_with(datetime::now);
         }

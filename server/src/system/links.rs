@@ -1,11 +1,12 @@
 //! `freshet.sources`, `freshet.sinks`, `freshet.secrets` and `freshet.source_errors`.
 
-use std::collections::BTreeMap;
-
+use freshet_engine::IndexId;
 use freshet_sql::catalog::{Oid, Pause, Relation, RelationKind};
+use freshet_types::interrupt;
 
 use super::{Row, View, lag, row};
-use crate::links::{self, Note, Rejection};
+use crate::database::rejections::Rejection;
+use crate::links;
 
 impl View {
     fn link_row(&self, relation: &Relation, shown: Oid) -> Row {
@@ -25,43 +26,30 @@ impl View {
             last_error_at: time, lag: lag(status.behind_since), paused_by: paused_by,
         ]
     }
-
-    /// With the origin of each.
-    fn rejections(&self, source: &Relation) -> Vec<(&str, Rejection)> {
-        let documents = self.version.documents(&Note(source.oid).errors(None));
-        documents
-            .filter_map(|(name, json)| {
-                Some((name.split_once('/')?.0, serde_json::from_slice(json).ok()?))
-            })
-            .collect()
-    }
 }
 
 pub fn sources(view: &View) -> Vec<Row> {
     let row = |source: &Relation| {
-        let counts: BTreeMap<_, _> = view
-            .rejections(source)
-            .into_iter()
-            .map(|(origin, last)| (origin, last.number))
-            .collect();
-        [view.link_row(source, source.oid), row![errors: counts.values().sum::<u64>() as i64]]
-            .concat()
+        let errors = view.version.snapshot.estimated_rows(IndexId::rejections(source.oid));
+        [view.link_row(source, source.oid), row![errors: errors as i64]].concat()
     };
     view.relations().filter(|relation| relation.is_source()).map(row).collect()
 }
 
 pub fn source_errors(view: &View) -> Vec<Row> {
-    let sources =
-        view.relations().filter(|relation| relation.is_source() && view.may_read(relation.oid));
-    let rows = sources.flat_map(|source| {
-        view.rejections(source).into_iter().map(|(_, Rejection { place, cause, time, .. })| {
-            row![
+    let mut rows = Vec::new();
+    for source in view.relations().filter(|it| it.is_source() && view.may_read(it.oid)) {
+        for entry in view.version.snapshot.index(IndexId::rejections(source.oid)).scan() {
+            interrupt::check();
+            let Rejection { place, cause, time } =
+                Rejection::read(entry.row).unwrap_or_else(|error| error.unwind());
+            rows.push(row![
                 schema: view.object_name(source.schema), source: &*source.name, place: place,
                 code: cause.code().as_str(), cause: cause.message(), hint: cause.hint(), time: time,
-            ]
-        })
-    });
-    rows.collect()
+            ]);
+        }
+    }
+    rows
 }
 
 pub fn sinks(view: &View) -> Vec<Row> {

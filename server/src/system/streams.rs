@@ -18,10 +18,10 @@ pub fn views(view: &View) -> Vec<Row> {
             .iter()
             .filter_map(|it| Some((links::backlog(it, version)?, statuses.get(it.oid))))
             .collect();
-        let trouble = behind
-            .iter()
-            .map(|(_, status)| status)
-            .find(|status| matches!(status.state, "paused" | "retrying"));
+        let sources = statuses.of_sources(relation.oid, view.catalog());
+        let awaited = || behind.iter().map(|(_, status)| status).chain(&sources);
+        let in_state = |state| awaited().find(|status| status.state == state);
+        let trouble = in_state("paused").or_else(|| in_state("retrying"));
         let error = version.snapshot.error(id);
         let is_refilling = error.as_ref().is_some_and(|error| error.code() == REFILLING);
         let error = match error {
@@ -32,10 +32,11 @@ pub fn views(view: &View) -> Vec<Row> {
             _ if is_refilling => "refilling",
             _ if error.is_some() => "error",
             Some(status) => status.state,
+            None if sources.iter().any(|status| status.state == "starting") => "starting",
             None if behind.is_empty() => "live",
             None => "trailing",
         };
-        let since = behind.iter().filter_map(|(_, status)| status.behind_since).min();
+        let since = awaited().filter_map(|status| status.behind_since).min();
         let applied = behind.iter().map(|((_, applied), _)| *applied).min();
         let error = error.or_else(|| Some(trouble?.error.clone()?.0));
         row![

@@ -8,6 +8,7 @@ mod constraints;
 mod isolation;
 mod late_rows;
 mod locks;
+mod rejections;
 mod replaced;
 mod rows;
 mod writes;
@@ -227,8 +228,9 @@ impl Transaction {
                 _ => continue,
             };
             let old = own(&before.catalog, oid).filter(|old| Some(*old) != own(&catalog, oid));
-            let late = catalog.object(oid).is_none().then(|| IndexId::late_rows(oid));
-            self.writes.retain(|table| Some(table) != old && Some(table) != late);
+            let is_dropped = catalog.object(oid).is_none();
+            let beside = [IndexId::late_rows(oid), IndexId::rejections(oid)];
+            self.writes.retain(|id| Some(id) != old && !(is_dropped && beside.contains(&id)));
         }
         Ok(())
     }

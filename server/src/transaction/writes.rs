@@ -48,6 +48,11 @@ impl Writes {
         writes.secondary.values_mut().for_each(|index| index.behind.push(delta.clone()));
     }
 
+    /// The changes to an index that goes with a table and holds none of its rows.
+    pub fn beside(&mut self, id: IndexId) -> &mut Index {
+        &mut self.tables.entry(id).or_default().rows
+    }
+
     pub fn record_moves(&mut self, table: &Relation, moves: Run) {
         if !moves.is_empty() {
             self.tables.entry(table.indexes[0].id).or_default().moves.push(Arc::new(moves));

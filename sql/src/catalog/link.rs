@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use freshet_engine::IndexId;
 use serde::{Deserialize, Serialize};
 
 use super::{Oid, Relation, RelationKind};
@@ -20,6 +21,8 @@ pub struct Link {
     pub options: BTreeMap<String, LinkOption>,
     /// A source whose columns follow those upstream.
     pub is_inferred: bool,
+    /// A source with `on_error = 'skip'`, which can be read although it lacks some records.
+    pub skips_errors: bool,
     /// What the outside knows it by. Sources that have the same one are followed together.
     pub identity: Option<String>,
     /// The upstream database of a source that has an identity.
@@ -67,6 +70,12 @@ impl Relation {
     /// Whether it is a source or a sink.
     pub fn is_connector(&self) -> bool {
         self.is_source() || matches!(self.kind, RelationKind::Sink { .. })
+    }
+
+    /// The indexes of a source's unreadable records, and of the error that they make its reads raise.
+    pub fn rejection_indexes(&self) -> Option<[IndexId; 2]> {
+        let own = self.indexes.first().filter(|_| self.is_source())?;
+        Some([IndexId::rejections(self.oid), own.id.errors()])
     }
 
     pub fn is_paused(&self) -> bool {

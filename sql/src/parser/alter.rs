@@ -43,6 +43,11 @@ impl Parser<'_> {
             Alteration::Pause
         } else if matches!(kind, ObjectKind::Source | ObjectKind::Sink) && self.eat("resume") {
             Alteration::Resume
+        } else if kind == ObjectKind::Source && self.eat("dismiss all errors") {
+            Alteration::Dismiss { place: None }
+        } else if kind == ObjectKind::Source && self.eat("dismiss") {
+            self.expect("error")?;
+            Alteration::Dismiss { place: Some(self.string()?) }
         } else if self.eat("validate constraint") {
             Alteration::ValidateConstraint(self.ident()?)
         } else if self.eat("alter constraint") {

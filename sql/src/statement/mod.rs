@@ -109,6 +109,11 @@ pub enum Definition {
     },
     /// A sink or a model, new or altered. A source is a table that the server completes in the same way.
     Link(Box<Relation>),
+    /// Gives up a source's unreadable records: those at one place, or all.
+    Dismiss {
+        source: Oid,
+        place: Option<String>,
+    },
     /// A new function or aggregate, or one that replaces the one with its oid.
     Function(Box<Relation>),
     Index {

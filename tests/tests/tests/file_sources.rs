@@ -47,7 +47,8 @@ fn a_changed_file_yields_only_its_changed_rows() {
 fn an_unfinished_line_is_replaced_by_the_whole_one() {
     let files = Files::new();
     files.save("a.csv", "id,note\n1,a\n2,b");
-    let (mut freshet, mut client) = Freshet::start(&source(&files, "", "format = 'csv'"));
+    let (mut freshet, mut client) =
+        Freshet::start(&source(&files, "", "format = 'csv', on_error = 'skip'"));
     let rows = "SELECT * FROM t ORDER BY id";
     client.reaches(rows, "1 a; 2 b");
     files.append("a.csv", "c\n3,\"d\n");
@@ -88,7 +89,8 @@ fn a_key_that_two_files_have_goes_to_the_one_that_stays() {
     files.save("a.csv", "id,n\n1,1\n");
     files.save("b.csv", "id,n\n1,2\n,3\n");
     let columns = "(id int PRIMARY KEY, n int, _path text)";
-    let (_freshet, mut client) = Freshet::start(&source(&files, columns, "format = 'csv'"));
+    let (_freshet, mut client) =
+        Freshet::start(&source(&files, columns, "format = 'csv', on_error = 'skip'"));
     client.reaches("TABLE t", "1 1 a.csv");
     assert_eq!(client.run(ERRORS), "b.csv, line 2 23505; b.csv, line 3 23502");
     fs::remove_file(files.path("a.csv")).unwrap();
@@ -103,7 +105,11 @@ fn declared_columns_are_checked_and_can_be_altered() {
     let lacking =
         client.fails(&source(&files, "(id int, n int NOT NULL)", "format = 'csv'"), "42703");
     assert!(lacking.message().contains("\"n\""));
-    client.run(&source(&files, "(id int, n int DEFAULT 7, note text)", "format = 'csv'"));
+    client.run(&source(
+        &files,
+        "(id int, n int DEFAULT 7, note text DEFAULT NULL)",
+        "format = 'csv'",
+    ));
     client.run("CREATE MATERIALIZED VIEW v AS SELECT sum(id + n) FROM t");
     client.reaches("TABLE t", "1 7 NULL");
     client.run("ALTER SOURCE t ADD COLUMN unit text; ALTER SOURCE t DROP COLUMN note");
@@ -116,7 +122,8 @@ fn declared_columns_are_checked_and_can_be_altered() {
 fn an_inferred_column_widens() {
     let files = Files::new();
     files.save("a.csv", "n,day\n1,2024-03-01\n");
-    let (_freshet, mut client) = Freshet::start(&source(&files, "", "format = 'csv'"));
+    let (_freshet, mut client) =
+        Freshet::start(&source(&files, "", "format = 'csv', on_error = 'skip'"));
     client.run("CREATE MATERIALIZED VIEW v AS SELECT sum(n), max(day) FROM t");
     client.reaches("TABLE v", "1 2024-03-01");
     files.save("b.csv", "n,day\n1.5,2024-03-02 10:00\nmany,\n");

@@ -88,7 +88,7 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
             &format!("SELECT hint LIKE '%option {name}%' FROM freshet.source_errors"),
             "t",
         );
-        assert_eq!(client.run("TABLE t"), "");
+        assert!(client.simple_query("TABLE t").is_err());
         client.run(&format!("ALTER SOURCE t SET ({option})"));
         client.reaches("TABLE t", settled);
         assert_eq!(client.run("TABLE freshet.source_errors; DROP SOURCE t"), "");

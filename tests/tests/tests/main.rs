@@ -27,4 +27,5 @@ mod stored_formats;
 mod strangers;
 mod subscribe;
 mod support;
+mod unreadable_records;
 mod upkeep;

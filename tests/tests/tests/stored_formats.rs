@@ -95,6 +95,9 @@ fn assert_remembered(client: &mut Client, place: &Path) {
     fs::write(place.join("in/.draft"), "currency,rate\nJPY,10\n").unwrap();
     fs::rename(place.join("in/.draft"), place.join("in/more.csv")).unwrap();
     client.reaches("SELECT * FROM inverses ORDER BY 1", "EUR 25; JPY 10; USD 20");
+    client.run("ALTER SOURCE rates PAUSE; ALTER SOURCE rates RESET (on_error)");
+    client.fails("TABLE inverses", "22P02");
+    client.run("ALTER SOURCE rates SET (on_error = 'skip'); ALTER SOURCE rates RESUME");
 
     client.fails("TABLE quotients", "22012");
     client.run("DELETE FROM divisors WHERE n = 0");

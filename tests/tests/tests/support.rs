@@ -138,20 +138,21 @@ pub trait Sql {
     fn verify(&mut self, view: &str);
 }
 
+fn shown(messages: &[SimpleQueryMessage]) -> String {
+    let rows = messages.iter().filter_map(|message| match message {
+        SimpleQueryMessage::Row(row) => Some(
+            (0..row.len()).map(|at| row.get(at).unwrap_or("NULL")).collect::<Vec<_>>().join(" "),
+        ),
+        _ => None,
+    });
+    rows.collect::<Vec<_>>().join("; ")
+}
+
 impl Sql for Client {
     #[track_caller]
     fn run(&mut self, sql: &str) -> String {
         let messages = self.simple_query(sql).unwrap_or_else(|error| panic!("{sql}: {error:?}"));
-        let rows = messages.iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                (0..row.len())
-                    .map(|at| row.get(at).unwrap_or("NULL"))
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            ),
-            _ => None,
-        });
-        rows.collect::<Vec<_>>().join("; ")
+        shown(&messages)
     }
 
     #[track_caller]
@@ -165,7 +166,12 @@ impl Sql for Client {
 
     #[track_caller]
     fn reaches(&mut self, sql: &str, expected: &str) {
-        eventually(|| self.run(sql), expected);
+        // A source fails its reads until it has read the record that was mended.
+        let read = || match self.simple_query(sql) {
+            Ok(messages) => shown(&messages),
+            Err(error) => format!("{sql}: {error:?}"),
+        };
+        eventually(read, expected);
     }
 
     #[track_caller]

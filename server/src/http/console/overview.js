@@ -112,7 +112,7 @@ function totals({ server }, all) {
 
 function trouble({ copy, nodes }, all) {
   const why = (it) => {
-    if (!it.isFailing) return `Records left out: ${count(it.errors)}`;
+    if (!it.isFailing) return `Unreadable records: ${count(it.errors)}`;
     const others = all.filter(({ cause }) => cause === it).map((other, at) => [at > 0 && ", ", linkTo(other)]);
     return [it.last_error ?? it.state, others.length > 0 && ["\nThese fail because it does: ", others]];
   };

@@ -113,7 +113,7 @@ function rejections({ errors }) {
     ["Why", (it) => [it.cause, it.hint && h("div.quiet", it.hint)], "wide"],
     ["When", (it) => it.time],
   ];
-  return card("Records left out", errors.length === MAX_ERRORS && `the first ${MAX_ERRORS}`, table(columns, errors));
+  return card("Unreadable records", errors.length === MAX_ERRORS && `the first ${MAX_ERRORS}`, table(columns, errors));
 }
 
 function versions({ layouts }) {

@@ -7,7 +7,6 @@ use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type, interrupt};
 
 use crate::links::{self, Opened};
-use crate::session::{Notice, Severity};
 use crate::statements::Context;
 
 fn link(relation: &mut Relation) -> &mut Link {
@@ -50,10 +49,11 @@ impl Context<'_> {
         self.transaction.change_catalog(&[CatalogChange::Put(relation.into())])
     }
 
-    /// A change to the columns alone is not checked, so that it can be made while upstream is away.
+    /// A change to the columns or to `on_error` is not checked, so that it can be made while upstream is away.
     pub(super) fn link_source(&mut self, source: &mut Relation, catalog: &Catalog) -> Result<()> {
         let old = catalog.get_relation(source.oid);
-        if old.is_some_and(|old| old.link == source.link) {
+        let options = |relation: &Relation| relation.link.as_ref().map(|link| link.options.clone());
+        if old.is_some_and(|old| options(old) == options(source)) {
             return Ok(());
         }
         let opened = self.database.links.vault.options(source, catalog)?;
@@ -94,18 +94,8 @@ impl Context<'_> {
                     .with_hint("Declare them: CREATE SOURCE name (column type, ...) WITH (...)."));
             }
             (Some(fields), false) => {
+                declared.require(fields)?;
                 declared.evolution(fields)?;
-                for column in declared.missing(fields) {
-                    let value = if column.default.is_null() { "NULL" } else { "its default" };
-                    let message = format!(
-                        "upstream has no field \"{}\", so the column takes {value}",
-                        column.name
-                    );
-                    self.notices.push(Notice {
-                        severity: Severity::Notice,
-                        report: Error::new(SqlState::SUCCESSFUL_COMPLETION, message),
-                    });
-                }
             }
             (None, false) => {}
         }

@@ -34,6 +34,7 @@ impl<'a> Needs<'a> {
                 before.iter().for_each(|change| self.change(change));
             }
             Definition::Link(link) => self.relation(link, false),
+            Definition::Dismiss { source, .. } => self.existing(*source),
             Definition::Function(function) => self.relation(function, true),
             Definition::Index { relation, index } => self.index(*relation, index),
         }

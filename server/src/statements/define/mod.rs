@@ -78,6 +78,9 @@ impl Context<'_> {
                 }
             }
             Definition::Link(link) => self.define_link(Relation::clone(link), &version.catalog)?,
+            Definition::Dismiss { source, place } => {
+                self.transaction.dismiss(version.catalog.relation(*source), place.as_deref())?;
+            }
             Definition::Function(function) => {
                 self.transaction
                     .change_catalog(&[CatalogChange::Put(Relation::clone(function).into())])?;

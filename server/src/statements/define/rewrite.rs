@@ -56,6 +56,9 @@ impl Context<'_> {
         let (present, history) = (snapshot.index(from).whole()?, snapshot.index(from.history()));
         task.progress.expect(present.estimated_rows() + history.estimated_rows());
         let mut indexes = vec![(to, self.convert(&conversion, &present, false)?)];
+        if old.is_source() {
+            indexes.push((to.errors(), snapshot.index(from.errors()).clone()));
+        }
         if !history.is_empty() {
             // A past row must convert as its present self did, or the two would not cancel.
             let is_repeatable = conversion

@@ -141,7 +141,9 @@ impl<'a> Binder<'a> {
                 (fixed, _) if !is_new && FIXED_OPTIONS.contains(&fixed) => {
                     return invalid("cannot be changed");
                 }
-                ("connector" | "retain_history", Some(_)) => return invalid("cannot be a secret"),
+                ("connector" | "on_error" | "retain_history", Some(_)) => {
+                    return invalid("cannot be a secret");
+                }
                 ("ttl" | "ttl_column" | "append_only", _)
                     if relation.kind == RelationKind::Table =>
                 {
@@ -152,6 +154,12 @@ impl<'a> Binder<'a> {
                     .with_position(name.at));
                 }
                 ("connector", None) => link.connector = given.to_lowercase(),
+                ("on_error", None) if relation.kind == RelationKind::Table => {
+                    link.skips_errors = !is_reset && given.eq_ignore_ascii_case("skip");
+                    if !is_reset && !link.skips_errors && !given.eq_ignore_ascii_case("fail") {
+                        return invalid("must be 'fail' or 'skip'");
+                    }
+                }
                 ("retain_history", None) => {
                     set_options(relation, std::slice::from_ref(option), is_reset)?
                 }
@@ -203,6 +211,9 @@ impl<'a> Binder<'a> {
             (Alteration::Secret(value), RelationKind::Secret(_)) => {
                 relation.kind = RelationKind::Secret((self.context.seal)(value)?);
                 self.put(relation.into())?
+            }
+            (Alteration::Dismiss { place }, RelationKind::Table) => {
+                Definition::Dismiss { source: relation.oid, place: place.clone() }
             }
             (Alteration::SetOptions(options) | Alteration::ResetOptions(options), _)
                 if relation.link.is_some() =>

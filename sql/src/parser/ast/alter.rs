@@ -23,6 +23,8 @@ pub enum Alteration {
     Secret(String),
     Pause,
     Resume,
+    // Without a place, all of a source's errors.
+    Dismiss { place: Option<String> },
     ValidateConstraint(Ident),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Setting>),
