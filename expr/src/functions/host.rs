@@ -48,6 +48,8 @@ const ALSO_STABLE: &str = "\
     has_column_privilege(regrole, regclass, text, text) -> bool; \
     has_column_privilege(regrole, regclass, int2, text) -> bool; \
     pg_database_size(name) -> int8; pg_database_size(oid) -> int8; \
+    pg_relation_is_updatable(regclass, bool) -> int4; \
+    pg_column_is_updatable(regclass, int2, bool) -> bool; \
     pg_postmaster_start_time() -> timestamptz";
 
 const VOLATILE: &str = "\

@@ -98,7 +98,7 @@ impl View {
         Some(format!(" {query}{emit};"))
     }
 
-    /// The rule of a table is its watermark.
+    /// The rule of a table is its watermark, which starts from the rows that are there.
     pub(super) fn rule_definition(&self, oid: Oid) -> Option<String> {
         let relation = self.catalog().get_relation(oid)?;
         let name = self.speller().name_in(relation.schema, &relation.name);
@@ -112,7 +112,7 @@ impl View {
         let delay = Value::Interval(Interval::from_micros(watermark.micros));
         let delay = text::format(&delay, &Type::Interval, &TimeZone::utc());
         Some(format!(
-            "ALTER TABLE {name} ADD WATERMARK FOR {column} AS {column} - interval '{delay}';"
+            "ALTER TABLE {name} ADD WATERMARK FOR {column} AS {column} - interval '{delay}', RESET WATERMARK;"
         ))
     }
 

@@ -63,6 +63,10 @@ impl Host for View {
                 let sizes = self.relations().filter_map(|it| self.size_bytes(it.oid, |_| true));
                 self.is_the_database(&arguments[0])?.then(|| sizes.sum::<i64>()).datum()
             }
+            "pg_relation_is_updatable" => self.writability(oid(0)).commands().datum(),
+            "pg_column_is_updatable" => {
+                self.writability(oid(0)).has_column(int(1).unwrap_or(0)).datum()
+            }
             "pg_postmaster_start_time" => self.database.monitor.started.datum(),
             "pg_export_snapshot" => {
                 let version = self.pinned.clone().unwrap_or_else(|| self.database.latest());

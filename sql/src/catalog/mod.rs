@@ -18,8 +18,10 @@ mod procedure;
 mod relation;
 mod sequence;
 mod source;
+mod spelled_query;
 mod timing;
 mod tuning;
+mod updatable;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -47,6 +49,7 @@ pub use timing::{Accepted, CLOCK, Closing, Horizon, LATE_ROWS, Timing, Upkeep, W
 pub use tuning::{
     ColumnTuning, IndexTuning, Method, PartTuning, ReplicaIdentity, Statistics, Tuning,
 };
+pub use updatable::Route;
 
 pub const SYSTEM_SCHEMA: Oid = 11;
 pub const INFORMATION_SCHEMA: Oid = 13000;

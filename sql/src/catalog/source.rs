@@ -8,8 +8,8 @@ use freshet_expr::{Expr, quote_identifier};
 use freshet_types::{Error, Result, TimeZone, Type};
 use serde::{Deserialize, Serialize};
 
-use super::{Attribute, Catalog, Object, Oid, PRIMARY_KEY_USE, Relation, RelationKind};
-use crate::parser::{Spelling, has_bare_star, respell};
+use super::{Catalog, Object, Oid, Relation};
+use crate::parser::{Spelling, respell};
 use crate::plan::{Query, columns_of};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -165,7 +165,7 @@ impl Speller<'_> {
         }
     }
 
-    fn spell(self, named: Named, table: &Relation) -> Option<String> {
+    pub(super) fn spell(self, named: Named, table: &Relation) -> Option<String> {
         Some(match named {
             Named::Object(oid) => self.name(self.catalog.object(oid)?),
             Named::Function(oid) => {
@@ -197,27 +197,6 @@ impl Speller<'_> {
         respell(&sql.text, |at| self.spell(*sql.names.get(&at)?, table).map(Spelling::Plain))
     }
 
-    /// The query of a view or a function. A relation whose columns have changed is read through a
-    /// subquery that gives the old ones, or under their old names if the query needs its primary key
-    /// or its whole row.
-    pub fn query(self, reader: &Relation) -> Option<String> {
-        let source = reader.source.as_deref()?;
-        Some(respell(&source.sql.text, |at| {
-            let named = *source.sql.names.get(&at)?;
-            // A function's body is shown as it was written, for as long as that means the same.
-            let qualified = Speller { search_path: &[], ..self }.spell(named, reader)?;
-            let name = match reader.function() {
-                Some(_) if source.sql.text[at..].starts_with(&qualified) => qualified,
-                _ => self.spell(named, reader)?,
-            };
-            let Named::Object(oid) = named else { return Some(Spelling::Plain(name)) };
-            Some(match self.catalog.get_relation(oid).zip(source.columns.get(&oid)) {
-                Some((read, then)) => as_it_was(read, name, then, reader, &source.sql.text),
-                None => Spelling::Plain(name),
-            })
-        }))
-    }
-
     /// The query of a view, under the names that its columns have now.
     pub fn view(self, view: &Relation) -> Option<String> {
         let (source, text) = (view.source.as_deref()?, self.query(view)?);
@@ -228,50 +207,4 @@ impl Speller<'_> {
         let names: Vec<_> = names.into_iter().map(|name| quote_identifier(name)).collect();
         Some(format!("SELECT * FROM ({text}) AS query ({})", names.join(", ")))
     }
-}
-
-/// The item of `FROM` that shows `read`, now called `name`, with the columns that it had `then`.
-fn as_it_was(
-    read: &Relation,
-    name: String,
-    then: &[(u32, String)],
-    reader: &Relation,
-    text: &str,
-) -> Spelling {
-    if read
-        .visible()
-        .map(|(_, now)| (now.id, &now.name))
-        .eq(then.iter().map(|(id, old)| (*id, old)))
-    {
-        return Spelling::Source { sql: name, own_name: Some(read.name.clone()) };
-    }
-    let is_used =
-        |id: u32| read.kind == RelationKind::System || reader.uses.contains(&(read.oid, id));
-    let may_show_all = then.iter().all(|(id, _)| is_used(*id)) && has_bare_star(text);
-    let needs_itself =
-        reader.uses.contains(&(read.oid, PRIMARY_KEY_USE)) || reader.whole_rows.contains(&read.oid);
-    if needs_itself && !may_show_all {
-        let lower = text.to_lowercase();
-        let alias = |(_, now): (usize, &Attribute)| match then.iter().find(|(id, _)| *id == now.id)
-        {
-            Some((_, old)) => old.clone(),
-            // A new column must not take a name that the query uses for something else.
-            None if lower.contains(&now.name.to_lowercase()) => format!("added_column_{}", now.id),
-            None => now.name.clone(),
-        };
-        let shown = then.iter().map(|(_, old)| old.clone()).collect();
-        return Spelling::Aliased {
-            sql: name,
-            columns: read.visible().map(alias).collect(),
-            shown,
-        };
-    }
-    let columns = then.iter().map(|(id, old)| {
-        let now = read.find_again(*id, old).map(|at| &read.attributes[at]);
-        let now = now.filter(|now| !now.hidden && is_used(now.id));
-        let value = now.map_or("NULL".into(), |now| quote_identifier(&now.name));
-        format!("{value} AS {}", quote_identifier(old))
-    });
-    let sql = format!("(SELECT {} FROM {name})", columns.collect::<Vec<_>>().join(", "));
-    Spelling::Source { sql, own_name: None }
 }

@@ -31,7 +31,7 @@ use std::sync::Arc;
 
 pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
-pub(crate) use respell::{Spelling, has_bare_star, replace_tokens, respell};
+pub(crate) use respell::{Spelling, has_bare_star, has_inner_star, replace_tokens, respell};
 pub use shown::without_strings;
 pub(crate) use tokens::syntax;
 

@@ -16,55 +16,71 @@ pub enum Spelling {
         sql: String,
         own_name: Option<String>,
     },
-    /// An item of `FROM` whose `columns` get these names. `alias.*` stands for those that are `shown`.
+    /// An item of `FROM` whose first `columns` get these names, and for which `alias.*` stands for
+    /// those that are `shown`. Where no such names can be given, the `subquery` takes its place.
     Aliased {
         sql: String,
         columns: Vec<String>,
         shown: Vec<String>,
+        subquery: String,
     },
 }
 
 /// Replaces the string or the dotted name that starts at each offset for which there is a spelling.
 pub fn respell(text: &str, spelling: impl Fn(Offset) -> Option<Spelling>) -> String {
     let Ok(mut parser) = Parser::new(text) else { return text.into() };
-    let (mut out, mut copied) = (String::new(), 0);
-    let mut stars = Vec::new();
+    let (mut out, mut copied, mut stars) = (String::new(), 0, Vec::new());
+    // The token before this one, and where it starts.
+    let mut previous = (String::new(), 0);
     while *parser.kind(0) != Kind::End {
         let (at, start) = (parser.at(), parser.next);
-        let Some(spelling) = spelling(at) else {
-            parser.next += 1;
-            continue;
+        let (after, after_at) = std::mem::replace(&mut previous, (parser.peek(0).to_owned(), at));
+        let spelling = match spelling(at) {
+            // It is the argument of a function, the start of a join, or follows `TABLE`.
+            Some(Spelling::Aliased { subquery, .. }) if after == "(" || after == "table" => {
+                Spelling::Source { sql: subquery, own_name: None }
+            }
+            Some(spelling) => spelling,
+            None => {
+                parser.next += 1;
+                continue;
+            }
         };
-        let written = parser.any_name().ok();
+        let written = parser.any_name().ok().map(|name| name.last().to_owned());
         parser.next = parser.next.max(start + 1);
-        out.push_str(&text[copied..at]);
-        copied = parser.end_of_last();
+        let needs_alias =
+            matches!(&spelling, Spelling::Source { own_name, .. } if *own_name != written);
+        if needs_alias && after == "table" {
+            out += &text[copied..after_at];
+            out += "SELECT * FROM ";
+        } else {
+            out += &text[copied..at];
+        }
         match spelling {
-            Spelling::Plain(sql) => out.push_str(&sql),
-            Spelling::Source { sql, own_name } => {
-                out.push_str(&sql);
-                let written = written.filter(|name| Some(name.last()) != own_name.as_deref());
-                if let Some(name) = written.filter(|_| !parser.sees("as") && !parser.sees_ident()) {
-                    out.push_str(&format!(" AS {}", quote_identifier(name.last())));
+            Spelling::Plain(sql) => out += &sql,
+            Spelling::Source { sql, .. } => {
+                out += &sql;
+                if needs_alias && !parser.sees("as") && !parser.sees_ident() {
+                    out += &format!(" AS {}", quote_identifier(&written.unwrap_or_default()));
                 }
             }
-            Spelling::Aliased { sql, columns, shown } => {
+            Spelling::Aliased { sql, columns, shown, .. } => {
                 parser.eat("as");
-                let alias = parser.ident().ok().map(|alias| alias.text);
-                let alias =
-                    alias.or(written.map(|name| name.last().to_owned())).unwrap_or_default();
+                let alias = parser.ident().ok().map(|it| it.text).or(written).unwrap_or_default();
                 let given = parser.column_list().unwrap_or_default();
-                copied = parser.end_of_last();
                 let renamed = |names: &[String]| -> Vec<String> {
                     let given = given.iter().map(|name| &name.text);
                     let names = given.clone().chain(names.iter().skip(given.len()));
                     names.map(|name| quote_identifier(name).into_owned()).collect()
                 };
-                let columns = renamed(&columns).join(", ");
-                out.push_str(&format!("{sql} AS {} ({columns})", quote_identifier(&alias)));
+                out += &format!("{sql} AS {}", quote_identifier(&alias));
+                if !columns.is_empty() || !given.is_empty() {
+                    out += &format!(" ({})", renamed(&columns).join(", "));
+                }
                 stars.push((alias, renamed(&shown)));
             }
         }
+        copied = parser.end_of_last();
     }
     out += &text[copied..];
     stars.iter().fold(out, |text, (alias, columns)| expand_stars(&text, alias, columns))
@@ -72,10 +88,20 @@ pub fn respell(text: &str, spelling: impl Fn(Offset) -> Option<Spelling>) -> Str
 
 /// Whether a select list has a `*` without a qualifier.
 pub fn has_bare_star(text: &str) -> bool {
+    has_tokens(text, |[before, star, after]| {
+        before != "." && star == "*" && matches!(after, "," | "from")
+    })
+}
+
+/// Whether there is a `*` within an expression, as in `ROW(t.*)` or `(t).*`.
+pub fn has_inner_star(text: &str) -> bool {
+    has_tokens(text, |tokens| matches!(tokens, [".", "*", ")"] | [")", ".", "*"]))
+}
+
+fn has_tokens(text: &str, is_wanted: impl Fn([&str; 3]) -> bool) -> bool {
     let Ok(mut parser) = Parser::new(text) else { return false };
     while *parser.kind(0) != Kind::End {
-        if parser.peek(0) != "." && parser.peek(1) == "*" && matches!(parser.peek(2), "," | "from")
-        {
+        if is_wanted([parser.peek(0), parser.peek(1), parser.peek(2)]) {
             return true;
         }
         parser.next += 1;

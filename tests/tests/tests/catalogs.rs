@@ -33,11 +33,12 @@ const SCHEMA: &str = "BEGIN;
     CREATE SEQUENCE tickets AS smallint INCREMENT 2 CYCLE;
     CREATE FUNCTION is_fair(price numeric) RETURNS boolean IMMUTABLE STRICT RETURN price > 0;
     CREATE TABLE parent (a int, b varchar(9), moods mood[], price numeric(6, 2) CHECK (is_fair(price)),
-        note text UNIQUE, at timestamptz(3), span interval, ratio real, code char(2), PRIMARY KEY (a, b));
+        note text COLLATE \"C\" UNIQUE, at timestamptz(3), span interval, ratio real, code char(2), PRIMARY KEY (a, b));
     CREATE TABLE child (id bigint GENERATED ALWAYS AS IDENTITY (START 5), b varchar(9), a int DEFAULT 7,
         m mood, twice int GENERATED ALWAYS AS (a * 2) STORED,
         FOREIGN KEY (b, a) REFERENCES parent (b, a) ON DELETE CASCADE DEFERRABLE);
     CREATE VIEW fair AS SELECT b, count(*) FROM parent WHERE is_fair(price) GROUP BY b;
+    CREATE VIEW notes AS SELECT note, upper(note) FROM parent;
     CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM child;
     CREATE FUNCTION cheapest(integer, labels text[]) RETURNS numeric STABLE
         RETURN (SELECT min(price) FROM parent WHERE is_fair(price)) + currval('tickets');

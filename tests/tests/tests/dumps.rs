@@ -95,18 +95,19 @@ fn postgres_dump_restores_whole_in_every_format() {
         let ((copy, mut restored), files) = (with_roles_of(&original), Files::new());
         let path = files.path("dump").display().to_string();
         run("pg_dump", &original, &[dumping, &["-f", &path]].concat(), "");
-        // The second time, it replaces what the first made.
-        for _ in 0..if dumping.contains(&"--clean") { 2 } else { 1 } {
-            match dumping[0] {
-                "-Fp" => load(&copy, &std::fs::read_to_string(&path).unwrap()),
-                _ => _ = run("pg_restore", &copy, &[restoring, &["-e", &path]].concat(), ""),
-            }
+        if dumping.contains(&"--clean") {
+            // It needs something to replace.
+            load(&copy, &run("pg_dump", &original, &[], "").0);
+        }
+        match dumping[0] {
+            "-Fp" => load(&copy, &std::fs::read_to_string(&path).unwrap()),
+            _ => _ = run("pg_restore", &copy, &[restoring, &["-e", &path]].concat(), ""),
         }
         assert_eq!(contents(&mut restored), expected, "{dumping:?}");
         copies.push((copy, restored));
     }
 
-    let writes = "INSERT INTO author (handle) VALUES ('Cy');
+    let writes = "INSERT INTO writers (name) VALUES ('Cy');
         INSERT INTO book VALUES (3, '2024-01-01 16:00+00', 6), (3, '2024-01-01 01:00+00', 7);
         INSERT INTO taps VALUES (4, '2024-01-01 12:10+00'), (5, '2024-01-01 09:00+00')";
     client.run(writes);

@@ -43,8 +43,19 @@ CREATE MATERIALIZED VIEW a_kept AS SELECT id, name, a_total(pages), a_product(pa
 CREATE MATERIALIZED VIEW a_called AS SELECT y_twice(feels), "Old Place".books_of(id) FROM writer;
 CREATE MATERIALIZED VIEW daily AS SELECT at::date AS day, count(*) FROM book GROUP BY 1;
 CREATE VIEW late AS SELECT count(*), '2024-01-02' AS label FROM book WHERE at >= '2024-01-02' OR at = ANY ('{2024-01-01 10:00}');
+CREATE VIEW writers AS SELECT * FROM writer;
+CREATE VIEW listed AS TABLE writer;
+CREATE VIEW wrapped AS SELECT ROW(w.*)::text FROM writer w;
 SET TIME ZONE 'UTC';
 CREATE MATERIALIZED VIEW daily_in_utc AS SELECT date_trunc('day', at), count(*) FROM book GROUP BY 1;
+
+CREATE TABLE ledger (id integer PRIMARY KEY) WITH (retain_history = '1 day');
+CREATE MATERIALIZED VIEW entries WITH (retain_history = '1 day') AS SELECT id FROM ledger;
+INSERT INTO ledger VALUES (1);
+
+CREATE TABLE word (text text COLLATE "C");
+CREATE VIEW shouted AS SELECT upper(text) FROM word;
+INSERT INTO word VALUES ('café');
 
 -- Rows whose keys are not in the order of their times.
 CREATE TABLE clicks (id integer PRIMARY KEY, ts timestamptz, WATERMARK FOR ts AS ts - interval '1 min')

@@ -29,3 +29,4 @@ mod subscribe;
 mod support;
 mod unreadable_records;
 mod upkeep;
+mod view_privileges;

@@ -30,7 +30,7 @@ pub fn tables(view: &View) -> Vec<Row> {
         };
         let own = row![
             table_type: kind, is_typed: "NO",
-            is_insertable_into: yes_or_no(view.writability(table).takes_rows()),
+            is_insertable_into: yes_or_no(view.writability(table.oid).takes_rows()),
         ];
         [view.table_name(table), own].concat()
     };
@@ -39,7 +39,7 @@ pub fn tables(view: &View) -> Vec<Row> {
 
 pub fn views(view: &View) -> Vec<Row> {
     let describe = |relation: &Relation| {
-        let takes_rows = yes_or_no(view.writability(relation).takes_rows());
+        let takes_rows = yes_or_no(view.writability(relation.oid).takes_rows());
         let own = row![
             view_definition: view.view_definition(relation).filter(|_| view.owns(relation)),
             check_option: "NONE", is_updatable: takes_rows, is_insertable_into: takes_rows,
@@ -59,7 +59,7 @@ pub fn columns_of(table: &Relation) -> impl Iterator<Item = (i16, &Attribute)> {
 pub fn columns(view: &View) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.tables() {
-        let (name, writability) = (view.table_name(table), view.writability(table));
+        let (name, writability) = (view.table_name(table), view.writability(table.oid));
         for (number, attribute) in columns_of(table) {
             let Attribute { default, generated, identity, .. } = attribute;
             let spell = |expr| view.speller().expr(expr, table);
@@ -78,7 +78,7 @@ pub fn columns(view: &View) -> Vec<Row> {
                 identity_cycle: yes_or_no(counter.is_some_and(|it| it.cycles)),
                 is_generated: if generated.is_some() { "ALWAYS" } else { "NEVER" },
                 generation_expression: generated.as_ref().map(|it| view.expression(it, table)),
-                is_updatable: yes_or_no(writability.has_column(&attribute.name)),
+                is_updatable: yes_or_no(writability.has_column(number.into())),
             ];
             row.extend(name.iter().cloned());
             row.extend(types::named(view, &attribute.ty));

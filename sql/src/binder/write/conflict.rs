@@ -16,13 +16,13 @@ use crate::statement::Conflict;
 impl<'a> Binder<'a> {
     pub(super) fn conflict(
         &mut self,
-        target: &Target,
+        target: &Target<'a>,
         conflict: &'a ast::Conflict,
     ) -> Result<Conflict> {
         let arbiters = self.within(|binder| binder.arbiters(target, conflict))?;
         // To name a key is to read it.
         if conflict.constraint.is_some() || !conflict.key.is_empty() {
-            self.require_privilege(target.table.oid, Privilege::Select)?;
+            self.require_on(target, Privilege::Select)?;
         }
         let Some((assignments, filter)) = &conflict.update else {
             return Ok(Conflict { arbiters, update: None });
@@ -30,13 +30,9 @@ impl<'a> Binder<'a> {
         let (oid, plan, mut old) =
             self.stand_in(target.old.iter().chain(&target.old).map(|column| column.ty.clone()));
         let refused = old.split_off(target.old.len());
-        let excluded = Item {
-            name: Some("excluded".into()),
-            schema: None,
-            ..self.moved(&target.item, &target.old, &refused)
-        };
-        let existing =
-            Target { table: target.table, item: self.moved(&target.item, &target.old, &old), old };
+        let (existing, plan) = self.over_rows(target, plan, &old);
+        let (refused, plan) = self.over_rows(target, plan, &refused);
+        let excluded = Item { name: Some("excluded".into()), schema: None, ..refused.item };
         self.within(|binder| {
             binder.level().items.push(excluded);
             binder.show_target(&existing)?;
@@ -51,7 +47,7 @@ impl<'a> Binder<'a> {
 
     fn arbiters(
         &mut self,
-        Target { table, item, old }: &Target,
+        Target { table, item, old, .. }: &Target,
         conflict: &'a ast::Conflict,
     ) -> Result<Vec<Oid>> {
         let unique = table.indexes.iter().filter(|index| index.unique && index.name.is_some());
@@ -75,6 +71,8 @@ impl<'a> Binder<'a> {
         let positions: Vec<Column> =
             old.iter().enumerate().map(|(at, column)| Column::new(at, column.ty.clone())).collect();
         let mut item = item.clone();
+        // No index is on a view's computed column.
+        item.columns.retain(|(_, column)| old.contains(column));
         item.columns.iter_mut().for_each(|(_, column)| {
             *column = positions[old.partition_point(|old| old.id < column.id)].clone()
         });

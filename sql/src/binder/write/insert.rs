@@ -5,11 +5,10 @@ use std::ops::RangeInclusive;
 use freshet_expr::Expr;
 use freshet_types::{Result, SqlState};
 
-use super::unlabelled;
-use crate::binder::names::attributes;
+use super::{Target, unlabelled};
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
-use crate::catalog::{Attribute, Relation};
+use crate::catalog::Attribute;
 use crate::parser::ast::{self, Body, Insertion};
 use crate::plan::Query;
 
@@ -17,18 +16,17 @@ use crate::plan::Query;
 struct Placement<'t> {
     sources: Vec<(Option<usize>, &'t Attribute)>,
     widths: RangeInclusive<usize>,
+    /// For each value, its position in the table, or why it cannot be given.
+    positions: Vec<Result<usize>>,
 }
 
 impl<'t> Placement<'t> {
-    fn new(table: &'t Relation, insertion: &Insertion) -> Result<Self> {
-        let positions = attributes(table, &insertion.columns)?;
-        let sources = table
-            .visible()
-            .map(|(at, attribute)| (positions.iter().position(|p| *p == at), attribute));
-        Ok(Placement {
-            sources: sources.collect(),
-            widths: insertion.columns.len()..=positions.len(),
-        })
+    fn new(target: &Target<'t>, insertion: &Insertion) -> Result<Self> {
+        let positions = target.positions(&insertion.columns)?;
+        let source = |at| positions.iter().position(|position| *position == Ok(at));
+        let sources = target.table.visible().map(|(at, attribute)| (source(at), attribute));
+        let widths = insertion.columns.len()..=positions.len();
+        Ok(Placement { sources: sources.collect(), widths, positions })
     }
 
     fn row<T>(
@@ -44,6 +42,9 @@ impl<'t> Placement<'t> {
             };
             return fail(SqlState::SYNTAX_ERROR, format!("INSERT has more {more}"));
         }
+        if let Some(Err(error)) = self.positions[..given.len()].iter().find(|it| it.is_err()) {
+            return Err(error.clone());
+        }
         let cell = |(source, attribute): &(Option<usize>, &Attribute)| match source
             .and_then(|at| given.get(at))
         {
@@ -58,7 +59,7 @@ impl<'a> Binder<'a> {
     /// The values of the visible attributes in each row, unless the rows come from a query.
     pub(super) fn listed_rows(
         &mut self,
-        table: &'a Relation,
+        target: &Target<'a>,
         insertion: &'a Insertion,
     ) -> Result<Option<Vec<Vec<Expr>>>> {
         let rows = match insertion.source.as_deref() {
@@ -70,7 +71,7 @@ impl<'a> Binder<'a> {
             }
             Some(_) => return Ok(None),
         };
-        let placement = Placement::new(table, insertion)?;
+        let placement = Placement::new(target, insertion)?;
         self.level().clause = Clause { sets: rows.len() == 1, ..Clause::plain("VALUES") };
         let bind = |row: &'a Vec<ast::Expr>| match row.len() == rows[0].len() {
             true => placement
@@ -83,12 +84,12 @@ impl<'a> Binder<'a> {
 
     pub(super) fn insertion(
         &mut self,
-        table: &'a Relation,
+        target: &Target<'a>,
         insertion: &'a Insertion,
     ) -> Result<Query> {
-        if let Some(rows) = self.listed_rows(table, insertion)? {
+        if let Some(rows) = self.listed_rows(target, insertion)? {
             let (plan, columns) =
-                self.listed(table.visible().map(|(_, a)| a.ty.clone()).collect(), rows);
+                self.listed(target.table.visible().map(|(_, a)| a.ty.clone()).collect(), rows);
             return Ok(unlabelled(plan, columns));
         }
         let query = insertion.source.as_deref().expect("rows that are not listed");
@@ -96,7 +97,7 @@ impl<'a> Binder<'a> {
         let given = |(_, value): &(String, Expr), attribute: &Attribute| {
             self.given(value.clone(), attribute, insertion.overrides)
         };
-        let cells = Placement::new(table, insertion)?.row(&rows.output, given).at(query.at)?;
+        let cells = Placement::new(target, insertion)?.row(&rows.output, given).at(query.at)?;
         // Defaults such as `nextval` are drawn in the order asked for, so they come after the sort.
         let mut order = rows.order;
         let (width, keys) =

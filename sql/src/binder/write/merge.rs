@@ -120,18 +120,18 @@ impl<'a> Binder<'a> {
             (target.table, || target.old.iter().map(Column::expr).collect::<Vec<_>>());
         Ok(Some(match action {
             MergeAction::Nothing => {
-                return self.require_privilege(table.oid, Privilege::Select).and(Ok(None));
+                return self.require_on(target, Privilege::Select).and(Ok(None));
             }
-            MergeAction::Delete => self
-                .require_privilege(table.oid, Privilege::Delete)
-                .map(|()| (MergeKind::Delete, old()))?,
+            MergeAction::Delete => {
+                self.require_on(target, Privilege::Delete).map(|()| (MergeKind::Delete, old()))?
+            }
             MergeAction::Update(assignments) => self
                 .updated(target, assignments)
                 .map(|(assigned, row)| (MergeKind::Update(assigned), row))?,
             MergeAction::Insert(insertion) => {
-                self.require_privilege(table.oid, Privilege::Insert)?;
+                self.require_on(target, Privilege::Insert)?;
                 let Some([values]) = self
-                    .listed_rows(table, insertion)?
+                    .listed_rows(target, insertion)?
                     .and_then(|rows| <[_; 1]>::try_from(rows).ok())
                 else {
                     return Err(Error::new(

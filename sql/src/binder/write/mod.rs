@@ -3,6 +3,7 @@
 mod conflict;
 mod insert;
 mod merge;
+mod target;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,42 +11,26 @@ use std::sync::Arc;
 use freshet_expr::Expr;
 use freshet_types::{Error, Result, SqlState, Type};
 
-use super::names::attribute;
+use self::target::{Target, assigned_twice};
 use super::query::check_names;
 use super::scope::{Clause, Item};
 use super::{Binder, Locate, fail};
 use crate::catalog::{
-    Attribute, FIRST_STAND_IN, LATE_ROWS, Oid, Privilege, Relation, RelationIndex, RelationKind,
+    Attribute, FIRST_STAND_IN, Oid, Privilege, Relation, RelationIndex, RelationKind,
     SYSTEM_SCHEMA, denied,
 };
 use crate::parser::ast::{self, Assignment, ExprKind, Ident, Name};
 use crate::plan::{Column, Plan, Query};
 use crate::statement::{Action, Write};
 
-/// The table being written, as the statement names it.
-struct Target<'a> {
-    table: &'a Relation,
-    item: Item,
-    /// For every attribute.
-    old: Vec<Column>,
-}
-
 impl<'a> Binder<'a> {
     /// Adds the write to the statement's, and gives the query of its `RETURNING`.
     pub(super) fn write(&mut self, write: &'a ast::Write) -> Result<Option<Query>> {
-        let table = match (self.relation(&write.table)?, &write.action) {
-            (late, ast::Action::Delete { .. }) if late.oid == LATE_ROWS => late,
-            _ => self.writable(&write.table)?,
-        };
-        let outer = self.written.replace(table.oid);
+        let (target, rows) = self.target(write)?;
+        let outer = self.written.replace(target.table.oid);
         let returning = self.with(write.with.as_ref(), |binder| {
-            let (scan, mut item) = binder.scan(table);
-            if let Some(alias) = &write.alias {
-                (item.name, item.schema) = (Some(alias.text.clone()), None);
-            }
-            let target = Target { table, item, old: scan.plan.columns() };
             let returning = binder.within(|binder| {
-                let (action, mut rows, others) = binder.action(write, &target, scan.plan)?;
+                let (action, mut rows, others) = binder.action(write, &target, rows)?;
                 let (output, returning) = match &write.returning[..] {
                     [] => (None, None),
                     targets => binder
@@ -55,10 +40,8 @@ impl<'a> Binder<'a> {
                 binder.writes.push(Write { action, rows, output });
                 Ok(returning)
             })?;
-            if returning.is_some()
-                || target.old.iter().any(|column| binder.mentions.contains_key(&column.id))
-            {
-                binder.require_privilege(table.oid, Privilege::Select)?;
+            if returning.is_some() || binder.reads(&target) {
+                binder.require_on(&target, Privilege::Select)?;
             }
             Ok(returning)
         });
@@ -76,8 +59,8 @@ impl<'a> Binder<'a> {
         let (table, old) = (target.table, || target.old.iter().map(Column::expr));
         let (action, plan, row) = match &write.action {
             ast::Action::Insert { insertion, conflict } => {
-                self.require_privilege(table.oid, Privilege::Insert)?;
-                let rows = self.insertion(table, insertion)?;
+                self.require_on(target, Privilege::Insert)?;
+                let rows = self.insertion(target, insertion)?;
                 let conflict = conflict
                     .as_ref()
                     .map(|conflict| self.conflict(target, conflict))
@@ -90,7 +73,7 @@ impl<'a> Binder<'a> {
                 (Action::Update { table: table.oid, assigned }, plan, old().chain(new).collect())
             }
             ast::Action::Delete { using, filter } => {
-                self.require_privilege(table.oid, Privilege::Delete)?;
+                self.require_on(target, Privilege::Delete)?;
                 (
                     Action::Delete { table: table.oid },
                     self.affected(target, scan, using, filter.as_ref())?,
@@ -110,7 +93,6 @@ impl<'a> Binder<'a> {
         match relation.kind {
             RelationKind::Table if !relation.is_source() => Ok(relation),
             RelationKind::System => Err(denied(format!("permission denied for table {name}"))),
-            RelationKind::View(_) => Err(Error::unsupported(format!("writing to the view {name}"))),
             _ => fail(
                 SqlState::WRONG_OBJECT_TYPE,
                 format!("cannot change {} \"{}\"", relation.noun(), relation.name),
@@ -151,7 +133,7 @@ impl<'a> Binder<'a> {
     fn returning(
         &mut self,
         targets: &'a [ast::Target],
-        target: &Target,
+        target: &Target<'a>,
         others: Vec<Item>,
         rows: &mut Query,
     ) -> Result<(Oid, Query)> {
@@ -167,11 +149,9 @@ impl<'a> Binder<'a> {
             given.push(column.clone());
         }
         let (oid, plan, columns) = self.stand_in(given.iter().map(|column| column.ty.clone()));
-        self.level().items = [&target.item]
-            .into_iter()
-            .chain(&others)
-            .map(|item| self.moved(item, &given, &columns))
-            .collect();
+        let (written, plan) = self.over_rows(target, plan, &columns[..target.old.len()]);
+        let others = others.iter().map(|item| self.moved(item, &given, &columns));
+        self.level().items = [written.item].into_iter().chain(others).collect();
         if merge_action.is_some() {
             self.level().merge_action = columns.last().cloned();
             // Here `*` begins with the source.
@@ -223,19 +203,16 @@ impl<'a> Binder<'a> {
     /// The positions that are assigned, and the whole new row.
     fn updated(
         &mut self,
-        Target { table, old, .. }: &Target,
+        target @ Target { old, .. }: &Target,
         assignments: &'a [Assignment],
     ) -> Result<(Vec<usize>, Vec<Expr>)> {
-        self.require_privilege(table.oid, Privilege::Update)?;
+        self.require_on(target, Privilege::Update)?;
         self.level().clause = Clause::plain("UPDATE");
         let mut values = BTreeMap::new();
         for assignment in assignments {
-            for (name, value) in self.assignment(table, assignment)? {
-                if values.insert(attribute(table, name)?, value).is_some() {
-                    return fail(
-                        SqlState::SYNTAX_ERROR,
-                        format!("multiple assignments to same column \"{}\"", name.text),
-                    );
+            for (name, value) in self.assignment(target, assignment)? {
+                if values.insert(target.position(name)?, value).is_some() {
+                    return Err(assigned_twice(&name.text));
                 }
             }
         }
@@ -251,7 +228,7 @@ impl<'a> Binder<'a> {
 
     fn assignment(
         &mut self,
-        table: &Relation,
+        target: &Target,
         assignment: &'a Assignment,
     ) -> Result<Vec<(&'a Ident, Expr)>> {
         let (names, sources, queried) = match assignment {
@@ -279,7 +256,7 @@ impl<'a> Binder<'a> {
             .at(names[0].at);
         }
         let value = |(index, name): (usize, &'a Ident)| {
-            let attribute = &table.attributes[attribute(table, name)?];
+            let attribute = &target.table.attributes[target.position(name)?];
             let value = match sources.get(index) {
                 Some(source) => self.stored(source, attribute, false),
                 None => self.given(queried[index].clone(), attribute, false),
