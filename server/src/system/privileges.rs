@@ -42,7 +42,11 @@ impl View {
         Ok(catalog.object(oid).map(|object| {
             wanted.into_iter().any(|(privilege, to_grant)| match to_grant {
                 true => catalog.acts_as(role, object.meta().owner),
-                false => catalog.allows(role, oid, privilege),
+                // A superuser has every privilege on a catalog, though writing to one is not supported.
+                false => {
+                    catalog.allows(role, oid, privilege)
+                        || kind == 'r' && catalog.is_superuser(role)
+                }
             })
         }))
     }

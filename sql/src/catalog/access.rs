@@ -13,8 +13,22 @@ use super::{
 pub const FIRST_ROLE: Oid = 10;
 /// `PUBLIC`, as a grantee.
 pub const EVERYBODY: Oid = 0;
-/// `pg_authid` and `pg_shadow`, which hold the verifiers of passwords.
-const SUPERUSERS_CATALOGS: [Oid; 2] = [1260, 12005];
+/// The catalogs that only a superuser may read, as in PostgreSQL.
+const SUPERUSERS_CATALOGS: [&str; 13] = [
+    "pg_authid",
+    "pg_backend_memory_contexts",
+    "pg_config",
+    "pg_file_settings",
+    "pg_hba_file_rules",
+    "pg_ident_file_mappings",
+    "pg_largeobject",
+    "pg_replication_origin_status",
+    "pg_shadow",
+    "pg_shmem_allocations",
+    "pg_statistic",
+    "pg_statistic_ext_data",
+    "pg_user_mapping",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Role {
@@ -146,15 +160,17 @@ impl Catalog {
         self.is_superuser(role) || self.memberships(role).contains(&other)
     }
 
-    /// Anybody may read what is built in, apart from the verifiers of passwords. Who may delete a late
+    /// Anybody may read what is built in, apart from a few catalogs, and nobody may change it. Who may delete a late
     /// row depends on the row.
     pub fn allows(&self, role: Oid, oid: Oid, privilege: Privilege) -> bool {
         if oid < FIRST_USER_OID && oid != PUBLIC_SCHEMA {
             if (oid, privilege) == (super::LATE_ROWS, Privilege::Delete) {
                 return true;
             }
+            let is_private =
+                self.object(oid).is_some_and(|it| SUPERUSERS_CATALOGS.contains(&it.name()));
             return matches!(privilege, Privilege::Select | Privilege::Usage)
-                && (!SUPERUSERS_CATALOGS.contains(&oid) || self.is_superuser(role));
+                && (!is_private || self.is_superuser(role));
         }
         let Some(meta) = self.object(oid).map(Object::meta) else { return false };
         let is_granted =

@@ -84,6 +84,14 @@ fn every_catalog_of_postgres_exists_with_its_columns() {
     assert_eq!(freshet.run(RELATIONS), relations);
     let kinds = RELATIONS.replace("c.relname FROM", "c.relname, c.relkind FROM");
     assert_eq!(freshet.run(&kinds), postgres.run(&kinds));
+    let private = RELATIONS.replace(
+        "ORDER BY",
+        "AND n.nspname = 'pg_catalog' AND c.relname <> 'pg_subscription' \
+         AND NOT has_table_privilege('sample_guest', c.oid, 'select') ORDER BY",
+    );
+    // PostgreSQL lets everybody read all but one column of `pg_subscription`.
+    let private = format!("BEGIN; CREATE ROLE sample_guest; {private}; ROLLBACK");
+    assert_eq!(freshet.run(&private), postgres.run(&private));
     for relation in relations.split("; ") {
         let (mut found, mut expected) =
             (columns(&mut freshet, relation), columns(&mut postgres, relation));
@@ -163,7 +171,9 @@ fn only_a_superuser_reads_verifiers() {
     );
     let read = "SELECT left(rolpassword, 13) FROM pg_authid WHERE rolname = 'ada'";
     assert_eq!(client.run(read), "SCRAM-SHA-256");
+    client.fails("DELETE FROM pg_authid", "0A000");
     client.run("SET ROLE ada");
+    client.fails("DELETE FROM pg_class", "42501");
     for sql in
         [read, "TABLE pg_shadow", "COPY pg_authid TO STDOUT", "CREATE VIEW v AS TABLE pg_authid"]
     {

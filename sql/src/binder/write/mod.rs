@@ -92,6 +92,12 @@ impl<'a> Binder<'a> {
         let relation = self.relation(name)?;
         match relation.kind {
             RelationKind::Table if !relation.is_source() => Ok(relation),
+            RelationKind::System
+                if relation.schema == SYSTEM_SCHEMA
+                    && self.catalog.is_superuser(self.context.role) =>
+            {
+                Err(Error::unsupported(format!("changing the catalog {name}")))
+            }
             RelationKind::System => Err(denied(format!("permission denied for table {name}"))),
             _ => fail(
                 SqlState::WRONG_OBJECT_TYPE,
