@@ -90,7 +90,10 @@ pub(super) fn register(table: &mut Table) {
         table.rows(&format!("{call} -> text"), |_| Ok(Value::Null));
     }
     // All of these are in `pg_catalog`.
-    for class in ["collation", "operator", "opclass", "opfamily"] {
+    for class in
+        "collation conversion operator opclass opfamily ts_config ts_dict ts_parser ts_template"
+            .split(' ')
+    {
         table.rows(&format!("pg_{class}_is_visible(oid) -> bool"), |_| Ok(Value::Bool(true)));
     }
     table.rows("pg_relation_is_publishable(oid) -> bool", |_| Ok(Value::Bool(false)));
@@ -102,6 +105,7 @@ pub(super) fn register(table: &mut Table) {
     for parameters in ["pg_node_tree, oid", "pg_node_tree, oid, bool"] {
         table.rows(&format!("pg_get_expr({parameters}) -> text"), |row| Ok(row.value(0)));
     }
+    table.rows("getdatabaseencoding() -> name", |_| Ok(Value::Text("UTF8".into())));
     table.rows("pg_encoding_to_char(int4) -> name", |row| {
         Ok(Value::Text(if row.int(0) == 6 { "UTF8" } else { "" }.into()))
     });

@@ -134,7 +134,8 @@ fn postgres_dump_warns_of_what_it_cannot_hold() {
         "CREATE TABLE events (k int, ts timestamptz, WATERMARK FOR ts AS ts)
             WITH (ttl = '36500 days', ttl_column = ts, retain_history = '1 hour')",
         "CREATE MATERIALIZED VIEW hourly AS
-            SELECT window_start, count(*) FROM TUMBLE(events, ts, interval '1 hour') GROUP BY 1",
+            SELECT window_start, count(*) FROM TUMBLE(events, ts, interval '1 hour') GROUP BY 1
+            EMIT ON WINDOW CLOSE",
         "CREATE MATERIALIZED VIEW distinct_ones AS SELECT * FROM deduplicate(plain, value => a)",
         "INSERT INTO events VALUES (1, '2024-01-02')",
         "INSERT INTO events VALUES (2, '2024-01-01')",

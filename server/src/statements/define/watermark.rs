@@ -33,11 +33,18 @@ impl Context<'_> {
         let watermark = match to {
             Some(to) => datetime::is_finite(to).then_some(to),
             None => {
-                let (present, mut latest) =
-                    (self.transaction.snapshot(&version, [table.oid])?, None);
-                for_each_time(table, horizon, &present, |time, _| {
-                    latest = latest.max((time <= now).then_some(time));
-                })?;
+                let latest_in = |snapshot: &Snapshot| {
+                    let mut latest = None;
+                    for_each_time(table, horizon, snapshot, |time, _| {
+                        latest = latest.max((time <= now).then_some(time));
+                    })?;
+                    Ok::<_, Error>(latest)
+                };
+                let mut latest = latest_in(&self.transaction.snapshot(&version, [table.oid])?)?;
+                if self.transaction.has_written(table) {
+                    // Its own rows move the watermark at its commit, and must not make each other late.
+                    latest = latest.min(latest_in(&version.snapshot)?);
+                }
                 latest.map(|time| time.saturating_sub(horizon.micros))
             }
         };
