@@ -29,7 +29,7 @@ pub use models::{Abilities, Answers, Model, model};
 pub use options::Options;
 pub use places::place;
 pub use schema::{Column, Evolution, Field, Table};
-pub use sink::{Events, Outlet, Sink};
+pub use sink::{Delivery, EventNumber, Events, Noted, Outlet, Sink, Standing, new_epoch};
 pub use source::{Description, Host, Row, Source};
 
 /// Sleeps, or fails if the caller no longer wants the outcome.
@@ -58,6 +58,12 @@ pub fn sink(options: &Options, outlet: Outlet) -> Result<Box<dyn Sink>> {
         "webhook" => Box::new(hooks::Webhook::new(options, outlet)?),
         _ => Box::new(hooks::Slack::new(options, outlet)?),
     })
+}
+
+/// Whether a sink's destination keeps rows, which can be replaced, as against a log of events.
+pub fn keeps_rows(options: &Options) -> bool {
+    let is = |name, value| options.get(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
+    is("connector", "postgres") || is("envelope", "upsert")
 }
 
 /// Trouble that may pass by itself.

@@ -6,6 +6,7 @@ mod folder;
 mod pattern;
 mod sink;
 mod tracker;
+mod undo;
 
 pub use bucket::Bucket;
 pub use drive::Drive;

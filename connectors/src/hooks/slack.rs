@@ -2,19 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use freshet_types::Result;
-use serde_json::json;
+use freshet_types::{Error, Result};
+use serde_json::{Value as Json, json};
 
-use super::{in_batches, post};
+use super::{JSON, post_lines};
 use crate::http::{self, Client};
 use crate::options::invalid;
-use crate::record::Json;
-use crate::sink::{self, Events, Outlet, Sink};
-use crate::{Options, Wait, outage};
+use crate::retry::{Failure, too_large};
+use crate::sink::{self, Delivery, Events, Outlet, Sink};
+use crate::{Options, outage, unfit};
 
 /// Slack takes a message a second in a channel, and asks for at most 4,000 characters in each.
 const SLACK_PACE: Duration = Duration::from_secs(1);
 const SLACK_BYTES: usize = 3500;
+/// What Unicode takes to end a line. With one of these, a value could pass for a change of its own.
+const LINE_BREAKS: [char; 7] = ['\n', '\u{b}', '\u{c}', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+const REFUSED: &str = "Slack refuses the message";
 
 pub struct Slack {
     outlet: Outlet,
@@ -65,7 +68,7 @@ fn slack_line(outlet: &Outlet, events: &Events, row: usize) -> String {
         format!("{}: {}", field.name, value.as_deref().unwrap_or("NULL"))
     });
     let mut text = format!("{}: {}", outlet.name, values.collect::<Vec<_>>().join(", "))
-        .replace(['\r', '\n'], " ");
+        .replace(LINE_BREAKS, " ");
     // Escaping can make it five times as long.
     if plain(&text).len() > SLACK_BYTES {
         let mut length = 0;
@@ -81,38 +84,52 @@ fn slack_line(outlet: &Outlet, events: &Events, row: usize) -> String {
     format!("{:+} {} ({})", events.diffs[row], plain(&text), outlet.event_id(events, row))
 }
 
+/// An incoming webhook explains itself with a code, such as `channel_is_archived`. Any other answer
+/// might quote the URL.
+fn code_in(body: &str) -> String {
+    let is_code = body.len() < 64 && body.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+    if is_code { body.to_owned() } else { String::new() }
+}
+
+/// The Web API says 200 even when it fails, and gives one of these codes.
+fn api_error(code: &str) -> Error {
+    match code {
+        "fatal_error"
+        | "internal_error"
+        | "org_login_required"
+        | "rate_limited"
+        | "ratelimited"
+        | "request_timeout"
+        | "service_unavailable"
+        | "team_added_to_org" => outage(REFUSED, code),
+        "msg_too_long" => too_large(format!("{REFUSED}: {code}")),
+        _ => unfit(format!("{REFUSED}: {code}")),
+    }
+}
+
 impl Sink for Slack {
-    fn send(
-        &mut self,
-        _: [u64; 2],
-        changes: &mut dyn Iterator<Item = Events>,
-        wait: Wait,
-    ) -> Result<()> {
-        in_batches(
-            changes,
-            |events, row| slack_line(&self.outlet, events, row),
-            SLACK_BYTES,
-            |lines| {
-                let mut message = json!({"text": lines.join("\n"), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false});
-                self.bot.iter().for_each(|(_, channel)| message["channel"] = json!(channel));
-                wait(self.next_post.saturating_duration_since(Instant::now()))?;
-                let authorization =
-                    self.bot.as_ref().map(|(authorization, _)| authorization.as_str());
-                let response =
-                    post(&self.client, &self.url, authorization, &message.to_string(), wait)?;
-                self.next_post = Instant::now() + SLACK_PACE;
-                let refused = |cause: &str| Err(outage("Slack refuses the message", cause));
-                if !response.is_success() {
-                    return refused(&format!("HTTP {}", response.status));
+    fn send(&mut self, delivery: Delivery) -> Result<()> {
+        let wait = delivery.wait;
+        let line = |events: &_, row| slack_line(&self.outlet, events, row);
+        post_lines(delivery, line, SLACK_BYTES, |lines| {
+            let mut message = json!({"text": lines.join("\n"), "mrkdwn": false, "unfurl_links": false, "unfurl_media": false});
+            self.bot.iter().for_each(|(_, channel)| message["channel"] = json!(channel));
+            wait(self.next_post.saturating_duration_since(Instant::now()))?;
+            let authorization = self.bot.as_ref().map(|(authorization, _)| authorization.as_str());
+            let response = self.client.post(&self.url, authorization, JSON, &message.to_string());
+            self.next_post = Instant::now() + SLACK_PACE;
+            let response = response?;
+            if !response.is_success() {
+                return Err(response.refusal(REFUSED, code_in));
+            }
+            if self.bot.is_some() {
+                let (retry_after, answer) = (response.retry_after, response.json::<Json>()?);
+                if answer["ok"] != true {
+                    let error = api_error(answer["error"].as_str().unwrap_or_default());
+                    return Err(Failure { error, retry_after });
                 }
-                // The Web API says 200 even when it fails.
-                match self.bot.as_ref().map(|_| response.json::<Json>()).transpose()? {
-                    Some(answer) if answer["ok"] != true => {
-                        refused(answer["error"].as_str().unwrap_or_default())
-                    }
-                    _ => Ok(()),
-                }
-            },
-        )
+            }
+            Ok(())
+        })
     }
 }

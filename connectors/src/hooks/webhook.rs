@@ -3,10 +3,11 @@
 use freshet_types::Result;
 use serde_json::json;
 
-use super::{in_batches, post};
+use super::{JSON, post_lines};
+use crate::Options;
 use crate::http::{self, Client};
-use crate::sink::{self, Events, Outlet, Sink};
-use crate::{Options, Wait, outage};
+use crate::retry::Failure;
+use crate::sink::{self, Delivery, Outlet, Sink};
 
 const BATCH_BYTES: usize = 512 << 10;
 
@@ -28,37 +29,20 @@ impl Webhook {
             authorization,
         })
     }
+
+    fn post(&self, events: &[&str]) -> Result<(), Failure> {
+        let body =
+            format!(r#"{{"sink":{},"events":[{}]}}"#, json!(self.outlet.name), events.join(","));
+        let response = self.client.post(&self.url, self.authorization.as_deref(), JSON, &body)?;
+        // Reading the answer lets the connection be used again.
+        let _ = response.accepted("the webhook refuses the events")?.text();
+        Ok(())
+    }
 }
 
 impl Sink for Webhook {
-    fn send(
-        &mut self,
-        _: [u64; 2],
-        changes: &mut dyn Iterator<Item = Events>,
-        wait: Wait,
-    ) -> Result<()> {
-        in_batches(
-            changes,
-            |events, row| self.outlet.event(events, row),
-            BATCH_BYTES,
-            |batch| {
-                let body = format!(
-                    r#"{{"sink":{},"events":[{}]}}"#,
-                    json!(self.outlet.name),
-                    batch.join(",")
-                );
-                match post(&self.client, &self.url, self.authorization.as_deref(), &body, wait)? {
-                    // Reading the answer lets the connection be used again.
-                    response if response.is_success() => {
-                        let _ = response.text();
-                        Ok(())
-                    }
-                    response => Err(outage(
-                        "the webhook refuses the events",
-                        format!("HTTP {}", response.status),
-                    )),
-                }
-            },
-        )
+    fn send(&mut self, delivery: Delivery) -> Result<()> {
+        let line = |events: &_, row| self.outlet.event(events, row);
+        post_lines(delivery, line, BATCH_BYTES, |events| self.post(events))
     }
 }

@@ -1,17 +1,27 @@
 //! A sink that writes JSON to a topic, each change at least once.
+//!
+//! With the upsert envelope the topic keeps rows, so the sink also reads it: its last records, to see
+//! whether they are of commits that the database has lost, and all of it, to delete the stale keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use freshet_types::Result;
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::broker::{self, Address, Writer};
-use crate::Options;
-use crate::Wait;
+use super::broker::{self, Address, Message, Reader, Writer};
 use crate::options::invalid;
-use crate::sink::{self, Events, Outlet, Sink};
+use crate::sink::{self, Delivery, Noted, Outlet, Sink, Standing};
+use crate::{Options, outage};
+
+const BATCH_RECORDS: usize = 1000;
+const POLL: Duration = Duration::from_millis(100);
+/// Reading the topic is given up when it has not moved for this long.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct TopicSink {
     outlet: Outlet,
+    address: Address,
     writer: Writer,
     key: Vec<usize>,
     /// Each key's latest row, or a tombstone, in the place of events.
@@ -28,24 +38,98 @@ impl TopicSink {
         if is_upsert && key.is_empty() {
             return Err(invalid("the upsert envelope needs the option \"key\""));
         }
-        Ok(Self { writer: Writer::new(&Address::new(options)?)?, outlet, key, is_upsert })
+        let address = Address::new(options)?;
+        Ok(Self { writer: Writer::new(&address)?, address, outlet, key, is_upsert })
+    }
+
+    /// Visits at most the last `count` records of each partition.
+    fn read(&self, count: i64, mut visit: impl FnMut(Message)) -> Result<()> {
+        let reader = Reader::new(&self.address)?;
+        let mut unread = reader.extents()?;
+        unread.retain(|_, (first, end)| first < end);
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let starts = unread.iter().map(|(at, (first, end))| (*at, (end - count).max(*first)));
+        reader.assign(&starts.collect())?;
+        let mut moved = Instant::now();
+        while !unread.is_empty() {
+            for message in reader.poll(POLL)? {
+                moved = Instant::now();
+                visit(message);
+            }
+            unread.retain(|partition, (_, end)| reader.position(*partition) < Some(*end));
+            if moved.elapsed() > PATIENCE {
+                return Err(outage("Kafka", "the topic cannot be read to its end"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The stream of a record that this sink wrote for a commit that the database does not have.
+    fn foreign_stream(&self, message: &Message) -> Option<String> {
+        let (_, id) = message.headers.iter().find(|(name, _)| name == "id")?;
+        let (stream, commit) = sink::split_event_id(str::from_utf8(id.as_ref()?).ok()?)?;
+        (self.outlet.owns(stream) && !self.outlet.has_made(stream, commit)).then(|| stream.into())
+    }
+
+    /// The keys that have a row in the topic. Those of foreign tombstones are among them, so that no
+    /// partition still ends with a foreign record once all these keys are written.
+    fn keys_in_topic(&self) -> Result<BTreeSet<String>> {
+        let mut keys = BTreeSet::new();
+        self.read(i64::MAX, |message| {
+            let Some(Ok(key)) = message.key.as_deref().map(str::from_utf8) else { return };
+            if message.value.is_some() || self.foreign_stream(&message).is_some() {
+                keys.insert(key.to_owned());
+            } else {
+                keys.remove(key);
+            }
+        })?;
+        Ok(keys)
+    }
+
+    /// A tombstone that no event stands for is numbered by its key, far above the commit's events.
+    fn delete(&self, keys: BTreeSet<String>, commit: u64) -> Result<()> {
+        let stream = self.outlet.stream(commit);
+        let mut tombstones = keys.into_iter().map(|key| {
+            let id = sink::event_id(&stream, (commit, xxh3_64(key.as_bytes()) as usize));
+            (Some(key), None, id)
+        });
+        while tombstones.len() > 0 {
+            self.writer.send(tombstones.by_ref().take(BATCH_RECORDS))?;
+        }
+        Ok(())
     }
 }
 
 impl Sink for TopicSink {
-    fn send(
-        &mut self,
-        _: [u64; 2],
-        changes: &mut dyn Iterator<Item = Events>,
-        _: Wait,
-    ) -> Result<()> {
-        let (outlet, mut changes) = (&self.outlet, changes.peekable());
+    fn resume(&mut self, _: Noted) -> Result<Standing> {
+        let mut foreign = None;
+        if self.is_upsert {
+            self.read(1, |message| foreign = foreign.take().max(self.foreign_stream(&message)))?;
+        }
+        Ok(foreign.map_or(Standing::AsNoted, Standing::Foreign))
+    }
+
+    fn key(&self) -> &[usize] {
+        if self.is_upsert { &self.key } else { &[] }
+    }
+
+    fn send(&mut self, delivery: Delivery) -> Result<()> {
+        let mut stale = BTreeSet::new();
+        if self.is_upsert && delivery.replaces {
+            stale = self.keys_in_topic()?;
+        }
+        let (outlet, mut changes) = (&self.outlet, delivery.events.peekable());
         // The keys that this commit has retracted and not yet put back, with the ids of those events.
         let (mut retracted, mut records) = (BTreeMap::new(), Vec::new());
         while let Some(events) = changes.next() {
             for (row, diff) in events.diffs.iter().enumerate() {
                 let key = (!self.key.is_empty())
                     .then(|| outlet.object(&events, row, self.key.iter().copied()));
+                if let Some(key) = &key {
+                    stale.remove(key);
+                }
                 let id = outlet.event_id(&events, row);
                 if !self.is_upsert {
                     records.push((key, Some(outlet.event(&events, row)), id));
@@ -65,10 +149,10 @@ impl Sink for TopicSink {
                     std::mem::take(&mut retracted).into_iter().map(|(key, id)| (key, None, id)),
                 );
             }
-            if records.len() >= 1000 || changes.peek().is_none() {
+            if records.len() >= BATCH_RECORDS || changes.peek().is_none() {
                 self.writer.send(records.drain(..))?;
             }
         }
-        Ok(())
+        self.delete(stale, delivery.commits[1])
     }
 }

@@ -8,6 +8,7 @@ mod sink;
 mod slot;
 mod source;
 mod stream;
+mod target;
 mod transport;
 
 pub use client::{Client, garbled};

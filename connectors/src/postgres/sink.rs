@@ -1,30 +1,31 @@
 //! A sink that keeps a PostgreSQL table equal to a relation.
 //!
 //! Each delivery is one transaction there, which also moves the sink's row in
-//! `freshet_sink_progress`. That row, and not Freshet's own note, says what has arrived.
+//! `freshet_sink_progress` to a stream and a commit. That row, and not Freshet's own note, says what
+//! has arrived.
 
-use freshet_types::{Error, Result, SqlState, Type};
+use freshet_types::{Batch, Error, Result, SqlState, Type};
 
 use super::catalog::Upstream;
 use super::client::Client;
+use super::target::{DIFF, Target};
 use super::transport::Address;
 use super::{identifier, literal};
-use crate::sink::{self, Events, Outlet, Sink};
-use crate::{Options, Wait, restart, unfit};
-
-const DIFF: &str = "freshet_diff";
+use crate::sink::{self, Delivery, Events, Noted, Outlet, Sink, Standing};
+use crate::{Options, restart, unfit};
 
 pub struct TableSink {
     outlet: Outlet,
     client: Client,
+    target: Target,
     /// Qualified and quoted.
-    table: String,
     progress: String,
     /// The table does not exist yet.
     is_new: bool,
-    /// Fields that tell the table's rows apart. Without any, rows are found by all their values.
-    key: Vec<usize>,
-    delivered: Option<u64>,
+    /// The table is to have all the relation's rows and no others, and not only its changes.
+    is_mirror: bool,
+    /// The stream and the commit in the progress row.
+    position: (String, Option<u64>),
 }
 
 impl TableSink {
@@ -57,32 +58,22 @@ impl TableSink {
                 FROM parse_ident({name}) p"
             ))?
             .ok_or_else(super::client::garbled)?;
-        let (table, progress) =
-            (format!("{schema}.{table}"), format!("{schema}.freshet_sink_progress"));
+        let target = Target {
+            table: format!("{schema}.{table}"),
+            // Behind a pooler, other sinks use the same session.
+            stage: format!("freshet_stage_{:016x}", rand::random::<u64>()),
+            columns: outlet.fields.iter().map(|field| field.name.clone()).collect(),
+            key,
+        };
         Ok(Self {
+            position: (outlet.identity.clone(), None),
             outlet,
             client,
-            table,
-            progress,
+            target,
+            progress: format!("{schema}.freshet_sink_progress"),
             is_new: existing.is_none(),
-            key,
-            delivered: None,
+            is_mirror: options.flag("snapshot", true)?,
         })
-    }
-
-    /// These fields, each put into a template in which `$` stands for it.
-    fn each(
-        &self,
-        fields: impl IntoIterator<Item = usize>,
-        template: &str,
-        separator: &str,
-    ) -> String {
-        let name = |at: usize| template.replace('$', &identifier(&self.outlet.fields[at].name));
-        fields.into_iter().map(name).collect::<Vec<_>>().join(separator)
-    }
-
-    fn all(&self, template: &str) -> String {
-        self.each(0..self.outlet.fields.len(), template, ", ")
     }
 
     fn create(&self) -> String {
@@ -97,57 +88,14 @@ impl TableSink {
             )
         };
         let mut parts: Vec<_> = self.outlet.fields.iter().map(column).collect();
-        parts.extend(
-            (!self.key.is_empty())
-                .then(|| format!("PRIMARY KEY ({})", self.each(self.key.clone(), "$", ", "))),
-        );
-        format!("CREATE TABLE {} ({});", self.table, parts.join(", "))
-    }
-
-    /// The statements that bring the table up to the staged changes.
-    fn apply(&self) -> String {
-        let (table, columns) = (&self.table, self.all("$"));
-        let insert = format!(
-            "INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {} FROM freshet_stage s, generate_series(1, s.{DIFF})",
-            self.all("s.$")
-        );
-        if self.key.is_empty() {
-            return format!(
-                "DELETE FROM {table} WHERE (tableoid, ctid) IN (SELECT part, place FROM (
-                    SELECT t.tableoid AS part, t.ctid AS place, gone.copies,
-                        row_number() OVER (PARTITION BY gone.contents) AS copy
-                    FROM {table} t JOIN (
-                        SELECT ROW({})::text AS contents, -sum(s.{DIFF}) AS copies
-                        FROM freshet_stage s WHERE s.{DIFF} < 0 GROUP BY 1
-                    ) gone ON ROW({})::text = gone.contents
-                ) matches WHERE copy <= copies); {insert};",
-                self.all("s.$"),
-                self.all("t.$")
-            );
+        if !self.target.key.is_empty() {
+            parts.push(format!("PRIMARY KEY ({})", self.target.keys()));
         }
-        // A row whose key stays is updated, so that what refers to it is left alone.
-        let same = |other: &str| self.each(self.key.clone(), &format!("s.$ = {other}.$"), " AND ");
-        let has = |side: &str| {
-            format!(
-                "EXISTS (SELECT FROM freshet_stage o WHERE o.{DIFF} {side} 0 AND {})",
-                same("o")
-            )
-        };
-        let others = (0..self.outlet.fields.len()).filter(|at| !self.key.contains(at));
-        let assigned = Some(self.each(others, "$ = s.$", ", ")).filter(|list| !list.is_empty());
-        let assigned = assigned.unwrap_or_else(|| self.all("$ = s.$"));
-        format!(
-            "DELETE FROM {table} t USING freshet_stage s WHERE s.{DIFF} < 0 AND {keyed} AND NOT {};
-            UPDATE {table} t SET {assigned} FROM freshet_stage s WHERE s.{DIFF} > 0 AND {keyed} AND {retracted};
-            {insert} WHERE NOT ({retracted} AND EXISTS (SELECT FROM {table} t WHERE {keyed}));",
-            has(">"),
-            keyed = same("t"),
-            retracted = has("<"),
-        )
+        format!("CREATE TABLE {} ({});", self.target.table, parts.join(", "))
     }
 
     fn stage(&mut self, changes: &mut dyn Iterator<Item = Events>) -> Result<()> {
-        self.client.query("COPY freshet_stage FROM STDIN (FORMAT csv)")?;
+        self.client.query(&format!("COPY {} FROM STDIN (FORMAT csv)", self.target.stage))?;
         for events in changes {
             let mut data = String::new();
             for (row, diff) in events.diffs.iter().enumerate() {
@@ -162,24 +110,39 @@ impl TableSink {
         self.client.copy_done()
     }
 
-    /// Two rows with one key would leave the table with either.
-    fn check_key(&mut self) -> Result<()> {
-        let key = self.each(self.key.clone(), "$", ", ");
-        let query = format!(
-            "SELECT ROW({key})::text FROM freshet_stage WHERE {DIFF} > 0 GROUP BY {key}
-            HAVING sum({DIFF}) > 1 OR NOT ROW({key}) IS NOT NULL LIMIT 1"
-        );
-        match (!self.key.is_empty()).then(|| self.client.row(&query)).transpose()?.flatten() {
-            Some([values]) => Err(unfit(format!(
-                "the key ({key}) = {values} is NULL, or is that of several rows"
-            ))),
-            None => Ok(()),
+    /// The statement that moves the progress row. It gives no row if that is not where it was left.
+    fn move_progress(&self, stream: &str, commit: Option<u64>) -> String {
+        let number = |commit: Option<u64>| commit.map_or("NULL".to_owned(), |it| it.to_string());
+        format!(
+            "UPDATE {} SET sink = {}, commit = {} WHERE sink = {} AND commit IS NOT DISTINCT FROM {} RETURNING 1",
+            self.progress,
+            literal(stream),
+            number(commit),
+            literal(&self.position.0),
+            number(self.position.1)
+        )
+    }
+
+    /// Fails if the staged keys cannot be applied as they are.
+    fn check_keys(&mut self, replaces: bool) -> Result<()> {
+        if let Some([values]) = self.client.row(&self.target.merged_key())? {
+            let (key, table) = (self.target.keys(), &self.target.table);
+            return Err(unfit(format!(
+                "in the types of {table}, several rows have the key ({key}) = {values}"
+            )));
         }
+        if self.is_mirror && !replaces && !self.client.query(&self.target.taken_key())?.is_empty() {
+            // The table is not as the sink left it. Without a position, it is sent all the rows.
+            let forget = self.move_progress(&self.outlet.identity, None);
+            self.client.query(&format!("ROLLBACK; {forget}"))?;
+            return Err(restart());
+        }
+        Ok(())
     }
 }
 
 impl Sink for TableSink {
-    fn delivered(&mut self) -> Result<Option<u64>> {
+    fn resume(&mut self, _: Noted) -> Result<Standing> {
         let (progress, sink) = (&self.progress, literal(&self.outlet.identity));
         if Upstream::find(&mut self.client, progress)?.is_none() {
             self.client.query(&format!(
@@ -187,49 +150,68 @@ impl Sink for TableSink {
             ))?;
         }
         // The update waits for a delivery whose connection was cut as it committed.
-        let commit = self.client.row(&format!(
-            "INSERT INTO {progress} AS p VALUES ({sink}, NULL) ON CONFLICT (sink) DO UPDATE SET commit = p.commit RETURNING commit"
+        let found = self.client.row(&format!(
+            "UPDATE {progress} p SET commit = p.commit WHERE split_part(sink, '-', 1) = {sink} RETURNING sink, commit"
         ))?;
-        self.is_new = Upstream::find(&mut self.client, &self.table)?.is_none();
-        self.delivered = commit.and_then(|[commit]| commit.parse().ok());
-        if self.is_new && self.delivered.is_some() {
-            return Err(unfit(format!("the table {} has been dropped", self.table))
-                .with_hint("Create the sink anew."));
+        match found {
+            Some([stream, commit]) => self.position = (stream, commit.parse().ok()),
+            None => {
+                _ = self.client.query(&format!("INSERT INTO {progress} VALUES ({sink}, NULL)"))?
+            }
         }
-        Ok(self.delivered)
+        self.is_new = Upstream::find(&mut self.client, &self.target.table)?.is_none();
+        match &self.position {
+            (_, Some(_)) if self.is_new => {
+                Err(unfit(format!("the table {} has been dropped", self.target.table))
+                    .with_hint("Create the sink anew."))
+            }
+            (stream, Some(commit)) if !self.outlet.has_made(stream, *commit) => {
+                Ok(Standing::Foreign(stream.clone()))
+            }
+            (_, commit) => Ok(Standing::At(*commit)),
+        }
     }
 
     fn takes_sums(&self) -> bool {
         true
     }
 
-    fn send(
-        &mut self,
-        [_, last]: [u64; 2],
-        changes: &mut dyn Iterator<Item = Events>,
-        _: Wait,
-    ) -> Result<()> {
-        let expected = self.delivered.map_or("NULL".to_owned(), |commit| commit.to_string());
+    fn key(&self) -> &[usize] {
+        &self.target.key
+    }
+
+    fn refusals(&self, rows: &Batch) -> Vec<(usize, Error)> {
+        let mut refusals = Vec::new();
+        for row in 0..rows.rows {
+            if let Some(at) = self.target.key.iter().find(|at| rows.columns[**at].is_null(row)) {
+                let name = &self.outlet.fields[*at].name;
+                refusals.push((row, unfit(format!("the key column \"{name}\" is NULL in a row"))));
+            }
+        }
+        refusals
+    }
+
+    fn send(&mut self, delivery: Delivery) -> Result<()> {
+        let Delivery { commits: [_, last], replaces, events, .. } = delivery;
+        let stream = self.outlet.stream(last);
         // The timeout frees the progress row if this connection is cut without the server knowing.
         let moved = self.client.query(&format!(
             "BEGIN; SET LOCAL synchronous_commit = on; SET LOCAL idle_in_transaction_session_timeout = '60s';
-            UPDATE {} SET commit = {last} WHERE sink = {} AND commit IS NOT DISTINCT FROM {expected} RETURNING 1",
-            self.progress,
-            literal(&self.outlet.identity)
+            SET CONSTRAINTS ALL DEFERRED; {}",
+            self.move_progress(&stream, Some(last))
         ))?;
         if moved.is_empty() {
             return Err(restart());
         }
-        self.client.query(&format!(
-            "{} CREATE TEMP TABLE IF NOT EXISTS freshet_stage ON COMMIT DELETE ROWS AS SELECT {}, 0::bigint AS {DIFF} FROM {} WITH NO DATA",
-            if self.is_new { self.create() } else { String::new() },
-            self.all("$"),
-            self.table
-        ))?;
-        self.stage(changes)?;
-        self.check_key()?;
-        self.client.query(&format!("ANALYZE freshet_stage ({DIFF}); {} COMMIT", self.apply()))?;
-        (self.is_new, self.delivered) = (false, Some(last));
+        let create = if self.is_new { self.create() } else { String::new() };
+        self.client.query(&(create + &self.target.create_stage()))?;
+        self.stage(events)?;
+        self.client.query(&format!("ANALYZE {} ({DIFF})", self.target.stage))?;
+        if !self.target.key.is_empty() {
+            self.check_keys(replaces)?;
+        }
+        self.client.query(&format!("{} COMMIT", self.target.apply(replaces && !self.is_new)))?;
+        (self.is_new, self.position) = (false, (stream, Some(last)));
         Ok(())
     }
 }

@@ -173,7 +173,7 @@ impl Database {
         }
         database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
         let (changes, documents) =
-            database.shared.links.changes_at_start(&database.shared.latest())?;
+            database.shared.links.changes_at_start(&database.shared.latest(), logged)?;
         database.administer(|transaction, _| {
             transaction.documents = documents;
             if changes.is_empty() { Ok(()) } else { transaction.change_catalog(&changes) }

@@ -112,7 +112,7 @@ fn note_rewind(recovered: &mut Recovered, cause: Pause) -> Result<bool> {
     let (documents, catalog) = recovery::definitions(recovered)?;
     let has_connectors = catalog.relations().any(|it| it.is_connector());
     if has_connectors || documents.below(Note::GROUPS).next().is_some() {
-        let (name, json) = Rewind { cause, commit: recovered.commit() }.document();
+        let (name, json) = Rewind { cause }.document();
         match recovered.tail.last_mut() {
             Some(last) => last.documents.push((name, Some(json))),
             None => _ = recovered.checkpoint.documents.insert(name, json),

@@ -5,6 +5,8 @@
 //! work that commits without a client: that of views that call models, and of timers.
 
 mod definition;
+mod deliveries;
+mod fitness;
 mod groups;
 mod host;
 mod job;
@@ -16,6 +18,7 @@ mod pending;
 mod refills;
 mod rejected;
 mod sink;
+mod sink_notes;
 mod source;
 mod startup;
 mod status;
@@ -38,7 +41,8 @@ pub(crate) use keys::KEY_FILE;
 use models::Models;
 pub(crate) use notes::{Note, is_note};
 use parking_lot::{Condvar, Mutex};
-pub(crate) use sink::{delivered, max_backlog, outlet};
+pub(crate) use sink::{max_backlog, outlet};
+pub(crate) use sink_notes::delivered;
 pub(crate) use source::table_of;
 pub(crate) use startup::Rewind;
 pub(crate) use status::Statuses;

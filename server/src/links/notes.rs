@@ -5,7 +5,10 @@
 //! | `link/OID/at/NAME` | One of a source's positions |
 //! | `link/OID/version` | The schema version that those were saved under |
 //! | `link/OID/sent` | The last commit that a sink has delivered |
-//! | `link/OID/rewound` | The commit that the database went back to, until the sink has reached its destination |
+//! | `link/OID/bookmark` | The sink's own number for that delivery |
+//! | `link/OID/partial` | The last event that has arrived of a delivery that is not complete |
+//! | `link/OID/catch_up` | A commit. The sink must send all the rows that its relation has then, or later |
+//! | `link/OID/epoch/COMMIT` | The epoch of the sink's events from this commit on |
 //! | `link/rewind` | A [`Rewind`](super::Rewind), until the next start has paused the sources and sinks |
 //! | `link/group/NAME` | The sealed options with which to clean up after a group of sources |
 
@@ -41,7 +44,20 @@ impl Note {
         self.all() + "sent"
     }
 
-    pub(super) fn rewound(self) -> String {
-        self.all() + "rewound"
+    pub(super) fn bookmark(self) -> String {
+        self.all() + "bookmark"
+    }
+
+    pub(super) fn partial(self) -> String {
+        self.all() + "partial"
+    }
+
+    pub(super) fn catch_up(self) -> String {
+        self.all() + "catch_up"
+    }
+
+    /// What the names of a sink's epochs begin with.
+    pub(super) fn epochs(self) -> String {
+        self.all() + "epoch/"
     }
 }

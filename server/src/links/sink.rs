@@ -1,26 +1,31 @@
-//! Runs a sink: reads its relation's history from the last commit that was delivered.
+//! Runs a sink: sends its relation's history from the last commit that the destination has.
+//!
+//! If the history does not lead on from there, a destination that keeps rows *catches up*: it is sent
+//! all the relation's rows in the place of those that it has. Any other sink pauses.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use freshet_connectors::{Events, Options, Outlet, Sink, Wait};
-use freshet_engine::{CHUNK_ROWS, Delta, Entry};
+use freshet_connectors::{Delivery, Noted, Options, Outlet, Sink, Standing};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
-use freshet_storage::{Run, RunBuilder};
+use freshet_storage::Run;
 use freshet_types::row::Cell;
-use freshet_types::{Error, Field, Result, SqlState, row};
+use freshet_types::{Error, Field, Result, SqlState};
 use parking_lot::Mutex;
 
-use super::{Definition, Links, Note, lock};
-use crate::database::{Commit, History, Version};
-use crate::transaction::Mode;
+use super::deliveries::{Deliveries, Input, events};
+use super::sink_notes::{self, Partial, delivered};
+use super::{Definition, Links};
+use crate::database::{History, Version};
 
-/// A delivery ends with the commit that brings it to this many changes.
-const DELIVERY_ROWS: usize = 100_000;
 /// The changes that may wait for a sink, unless it says otherwise.
 const MAX_BACKLOG: usize = 100_000_000;
 /// A view's error can come and go with no change to its rows, and that wakes nobody.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How often the progress within a delivery is noted, and so how much of it a crash can repeat.
+const PARTIAL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The relation that a sink reads, and where the sink's columns are in it.
 fn source_of<'a>(sink: &Relation, catalog: &'a Catalog) -> (&'a Relation, Vec<usize>) {
@@ -42,18 +47,10 @@ pub(crate) fn outlet(sink: &Relation, catalog: &Catalog) -> Outlet {
     Outlet {
         name: sink.name.clone(),
         identity: sink.link.as_ref().and_then(|link| link.identity.clone()).unwrap_or_default(),
+        epochs: BTreeMap::new(),
         fields: sink.attributes.iter().zip(&positions).map(field).collect(),
         key: key.unwrap_or_default(),
     }
-}
-
-fn sent(sink: &Relation, version: &Version) -> Option<u64> {
-    serde_json::from_slice(version.document(&Note(sink.oid).sent())?).ok()
-}
-
-/// The commit after which a sink needs its relation's history: at first, the one that created it.
-pub(crate) fn delivered(sink: &Relation, version: &Version) -> u64 {
-    sent(sink, version).or_else(|| Some(version.layouts(sink.oid).first()?.1.commit)).unwrap_or(0)
 }
 
 pub(crate) fn max_backlog(options: &Options) -> Result<usize> {
@@ -68,180 +65,225 @@ impl Links {
             Ok(opened) if !sink.is_paused() => max_backlog(&opened.options).unwrap_or(MAX_BACKLOG),
             _ => usize::MAX,
         };
-        let after = delivered(sink, version);
+        let after =
+            sink_notes::catch_up(sink.oid, version).unwrap_or_else(|| delivered(sink, version));
         let counted_after = after.max(sink.link.as_ref().map_or(0, |link| link.resumed_at));
         (history.at_commit(after).is_some() && history.count_after(counted_after) <= limit)
             .then_some(after)
     }
 }
 
-/// After a restore, commits get numbers that the destination may have seen already. A sink that went
-/// on from the destination's position would skip them.
-fn require_not_ahead(definition: &mut Definition, theirs: Option<u64>) -> Result<()> {
-    let (shared, oid) = (definition.shared, definition.relations[0].oid);
-    let note = Note(oid).rewound();
-    let rewound =
-        shared.latest().document(&note).and_then(|json| serde_json::from_slice(json).ok());
-    let Some(commit): Option<u64> = rewound else { return Ok(()) };
-    if theirs > Some(commit) {
-        let message = format!(
-            "the destination has changes from after commit {commit}, to which the database was restored"
-        );
-        return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-            .with_hint("Empty it, and create the sink anew."));
-    }
-    let _locks = lock(shared, [oid], Mode::Write)?;
-    definition.check()?;
-    shared.commit(Commit { documents: vec![(note, None)], ..Commit::default() }).map(drop)
+fn input<'a>(sink: &Relation, version: &'a Version) -> Input<'a> {
+    let (relation, positions) = source_of(sink, &version.catalog);
+    let cells = positions.iter().map(|position| relation.cell(*position)).collect();
+    Input { version, index: relation.indexes[0].id, cells }
 }
 
-fn require_history(relation: &Relation, after: u64, version: &Version) -> Result<()> {
-    let first = History(version.snapshot.index(relation.indexes[0].id.history())).first();
-    if first.is_none_or(|first| first.commit <= after) {
-        return Ok(());
-    }
-    let message = format!(
+fn stuck(message: impl Into<String>, hint: &str) -> Error {
+    Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).with_hint(hint)
+}
+
+fn gap(message: impl Into<String>) -> Error {
+    stuck(message, "Empty the destination, and create the sink anew.")
+}
+
+fn overrun(after: u64) -> Error {
+    gap(format!(
         "the sink fell more than max_backlog changes behind, and those after commit {after} were not kept"
-    );
-    Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-        .with_hint("Empty the destination, and create the sink anew."))
-}
-
-/// Whole commits that are ready to be sent.
-#[derive(Default)]
-struct Delivery {
-    commits: Vec<(u64, Run)>,
-    /// Keeps the commits after these from being sent.
-    error: Option<Error>,
-}
-
-/// The changes after a commit, and first all the rows at it if they are wanted. A commit at which
-/// the view could not be read is sent as part of the next one at which it can.
-fn collect(
-    version: &Version,
-    relation: &Relation,
-    cells: &[Cell],
-    after: u64,
-    with_rows: bool,
-) -> Result<Delivery> {
-    let id = relation.indexes[0].id;
-    let (history, mut delivery, mut open) =
-        (History(version.snapshot.index(id.history())), Delivery::default(), RunBuilder::new(0));
-    let add = |open: &mut RunBuilder, entries: &mut dyn Iterator<Item = Entry>| {
-        while let chunk @ [_, ..] = &entries.take(CHUNK_ROWS).collect::<Vec<_>>()[..] {
-            let rows = Delta::read(&mut chunk.iter().copied(), cells).expect("rows").rows();
-            chunk
-                .iter()
-                .zip(rows.iter())
-                .for_each(|(entry, row)| open.push(entry.key, row, entry.weight));
-        }
-    };
-    if with_rows {
-        for page in version.snapshot.index(id).stacked(&history.undoing(after)).pages() {
-            add(&mut open, &mut page?.entries());
-        }
-    }
-    let mut rows = 0;
-    for commit in with_rows.then_some(after).into_iter().chain(history.commits_after(after)) {
-        if commit > after {
-            add(
-                &mut open,
-                &mut history
-                    .changes_after(commit - 1)
-                    .map_while(|(of, entry)| (of == commit).then_some(entry)),
-            );
-        }
-        delivery.error = history.at_commit(commit).and_then(|(_, error)| error);
-        if delivery.error.is_none() {
-            rows += 1 + open.len();
-            delivery.commits.push((commit, std::mem::take(&mut open).finish()));
-            if rows >= DELIVERY_ROWS {
-                break;
-            }
-        }
-    }
-    Ok(delivery)
-}
-
-fn events<'a>(commit: u64, run: &'a Run, cells: &'a [Cell]) -> impl Iterator<Item = Events> + 'a {
-    let side =
-        move |is_retraction| run.iter().filter(move |entry| (entry.weight < 0) == is_retraction);
-    let (mut entries, mut sent) = (side(true).chain(side(false)), 0);
-    std::iter::from_fn(move || {
-        let Delta { batch, weights } = Delta::read(&mut entries, cells)?;
-        sent += weights.len();
-        Some(Events { commit, first: sent - weights.len(), rows: batch, diffs: weights })
-    })
-}
-
-fn send(
-    sink: &mut dyn Sink,
-    mut commits: Vec<(u64, Run)>,
-    cells: &[Cell],
-    range: [u64; 2],
-    wait: Wait,
-) -> Result<()> {
-    if sink.takes_sums() && commits.len() > 1 {
-        commits = vec![(range[1], Run::merge(commits.iter().map(|(_, run)| run)))];
-    }
-    let cells = row::Cell::leading(cells.iter().map(|cell| cell.ty.clone()));
-    sink.send(
-        range,
-        &mut commits.iter().flat_map(|(commit, run)| events(*commit, run, &cells)),
-        wait,
-    )
+    ))
 }
 
 pub(super) fn run(mut definition: Definition) -> Result<()> {
-    let (shared, version) = (definition.shared, definition.check()?);
+    let version = definition.check()?;
     let (own, options) = (definition.relations[0].clone(), definition.options[0].options.clone());
-    let (outlet, links) = (outlet(&own, &version.catalog), &shared.links);
-    let (mut after, noted) = (delivered(&own, &version), sent(&own, &version));
-    require_history(source_of(&own, &version.catalog).0, after, &version)?;
-    drop(version);
-    let mut sink = freshet_connectors::sink(&options, outlet.clone())?;
-    let theirs = sink.delivered()?;
-    if sink.takes_sums() && theirs < noted {
-        let message = "the destination has lost changes that it had confirmed";
-        return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-            .with_hint("Empty it, and create the sink anew."));
+    let epochs = sink_notes::epochs(own.oid, &version);
+    let outlet = Outlet { epochs, ..outlet(&own, &version.catalog) };
+    let after = delivered(&own, &version);
+    // This cause lasts, so it is told even while the destination is down.
+    if !freshet_connectors::keeps_rows(&options) && !input(&own, &version).has_history_after(after)
+    {
+        return Err(overrun(after));
     }
-    require_not_ahead(&mut definition, theirs)?;
-    after = theirs.unwrap_or(after);
-    let mut with_rows = theirs.or(noted).is_none() && options.flag("snapshot", true)?;
-    loop {
-        let version = definition.check()?;
-        let (relation, positions) = source_of(&own, &version.catalog);
-        let cells: Vec<Cell> = positions.iter().map(|position| relation.cell(*position)).collect();
-        if !cells.iter().map(|cell| &cell.ty).eq(outlet.fields.iter().map(|field| &field.ty)) {
+    drop(version);
+    let sink = freshet_connectors::sink(&options, outlet.clone())?;
+    let is_mirror = options.flag("snapshot", true)?;
+    let mut runner = Runner { definition, own, outlet, sink, is_mirror, after, replaces: false };
+    let deliveries = runner.resume()?;
+    runner.follow(deliveries)
+}
+
+struct Runner<'a> {
+    definition: Definition<'a>,
+    own: Arc<Relation>,
+    outlet: Outlet,
+    sink: Box<dyn Sink>,
+    /// The destination is to have all the relation's rows, and not only its changes.
+    is_mirror: bool,
+    /// The commit after which the history is needed.
+    after: u64,
+    /// The next delivery begins with all the rows.
+    replaces: bool,
+}
+
+impl Runner<'_> {
+    /// The latest version, if the sink and the types of its columns are still the same.
+    fn version(&mut self) -> Result<Arc<Version>> {
+        let version = self.definition.check()?;
+        let now = outlet(&self.own, &version.catalog);
+        if now.fields != self.outlet.fields || now.key != self.outlet.key {
             return Err(freshet_connectors::restart());
         }
-        require_history(relation, after.max(delivered(&own, &version)), &version)?;
-        let (Delivery { commits, error }, seen) =
-            (collect(&version, relation, &cells, after, with_rows)?, version.commit);
-        drop(version);
-        let Some(range) =
-            commits.first().zip(commits.last()).map(|(first, last)| [first.0, last.0])
-        else {
-            match error {
-                Some(error) => links
-                    .statuses
-                    .fail(&own, &error.with_hint("The sink goes on once its view can be read.")),
-                None => links.statuses.report(own.oid, 0),
+        Ok(version)
+    }
+
+    /// Decides what the destination needs first.
+    fn resume(&mut self) -> Result<Deliveries> {
+        let noted = sink_notes::noted(self.own.oid, &*self.version()?);
+        let reached = match self.sink.resume(noted)? {
+            Standing::AsNoted => noted.commit,
+            Standing::At(commit) if commit >= noted.commit => commit,
+            Standing::At(_) => {
+                return self
+                    .catch_up(gap("the destination has lost changes that it had confirmed"));
             }
-            links.wait(&links.changed, PATIENCE, || shared.latest().commit > seen)?;
-            continue;
+            Standing::Foreign(stream) => {
+                self.require_no_successor(&stream, noted)?;
+                return self.catch_up(gap(
+                    "the destination has changes that the database has lost, by going back to an older copy",
+                ));
+            }
         };
-        links.statuses.report(own.oid, commits.len() as u64);
-        // A successor must not lack a commit that the destination has.
-        shared.await_copy(range[1])?;
-        let waiting = Mutex::new(&mut definition);
-        send(&mut *sink, commits, &cells, range, &|duration| waiting.lock().wait(duration))?;
-        (after, with_rows) = (range[1], false);
-        let _locks = lock(shared, [own.oid], Mode::Write)?;
-        definition.check()?;
-        let documents = vec![(Note(own.oid).sent(), Some(after.to_string().into_bytes().into()))];
-        shared.commit(Commit { documents, ..Commit::default() })?;
-        links.statuses.recover(own.oid);
+        let version = self.version()?;
+        if sink_notes::catch_up(self.own.oid, &version).is_some() {
+            return self.catch_up(gap("the destination has not caught up"));
+        }
+        self.after = reached.unwrap_or(self.after);
+        let input = input(&self.own, &version);
+        if !input.has_history_after(self.after) {
+            return self.catch_up_after_overrun();
+        }
+        if reached.is_none() && self.is_mirror {
+            self.replaces = true;
+            return Ok(Deliveries::from_rows_at(self.after, &self.outlet, &*self.sink));
+        }
+        if reached > noted.commit {
+            self.note_delivery(self.after)?;
+        }
+        let deliveries = Deliveries::after(self.after, &input, &self.outlet, &*self.sink)?;
+        match &deliveries.error {
+            // Nobody knows which of a key's rows the destination has.
+            Some(repeated) if self.is_mirror => self.catch_up(repeated.clone()),
+            _ => Ok(deliveries),
+        }
+    }
+
+    /// Fails if a server that started later has written since this one did. If each caught up after
+    /// the other, the destination would go back and forth between them.
+    fn require_no_successor(&self, theirs: &str, noted: Noted) -> Result<()> {
+        let started = self.outlet.epochs.keys().next_back().copied().unwrap_or(0);
+        let resumed = self.own.link.as_ref().map_or(0, |link| link.resumed_at + 1);
+        if noted.commit >= Some(started.max(resumed)) && *theirs > *self.outlet.stream(u64::MAX) {
+            return Err(stuck(
+                "a server that runs a copy of this database has taken over the destination",
+                "To take it back, stop that server, and pause and resume this sink.",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Starts over from the relation's rows, or fails with the cause if the sink sends only changes.
+    fn catch_up(&mut self, cause: Error) -> Result<Deliveries> {
+        if !self.is_mirror {
+            return Err(cause);
+        }
+        // The note holds the history, and makes a commit whose number no event has had.
+        let shared = self.definition.shared;
+        sink_notes::save_catch_up(shared, self.own.oid)?;
+        (self.after, self.replaces) = (shared.commit_number(), true);
+        Ok(Deliveries::from_rows_at(self.after, &self.outlet, &*self.sink))
+    }
+
+    fn catch_up_after_overrun(&mut self) -> Result<Deliveries> {
+        if self.sink.key().is_empty() {
+            return Err(overrun(self.after));
+        }
+        self.catch_up(overrun(self.after))
+    }
+
+    fn follow(&mut self, mut deliveries: Deliveries) -> Result<()> {
+        let shared = self.definition.shared;
+        let links = &shared.links;
+        loop {
+            let version = self.version()?;
+            let input = input(&self.own, &version);
+            if !input.has_history_after(self.after) {
+                deliveries = self.catch_up_after_overrun()?;
+                continue;
+            }
+            let commits = deliveries.next(&input, &self.outlet, &*self.sink)?;
+            let (seen, partial) = (version.commit, sink_notes::partial(self.own.oid, &version));
+            let schema_version = source_of(&self.own, &version.catalog).0.schema_version;
+            drop(version);
+            let Some(&(last, _)) = commits.last() else {
+                match &deliveries.error {
+                    Some(error) => links.statuses.fail(&self.own, error),
+                    None => links.statuses.report(self.own.oid, 0),
+                }
+                links.wait(&links.changed, PATIENCE, || shared.latest().commit > seen)?;
+                continue;
+            };
+            links.statuses.report(self.own.oid, commits.len() as u64);
+            // A successor must not lack a commit that the destination has.
+            shared.await_copy(last)?;
+            self.send(commits, partial, schema_version)?;
+            self.note_delivery(last)?;
+            links.statuses.recover(self.own.oid);
+        }
+    }
+
+    /// Sends what has not arrived yet of these commits, and notes how far it gets if it fails.
+    fn send(
+        &mut self,
+        mut commits: Vec<(u64, Run)>,
+        partial: Option<Partial>,
+        schema_version: u32,
+    ) -> Result<()> {
+        let (shared, oid) = (self.definition.shared, self.own.oid);
+        let range = [commits[0].0, commits[commits.len() - 1].0];
+        if self.sink.takes_sums() && commits.len() > 1 {
+            commits = vec![(range[1], Run::merge(commits.iter().map(|(_, run)| run)))];
+        }
+        let cells = Cell::leading(self.outlet.fields.iter().map(|field| field.ty.clone()));
+        let arrived = partial.filter(|it| it.schema_version == schema_version).map(|it| it.last);
+        let save = |last| sink_notes::save_partial(shared, oid, Partial { last, schema_version });
+        let definition = Mutex::new(&mut self.definition);
+        let (mut unsaved, mut saved_at) = (None, Instant::now());
+        let outcome = self.sink.send(Delivery {
+            commits: range,
+            replaces: self.replaces,
+            events: &mut commits
+                .iter()
+                .flat_map(|(commit, run)| events(*commit, run, &cells, arrived)),
+            wait: &|duration| definition.lock().wait(duration),
+            confirm: &mut |last| {
+                shared.links.statuses.recover(oid);
+                unsaved = Some(last);
+                if saved_at.elapsed() >= PARTIAL_INTERVAL {
+                    save(last)?;
+                    (unsaved, saved_at) = (None, Instant::now());
+                }
+                definition.lock().check().map(drop)
+            },
+        });
+        if let (Err(_), Some(last)) = (&outcome, unsaved) {
+            save(last)?;
+        }
+        outcome
+    }
+
+    fn note_delivery(&mut self, commit: u64) -> Result<()> {
+        (self.after, self.replaces) = (commit, false);
+        let noted = Noted { commit: Some(commit), bookmark: self.sink.bookmark() };
+        sink_notes::save_delivery(self.definition.shared, self.own.oid, noted)
     }
 }

@@ -6,7 +6,7 @@ use freshet_sql::catalog::{CatalogChange, LinkOption, Pause, Relation, RelationK
 use freshet_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Links, Note};
+use super::{Links, Note, sink_notes};
 use crate::database::{Edit, Version};
 
 /// Says that the database has gone back to an earlier commit, which the outside world has not. It
@@ -14,7 +14,6 @@ use crate::database::{Edit, Version};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Rewind {
     pub cause: Pause,
-    pub commit: u64,
 }
 
 impl Rewind {
@@ -25,7 +24,12 @@ impl Rewind {
 
 impl Links {
     /// Pauses the sources and sinks of a database that was rewound, and seals all under one key.
-    pub fn changes_at_start(&self, version: &Version) -> Result<(Vec<CatalogChange>, Vec<Edit>)> {
+    /// The commits after the one that was `recovered` belong to a new epoch of each sink.
+    pub fn changes_at_start(
+        &self,
+        version: &Version,
+        recovered: u64,
+    ) -> Result<(Vec<CatalogChange>, Vec<Edit>)> {
         self.vault.check_at_start(&version.catalog)?;
         let rewind = version.document(Note::REWIND).map(serde_json::from_slice::<Rewind>);
         let rewind = rewind.transpose().map_err(Error::internal)?;
@@ -40,10 +44,9 @@ impl Links {
                 && let Some(link) = new.link.as_mut().filter(|_| old.is_connector())
             {
                 link.pause = Some(rewind.cause);
-                let note = Note(old.oid).rewound();
-                if !old.is_source() && version.document(&note).is_none() {
-                    edits.push((note, Some(rewind.commit.to_string().into_bytes().into())));
-                }
+            }
+            if matches!(old.kind, RelationKind::Sink { .. }) {
+                edits.push(sink_notes::begin_epoch(old.oid, recovered + 1));
             }
             if new.is_paused() {
                 paused.push(version.catalog.describe(new.oid));
