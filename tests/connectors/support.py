@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import socket
 import subprocess
 import threading
@@ -90,6 +91,28 @@ class Freshet(Database):
     def crash(self):
         self.kill()
         self.start()
+
+    @contextmanager
+    def going_back(self):
+        """Loses what happens inside, by putting a copy of the data folder back afterwards."""
+        data, older = self.folder / "data", self.folder / "older"
+        self.kill()
+        shutil.copytree(data, older)
+        self.start()
+        yield
+        self.kill()
+        shutil.rmtree(data)
+        older.rename(data)
+        self.start()
+
+    def await_trimming(self):
+        """Waits for a round of trimming histories, which a sink without a destination shows."""
+        listed = options(connector="fs", format="csv", path="log/out", max_backlog=1)
+        self(f"CREATE TABLE overrun (n int); CREATE SINK overrun_sink FROM overrun {listed}")
+        self("INSERT INTO overrun SELECT generate_series(1, 10)")
+        given_up = "SELECT last_error ~ 'max_backlog' FROM freshet.sinks WHERE relation = 'overrun'"
+        self.reaches(given_up, [(True,)])
+        self("DROP TABLE overrun CASCADE")
 
     def status(self, name):
         """The state and the last error of a source or a sink."""

@@ -3,8 +3,104 @@
 import json
 import re
 import threading
+import time
+from email.utils import formatdate
 
-from support import PATIENCE, Receiver, eventually, options, summed
+import pytest
+from support import PATIENCE, Receiver, Service, eventually, options, summed
+
+
+class Choosy(Service):
+    """Keeps the events of the requests for which `refusal(request)` gives None."""
+
+    def __init__(self, refusal):
+        self.refusal, self.count, self.events = refusal, 0, []
+        super().__init__()
+
+    def answer(self, request):
+        self.count += 1
+        if refusal := self.refusal(request):
+            return refusal
+        self.events += json.loads(request.body)["events"]
+        return 200, {}
+
+    def ids(self):
+        return sorted(event["row"]["id"] for event in list(self.events))
+
+
+def post_rows(freshet, receiver, count):
+    freshet(f"CREATE TABLE t AS SELECT generate_series(1, {count}) AS id")
+    freshet(f"CREATE SINK s FROM t {options(connector='webhook', url=receiver.url)}")
+    return list(range(1, count + 1))
+
+
+def test_30000_rows_arrive_once_though_one_request_in_fifty_fails(freshet, closing):
+    receiver = closing(Choosy(lambda _: (502, {}) if receiver.count % 50 == 0 else None))
+    ids = post_rows(freshet, receiver, 30_000)
+    freshet.enters("s", "running")
+    assert receiver.ids() == ids
+    assert receiver.count == 61
+
+
+def test_a_lasting_refusal_pauses_and_repeats_nothing(freshet, closing):
+    receiver = closing(Choosy(lambda _: (410, {}) if receiver.count > 3 else None))
+    ids = post_rows(freshet, receiver, 3000)
+    assert "410" in freshet.enters("s", "paused")
+    freshet.crash()
+    receiver.refusal = lambda _: None
+    eventually(receiver.ids, ids)
+
+
+def test_a_request_that_is_too_large_is_halved(freshet, closing):
+    receiver = closing(Choosy(lambda request: (413, {}) if len(request.body) > 4000 else None))
+    ids = post_rows(freshet, receiver, 1000)
+    eventually(receiver.ids, ids)
+    receiver.refusal = lambda _: (413, {})
+    freshet("INSERT INTO t VALUES (0)")
+    assert "413" in freshet.enters("s", "paused")
+
+
+def test_retry_after_may_be_a_date(freshet, closing):
+    due = int(time.time()) + 3
+    later = (503, {}, ("Retry-After", formatdate(due, usegmt=True)))
+    receiver = closing(Choosy(lambda _: later if time.time() < due - 0.1 else None))
+    ids = post_rows(freshet, receiver, 1)
+    eventually(receiver.ids, ids)
+    assert receiver.count <= 2
+
+
+def test_an_older_copy_uses_no_id_again(freshet, closing):
+    receiver = closing(Choosy(lambda _: None))
+    post_rows(freshet, receiver, 1)
+    freshet.enters("s", "running")
+
+    def insert(ids):
+        for number in ids:
+            freshet(f"INSERT INTO t VALUES ({number})")
+            eventually(lambda: receiver.ids()[-1], number)
+
+    with freshet.going_back():
+        insert(range(2, 7))
+    insert(range(7, 12))
+    assert len({event["id"] for event in receiver.events}) == 11
+
+
+@pytest.mark.parametrize(
+    ("bot", "refusal", "cause"),
+    [
+        ({}, (410, b"channel_is_archived"), "channel_is_archived"),
+        ({"token": "t", "channel": "c"}, (200, {"error": "invalid_auth"}), "invalid_auth"),
+    ],
+)
+def test_slack_repeats_no_message_that_it_took(freshet, closing, bot, refusal, cause):
+    slack = closing(Receiver((200, {"ok": True}), refusal))
+    freshet("CREATE TABLE t AS SELECT i, repeat(E'x\\u2028', 1200) FROM generate_series(1, 2) i")
+    freshet(f"CREATE SINK s FROM t {options(connector='slack', url=slack.url, **bot)}")
+    eventually(lambda: len(slack.requests), 3)
+    assert cause in freshet.enters("s", "running")
+    first, refused, second = (body["text"] for _, body in slack.requests)
+    assert first != refused == second
+    assert len(first.splitlines()) == 1
 
 
 def test_a_webhook_gets_every_event_with_a_stable_id(freshet, closing):
@@ -53,7 +149,7 @@ def test_slack_gets_plain_text_until_it_accepts(freshet, closing):
     bot = {"url": slack.url, "token": "xoxb-secret", "channel": "C1", "snapshot": "false"}
     freshet(f"CREATE SINK s FROM t {options(connector='slack', **bot)}")
     freshet("INSERT INTO t VALUES ('<!channel> & *co*')")
-    assert "not_in_channel" in freshet.enters("s", "retrying")
+    assert "not_in_channel" in freshet.enters("s", "paused")
     eventually(lambda: len(slack.requests), 2)
     freshet.crash()
     released.set()
