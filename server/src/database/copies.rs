@@ -22,6 +22,8 @@ const GATHERING: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How often an idle server looks whether its copy is still there, and the longest wait to retry.
 const POLL: Duration = Duration::from_secs(5);
+/// How often the place is listed, to find objects that it has lost.
+const VERIFY_INTERVAL: Duration = Duration::from_secs(10);
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(300);
 /// Past this, the waiting records are dropped, and a checkpoint stands in for them.
 const MAX_WAITING_BYTES: u64 = 64 << 20;
@@ -221,8 +223,13 @@ fn keep_trying(shared: &Shared, copies: &Copies, copier: &mut Copier) {
 
 fn keep_current(shared: &Shared, copies: &Copies, copier: &mut Copier) -> Result<()> {
     let (mut saved, mut saved_at) = (None, Instant::now());
+    let mut verified_at = Instant::now();
     loop {
         copies.send_waiting(copier)?;
+        if verified_at.elapsed() >= VERIFY_INTERVAL {
+            copier.verify()?;
+            verified_at = Instant::now();
+        }
         let next = copies.state.lock().waiting.front().map(|record| record.commit);
         // The copy may name pieces that have moved since.
         if copier.wants_checkpoint()

@@ -6,7 +6,7 @@ use freshet_types::{Error, Result, SqlState};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::Place;
-use super::objects::{Contents, HEAD, Head, Kind, LargeRun, OBJECT_BYTES, Objects};
+use super::objects::{Contents, HEAD, Head, Kind, LargeRun, OBJECT_BYTES, Objects, damaged};
 use crate::checkpoint::SMALL_RUN_BYTES;
 use crate::{Checkpoint, FORMAT_VERSION, Identity, Record, StoredRun};
 
@@ -116,9 +116,6 @@ impl Copier {
     /// Starts afresh, since nothing is known of the calls that failed: they may yet take effect.
     pub fn reclaim(&mut self) -> Result<()> {
         let (found, writer) = (Head::read(&mut *self.place)?, self.head.writer);
-        if found.is_none() {
-            self.copied.clear();
-        }
         self.take(found, |old| if old.writer == writer { Ok(()) } else { Err(fenced()) })
     }
 
@@ -156,6 +153,18 @@ impl Copier {
     /// Fails if somebody else has written the head.
     pub fn check(&mut self) -> Result<()> {
         if self.place.get(HEAD)? == self.stored { Ok(()) } else { Err(changed()) }
+    }
+
+    /// Fails if the place has lost an object of the copy. The next checkpoint writes it again.
+    pub fn verify(&mut self) -> Result<()> {
+        let present = self.list()?;
+        let Some(contents) = self.own_contents() else { return Ok(()) };
+        let named = self.copied.values().chain([&contents.checkpoint, &contents.log]);
+        require_present(named.flat_map(Objects::names), &present)
+    }
+
+    fn list(&mut self) -> Result<HashSet<String>> {
+        Ok(self.place.list()?.into_iter().filter(|name| Objects::is_name(name)).collect())
     }
 
     /// The last commit of the copy, once this claim has written a checkpoint.
@@ -197,6 +206,9 @@ impl Copier {
         tail: &[Record],
         between: &mut dyn FnMut(&mut Self) -> Result<()>,
     ) -> Result<()> {
+        // Places lose objects, to a rule that expires them or by going back to an earlier state.
+        let present = self.list()?;
+        self.copied.retain(|_, objects| objects.names().all(|name| present.contains(&name)));
         let first_log = self.log.numbers.end;
         self.log_bytes = 0;
         let documents =
@@ -244,11 +256,12 @@ impl Copier {
         };
 
         // Listed before the swap, so that nothing among it can be a successor's.
-        let mut garbage = self.place.list()?;
+        let present = self.list()?;
         let named =
             large.iter().map(|run| &run.objects).chain([&contents.checkpoint, &contents.log]);
         let named: HashSet<_> = named.flat_map(Objects::names).collect();
-        garbage.retain(|name| Objects::is_name(name) && !named.contains(name));
+        let garbage = present.difference(&named).cloned().collect();
+        require_present(named, &present)?;
         self.publish(Some(contents))?;
         self.copied = large.into_iter().map(|run| (run.hash, run.objects)).collect();
         (self.hashes, self.garbage) = (hashes, garbage);
@@ -285,6 +298,16 @@ impl Copier {
     /// Removes one object that is of no more use, and tells whether there was one.
     pub fn sweep(&mut self) -> Result<bool> {
         self.garbage.pop().map_or(Ok(false), |name| self.place.remove(&name).map(|()| true))
+    }
+}
+
+fn require_present(
+    names: impl IntoIterator<Item = String>,
+    present: &HashSet<String>,
+) -> Result<()> {
+    match names.into_iter().find(|name| !present.contains(name)) {
+        Some(name) => Err(damaged(&name)),
+        None => Ok(()),
     }
 }
 

@@ -160,6 +160,6 @@ impl Objects {
     }
 }
 
-fn damaged(name: &str) -> Error {
+pub fn damaged(name: &str) -> Error {
     Error::new(SqlState::DATA_CORRUPTED, format!("\"{name}\" of the copy is missing or damaged"))
 }

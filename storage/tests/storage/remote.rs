@@ -114,6 +114,23 @@ fn a_copy_is_whole_and_has_what_was_confirmed_whichever_calls_fail() {
 }
 
 #[test]
+fn whichever_object_is_lost_is_noticed_and_written_again() {
+    let (place, identity) = (Flaky::default(), identity());
+    let mut copier = Copier::claim(Box::new(place.clone()), identity, 3).unwrap();
+    copier.checkpoint(&saved(3), &[record(4)], &mut |_| Ok(())).unwrap();
+    for lost in 0..3 {
+        copier.verify().unwrap();
+        let name = place.0.lock().keys().filter(|name| !name.ends_with("json")).nth(lost).cloned();
+        place.0.lock().remove(&name.unwrap());
+        assert_eq!(copier.verify().unwrap_err().code(), SqlState::DATA_CORRUPTED);
+        copier.reclaim().unwrap();
+        copier.checkpoint(&saved(3), &[record(4)], &mut |_| Ok(())).unwrap();
+        while copier.sweep().unwrap() {}
+        assert_eq!(copied(&place), Some(4));
+    }
+}
+
+#[test]
 fn an_empty_folder_takes_over_and_the_last_writer_is_fenced_off() {
     let (place, first) = (Flaky::default(), identity());
     let claim = |identity, commit| Copier::claim(Box::new(place.clone()), identity, commit);
