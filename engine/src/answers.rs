@@ -13,7 +13,7 @@ use freshet_types::{Error, Result, SqlState, Value};
 use sha2::{Digest, Sha256};
 
 use crate::runtime::Indexes;
-use crate::{Index, IndexId};
+use crate::{Entry, Index, IndexId};
 
 const VECTOR: u8 = 0;
 const TEXT: u8 = 1;
@@ -36,6 +36,17 @@ pub fn stored_answer(answers: &Index, task: Task, input: &str) -> Option<Result<
         TEXT => Ok(Value::Text(String::from_utf8_lossy(bytes).into_owned())),
         _ => Err(serde_json::from_slice(bytes).unwrap_or_else(Error::internal)),
     })
+}
+
+/// The answers that are no errors. `None` if all are such.
+pub fn without_failures(answers: &Index) -> Option<Index> {
+    let is_failure = |entry: &Entry| entry.row.first() == Some(&ERROR);
+    answers.scan().find(is_failure)?;
+    let mut kept = RunBuilder::new(0);
+    for entry in answers.scan().filter(|entry| !is_failure(entry)) {
+        kept.push(entry.key, entry.row, entry.weight);
+    }
+    Some(kept.finish().into())
 }
 
 /// The input must have no answer yet.

@@ -13,7 +13,7 @@ pub mod plan;
 mod runtime;
 mod snapshot;
 
-pub use answers::{Questions, stored_answer, write_answer};
+pub use answers::{Questions, stored_answer, without_failures, write_answer};
 pub use delta::{CHUNK_ROWS, Delta};
 pub use freshet_storage::{Entry, Run, RunBuilder, Weight};
 pub use index::{Changes, Cursor, Index, IndexId, past_prefix};

@@ -6,9 +6,9 @@ CREATE SOURCE docs WITH (connector = 'fs', path = 'docs', format = 'binary');
 
 CREATE MODEL mini WITH (provider = 'local', model = 'sentence-transformers/all-MiniLM-L6-v2');
 CREATE MODEL writer WITH (provider = 'openai', url = 'http://127.0.0.1:8080/v1', model = 'chat',
-    temperature = 0, max_tokens = 40);
+    temperature = 0, max_tokens = 40, keep_cut_answers = true);
 CREATE MODEL judge WITH (provider = 'openai', url = 'http://127.0.0.1:8080/v1', model = 'chat',
-    temperature = 0, max_tokens = 3);
+    temperature = 0, max_tokens = 3, keep_cut_answers = true);
 
 CREATE MATERIALIZED VIEW chunks AS
 SELECT path, chunk, embed('mini', chunk) AS v FROM docs, chunk_text(parse_document(data, path), 120);

@@ -14,6 +14,7 @@ class StandIn(Service):
 
     def __init__(self):
         self.inputs, self.times, self.keys, self.troubles = [], [], set(), []
+        self.quirk = lambda _: None
         self.is_open = threading.Event()
         self.is_open.set()
         super().__init__()
@@ -24,6 +25,8 @@ class StandIn(Service):
         self.keys.add(request.headers["Authorization"])
         if self.troubles:
             return self.troubles.pop(0)
+        if answer := self.quirk(body):
+            return answer
         self.inputs.append(given := body.get("input") or body["messages"][-1]["content"])
         if "slow" in given:
             self.is_open.wait()
@@ -120,6 +123,91 @@ def test_an_input_that_the_model_refuses_is_a_retractable_error(freshet, model):
     freshet.fails("TABLE v", "54000")
     freshet("UPDATE t SET body = 'b'")
     assert caught_up(freshet) == [(1, "B")]
+
+
+def complaint(status, message):
+    return status, {"error": {"message": message}}
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        complaint(400, "Invalid 'input[0]': maximum input length is 8192 tokens."),
+        complaint(429, "Request too large for any on tokens per min (TPM): Limit 6000"),
+        complaint(500, "the worker has crashed"),
+    ],
+)
+def test_an_input_that_is_refused_in_any_words_fails_alone(freshet, model, refusal):
+    model.quirk = lambda body: "long" in body["input"] and refusal
+    freshet("""DROP MATERIALIZED VIEW v;
+        CREATE MATERIALIZED VIEW v AS SELECT id, embed('m', body)::text FROM t;
+        INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'long')""")
+    freshet("REFRESH MATERIALIZED VIEW v")
+    assert refusal[1]["error"]["message"] in freshet.fails("TABLE v", "54000")
+    freshet("DELETE FROM t WHERE id = 3")
+    assert caught_up(freshet) == [(1, "[1,1]"), (2, "[1,1]")]
+
+
+def test_a_refusal_of_every_input_pauses_the_view_and_blames_none(freshet, model):
+    model.quirk = lambda _: complaint(400, "temperature is too large")
+    freshet("INSERT INTO t VALUES (1, 'a')")
+    assert "temperature" in freshet.fails("REFRESH MATERIALIZED VIEW v", "55000")
+    model.quirk = lambda _: None
+    freshet("CREATE TABLE nudge ()")
+    freshet.reaches("TABLE v", [(1, "A")])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [{"index": 1, "embedding": [2]}, {"embedding": [1]}],
+        [{"embedding": [1]}, {"embedding": [2]}],
+    ],
+)
+def test_embeddings_may_lack_their_index(freshet, model, data):
+    model.quirk = lambda _: (200, {"data": data})
+    both = "SELECT embed('m', x)::text FROM unnest('{a,b}'::text[]) x"
+    assert freshet(both) == [("[1]",), ("[2]",)]
+
+
+def test_the_limit_of_tokens_gets_the_name_that_the_model_wants(freshet, model):
+    refusal = complaint(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'.")
+    model.quirk = lambda body: body.get("max_completion_tokens") != 50 and refusal
+    freshet("ALTER MODEL m SET (max_tokens = 50); INSERT INTO t VALUES (1, 'a')")
+    assert caught_up(freshet) == [(1, "A")]
+
+
+def test_a_cut_answer_is_an_error_and_is_asked_for_again_when_the_model_changes(freshet, model):
+    def cut(body):
+        prompt, limit = body["messages"][-1]["content"], body["max_tokens"]
+        choice = {"finish_reason": "length", "message": {"content": prompt[:limit]}}
+        return len(prompt) > limit and (200, {"choices": [choice]})
+
+    model.quirk = cut
+    freshet("ALTER MODEL m SET (max_tokens = 2)")
+    freshet("""CREATE MATERIALIZED VIEW above AS SELECT count(*) FROM v;
+        INSERT INTO t VALUES (1, 'a'), (2, 'bbb'), (3, 'ccccc')""")
+    freshet("REFRESH MATERIALIZED VIEW v")
+    assert "cut off" in freshet.fails("TABLE v", "54000")
+    freshet("BEGIN; ALTER MODEL m SET (max_tokens = 9); ROLLBACK")
+    freshet.fails("TABLE above", "54000")
+    freshet("ALTER MODEL m SET (max_tokens = 3)")
+    freshet("""CREATE FUNCTION say() RETURNS text RETURN llm('m', 'a');
+        CREATE TABLE notes (said text DEFAULT llm('m', 'a') || say())""")
+    freshet.fails("TABLE v", "54000")
+    freshet("ALTER MODEL m SET (keep_cut_answers = true)")
+    rows = [(1, "A"), (2, "BBB"), (3, "ccc")]
+    assert sorted(freshet("TABLE v")) == rows and freshet("TABLE above") == [(3,)]
+    assert freshet("INSERT INTO notes DEFAULT VALUES RETURNING said") == [("AA",)]
+    for sql in ("SELECT", "CHECKPOINT"):
+        freshet(sql)
+        freshet.crash()
+        assert caught_up(freshet) == rows
+    freshet("DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (4, 'd')")
+    assert caught_up(freshet) == [*rows[:2], (4, "D")]
+    assert model.inputs.count("a") == 1
+    assert freshet("SELECT results FROM freshet.models") == [(4,)]
+    freshet.verify("v")
 
 
 def test_only_those_who_may_use_a_model_can_call_it(freshet, model):

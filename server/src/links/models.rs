@@ -11,7 +11,7 @@ use freshet_engine::{Questions, stored_answer, write_answer};
 use freshet_expr::model::Task;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Oid, Relation};
-use freshet_storage::RunBuilder;
+use freshet_storage::{Run, RunBuilder};
 use freshet_types::{Result, Value};
 use parking_lot::Mutex;
 
@@ -74,9 +74,29 @@ impl Shared {
             .try_for_each(|((model, task), inputs)| self.store(*model, *task, inputs, wait))
     }
 
-    fn store(&self, oid: Oid, task: Task, inputs: &BTreeSet<String>, wait: Wait) -> Result<()> {
+    /// Asks a model as `catalog` defines it, and gives what its index lacks. Nothing is committed.
+    pub fn fetch_answers(
+        &self,
+        model: &Relation,
+        catalog: &Catalog,
+        task: Task,
+        inputs: &BTreeSet<String>,
+        wait: Wait,
+    ) -> Result<Run> {
+        let (run, inputs) =
+            (Mutex::new(RunBuilder::new(0)), Vec::from_iter(inputs.iter().map(String::as_str)));
+        self.load_model(model, catalog)?.ask(task, &inputs, wait, &|inputs, answers| {
+            for (input, answer) in inputs.iter().zip(&answers) {
+                write_answer(&mut run.lock(), task, input, answer);
+            }
+            Ok(())
+        })?;
+        Ok(run.into_inner().finish())
+    }
+
+    fn store(&self, answers: Oid, task: Task, inputs: &BTreeSet<String>, wait: Wait) -> Result<()> {
         let catalog = self.latest().catalog.clone();
-        let model = catalog.get_relation(oid).ok_or_else(freshet_connectors::restart)?;
+        let model = catalog.model_with_answers(answers).ok_or_else(freshet_connectors::restart)?;
         let (loaded, id) = (self.load_model(model, &catalog)?, model.indexes[0].id);
         let _storing = loaded.storing.lock();
         let stored = self.latest().snapshot.index(id).clone();
@@ -92,8 +112,8 @@ impl Shared {
                 .for_each(|(input, answer)| write_answer(&mut run, task, input, answer));
             commit_rows(
                 self,
-                oid,
-                |now| identity(now) == identity(model),
+                model.oid,
+                |now| now.indexes[0].id == id && identity(now) == identity(model),
                 (id, Arc::new(run.finish())),
             )
         })

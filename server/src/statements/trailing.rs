@@ -26,6 +26,8 @@ impl Context<'_> {
             if questions.is_empty() {
                 self.transaction.advance(changes, root)?;
                 rounds -= 1;
+            } else if self.answer_privately(&questions, &version, root)? {
+                continue;
             } else if replaces && self.will_see_answers(&questions, &version) {
                 let database = self.database.clone();
                 interrupt::detach(move |abandoned| {
@@ -39,12 +41,39 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Asks the models that this transaction has given new indexes, which only it can add to. Tells
+    /// whether there were any.
+    fn answer_privately(
+        &mut self,
+        questions: &Questions,
+        version: &Version,
+        root: IndexId,
+    ) -> Result<bool> {
+        let (committed, mut has_asked) = (self.database.latest().catalog.clone(), false);
+        for (&(answers, task), inputs) in questions {
+            let Some(model) = version.catalog.model_with_answers(answers) else { continue };
+            if committed.get_relation(model.oid).is_none_or(|old| old.indexes[0].oid == answers) {
+                continue;
+            }
+            let (database, catalog) = (self.database.clone(), version.catalog.clone());
+            let (model, inputs) = (model.clone(), inputs.clone());
+            let run = interrupt::detach(move |abandoned| {
+                let wait = |duration| interrupt::sleep(abandoned, duration);
+                database.fetch_answers(&model, &catalog, task, &inputs, &wait)
+            })?;
+            self.transaction.advance([(IndexId::table(answers), run.into())].into(), root)?;
+            has_asked = true;
+        }
+        Ok(has_asked)
+    }
+
     fn will_see_answers(&self, questions: &Questions, version: &Version) -> bool {
         let committed = &self.database.latest().catalog;
         !self.transaction.is_pinned()
-            && questions
-                .keys()
-                .all(|(model, _)| committed.object(*model) == version.catalog.object(*model))
+            && questions.keys().all(|(answers, _)| {
+                committed.model_with_answers(*answers)
+                    == version.catalog.model_with_answers(*answers)
+            })
     }
 
     /// Returns once a view shows every commit that was made before.

@@ -3,16 +3,22 @@
 
 use std::collections::BTreeSet;
 
-use freshet_engine::{IndexId, stored_answer};
+use freshet_engine::stored_answer;
 use freshet_expr::model::{Models, Task};
-use freshet_types::{Result, Value, interrupt};
+use freshet_types::{Error, Result, SqlState, Value, interrupt};
 use parking_lot::Mutex;
 
 use super::{Answers, View};
 
 impl Models for View {
     fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
-        let stored = self.version.snapshot.index(IndexId::table(model));
+        let catalog = self.catalog();
+        let relation = catalog.get_relation(model).or_else(|| catalog.model_with_answers(model));
+        let relation = relation.ok_or_else(|| {
+            let message = "the model has been altered since this expression was defined";
+            Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+        })?;
+        let (model, stored) = (relation.oid, self.version.snapshot.index(relation.indexes[0].id));
         let known = |input: &str| {
             stored_answer(stored, task, input)
                 .or_else(|| self.answers.lock().get(&(model, task, input.to_owned())).cloned())

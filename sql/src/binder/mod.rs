@@ -109,6 +109,8 @@ struct Binder<'a> {
     /// The functions that were stored unchecked, as they have now been bound.
     checked_functions: Vec<Relation>,
     is_defining: bool,
+    /// This is the body of a function that an expression over a table's row calls.
+    is_called_from_row: bool,
     /// The style of the session that writes a definition, which is itself bound in the default one.
     author_style: Style,
     /// The session's temporary schema, if the statement must create it.
@@ -152,6 +154,7 @@ impl<'a> Binder<'a> {
             readings: define::Readings::default(),
             checked_functions: Vec::new(),
             is_defining: false,
+            is_called_from_row: false,
             author_style: Style::default(),
             new_schema: None,
             written: None,

@@ -1,16 +1,17 @@
 //! How a source, a sink or a model reaches the world outside.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use freshet_engine::IndexId;
 use serde::{Deserialize, Serialize};
 
-use super::{Oid, Relation, RelationKind};
+use super::{Catalog, Oid, Relation, RelationKind};
 
 /// The options that hold no credential, unless one is written into a URL. Any other is sealed.
-const PLAIN_OPTIONS: &str = "batch_size brokers bucket ca_file cert_file channel concurrency \
+const PLAIN_OPTIONS: &str = "anonymous batch_size brokers bucket ca_file cert_file channel concurrency \
     date_order decimal_separator delimiter dimensions encoding endpoint envelope escape_formulas \
-    format header key_file max_backlog max_tokens model null object_id path provider \
+    format header keep_cut_answers key_file max_backlog max_tokens model null object_id path provider \
     refresh_interval region registry requests_per_minute sasl_mechanism skip_rows snapshot start \
     system table temperature time_zone timeout tls topic";
 
@@ -80,6 +81,14 @@ impl Relation {
 
     pub fn is_paused(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.pause.is_some())
+    }
+}
+
+impl Catalog {
+    /// The model whose own index has this oid. A call names its model so, since it is bound to the
+    /// answers in that index.
+    pub fn model_with_answers(&self, answers: Oid) -> Option<&Arc<Relation>> {
+        self.relations().find(|model| model.is_model() && model.indexes[0].oid == answers)
     }
 }
 

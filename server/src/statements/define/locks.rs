@@ -8,6 +8,7 @@ use freshet_sql::catalog::{
 use freshet_sql::statement::Definition;
 use freshet_types::Result;
 
+use super::model::may_answer_otherwise;
 use crate::statements::Context;
 use crate::transaction::Mode;
 
@@ -33,7 +34,7 @@ impl<'a> Needs<'a> {
                 self.relation(view, true);
                 before.iter().for_each(|change| self.change(change));
             }
-            Definition::Link(link) => self.relation(link, false),
+            Definition::Link(link) => self.relation(link, may_answer_otherwise(link, self.catalog)),
             Definition::Dismiss { source, .. } => self.existing(*source),
             Definition::Function(function) => self.relation(function, true),
             Definition::Index { relation, index } => self.index(*relation, index),

@@ -4,6 +4,7 @@ mod defaults;
 pub(super) mod lasting;
 mod link;
 mod locks;
+mod model;
 mod rewrite;
 mod table;
 mod view;
@@ -77,7 +78,12 @@ impl Context<'_> {
                     return Ok(Tag::counted(tag, rows.sum::<Result<Weight>>()? as usize));
                 }
             }
-            Definition::Link(link) => self.define_link(Relation::clone(link), &version.catalog)?,
+            Definition::Link(link) => {
+                self.define_link(Relation::clone(link), &version.catalog)?;
+                if model::may_answer_otherwise(link, &version.catalog) {
+                    self.forget_failures(link, may_discard)?;
+                }
+            }
             Definition::Dismiss { source, place } => {
                 self.transaction.dismiss(version.catalog.relation(*source), place.as_deref())?;
             }

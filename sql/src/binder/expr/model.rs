@@ -11,6 +11,10 @@ use crate::parser::ast::{self, Name, ObjectKind};
 use crate::parser::{Parser, parse_part};
 
 impl Binder<'_> {
+    pub(super) fn is_over_row(&self) -> bool {
+        self.is_called_from_row || self.levels.iter().any(|level| level.is_row)
+    }
+
     /// `embed('model', text)` or `llm('model', text)`.
     pub(super) fn model_call(
         &mut self,
@@ -53,6 +57,9 @@ impl Binder<'_> {
             }
             _ => Type::Text,
         };
-        Ok(task.call(oid, self.require(input.clone(), &Type::Text, task.name())?, ty))
+        // A column's default is not bound again when its model gets a new index.
+        let answers =
+            if self.is_over_row() { oid } else { self.catalog.relation(oid).indexes[0].oid };
+        Ok(task.call(answers, self.require(input.clone(), &Type::Text, task.name())?, ty))
     }
 }

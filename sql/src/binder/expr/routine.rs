@@ -238,6 +238,7 @@ impl<'a> Binder<'a> {
         binder.author_style = self.author_style;
         (binder.depth, binder.body_bytes) = (self.depth + 1, self.body_bytes);
         binder.written = self.written;
+        binder.is_called_from_row = self.is_over_row();
         let query = binder
             .rows(syntax)
             .and_then(|rows| binder.returned(rows, function))
