@@ -6,7 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use freshet_types::{Error, Result};
 use serde::de::DeserializeOwned;
+use ureq::config::ConfigBuilder;
+use ureq::http::{HeaderMap, Request};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::{Agent, Body, RequestBuilder};
 
 use crate::options::invalid;
@@ -17,6 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const BODY_PATIENCE: Duration = Duration::from_secs(600);
 /// Of an answer that is not a file.
 const MAX_BYTES: u64 = 64 << 20;
+/// So much of a file is fetched within one try.
+const PREFETCHED_BYTES: u64 = 64 << 20;
+const NEARBY_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Client {
     agent: Agent,
@@ -26,8 +32,7 @@ pub struct Client {
 pub struct Response {
     pub status: u16,
     pub retry_after: Option<Duration>,
-    /// Its `ETag`.
-    pub tag: Option<String>,
+    headers: HeaderMap,
     service: &'static str,
     body: Body,
 }
@@ -43,6 +48,18 @@ impl Client {
         options: &Options,
         patience: Duration,
     ) -> Result<Self> {
+        Ok(Self { agent: Self::config(options, patience)?.build().into(), service })
+    }
+
+    /// For a service of the machine itself, which answers at once or not at all, and which no
+    /// proxy can reach.
+    pub fn nearby(service: &'static str) -> Result<Self> {
+        let config = Self::config(&Options::default(), NEARBY_PATIENCE)?;
+        let config = config.timeout_global(Some(NEARBY_PATIENCE)).proxy(None);
+        Ok(Self { agent: config.build().into(), service })
+    }
+
+    fn config(options: &Options, patience: Duration) -> Result<ConfigBuilder<AgentScope>> {
         let roots: Vec<_> = tls::roots(options)?
             .iter()
             .map(|root| Certificate::from_der(root).to_owned())
@@ -50,15 +67,14 @@ impl Client {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&roots))
             .unversioned_rustls_crypto_provider(freshet_tls::provider());
-        let config = Agent::config_builder()
+        Ok(Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)
             .user_agent(concat!("freshet/", env!("CARGO_PKG_VERSION")))
             .timeout_connect(Some(PATIENCE))
             .timeout_send_body(Some(BODY_PATIENCE))
             .timeout_recv_response(Some(patience))
-            .timeout_recv_body(Some(BODY_PATIENCE));
-        Ok(Self { agent: config.build().into(), service })
+            .timeout_recv_body(Some(BODY_PATIENCE)))
     }
 
     pub fn get(&self, url: &str, authorization: Option<&str>) -> Result<Response> {
@@ -77,15 +93,27 @@ impl Client {
         self.answer(authorized(request, authorization).send(body))
     }
 
-    pub fn put(&self, url: &str, header: Option<(&str, &str)>, body: &[u8]) -> Result<Response> {
-        let request = self.agent.put(url).config().max_redirects(0).build();
-        self.answer(
-            header.into_iter().fold(request, |it, (name, value)| it.header(name, value)).send(body),
-        )
+    /// Follows no redirect. Only a `PUT` has a body.
+    pub fn send(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<Response> {
+        let mut request = Request::builder().method(method).uri(url);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        self.answer(if method == "PUT" { self.run(request, body) } else { self.run(request, ()) })
     }
 
-    pub fn delete(&self, url: &str) -> Result<Response> {
-        self.answer(self.agent.delete(url).config().max_redirects(0).build().call())
+    fn run(
+        &self,
+        request: ureq::http::request::Builder,
+        body: impl ureq::AsSendBody,
+    ) -> Result<ureq::http::Response<Body>, ureq::Error> {
+        self.agent.run(self.agent.configure_request(request.body(body)?).max_redirects(0).build())
     }
 
     fn answer(&self, outcome: Result<ureq::http::Response<Body>, ureq::Error>) -> Result<Response> {
@@ -94,7 +122,7 @@ impl Client {
         Ok(Response {
             status: head.status.as_u16(),
             retry_after: retry_after.and_then(delay),
-            tag: head.headers.get("etag").and_then(|tag| Some(tag.to_str().ok()?.to_owned())),
+            headers: head.headers,
             service: self.service,
             body,
         })
@@ -147,6 +175,19 @@ impl Response {
         let (status, retry_after) = (self.status, self.retry_after);
         let cause = format!("HTTP {status} {}", explain(&self.text().unwrap_or_default()));
         Failure { error: refusal(status, what, cause.trim_end()), retry_after }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// A file. All but the largest are read here, so that a cut connection fails only this try.
+    pub fn download(self) -> Result<Box<dyn Read>> {
+        let what = format!("cannot read from {}", self.service);
+        let (mut reader, mut start) = (self.reader(), Vec::new());
+        let read = reader.by_ref().take(PREFETCHED_BYTES).read_to_end(&mut start);
+        read.map_err(|cause| outage(&what, cause))?;
+        Ok(Box::new(std::io::Cursor::new(start).chain(reader)))
     }
 
     pub fn reader(self) -> Box<dyn Read> {

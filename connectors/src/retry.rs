@@ -20,6 +20,9 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 /// The longest `Retry-After` that is waited out.
 const MAX_DELAY: Duration = Duration::from_secs(600);
 
+/// The `wait` of [`retry`], for functions that pass it on.
+pub type Sleep<'a> = &'a mut dyn FnMut(Duration) -> Result<()>;
+
 /// Why one try failed. `?` makes one of any [`Error`].
 pub struct Failure {
     pub error: Error,

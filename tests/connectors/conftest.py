@@ -2,7 +2,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from seaweed import Seaweed
+from seaweed import Front, Seaweed
 from support import Freshet, eventually
 
 
@@ -31,6 +31,11 @@ def seaweed(tmp_path_factory):
         yield server
     finally:
         server.close()
+
+
+@pytest.fixture
+def front(seaweed, closing):
+    return closing(Front(seaweed))
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import boto3
 import botocore.config
 import botocore.exceptions
-from support import free_port
+from support import Service, free_port
 
 ACCESS_KEY, SECRET_KEY = "tester", "a-test-secret"
 KEY_VARIABLES = {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
@@ -47,3 +48,28 @@ class Seaweed:
     def close(self):
         self.process.kill()
         self.process.wait()
+
+
+def refusal(status, code, *headers):
+    return status, f"<Error><Code>{code}</Code></Error>".encode(), *headers
+
+
+class Front(Service):
+    """Passes requests on to SeaweedFS. `trouble(request)` may answer in its place, give None to
+    close the connection, or give False to let the request through, perhaps changed."""
+
+    def __init__(self, seaweed):
+        self.target, self.requests, self.trouble = seaweed.port, [], lambda _: False
+        super().__init__()
+
+    def answer(self, request):
+        self.requests.append(request)
+        answer = self.trouble(request)
+        return self.forward(request) if answer is False else answer
+
+    def forward(self, request):
+        with closing(HTTPConnection("127.0.0.1", self.target)) as connection:
+            connection.request(request.command, request.path, request.body, dict(request.headers))
+            response = connection.getresponse()
+            tags = [header for header in response.getheaders() if header[0].lower() == "etag"]
+            return response.status, response.read(), *tags

@@ -19,6 +19,9 @@ import psycopg
 import pytest
 
 PATIENCE = 90
+# No test may reach a machine's real metadata service, not even one that gives S3 no keys.
+NO_METADATA = {"AWS_EC2_METADATA_DISABLED": "true"}
+os.environ.update(NO_METADATA)
 
 
 def eventually(read, expected):
@@ -69,7 +72,7 @@ class Freshet(Database):
             self.process = subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=self.variables,
+                env=NO_METADATA | self.variables,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -269,7 +272,7 @@ class Service:
                 self.end_headers()
                 self.wfile.write(body)
 
-            do_GET = do_POST = respond
+            do_GET = do_POST = do_PUT = do_DELETE = respond
 
             def log_message(self, *_):
                 pass

@@ -16,7 +16,7 @@ from urllib.request import Request
 
 import psycopg
 import pytest
-from support import Database, http_get
+from support import NO_METADATA, Database, http_get
 
 UNSHARE = ["unshare", "-rn"]
 OUTSIDE = "10.9.0.1"
@@ -27,7 +27,7 @@ PASSWORD = {"FRESHET_PASSWORD": "sesame"}
 def serve(stack, folder, flags, variables, launcher=()):
     """Starts a server, and gives its process and its greeting."""
     command = [*launcher, os.environ["FRESHET"], "--data", folder, *flags]
-    process = subprocess.Popen(command, env=variables, stdout=subprocess.PIPE)
+    process = subprocess.Popen(command, env=NO_METADATA | variables, stdout=subprocess.PIPE)
     stack.callback(stack.enter_context(process).kill)
     return process, process.stdout.read1().decode()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from support import Database, Freshet, eventually
+from support import NO_METADATA, Database, Freshet, eventually
 
 UNSHARE = ["unshare", "-rn"]
 ADDRESSES = "10.9.0.1:7000,10.9.1.2:7000,10.9.2.2:7000"
@@ -100,7 +100,7 @@ def cut_networks(folder, certificate, key, stack):
     for machine in machines:
         own = ["--node", str(machine.node), "--data", folder / str(machine.node)]
         command = [*machine.inside, os.environ["FRESHET"], *flags, *own]
-        process = subprocess.Popen(command, env=variables, stdout=subprocess.PIPE)
+        process = subprocess.Popen(command, env=NO_METADATA | variables, stdout=subprocess.PIPE)
         stack.callback(stack.enter_context(process).kill)
         assert process.stdout.readline()
     freshet = Freshet(folder, [*flags, "--node", "0"], variables)

@@ -14,7 +14,17 @@ from urllib.error import URLError
 import psycopg
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
-from support import PATIENCE, Database, Freshet, Relay, eventually, free_port, http_get, options
+from support import (
+    NO_METADATA,
+    PATIENCE,
+    Database,
+    Freshet,
+    Relay,
+    eventually,
+    free_port,
+    http_get,
+    options,
+)
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b>"
 # Quotes of both kinds, and no longer than a name may be.
@@ -425,7 +435,9 @@ def test_a_session_that_waits_for_a_lock_is_marked(freshet, page):
 def test_the_nodes_of_a_cluster_are_shown_and_one_that_is_down_needs_attention(browser, tmp_path):
     addresses = ",".join(f"127.0.0.1:{free_port()}" for _ in range(2))
     flags = ["--cluster", addresses, "--data", "other", "--node", "1"]
-    other = subprocess.Popen([os.environ["FRESHET"], *flags], cwd=tmp_path, env=SECRET)
+    other = subprocess.Popen(
+        [os.environ["FRESHET"], *flags], cwd=tmp_path, env=NO_METADATA | SECRET
+    )
     with ExitStack() as stack:
         stack.enter_context(other), stack.callback(other.kill)
         freshet = Freshet(tmp_path, ["--cluster", addresses, "--node", "0"], SECRET)
@@ -499,7 +511,7 @@ def test_a_server_that_is_starting_is_alive_and_not_ready(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         place = f"postgresql://nobody@127.0.0.1:{silent.getsockname()[1]}/none"
         flags = ["--listen", "127.0.0.1:0", "--http", address, "--persist", place]
-        process = subprocess.Popen([os.environ["FRESHET"], *flags], cwd=tmp_path, env={})
+        process = subprocess.Popen([os.environ["FRESHET"], *flags], cwd=tmp_path, env=NO_METADATA)
         try:
             eventually(health, (200, "ok\n"))
             assert http_get(f"http://{address}/readyz") == (503, "starting\n")

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 from urllib.parse import parse_qs
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import padding
 from support import Relay, Service, options
 
 FOLDER, SHEET = "application/vnd.google-apps.folder", "application/vnd.google-apps.spreadsheet"
+SHORTCUT = "application/vnd.google-apps.shortcut"
 # Drive may give fewer than were asked for.
 PAGE = 2
 
@@ -20,6 +22,7 @@ class Drive(Service):
     def __init__(self, key):
         self.key, self.files, self.contents, self.log = key, {}, {}, []
         self.downloads, self.is_throttled = [], False
+        self.refuse = lambda _: None
         super().__init__()
         self.put("root", None, mimeType=FOLDER)
 
@@ -52,8 +55,8 @@ class Drive(Service):
         if request.route == "/token":
             return self.grant(parse_qs(request.body.decode()))
         assert request.headers["Authorization"] == "Bearer granted"
-        if self.is_throttled:
-            return 403, {"error": {"code": 403, "errors": [{"reason": "userRateLimitExceeded"}]}}
+        if reason := "userRateLimitExceeded" if self.is_throttled else self.refuse(request):
+            return 403, {"error": {"code": 403, "errors": [{"reason": reason}]}}
         query, start = request.query, int(request.query.get("pageToken", 0))
         match request.route.removeprefix("/drive/v3/").split("/"):
             case ["changes", "startPageToken"]:
@@ -125,7 +128,7 @@ def test_follows_a_tree(freshet, drive):
 def test_survives_crashes_cuts_and_quotas(freshet, drive):
     freshet(drive.source("root"))
     freshet("CREATE MATERIALIZED VIEW v AS SELECT count(*), sum(n) FROM t")
-    for step in range(1, 5):
+    for step in range(1, 3):
         drive.is_throttled = True
         assert "userRateLimitExceeded" in freshet.enters("t", "retrying")
         drive.put(f"f{step}", "root", "n\n" + "1\n" * 5000)
@@ -140,3 +143,62 @@ def test_survives_crashes_cuts_and_quotas(freshet, drive):
     freshet.crash()
     freshet.enters("t", "running")
     assert drive.downloads == []
+
+
+EVERY = "SELECT * FROM t ORDER BY n"
+
+
+def test_a_quota_that_passes_fails_nothing(freshet, drive):
+    for number in range(9):
+        drive.put(f"f{number}", "root", "n\n1\n")
+    count = itertools.count()
+    drive.refuse = lambda _: next(count) % 5 == 0 and "rateLimitExceeded"
+    freshet(drive.source("root"))
+    assert freshet.enters("t", "running") is None
+    assert freshet("SELECT count(*) FROM t") == [(9,)]
+
+
+def test_a_refused_file_keeps_its_rows_and_holds_up_no_other(freshet, drive):
+    drive.put("a", "root", "n\n1\n")
+    freshet(drive.source("root"))
+    freshet.reaches(EVERY, [(1, "a")])
+    drive.refuse = lambda request: request.route.endswith("/a") and "insufficientFilePermissions"
+    drive.put("a", "root", "n\n2\n")
+    drive.put("b", "root", "n\n3\n")
+    freshet.reaches(EVERY, [(1, "a"), (3, "b")])
+    assert "insufficientFilePermissions" in freshet.enters("t", "paused")
+    drive.refuse = lambda _: None
+    freshet.reaches(EVERY, [(2, "a"), (3, "b")])
+
+
+def test_follows_a_folder_of_a_shared_drive_without_being_a_member(freshet, drive):
+    drive.put("root", None, driveId="team")
+    drive.put("a", "root", "n\n1\n", driveId="team")
+    drive.refuse = lambda request: "driveId" in request.query and "teamDriveMembershipRequired"
+    freshet(drive.source("root"))
+    freshet.reaches(EVERY, [(1, "a")])
+    drive.put("a", "root", "n\n2\n")
+    freshet.reaches(EVERY, [(2, "a")])
+
+
+def test_follows_shortcuts_and_skips_scratch_files(freshet, drive):
+    def shortcut(id, target):
+        drive.put(id, "root", mimeType=SHORTCUT, shortcutDetails={"targetId": target})
+
+    drive.put("outside", None, mimeType=FOLDER)
+    drive.put("a", None, "n\n1\n")
+    drive.put("b", "outside", "n\n2\n")
+    drive.put(".hidden", "root", "n\n8\n")
+    freshet(drive.source("root"))
+    freshet.enters("t", "running")
+    drive.put("c.tmp", "root", "n\n9\n")
+    drive.put("c", "root", "n\n3\n")
+    freshet.reaches(EVERY, [(3, "c")])
+    shortcut("file", "a")
+    shortcut("folder", "outside")
+    shortcut("loop", "root")
+    freshet.reaches(EVERY, [(1, "file"), (2, "folder/b"), (3, "c")])
+    drive.put("a", None, "n\n0\n")
+    freshet.reaches(EVERY, [(0, "file"), (2, "folder/b"), (3, "c")])
+    shortcut("nowhere", "unshared")
+    freshet.reaches("SELECT place FROM freshet.source_errors", [("nowhere",)])

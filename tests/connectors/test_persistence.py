@@ -1,5 +1,7 @@
 """--persist, backup and restore, against a folder and a real PostgreSQL, Redis and SeaweedFS."""
 
+import base64
+import hashlib
 import os
 import pty
 import shutil
@@ -7,18 +9,29 @@ import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from seaweed import KEY_VARIABLES
-from support import Database, Freshet, Relay, Secret, eventually, free_port, http_get, options
+from seaweed import KEY_VARIABLES, refusal
+from support import (
+    NO_METADATA,
+    Database,
+    Freshet,
+    Relay,
+    Secret,
+    eventually,
+    free_port,
+    http_get,
+    options,
+)
 
 SECRET = "a-place-secret"
 
 
 class Place:
     def __init__(self, url, relay=None, variables=None):
-        self.url, self.relay, self.variables = url, relay, dict(variables or {})
+        self.url, self.relay, self.variables = url, relay, NO_METADATA | (variables or {})
 
 
 @pytest.fixture
@@ -121,8 +134,8 @@ def test_a_second_writer_fences_off_the_first(place, start):
     assert "taken over" in old.log.read_text()
     new("INSERT INTO t VALUES (4)")
     old.kill()
-    refusal = run(old, place, "--data", "data", "--listen", "127.0.0.1:0", "--persist", place.url)
-    assert "another data folder" in refusal.stderr
+    refused = run(old, place, "--data", "data", "--listen", "127.0.0.1:0", "--persist", place.url)
+    assert "another data folder" in refused.stderr
     assert "another data folder" in run(new, place, "backup", place.url, "--data", "data").stderr
     lose_the_folder(new)
     assert new("SELECT n FROM t ORDER BY n") == [(1,), (4,)]
@@ -219,6 +232,70 @@ def test_a_backup_is_brought_up_to_date_and_restored(place, freshet):
     assert run(freshet, place, "restore", place.url, "--data", "data").returncode == 0
     freshet.start()
     assert freshet("TABLE v") == [(20000,)]
+
+
+LARGE = "CREATE TABLE t AS SELECT i, repeat('x', 1000) FROM generate_series(1, 9000) i"
+
+
+def largest(place):
+    return max(Path(place.url).iterdir(), key=lambda file: file.stat().st_size)
+
+
+def test_a_backup_sends_again_what_its_place_has_lost(folder, freshet):
+    freshet(LARGE)
+    freshet("CHECKPOINT")
+    assert run(freshet, folder, "backup", folder.url, "--data", "data").returncode == 0
+    largest(folder).unlink()
+    assert run(freshet, folder, "backup", folder.url, "--data", "data").returncode == 0
+    assert run(freshet, folder, "restore", folder.url, "--data", "other").returncode == 0
+
+
+def test_an_idle_server_sends_again_what_its_place_has_lost(folder, start):
+    freshet = start("first", folder)
+    freshet(LARGE)
+    largest(folder).unlink()
+    eventually(lambda: "missing or damaged" in freshet.log.read_text(), True)
+    freshet.reaches("SELECT state FROM freshet.persistence", [("running",)])
+    lose_the_folder(freshet)
+    assert freshet("SELECT count(*) FROM t") == [(9000,)]
+
+
+@pytest.fixture
+def fronted(seaweed, front):
+    variables = KEY_VARIABLES | {"AWS_ENDPOINT_URL_S3": front.url}
+    return Place(f"s3://{seaweed.new_bucket()}/copy", variables=variables)
+
+
+@pytest.mark.parametrize("ignored", ["If-Match", "If-None-Match"])
+def test_a_store_that_ignores_a_condition_is_refused(freshet, fronted, front, ignored):
+    front.trouble = lambda request: ignored in request.headers and (200, b"", ("ETag", '"1"'))
+    freshet("CREATE TABLE t AS SELECT 1")
+    for arguments in (
+        ["backup", fronted.url, "--data", "data"],
+        ["--data", "other", "--listen", "127.0.0.1:0", "--http", "off", "--persist", fronted.url],
+    ):
+        assert "conditional writes" in run(freshet, fronted, *arguments).stderr
+    assert not any(it.command == "PUT" and "freshet.json" in it.route for it in front.requests)
+
+
+def test_uploads_have_checksums_and_outlast_lost_answers(freshet, fronted, front):
+    seen = set()
+
+    def trouble(request):
+        if (request.command, request.route, request.body) in seen:
+            return False
+        seen.add((request.command, request.route, request.body))
+        front.forward(request)
+        return refusal(503, "SlowDown")
+
+    front.trouble = trouble
+    freshet("CREATE TABLE t AS SELECT 1")
+    assert run(freshet, fronted, "backup", fronted.url, "--data", "data").returncode == 0
+    assert run(freshet, fronted, "restore", fronted.url, "--data", "other").returncode == 0
+    uploads = [request for request in front.requests if request.command == "PUT"]
+    assert uploads
+    for upload in uploads:
+        assert base64.b64decode(upload.headers["Content-MD5"]) == hashlib.md5(upload.body).digest()
 
 
 def test_a_terminal_shows_the_progress_of_a_backup_a_restore_and_a_resume(freshet, tmp_path):

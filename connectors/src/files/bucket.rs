@@ -3,17 +3,20 @@
 use std::io::Read;
 use std::time::Duration;
 
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::Result;
 
 use super::pattern::Pattern;
 use super::tracker::{self, Listed, Store, Tracker};
+use super::withheld;
 use crate::formats::Format;
 use crate::options::invalid;
-use crate::s3::{Connection, refusal};
-use crate::{Description, Host, Options, Source, Table, outage};
+use crate::retry::{Sleep, retry, sleep};
+use crate::s3::Connection;
+use crate::{Description, Host, Options, Source, Table, unfit};
 
 const OPTIONS: &[&str] = &[
     "access_key",
+    "anonymous",
     "bucket",
     "ca_file",
     "endpoint",
@@ -50,9 +53,11 @@ impl Bucket {
         })
     }
 
-    fn list(&self) -> Result<Vec<Listed>> {
+    fn list(&self, wait: Sleep) -> Result<Vec<Listed>> {
         let (root, mut files) = (self.pattern.root.as_str(), Vec::new());
-        for object in self.s3.list(root)?.into_iter().filter(|object| !object.key.ends_with('/')) {
+        for object in
+            self.s3.list(root, wait)?.into_iter().filter(|object| !object.key.ends_with('/'))
+        {
             let path = match object.key.strip_prefix(root) {
                 Some("") => object.key.rsplit('/').next(),
                 Some(below) if root.is_empty() || root.ends_with('/') => Some(below),
@@ -69,28 +74,29 @@ impl Bucket {
 }
 
 impl Store for Bucket {
-    fn open(&self, file: &Listed) -> Result<Option<Box<dyn Read>>> {
-        match self.s3.get(&file.name)? {
-            response if response.is_success() => Ok(Some(response.reader())),
-            response if response.status == 404 => Ok(None),
-            // It was listed with the same credentials, so the trouble is this object's alone.
-            response if response.status == 403 => {
-                Err(Error::new(SqlState::IO_ERROR, refusal(response)))
-            }
-            response => Err(outage(&format!("cannot fetch {}", file.path), refusal(response))),
-        }
+    fn open(&self, file: &Listed, wait: Sleep) -> Result<Option<Box<dyn Read>>> {
+        let fetched = retry(wait, || match self.s3.get(&file.name)? {
+            response if response.is_success() => Ok(Some(response.download()?)),
+            // A proxy that has lost its route says 404 too.
+            response => match response.text()?.contains("NoSuchKey") {
+                true => Ok(None),
+                false => Err(unfit("S3 refuses the request: HTTP 404").into()),
+            },
+        });
+        fetched.map_err(|error| withheld(&file.path, error))
     }
 }
 
 impl Source for Bucket {
     fn describe(&self, declared: &Table) -> Result<Description> {
-        tracker::describe(&self.format, self, &self.list()?, declared)
+        tracker::describe(&self.format, self, &self.list(&mut sleep)?, declared)
     }
 
     fn follow(&self, host: &mut dyn Host) -> Result<()> {
         let mut tracker = Tracker::new(&self.format, self, host)?;
         loop {
-            tracker.sync(host, &self.list()?, &tracker.names(""))?;
+            let files = self.list(&mut |delay| host.wait(delay))?;
+            tracker.sync(host, &files, &tracker.names(""))?;
             host.wait(self.interval)?;
         }
     }

@@ -16,6 +16,7 @@ use notify::{
 use super::pattern::{Pattern, is_scratch};
 use super::tracker::{self, Listed, Store, Tracker};
 use crate::formats::Format;
+use crate::retry::Sleep;
 use crate::{Description, Host, Options, Source, Table, outage, restart};
 
 /// Files are read once events have paused for this long, or have gone on for the second.
@@ -138,7 +139,7 @@ fn version(file: &Metadata) -> String {
 }
 
 impl Store for Folder {
-    fn open(&self, file: &Listed) -> Result<Option<Box<dyn Read>>> {
+    fn open(&self, file: &Listed, _: Sleep) -> Result<Option<Box<dyn Read>>> {
         match File::open(self.root.join(&file.name)) {
             Ok(file) => Ok(Some(Box::new(file))),
             Err(cause) if is_gone(&cause) => Ok(None),

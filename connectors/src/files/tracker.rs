@@ -11,10 +11,11 @@ use freshet_types::{Error, Result, SqlState, Type};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::PATH_FIELD;
+use super::{PATH_FIELD, WITHHELD};
 use crate::formats::{Bookmark, Document, Format};
 use crate::record::survey::Survey;
 use crate::record::{Cell, Mapper, Record};
+use crate::retry::{Sleep, may_pass, sleep};
 use crate::schema::{Field, Table};
 use crate::{Description, Host, outage};
 
@@ -36,8 +37,9 @@ pub struct Listed {
 }
 
 pub trait Store {
-    /// `None` if it has gone. An outage fails the source, and any other error only the file.
-    fn open(&self, file: &Listed) -> Result<Option<Box<dyn Read>>>;
+    /// `None` if it has gone. An outage fails the source, and any other error only the file, which
+    /// keeps its rows if it is [withheld](super::withheld).
+    fn open(&self, file: &Listed, wait: Sleep) -> Result<Option<Box<dyn Read>>>;
 }
 
 /// A position: what has been read of a file.
@@ -59,6 +61,8 @@ pub struct Tracker<'a> {
     store: &'a dyn Store,
     known: BTreeMap<String, Known>,
     uncommitted_bytes: u64,
+    /// The first file that the store has withheld in this sync.
+    withheld: Option<Error>,
 }
 
 pub fn describe(
@@ -73,7 +77,7 @@ pub fn describe(
             break;
         }
         let mut look = || {
-            let Some(reader) = store.open(file)? else { return Ok(None) };
+            let Some(reader) = store.open(file, &mut sleep)? else { return Ok(None) };
             let bytes = read_rest(reader, &mut Xxh3Default::new())?;
             look_over(&format.open(&file.path, &bytes, declared)?, &mut survey)
         };
@@ -147,7 +151,7 @@ impl<'a> Tracker<'a> {
                 host.save(0, &format!("{PREFIX}{name}"), file);
             }
         }
-        Ok(Self { format, store, known, uncommitted_bytes: 0 })
+        Ok(Self { format, store, known, uncommitted_bytes: 0, withheld: None })
     }
 
     /// Makes the next [`Tracker::sync`] that lists the file look at it, whatever its version.
@@ -180,10 +184,18 @@ impl<'a> Tracker<'a> {
         let changed: Vec<_> = present.values().filter(is_changed).collect();
         let may_free_keys =
             !gone.is_empty() || changed.iter().any(|file| self.known.contains_key(&file.name));
+        let has_removals = !gone.is_empty();
         gone.into_iter().for_each(|name| self.forget(host, name));
         for (done, file) in changed.iter().enumerate() {
             host.report((changed.len() - done) as u64);
-            self.read(host, file)?;
+            if let Err(error) = self.read(host, file) {
+                // An outage keeps the progress, unless a file that has gone may be back under a
+                // name that is still to be read.
+                if may_pass(&error) && !has_removals {
+                    host.commit()?;
+                }
+                return Err(error);
+            }
             if self.uncommitted_bytes > COMMIT_BYTES {
                 self.uncommitted_bytes = 0;
                 host.commit()?;
@@ -197,7 +209,9 @@ impl<'a> Tracker<'a> {
         });
         contested.collect::<Vec<_>>().iter().try_for_each(|file| self.read(host, file))?;
         self.uncommitted_bytes = 0;
-        host.commit().inspect(|()| host.report(0))
+        host.commit()?;
+        // The source is started again, and so asks for a withheld file again.
+        self.withheld.take().map_or(Ok(()), Err).inspect(|()| host.report(0))
     }
 
     fn forget(&mut self, host: &mut dyn Host, name: &str) {
@@ -218,6 +232,10 @@ impl<'a> Tracker<'a> {
                 self.forget(host, &file.name);
                 return Ok(());
             }
+            Err(error) if error.code() == WITHHELD => {
+                self.withheld.get_or_insert(error);
+                return Ok(());
+            }
             Err(error) if crate::stops_source(&error) => {
                 return Err(error);
             }
@@ -234,7 +252,9 @@ impl<'a> Tracker<'a> {
     }
 
     fn read_whole(&mut self, host: &mut dyn Host, file: &Listed) -> Result<Option<Known>> {
-        let Some(reader) = self.store.open(file)? else { return Ok(None) };
+        let Some(reader) = self.store.open(file, &mut |delay| host.wait(delay))? else {
+            return Ok(None);
+        };
         let mut hasher = Xxh3Default::new();
         let bytes = read_rest(reader, &mut hasher)?;
         let document = self.format.open(&file.path, &bytes, &host.tables()[0])?;
@@ -254,7 +274,9 @@ impl<'a> Tracker<'a> {
         let Some(known @ Known { bookmark: Some(bookmark), .. }) = &known.cloned() else {
             return Ok(None);
         };
-        let Some(mut reader) = self.store.open(file)? else { return Ok(None) };
+        let Some(mut reader) = self.store.open(file, &mut |delay| host.wait(delay))? else {
+            return Ok(None);
+        };
         let mut hasher = Xxh3Default::new();
         let mut closed =
             io::BufReader::with_capacity(1 << 18, reader.by_ref().take(bookmark.bytes));

@@ -2,46 +2,47 @@
 
 use std::io::Read;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use freshet_storage::remote::Place;
 use freshet_types::Result;
-use rusty_s3::S3Action;
+use md5::{Digest, Md5};
 
 use crate::http::Response;
 use crate::options::invalid;
-use crate::s3::{Connection, SIGNATURE_LIFE, refusal};
-use crate::{Options, outage};
+use crate::retry::{retry, sleep};
+use crate::s3::Connection;
+use crate::{Options, outage, unfit};
 
-const VARIABLES: [(&str, &str); 5] = [
-    ("AWS_ACCESS_KEY_ID", "access_key"),
-    ("AWS_SECRET_ACCESS_KEY", "secret_key"),
-    ("AWS_SESSION_TOKEN", "session_token"),
-    ("AWS_REGION", "region"),
-    ("AWS_ENDPOINT_URL", "endpoint"),
-];
+/// What a conditional `PUT` is answered if the object differs or has gone, or if the store knows
+/// no conditions.
+const UNMET: [u16; 3] = [412, 404, 501];
 
 pub struct Prefix {
     s3: Connection,
     prefix: String,
     /// What the last swap wrote and its tag, which saves reading it before the next.
     swapped: Option<(Vec<u8>, String)>,
+    honours_conditions: bool,
 }
 
 impl Prefix {
-    /// From `bucket/prefix`, and Amazon's usual variables.
+    /// From `bucket/prefix`, and the settings of Amazon's SDKs.
     pub fn new(address: &str) -> Result<Self> {
         if address.contains(['?', '@']) {
-            let names = VARIABLES.map(|(variable, _)| variable).join(", ");
-            return Err(invalid("an S3 URL takes only a bucket and a prefix")
-                .with_hint(format!("Set {names}.")));
+            return Err(invalid("an S3 URL takes only a bucket and a prefix").with_hint(
+                "Set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.",
+            ));
         }
         let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
-        let given = |(variable, option): (_, &str)| {
-            Some((option.to_owned(), std::env::var(variable).ok()?))
-        };
-        let options = Options(VARIABLES.into_iter().filter_map(given).collect());
         let prefix =
             prefix.split('/').filter(|part| !part.is_empty()).map(|part| format!("{part}/"));
-        Ok(Self { s3: Connection::new(bucket, &options)?, prefix: prefix.collect(), swapped: None })
+        Ok(Self {
+            s3: Connection::new(bucket, &Options::default())?,
+            prefix: prefix.collect(),
+            swapped: None,
+            honours_conditions: false,
+        })
     }
 
     fn key(&self, name: &str) -> String {
@@ -49,25 +50,48 @@ impl Prefix {
     }
 
     fn read(&self, name: &str) -> Result<Option<(Vec<u8>, String)>> {
-        let response = match self.s3.get(&self.key(name))? {
-            missing if missing.status == 404 => return Ok(None),
-            response => accepted(response)?,
-        };
-        let (mut bytes, tag) = (Vec::new(), response.tag.clone().unwrap_or_default());
-        response
-            .reader()
-            .read_to_end(&mut bytes)
-            .map_err(|cause| outage("cannot read from S3", cause))?;
-        Ok(Some((bytes, tag)))
+        retry(sleep, || {
+            let response = self.s3.get(&self.key(name))?;
+            if !response.is_success() {
+                return Ok(None);
+            }
+            let (mut bytes, tag) = (Vec::new(), tag(&response).unwrap_or_default());
+            let read = response.reader().read_to_end(&mut bytes);
+            read.map_err(|cause| outage("cannot read from S3", cause))?;
+            Ok(Some((bytes, tag)))
+        })
     }
 
+    /// It succeeds too where the condition is not met.
     fn write(&self, name: &str, condition: Option<(&str, &str)>, bytes: &[u8]) -> Result<Response> {
-        let key = self.key(name);
-        let mut action = self.s3.bucket.put_object(self.s3.credentials.as_ref(), &key);
-        condition
-            .into_iter()
-            .for_each(|(header, value)| action.headers_mut().insert(header, value));
-        self.s3.client.put(action.sign(SIGNATURE_LIFE).as_str(), condition, bytes)
+        // The store checks the upload against it, and Object Lock requires it.
+        let digest = BASE64_STANDARD.encode(Md5::digest(bytes));
+        let mut headers = vec![("content-md5", digest.as_str())];
+        headers.extend(condition);
+        let expected: &[u16] = if condition.is_some() { &UNMET } else { &[] };
+        retry(sleep, || self.s3.put(&self.key(name), &headers, bytes, expected))
+    }
+
+    /// A store that ignored conditions would let two servers both have their commits acknowledged.
+    /// They are tried on an object of its own, so that such a store's copy is left as it is.
+    fn require_conditions(&mut self) -> Result<()> {
+        let name = format!("probe.{:016x}", rand::random::<u64>());
+        let own = tag(&self.write(&name, None, b"probe")?).unwrap_or_default();
+        let other = format!("\"{}\"", "0".repeat(32));
+        let passes = |header, value| -> Result<bool> {
+            Ok(self.write(&name, Some((header, value)), b"probe")?.is_success())
+        };
+        self.honours_conditions = passes("if-match", &own)?
+            && !passes("if-match", &other)?
+            && !passes("if-none-match", "*")?;
+        // A bucket may forbid deletions, and the object does no harm.
+        let _ = self.remove(&name);
+        if !self.honours_conditions {
+            return Err(unfit("the store does not honour conditional writes").with_hint(
+                "A copy needs If-Match and If-None-Match on PUT, to keep out a second writer.",
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -77,41 +101,41 @@ impl Place for Prefix {
     }
 
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        accepted(self.write(name, None, bytes)?).map(drop)
+        self.write(name, None, bytes).map(drop)
     }
 
     fn swap(&mut self, name: &str, old: Option<&[u8]>, new: &[u8]) -> Result<bool> {
+        if !self.honours_conditions {
+            self.require_conditions()?;
+        }
         let known = self.swapped.take().filter(|(bytes, _)| Some(&bytes[..]) == old);
-        let (found, tag) = known.map_or_else(|| self.read(name), |known| Ok(Some(known)))?.unzip();
+        let (found, old_tag) =
+            known.map_or_else(|| self.read(name), |known| Ok(Some(known)))?.unzip();
         if found.as_deref() != old {
             return Ok(false);
         }
-        let condition = tag.as_deref().map_or(("if-none-match", "*"), |tag| ("if-match", tag));
+        let condition = old_tag.as_deref().map_or(("if-none-match", "*"), |tag| ("if-match", tag));
         let response = self.write(name, Some(condition), new)?;
-        // Amazon says 409 when two such writes overlap.
-        if matches!(response.status, 409 | 412) {
-            return Ok(false);
+        if !response.is_success() {
+            // An earlier try, whose answer was lost, may be what has changed the object.
+            return Ok(self.get(name)?.as_deref() == Some(new));
         }
-        self.swapped = accepted(response)?.tag.map(|tag| (new.to_vec(), tag));
+        self.swapped = tag(&response).map(|tag| (new.to_vec(), tag));
         Ok(true)
     }
 
     fn remove(&mut self, name: &str) -> Result<()> {
-        let key = self.key(name);
-        let url =
-            self.s3.bucket.delete_object(self.s3.credentials.as_ref(), &key).sign(SIGNATURE_LIFE);
-        let response = self.s3.client.delete(url.as_str())?;
-        if response.status == 404 { Ok(()) } else { accepted(response).map(drop) }
+        retry(sleep, || self.s3.delete(&self.key(name)))
     }
 
     fn list(&mut self) -> Result<Vec<String>> {
-        let objects = self.s3.list(&self.prefix)?.into_iter();
+        let objects = self.s3.list(&self.prefix, &mut sleep)?.into_iter();
         Ok(objects
             .filter_map(|object| object.key.strip_prefix(&self.prefix).map(str::to_owned))
             .collect())
     }
 }
 
-fn accepted(response: Response) -> Result<Response> {
-    if response.is_success() { Ok(response) } else { Err(outage("S3 refuses", refusal(response))) }
+fn tag(response: &Response) -> Option<String> {
+    response.header("etag").map(str::to_owned)
 }

@@ -219,6 +219,7 @@ fn convert_relation(relation: &mut Json) -> Option<()> {
     // Every source skipped the records that it could not read.
     let skips_errors = relation["kind"] == "Table";
     add_missing(&mut relation["link"], &Link { skips_errors, ..Link::default() });
+    keep_s3_anonymous(&mut relation["link"]);
     add_missing(relation, &Relation::new(0, 0, "", RelationKind::Table));
     add_missing(&mut relation["upkeep"], &Upkeep::default());
     relation["upkeep"]["is_ordered"] = json!(is_ordered);
@@ -229,6 +230,15 @@ fn convert_relation(relation: &mut Json) -> Option<()> {
         add_missing(index, &RelationIndex::new(0, Vec::new()));
     }
     Some(())
+}
+
+/// An S3 source without keys took none from the environment.
+fn keep_s3_anonymous(link: &mut Json) {
+    if link["connector"].as_str().is_some_and(|name| name.eq_ignore_ascii_case("s3"))
+        && link["options"].get("access_key").is_none()
+    {
+        link["options"]["anonymous"] = json!({"Plain": "true"});
+    }
 }
 
 /// Gives an object the fields that it lacks, at any depth, with the values that a new one has.

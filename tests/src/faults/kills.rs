@@ -20,7 +20,8 @@ struct Server(Child);
 impl Server {
     fn spawn(program: &Path, data: &Path) -> Self {
         let mut command = Command::new(program);
-        command.env_clear().arg("--data").arg(data).args(["--listen", "127.0.0.1:0"]);
+        command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
+        command.arg("--data").arg(data).args(["--listen", "127.0.0.1:0"]);
         Self(command.stdout(Stdio::piped()).spawn().unwrap())
     }
 

@@ -123,7 +123,7 @@ fn without_a_password_only_the_servers_user_and_root_are_let_in() {
             continue;
         }
         let mut command = Command::new(format!("/proc/self/fd/{}", binary.as_raw_fd()));
-        command.env_clear().uid(OWNER).gid(OWNER);
+        command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true").uid(OWNER).gid(OWNER);
         let mut server = Server::start(command, host);
         // Then the same ports, from a socket of IPv4.
         for _ in 0..1 + usize::from(host.contains("ffff")) {

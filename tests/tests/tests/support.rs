@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_freshet-under-test"));
-    command.env_clear().env("FRESHET_HTTP", "127.0.0.1:0");
+    command.env_clear().env("FRESHET_HTTP", "127.0.0.1:0").env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64_URL;
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result};
 use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -17,19 +17,16 @@ use serde_json::json;
 use crate::http::{Client, Response, escaped, with_query};
 use crate::options::invalid;
 use crate::record::Json;
+use crate::retry::{Failure, Sleep, retry};
 use crate::{Options, outage};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/drive.readonly";
-const FIELDS: &str = "id,name,mimeType,parents,trashed,md5Checksum,modifiedTime,driveId";
+const FIELDS: &str =
+    "id,name,mimeType,parents,trashed,md5Checksum,modifiedTime,driveId,shortcutDetails";
 const NATIVE: &str = "application/vnd.google-apps.";
-/// The reasons for a 403 that concern one file. The others are quotas, which pass.
-const FILE_FAULTS: [&str; 5] = [
-    "exportSizeLimitExceeded",
-    "cannotDownloadFile",
-    "cannotDownloadAbusiveFile",
-    "cannotExportFile",
-    "fileNotDownloadable",
-];
+/// The reasons for a 403 that passes by itself.
+const QUOTAS: [&str; 4] =
+    ["userRateLimitExceeded", "rateLimitExceeded", "dailyLimitExceeded", "quotaExceeded"];
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -42,9 +39,20 @@ pub struct File {
     pub md5_checksum: Option<String>,
     pub modified_time: Option<String>,
     pub drive_id: Option<String>,
+    pub shortcut_details: Option<Shortcut>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shortcut {
+    pub target_id: String,
 }
 
 impl File {
+    pub fn renamed(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
     pub fn is_folder(&self) -> bool {
         self.mime_type.strip_prefix(NATIVE) == Some("folder")
     }
@@ -127,7 +135,7 @@ impl Api {
         })
     }
 
-    fn authorization(&self) -> Result<String> {
+    fn authorization(&self) -> Result<String, Failure> {
         if let Some((bearer, _)) =
             self.bearer.borrow().as_ref().filter(|(_, due)| Instant::now() < *due)
         {
@@ -154,26 +162,31 @@ impl Api {
         let response =
             self.client.post(token_uri, None, "application/x-www-form-urlencoded", &form)?;
         if !response.is_success() {
-            return Err(outage("Google refuses the service account", refusal(response)));
+            return Err(refusal("Google refuses the service account", response));
         }
         let Grant { access_token, expires_in } = response.json()?;
         let due = Instant::now() + Duration::from_secs(expires_in.min(3600)) / 2;
         Ok(self.bearer.borrow_mut().insert((format!("Bearer {access_token}"), due)).0.clone())
     }
 
-    /// `None` for what does not exist.
-    fn get(&self, path: &str, query: &[(&str, &str)]) -> Result<Option<Response>> {
+    /// `None` for what does not exist. `read` takes the answer, as a part of the try.
+    fn get<T>(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        wait: Sleep,
+        read: impl Fn(Response) -> Result<T>,
+    ) -> Result<Option<T>> {
         let url = with_query(&format!("{}/{path}", self.endpoint), query);
-        match self.client.get(&url, Some(&self.authorization()?))? {
-            response if response.is_success() => Ok(Some(response)),
+        retry(wait, || match self.client.get(&url, Some(&self.authorization()?))? {
+            response if response.is_success() => Ok(Some(read(response)?)),
             response if response.status == 404 => Ok(None),
-            response => Err(match refusal(response) {
-                cause if FILE_FAULTS.iter().any(|fault| cause.ends_with(fault)) => {
-                    Error::new(SqlState::IO_ERROR, format!("Drive does not give the file: {cause}"))
-                }
-                cause => outage("Drive refuses the request", cause),
-            }),
-        }
+            response if response.status == 401 => {
+                self.bearer.take();
+                Err(outage("Drive refuses the access token", "HTTP 401").into())
+            }
+            response => Err(refusal("Drive refuses the request", response)),
+        })
     }
 
     fn fetch<T: DeserializeOwned>(
@@ -181,26 +194,33 @@ impl Api {
         path: &str,
         query: &[(&str, &str)],
         drive: Option<&str>,
+        wait: Sleep,
     ) -> Result<Option<T>> {
         let mut query = [query, &[("supportsAllDrives", "true")]].concat();
         query.extend(drive.map(|drive| ("driveId", drive)));
-        self.get(path, &query)?.map(Response::json).transpose()
+        self.get(path, &query, wait, Response::json)
     }
 
-    fn page(&self, path: &str, query: &[(&str, &str)], drive: Option<&str>) -> Result<Page> {
+    fn page(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        drive: Option<&str>,
+        wait: Sleep,
+    ) -> Result<Page> {
         let query =
             [query, &[("pageSize", "1000"), ("includeItemsFromAllDrives", "true")]].concat();
-        let page: Option<Page> = self.fetch(path, &query, drive)?;
+        let page: Option<Page> = self.fetch(path, &query, drive, wait)?;
         // What such a page leaves out has not been deleted.
         page.filter(|page| !page.incomplete_search)
             .ok_or_else(|| outage("cannot list Drive", "the answer is incomplete"))
     }
 
-    pub fn file(&self, id: &str) -> Result<Option<File>> {
-        self.fetch(&format!("files/{}", escaped(id)), &[("fields", FIELDS)], None)
+    pub fn file(&self, id: &str, wait: Sleep) -> Result<Option<File>> {
+        self.fetch(&format!("files/{}", escaped(id)), &[("fields", FIELDS)], None, wait)
     }
 
-    pub fn children(&self, folder: &str, drive: Option<&str>) -> Result<Vec<File>> {
+    pub fn children(&self, folder: &str, drive: Option<&str>, wait: Sleep) -> Result<Vec<File>> {
         let search = format!(
             "'{}' in parents and trashed = false",
             folder.replace('\\', r"\\").replace('\'', r"\'")
@@ -211,7 +231,7 @@ impl Api {
             let mut query = vec![("q", search.as_str()), ("fields", &fields)];
             query.extend(drive.map(|_| ("corpora", "drive")));
             query.extend(next.as_deref().map(|token| ("pageToken", token)));
-            let page = self.page("files", &query, drive)?;
+            let page = self.page("files", &query, drive, wait)?;
             files.extend(page.files);
             next = page.next_page_token;
             if next.is_none() {
@@ -220,19 +240,33 @@ impl Api {
         }
     }
 
-    pub fn start_token(&self, drive: Option<&str>) -> Result<String> {
-        let page: Option<Page> = self.fetch("changes/startPageToken", &[], drive)?;
+    /// Whether the account may search a shared drive and follow its changes. It may not if only a
+    /// folder of the drive has been shared with it.
+    pub fn is_member(&self, drive: &str, wait: Sleep) -> Result<bool> {
+        match self.fetch::<Page>("changes/startPageToken", &[], Some(drive), wait) {
+            Err(error) if error.message().ends_with("teamDriveMembershipRequired") => Ok(false),
+            outcome => Ok(outcome?.is_some()),
+        }
+    }
+
+    pub fn start_token(&self, drive: Option<&str>, wait: Sleep) -> Result<String> {
+        let page: Option<Page> = self.fetch("changes/startPageToken", &[], drive, wait)?;
         page.and_then(|page| page.start_page_token).ok_or_else(no_token)
     }
 
     /// The changes since a token, in order, and the token for those after them.
-    pub fn changes(&self, token: &str, drive: Option<&str>) -> Result<(Vec<Changed>, String)> {
+    pub fn changes(
+        &self,
+        token: &str,
+        drive: Option<&str>,
+        wait: Sleep,
+    ) -> Result<(Vec<Changed>, String)> {
         let fields =
             format!("nextPageToken,newStartPageToken,changes(fileId,removed,file({FIELDS}))");
         let (mut changes, mut token) = (Vec::new(), token.to_owned());
         loop {
             let page =
-                self.page("changes", &[("pageToken", &token), ("fields", &fields)], drive)?;
+                self.page("changes", &[("pageToken", &token), ("fields", &fields)], drive, wait)?;
             let changed =
                 |Change { file_id, removed, file }| Some((file_id?, file.filter(|_| !removed)));
             changes.extend(page.changes.into_iter().filter_map(changed));
@@ -243,15 +277,13 @@ impl Api {
         }
     }
 
-    pub fn download(&self, id: &str, export: &str) -> Result<Option<Box<dyn Read>>> {
-        let response = match export {
-            "" => self.get(
-                &format!("files/{}", escaped(id)),
-                &[("alt", "media"), ("supportsAllDrives", "true")],
-            ),
-            _ => self.get(&format!("files/{}/export", escaped(id)), &[("mimeType", export)]),
-        };
-        Ok(response?.map(Response::reader))
+    pub fn download(&self, id: &str, export: &str, wait: Sleep) -> Result<Option<Box<dyn Read>>> {
+        let path = format!("files/{}", escaped(id));
+        if export.is_empty() {
+            let query = [("alt", "media"), ("supportsAllDrives", "true")];
+            return self.get(&path, &query, wait, Response::download);
+        }
+        self.get(&format!("{path}/export"), &[("mimeType", export)], wait, Response::download)
     }
 }
 
@@ -259,8 +291,14 @@ fn no_token() -> Error {
     outage("cannot follow Drive", "the answer has no page token")
 }
 
-fn refusal(response: Response) -> String {
-    let (status, body) = (response.status, response.json::<Json>().unwrap_or_default());
-    let reason = body["error"].as_str().or(body["error"]["errors"][0]["reason"].as_str());
-    format!("HTTP {status} {}", reason.unwrap_or_default())
+fn refusal(what: &str, response: Response) -> Failure {
+    let mut failure = response.refusal(what, |body| {
+        let body: Json = serde_json::from_str(body).unwrap_or_default();
+        let reason = body["error"].as_str().or(body["error"]["errors"][0]["reason"].as_str());
+        reason.unwrap_or_default().to_owned()
+    });
+    if let Some(quota) = QUOTAS.iter().find(|quota| failure.error.message().ends_with(**quota)) {
+        failure.error = outage(what, quota);
+    }
+    failure
 }
