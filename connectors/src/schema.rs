@@ -19,6 +19,8 @@ pub struct Table {
     /// Somebody has altered it since its positions were saved, so what can be read again should be.
     /// This holds until the next commit, which must leave no position that says otherwise.
     pub is_altered: bool,
+    /// One of those alterations was `RELOAD`, so even a stream is to be read again.
+    pub is_reloaded: bool,
 }
 
 #[derive(Clone, Debug)]

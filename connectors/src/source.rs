@@ -53,6 +53,8 @@ pub trait Host {
     /// Takes out the row with the key of `old`, if there is one, and then adds `new`. It fails only
     /// if `new` is not fit for the table, and `old` is gone even so.
     fn replace(&mut self, table: usize, old: Option<&Row>, new: Option<Row>) -> Result<()>;
+    /// The row that has the key of `like`, if there is one.
+    fn find(&mut self, table: usize, like: &Row) -> Option<Row>;
     /// Takes out the rows of one origin or of all, and what was rejected of them.
     fn clear(&mut self, table: usize, origin: Option<&[u8]>);
     /// Notes a record that cannot be read. Reads of the table fail until the rejection is cleared,

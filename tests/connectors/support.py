@@ -52,7 +52,9 @@ class Database:
         def read():
             try:
                 return self(sql)
-            except (psycopg.ProgrammingError, psycopg.DataError, psycopg.IntegrityError) as error:
+            except psycopg.DatabaseError as error:
+                if error.sqlstate is None or error.sqlstate[:2] not in ("22", "23", "42", "55"):
+                    raise
                 return error
 
         eventually(read, expected)

@@ -118,9 +118,10 @@ def test_avro_evolves_under_a_view(freshet, broker, registry):
     broker.send("t", [(None, value)], partition=0, headers=headers)
     assert "registry" in freshet.enters("t", "retrying")
     registry.is_down = False
-    broker.send("t", [(None, b"\0\0\0\0\x63x")], partition=0)
     freshet.reaches("SELECT currency FROM t ORDER BY id", [("USD",), ("EUR",)])
+    broker.send("t", [(None, b"\0\0\0\0\x01x")], partition=0)
     freshet.reaches(ERRORS, [("partition 0, offset 2", "22000")])
+    freshet("ALTER SOURCE t DISMISS ALL ERRORS")
 
     broker.send(
         "t", [(None, avro(registry, field("id", "boolean"))({"id": True}, VALUE))], partition=0

@@ -7,6 +7,7 @@ mod json_lines;
 pub mod output;
 mod parquet;
 pub mod protobuf;
+mod protobuf_imports;
 
 use std::borrow::Cow;
 

@@ -1,4 +1,4 @@
-//! Protobuf messages, as JSON in which timestamps and bytes are PostgreSQL's text for them.
+//! Protobuf messages, as JSON in which dates, times and bytes are PostgreSQL's text for them.
 
 use std::collections::HashMap;
 
@@ -9,6 +9,8 @@ use prost_reflect::{
 };
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 
+use super::avro::decimal;
+use super::protobuf_imports;
 use crate::record::units::{self, Unit};
 use crate::record::{Json, hex};
 use crate::{Field, malformed};
@@ -22,10 +24,12 @@ struct Texts(HashMap<String, String>);
 
 impl FileResolver for Texts {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        File::from_source(
-            name,
-            self.0.get(name).ok_or_else(|| protox::Error::file_not_found(name))?,
-        )
+        let text = self.0.get(name).cloned().or_else(|| protobuf_imports::built_in(name));
+        let file =
+            File::from_source(name, &text.ok_or_else(|| protox::Error::file_not_found(name))?)?;
+        let mut file = file.file_descriptor_proto().clone();
+        protobuf_imports::drop_custom_options(&mut file);
+        Ok(File::from_file_descriptor_proto(file))
     }
 }
 
@@ -80,6 +84,13 @@ fn wrapped(message: &MessageDescriptor) -> Option<FieldDescriptor> {
         .filter(|_| message.parent_file().name() == "google/protobuf/wrappers.proto")
 }
 
+/// Confluent's decimal or Debezium's, each of which has the fields `value` and `scale`.
+fn is_scaled_digits(message: &MessageDescriptor) -> bool {
+    (message.full_name() == "confluent.type.Decimal" || message.name() == "VariableScaleDecimal")
+        && message.get_field_by_name("value").is_some_and(|it| it.kind() == Kind::Bytes)
+        && message.get_field_by_name("scale").is_some()
+}
+
 fn type_of(field: &FieldDescriptor) -> Type {
     let one = match field.kind() {
         Kind::Double => Type::Float8,
@@ -93,6 +104,10 @@ fn type_of(field: &FieldDescriptor) -> Type {
         Kind::Message(message) => match message.full_name() {
             "google.protobuf.Timestamp" => Type::TimestampTz(None),
             "google.protobuf.Duration" => Type::Interval,
+            "google.type.Date" => Type::Date,
+            "google.type.TimeOfDay" => Type::Time(None),
+            "google.type.Decimal" => Type::Numeric(None),
+            _ if is_scaled_digits(&message) => Type::Numeric(None),
             _ => wrapped(&message).map_or(Type::Jsonb, |inner| type_of(&inner)),
         },
     };
@@ -140,17 +155,32 @@ fn json(value: &Value, kind: &Kind) -> Result<Json> {
         }
         Value::Message(message) => {
             let (mut object, descriptor) = (members(message)?, message.descriptor());
-            let micros = || {
-                let [seconds, nanos] =
-                    ["seconds", "nanos"].map(|name| object[name].as_i64().unwrap_or(0));
-                seconds.saturating_mul(1_000_000).saturating_add(nanos / 1000)
-            };
+            let part = |name: &str| object[name].as_i64().unwrap_or(0);
+            let micros =
+                || part("seconds").saturating_mul(1_000_000).saturating_add(part("nanos") / 1000);
             match descriptor.full_name() {
                 "google.protobuf.Timestamp" => {
                     units::moment(micros(), Unit::Micros, &Type::TimestampTz(None))?
                 }
                 "google.protobuf.Duration" => {
                     units::moment(micros(), Unit::Micros, &Type::Interval)?
+                }
+                "google.type.Date" => {
+                    format!("{:04}-{:02}-{:02}", part("year"), part("month"), part("day")).into()
+                }
+                "google.type.TimeOfDay" => {
+                    let minutes = part("hours") * 60 + part("minutes");
+                    let micros = minutes.saturating_mul(60_000_000).saturating_add(micros());
+                    units::moment(micros, Unit::Micros, &Type::Time(None))?
+                }
+                "google.type.Decimal" => {
+                    object["value"].as_str().unwrap_or_default().parse().map_err(malformed)?
+                }
+                _ if is_scaled_digits(&descriptor) => {
+                    let digits = message.get_field_by_name("value");
+                    let digits = digits.as_deref().and_then(Value::as_bytes);
+                    let scale = usize::try_from(part("scale")).unwrap_or(usize::MAX);
+                    decimal(digits.map_or(&[], |digits| digits), scale)?
                 }
                 _ if wrapped(&descriptor).is_some() => object["value"].take(),
                 _ => object,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use freshet_types::{Error, Result};
+use krafka::admin::{AdminClient, ConfigResource, DescribeConfigsOptions};
 use krafka::auth::{AuthConfig, TlsConfig};
 use krafka::consumer::{AutoOffsetReset, Consumer, IsolationLevel};
 use krafka::producer::Producer;
@@ -26,6 +27,10 @@ pub const OPTIONS: &[&str] = &[
     "username",
 ];
 const PATIENCE: Duration = Duration::from_secs(15);
+/// For this long, what the brokers have said of a topic's id and partitions is taken to hold.
+const METADATA_AGE: Duration = Duration::from_secs(4);
+/// Kafka's default for `delete.retention.ms`.
+const TOMBSTONE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 const POLL_RECORDS: i32 = 10_000;
 
 pub struct Address {
@@ -86,8 +91,10 @@ impl Address {
 
     fn connect(&self) -> Result<(Runtime, Kafka)> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let builder =
-            Kafka::builder(&self.brokers).client_id("freshet").security(self.security.clone());
+        let builder = Kafka::builder(&self.brokers)
+            .client_id("freshet")
+            .metadata_max_age(METADATA_AGE)
+            .security(self.security.clone());
         let kafka =
             runtime.block_on(builder.request_timeout(PATIENCE).connect()).map_err(failure)?;
         Ok((runtime, kafka))
@@ -97,6 +104,7 @@ impl Address {
 /// Reads committed records. It joins no group: offsets are kept with the rows.
 pub struct Reader {
     consumer: Consumer,
+    admin: AdminClient,
     topic: String,
     runtime: Runtime,
 }
@@ -115,9 +123,36 @@ impl Reader {
             .metrics_push(false);
         Ok(Self {
             consumer: runtime.block_on(consumer.build()).map_err(failure)?,
+            admin: kafka.admin(),
             topic: address.topic.clone(),
             runtime,
         })
+    }
+
+    /// What tells the topic from an earlier one of its name, if the brokers have such ids.
+    pub fn topic_id(&self) -> Result<Option<[u8; 16]>> {
+        let metadata = self.runtime.block_on(self.consumer.fetch_metadata(Some(&self.topic)));
+        let id = metadata.map_err(failure)?.topics.first().map(|topic| topic.topic_id);
+        Ok(id.filter(|id| *id != [0; 16]))
+    }
+
+    /// How long compaction leaves a tombstone, or `None` if the topic is not compacted. If the
+    /// brokers will not say, it may be compacted with Kafka's defaults.
+    pub fn tombstone_life(&self) -> Result<Option<Duration>> {
+        let topic = ConfigResource::topic(&self.topic);
+        let asking =
+            self.admin.describe_configs([topic.clone()], DescribeConfigsOptions::default());
+        let settings = match self.runtime.block_on(asking).map_err(failure)?.remove(&topic) {
+            Some(Ok(settings)) => settings,
+            Some(Err(cause)) if cause.is_retriable() => return Err(failure(cause)),
+            _ => Vec::new(),
+        };
+        let setting = |name| settings.iter().find(|it| it.name == name)?.value.as_deref();
+        if setting("cleanup.policy").is_some_and(|policy| !policy.contains("compact")) {
+            return Ok(None);
+        }
+        let millis = setting("delete.retention.ms").and_then(|millis| millis.parse().ok());
+        Ok(Some(millis.map_or(TOMBSTONE_LIFE, Duration::from_millis)))
     }
 
     /// Each partition's first offset, and the one after its last.

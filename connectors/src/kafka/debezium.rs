@@ -1,10 +1,8 @@
 //! Debezium's envelope, and the numbers in which it sends dates, times and decimals.
 
-use std::collections::HashMap;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use freshet_types::{Category, Result, Type, Value, text};
+use freshet_types::{Category, Error, Result, Type, Value, text};
 
 use crate::formats::avro::decimal;
 use crate::record::units::{self, Unit};
@@ -13,12 +11,35 @@ use crate::{Field, malformed};
 
 /// Stands for a large value that an update left as it was.
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
+/// The only item of a `uuid[]` that stands for the same.
+const UNAVAILABLE_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
+/// The header in which a create has the key that its row had before.
+pub const OLD_KEY: &str = "__debezium.oldkey";
 
-/// A change event. `before` serves only for a key, since the rest of it may be invented.
+/// The milliseconds from 1970 to the year 10000. As microseconds, they end in 1978.
+const MAX_MILLIS: u64 = 253_402_300_800_000;
+const DAY_MILLIS: u64 = 86_400_000;
+
+/// What a string is that comes for a decimal without a schema: Debezium's `decimal.handling.mode`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decimals {
+    Unknown,
+    /// Its digits in base 64, at the scale that the column declares.
+    Precise,
+    String,
+}
+
+impl Decimals {
+    pub const NAMES: &[(&str, Self)] =
+        &[("unknown", Self::Unknown), ("precise", Self::Precise), ("string", Self::String)];
+}
+
+/// A change event. If the table has a key, the rest of `before` may be invented.
 pub enum Event {
     Put {
         after: Json,
         before: Json,
+        is_update: bool,
     },
     Delete {
         before: Json,
@@ -42,7 +63,9 @@ pub fn unwrap(mut json: Json) -> (Json, Option<Json>) {
 pub fn event(mut payload: Json) -> Result<Event> {
     let mut take = |name: &str| payload.get_mut(name).map(Json::take).unwrap_or_default();
     Ok(match take("op").as_str() {
-        Some("c" | "r" | "u") => Event::Put { after: take("after"), before: take("before") },
+        Some(op @ ("c" | "r" | "u")) => {
+            Event::Put { after: take("after"), before: take("before"), is_update: op == "u" }
+        }
         Some("d") => Event::Delete { before: take("before") },
         Some("t") => Event::Truncate,
         Some("m") => Event::Other,
@@ -50,15 +73,39 @@ pub fn event(mut payload: Json) -> Result<Event> {
     })
 }
 
-/// Whether a value, which has been converted, stands for one that was left out.
+/// Where in the upstream log a delete or a create was: PostgreSQL's LSN.
+pub fn upstream_change(payload: &Json) -> Option<String> {
+    let lsn = payload["source"].get("lsn").filter(|lsn| !lsn.is_null())?;
+    matches!(payload["op"].as_str(), Some("c" | "d")).then(|| lsn.to_string())
+}
+
+/// Whether a value stands for one that was left out. Each type has its own form of the marker.
 pub fn is_unavailable(json: &Json) -> bool {
     let marker = UNAVAILABLE.as_bytes();
     match json {
         Json::String(text) if text.len() >= marker.len() && text.len() < 3 * marker.len() => {
-            text == UNAVAILABLE || *text == hex(marker) || *text == BASE64_STANDARD.encode(marker)
+            text == UNAVAILABLE
+                || *text == hex(marker)
+                || *text == BASE64_STANDARD.encode(marker)
+                || text.starts_with('{') && text.parse().is_ok_and(|map| is_unavailable(&map))
         }
-        Json::Array(items) => matches!(&items[..], [only] if is_unavailable(only)),
+        Json::Object(map) => map.len() == 1 && map.get(UNAVAILABLE).is_some_and(is_unavailable),
+        Json::Array(items) => match &items[..] {
+            [only] => only == UNAVAILABLE_UUID || is_unavailable(only),
+            _ => items.iter().map(Json::as_u64).eq(marker.iter().map(|byte| Some((*byte).into()))),
+        },
         _ => false,
+    }
+}
+
+/// PostgreSQL's infinities come as the JDBC driver's counts, which overflow for a date.
+fn infinity(count: i64, ty: &Type) -> Option<&'static str> {
+    match (ty, count) {
+        (Type::Timestamp(_), 9_223_372_036_825_200_000 | 9_223_372_036_825_200)
+        | (Type::Date, -2_147_472_692 | -622_191_234) => Some("infinity"),
+        (Type::Timestamp(_), -9_223_372_036_832_400_000 | -9_223_372_036_832_400)
+        | (Type::Date, -2_147_472_691 | -625_821_272) => Some("-infinity"),
+        _ => None,
     }
 }
 
@@ -72,6 +119,7 @@ enum Encoding {
     Base64,
     /// A string or a number that is already right for this type.
     Plain(Type),
+    Array(Box<Encoding>),
 }
 
 /// How each field is encoded, as far as a schema says.
@@ -103,6 +151,7 @@ impl Encoding {
         let scale = schema["parameters"]["scale"].as_str().and_then(|scale| scale.parse().ok());
         let named = schema["name"].as_str().and_then(Self::named).or(scale.map(Self::Decimal));
         named.unwrap_or(match schema["type"].as_str().unwrap_or_default() {
+            "array" => Self::Array(Self::of(&schema["items"]).into()),
             "bytes" => Self::Base64,
             "boolean" => Self::Plain(Type::Bool),
             "int8" | "int16" => Self::Plain(Type::Int2),
@@ -115,32 +164,61 @@ impl Encoding {
         })
     }
 
-    /// What Debezium does by default with a column of this type.
-    fn assumed(value: &Json, ty: &Type) -> Result<Option<Self>> {
-        let unclear = |what: &str| {
-            malformed(format!("{value} could be {what}"))
-                .with_hint("Set value.converter.schemas.enable=true in Kafka Connect.")
+    /// From a field of an Avro schema or a JSON Schema, if a converter has added Debezium's name.
+    fn of_registry(schema: &Json) -> Option<Self> {
+        // Avro spells out a record, such as that of decimals, only where it is first used.
+        let name = schema["connect.name"].as_str().or(schema["title"].as_str()).or(schema.as_str());
+        if let Some(named) = name.filter(|it| it.starts_with("io.debezium.")).and_then(Self::named)
+        {
+            return Some(named);
+        }
+        match schema.get("items") {
+            Some(items) => Some(Self::Array(Self::of_registry(items)?.into())),
+            None => choices(schema).find_map(Self::of_registry),
+        }
+    }
+
+    /// What Debezium does by default with a column of this type. It sends neither the unit nor the
+    /// scale, which follow upstream's type, so a value that could be read in two ways is refused.
+    fn assumed(value: &Json, ty: &Type, decimals: Decimals) -> Result<Option<Self>> {
+        let unclear = |what: &str, cure: &str| {
+            let hint = format!("{cure}, or have Kafka Connect send schemas as JSON or Avro.");
+            Err(malformed(format!("{value} could be {what}")).with_hint(hint))
         };
         Ok(Some(match (value, ty) {
             (Json::Number(_), Type::Date) => Self::Moment(Unit::Days, Type::Date),
-            (Json::Number(_), Type::Time(Some(0..=3)) | Type::Timestamp(Some(0..=3))) => {
-                Self::Moment(Unit::Millis, ty.unmodified())
-            }
-            // As microseconds, this would be early in 1970.
-            (Json::Number(count), Type::Timestamp(_))
-                if count.as_i64().is_some_and(|it| (1..10_i64.pow(13)).contains(&it)) =>
-            {
-                return Err(unclear("milliseconds or microseconds"));
-            }
-            (Json::Number(_), Type::Time(_) | Type::Timestamp(_) | Type::Interval) => {
-                Self::Moment(Unit::Micros, ty.unmodified())
+            (Json::Number(_), Type::Interval) => Self::Moment(Unit::Micros, Type::Interval),
+            (Json::Number(count), Type::Time(digits) | Type::Timestamp(digits)) => {
+                let count = count.as_i64().filter(|count| infinity(*count, ty).is_none());
+                let size = count.unwrap_or(0).unsigned_abs();
+                let most = if matches!(ty, Type::Time(_)) { DAY_MILLIS } else { MAX_MILLIS };
+                let unit = match digits {
+                    Some(0..=3) if size <= most => Unit::Millis,
+                    Some(4..) if size <= 1000 * most => Unit::Micros,
+                    None if size == 0 || most < size && size <= 1000 * most => Unit::Micros,
+                    _ => {
+                        let cure =
+                            "Declare the column with upstream's precision, as in timestamp(3)";
+                        return unclear("in several units", cure);
+                    }
+                };
+                Self::Moment(unit, ty.unmodified())
             }
             (Json::Object(_), _) if ty.category() == Category::Numeric => Self::VariableDecimal,
-            (Json::String(text), Type::Numeric(size)) if BASE64_STANDARD.decode(text).is_ok() => {
-                let scale = size
-                    .and_then(|size| usize::try_from(size.scale).ok())
-                    .filter(|_| text.parse::<f64>().is_err());
-                Self::Decimal(scale.ok_or_else(|| unclear("several decimals"))?)
+            (Json::String(text), Type::Numeric(size))
+                if decimals != Decimals::String && BASE64_STANDARD.decode(text).is_ok() =>
+            {
+                match size.and_then(|size| usize::try_from(size.scale).ok()) {
+                    Some(scale)
+                        if decimals == Decimals::Precise && text.parse::<f64>().is_err() =>
+                    {
+                        Self::Decimal(scale)
+                    }
+                    _ => {
+                        let cure = "Set the option decimal_handling, and declare upstream's scale";
+                        return unclear("several decimals", cure);
+                    }
+                }
             }
             (Json::String(_), Type::Bytea) => Self::Base64,
             (Json::String(_), Type::Json | Type::Jsonb) => Self::Plain(Type::Jsonb),
@@ -153,6 +231,10 @@ impl Encoding {
             Self::Moment(_, ty) | Self::Plain(ty) => ty.clone(),
             Self::Decimal(_) | Self::VariableDecimal => Type::Numeric(None),
             Self::Base64 => Type::Bytea,
+            Self::Array(items) => match items.ty() {
+                Type::Array(_) | Type::Jsonb => Type::Jsonb,
+                element => Type::array(element),
+            },
         }
     }
 
@@ -170,8 +252,15 @@ impl Encoding {
         };
         *value = match (self, &*value) {
             (_, unavailable) if is_unavailable(unavailable) => return Ok(()),
+            (Self::Array(encoding), _) => {
+                let mut items = value.as_array_mut().into_iter().flatten();
+                return items.try_for_each(|item| encoding.convert(item));
+            }
             (Self::Moment(unit, ty), count) if let Some(count) = count.as_i64() => {
-                units::moment(count, *unit, ty)?
+                match infinity(count, ty) {
+                    Some(infinity) => infinity.into(),
+                    None => units::moment(count, *unit, ty)?,
+                }
             }
             (Self::Decimal(scale), Json::String(_)) => decimal(&bytes(value)?, *scale)?,
             (Self::VariableDecimal, Json::Object(_)) => decimal(
@@ -200,38 +289,22 @@ impl Encodings {
 
     /// From an Avro schema or a JSON Schema, to whose fields the converters add Connect's names.
     pub fn of_registry(schema: &Json) -> Self {
-        fn find(json: &Json, field: Option<&str>, found: &mut HashMap<String, Encoding>) {
-            let name = json["connect.name"].as_str().or(json["title"].as_str());
-            if let Some((field, encoding)) = field
-                .zip(name.filter(|it| it.starts_with("io.debezium.")).and_then(Encoding::named))
-            {
-                found.insert(field.to_owned(), encoding);
-                return;
-            }
-            let fields = json["fields"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|it| (it["name"].as_str(), &it["type"]));
-            let members = json["properties"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, it)| (Some(name.as_str()), it));
-            let choices = json
-                .as_array()
-                .or(json["oneOf"].as_array())
-                .into_iter()
-                .flatten()
-                .map(|it| (field, it));
-            fields
-                .chain(members)
-                .chain(choices)
-                .for_each(|(field, schema)| find(schema, field, found));
+        fn members(record: &Json) -> Vec<(&str, &Json)> {
+            let fields = record["fields"].as_array().into_iter().flatten();
+            let fields = fields.filter_map(|field| Some((field["name"].as_str()?, &field["type"])));
+            let properties = record["properties"].as_object().into_iter().flatten();
+            let own = fields.chain(properties.map(|(name, schema)| (name.as_str(), schema)));
+            own.chain(choices(record).flat_map(members)).collect()
         }
-        let mut found = HashMap::new();
-        find(schema, None, &mut found);
-        Self(found.into_iter().collect())
+        // Avro spells out the row in `before`, and only names it in `after`.
+        let mut fields = members(schema);
+        if fields.iter().any(|(name, _)| *name == "op") {
+            let sides = fields.into_iter().filter(|(name, _)| matches!(*name, "before" | "after"));
+            fields = sides.flat_map(|(_, row)| members(row)).collect();
+        }
+        let encoding =
+            |(name, schema): (&str, &Json)| Some((name.to_owned(), Encoding::of_registry(schema)?));
+        Self(fields.into_iter().filter_map(encoding).collect())
     }
 
     pub fn fields(&self) -> Vec<Field> {
@@ -258,12 +331,32 @@ impl Encodings {
     }
 }
 
-/// For a row that came with no schema, by the types of the columns.
-pub fn convert_by_columns(row: &mut Json, mapper: &mut Mapper) -> Result<()> {
+/// The branches of a union.
+fn choices(schema: &Json) -> impl Iterator<Item = &Json> {
+    schema.as_array().or(schema["oneOf"].as_array()).into_iter().flatten()
+}
+
+/// For a row whose encodings no schema gives, by the types of the columns.
+pub fn convert_by_columns(row: &mut Json, mapper: &mut Mapper, decimals: Decimals) -> Result<()> {
+    fn convert(value: &mut Json, ty: &Type, decimals: Decimals) -> Result<()> {
+        if is_unavailable(value) {
+            return Ok(());
+        }
+        if let (Json::Array(items), Type::Array(element)) = (&mut *value, ty) {
+            return items.iter_mut().try_for_each(|item| convert(item, element, decimals));
+        }
+        Encoding::assumed(value, ty, decimals)?.map_or(Ok(()), |encoding| encoding.convert(value))
+    }
     for (name, value) in row.as_object_mut().into_iter().flatten() {
-        let encoding =
-            mapper.column(name).map(|column| Encoding::assumed(value, &column.ty)).transpose()?;
-        encoding.flatten().map_or(Ok(()), |encoding| encoding.convert(value))?;
+        if let Some(column) = mapper.column(name) {
+            convert(value, &column.ty, decimals).map_err(|error| {
+                let named = Error::new(
+                    error.code(),
+                    format!("column \"{}\": {}", column.name, error.message()),
+                );
+                error.hint().into_iter().fold(named, Error::with_hint)
+            })?;
+        }
     }
     Ok(())
 }

@@ -1,39 +1,42 @@
-//! From a topic's records to changes of a table, by their format and their envelope.
+//! From a topic's records to changes, by their format and their envelope.
 
 use std::rc::Rc;
 
-use freshet_types::{Result, SqlState};
+use freshet_types::Result;
 
 use super::broker::Message;
 use super::debezium::{self, Encodings, Event};
-use super::registry::{Format, Registry, Shape, plain_json};
+use super::registry::{Format, Registry, Shape, is_about_schema, plain_json, unusable};
 use crate::record::survey::Survey;
-use crate::record::{Cell, Json, Mapper, members};
-use crate::source::origin_of;
-use crate::{Field, Host, Options, Row, Table, malformed};
+use crate::record::{Json, members};
+use crate::{Field, Options, malformed, stops_source};
 
 /// What a schema says of the rows that were written with it.
-#[derive(Default)]
 pub struct Layout {
     pub fields: Option<Vec<Field>>,
-    encodings: Encodings,
+    /// `None` if it does not say which of Debezium's numbers are dates and times.
+    pub encodings: Option<Encodings>,
 }
 
 /// A key or a value, decoded.
 pub struct Datum {
-    json: Json,
+    pub json: Json,
     /// `None` if it came with no schema.
-    layout: Option<Rc<Layout>>,
+    pub layout: Option<Rc<Layout>>,
 }
 
+/// `upstream_change` is the same for the delete and the create that stand for one change of key.
 pub enum Change {
     /// `before` is where else the key may be found.
     Put {
         row: Datum,
         before: Json,
+        is_update: bool,
+        upstream_change: Option<String>,
     },
     Delete {
         before: Option<Datum>,
+        upstream_change: Option<String>,
     },
     Truncate,
     Nothing,
@@ -53,7 +56,7 @@ impl Envelope {
 
 pub struct Decoder {
     format: Format,
-    envelope: Envelope,
+    pub envelope: Envelope,
     pub registry: Option<Registry>,
     shapes: Vec<(Shape, Rc<Layout>)>,
     /// The schema that the last JSON record brought along, for values and for keys.
@@ -72,7 +75,7 @@ impl Decoder {
 
     pub fn layout(&mut self, shape: Shape, is_key: bool) -> Result<Rc<Layout>> {
         if !is_key && shape.format() != self.format {
-            return Err(malformed(format!(
+            return Err(unusable(format!(
                 "the schema is {}, and the option format says {}",
                 shape.format(),
                 self.format
@@ -82,20 +85,25 @@ impl Decoder {
         {
             return Ok(layout.clone());
         }
-        let encodings = if self.is_debezium() {
-            Encodings::of_registry(&shape.schema.json)
-        } else {
-            Encodings::default()
+        let encodings = match shape.format() {
+            _ if !self.is_debezium() => Some(Encodings::default()),
+            Format::Protobuf => None,
+            _ => Some(Encodings::of_registry(&shape.schema.json)),
         };
-        let mut fields =
-            if is_key { None } else { shape.fields(self.is_debezium().then_some("after"))? };
-        fields.iter_mut().for_each(|fields| encodings.retype(fields));
+        let mut fields = None;
+        if !is_key {
+            let within = self.is_debezium().then_some("after");
+            fields = shape.fields(within).map_err(|error| unusable(error.message()))?;
+        }
+        if let (Some(fields), Some(encodings)) = (&mut fields, &encodings) {
+            encodings.retype(fields);
+        }
         let layout = Rc::new(Layout { fields, encodings });
         self.shapes.extend((!is_key).then(|| (shape, layout.clone())));
         Ok(layout)
     }
 
-    fn datum(&mut self, message: &Message, bytes: &[u8], is_key: bool) -> Result<Datum> {
+    pub fn datum(&mut self, message: &Message, bytes: &[u8], is_key: bool) -> Result<Datum> {
         let name = if is_key { "__key_schema_id" } else { "__value_schema_id" };
         let header = message
             .headers
@@ -108,10 +116,9 @@ impl Decoder {
             Ok(Some((shape, json))) => {
                 return Ok(Datum { json, layout: Some(self.layout(shape, is_key)?) });
             }
-            // A key need not be framed, and may begin with a zero all the same.
-            Err(error) if !is_key || error.code() == SqlState::CONNECTION_FAILURE => {
-                return Err(error);
-            }
+            Err(error) if !is_key || stops_source(&error) => return Err(error),
+            // A key need not be framed. One of eight bytes may be an integer that begins with a zero.
+            Err(error) if is_about_schema(&error) && bytes.len() != 8 => return Err(error),
             _ => {}
         }
         let json = match plain_json(bytes) {
@@ -134,7 +141,13 @@ impl Decoder {
             last.take_if(|(known, _)| *known != schema);
             let (_, layout) = last.get_or_insert_with(|| {
                 let encodings = Encodings::of_connect(&schema);
-                (schema, Rc::new(Layout { fields: Some(encodings.fields()), encodings }))
+                (
+                    schema,
+                    Rc::new(Layout {
+                        fields: Some(encodings.fields()),
+                        encodings: Some(encodings),
+                    }),
+                )
             });
             layout.clone()
         });
@@ -149,115 +162,36 @@ impl Decoder {
                 return Err(malformed("the record is a tombstone")
                     .with_hint("Set the option envelope = 'upsert'."));
             }
+            (None | Some(Datum { json: Json::Null, .. }), Envelope::Debezium)
+                if message.key.is_none() =>
+            {
+                // It follows a delete that has said all.
+                Change::Nothing
+            }
             (None, _) | (Some(Datum { json: Json::Null, .. }), Envelope::Debezium) => {
-                Change::Delete { before: None }
+                Change::Delete { before: None, upstream_change: None }
             }
-            (Some(Datum { json, layout }), Envelope::Debezium) => match debezium::event(json)? {
-                Event::Put { after, before } => {
-                    Change::Put { row: Datum { json: after, layout }, before }
+            (Some(Datum { json, layout }), Envelope::Debezium) => {
+                let upstream_change = debezium::upstream_change(&json);
+                match debezium::event(json)? {
+                    Event::Put { after, before, is_update } => Change::Put {
+                        row: Datum { json: after, layout },
+                        before,
+                        is_update,
+                        upstream_change,
+                    },
+                    Event::Delete { before } => Change::Delete {
+                        before: Some(Datum { json: before, layout }),
+                        upstream_change,
+                    },
+                    Event::Truncate => Change::Truncate,
+                    Event::Other => Change::Nothing,
                 }
-                Event::Delete { before } => {
-                    Change::Delete { before: Some(Datum { json: before, layout }) }
-                }
-                Event::Truncate => Change::Truncate,
-                Event::Other => Change::Nothing,
-            },
-            (Some(row), _) => Change::Put { row, before: Json::Null },
+            }
+            (Some(row), _) => {
+                Change::Put { row, before: Json::Null, is_update: false, upstream_change: None }
+            }
         })
-    }
-
-    fn cells<'d>(
-        &self,
-        datum: &'d mut Datum,
-        mapper: &mut Mapper,
-    ) -> Result<Vec<(&'d str, Cell<'d>)>> {
-        match &datum.layout {
-            Some(layout) => layout.encodings.convert(&mut datum.json)?,
-            None if self.is_debezium() => debezium::convert_by_columns(&mut datum.json, mapper)?,
-            None => {}
-        }
-        let mut cells = members(&datum.json)?;
-        for (_, cell) in cells.iter_mut().filter(|_| self.is_debezium()) {
-            if matches!(cell, Cell::Json(json) if debezium::is_unavailable(json)) {
-                *cell = Cell::Unchanged;
-            }
-        }
-        Ok(cells)
-    }
-
-    /// The row that a message replaces or deletes, as far as its key says.
-    fn addressed(&mut self, message: &Message, table: &Table, mapper: &mut Mapper) -> Result<Row> {
-        let bytes = message.key.as_deref().ok_or_else(|| malformed("the record has no key"))?;
-        let mut key = self.datum(message, bytes, true)?;
-        let origin = origin_of([Some(key.json.to_string().as_bytes())]);
-        match table.key[..] {
-            [] => return mapper.key(origin, &[]),
-            [only] if !key.json.is_object() => {
-                key.json = [(table.columns[only].name.clone(), key.json)].into_iter().collect()
-            }
-            _ => {}
-        }
-        let cells = self.cells(&mut key, mapper)?;
-        mapper.key(origin, &cells)
-    }
-
-    /// Fails for a bad record, and for an outage of the registry.
-    pub fn apply(
-        &mut self,
-        message: &Message,
-        change: Change,
-        table: &Table,
-        mapper: &mut Mapper,
-        host: &mut dyn Host,
-    ) -> Result<()> {
-        let by_value = |decoder: &Self, mapper: &mut Mapper, datum: Option<&mut Datum>| {
-            let cells = decoder.cells(datum.filter(|_| !table.key.is_empty())?, mapper).ok()?;
-            mapper.key(Vec::new(), &cells).ok()
-        };
-        match change {
-            Change::Nothing => Ok(()),
-            Change::Truncate => {
-                host.clear(0, None);
-                Ok(())
-            }
-            Change::Put { mut row, .. } if self.envelope == Envelope::Append => {
-                let origin =
-                    [&message.offset.to_be_bytes()[..], &message.partition.to_be_bytes()].concat();
-                let cells = self.cells(&mut row, mapper)?;
-                host.replace(0, None, Some(mapper.row(origin, &cells)?))
-            }
-            Change::Put { mut row, before } => {
-                let moved = by_value(
-                    self,
-                    mapper,
-                    Some(&mut Datum { json: before, layout: row.layout.clone() }),
-                );
-                let cells = self.cells(&mut row, mapper)?;
-                let old = match mapper.key(Vec::new(), &cells) {
-                    Ok(old) if !table.key.is_empty() => old,
-                    _ => self.addressed(message, table, mapper)?,
-                };
-                let new = mapper.row(old.origin.clone(), &cells).map(|mut new| {
-                    table.key.iter().for_each(|at| new.values[*at].clone_from(&old.values[*at]));
-                    new
-                });
-                // Only a table without a key upstream has a `before` that the message's key lacks.
-                let old = moved.filter(|_| message.key.is_none()).unwrap_or(old);
-                match new {
-                    Ok(new) => host.replace(0, Some(&old), Some(new)),
-                    Err(error) => host.replace(0, Some(&old), None).and(Err(error)),
-                }
-            }
-            Change::Delete { mut before } => {
-                let old = match self.addressed(message, table, mapper) {
-                    Err(error) if error.code() != SqlState::CONNECTION_FAILURE => {
-                        by_value(self, mapper, before.as_mut()).ok_or(error)
-                    }
-                    old => old,
-                };
-                host.replace(0, Some(&old?), None)
-            }
-        }
     }
 }
 

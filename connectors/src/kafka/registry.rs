@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use freshet_types::{Result, Type};
+use freshet_types::{Error, Result, SqlState, Type};
 use serde::Deserialize;
 
 use crate::formats::{avro, protobuf};
@@ -16,6 +16,15 @@ use crate::{Field, Options, malformed, outage};
 pub const OPTIONS: &[&str] = &["registry", "registry_password", "registry_username"];
 /// How many schemas one may refer to, however indirectly.
 const MAX_REFERENCES: usize = 200;
+
+/// A schema is missing or cannot be read, which is no fault of one record.
+pub fn unusable(message: impl Into<String>) -> Error {
+    crate::unfit(message)
+}
+
+pub fn is_about_schema(error: &Error) -> bool {
+    error.code() == SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -119,7 +128,7 @@ impl Registry {
                 let path = format!("subjects/{}/versions/{version}?deleted=true", escaped(subject));
                 let found = self.entry(&path)?.filter(|_| seen.len() <= MAX_REFERENCES);
                 let found = found.ok_or_else(|| {
-                    malformed(format!("the registry lacks {subject}, version {version}"))
+                    unusable(format!("the registry lacks {subject}, version {version}"))
                 })?;
                 self.gather(&found, seen, texts)?;
                 texts.push((name.clone(), found.schema));
@@ -135,14 +144,15 @@ impl Registry {
         let Some(entry) = self.entry(&path)? else { return Ok(None) };
         let mut texts = Vec::new();
         self.gather(&entry, &mut Vec::new(), &mut texts)?;
+        let references: Vec<_> = texts.iter().map(|(_, text)| text.as_str()).collect();
         let decoder = match entry.schema_type.as_deref() {
-            Some("PROTOBUF") => Decoder::Protobuf(protobuf::Decoder::new(&entry.schema, &texts)?),
-            Some("JSON") => Decoder::Json,
-            _ => Decoder::Avro(avro::Decoder::new(
-                &entry.schema,
-                &texts.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>(),
-            )?),
+            Some("PROTOBUF") => {
+                protobuf::Decoder::new(&entry.schema, &texts).map(Decoder::Protobuf)
+            }
+            Some("JSON") => Ok(Decoder::Json),
+            _ => avro::Decoder::new(&entry.schema, &references).map(Decoder::Avro),
         };
+        let decoder = decoder.map_err(|error| unusable(format!("{path}: {}", error.message())))?;
         let schema = Rc::new(Schema { decoder, json: entry.schema.parse().unwrap_or_default() });
         Ok(Some(self.schemas.entry(path).or_insert(schema).clone()))
     }
@@ -157,7 +167,8 @@ impl Registry {
     pub fn decode(&mut self, header: Option<&[u8]>, bytes: &[u8]) -> Result<Option<(Shape, Json)>> {
         let mut frame = header.unwrap_or(bytes);
         let path = match (frame.split_off_first(), header) {
-            (Some(0), _) if let Some(id) = frame.split_off(..4) => {
+            // Ids begin with 1.
+            (Some(0), _) if let Some(id) = frame.split_off(..4).filter(|id| *id != [0; 4]) => {
                 format!(
                     "schemas/ids/{}",
                     id.iter().fold(0_u32, |id, byte| id << 8 | u32::from(*byte))
@@ -178,7 +189,7 @@ impl Registry {
         };
         let schema = self
             .schema(path.clone())?
-            .ok_or_else(|| malformed(format!("the registry has no {path}")))?;
+            .ok_or_else(|| unusable(format!("the registry has no {path}")))?;
         let message = match schema.decoder {
             Decoder::Protobuf(_) => message_path(&mut frame)
                 .ok_or_else(|| malformed("the record's message indexes are malformed"))?,

@@ -1,20 +1,21 @@
 //! `connector = 'kafka'`: each partition's next offset is committed with the rows.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use freshet_types::{Error, Result, SqlState};
 
-use super::broker::{self, Address, Reader};
-use super::decoder::{Decoder, Envelope, Layout, declared_fields, survey};
-use super::registry::{self, Format};
+use super::applier::{Applier, offset_origin};
+use super::broker::{self, Address, Message, Reader};
+use super::columns;
+use super::debezium::Decimals;
+use super::decoder::{Change, Decoder, Envelope, Layout, declared_fields, survey};
+use super::position::Position;
+use super::registry::{self, Format, is_about_schema};
 use crate::options::invalid;
-use crate::record::Mapper;
 use crate::record::spelling::{self, Spelling};
-use crate::{Description, Field, Host, Options, Source, Table, unfit};
+use crate::{Description, Host, Options, Source, Table, restart, stops_source};
 
-const POSITION: &str = "offsets";
 const TICK: Duration = Duration::from_millis(250);
 /// How often to look for new partitions. It also shows whether the brokers still answer.
 const DISCOVERY: Duration = Duration::from_secs(5);
@@ -26,6 +27,7 @@ pub struct Topic {
     options: Options,
     format: Format,
     envelope: Envelope,
+    decimals: Decimals,
     starts_at_end: bool,
     spelling: Spelling,
 }
@@ -36,7 +38,7 @@ impl Topic {
             broker::OPTIONS,
             registry::OPTIONS,
             spelling::OPTIONS,
-            &["envelope", "format", "start"],
+            &["decimal_handling", "envelope", "format", "start"],
         ])?;
         let format = options.variant("format", Format::NAMES)?;
         if format != Format::Json && options.get("registry").is_none() {
@@ -47,6 +49,7 @@ impl Topic {
             options: options.clone(),
             format,
             envelope: options.variant("envelope", Envelope::NAMES)?,
+            decimals: options.variant("decimal_handling", Decimals::NAMES)?,
             starts_at_end: options.optional_choice("start", &["earliest", "latest"])?
                 == Some("latest"),
             spelling: Spelling::new(options)?,
@@ -55,23 +58,6 @@ impl Topic {
 
     fn decoder(&self) -> Result<Decoder> {
         Decoder::new(&self.options, self.format, self.envelope)
-    }
-
-    /// Adds new partitions to the offsets, and fails if records that were not read have gone.
-    fn discover(&self, reader: &Reader, offsets: &mut BTreeMap<i32, i64>) -> Result<bool> {
-        let (known, skips) = (offsets.len(), self.starts_at_end && offsets.is_empty());
-        for (partition, (first, end)) in reader.extents()? {
-            let next = *offsets.entry(partition).or_insert(if skips { end } else { first });
-            if !(first..=end).contains(&next) {
-                let message = format!(
-                    "partition {partition} has offsets {first} to {end}, and the source is at {next}"
-                );
-                return Err(unfit(message).with_hint(
-                    "Records have expired, or the topic is a new one. Create the source anew.",
-                ));
-            }
-        }
-        Ok(offsets.len() > known)
     }
 }
 
@@ -104,87 +90,166 @@ impl Source for Topic {
             Some(layout) => Some(layout.clone()),
             None => latest.map(|shape| decoder.layout(shape, false)).transpose()?,
         };
-        let guessed =
-            Some(survey(changes.iter()).fields(declared)).filter(|fields| !fields.is_empty());
-        let fields = layout.and_then(|layout| layout.fields.clone()).or(guessed);
-        match changes.into_iter().find_map(Result::err) {
-            Some(error) if fields.is_none() && error.code() == SqlState::CONNECTION_FAILURE => {
-                Err(error)
+        let mut fields =
+            layout.filter(|it| it.fields.is_some()).map(|it| columns::fields_of(&it, declared));
+        if fields.is_none() {
+            if declared.is_inferred
+                && self.envelope == Envelope::Debezium
+                && changes.iter().any(Result::is_ok)
+            {
+                let message = "the source's columns cannot be inferred, since without a schema \
+                    Debezium's dates and decimals look like numbers and text";
+                return Err(Error::new(SqlState::INDETERMINATE_DATATYPE, message).with_hint(
+                    "Declare them, or set value.converter.schemas.enable=true in Kafka Connect.",
+                ));
             }
+            let is_narrow = |change: &&Result<Change>| match change {
+                Ok(Change::Put { row, .. }) => {
+                    row.json.as_object().is_none_or(|it| it.len() <= columns::MAX_COLUMNS)
+                }
+                _ => true,
+            };
+            let guessed = survey(changes.iter().filter(is_narrow)).fields(declared);
+            fields = Some(guessed).filter(|fields| !fields.is_empty());
+        }
+        let is_fatal = |error: &Error| declared.is_inferred || stops_source(error);
+        match changes.into_iter().filter_map(Result::err).find(is_fatal) {
+            Some(error) if fields.is_none() => Err(error),
             _ => Ok(Description { fields, ..Description::default() }),
         }
     }
 
     fn follow(&self, host: &mut dyn Host) -> Result<()> {
-        let (reader, mut decoder) = (Reader::new(&self.address)?, self.decoder()?);
-        let mut saved: BTreeMap<i32, i64> =
-            host.load(0, POSITION)?.pop().map(|(_, offsets)| offsets).unwrap_or_default();
-        let (mut offsets, mut discovered, mut reconciled) =
-            (saved.clone(), None::<Instant>, Vec::<Rc<Layout>>::new());
+        let reader = Reader::new(&self.address)?;
+        let life =
+            if self.envelope == Envelope::Append { None } else { reader.tombstone_life()? };
+        let position = Position::load(host, life)?;
+        let mut applier = Applier::new(self.decoder()?, self.spelling.clone(), self.decimals, host);
+        applier.has_binary_keys = position.notes.has_binary_keys;
+        applier.has_all_rows = !self.starts_at_end;
+        let mut run = Run { host, position, applier, reconciled: Vec::new() };
+        let mut discovered = None::<Instant>;
         loop {
-            host.check()?;
-            if discovered.is_none_or(|then| then.elapsed() > DISCOVERY) {
-                if self.discover(&reader, &mut offsets)? || discovered.is_none() {
-                    reader.assign(&offsets)?;
+            run.host.check()?;
+            let mut discover = || run.position.discover(&reader, self.starts_at_end, run.host);
+            let polled = if discovered.is_none_or(|then| then.elapsed() > DISCOVERY) {
+                if discover()? || discovered.is_none() {
+                    reader.assign(&run.position.offsets)?;
                 }
                 discovered = Some(Instant::now());
+                Vec::new()
+            } else {
+                reader.poll(TICK).map_err(|error| discover().err().unwrap_or(error))?
+            };
+            if !polled.is_empty() {
+                run.position.check_topic(&reader)?;
+                run.apply(&polled)?;
             }
-            let messages = reader
-                .poll(TICK)
-                .map_err(|error| self.discover(&reader, &mut offsets).err().unwrap_or(error))?;
-            let changes: Vec<_> = messages.iter().map(|message| decoder.change(message)).collect();
-            let surveyed = survey(changes.iter());
-            // A record that lacks a field is a bad record. Only a schema that does is a change upstream.
-            let mut guessed = surveyed.fields(&host.tables()[0]);
-            let lacking: Vec<_> = host.tables()[0]
-                .missing(&guessed)
-                .map(|column| Field::guessed(&column.name, None))
-                .collect();
-            guessed.extend(lacking);
-            host.reconcile(0, &guessed)?;
-            let mut prepared: Option<(Table, Mapper)> = None;
-            for (message, change) in messages.iter().zip(changes) {
-                if let Some(layout) = declared_fields(&change)
-                    .filter(|new| !reconciled.iter().any(|it| Rc::ptr_eq(it, new)))
-                {
-                    // What came before a schema that does not fit is kept.
-                    host.save(0, POSITION, &offsets);
-                    host.commit()?;
-                    host.reconcile(0, layout.fields.as_deref().unwrap_or_default())?;
-                    reconciled.retain(|layout| Rc::strong_count(layout) > 1);
-                    reconciled.push(layout.clone());
-                    prepared = None;
-                }
-                let (table, mapper) = prepared.get_or_insert_with(|| {
-                    let table = host.tables()[0].clone();
-                    let mapper = Mapper::new(&table, self.spelling.clone());
-                    (table, mapper)
-                });
-                let applied: Result<(), Error> =
-                    change.and_then(|change| decoder.apply(message, change, table, mapper, host));
-                match applied {
-                    Err(error) if error.code() == SqlState::CONNECTION_FAILURE => {
-                        return Err(error);
-                    }
-                    Err(error) => host.reject(
-                        0,
-                        &[],
-                        format!("partition {}, offset {}", message.partition, message.offset),
-                        &error,
-                    ),
-                    Ok(()) => {}
-                }
-                offsets.insert(message.partition, message.offset + 1);
-            }
-            offsets
-                .iter_mut()
-                .for_each(|(partition, next)| *next = reader.position(*partition).unwrap_or(*next));
-            if offsets != saved {
-                host.save(0, POSITION, &offsets);
-                host.commit()?;
-                saved.clone_from(&offsets);
-            }
-            host.report(reader.backlog().unwrap_or(1));
+            run.position.catch_up(&reader)?;
+            run.commit()?;
+            let backlog = reader.backlog().unwrap_or(1);
+            run.host.report(backlog.max(run.position.is_reloading().into()));
         }
+    }
+}
+
+/// A source, from one start to the next failure.
+struct Run<'a> {
+    host: &'a mut dyn Host,
+    position: Position,
+    applier: Applier,
+    /// The schemas that the columns are known to fit.
+    reconciled: Vec<Rc<Layout>>,
+}
+
+impl Run<'_> {
+    fn commit(&mut self) -> Result<()> {
+        self.position.notes.has_binary_keys = self.applier.has_binary_keys;
+        self.position.commit(self.host)
+    }
+
+    fn apply(&mut self, messages: &[Message]) -> Result<()> {
+        let mut changes = Vec::new();
+        for message in messages {
+            changes.push(self.applier.decoder.change(message));
+            // The registry need not be asked again for each record behind this one.
+            if let Some(Err(error)) = changes.last()
+                && (stops_source(error) || is_about_schema(error))
+            {
+                break;
+            }
+        }
+        let is_cut_short = changes.len() < messages.len();
+        let fit_all = match columns::fit(&changes, !self.position.notes.has_read_any, self.host) {
+            Err(error) if columns::blames_record(&error) => false,
+            fitted => fitted.map(|()| true)?,
+        };
+        self.applier.take_columns(self.host);
+
+        for (message, mut change) in messages.iter().zip(changes) {
+            self.position.skip_to(message.partition, message.offset)?;
+            if !fit_all {
+                match columns::fit(std::slice::from_ref(&change), false, self.host) {
+                    Err(error) if columns::blames_record(&error) => change = Err(error),
+                    fitted => fitted?,
+                }
+                self.applier.take_columns(self.host);
+            }
+            if let Some(layout) = declared_fields(&change) {
+                self.reconcile(layout)?;
+            }
+            self.apply_one(message, change)?;
+            self.position.offsets.insert(message.partition, message.offset + 1);
+        }
+        self.position.notes.has_read_any = true;
+        if is_cut_short { self.commit().and(Err(restart())) } else { Ok(()) }
+    }
+
+    fn reconcile(&mut self, layout: &Rc<Layout>) -> Result<()> {
+        if self.reconciled.iter().any(|known| Rc::ptr_eq(known, layout)) {
+            return Ok(());
+        }
+        // What came before a schema that does not fit is kept.
+        self.commit()?;
+        let fields = columns::fields_of(layout, &self.host.tables()[0]);
+        self.host.reconcile(0, &fields)?;
+        self.reconciled.retain(|layout| Rc::strong_count(layout) > 1);
+        self.reconciled.push(layout.clone());
+        self.applier.take_columns(self.host);
+        Ok(())
+    }
+
+    /// A schema that is missing or unreadable can be put right, and the records behind this one need
+    /// it too. So the source waits at the record, until it can be read or its error is dismissed.
+    fn apply_one(&mut self, message: &Message, change: Result<Change>) -> Result<()> {
+        let Message { partition, offset, .. } = *message;
+        let place = || format!("partition {partition}, offset {offset}");
+        let was_held = self.position.notes.held.get(&partition) == Some(&offset);
+        if was_held {
+            self.commit()?;
+            self.position.notes.held.remove(&partition);
+            if !self.host.retract_rejection(0, &offset_origin(message)) {
+                return Ok(());
+            }
+        }
+        let Err((origin, error)) = self.applier.apply(message, change, self.host) else {
+            return Ok(());
+        };
+        if stops_source(&error) {
+            return Err(error);
+        }
+        if !is_about_schema(&error) {
+            self.host.reject(0, &origin, place(), &error);
+            return Ok(());
+        }
+        if !was_held {
+            self.host.reject(0, &offset_origin(message), place(), &error);
+            self.position.notes.held.insert(partition, offset);
+            self.position.notes.has_read_any = true;
+            self.commit()?;
+        }
+        let hint =
+            format!("Put the schema right, or run ALTER SOURCE ... DISMISS ERROR '{}'.", place());
+        Err(error.with_hint(hint))
     }
 }

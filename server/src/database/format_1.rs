@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use freshet_engine::IndexId;
 use freshet_sql::catalog::{
-    Accepted, Attribute, DOCUMENT_PREFIX, Link, Meta, Object, Oid, Promises, Relation,
+    Accepted, Attribute, DOCUMENT_PREFIX, Link, LinkOption, Meta, Object, Oid, Promises, Relation,
     RelationIndex, RelationKind, Role, Schema, Upkeep,
 };
 use freshet_storage::{Checkpoint, Record, Recovered, RunBuilder};
@@ -220,6 +220,11 @@ fn convert_relation(relation: &mut Json) -> Option<()> {
     let skips_errors = relation["kind"] == "Table";
     add_missing(&mut relation["link"], &Link { skips_errors, ..Link::default() });
     keep_s3_anonymous(&mut relation["link"]);
+    if skips_errors && relation["link"]["connector"] == "kafka" {
+        // Debezium's decimals that came without a schema were read at the declared scale.
+        relation["link"]["options"]["decimal_handling"] =
+            json!(LinkOption::Plain("precise".into()));
+    }
     add_missing(relation, &Relation::new(0, 0, "", RelationKind::Table));
     add_missing(&mut relation["upkeep"], &Upkeep::default());
     relation["upkeep"]["is_ordered"] = json!(is_ordered);

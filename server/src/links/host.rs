@@ -150,6 +150,11 @@ impl Host for SourceHost<'_> {
         self.rows[table].replace(&latest.snapshot, old, new)
     }
 
+    fn find(&mut self, table: usize, like: &Row) -> Option<Row> {
+        let latest = self.latest();
+        self.rows[table].find(&latest.snapshot, like)
+    }
+
     fn clear(&mut self, table: usize, origin: Option<&[u8]>) {
         let latest = self.latest();
         self.rows[table].clear(&latest.snapshot, origin).unwrap_or_else(|error| error.unwind());

@@ -222,6 +222,15 @@ impl Pending {
         Ok(())
     }
 
+    pub fn find(&mut self, committed: &Snapshot, like: &Row) -> Option<Row> {
+        let key = self.key(like);
+        let present = self.own.over(committed.index(self.id()), &key);
+        let cells: Vec<_> = self.columns.iter().map(|at| self.relation.cell(*at)).collect();
+        let columns = row::decode(&[present.get(&key).next()?.row], &cells);
+        let values = columns.iter().map(|column| Some(Value::get(column, 0))).collect();
+        Some(Row { origin: like.origin.clone(), values })
+    }
+
     pub fn clear(&mut self, committed: &Snapshot, origin: Option<&[u8]>) -> Result<()> {
         let Some(key) = origin.map(|origin| self.origin_key(origin)) else {
             let others = self.by_origin.iter_mut().map(|(id, layer)| (*id, layer));

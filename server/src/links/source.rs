@@ -31,6 +31,7 @@ pub(crate) fn table_of(source: &Relation, options: &Options) -> Result<Table> {
         is_inferred,
         skips_errors: source.link.as_ref().is_some_and(|link| link.skips_errors),
         is_altered: false,
+        is_reloaded: false,
     })
 }
 

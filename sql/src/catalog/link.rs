@@ -10,7 +10,7 @@ use super::{Catalog, Oid, Relation, RelationKind};
 
 /// The options that hold no credential, unless one is written into a URL. Any other is sealed.
 const PLAIN_OPTIONS: &str = "anonymous batch_size brokers bucket ca_file cert_file channel concurrency \
-    date_order decimal_separator delimiter dimensions encoding endpoint envelope escape_formulas \
+    date_order decimal_handling decimal_separator delimiter dimensions encoding endpoint envelope escape_formulas \
     format header keep_cut_answers key_file max_backlog max_tokens model null object_id path provider \
     refresh_interval region registry requests_per_minute sasl_mechanism skip_rows snapshot start \
     system table temperature time_zone timeout tls topic";
