@@ -53,6 +53,12 @@ pub struct Noted {
     pub bookmark: Option<u64>,
 }
 
+impl Noted {
+    pub(crate) fn has_other(&self, bookmark: Option<u64>) -> bool {
+        self.bookmark.is_some() && self.bookmark != bookmark
+    }
+}
+
 /// How far a destination has got.
 pub enum Standing {
     /// It has nothing to add to what the database has noted.

@@ -69,6 +69,13 @@ def test_a_key_that_is_not_unique_pauses_until_it_is(freshet, topic):
     converges(freshet, topic)
 
 
+def test_another_key_replaces_the_old_one(freshet, topic):
+    create_sink(freshet, topic)
+    freshet("ALTER SINK s SET (key = 'id, v')")
+    freshet("UPDATE t SET v = 'b'")
+    converges(freshet, topic)
+
+
 def test_past_its_backlog_it_catches_up(freshet, topic):
     create_sink(freshet, topic, max_backlog=100)
     with topic.outage():

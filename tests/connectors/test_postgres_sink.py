@@ -106,6 +106,46 @@ def test_a_table_that_changed_behind_the_sink(freshet, target):
     converges(freshet, target)
 
 
+def test_another_table_is_filled(freshet, target):
+    freshet("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)")
+    create_sink(freshet, target)
+    converges(freshet, target)
+    target("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE u (LIKE t)")
+    freshet("INSERT INTO t VALUES (2, 0)")
+    converges(freshet, target)
+    freshet("ALTER SINK s SET (table = 'u')")
+    target.reaches("SELECT * FROM u ORDER BY 1", freshet(ROWS))
+
+
+def test_after_taking_over_a_copy_that_lagged(target, closing, tmp_path):
+    def start(name):
+        (tmp_path / name).mkdir()
+        flags = ["--persist", tmp_path / "copy", "--persist-sync=false"]
+        return closing(Freshet(tmp_path / name, flags))
+
+    first = start("first")
+    first("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    create_sink(first, target)
+    converges(first, target)
+    first.reaches("SELECT backlog FROM freshet.persistence", [(0,)])
+    first.kill()
+    shutil.copytree(tmp_path / "copy", tmp_path / "lagging")
+    first.start()
+    for number in range(10):
+        first(f"INSERT INTO t VALUES ({number}, 0)")
+    converges(first, target)
+    first.kill()
+    shutil.rmtree(tmp_path / "copy")
+    (tmp_path / "lagging").rename(tmp_path / "copy")
+
+    second = start("second")
+    second("INSERT INTO t VALUES (10, 0)")
+    # The copy lacks the key to the DSN.
+    second(f"ALTER SINK s SET (dsn = '{target.dsn}')")
+    converges(second, target)
+    assert target(ROWS) == [(10, 0)]
+
+
 def test_a_key_that_is_not_unique_pauses_until_it_is(freshet, target):
     target("CREATE TABLE t (id int, v text)")
     freshet("CREATE TABLE t (id int, v text); INSERT INTO t VALUES (1, 'a')")

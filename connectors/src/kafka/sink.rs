@@ -26,6 +26,8 @@ pub struct TopicSink {
     key: Vec<usize>,
     /// Each key's latest row, or a tombstone, in the place of events.
     is_upsert: bool,
+    /// A hash of the cluster and the key, if the topic is to have all the relation's rows.
+    bookmark: Option<u64>,
 }
 
 impl TopicSink {
@@ -39,7 +41,13 @@ impl TopicSink {
             return Err(invalid("the upsert envelope needs the option \"key\""));
         }
         let address = Address::new(options)?;
-        Ok(Self { writer: Writer::new(&address)?, address, outlet, key, is_upsert })
+        let mut bookmark = None;
+        if is_upsert && options.flag("snapshot", true)? {
+            let key: Vec<_> = key.iter().map(|at| at.to_string()).collect();
+            let cluster = options.require("brokers")?;
+            bookmark = Some(xxh3_64(format!("{cluster} {}", key.join(",")).as_bytes()));
+        }
+        Ok(Self { writer: Writer::new(&address)?, address, outlet, key, is_upsert, bookmark })
     }
 
     /// Visits at most the last `count` records of each partition.
@@ -103,7 +111,10 @@ impl TopicSink {
 }
 
 impl Sink for TopicSink {
-    fn resume(&mut self, _: Noted) -> Result<Standing> {
+    fn resume(&mut self, noted: Noted) -> Result<Standing> {
+        if noted.has_other(self.bookmark) {
+            return Ok(Standing::At(None));
+        }
         let mut foreign = None;
         if self.is_upsert {
             self.read(1, |message| foreign = foreign.take().max(self.foreign_stream(&message)))?;
@@ -113,6 +124,10 @@ impl Sink for TopicSink {
 
     fn key(&self) -> &[usize] {
         if self.is_upsert { &self.key } else { &[] }
+    }
+
+    fn bookmark(&self) -> Option<u64> {
+        self.bookmark
     }
 
     fn send(&mut self, delivery: Delivery) -> Result<()> {

@@ -5,6 +5,7 @@
 //! has arrived.
 
 use freshet_types::{Batch, Error, Result, SqlState, Type};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalog::Upstream;
 use super::client::Client;
@@ -20,8 +21,8 @@ pub struct TableSink {
     target: Target,
     /// Qualified and quoted.
     progress: String,
-    /// The table does not exist yet.
-    is_new: bool,
+    /// The table's, once it exists.
+    oid: Option<u32>,
     /// The table is to have all the relation's rows and no others, and not only its changes.
     is_mirror: bool,
     /// The stream and the commit in the progress row.
@@ -71,7 +72,7 @@ impl TableSink {
             client,
             target,
             progress: format!("{schema}.freshet_sink_progress"),
-            is_new: existing.is_none(),
+            oid: existing.map(|existing| existing.oid),
             is_mirror: options.flag("snapshot", true)?,
         })
     }
@@ -110,6 +111,11 @@ impl TableSink {
         self.client.copy_done()
     }
 
+    fn find_table(&mut self) -> Result<Option<u32>> {
+        let query = format!("SELECT to_regclass({})::oid", literal(&self.target.table));
+        Ok(self.client.row(&query)?.and_then(|[oid]| oid.parse().ok()))
+    }
+
     /// The statement that moves the progress row. It gives no row if that is not where it was left.
     fn move_progress(&self, stream: &str, commit: Option<u64>) -> String {
         let number = |commit: Option<u64>| commit.map_or("NULL".to_owned(), |it| it.to_string());
@@ -142,7 +148,7 @@ impl TableSink {
 }
 
 impl Sink for TableSink {
-    fn resume(&mut self, _: Noted) -> Result<Standing> {
+    fn resume(&mut self, noted: Noted) -> Result<Standing> {
         let (progress, sink) = (&self.progress, literal(&self.outlet.identity));
         if Upstream::find(&mut self.client, progress)?.is_none() {
             self.client.query(&format!(
@@ -159,15 +165,16 @@ impl Sink for TableSink {
                 _ = self.client.query(&format!("INSERT INTO {progress} VALUES ({sink}, NULL)"))?
             }
         }
-        self.is_new = Upstream::find(&mut self.client, &self.target.table)?.is_none();
+        self.oid = self.find_table()?;
         match &self.position {
-            (_, Some(_)) if self.is_new => {
+            (_, Some(_)) if self.oid.is_none() => {
                 Err(unfit(format!("the table {} has been dropped", self.target.table))
-                    .with_hint("Create the sink anew."))
+                    .with_hint("Create the table again, or the sink."))
             }
             (stream, Some(commit)) if !self.outlet.has_made(stream, *commit) => {
                 Ok(Standing::Foreign(stream.clone()))
             }
+            _ if self.is_mirror && noted.has_other(self.bookmark()) => Ok(Standing::At(None)),
             (_, commit) => Ok(Standing::At(*commit)),
         }
     }
@@ -178,6 +185,11 @@ impl Sink for TableSink {
 
     fn key(&self) -> &[usize] {
         &self.target.key
+    }
+
+    /// It changes when the table or the key is another.
+    fn bookmark(&self) -> Option<u64> {
+        Some(xxh3_64(format!("{} {}", self.oid?, self.target.keys()).as_bytes()))
     }
 
     fn refusals(&self, rows: &Batch) -> Vec<(usize, Error)> {
@@ -203,15 +215,20 @@ impl Sink for TableSink {
         if moved.is_empty() {
             return Err(restart());
         }
-        let create = if self.is_new { self.create() } else { String::new() };
+        let is_new = self.oid.is_none();
+        let create = if is_new { self.create() } else { String::new() };
         self.client.query(&(create + &self.target.create_stage()))?;
+        let oid = self.find_table()?;
+        if !is_new && oid != self.oid {
+            return Err(restart());
+        }
         self.stage(events)?;
         self.client.query(&format!("ANALYZE {} ({DIFF})", self.target.stage))?;
         if !self.target.key.is_empty() {
             self.check_keys(replaces)?;
         }
-        self.client.query(&format!("{} COMMIT", self.target.apply(replaces && !self.is_new)))?;
-        (self.is_new, self.position) = (false, (stream, Some(last)));
+        self.client.query(&format!("{} COMMIT", self.target.apply(replaces && !is_new)))?;
+        (self.oid, self.position) = (oid, (stream, Some(last)));
         Ok(())
     }
 }
