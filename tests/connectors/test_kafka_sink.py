@@ -9,7 +9,7 @@ from support import eventually, options
 
 
 class Topic(Broker):
-    """The topic `t`, and the latest row of each key in it."""
+    """The topic `t`, and the latest row of each key in each partition."""
 
     def __init__(self):
         super().__init__()
@@ -21,7 +21,7 @@ class Topic(Broker):
     def rows(self):
         for message in self.consumer.consume(1000, 0.05):
             record = (message.key(), message.value())
-            self.latest[message.key()] = json.loads(message.value() or "null")
+            self.latest[message.partition(), message.key()] = json.loads(message.value() or "null")
             for _, event_id in message.headers() or []:
                 assert self.by_id.setdefault(event_id, record) == record
         return sorted(tuple(row.values()) for row in self.latest.values() if row)
@@ -50,7 +50,8 @@ def converges(freshet, topic):
 
 
 def test_rows_from_before_and_from_lost_commits_are_replaced(freshet, topic):
-    topic.send("t", [('{"id":9}', '{"id":9,"v":"stale"}')])
+    for partition in range(2):
+        topic.send("t", [('{"id":9}', '{"id":9,"v":"stale"}')], partition=partition)
     create_sink(freshet, topic)
     with freshet.going_back():
         freshet("INSERT INTO t VALUES (3, 'lost'); DELETE FROM t WHERE id = 1")

@@ -214,7 +214,8 @@ impl Reader {
 /// A key, a value unless it is a tombstone, and an id for a header.
 pub type Outgoing = (Option<String>, Option<String>, String);
 
-/// Writes idempotently, to the partition that Java's clients would choose for the key.
+/// Writes idempotently, to the partition that Java's clients would choose for the key, unless it
+/// is told another.
 pub struct Writer {
     producer: Producer,
     topic: String,
@@ -236,11 +237,16 @@ impl Writer {
     }
 
     /// Returns once all replicas that are in sync have them.
-    pub fn send(&self, records: impl IntoIterator<Item = Outgoing>) -> Result<()> {
+    pub fn send(
+        &self,
+        records: impl IntoIterator<Item = Outgoing>,
+        partition: Option<i32>,
+    ) -> Result<()> {
         let send = async {
             let mut deliveries = Vec::new();
             for (key, value, id) in records {
                 let record = Record::new(&self.topic, "").without_value().header("id", id);
+                let record = partition.into_iter().fold(record, Record::partition);
                 let record = value
                     .into_iter()
                     .fold(key.into_iter().fold(record, Record::key), Record::value);

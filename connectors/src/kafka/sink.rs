@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use freshet_types::Result;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::broker::{self, Address, Message, Reader, Writer};
 use crate::options::invalid;
@@ -18,6 +18,9 @@ const BATCH_RECORDS: usize = 1000;
 const POLL: Duration = Duration::from_millis(100);
 /// Reading the topic is given up when it has not moved for this long.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Keys, by the partition that has them.
+type Keys = BTreeMap<i32, BTreeSet<String>>;
 
 pub struct TopicSink {
     outlet: Outlet,
@@ -81,30 +84,34 @@ impl TopicSink {
         (self.outlet.owns(stream) && !self.outlet.has_made(stream, commit)).then(|| stream.into())
     }
 
-    /// The keys that have a row in the topic. Those of foreign tombstones are among them, so that no
-    /// partition still ends with a foreign record once all these keys are written.
-    fn keys_in_topic(&self) -> Result<BTreeSet<String>> {
-        let mut keys = BTreeSet::new();
+    /// The keys that have a row in each partition. Those of foreign tombstones are among them, so
+    /// that no partition still ends with a foreign record once all these keys are written.
+    fn keys_in_topic(&self) -> Result<Keys> {
+        let mut partitions = Keys::new();
         self.read(i64::MAX, |message| {
             let Some(Ok(key)) = message.key.as_deref().map(str::from_utf8) else { return };
+            let keys = partitions.entry(message.partition).or_default();
             if message.value.is_some() || self.foreign_stream(&message).is_some() {
                 keys.insert(key.to_owned());
             } else {
                 keys.remove(key);
             }
         })?;
-        Ok(keys)
+        Ok(partitions)
     }
 
-    /// A tombstone that no event stands for is numbered by its key, far above the commit's events.
-    fn delete(&self, keys: BTreeSet<String>, commit: u64) -> Result<()> {
+    /// Each tombstone goes where its row is, which another producer may have chosen differently. No
+    /// event stands for it, so it is numbered by its key, far above the commit's events.
+    fn delete(&self, partitions: Keys, commit: u64) -> Result<()> {
         let stream = self.outlet.stream(commit);
-        let mut tombstones = keys.into_iter().map(|key| {
-            let id = sink::event_id(&stream, (commit, xxh3_64(key.as_bytes()) as usize));
-            (Some(key), None, id)
-        });
-        while tombstones.len() > 0 {
-            self.writer.send(tombstones.by_ref().take(BATCH_RECORDS))?;
+        for (partition, keys) in partitions {
+            let mut tombstones = keys.into_iter().map(|key| {
+                let number = xxh3_64_with_seed(key.as_bytes(), partition as u64) as usize;
+                (Some(key), None, sink::event_id(&stream, (commit, number)))
+            });
+            while tombstones.len() > 0 {
+                self.writer.send(tombstones.by_ref().take(BATCH_RECORDS), Some(partition))?;
+            }
         }
         Ok(())
     }
@@ -131,7 +138,7 @@ impl Sink for TopicSink {
     }
 
     fn send(&mut self, delivery: Delivery) -> Result<()> {
-        let mut stale = BTreeSet::new();
+        let mut stale = Keys::new();
         if self.is_upsert && delivery.replaces {
             stale = self.keys_in_topic()?;
         }
@@ -143,7 +150,7 @@ impl Sink for TopicSink {
                 let key = (!self.key.is_empty())
                     .then(|| outlet.object(&events, row, self.key.iter().copied()));
                 if let Some(key) = &key {
-                    stale.remove(key);
+                    stale.values_mut().for_each(|keys| _ = keys.remove(key));
                 }
                 let id = outlet.event_id(&events, row);
                 if !self.is_upsert {
@@ -165,7 +172,7 @@ impl Sink for TopicSink {
                 );
             }
             if records.len() >= BATCH_RECORDS || changes.peek().is_none() {
-                self.writer.send(records.drain(..))?;
+                self.writer.send(records.drain(..), None)?;
             }
         }
         self.delete(stale, delivery.commits[1])
