@@ -89,9 +89,16 @@ pub struct Scan {
 }
 
 impl Scan {
-    fn read(self: &Arc<Self>, index: Index, access: Access, wanted: Option<usize>) -> Stream {
+    fn read(
+        self: &Arc<Self>,
+        index: Index,
+        access: Access,
+        wanted: Option<usize>,
+        is_sieved: bool,
+    ) -> Stream {
         let (scan, mut reader) =
             (self.clone(), Reader::new(index, access, self.cells.clone(), wanted));
+        reader.is_sieved = is_sieved;
         stream::from_fn(move || {
             let (view, name) = (scan.relation.indexes[0].id, &scan.relation.name);
             reader.next().map_err(|NegativeWeight| scan.snapshot.negative_weight(view, name))
@@ -116,7 +123,7 @@ impl Operator for Scan {
             .note_read(id, access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()));
         let index = self.snapshot.index(id).clone();
         if !index.is_divided() {
-            return Ok(self.read(index, access, request.wanted));
+            return Ok(self.read(index, access, request.wanted, false));
         }
         let ranges =
             access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()).collect();
@@ -132,7 +139,9 @@ impl Operator for Scan {
             let access = Access { spans: spans.collect(), ..access };
             // Even a page without rows lets the reader stop.
             let none = Batch::new(row::decode(&[], &self.cells), 0);
-            Box::new(self.read(index, access, request.wanted).chain([Ok(none)]))
+            Box::new(
+                self.read(index, access, request.wanted, self.sieve.is_some()).chain([Ok(none)]),
+            )
         })))
     }
 
@@ -187,6 +196,8 @@ struct Reader {
     /// A row, and the copies of it that did not fit in the last batch.
     repeated: (Vec<u8>, usize),
     batch_rows: usize,
+    /// Other nodes have left out rows that the query rejects, whose retractions may still be here.
+    is_sieved: bool,
 }
 
 impl Reader {
@@ -199,6 +210,7 @@ impl Reader {
             positions: Vec::new(),
             repeated: (Vec::new(), 0),
             batch_rows: wanted.unwrap_or(FIRST_ROWS).clamp(1, BATCH_ROWS),
+            is_sieved: false,
         }
     }
 
@@ -223,7 +235,10 @@ impl Reader {
             while rows.len() < room
                 && let Some(entry) = if backward { cursor.next_back() } else { cursor.next() }
             {
-                let copies = usize::try_from(entry.weight).map_err(|_| NegativeWeight)?;
+                if entry.weight < 0 && !self.is_sieved {
+                    return Err(NegativeWeight);
+                }
+                let copies = usize::try_from(entry.weight).unwrap_or(0);
                 let fit = copies.min(room - rows.len());
                 rows.extend(std::iter::repeat_n(entry.row, fit));
                 if fit < copies {

@@ -7,13 +7,15 @@ use crate::database::Version;
 /// The most objects that one warning names.
 const MAX_NAMED: usize = 10;
 
+type Test<'a> = &'a dyn Fn(&Relation) -> bool;
+
 /// One sentence for each kind of thing that the database has and a dump would lack.
 pub fn omissions(version: &Version) -> Vec<String> {
     let catalog = &version.catalog;
     let has_late_rows = |table: &Relation| {
         table.late_rows().is_some_and(|id| version.snapshot.estimated_rows(id) > 0)
     };
-    let kinds: [(&str, &dyn Fn(&Relation) -> bool); 8] = [
+    let kinds: [(&str, Test); 8] = [
         ("secrets", &|it| matches!(it.kind, RelationKind::Secret(_))),
         ("sources' connectors and positions, so each becomes a plain table", &Relation::is_source),
         ("sinks", &|it| matches!(it.kind, RelationKind::Sink { .. })),

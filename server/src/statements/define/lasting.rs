@@ -115,10 +115,10 @@ impl Predecessor<'_> {
             }
             let is_suspended = !snapshot.has_stage(old.index) || snapshot.is_interrupted(old.index);
             let has_other_input = heir.is_some_and(|heir| self.has_other_input(old, heir, new));
+            let is_about_other_rows =
+                is_converted || has_other_input && occasion.cause == Cause::Written;
             match heir {
-                Some(heir)
-                    if !is_converted && !(has_other_input && occasion.cause == Cause::Written) =>
-                {
+                Some(heir) if !is_about_other_rows => {
                     // Another view may have this stage already, with a past of its own.
                     if !snapshot.has_stage(heir.index) {
                         let has_gap =
