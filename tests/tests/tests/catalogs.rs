@@ -71,7 +71,7 @@ fn sample_rows(client: &mut Client, relation: &str) -> BTreeSet<String> {
         .retain(|name| !UNCOMPARED.iter().any(|end| name.ends_with(end)) && name != "catalog_name");
     let row = format!("ROW(0, \"{}\")::text", names.join("\", \""));
     let rows = client.run(&format!(
-        "SELECT regexp_replace({row}, '\\d{{5,}}(?=[_,)])', '#', 'g') FROM {relation} WHERE {row} ~ '\\msample'"
+        "SELECT regexp_replace({row}, '\\d{{5,}}(?=[_,)])', '#', 'g') FROM {relation} WHERE {row} ~ '\\msample(?!_blks)'"
     ));
     rows.split("; ").map(str::to_owned).collect()
 }
