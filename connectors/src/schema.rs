@@ -68,11 +68,12 @@ pub struct Evolution {
     pub added: Vec<Field>,
     /// By position.
     pub widened: Vec<(usize, Type)>,
+    pub dropped: Vec<String>,
 }
 
 impl Evolution {
     pub fn is_empty(&self) -> bool {
-        self.added.is_empty() && self.widened.is_empty()
+        self.added.is_empty() && self.widened.is_empty() && self.dropped.is_empty()
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Description {
     pub upstream: Option<String>,
     /// Whether [`Host::clear`] is called for single origins.
     pub clears_origins: bool,
+    /// What whoever creates the source should know.
+    pub notices: Vec<String>,
 }
 
 pub struct Row {
@@ -74,6 +76,8 @@ pub trait Host {
 
     /// Says how much is left upstream, in the source's own unit. Zero means that it has caught up.
     fn report(&mut self, backlog: u64);
+    /// Says how many bytes of its log upstream keeps for these tables.
+    fn report_retained(&mut self, bytes: u64);
     /// Leaves one table of a group as it is, for this reason.
     fn pause(&mut self, table: usize, cause: &Error);
     /// Fails as soon as the source must stop, or has been redefined.

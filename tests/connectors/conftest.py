@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 from seaweed import Front, Seaweed
+from postgres_server import PostgresServer
 from support import Freshet, eventually
 
 
@@ -36,6 +37,21 @@ def seaweed(tmp_path_factory):
 @pytest.fixture
 def front(seaweed, closing):
     return closing(Front(seaweed))
+
+
+@pytest.fixture(scope="session")
+def postgres_servers():
+    """Gives this process's own server of a major version."""
+    servers = {}
+
+    def server(version):
+        if version not in servers:
+            servers[version] = PostgresServer(version)
+        return servers[version]
+
+    yield server
+    for started in servers.values():
+        started.close()
 
 
 @pytest.fixture(scope="session")

@@ -67,6 +67,17 @@ def test_appends_json_and_sets_bad_records_aside(freshet, broker):
     freshet.reaches("SELECT id FROM late", [(3,)])
 
 
+def test_a_reload_reads_the_topic_again(freshet, broker):
+    broker.send("t", encoded((None, {"id": 1, "n": 7})))
+    freshet(f"CREATE SOURCE t (id int) {listed(broker)}")
+    freshet.reaches("TABLE t", [(1,)])
+    freshet("ALTER SOURCE t ADD COLUMN n int; ALTER SOURCE t RELOAD")
+    freshet.reaches("TABLE t", [(1, 7)])
+    freshet.crash()
+    broker.send("t", encoded((None, {"id": 2, "n": 8})))
+    freshet.reaches("TABLE t ORDER BY id", [(1, 7), (2, 8)])
+
+
 @pytest.mark.parametrize("columns", ["", "(id int PRIMARY KEY, n int)"])
 def test_upserts_and_tombstones(freshet, broker, columns):
     broker.send("t", encoded(*((n % 3, {"id": n % 3, "n": n}) for n in range(6))))

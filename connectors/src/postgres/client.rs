@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, Bytes, BytesMut};
 use freshet_types::{Error, Result, SqlState};
 use postgres_protocol::authentication::md5_hash;
-use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
+use postgres_protocol::authentication::sasl::{
+    ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256,
+};
 use postgres_protocol::message::frontend;
 
-use super::transport::{Address, Stream};
+use super::transport::{Address, Endpoint, Stream};
 use crate::outage;
 
 /// A statement that sends nothing for this long is given up.
@@ -18,17 +20,29 @@ const LOGIN_PATIENCE: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(250);
 const READ_BYTES: usize = 64 << 10;
 
-/// These make values arrive in the forms that Freshet reads, and every row arrive.
-const SETTINGS: [(&str, &str); 9] = [
+/// These and the next make values arrive in the forms that Freshet reads. A pooler such as PgBouncer
+/// keeps these for each client, and refuses any other in the startup packet.
+const STARTUP_SETTINGS: [(&str, &str); 4] = [
     ("client_encoding", "UTF8"),
     ("DateStyle", "ISO"),
-    ("IntervalStyle", "postgres"),
     ("TimeZone", "UTC"),
-    ("extra_float_digits", "3"),
-    ("bytea_output", "hex"),
     ("standard_conforming_strings", "on"),
-    ("row_security", "off"),
-    ("statement_timeout", "0"),
+];
+
+/// Each with the first version of PostgreSQL to have it. They override the role's own.
+const SETTINGS: [(&str, u32); 11] = [
+    ("IntervalStyle = postgres", 0),
+    ("extra_float_digits = 3", 0),
+    ("bytea_output = hex", 0),
+    ("row_security = off", 0),
+    ("synchronous_commit = on", 0),
+    ("statement_timeout = 0", 0),
+    ("lock_timeout = 0", 0),
+    ("idle_in_transaction_session_timeout = 0", 0),
+    ("jit = off", 11),
+    // While it decodes changes to other tables, the server answers only after half of this.
+    ("wal_sender_timeout = '30s'", 12),
+    ("transaction_timeout = 0", 17),
 ];
 
 pub type Message = (u8, Bytes);
@@ -38,6 +52,12 @@ pub struct Client {
     stream: Stream,
     input: BytesMut,
     chunk: Vec<u8>,
+    /// The server's major version.
+    pub version: u32,
+    /// What begins each transaction. Behind a pooler, a session's settings would be lost to this
+    /// client and left to others.
+    preamble: String,
+    is_in_transaction: bool,
 }
 
 pub fn lost(cause: impl std::fmt::Display) -> Error {
@@ -50,64 +70,109 @@ pub fn garbled() -> Error {
 
 impl Client {
     pub fn connect(address: &Address, replicates: bool) -> Result<Self> {
-        let (config, stream) = (&address.config, address.connect()?);
-        let mut client = Self { stream, input: BytesMut::new(), chunk: vec![0; READ_BYTES] };
-        let user = config.get_user().unwrap_or_default();
-        let mut parameters = vec![
-            ("user", user),
-            ("application_name", config.get_application_name().unwrap_or("freshet")),
-        ];
-        parameters.extend(config.get_dbname().map(|name| ("database", name)));
-        parameters.extend(config.get_options().map(|options| ("options", options)));
-        parameters
-            .extend(replicates.then_some(("replication", "database")).into_iter().chain(SETTINGS));
-        client.send(|out| frontend::startup_message(parameters, out))?;
-        let password = || {
-            config
-                .get_password()
-                .ok_or_else(|| outage("cannot log in to PostgreSQL", "the DSN has no password"))
-        };
-        let mut scram = None;
-        loop {
-            let (kind, mut body) =
-                client.receive(LOGIN_PATIENCE)?.ok_or_else(|| lost("it does not answer"))?;
-            match (kind, body.try_get_i32().ok(), &mut scram) {
-                (b'Z', _, None) => return Ok(client),
-                (b'R', Some(0), None) => {}
-                (b'R', Some(3), None) => client
-                    .send(|out| frontend::password_message(password().unwrap_or_default(), out))?,
-                (b'R', Some(5), None) => {
-                    let hash = md5_hash(
-                        user.as_bytes(),
-                        password()?,
-                        body[..].try_into().map_err(|_| garbled())?,
-                    );
-                    client.send(|out| frontend::password_message(hash.as_bytes(), out))?;
-                }
-                (b'R', Some(10), None) => {
-                    let scram =
-                        scram.insert(ScramSha256::new(password()?, ChannelBinding::unsupported()));
-                    client.send(|out| {
-                        frontend::sasl_initial_response(SCRAM_SHA_256, scram.message(), out)
-                    })?;
-                }
-                (b'R', Some(11), Some(scram)) => {
-                    client.send(|out| {
-                        scram
-                            .update(&body)
-                            .and_then(|()| frontend::sasl_response(scram.message(), out))
-                    })?;
-                }
-                (b'R', Some(12), Some(open)) => {
-                    open.finish(&body).map_err(lost)?;
-                    scram = None;
-                }
-                (b'R' | b'Z', ..) => {
-                    return Err(Error::unsupported("this server's method of authentication"));
-                }
-                _ => {}
-            }
+        let mut attempt = Err(lost("the DSN has no host"));
+        for endpoint in &address.endpoints {
+            attempt = attempt.or_else(|_| Self::open(address, endpoint, replicates));
         }
+        attempt
+    }
+
+    fn open(address: &Address, endpoint: &Endpoint, replicates: bool) -> Result<Self> {
+        let mut client = Self {
+            stream: address.connect(endpoint)?,
+            input: BytesMut::new(),
+            chunk: vec![0; READ_BYTES],
+            version: 0,
+            preamble: String::new(),
+            is_in_transaction: false,
+        };
+        let dsn = &address.dsn;
+        let mut parameters = vec![
+            ("user", dsn.get("user").unwrap_or_default()),
+            ("application_name", dsn.get("application_name").unwrap_or("freshet")),
+        ];
+        parameters.extend(dsn.get("dbname").map(|name| ("database", name)));
+        parameters.extend(dsn.get("options").map(|options| ("options", options)));
+        parameters.extend(replicates.then_some(("replication", "database")));
+        parameters.extend(STARTUP_SETTINGS);
+        client.send(|out| frontend::startup_message(parameters, out))?;
+        client.log_in(address)?;
+        client.finish(&mut |_| Ok(()))?;
+
+        let scope = if replicates { "SESSION" } else { "LOCAL" };
+        let known = SETTINGS.iter().filter(|(_, since)| *since <= client.version);
+        let settings: String =
+            known.map(|(setting, _)| format!("SET {scope} {setting}; ")).collect();
+        if replicates {
+            client.query(&settings)?;
+        } else {
+            client.preamble = settings;
+        }
+        if address.wants_primary && client.query("SHOW transaction_read_only")? == [["on"]] {
+            return Err(outage("cannot connect to PostgreSQL", "the server takes no writes"));
+        }
+        Ok(client)
+    }
+
+    /// The next step of logging in, by its number in the protocol.
+    fn challenge(&mut self) -> Result<(i32, Bytes)> {
+        match self.receive(LOGIN_PATIENCE)?.ok_or_else(|| lost("it does not answer"))? {
+            (b'R', mut body) => Ok((body.try_get_i32().map_err(|_| garbled())?, body)),
+            _ => Err(garbled()),
+        }
+    }
+
+    fn expect_challenge(&mut self, step: i32) -> Result<Bytes> {
+        let (found, body) = self.challenge()?;
+        if found == step { Ok(body) } else { Err(garbled()) }
+    }
+
+    fn log_in(&mut self, address: &Address) -> Result<()> {
+        let Address { dsn, security, .. } = address;
+        let refuse = |cause: &str| outage("cannot log in to PostgreSQL", cause);
+        let (step, body) = self.challenge()?;
+        let method = match step {
+            0 => "none",
+            3 => "password",
+            5 => "md5",
+            10 => "scram-sha-256",
+            _ => return Err(Error::unsupported("this server's method of authentication")),
+        };
+        if !security.allows(method) {
+            return Err(refuse(&format!("require_auth rules out the server's method, {method}")));
+        }
+        let end_point = self.stream.end_point().filter(|_| security.allows_binding);
+        let offers_binding = step == 10
+            && body.split(|byte| *byte == 0).any(|name| name == SCRAM_SHA_256_PLUS.as_bytes());
+        if security.requires_binding && !(offers_binding && end_point.is_some()) {
+            return Err(refuse("channel_binding is required, and the server does not offer it"));
+        }
+        if step == 0 {
+            return Ok(());
+        }
+        let password = dsn.get("password").ok_or_else(|| refuse("the DSN has no password"))?;
+        let password = password.as_bytes();
+        if step == 3 {
+            self.send(|out| frontend::password_message(password, out))?;
+        } else if step == 5 {
+            let salt = body[..].try_into().map_err(|_| garbled())?;
+            let hash = md5_hash(dsn.get("user").unwrap_or_default().as_bytes(), password, salt);
+            self.send(|out| frontend::password_message(hash.as_bytes(), out))?;
+        } else {
+            let (mechanism, binding) = match end_point {
+                Some(hash) if offers_binding => {
+                    (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash))
+                }
+                Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
+                None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
+            };
+            let mut scram = ScramSha256::new(password, binding);
+            self.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out))?;
+            scram.update(&self.expect_challenge(11)?).map_err(lost)?;
+            self.send(|out| frontend::sasl_response(scram.message(), out))?;
+            scram.finish(&self.expect_challenge(12)?).map_err(lost)?;
+        }
+        self.expect_challenge(0).map(drop)
     }
 
     fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
@@ -125,7 +190,11 @@ impl Client {
                 let body = self.input.split_to(length + 1).freeze();
                 match (kind, (length >= 4).then(|| body.slice(5..)).ok_or_else(garbled)?) {
                     (b'E', body) => return Err(upstream_error(&body)),
-                    (b'N' | b'S', _) => continue,
+                    (b'N', _) => continue,
+                    (b'S', body) => {
+                        self.version = major_version(&body).unwrap_or(self.version);
+                        continue;
+                    }
                     message => return Ok(Some(message)),
                 }
             }
@@ -146,10 +215,21 @@ impl Client {
     }
 
     /// Runs statements up to their end, or to the start of a `COPY`. Visits each row, and `None` now
-    /// and then while it waits. After an error, the client is of no more use.
+    /// and then while it waits. After an error, the client is of no use until it has recovered.
     pub fn run(&mut self, sql: &str, visit: Visit) -> Result<()> {
-        self.send(|out| frontend::query(sql, out))?;
+        let preamble = if self.is_in_transaction { "" } else { &self.preamble };
+        let sql = format!("{preamble}{sql}");
+        self.send(|out| frontend::query(&sql, out))?;
         self.finish(visit)
+    }
+
+    /// Makes the client usable again after an error that the server sent.
+    pub fn recover(&mut self) -> Result<()> {
+        self.finish(&mut |_| Ok(()))?;
+        if self.is_in_transaction {
+            self.query("ROLLBACK")?;
+        }
+        Ok(())
     }
 
     fn finish(&mut self, visit: Visit) -> Result<()> {
@@ -164,7 +244,11 @@ impl Client {
             };
             heard = Instant::now();
             match message {
-                (b'Z' | b'G' | b'W', _) => return Ok(()),
+                (b'Z', status) => {
+                    self.is_in_transaction = status[..] != *b"I";
+                    return Ok(());
+                }
+                (b'G' | b'W', _) => return Ok(()),
                 (b'D', body) => visit(Some(&data_row(&body).ok_or_else(garbled)?))?,
                 _ => {}
             }
@@ -205,6 +289,12 @@ impl Client {
         })?;
         self.finish(&mut |_| Ok(()))
     }
+}
+
+/// If a `ParameterStatus` is that of the server's version.
+fn major_version(status: &[u8]) -> Option<u32> {
+    let version = str::from_utf8(status.strip_prefix(b"server_version\0")?).ok()?;
+    version.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn data_row(mut body: &[u8]) -> Option<Vec<Option<&str>>> {

@@ -1,138 +1,216 @@
-//! One table of a group: whether its saved position still holds, and how its rows are applied.
+//! One table of a group: where it stands, and how its rows are applied.
 
-use freshet_types::Result;
-use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::catalog::{Layout, Upstream};
-use super::client::Client;
+use freshet_types::{Error, Result, SqlState};
+use serde::de::DeserializeOwned;
+
+use super::columns::Bindings;
+use super::leaf::Leaf;
 use super::pgoutput::{Datum, Lsn, Tuple};
-use super::slot;
+use super::position::{Cursor, Fingerprint, Position, Witness};
+use super::shape::Shape;
+use super::slot::Server;
+use super::snapshot::Snapshot;
+use crate::record::Mapper;
 use crate::record::spelling::Spelling;
-use crate::record::{Cell, Mapper};
-use crate::source::origin_of;
-use crate::{Host, Options};
+use crate::{Host, Options, Row, restart};
 
+/// The names of a table's notes. Without a position, the fingerprint counts for nothing.
 pub const POSITION: &str = "lsn";
-
-#[derive(Serialize, Deserialize)]
-struct Position {
-    lsn: Lsn,
-    oid: u32,
-    layout: Layout,
-    key: Vec<String>,
-}
+const FINGERPRINT: &str = "fingerprint";
+pub const BINDINGS: &str = "columns";
 
 /// A table of the host's that is not paused.
 pub struct Followed {
     pub table: usize,
-    pub upstream: Upstream,
-    pub lsn: Option<Lsn>,
+    pub shape: Shape,
+    /// By OID. A partitioned table is here too, as older parts of the stream may use its name.
+    pub leaves: BTreeMap<u32, Leaf>,
+    /// `None` until it has been copied.
+    pub cursor: Option<Cursor>,
+    /// The leaves whose rows it does not have yet.
+    pub uncopied: BTreeSet<u32>,
+    pub witness: Option<Witness>,
+    fingerprint: Fingerprint,
+    is_fingerprint_saved: bool,
+    has_duplicates: bool,
     mapper: Mapper,
 }
 
-/// Makes the host's tables fit those upstream, and pauses the ones that cannot.
-pub fn inspect(client: &mut Client, host: &mut dyn Host) -> Result<Vec<Followed>> {
-    let mut followed = Vec::new();
-    for table in 0..host.tables().len() {
-        let upstream = Upstream::of_source(client, &host.tables()[table]);
-        let upstream =
-            upstream.and_then(|upstream| slot::check_rights(client, &upstream).and(Ok(upstream)));
-        match upstream
-            .and_then(|upstream| host.reconcile(table, &upstream.fields).map(|()| upstream))
-        {
-            Ok(upstream) => {
-                let own = &host.tables()[table];
-                let saved =
-                    host.load::<Position>(table, POSITION)?.pop().map(|(_, position)| position);
-                let is_current = |saved: &Position| {
-                    (saved.oid, &saved.layout, &saved.key)
-                        == (upstream.oid, &upstream.layout, &upstream.key)
-                };
-                let lsn = saved
-                    .filter(|saved| is_current(saved) && !own.is_altered)
-                    .map(|saved| saved.lsn);
-                let mapper = Mapper::new(own, Spelling::new(&Options::default())?);
-                if lsn.is_none() {
-                    host.set_position(table, POSITION, None);
-                }
-                followed.push(Followed { table, upstream, lsn, mapper });
-            }
-            Err(error) if crate::stops_source(&error) => {
-                return Err(error);
-            }
-            Err(error) => {
-                host.set_position(table, POSITION, None);
-                host.pause(table, &error);
-            }
-        }
-    }
-    Ok(followed)
+pub fn note<T: DeserializeOwned>(host: &dyn Host, table: usize, name: &str) -> Result<Option<T>> {
+    Ok(host.load(table, name)?.pop().map(|(_, note)| note))
 }
 
 impl Followed {
-    pub fn save(&self, host: &mut dyn Host, lsn: Lsn) {
-        let Upstream { oid, layout, key, .. } = &self.upstream;
-        let lsn = lsn.max(self.lsn.unwrap_or(0));
-        host.save(
-            self.table,
-            POSITION,
-            &Position { lsn, oid: *oid, layout: layout.clone(), key: key.clone() },
-        );
+    /// With nothing copied.
+    pub fn new(
+        host: &dyn Host,
+        table: usize,
+        server: &Server,
+        shape: Shape,
+        bindings: &Bindings,
+    ) -> Result<Self> {
+        let members = shape.leaves().chain([&shape.root]);
+        Ok(Self {
+            table,
+            leaves: members.map(|it| (it.oid, Leaf::new(&shape, it, bindings))).collect(),
+            cursor: None,
+            uncopied: shape.leaves().map(|leaf| leaf.oid).collect(),
+            witness: None,
+            fingerprint: Fingerprint::new(server, &shape, bindings),
+            is_fingerprint_saved: false,
+            has_duplicates: false,
+            mapper: Mapper::new(&host.tables()[table], Spelling::new(&Options::default())?),
+            shape,
+        })
     }
 
-    pub fn apply(&mut self, host: &mut dyn Host, old: Option<&Tuple>, new: Option<&Tuple>) {
-        // A key too large for its row comes only with the old one.
-        let filled = |(at, datum): (usize, &Datum<'_>)| {
-            datum == &Datum::Unchanged
-                && old.and_then(|old| old.get(at)).is_some_and(|old| matches!(old, Datum::Text(_)))
+    /// Goes on from the saved position, if what was copied still holds.
+    pub fn resume(
+        &mut self,
+        host: &mut dyn Host,
+        server: &Server,
+        confirmed: Lsn,
+        fits_outline: bool,
+    ) -> Result<()> {
+        let Some(position) = note::<Position>(host, self.table, POSITION)? else { return Ok(()) };
+        let added = if position.outline.is_some() {
+            let has_same_origins = self.leaves.values().all(|leaf| leaf.scope.is_none());
+            (fits_outline && has_same_origins).then(BTreeSet::new)
+        } else {
+            note(host, self.table, FINGERPRINT)?.and_then(|old| self.fingerprint.additions(&old))
         };
-        let new: Option<Tuple> = new.map(|new| {
-            new.iter()
-                .enumerate()
-                .map(|it| if filled(it) { old.map_or(*it.1, |old| old[it.0]) } else { *it.1 })
-                .collect()
-        });
-        let upstream = &self.upstream;
-        // A row that was rejected is not in the table, and its error goes in its place.
-        let old = old.filter(|old| !host.retract_rejection(self.table, &origin(upstream, old)));
-        let old =
-            old.and_then(|old| self.mapper.key(origin(upstream, old), &record(upstream, old)).ok());
-        match new {
-            Some(new) => {
-                let origin = origin(upstream, &new);
-                let row = self.mapper.row(origin.clone(), &record(upstream, &new));
-                host.put(self.table, old.as_ref(), &origin, row, || place(upstream, &new));
+        if let (Some(added), Some(cursor)) = (added, position.resume(server, confirmed)) {
+            (self.cursor, self.uncopied, self.witness) = (Some(cursor), added, position.witness);
+            self.has_duplicates = position.has_duplicates;
+            if position.outline.is_some() {
+                self.save(host, position.lsn);
             }
-            None => _ = host.replace(self.table, old.as_ref(), None),
+        }
+        Ok(())
+    }
+
+    pub fn is_copied(&self) -> bool {
+        self.cursor.is_some() && self.uncopied.is_empty()
+    }
+
+    /// Whether it takes the changes to a leaf of a transaction that commits at `lsn`.
+    pub fn takes(&self, leaf: u32, lsn: Lsn) -> bool {
+        self.cursor.is_some_and(|cursor| cursor.from <= lsn)
+            && self.leaves.contains_key(&leaf)
+            && !self.uncopied.contains(&leaf)
+    }
+
+    pub fn save(&mut self, host: &mut dyn Host, lsn: Lsn) {
+        let (witness, has_duplicates) = (self.witness, self.has_duplicates);
+        host.save(self.table, POSITION, &Position { lsn, witness, has_duplicates, outline: None });
+        if !self.is_fingerprint_saved {
+            host.save(self.table, FINGERPRINT, &self.fingerprint);
+            self.is_fingerprint_saved = true;
         }
     }
-}
 
-fn record<'a>(upstream: &'a Upstream, tuple: &Tuple<'a>) -> Vec<(&'a str, Cell<'a>)> {
-    let cell = |datum: &Datum<'a>| match *datum {
-        Datum::Null => Cell::Null,
-        Datum::Unchanged => Cell::Unchanged,
-        Datum::Text(text) => Cell::Exact(text.into()),
-    };
-    upstream.fields.iter().map(|field| field.name.as_str()).zip(tuple.iter().map(cell)).collect()
-}
+    /// Gives up all that is not committed, and the position, so that the next start copies the table.
+    pub fn abandon(&self, host: &mut dyn Host) -> Error {
+        host.discard();
+        host.set_position(self.table, POSITION, None);
+        host.commit().err().unwrap_or_else(restart)
+    }
 
-/// The values of the key, or without one of the whole row.
-fn identity<'a>(upstream: &Upstream, tuple: &Tuple<'a>) -> impl Iterator<Item = Option<&'a str>> {
-    let parts = upstream
-        .fields
-        .iter()
-        .zip(tuple)
-        .filter(|(field, _)| upstream.key.is_empty() || upstream.key.contains(&field.name));
-    parts.map(|(_, datum)| if let Datum::Text(text) = datum { Some(*text) } else { None })
-}
+    pub fn clear(&mut self, host: &mut dyn Host) {
+        host.clear(self.table, None);
+        self.has_duplicates = false;
+    }
 
-fn origin(upstream: &Upstream, tuple: &Tuple) -> Vec<u8> {
-    origin_of(identity(upstream, tuple).map(|part| part.map(str::as_bytes)))
-}
+    /// Reads the leaves that it lacks. The others must have been brought to the snapshot.
+    pub fn copy(
+        &mut self,
+        host: &mut dyn Host,
+        snapshot: &mut Snapshot,
+        server: &Server,
+    ) -> Result<()> {
+        if self.cursor.is_none() {
+            self.clear(host);
+        }
+        for oid in std::mem::take(&mut self.uncopied) {
+            snapshot.client.run(&self.leaves[&oid].select.clone(), &mut |row| {
+                if let Some(row) = row {
+                    let tuple = row.iter().map(|it| it.map_or(Datum::Null, Datum::Text)).collect();
+                    if let Err(error) = self.write(host, oid, None, &tuple) {
+                        self.has_duplicates |= error.code() == SqlState::UNIQUE_VIOLATION;
+                        self.reject(host, oid, &tuple, &error);
+                    }
+                }
+                host.check()
+            })?;
+        }
+        self.cursor = Some(Cursor { from: snapshot.lsn, awaited: None });
+        self.witness = Some(Witness::Copy { lsn: snapshot.lsn, server_started: server.started });
+        Ok(())
+    }
 
-fn place(upstream: &Upstream, tuple: &Tuple) -> String {
-    let values: Vec<_> = identity(upstream, tuple).map(|part| part.unwrap_or("NULL")).collect();
-    let place = format!("{} ({})", upstream.name, values.join(", "));
-    place[..place.floor_char_boundary(200)].to_owned()
+    /// Applies a change from the stream, or abandons the table if the stream does not say enough.
+    pub fn apply<'a>(
+        &mut self,
+        host: &mut dyn Host,
+        oid: u32,
+        old: Option<&Tuple<'a>>,
+        mut new: Option<Tuple<'a>>,
+    ) -> Result<()> {
+        // A key too large for its row comes only with the old one.
+        for (new, old) in new.iter_mut().flatten().zip(old.into_iter().flatten()) {
+            if *new == Datum::Unchanged && matches!(old, Datum::Text(_)) {
+                *new = *old;
+            }
+        }
+        // A row that was rejected is not in the table, and its error goes in its place.
+        let old =
+            old.filter(|old| !host.retract_rejection(self.table, &self.leaves[&oid].origin(old)));
+        let old = old.and_then(|old| self.key(oid, old));
+        if let Some(old) = old.as_ref().filter(|_| self.has_duplicates) {
+            let new = new.as_ref().and_then(|new| self.key(oid, new));
+            // The key that this frees may be that of a rejected row.
+            if new.is_none_or(|new| new.values != old.values) {
+                return Err(self.abandon(host));
+            }
+        }
+        let Some(new) = new else { return host.replace(self.table, old.as_ref(), None) };
+        let Err(error) = self.write(host, oid, old.as_ref(), &new) else { return Ok(()) };
+        // Two rows may share a key for just a moment, as under a deferrable one.
+        let may_pass = error.code() == SqlState::UNIQUE_VIOLATION && !self.has_duplicates;
+        // A value may be unchanged from a row that the source lacks.
+        let is_partial =
+            error.code() == SqlState::DATA_EXCEPTION && new.contains(&Datum::Unchanged);
+        if may_pass || is_partial {
+            return Err(self.abandon(host));
+        }
+        self.reject(host, oid, &new, &error);
+        Ok(())
+    }
+
+    fn key(&mut self, oid: u32, tuple: &Tuple) -> Option<Row> {
+        let leaf = &self.leaves[&oid];
+        self.mapper.key(leaf.origin(tuple), &leaf.record(tuple)).ok()
+    }
+
+    /// `old` is taken out even if `new` is not fit for the table.
+    fn write(
+        &mut self,
+        host: &mut dyn Host,
+        oid: u32,
+        old: Option<&Row>,
+        new: &Tuple,
+    ) -> Result<()> {
+        let leaf = &self.leaves[&oid];
+        match self.mapper.row(leaf.origin(new), &leaf.record(new)) {
+            Ok(new) => host.replace(self.table, old, Some(new)),
+            Err(error) => host.replace(self.table, old, None).and(Err(error)),
+        }
+    }
+
+    fn reject(&self, host: &mut dyn Host, oid: u32, tuple: &Tuple, cause: &Error) {
+        let leaf = &self.leaves[&oid];
+        host.reject(self.table, &leaf.origin(tuple), leaf.place(tuple), cause);
+    }
 }

@@ -2,14 +2,25 @@
 
 mod catalog;
 mod client;
+mod columns;
+mod dsn;
+mod fitness;
 mod followed;
+mod group;
+mod leaf;
 mod pgoutput;
+mod position;
+mod publication;
+mod security;
+mod shape;
 mod sink;
 mod slot;
+mod snapshot;
 mod source;
 mod stream;
 mod target;
 mod transport;
+mod watch;
 
 pub use client::{Client, garbled};
 pub use sink::TableSink;

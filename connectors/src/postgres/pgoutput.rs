@@ -2,10 +2,19 @@
 
 use bytes::Buf;
 
-use super::catalog::Layout;
-
 /// A position in PostgreSQL's log.
 pub type Lsn = u64;
+
+/// Each column's type and modifier, and whether it is in the replica identity. Names are left out,
+/// since a column is the same under a new one.
+pub type Layout = Vec<(u32, i32, bool)>;
+
+/// Where a transaction's commit record starts, and when it was written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Transaction {
+    pub lsn: Lsn,
+    pub time: i64,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Datum<'a> {
@@ -24,8 +33,7 @@ pub enum Message<'a> {
         sent: Lsn,
         wants_reply: bool,
     },
-    /// With where its commit record starts.
-    Begin(Lsn),
+    Begin(Transaction),
     /// With where its commit record ends.
     Commit(Lsn),
     /// Comes before a table's first change, and again when the table may have been altered.
@@ -53,15 +61,18 @@ pub fn parse(mut body: &[u8]) -> Option<Message<'_>> {
     }
     input.split_off(..24)?;
     Some(match input.try_get_u8().ok()? {
-        b'B' => Message::Begin(input.try_get_u64().ok()?),
+        b'B' => Message::Begin(Transaction {
+            lsn: input.try_get_u64().ok()?,
+            time: input.try_get_i64().ok()?,
+        }),
         b'C' => Message::Commit(input.get(9..)?.try_get_u64().ok()?),
         b'R' => {
             let oid = input.try_get_u32().ok()?;
             let (_schema, _name, _identity) =
                 (string(input)?, string(input)?, input.try_get_u8().ok()?);
             let columns = (0..input.try_get_u16().ok()?).map(|_| {
-                let (_flags, name) = (input.try_get_u8().ok()?, string(input)?);
-                Some((name.to_owned(), input.try_get_u32().ok()?, input.try_get_i32().ok()?))
+                let (flags, _name) = (input.try_get_u8().ok()?, string(input)?);
+                Some((input.try_get_u32().ok()?, input.try_get_i32().ok()?, flags & 1 != 0))
             });
             Message::Relation { oid, layout: columns.collect::<Option<_>>()? }
         }

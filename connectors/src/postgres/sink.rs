@@ -31,7 +31,7 @@ pub struct TableSink {
 
 impl TableSink {
     pub fn new(options: &Options, outlet: Outlet) -> Result<Self> {
-        options.allow(&[sink::OPTIONS, &["ca_file", "dsn", "key", "table"]])?;
+        options.allow(&[sink::OPTIONS, &["ca_file", "dsn", "key", "sslmode", "table"]])?;
         let (name, mut key) = (options.require("table")?, outlet.key_from(options)?);
         let mut client = Client::connect(&Address::new(options)?, false)?;
         let existing = Upstream::find(&mut client, name)?;

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use freshet_types::Result;
 
-use super::catalog::{Layout, Upstream};
 use super::client::{Client, garbled, lost};
-use super::followed::{Followed, POSITION};
-use super::pgoutput::{self, Lsn, Message};
+use super::followed::Followed;
+use super::pgoutput::{self, Layout, Lsn, Message, Transaction, show_lsn};
+use super::position::Witness;
+use super::slot;
 use super::transport::Address;
-use crate::{Host, Table, restart};
+use super::watch::Watch;
+use crate::Host;
 
 const TICK: Duration = Duration::from_millis(250);
 /// While more keeps coming, transactions are gathered into one commit for this long.
@@ -19,172 +21,208 @@ const GATHERING: Duration = Duration::from_millis(100);
 /// How often the server is asked for a sign of life, and how long it may give none.
 const PING: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(40);
-/// How often a position is saved that only other tables have moved, and paused tables are tried.
+/// How often a position is saved that only other tables have moved.
 const IDLING: Duration = Duration::from_secs(10);
 
 pub struct Stream<'a> {
-    address: &'a Address,
     client: Client,
-    followed: Vec<Followed>,
+    followed: Vec<&'a mut Followed>,
     layouts: HashMap<u32, Layout>,
-    /// Nothing may be committed before this, where the copied tables are.
-    copied: Lsn,
-    /// All that commits before these has been applied, and has been saved.
+    /// All that commits before this has been applied.
     seen: Lsn,
-    durable: Lsn,
-    /// Where the transaction that is under way commits.
-    open: Option<Lsn>,
+    /// The server may forget all before this. Zero lets it forget nothing.
+    released: Lsn,
+    open: Option<Transaction>,
     unsaved_since: Option<Instant>,
+    heard: Instant,
+    pinged: Instant,
 }
 
 impl<'a> Stream<'a> {
-    /// `client` has started to replicate from `seen`.
-    pub fn new(
-        address: &'a Address,
-        client: Client,
-        followed: Vec<Followed>,
-        copied: Lsn,
-        seen: Lsn,
-        durable: Lsn,
-    ) -> Self {
-        Self {
-            address,
+    /// Each of the tables must have a cursor.
+    pub fn open(address: &Address, group: &str, followed: Vec<&'a mut Followed>) -> Result<Self> {
+        let start = followed.iter().filter_map(|table| Some(table.cursor?.start())).min();
+        let (mut client, seen) = (Client::connect(address, true)?, start.unwrap_or(0));
+        slot::evict(&mut client, group)?;
+        client.query(&format!(
+            "START_REPLICATION SLOT {group} LOGICAL {} (proto_version '1', publication_names '{group}')",
+            show_lsn(seen)
+        ))?;
+        let now = Instant::now();
+        let mut stream = Self {
             client,
             followed,
             layouts: HashMap::new(),
-            copied,
             seen,
-            durable,
+            released: 0,
             open: None,
-            unsaved_since: (copied > 0).then(Instant::now),
-        }
+            unsaved_since: Some(now),
+            heard: now,
+            pinged: now,
+        };
+        stream.send_status(true)?;
+        Ok(stream)
     }
 
-    pub fn run(mut self, host: &mut dyn Host) -> Result<()> {
-        let paused: Vec<usize> = (0..host.tables().len())
-            .filter(|at| self.followed.iter().all(|it| it.table != *at))
-            .collect();
-        let [mut heard, mut pinged, mut idled] = [Instant::now(); 3];
-        self.send_status(true)?;
+    /// Applies all that commits before `lsn`, and commits nothing.
+    pub fn replay(mut self, host: &mut dyn Host, lsn: Lsn) -> Result<()> {
+        while self.seen < lsn {
+            self.receive(host, TICK, lsn)?;
+        }
+        self.close(lsn);
+        Ok(())
+    }
+
+    /// Applies and commits until `is_over`. It has not caught up before `end`. Without `releases`,
+    /// the slot stays where it is.
+    pub fn follow(
+        mut self,
+        host: &mut dyn Host,
+        watch: &mut Watch,
+        end: Lsn,
+        releases: bool,
+        is_over: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        // Before this, the tables would not all be as PostgreSQL had them at one moment.
+        let cursors = self.followed.iter().filter_map(|table| table.cursor);
+        let horizon = cursors.map(|cursor| cursor.from).max().unwrap_or(0);
+        let (mut saved, mut saved_at, mut is_drained) = (0, Instant::now(), false);
         loop {
-            host.check()?;
-            let may_save = self.open.is_none() && self.seen >= self.copied;
-            let unsaved = self.unsaved_since.filter(|_| may_save);
-            let message = match unsaved {
-                Some(since) if since.elapsed() > GATHERING => {
-                    self.save(host).map(|()| Some((b' ', Default::default())))?
+            let mut patience = TICK;
+            if self.open.is_none() && self.seen >= horizon {
+                let is_due = match self.unsaved_since {
+                    Some(since) => is_drained || since.elapsed() > GATHERING,
+                    None => self.seen > saved && saved_at.elapsed() > IDLING,
+                };
+                if is_due && watch.rest().is_zero() {
+                    watch.look(host)?;
+                    self.save(host, releases)?;
+                    (saved, saved_at) = (self.seen, Instant::now());
                 }
-                Some(_) => self.client.receive(Duration::ZERO)?,
-                None => self.client.receive(TICK)?,
-            };
-            match message {
-                Some((kind, body)) => {
-                    heard = Instant::now();
-                    match kind {
-                        b'd' => self.handle(host, pgoutput::parse(&body).ok_or_else(garbled)?)?,
-                        b'c' | b'C' => return Err(lost("the server ended the stream")),
-                        _ => {}
+                if self.unsaved_since.is_some() {
+                    patience = if is_drained { watch.rest().min(TICK) } else { Duration::ZERO };
+                } else {
+                    watch.look_if_due(host)?;
+                    if is_over() {
+                        self.close(Lsn::MAX);
+                        return Ok(());
+                    }
+                    if is_drained && self.seen >= end {
+                        host.report(0);
                     }
                 }
-                None if heard.elapsed() > SILENCE => return Err(lost("it does not answer")),
-                None if may_save => {
-                    unsaved.map_or(Ok(()), |_| self.save(host))?;
-                    host.report(0);
-                }
-                None => {}
             }
-            if pinged.elapsed() > PING {
-                pinged = Instant::now();
-                self.send_status(true)?;
-            }
-            if idled.elapsed() > IDLING && self.open.is_none() && self.seen >= self.copied {
-                idled = Instant::now();
-                if self.seen > self.durable {
-                    self.save(host)?;
-                }
-                if !paused.is_empty() && self.can_resume(host, &paused)? {
-                    return Err(restart());
-                }
-                self.check_tables(host)?;
-            }
+            is_drained = !self.receive(host, patience, Lsn::MAX)?;
         }
     }
 
-    /// Whether a table that was paused could now be followed.
-    fn can_resume(&self, host: &dyn Host, paused: &[usize]) -> Result<bool> {
-        let mut client = Client::connect(self.address, false)?;
-        let mut fits = |table: &Table| {
-            Upstream::of_source(&mut client, table).and_then(|it| table.evolution(&it.fields))
-        };
-        Ok(paused.iter().any(|table| fits(&host.tables()[*table]).is_ok()))
+    /// Moves the cursors past what has been applied.
+    fn close(self, limit: Lsn) {
+        for cursor in self.followed.into_iter().filter_map(|table| table.cursor.as_mut()) {
+            cursor.from = cursor.from.max(self.seen.min(limit));
+        }
     }
 
-    /// The stream says nothing of a table that is altered and then left alone, or that is dropped.
-    fn check_tables(&self, host: &dyn Host) -> Result<()> {
-        let mut client = Client::connect(self.address, false)?;
-        for Followed { table, upstream: then, .. } in &self.followed {
-            let now = Upstream::find(&mut client, host.tables()[*table].options.require("table")?)?;
-            if now.is_none_or(|now| {
-                (now.oid, now.layout, now.key) != (then.oid, then.layout.clone(), then.key.clone())
-            }) {
-                return Err(restart());
+    fn save(&mut self, host: &mut dyn Host, releases: bool) -> Result<()> {
+        for table in &mut self.followed {
+            table.save(host, self.seen);
+        }
+        host.commit()?;
+        self.unsaved_since = None;
+        if releases {
+            self.released = self.seen;
+        }
+        self.send_status(false)
+    }
+
+    fn send_status(&mut self, wants_reply: bool) -> Result<()> {
+        self.client.copy_data(&pgoutput::status(self.seen, self.released, wants_reply))
+    }
+
+    /// Handles the next message, and says whether one came. What commits from `limit` on is left.
+    fn receive(&mut self, host: &mut dyn Host, patience: Duration, limit: Lsn) -> Result<bool> {
+        host.check()?;
+        if self.pinged.elapsed() > PING {
+            self.pinged = Instant::now();
+            self.send_status(true)?;
+        }
+        match self.client.receive(patience)? {
+            Some((b'd', body)) => {
+                self.handle(host, pgoutput::parse(&body).ok_or_else(garbled)?, limit)?;
+            }
+            Some((b'c' | b'C', _)) => return Err(lost("the server ended the stream")),
+            Some(_) => {}
+            None if self.heard.elapsed() > SILENCE => return Err(lost("it does not answer")),
+            None => return Ok(false),
+        }
+        self.heard = Instant::now();
+        Ok(true)
+    }
+
+    /// Notes that all before `lsn` has come. A transaction that is still awaited there never will.
+    fn advance(&mut self, host: &mut dyn Host, lsn: Lsn) -> Result<()> {
+        self.seen = self.seen.max(lsn);
+        for table in &self.followed {
+            if table.cursor.and_then(|it| it.awaited).is_some_and(|it| it.lsn < self.seen) {
+                return Err(table.abandon(host));
             }
         }
         Ok(())
     }
 
-    fn send_status(&mut self, wants_reply: bool) -> Result<()> {
-        self.client.copy_data(&pgoutput::status(self.seen, self.durable, wants_reply))
-    }
-
-    fn save(&mut self, host: &mut dyn Host) -> Result<()> {
-        self.followed.iter().for_each(|table| table.save(host, self.seen));
-        host.commit()?;
-        (self.durable, self.unsaved_since) = (self.seen, None);
-        self.send_status(false)
-    }
-
-    fn handle(&mut self, host: &mut dyn Host, message: Message) -> Result<()> {
-        let commit = self.open;
-        let takes =
-            move |table: &&mut Followed, oid: u32| table.upstream.oid == oid && table.lsn <= commit;
+    fn handle(&mut self, host: &mut dyn Host, message: Message, limit: Lsn) -> Result<()> {
         match message {
             Message::Keepalive { sent, wants_reply } => {
-                self.seen = self.seen.max(if self.open.is_none() { sent } else { 0 });
+                if self.open.is_none() {
+                    self.advance(host, sent)?;
+                }
                 if wants_reply {
                     self.send_status(false)?;
                 }
             }
-            Message::Begin(lsn) => {
-                self.open = Some(lsn);
+            Message::Begin(transaction) => {
+                for cursor in self.followed.iter_mut().filter_map(|table| table.cursor.as_mut()) {
+                    cursor.awaited.take_if(|awaited| *awaited == transaction);
+                }
+                self.advance(host, transaction.lsn)?;
+                self.open = Some(transaction).filter(|it| it.lsn < limit);
                 host.report(1);
             }
             Message::Commit(end) => {
-                (self.open, self.seen) = (None, self.seen.max(end));
+                self.open = None;
+                self.advance(host, end)?;
                 self.unsaved_since.get_or_insert_with(Instant::now);
             }
             Message::Relation { oid, layout } => _ = self.layouts.insert(oid, layout),
             Message::Change { oid, is_insert, old, new } => {
-                for table in self.followed.iter_mut().filter(|table| takes(table, oid)) {
-                    // Rows that were there before the change got values that the stream never shows.
-                    if self.layouts.get(&oid) != Some(&table.upstream.layout) {
-                        host.discard();
-                        host.set_position(table.table, POSITION, None);
-                        return host.commit().and(Err(restart()));
+                let open = self.open.ok_or_else(garbled)?;
+                for table in self.followed.iter_mut().filter(|table| table.takes(oid, open.lsn)) {
+                    if self.layouts.get(&oid) != Some(&table.leaves[&oid].layout) {
+                        return Err(table.abandon(host));
                     }
-                    table.apply(
-                        host,
-                        old.as_ref().or(new.as_ref().filter(|_| !is_insert)),
-                        new.as_ref(),
-                    );
+                    let old = old.as_ref().or(new.as_ref().filter(|_| !is_insert));
+                    table.apply(host, oid, old, new.clone())?;
+                    table.witness = Some(Witness::Commit { lsn: open.lsn, time: open.time });
                 }
             }
             Message::Truncate(oids) => {
-                let emptied = self
-                    .followed
-                    .iter_mut()
-                    .filter(|table| oids.iter().any(|oid| takes(table, *oid)));
-                emptied.for_each(|table| host.clear(table.table, None));
+                let open = self.open.ok_or_else(garbled)?;
+                for table in &mut self.followed {
+                    if !oids.iter().any(|oid| table.takes(*oid, open.lsn)) {
+                        continue;
+                    }
+                    let (root, mut leaves) = (&table.shape.root, table.shape.leaves());
+                    let is_whole = root.kind == 'p' && oids.contains(&root.oid)
+                        || leaves
+                            .all(|it| oids.contains(&it.oid) || !table.takes(it.oid, open.lsn));
+                    drop(leaves);
+                    // A source's rows do not say which leaf they came from.
+                    if !is_whole {
+                        return Err(table.abandon(host));
+                    }
+                    table.clear(host);
+                    table.witness = Some(Witness::Commit { lsn: open.lsn, time: open.time });
+                }
             }
             Message::Other => {}
         }

@@ -1,112 +1,124 @@
-//! From a DSN to a stream of bytes, in the clear or through TLS, by libpq's rules for `sslmode`.
+//! From a DSN to a stream of bytes, in the clear or through TLS.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_types::{Error, Result};
-use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
-use tokio_postgres::Config;
-use tokio_postgres::config::{ChannelBinding, Host, SslMode, SslNegotiation, TargetSessionAttrs};
+use freshet_types::Result;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, StreamOwned};
 
+use super::dsn::Dsn;
+use super::security::{self, Security};
 use crate::options::invalid;
-use crate::{Options, outage, tls};
+use crate::{Options, outage};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const WRITE_PATIENCE: Duration = Duration::from_secs(60);
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
+#[derive(Clone)]
 pub struct Address {
-    pub config: Config,
-    /// With these, the server must prove its name.
-    roots: Option<Vec<CertificateDer<'static>>>,
+    pub dsn: Dsn,
+    pub security: Security,
+    /// They are tried in turn.
+    pub endpoints: Vec<Endpoint>,
+    /// A server that takes no writes is passed over.
+    pub wants_primary: bool,
+    patience: Duration,
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    /// What its certificate names.
+    name: String,
+    /// A name, an IP address, or the folder of a socket.
+    host: String,
+    port: u16,
 }
 
 impl Address {
     pub fn new(options: &Options) -> Result<Self> {
-        let dsn = options.require("dsn")?;
-        let verifying = ["sslmode=verify-full", "sslmode=verify-ca"]
-            .into_iter()
-            .find(|mode| dsn.contains(mode));
-        let dsn = verifying.map_or(dsn.to_owned(), |mode| dsn.replace(mode, "sslmode=require"));
-        // The parser's own message can quote the password.
-        let mut config: Config = dsn.parse().map_err(|_| {
-            invalid("\"dsn\" is malformed, or has an unknown parameter")
-                .with_hint("It looks like postgresql://user:password@host:5432/database.")
-        })?;
-        if config.get_hosts().len() != 1 || config.get_user().is_none() {
-            return Err(invalid("\"dsn\" must name a user, and one host"));
+        let dsn = Dsn::parse(options.require("dsn")?)?;
+        let (mut names, mut hosts, ports) =
+            (dsn.list("host"), dsn.list("hostaddr"), dsn.list("port"));
+        if hosts.is_empty() {
+            hosts.clone_from(&names);
+        } else if names.is_empty() {
+            names.clone_from(&hosts);
         }
-        if config.get_channel_binding() == ChannelBinding::Require
-            || config.get_ssl_negotiation() != SslNegotiation::Postgres
-            || config.get_target_session_attrs() != TargetSessionAttrs::Any
-            || !config.get_hostaddrs().is_empty()
-        {
-            return Err(Error::unsupported(
-                "channel_binding, sslnegotiation, target_session_attrs or hostaddr in a DSN",
-            ));
+        if hosts.is_empty() || hosts.contains(&"") || dsn.get("user").is_none() {
+            return Err(invalid("\"dsn\" must name a user and a host"));
         }
-        let roots =
-            verifying.or(options.get("ca_file")).map(|_| tls::roots(options)).transpose()?;
-        roots.iter().for_each(|_| _ = config.ssl_mode(SslMode::Require));
-        Ok(Self { config, roots })
-    }
-
-    pub fn connect(&self) -> Result<Stream> {
-        self.try_connect().map_err(|cause| outage("cannot connect to PostgreSQL", cause))
-    }
-
-    fn try_connect(&self) -> io::Result<Stream> {
-        let port = self.config.get_ports().first().copied().unwrap_or(5432);
-        let host = match &self.config.get_hosts()[0] {
-            Host::Unix(folder) => {
-                return UnixStream::connect(folder.join(format!(".s.PGSQL.{port}")))
-                    .map(Stream::Unix);
-            }
-            Host::Tcp(host) => host,
+        if names.len() != hosts.len() || ports.len() > 1 && ports.len() != hosts.len() {
+            return Err(invalid("the lists of hosts and ports in \"dsn\" differ in length"));
+        }
+        let mut endpoints = Vec::new();
+        for (at, (name, host)) in names.iter().zip(hosts).enumerate() {
+            let port = ports.get(at).or(ports.first()).filter(|port| !port.is_empty());
+            let port = port.map_or(Ok(5432), |port| port.parse());
+            let port = port.map_err(|_| invalid("invalid value for port in \"dsn\""))?;
+            endpoints.push(Endpoint { name: (*name).to_owned(), host: host.to_owned(), port });
+        }
+        let patience = match dsn.get("connect_timeout").map(str::parse::<i32>) {
+            Some(Ok(seconds @ 1..)) => Duration::from_secs(seconds as u64),
+            Some(Err(_)) => return Err(invalid("invalid value for connect_timeout in \"dsn\"")),
+            _ => CONNECT_PATIENCE,
         };
-        let patience = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE);
+        let target = dsn.choice("target_session_attrs", &["any", "primary", "read-write"])?;
+        Ok(Self {
+            security: Security::new(&dsn, options, &names)?,
+            wants_primary: target.is_some_and(|target| target != "any"),
+            dsn,
+            endpoints,
+            patience,
+        })
+    }
+
+    pub fn connect(&self, endpoint: &Endpoint) -> Result<Stream> {
+        let failed = |cause| outage("cannot connect to PostgreSQL", cause);
+        if endpoint.host.starts_with('/') {
+            let path = format!("{}/.s.PGSQL.{}", endpoint.host, endpoint.port);
+            return UnixStream::connect(path).map(Stream::Unix).map_err(failed);
+        }
+        let socket = self.dial(endpoint).map_err(failed)?;
+        match self.encrypt(socket, &endpoint.name) {
+            Err(cause) if self.security.is_strict_by_default => Err(failed(cause).with_hint(
+                "By default, a server on another machine must prove its name. Name its authority \
+                 with sslrootcert in the DSN, or choose another sslmode there.",
+            )),
+            stream => stream.map_err(failed),
+        }
+    }
+
+    fn dial(&self, endpoint: &Endpoint) -> io::Result<TcpStream> {
         let mut attempt = Err(io::Error::other("the host has no address"));
-        for address in (host.as_str(), port).to_socket_addrs()? {
-            attempt = attempt.or_else(|_| TcpStream::connect_timeout(&address, patience));
+        for address in (endpoint.host.as_str(), endpoint.port).to_socket_addrs()? {
+            attempt = attempt.or_else(|_| TcpStream::connect_timeout(&address, self.patience));
         }
-        let mut socket = attempt?;
+        let socket = attempt?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(patience))?;
+        socket.set_read_timeout(Some(self.patience))?;
         socket.set_write_timeout(Some(WRITE_PATIENCE))?;
-        if self.config.get_ssl_mode() == SslMode::Disable {
-            return Ok(Stream::Plain(socket));
-        }
+        Ok(socket)
+    }
+
+    fn encrypt(&self, mut socket: TcpStream, name: &str) -> io::Result<Stream> {
+        let Some(config) = &self.security.tls else { return Ok(Stream::Plain(socket)) };
         let mut answer = [0];
         socket.write_all(&SSL_REQUEST).and_then(|()| socket.read_exact(&mut answer))?;
-        match (answer, self.config.get_ssl_mode()) {
-            ([b'S'], _) => {
-                let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
-                let session =
-                    self.tls().and_then(|config| ClientConnection::new(Arc::new(config), name));
-                Ok(Stream::Tls(Box::new(StreamOwned::new(
-                    session.map_err(io::Error::other)?,
-                    socket,
-                ))))
+        match answer {
+            [b'S'] => {
+                let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
+                let mut session =
+                    ClientConnection::new(config.clone(), name).map_err(io::Error::other)?;
+                session.complete_io(&mut socket)?;
+                Ok(Stream::Tls(Box::new(StreamOwned::new(session, socket))))
             }
-            ([b'N'], SslMode::Prefer) => Ok(Stream::Plain(socket)),
+            [b'N'] if !self.security.requires_tls => Ok(Stream::Plain(socket)),
             _ => Err(io::Error::other("the server does not offer TLS")),
         }
-    }
-
-    fn tls(&self) -> Result<ClientConfig, rustls::Error> {
-        // `prefer` and `require` encrypt, and take any certificate.
-        let Some(roots) = &self.roots else {
-            return freshet_tls::unauthenticated_client(rustls::DEFAULT_VERSIONS);
-        };
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(roots.iter().cloned());
-        let builder = ClientConfig::builder_with_provider(freshet_tls::provider())
-            .with_safe_default_protocol_versions()?;
-        Ok(builder.with_root_certificates(store).with_no_client_auth())
     }
 }
 
@@ -117,6 +129,12 @@ pub enum Stream {
 }
 
 impl Stream {
+    /// What binds a login to this very TLS session.
+    pub fn end_point(&self) -> Option<Vec<u8>> {
+        let Self::Tls(stream) = self else { return None };
+        security::end_point(stream.conn.peer_certificates()?.first()?)
+    }
+
     /// Gives up after `patience`, or with none does not wait at all.
     pub fn read(&mut self, buffer: &mut [u8], patience: Duration) -> io::Result<usize> {
         macro_rules! read {

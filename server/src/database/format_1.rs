@@ -104,6 +104,7 @@ impl Migration {
         for (view, successor) in documents::swaps(edits)? {
             self.plans.extend(self.plans.get(&successor).cloned().map(|plan| (view, plan)));
         }
+        convert_postgres_positions(edits)?;
         let mut objects = Vec::new();
         for (name, document) in
             edits.iter_mut().filter(|(name, _)| name.starts_with(DOCUMENT_PREFIX))
@@ -213,6 +214,10 @@ fn convert_relation(relation: &mut Json) -> Option<()> {
         }
     }
     convert_row_exprs(relation);
+    // A DSN without `sslmode` had libpq's default.
+    if relation["link"]["connector"] == "postgres" {
+        relation["link"]["options"]["sslmode"] = json!({"Plain": "prefer"});
+    }
     if let Some(function) = relation["kind"].get_mut("Function") {
         function["promises"] = json!(Promises::default());
     }
@@ -244,6 +249,21 @@ fn keep_s3_anonymous(link: &mut Json) {
     {
         link["options"]["anonymous"] = json!({"Plain": "true"});
     }
+}
+
+/// A PostgreSQL source's position had an outline of its table, and no fingerprint beside it.
+fn convert_postgres_positions(edits: &mut [Edit]) -> Result<()> {
+    for (name, document) in edits {
+        if let (["link", _, "at", "lsn"], Some(document)) =
+            (&name.split('/').collect::<Vec<_>>()[..], document)
+        {
+            let outline = parse(document).ok_or_else(|| unreadable(name))?;
+            let position =
+                json!({"lsn": outline["lsn"], "has_duplicates": false, "outline": outline});
+            *document = position.to_string().into_bytes().into();
+        }
+    }
+    Ok(())
 }
 
 /// Gives an object the fields that it lacks, at any depth, with the values that a new one has.

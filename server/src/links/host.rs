@@ -41,7 +41,10 @@ impl<'a> SourceHost<'a> {
             let saved = version.document(&Note(source.oid).version());
             let is_altered =
                 saved.is_some_and(|saved| Some(saved) != json(&source.schema_version).as_deref());
-            tables.push(Table { is_altered, ..table_of(source, &opened.options)? });
+            let saved = saved.and_then(|saved| serde_json::from_slice::<u32>(saved).ok());
+            let reloaded_at = source.link.as_ref().map_or(0, |link| link.reloaded_at);
+            let is_reloaded = saved.is_some_and(|saved| saved < reloaded_at);
+            tables.push(Table { is_altered, is_reloaded, ..table_of(source, &opened.options)? });
         }
         let task = |source: &Arc<Relation>| {
             Some(definition.shared.monitor.start(Work::Snapshot, &source.name, None))
@@ -95,9 +98,11 @@ impl<'a> SourceHost<'a> {
                 quote_identifier(&self.tables[table].columns[*column].name)
             )
         });
+        let dropped =
+            evolution.dropped.iter().map(|name| format!("DROP COLUMN {}", quote_identifier(name)));
         let schema =
             self.latest().catalog.object(source.schema).map(|schema| schema.name().to_owned());
-        let actions = added.chain(widened).collect::<Vec<_>>().join(", ");
+        let actions = added.chain(widened).chain(dropped).collect::<Vec<_>>().join(", ");
         format!(
             "ALTER SOURCE {}.{} {actions}",
             quote_identifier(&schema.unwrap_or_default()),
@@ -124,8 +129,8 @@ impl Host for SourceHost<'_> {
         let mut session = database.session("");
         let alteration = session.parse(&self.alteration(table, evolution))?.remove(0);
         session.run(alteration)?;
-        let expected =
-            source.schema_version + (evolution.added.len() + evolution.widened.len()) as u32;
+        let steps = evolution.added.len() + evolution.widened.len() + evolution.dropped.len();
+        let expected = source.schema_version + steps as u32;
         let transaction = session.transaction();
         let altered = transaction.latest()?.catalog.get_relation(source.oid).cloned();
         // Otherwise somebody else has altered it too.
@@ -137,6 +142,7 @@ impl Host for SourceHost<'_> {
         session.sync()?;
         self.tables[table] = Table {
             is_altered: self.tables[table].is_altered,
+            is_reloaded: self.tables[table].is_reloaded,
             ..table_of(&altered, &self.tables[table].options)?
         };
         self.definition.relations[table] = altered.clone();
@@ -205,7 +211,7 @@ impl Host for SourceHost<'_> {
         let _locks = lock(shared, sources, Mode::Write)?;
         let version = self.definition.check()?;
         for (source, table) in self.definition.relations.iter().zip(&mut self.tables) {
-            table.is_altered = false;
+            (table.is_altered, table.is_reloaded) = (false, false);
             self.documents.insert(Note(source.oid).version(), json(&source.schema_version));
         }
         for (source, rejected) in self.definition.relations.iter().zip(&mut self.rejected) {
@@ -237,6 +243,12 @@ impl Host for SourceHost<'_> {
         }
         self.active()
             .for_each(|source| self.definition.shared.links.statuses.report(source, backlog));
+    }
+
+    fn report_retained(&mut self, bytes: u64) {
+        for source in &self.definition.relations {
+            self.definition.shared.links.statuses.report_retained(source.oid, bytes);
+        }
     }
 
     fn pause(&mut self, table: usize, cause: &Error) {

@@ -16,6 +16,8 @@ pub(crate) struct Status {
     pub has_caught_up: bool,
     /// The last one, with its time, even if it has passed.
     pub error: Option<(String, i64)>,
+    /// The bytes of log that upstream kept for a source, when it last looked.
+    pub retained_bytes: Option<u64>,
 }
 
 impl Default for Status {
@@ -26,6 +28,7 @@ impl Default for Status {
             backlog: None,
             has_caught_up: false,
             error: None,
+            retained_bytes: None,
         }
     }
 }
@@ -73,6 +76,10 @@ impl Statuses {
         }
     }
 
+    pub(super) fn report_retained(&self, source: Oid, bytes: u64) {
+        self.0.lock().entry(source).or_default().retained_bytes = Some(bytes);
+    }
+
     /// A view has a backlog, whose oldest change came at this time.
     pub(super) fn trail(&self, view: Oid, since: i64) {
         let mut statuses = self.0.lock();
@@ -102,6 +109,7 @@ impl Statuses {
         }
         status.state = if is_lasting(error) { "paused" } else { "retrying" };
         status.behind_since.get_or_insert_with(datetime::now);
+        status.retained_bytes = None;
         (status.backlog, status.error) = (None, Some((text, datetime::now())));
     }
 
@@ -110,7 +118,7 @@ impl Statuses {
         let mut statuses = self.0.lock();
         for relation in catalog.relations().filter(|relation| relation.is_paused()) {
             let status = statuses.entry(relation.oid).or_default();
-            (status.state, status.backlog) = ("starting", None);
+            (status.state, status.backlog, status.retained_bytes) = ("starting", None, None);
             status.behind_since.get_or_insert_with(datetime::now);
         }
     }

@@ -31,7 +31,9 @@ impl View {
 pub fn sources(view: &View) -> Vec<Row> {
     let row = |source: &Relation| {
         let errors = view.version.snapshot.estimated_rows(IndexId::rejections(source.oid));
-        [view.link_row(source, source.oid), row![errors: errors as i64]].concat()
+        let retained = view.database.links.statuses.get(source.oid).retained_bytes;
+        let own = row![errors: errors as i64, retained_bytes: retained.map(|bytes| bytes as i64)];
+        [view.link_row(source, source.oid), own].concat()
     };
     view.relations().filter(|relation| relation.is_source()).map(row).collect()
 }

@@ -13,7 +13,7 @@ const PLAIN_OPTIONS: &str = "anonymous batch_size brokers bucket ca_file cert_fi
     date_order decimal_handling decimal_separator delimiter dimensions encoding endpoint envelope escape_formulas \
     format header keep_cut_answers key_file max_backlog max_tokens model null object_id path provider \
     refresh_interval region registry requests_per_minute sasl_mechanism skip_rows snapshot start \
-    system table temperature time_zone timeout tls topic";
+    sslmode system table temperature time_zone timeout tls topic";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
@@ -32,6 +32,8 @@ pub struct Link {
     /// The commit at which a sink was last resumed. The changes before it do not count against
     /// `max_backlog`.
     pub resumed_at: u64,
+    /// The schema version that a source's last `RELOAD` gave it.
+    pub reloaded_at: u32,
 }
 
 /// What has stopped a source or a sink until `RESUME`.

@@ -48,6 +48,8 @@ impl Parser<'_> {
         } else if kind == ObjectKind::Source && self.eat("dismiss") {
             self.expect("error")?;
             Alteration::Dismiss { place: Some(self.string()?) }
+        } else if kind == ObjectKind::Source && self.eat("reload") {
+            Alteration::Reload
         } else if self.eat("validate constraint") {
             Alteration::ValidateConstraint(self.ident()?)
         } else if self.eat("alter constraint") {

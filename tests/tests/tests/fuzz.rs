@@ -15,11 +15,6 @@ use crate::support::{Freshet, Sql};
 #[expect(dead_code)]
 mod pgoutput;
 
-/// What `pgoutput` needs of its neighbour.
-mod catalog {
-    pub type Layout = Vec<(String, u32, i32)>;
-}
-
 fn cases(usual: u64) -> impl Iterator<Item = StdRng> {
     let times = std::env::var("FRESHET_FUZZ").map_or(1, |times| times.parse().unwrap());
     (0..usual * times).map(StdRng::seed_from_u64)
@@ -155,7 +150,7 @@ fn copy_and_the_values_of_each_type() {
 #[test]
 fn replication_messages() {
     let bodies: [&[u8]; 5] = [
-        b"B\0\0\0\0\0\0\0\x01",
+        b"B\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x02",
         b"C\0\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x02",
         b"R\0\0\0\x07public\0t\0d\0\x01\x01id\0\0\0\0\x17\xff\xff\xff\xff",
         b"U\0\0\0\x07K\0\x01t\0\0\0\x011N\0\x03t\0\0\0\x0222nu",

@@ -43,6 +43,20 @@ fn a_pause_outlasts_a_crash_and_a_resume_catches_up() {
 }
 
 #[test]
+fn a_reload_reads_files_again_and_sinks_see_only_the_difference() {
+    let (input, output) = (Files::new(), Files::new());
+    let (_freshet, mut client) = pipeline(&input, &output);
+    input.save("b.csv", "n\nmany\n");
+    let errors = "SELECT count(*) FROM freshet.source_errors";
+    client.reaches(errors, "1");
+    client.run("ALTER SOURCE t DISMISS ALL ERRORS; ALTER SOURCE t RELOAD");
+    client.reaches(errors, "1");
+    input.save("b.csv", "n\n2\n");
+    eventually(|| written(&output), "1,1 1,2");
+    client.fails("ALTER SINK s RELOAD", "42601");
+}
+
+#[test]
 fn pausing_is_transactional_and_for_the_owner() {
     let (input, output) = (Files::new(), Files::new());
     let (_freshet, mut client) = pipeline(&input, &output);

@@ -7,6 +7,7 @@ use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type, interrupt};
 
 use crate::links::{self, Opened};
+use crate::session::{Notice, Severity};
 use crate::statements::Context;
 
 fn link(relation: &mut Relation) -> &mut Link {
@@ -84,6 +85,10 @@ impl Context<'_> {
         }
         if !is_new {
             return Ok(());
+        }
+        for message in &description.notices {
+            let report = Error::new(SqlState::SUCCESSFUL_COMPLETION, message.clone());
+            self.notices.push(Notice { severity: Severity::Notice, report });
         }
         match (&description.fields, declared.is_inferred) {
             (Some(_), true) => self.infer(source, &declared, &description, catalog)?,

@@ -206,7 +206,9 @@ impl<'a> Binder<'a> {
             Alteration::Rename(_) | Alteration::SetSchema(_) => return Ok(None),
             _ => self.require_superuser(&format!("alter a {noun}"))?,
         }
-        let is_inferred = matches!(relation.link, Some(Link { is_inferred: true, .. }));
+        // Only PostgreSQL says that a column has gone for good.
+        let is_inferred = matches!(&relation.link,
+            Some(Link { is_inferred: true, connector, .. }) if connector != "postgres");
         Ok(Some(match (action, &relation.kind) {
             (Alteration::Secret(value), RelationKind::Secret(_)) => {
                 relation.kind = RelationKind::Secret((self.context.seal)(value)?);
@@ -227,6 +229,10 @@ impl<'a> Binder<'a> {
                     true => self.finish_table(TableChange::new(relation))?,
                     false => Definition::Link(Box::new(relation)),
                 }
+            }
+            (Alteration::Reload, RelationKind::Table) => {
+                relation.link.as_mut().expect("a source").reloaded_at = relation.schema_version;
+                self.finish_table(TableChange::new(relation))?
             }
             (Alteration::AddColumn { column, constraints, .. }, RelationKind::Table)
                 if constraints.is_empty() =>

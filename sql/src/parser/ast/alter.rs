@@ -25,6 +25,7 @@ pub enum Alteration {
     Resume,
     // Without a place, all of a source's errors.
     Dismiss { place: Option<String> },
+    Reload,
     ValidateConstraint(Ident),
     SetOptions(Vec<Setting>),
     ResetOptions(Vec<Setting>),
