@@ -237,6 +237,10 @@ class Run:
         ]
         if table == "keyed" and "n" not in self.columns(table):
             causes.append('the column "n" has been dropped')
+        widened = """SELECT 1 FROM pg_attribute
+            WHERE attrelid = 'keyed'::regclass AND attnum = 2 AND atttypid = 'bigint'::regtype"""
+        if table == "keyed" and self.upstream(widened):
+            causes.append("cannot rewrite materialized view totals while sink to_totals reads it")
         return causes
 
     def source_fault(self, table):

@@ -7,6 +7,7 @@ use super::shape::Shape;
 use crate::Field;
 
 pub struct Upstream {
+    pub oid: u32,
     /// Qualified and quoted.
     pub name: String,
     /// Without generated columns.
@@ -21,6 +22,7 @@ impl Upstream {
         let Some(Shape { root, .. }) = Shape::read(client, "", name)? else { return Ok(None) };
         let written = root.columns.iter().filter(|column| !column.is_generated);
         Ok(Some(Self {
+            oid: root.oid,
             fields: written.map(|column| column.field(&column.name)).collect(),
             key: root.key_names().into_iter().map(str::to_owned).collect(),
             name: root.name,
