@@ -24,6 +24,7 @@ mod tls;
 
 use std::time::Duration;
 
+pub use formats::encoding;
 use freshet_types::{Error, Result, SqlState};
 pub use models::{Abilities, Answers, Model, model};
 pub use options::Options;

@@ -43,6 +43,8 @@ pub struct Field {
     pub ty: Option<Type>,
     /// The type comes from some of the values, and not from a schema.
     pub is_guess: bool,
+    /// It needs a column of its own, even if another field is spelled much like it.
+    pub is_distinct: bool,
     /// What records that were written before it existed should have, as text.
     pub default: Option<String>,
 }
@@ -50,7 +52,14 @@ pub struct Field {
 impl Field {
     pub(crate) fn typed(name: &str, ty: Type) -> Self {
         let label = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
-        Self { name: name.to_owned(), label, ty: Some(ty), is_guess: false, default: None }
+        Self {
+            name: name.to_owned(),
+            label,
+            ty: Some(ty),
+            is_guess: false,
+            is_distinct: false,
+            default: None,
+        }
     }
 
     /// With a label that needs no quotes: `Order ID` gives `order_id`.
@@ -88,27 +97,60 @@ pub(crate) fn essence(name: &str) -> String {
     }
 }
 
+/// How far a field's name is from a column's, from 0 if it is the same. `None` if they do not match.
+pub(crate) fn distance(field: &str, column: &str) -> Option<u8> {
+    if field == column {
+        Some(0)
+    } else if field.trim().to_lowercase() == column.to_lowercase() {
+        Some(1)
+    } else if Field::guessed(field, None).label == column {
+        Some(2)
+    } else {
+        (essence(field) == essence(column)).then_some(3)
+    }
+}
+
+/// Gives columns of their own to fields that one record has together. Of those that would have one
+/// label, as `Change` and `Change %` would, the nearest gets it, and the others keep their names.
+pub(crate) fn set_apart(fields: &mut [&mut Field]) {
+    let claim = |field: &Field| {
+        (essence(&field.name), field.label.clone(), distance(&field.name, &field.label))
+    };
+    let claims: Vec<_> = fields.iter().map(|field| claim(field)).collect();
+    for (field, (essence, label, own)) in fields.iter_mut().zip(&claims) {
+        field.is_distinct = claims.iter().filter(|(other, ..)| other == essence).count() > 1;
+        if claims.iter().filter(|(_, other, theirs)| other == label && theirs <= own).count() > 1 {
+            field.label = Field::typed(&field.name, Type::Text).label;
+        }
+    }
+}
+
 impl Table {
-    /// The column for a field: the one with its name, or else one that is spelled much like it.
+    /// The column for a field: the one with its name, or else the one that is spelled most like it.
     pub(crate) fn column_for(&self, name: &str) -> Option<usize> {
-        let label = Field::guessed(name, None).label;
-        let named = |name: &str| self.columns.iter().position(|column| column.name == name);
-        named(name).or_else(|| named(&label)).or_else(|| {
-            let wanted = essence(name);
-            self.columns.iter().position(|column| essence(&column.name) == wanted)
-        })
+        if let Some(at) = self.columns.iter().position(|column| column.name == name) {
+            return Some(at);
+        }
+        let (label, wanted) = (Field::guessed(name, None).label, essence(name));
+        let is_match = |column: &Column| column.name == label || essence(&column.name) == wanted;
+        let matches = self.columns.iter().enumerate().filter(|(_, column)| is_match(column));
+        matches.min_by_key(|(_, column)| distance(name, &column.name)).map(|(at, _)| at)
     }
 
-    /// For each field, its column. A field with a column's very name leaves it to no other.
+    /// For each field, its column. A field leaves a column to another whose name is nearer.
     pub(crate) fn columns_for<'a>(
         &self,
         names: impl Iterator<Item = &'a str> + Clone,
     ) -> Vec<Option<usize>> {
-        let is_free = |name: &str, column: usize| {
-            let own = self.columns[column].name.as_str();
-            name == own || names.clone().all(|other| other != own)
+        let claim = |name| {
+            let at = self.column_for(name)?;
+            Some((at, distance(name, &self.columns[at].name)))
         };
-        names.clone().map(|name| self.column_for(name).filter(|at| is_free(name, *at))).collect()
+        let claims: Vec<_> = names.map(claim).collect();
+        let is_nearest = |(at, own): &(usize, Option<u8>)| {
+            claims.iter().flatten().all(|(other, theirs)| other != at || theirs >= own)
+        };
+        claims.iter().map(|claim| Some(claim.filter(is_nearest)?.0)).collect()
     }
 
     /// The columns for which there is no field.
@@ -162,6 +204,11 @@ impl Table {
         let mut evolution = Evolution::default();
         let columns = self.columns_for(fields.iter().map(|field| field.name.as_str()));
         for (field, column) in fields.iter().zip(columns) {
+            let has_own = || self.columns.iter().any(|column| column.name == field.label);
+            if self.is_inferred && field.is_distinct && !has_own() {
+                evolution.added.push(field.clone());
+                continue;
+            }
             let Some(at) = column else {
                 // Guessed fields come from many records, which may spell one name in several ways.
                 let is_known = |other: &Field| essence(&other.label) == essence(&field.label);

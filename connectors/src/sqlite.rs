@@ -1,9 +1,12 @@
 //! `connector = 'sqlite'`.
 //!
 //! SQLite tells no other process what changed, only that something did. So each time the table is
-//! read whole, in one transaction, and what is the same as before cancels.
+//! read whole, in one transaction, and what is the same as before cancels. Only in WAL mode
+//! does a reader leave writers alone, so a database in any other mode is refused.
 
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use freshet_types::{Error, Result, SqlState, Type};
@@ -13,8 +16,9 @@ use rusqlite::{Connection, OpenFlags};
 use crate::postgres::identifier;
 use crate::record::spelling::{self, Spelling};
 use crate::record::{Cell, Mapper};
+use crate::schema::set_apart;
 use crate::source::origin_of;
-use crate::{Description, Field, Host, Options, Source, Table, outage, restart};
+use crate::{Description, Field, Host, Options, Source, Table, outage, restart, unfit};
 
 pub struct Sqlite {
     path: String,
@@ -39,8 +43,40 @@ impl Sqlite {
     }
 
     fn open(&self) -> Result<Connection> {
-        Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-            .map_err(|cause| self.unreadable(cause))
+        static OPENING: Mutex<()> = Mutex::new(());
+        let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.is_in_wal_mode().map_err(|cause| self.unreadable(cause))? {
+            let message = format!(
+                "{} is not in WAL mode, so reading it would make its owner's writes fail or wait",
+                self.path
+            );
+            return Err(unfit(message).with_hint("Run PRAGMA journal_mode = WAL on it once."));
+        }
+        let failed = |cause| self.unreadable(cause);
+        let connection = Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .map_err(failed)?;
+        // The first read makes the log, which then stays for as long as the connection does.
+        connection.query_row("PRAGMA schema_version", [], |_| Ok(())).map_err(failed)?;
+        Ok(connection)
+    }
+
+    /// Asking SQLite would take the very lock that is to be avoided, so this reads the file's header.
+    /// Closing a file drops all of a process's locks on it, so the header is read only if there is no
+    /// log, and thus no connection of another source.
+    fn is_in_wal_mode(&self) -> std::io::Result<bool> {
+        const READ_VERSION: usize = 19;
+        let path = std::fs::canonicalize(&self.path)?;
+        let mut log = path.clone().into_os_string();
+        log.push("-wal");
+        if std::fs::exists(log)? {
+            return Ok(true);
+        }
+        let mut header = Vec::new();
+        std::fs::File::open(path)?.take(100).read_to_end(&mut header)?;
+        if !header.is_empty() && !header.starts_with(b"SQLite format 3\0") {
+            return Err(std::io::Error::other("it is not a SQLite database"));
+        }
+        Ok(header.get(READ_VERSION) == Some(&2))
     }
 
     fn inode(&self) -> Result<u64> {
@@ -48,7 +84,7 @@ impl Sqlite {
     }
 
     /// The fields, and those of the primary key.
-    fn fields(&self, connection: &Connection) -> Result<(Vec<Field>, Vec<String>)> {
+    fn fields(&self, connection: &Connection, table: &Table) -> Result<(Vec<Field>, Vec<String>)> {
         let read = || {
             let mut statement = connection
                 .prepare("SELECT name, type, pk FROM pragma_table_xinfo(?1) WHERE hidden <> 1")?;
@@ -65,7 +101,11 @@ impl Sqlite {
             // Any column can hold any value, so the declared type promises nothing.
             Field::guessed(name, type_of(&declared.to_uppercase()))
         };
-        let fields = columns.iter().map(field).collect();
+        let mut fields: Vec<_> = columns.iter().map(field).collect();
+        set_apart(&mut fields.iter_mut().collect::<Vec<_>>());
+        if table.is_inferred || table.columns.is_empty() {
+            self.fit_to_values(connection, &mut fields).map_err(|cause| self.unreadable(cause))?;
+        }
         columns.sort_by_key(|(.., place)| *place);
         Ok((
             fields,
@@ -73,10 +113,34 @@ impl Sqlite {
         ))
     }
 
+    /// Corrects the types that the values belie: a `DATETIME` may hold Unix times, and an `INTEGER` 1.5.
+    fn fit_to_values(&self, connection: &Connection, fields: &mut [Field]) -> rusqlite::Result<()> {
+        let kinds =
+            |field: &Field| format!("group_concat(DISTINCT typeof(t.{}))", identifier(&field.name));
+        let kinds: Vec<_> = fields.iter().map(kinds).collect();
+        let query = format!("SELECT {} FROM {} t", kinds.join(", "), identifier(&self.table));
+        connection.query_row(&query, [], |row| {
+            for (at, field) in fields.iter_mut().enumerate() {
+                let kinds = row.get::<_, Option<String>>(at)?.unwrap_or_default();
+                let [integer, real, text] =
+                    ["integer", "real", "text"].map(|it| kinds.contains(it));
+                field.ty = Some(match field.ty {
+                    Some(Type::Int8) if real => Type::Numeric(None),
+                    Some(Type::Int8) if text && !integer => Type::Text,
+                    Some(Type::Date | Type::Timestamp(_)) if real && !text => Type::Numeric(None),
+                    Some(Type::Date | Type::Timestamp(_)) if integer && !text => Type::Int8,
+                    _ => continue,
+                });
+            }
+            Ok(())
+        })
+    }
+
+    /// Reads the table in one transaction, which ends before the host commits.
     fn load(&self, connection: &Connection, host: &mut dyn Host) -> Result<()> {
         let failed = |cause| self.unreadable(cause);
         let transaction = connection.unchecked_transaction().map_err(failed)?;
-        let (fields, key) = self.fields(&transaction)?;
+        let (fields, key) = self.fields(&transaction, &host.tables()[0])?;
         host.reconcile(0, &fields)?;
         let mut mapper = Mapper::new(&host.tables()[0], self.spelling.clone());
         // Without a table's name, SQLite takes an unknown column for a string.
@@ -108,7 +172,7 @@ impl Sqlite {
             };
             host.put(0, None, &[], mapper.row(origin_of(identity.clone()), &record), place);
         }
-        host.commit()
+        Ok(())
     }
 }
 
@@ -149,8 +213,8 @@ fn bytes<'a>(cell: &'a Cell) -> Option<&'a [u8]> {
 }
 
 impl Source for Sqlite {
-    fn describe(&self, _: &Table) -> Result<Description> {
-        let (fields, key) = self.fields(&self.open()?)?;
+    fn describe(&self, declared: &Table) -> Result<Description> {
+        let (fields, key) = self.fields(&self.open()?, declared)?;
         Ok(Description { fields: Some(fields), key, ..Description::default() })
     }
 
@@ -164,6 +228,7 @@ impl Source for Sqlite {
             if std::mem::replace(&mut seen, version) != version {
                 host.report(1);
                 self.load(&connection, host)?;
+                host.commit()?;
             }
             host.report(0);
             host.wait(self.interval)?;

@@ -111,7 +111,6 @@ def test_the_example(freshet, llama, closing):
         """The example's PDFs are not compressed, and an edit of equal length keeps them sound."""
         path, draft = docs / "returns.pdf", freshet.folder / "draft.pdf"
         draft.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
-        # Written in place, the file could be read while empty, which would withdraw its answer.
         draft.replace(path)
         freshet.reaches(f"SELECT count(*) FROM chunks WHERE chunk LIKE '%{new}%'", [(1,)])
 

@@ -3,10 +3,12 @@
 mod bucket;
 mod drive;
 mod folder;
+mod listing;
 mod pattern;
 mod sink;
 mod tracker;
 mod undo;
+mod writers;
 
 pub use bucket::Bucket;
 pub use drive::Drive;

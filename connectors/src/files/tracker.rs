@@ -2,25 +2,25 @@
 //!
 //! A changed file has its rows taken out and read again in one commit, so only the difference
 //! reaches views. A file that still begins with all that it had is hashed, and only its end parsed.
+//! A file keeps its rows while it is being written again, and if it turns out to be unreadable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, Read};
 
 use bytes::Bytes;
 use freshet_types::{Error, Result, SqlState, Type};
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_128};
 
 use super::{PATH_FIELD, WITHHELD};
-use crate::formats::{Bookmark, Document, Format};
+use crate::formats::partition::{self, Partition};
+use crate::formats::{Bookmark, Document, Format, MAX_BYTES};
 use crate::record::survey::Survey;
 use crate::record::{Cell, Mapper, Record};
 use crate::retry::{Sleep, may_pass, sleep};
-use crate::schema::{Field, Table};
+use crate::schema::{Field, Table, essence};
 use crate::{Description, Host, outage};
 
-/// What is parsed of a file at once is held in memory.
-const MAX_BYTES: u64 = 2 << 30;
 /// Files that change together are committed together, up to this much.
 const COMMIT_BYTES: u64 = 64 << 20;
 /// Columns are inferred from this many files. Any that the others add come as they are read.
@@ -38,8 +38,22 @@ pub struct Listed {
 
 pub trait Store {
     /// `None` if it has gone. An outage fails the source, and any other error only the file, which
-    /// keeps its rows if it is [withheld](super::withheld).
+    /// is asked for again if it is [withheld](super::withheld).
     fn open(&self, file: &Listed, wait: Sleep) -> Result<Option<Box<dyn Read>>>;
+
+    /// Whether it differs from when it was listed, so that what was read may be half written.
+    fn has_changed(&self, _file: &Listed) -> bool {
+        false
+    }
+}
+
+/// Of a file that is not whole yet. Its last record is left for later, unless that has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// Only what has been added to it is read.
+    Writing,
+    /// It has been waited for long enough to be read again from the start.
+    Overdue,
 }
 
 /// A position: what has been read of a file.
@@ -54,6 +68,17 @@ struct Known {
     has_open_row: bool,
     /// Another row had the key of one of its own, and may give that up.
     is_contested: bool,
+    /// How many fields its rows took from the names of its folders.
+    folder_fields: Option<usize>,
+}
+
+impl Known {
+    /// Whether the records that have ended in these bytes include all that were read.
+    fn is_kept_in(&self, bytes: &[u8]) -> bool {
+        let Some((old, added)) = bytes.split_at_checked(self.length as usize) else { return false };
+        (old.is_empty() || format!("{:x}", xxh3_128(old)) == self.hash)
+            && (!self.has_open_row || added.contains(&b'\n'))
+    }
 }
 
 pub struct Tracker<'a> {
@@ -63,6 +88,9 @@ pub struct Tracker<'a> {
     uncommitted_bytes: u64,
     /// The first file that the store has withheld in this sync.
     withheld: Option<Error>,
+    pub unfinished: BTreeMap<String, Progress>,
+    /// The unfinished files of which nothing could be read yet.
+    awaited: BTreeSet<String>,
 }
 
 pub fn describe(
@@ -92,8 +120,10 @@ pub fn describe(
     match (fields, failure) {
         (None, Some(error)) => Err(error),
         (fields, _) => {
-            let fields = fields.map(|fields| with_path(fields, declared));
-            Ok(Description { fields, clears_origins: true, ..Description::default() })
+            let folders = partition::fields(files.iter().map(|it| format.partition(&it.path)));
+            let fields = fields.map(|fields| with_path(fields, folders, declared));
+            let notices = if declared.columns.is_empty() { survey.surprises() } else { Vec::new() };
+            Ok(Description { fields, notices, clears_origins: true, ..Description::default() })
         }
     }
 }
@@ -102,7 +132,7 @@ pub fn describe(
 fn look_over(document: &Document, survey: &mut Survey) -> Result<Option<Vec<Field>>> {
     let schema = document.schema()?;
     if schema.is_none() {
-        document.header().for_each(|name| _ = survey.note(name));
+        survey.see_header(document.header());
         document.read(&mut |_, record| record.into_iter().for_each(|record| survey.see(record)))?;
     }
     Ok(schema)
@@ -112,7 +142,10 @@ fn has_path(table: &Table) -> bool {
     table.columns.iter().any(|column| column.name == PATH_FIELD)
 }
 
-fn with_path(mut fields: Vec<Field>, table: &Table) -> Vec<Field> {
+/// Adds the fields that come from a file's path. Its own fields go before those of its `folders`.
+fn with_path(mut fields: Vec<Field>, mut folders: Vec<Field>, table: &Table) -> Vec<Field> {
+    folders.retain(|folder| fields.iter().all(|own| essence(&own.name) != essence(&folder.name)));
+    fields.extend(folders);
     fields.extend(has_path(table).then(|| Field::typed(PATH_FIELD, Type::Text)));
     fields
 }
@@ -145,13 +178,15 @@ fn origins(name: &str) -> [Vec<u8>; 2] {
 impl<'a> Tracker<'a> {
     pub fn new(format: &'a Format, store: &'a dyn Store, host: &mut dyn Host) -> Result<Self> {
         let mut known: BTreeMap<String, Known> = host.load(0, PREFIX)?.into_iter().collect();
-        if host.tables()[0].is_altered {
-            for (name, file) in &mut known {
-                *file = Known::default();
+        for (name, file) in &mut known {
+            let folder_fields = format.partition(&file.path).cells().len();
+            if host.tables()[0].is_altered || file.folder_fields.unwrap_or(0) != folder_fields {
+                *file = Known { length: file.length, hash: file.hash.clone(), ..Known::default() };
                 host.save(0, &format!("{PREFIX}{name}"), file);
             }
         }
-        Ok(Self { format, store, known, uncommitted_bytes: 0, withheld: None })
+        let (unfinished, awaited) = Default::default();
+        Ok(Self { format, store, known, uncommitted_bytes: 0, withheld: None, unfinished, awaited })
     }
 
     /// Makes the next [`Tracker::sync`] that lists the file look at it, whatever its version.
@@ -211,17 +246,22 @@ impl<'a> Tracker<'a> {
         self.uncommitted_bytes = 0;
         host.commit()?;
         // The source is started again, and so asks for a withheld file again.
-        self.withheld.take().map_or(Ok(()), Err).inspect(|()| host.report(0))
+        self.withheld
+            .take()
+            .map_or(Ok(()), Err)
+            .inspect(|()| host.report(self.awaited.len() as u64))
     }
 
     fn forget(&mut self, host: &mut dyn Host, name: &str) {
         self.known.remove(name);
+        self.awaited.remove(name);
         origins(name).iter().for_each(|origin| host.clear(0, Some(origin)));
         host.set_position(0, &format!("{PREFIX}{name}"), None);
     }
 
     fn read(&mut self, host: &mut dyn Host, file: &Listed) -> Result<()> {
         host.check()?;
+        self.awaited.remove(&file.name);
         let outcome = match self.read_appended(host, file) {
             Ok(None) => self.read_whole(host, file),
             appended => appended,
@@ -239,28 +279,59 @@ impl<'a> Tracker<'a> {
             Err(error) if crate::stops_source(&error) => {
                 return Err(error);
             }
+            Err(_) if self.may_be_partial(file) => self.wait_for(file),
             Err(error) => {
-                self.forget(host, &file.name);
-                host.reject(0, &origins(&file.name)[0], file.path.clone(), &error);
-                Known::default()
+                let [_, unfinished] = origins(&file.name);
+                host.clear(0, Some(&unfinished));
+                host.reject(0, &unfinished, file.path.clone(), &error);
+                Known { bookmark: None, ..self.known.get(&file.name).cloned().unwrap_or_default() }
             }
         };
-        let known = Known { path: file.path.clone(), version: file.version.clone(), ..known };
+        // An unfinished file is read again once it is whole, even if it is then the same.
+        let is_whole = !self.unfinished.contains_key(&file.name);
+        let known = Known {
+            path: file.path.clone(),
+            version: if is_whole { file.version.clone() } else { String::new() },
+            folder_fields: Some(self.format.partition(&file.path).cells().len()),
+            ..known
+        };
         host.save(0, &format!("{PREFIX}{}", file.name), &known);
         self.known.insert(file.name.clone(), known);
         Ok(())
     }
 
+    fn may_be_partial(&self, file: &Listed) -> bool {
+        self.unfinished.get(&file.name) == Some(&Progress::Writing) || self.store.has_changed(file)
+    }
+
+    /// Leaves a file's rows as they are.
+    fn wait_for(&mut self, file: &Listed) -> Known {
+        self.awaited.insert(file.name.clone());
+        self.known.get(&file.name).cloned().unwrap_or_default()
+    }
+
     fn read_whole(&mut self, host: &mut dyn Host, file: &Listed) -> Result<Option<Known>> {
+        if !self.format.has_lines() && self.may_be_partial(file) {
+            return Ok(Some(self.wait_for(file)));
+        }
         let Some(reader) = self.store.open(file, &mut |delay| host.wait(delay))? else {
             return Ok(None);
         };
         let mut hasher = Xxh3Default::new();
         let bytes = read_rest(reader, &mut hasher)?;
-        let document = self.format.open(&file.path, &bytes, &host.tables()[0])?;
-        let mapper = self.prepare(host, &document)?;
+        let is_partial = self.may_be_partial(file);
+        if is_partial && self.known.get(&file.name).is_some_and(|known| !known.is_kept_in(&bytes)) {
+            return Ok(Some(self.wait_for(file)));
+        }
+        let mut document = self.format.open(&file.path, &bytes, &host.tables()[0])?;
+        if is_partial && !document.is_lines() {
+            return Ok(Some(self.wait_for(file)));
+        }
+        document.is_growing = is_partial || self.unfinished.contains_key(&file.name);
+        document.verify()?;
+        let mapper = self.prepare(host, file, &document)?;
         self.forget(host, &file.name);
-        self.uncommitted_bytes += bytes.len() as u64;
+        self.uncommitted_bytes += document.size();
         let known = self.load(host, file, &document, mapper)?;
         Ok(Some(Known { length: bytes.len() as u64, hash: digest(&hasher), ..known }))
     }
@@ -274,6 +345,7 @@ impl<'a> Tracker<'a> {
         let Some(known @ Known { bookmark: Some(bookmark), .. }) = &known.cloned() else {
             return Ok(None);
         };
+        let Some(styles) = &bookmark.styles else { return Ok(None) };
         let Some(mut reader) = self.store.open(file, &mut |delay| host.wait(delay))? else {
             return Ok(None);
         };
@@ -289,21 +361,26 @@ impl<'a> Tracker<'a> {
             return Ok(None);
         }
         let rest = Bytes::from([open.clone(), read_rest(reader, &mut hasher)?].concat());
-        let [Some(before), Some(after)] =
+        let [Some(before), Some(mut after)] =
             [&open, &rest].map(|it| self.format.resume(&file.path, it, bookmark))
         else {
             return Ok(None);
         };
-        let mut mapper = self.prepare(host, &after)?;
-        if !bookmark.evidence.is_settled_under(mapper.spelling.evidence) {
+        after.is_growing = self.unfinished.contains_key(&file.name) || self.store.has_changed(file);
+        if after.is_growing && known.has_open_row && !rest[open.len()..].contains(&b'\n') {
+            return Ok(Some(self.wait_for(file)));
+        }
+        let mut mapper = self.prepare(host, file, &after)?;
+        if !styles.are_settled_under(&mapper.spelling.styles) {
             return Ok(None);
         }
         let [origin, unfinished] = origins(&file.name);
         host.clear(0, Some(&unfinished));
         if known.has_open_row {
-            let mut old = None;
+            let (mut old, partition) = (None, self.format.partition(&file.path));
+            let added = path_cells(&mut mapper, file, &partition);
             before.read(&mut |_, record| {
-                old = record.and_then(|it| row(&mut mapper, &origin, file, it)).ok()
+                old = record.and_then(|it| row(&mut mapper, &origin, &added, it)).ok()
             })?;
             let Some(old) = old else { return Ok(None) };
             host.replace(0, Some(&old), None)?;
@@ -318,7 +395,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// Makes the table fit the document.
-    fn prepare(&self, host: &mut dyn Host, document: &Document) -> Result<Mapper> {
+    fn prepare(&self, host: &mut dyn Host, file: &Listed, document: &Document) -> Result<Mapper> {
         let mut survey = Survey::default();
         let table = &host.tables()[0];
         let fields = look_over(document, &mut survey)?.unwrap_or_else(|| survey.fields(table));
@@ -329,14 +406,15 @@ impl<'a> Tracker<'a> {
                     "none of the file's fields is a column of the source",
                 ));
             }
-            let fields = with_path(fields, table);
+            let folders = partition::fields([self.format.partition(&file.path)].into_iter());
+            let fields = with_path(fields, folders, table);
             if document.header().next().is_some() {
                 table.check_complete(&fields)?;
             }
             host.reconcile(0, &fields)?;
         }
         let (table, mut spelling) = (&host.tables()[0], document.spelling());
-        spelling.evidence.add(survey.evidence(table));
+        survey.add_styles(table, &mut spelling.styles);
         Ok(Mapper::new(table, spelling))
     }
 
@@ -348,8 +426,10 @@ impl<'a> Tracker<'a> {
         mut mapper: Mapper,
     ) -> Result<Known> {
         let (origins, mut known) = (origins(&file.name), Known::default());
+        let partition = self.format.partition(&file.path);
+        let added = path_cells(&mut mapper, file, &partition);
         let bookmark = document.read(&mut |place, record| {
-            let new = record.and_then(|record| row(&mut mapper, &origins[0], file, record));
+            let new = record.and_then(|record| row(&mut mapper, &origins[0], &added, record));
             match new.and_then(|new| host.replace(0, None, Some(new))) {
                 Ok(()) => known.has_open_row = place.is_open,
                 Err(error) => {
@@ -360,19 +440,33 @@ impl<'a> Tracker<'a> {
             }
         })?;
         known.bookmark = bookmark.map(|mut bookmark| {
-            bookmark.evidence = mapper.spelling.evidence;
+            bookmark.styles = Some(mapper.spelling.styles);
             bookmark
         });
         Ok(known)
     }
 }
 
-fn row(mapper: &mut Mapper, origin: &[u8], file: &Listed, record: &Record) -> Result<crate::Row> {
-    match mapper.column(PATH_FIELD).filter(|column| column.name == PATH_FIELD) {
-        Some(_) => mapper.row(
-            origin.to_vec(),
-            &[record, &[(PATH_FIELD, Cell::Exact(file.path.as_str().into()))]].concat(),
-        ),
-        None => mapper.row(origin.to_vec(), record),
+/// The cells that every record of a file gets from its path.
+fn path_cells<'a>(
+    mapper: &mut Mapper,
+    file: &'a Listed,
+    partition: &'a Partition,
+) -> Vec<(&'a str, Cell<'a>)> {
+    let mut cells = partition.cells();
+    if mapper.column(PATH_FIELD).is_some_and(|column| column.name == PATH_FIELD) {
+        cells.push((PATH_FIELD, Cell::Exact(file.path.as_str().into())));
     }
+    cells
+}
+
+fn row(mapper: &mut Mapper, origin: &[u8], added: &Record, record: &Record) -> Result<crate::Row> {
+    if added.is_empty() {
+        return mapper.row(origin.to_vec(), record);
+    }
+    let is_new = |name: &str| {
+        name == PATH_FIELD || record.iter().all(|(own, _)| !own.eq_ignore_ascii_case(name))
+    };
+    let cells = record.iter().chain(added.iter().filter(|(name, _)| is_new(name)));
+    mapper.row(origin.to_vec(), &cells.cloned().collect::<Vec<_>>())
 }

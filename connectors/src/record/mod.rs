@@ -5,13 +5,14 @@ pub mod survey;
 pub mod units;
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use freshet_types::{Category, Error, Result, SqlState, TimeZone, Type, Value, text};
 pub use serde_json::Value as Json;
 use spelling::Spelling;
 
-use crate::schema::{Column, Table};
+use crate::schema::{Column, Table, distance};
 use crate::{Row, malformed};
 
 /// How much of a value an error quotes.
@@ -27,6 +28,8 @@ pub enum Cell<'a> {
     /// As a person or a spreadsheet may have written it.
     Written(&'a str),
     Bytes(&'a [u8]),
+    /// Sixteen bytes.
+    Uuid(&'a [u8]),
     Json(Cow<'a, Json>),
 }
 
@@ -45,6 +48,10 @@ pub fn members(json: &Json) -> Result<Vec<(&str, Cell<'_>)>> {
 /// A `bytea` as text.
 pub fn hex(bytes: &[u8]) -> String {
     text::format(&Value::Bytes(bytes.to_vec()), &Type::Bytea, &TimeZone::utc())
+}
+
+pub fn uuid(bytes: &[u8]) -> String {
+    text::format(&Value::Bytes(bytes.to_vec()), &Type::Uuid, &TimeZone::utc())
 }
 
 /// Puts records into the columns of a table as it was when this was made.
@@ -102,13 +109,17 @@ impl Mapper {
         for field in record {
             let Some(at) = self.position(field.0) else { continue };
             let own = self.table.columns[at].name.as_str();
-            match placed[at] {
-                Some((other, _)) if (*other == own) == (field.0 == own) => {
+            let Some((other, _)) = placed[at] else {
+                placed[at] = Some(field);
+                continue;
+            };
+            match distance(field.0, own).cmp(&distance(other, own)) {
+                Ordering::Less => placed[at] = Some(field),
+                Ordering::Greater => {}
+                Ordering::Equal => {
                     let names = format!("\"{other}\" and \"{}\"", field.0);
                     return Err(malformed(format!("both {names} could be the column \"{own}\"")));
                 }
-                Some((other, _)) if *other == own => {}
-                _ => placed[at] = Some(field),
             }
         }
         Ok(placed.into_iter().map(|field| Some(&field?.1)).collect())
@@ -118,11 +129,17 @@ impl Mapper {
         let (ty, zone) = (&column.ty, &self.spelling.zone);
         let value = match cell {
             Cell::Null | Cell::Unchanged => Ok(Value::Null),
-            Cell::Exact(exact) => exactly(exact, ty, zone),
+            Cell::Exact(exact) => exactly(exact, ty, zone).map_err(|error| {
+                let is_count = ty.category() == Category::DateTime && exact.parse::<f64>().is_ok();
+                if is_count { spelling::number_for_time(exact) } else { error }
+            }),
             // A file cannot tell an empty text from none.
             Cell::Written("") if !(ty.is_text() && column.not_null) => Ok(Value::Null),
-            Cell::Written(written) => self.spelling.read(written, ty),
-            Cell::Bytes(bytes) if *ty == Type::Bytea => Ok(Value::Bytes(bytes.to_vec())),
+            Cell::Written(written) => self.spelling.read(written, ty, &column.name),
+            Cell::Bytes(bytes) | Cell::Uuid(bytes) if *ty == Type::Bytea => {
+                Ok(Value::Bytes(bytes.to_vec()))
+            }
+            Cell::Uuid(bytes) => exactly(&uuid(bytes), ty, zone),
             Cell::Bytes(bytes) if *ty == Type::Uuid && bytes.len() == 16 => {
                 Ok(Value::Bytes(bytes.to_vec()))
             }
@@ -130,7 +147,7 @@ impl Mapper {
                 Ok(exact) => exactly(exact, ty, zone),
                 Err(_) => Err(malformed("the value is binary, and not UTF-8 text")),
             },
-            Cell::Json(json) => self.json(json, ty),
+            Cell::Json(json) => self.json(json, ty, &column.name),
         };
         value.map_err(|error| {
             let cause = error.message();
@@ -140,15 +157,15 @@ impl Mapper {
         })
     }
 
-    fn json(&self, json: &Json, ty: &Type) -> Result<Value> {
+    fn json(&self, json: &Json, ty: &Type, column: &str) -> Result<Value> {
         let zone = &self.spelling.zone;
         match (json, ty) {
             (Json::Null, _) => Ok(Value::Null),
             (_, Type::Json | Type::Jsonb) => text::parse(&json.to_string(), ty, zone),
-            (Json::String(written), _) => self.spelling.read(written, ty),
+            (Json::String(written), _) => self.spelling.read(written, ty, column),
             (Json::Array(items), Type::Array(element)) => items
                 .iter()
-                .map(|item| self.json(item, element))
+                .map(|item| self.json(item, element, column))
                 .collect::<Result<_>>()
                 .map(Value::List),
             (Json::Number(number), _) if ty.category() == Category::DateTime => {

@@ -1,7 +1,9 @@
 //! Numbers and dates as people write them.
 //!
 //! A value that can mean only one thing is read as that. One such as `1,234` or `01/02/2024` is
-//! read as an option says, or else as the other values of its file show, or else not at all.
+//! read as an option says, or else as the other values of its column show, or else not at all.
+
+use std::collections::BTreeMap;
 
 use freshet_types::{Category, Error, Result, SqlState, TimeZone, Type, Value, text};
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ use crate::Options;
 
 pub const OPTIONS: &[&str] = &["decimal_separator", "date_order", "time_zone"];
 
-/// What values show of the way that their file is written.
+/// What values show of the way that their column is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence(u8);
 
@@ -30,10 +32,26 @@ impl Evidence {
     fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
+}
 
-    /// Whether values that were read by this would be read the same by `more`.
-    pub fn is_settled_under(self, more: Self) -> bool {
-        !self.has(Self::NEEDED) || self == more
+/// The evidence in one file, by the name of the column.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Styles(BTreeMap<String, Evidence>);
+
+impl Styles {
+    pub fn add(&mut self, column: &str, evidence: Evidence) {
+        if evidence != Evidence::default() {
+            self.0.entry(column.to_owned()).or_default().add(evidence);
+        }
+    }
+
+    fn of(&self, column: &str) -> Evidence {
+        self.0.get(column).copied().unwrap_or_default()
+    }
+
+    /// Whether values that were read by these would be read the same by `more`.
+    pub fn are_settled_under(&self, more: &Self) -> bool {
+        self.0.iter().all(|(column, own)| !own.has(Evidence::NEEDED) || *own == more.of(column))
     }
 }
 
@@ -42,8 +60,8 @@ pub struct Spelling {
     decimal: Option<char>,
     order: Option<&'static str>,
     pub zone: TimeZone,
-    pub evidence: Evidence,
-    /// Semicolons between fields hint at decimal commas, so a point is not taken on trust.
+    pub styles: Styles,
+    /// The file's delimiter allows for decimal commas, so a point is not taken on trust.
     pub doubts_points: bool,
 }
 
@@ -54,12 +72,12 @@ impl Spelling {
             decimal: decimal.and_then(|mark| mark.chars().next()),
             order: options.optional_choice("date_order", &["dmy", "mdy", "ymd"])?,
             zone: options.parsed("time_zone", TimeZone::parse)?.unwrap_or_else(TimeZone::utc),
-            evidence: Evidence::default(),
+            styles: Styles::default(),
             doubts_points: false,
         })
     }
 
-    pub fn read(&self, written: &str, ty: &Type) -> Result<Value> {
+    pub fn read(&self, written: &str, ty: &Type, column: &str) -> Result<Value> {
         if ty.is_text() {
             return text::parse(written, ty, &self.zone);
         }
@@ -67,21 +85,29 @@ impl Spelling {
         match ty.category() {
             _ if written.is_empty() => Ok(Value::Null),
             Category::Numeric if let Some(number) = Number::parse(written) => {
-                exactly(&self.plain_number(&number, written)?, ty, &self.zone)
+                exactly(&self.plain_number(&number, written, ty, column)?, ty, &self.zone)
             }
-            Category::DateTime if !matches!(ty, Type::Time(_)) => self.read_date(written, ty),
+            Category::DateTime if !matches!(ty, Type::Time(_)) => {
+                self.read_date(written, ty, column)
+            }
             _ => exactly(written, ty, &self.zone),
         }
-        .map_err(|error| match written.to_lowercase().as_str() {
-            "null" | "none" | "na" | "n/a" | "#n/a" | "-" | r"\n" => error
-                .with_hint(format!("If this means no value, set the option null = '{written}'.")),
-            _ => error,
+        .map_err(|error| {
+            if !is_placeholder(written) {
+                return error;
+            }
+            error.with_hint(format!("If this means no value, set the option null = '{written}'."))
         })
     }
 
-    fn plain_number(&self, number: &Number, written: &str) -> Result<String> {
-        let (point, comma) =
-            (self.evidence.has(Evidence::POINT), self.evidence.has(Evidence::COMMA));
+    fn plain_number(
+        &self,
+        number: &Number,
+        written: &str,
+        ty: &Type,
+        column: &str,
+    ) -> Result<String> {
+        let has = |mark| self.styles.of(column).has(mark);
         let decimal = match (number.mark, self.decimal) {
             (Mark::Shows(shown), Some(given)) if shown != given => {
                 return Err(invalid(format!(
@@ -90,26 +116,24 @@ impl Spelling {
             }
             (Mark::Shows(decimal), _) | (_, Some(decimal)) => decimal,
             (Mark::Absent, _) => '.',
-            _ if point != comma => {
-                if point {
-                    '.'
-                } else {
-                    ','
-                }
+            _ if has(Evidence::POINT) && !has(Evidence::COMMA) => '.',
+            _ if has(Evidence::COMMA) && !has(Evidence::POINT) => ',',
+            // Few people write a whole number with three decimals.
+            (Mark::Either('.'), _)
+                if !has(Evidence::COMMA) && !self.doubts_points && !ty.is_integer() =>
+            {
+                '.'
             }
-            (Mark::Either('.'), _) if !comma && !self.doubts_points => '.',
             (Mark::Either(mark), _) => {
                 let message =
                     format!("in \"{written}\", '{mark}' could mark decimals or thousands");
                 return Err(invalid(message).with_hint("Set the option decimal_separator."));
             }
         };
-        let kept = number.body.chars().filter(|c| c.is_ascii_digit() || *c == decimal);
-        let sign = number.is_negative.then_some('-');
-        Ok(sign.into_iter().chain(kept.map(|c| if c == ',' { '.' } else { c })).collect())
+        Ok(number.plain(decimal))
     }
 
-    fn read_date(&self, written: &str, ty: &Type) -> Result<Value> {
+    fn read_date(&self, written: &str, ty: &Type, column: &str) -> Result<Value> {
         let is_compact = written.len() == 8 && written.bytes().all(|byte| byte.is_ascii_digit());
         if !is_compact && Number::parse(written).is_some() {
             return Err(number_for_time(written));
@@ -126,7 +150,8 @@ impl Spelling {
             _ => None,
         };
         let [a, b, c] = date.parts;
-        let known = (c.len() == 4).then(|| shown(date.evidence()).or(shown(self.evidence)));
+        let known =
+            (c.len() == 4).then(|| shown(date.evidence()).or(shown(self.styles.of(column))));
         let is_moot = c.len() == 4 && !date.evidence().has(Evidence::NEEDED);
         let order = self.order.filter(|order| *order != "ymd" || c.len() < 4);
         let (year, month, day) = match order.or(known.flatten()).or(is_moot.then_some("dmy")) {
@@ -149,6 +174,14 @@ impl Spelling {
         };
         exactly(&format!("{century}{year}-{month}-{day}{}", date.rest), ty, &self.zone)
     }
+}
+
+/// What people and spreadsheets put where a number or a date is missing.
+pub fn is_placeholder(written: &str) -> bool {
+    let words = ["null", "none", "na", "n/a", "#n/a", "#name?", r"\n"];
+    words.iter().any(|word| written.eq_ignore_ascii_case(word))
+        || written.starts_with('#') && written.ends_with('!')
+        || !written.contains(char::is_alphanumeric)
 }
 
 fn invalid(message: String) -> Error {
@@ -206,6 +239,19 @@ impl<'a> Number<'a> {
             }
         };
         Some(Self { is_negative: negated.is_some(), body, mark })
+    }
+
+    /// As PostgreSQL reads it, if this is the decimal separator.
+    pub fn plain(&self, decimal: char) -> String {
+        let kept = self.body.chars().filter(|c| c.is_ascii_digit() || *c == decimal);
+        let sign = self.is_negative.then_some('-');
+        sign.into_iter().chain(kept.map(|c| if c == ',' { '.' } else { c })).collect()
+    }
+
+    /// Whether it is grouped as an address or a telephone number is.
+    pub fn may_be_code(&self) -> bool {
+        let is_spaced = self.body.contains(' ') && matches!(self.mark, Mark::Absent);
+        is_spaced || self.body.matches('.').count() == 3 && !self.body.contains(',')
     }
 
     pub fn evidence(&self) -> Evidence {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use freshet_types::{Category, TimeZone, Type, text};
 
-use super::spelling::{Date, Evidence, Number};
+use super::spelling::{Date, Evidence, Number, Styles, is_placeholder};
 use super::{Cell, Json, Record};
-use crate::schema::{Field, Table};
+use crate::schema::{Field, Table, distance, essence, set_apart};
 
 /// As many as a table may have.
 const MAX_FIELDS: usize = 1600;
@@ -15,85 +15,203 @@ const MAX_FIELDS: usize = 1600;
 pub struct Survey {
     positions: HashMap<String, usize>,
     seen: Vec<Seen>,
+    /// How many records and headers there have been.
+    records: u64,
 }
 
 struct Seen {
+    /// Its type leaves out the values that are in doubt.
     field: Field,
+    essence: String,
+    /// The other fields that are spelled much like it.
+    alike: Vec<usize>,
+    last_record: u64,
     /// The type without the values that are only text.
     typed: Option<Type>,
+    /// Some value is text only if the field has no numbers or dates: `n/a`, say, or `612 345 678`.
+    has_doubtful: bool,
+    /// Such a value needs this type, if it is a number.
+    doubtful: Option<Type>,
+    /// How many more numbers and dates there are than texts, and the first of the texts.
+    lead: i64,
+    first_text: Option<String>,
     numbers: Evidence,
     dates: Evidence,
 }
 
+pub fn is_number_or_date(written: &str) -> bool {
+    let ty = Seen::new("").written(written.trim());
+    ty.is_some_and(|ty| matches!(ty.category(), Category::Numeric | Category::DateTime))
+}
+
 impl Survey {
-    pub fn note(&mut self, name: &str) -> Option<usize> {
-        if let Some(position) = self.positions.get(name) {
-            return Some(*position);
+    fn note(&mut self, name: &str) -> Option<usize> {
+        let position = match self.positions.get(name) {
+            Some(position) => *position,
+            None => self.add(name)?,
+        };
+        self.seen[position].last_record = self.records;
+        for at in 0..self.seen[position].alike.len() {
+            let other = self.seen[position].alike[at];
+            if self.seen[other].last_record == self.records {
+                self.seen[other].field.is_distinct = true;
+                self.seen[position].field.is_distinct = true;
+            }
         }
-        let (field, none) = (Field::guessed(name, None), Evidence::default());
-        (self.seen.len() < MAX_FIELDS && !field.label.is_empty()).then(|| {
-            self.seen.push(Seen { field, typed: None, numbers: none, dates: none });
-            *self.positions.entry(name.to_owned()).or_insert(self.seen.len() - 1)
-        })
+        Some(position)
+    }
+
+    fn add(&mut self, name: &str) -> Option<usize> {
+        let (mut new, position) = (Seen::new(name), self.seen.len());
+        if position >= MAX_FIELDS || new.field.label.is_empty() {
+            return None;
+        }
+        for (at, other) in self.seen.iter_mut().enumerate() {
+            if other.essence == new.essence {
+                other.alike.push(position);
+                new.alike.push(at);
+            }
+        }
+        self.seen.push(new);
+        self.positions.insert(name.to_owned(), position);
+        Some(position)
+    }
+
+    pub fn see_header<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        self.records += 1;
+        for name in names {
+            self.note(name);
+        }
     }
 
     pub fn see(&mut self, record: &Record) {
+        self.records += 1;
         for (name, cell) in record {
             let Some(position) = self.note(name) else { continue };
             let seen = &mut self.seen[position];
-            let ty = match cell {
-                Cell::Written(written) => seen.written(written.trim()),
-                Cell::Json(json) => seen.json(json),
-                Cell::Exact(_) => Some(Type::Text),
-                Cell::Bytes(_) => Some(Type::Bytea),
-                Cell::Null | Cell::Unchanged => None,
+            let (ty, written) = match cell {
+                Cell::Written(written) => (seen.written(written.trim()), Some(*written)),
+                Cell::Json(json) => (seen.json(json), json.as_str()),
+                Cell::Exact(_) => (Some(Type::Text), None),
+                Cell::Bytes(_) => (Some(Type::Bytea), None),
+                Cell::Uuid(_) => (Some(Type::Uuid), None),
+                Cell::Null | Cell::Unchanged => (None, None),
             };
-            widen(&mut seen.typed, ty.clone().filter(|ty| !ty.is_text()));
-            widen(&mut seen.field.ty, ty);
+            let Some(ty) = ty else { continue };
+            if !ty.is_text() {
+                seen.lead += 1;
+                widen(&mut seen.typed, Some(ty.clone()));
+            } else {
+                seen.lead -= 1;
+                seen.first_text = seen.first_text.take().or_else(|| written.map(str::to_owned));
+            }
+            widen(&mut seen.field.ty, Some(ty));
         }
     }
 
     /// Stray text in a column that exists is a bad record, and must not keep it from widening.
     pub fn fields(&self, table: &Table) -> Vec<Field> {
-        let field = |Seen { field, typed, .. }: &Seen| match table.column_for(&field.name) {
-            Some(_) if typed.is_some() => Field { ty: typed.clone(), ..field.clone() },
-            _ => field.clone(),
-        };
-        self.seen.iter().map(field).collect()
+        let mut fields = Vec::new();
+        for seen in &self.seen {
+            let mut field = seen.field.clone();
+            if seen.typed.is_some() && table.column_for(&field.name).is_some() {
+                field.ty = seen.typed.clone();
+            }
+            if field.ty.is_some() {
+                widen(&mut field.ty, seen.doubtful.clone());
+            } else if seen.has_doubtful {
+                field.ty = Some(Type::Text);
+            }
+            fields.push(field);
+        }
+        set_apart(&mut fields.iter_mut().filter(|field| field.is_distinct).collect::<Vec<_>>());
+        fields
     }
 
-    /// From the fields that are read as numbers or as dates.
-    pub fn evidence(&self, table: &Table) -> Evidence {
-        let mut evidence = Evidence::default();
-        for Seen { field, numbers, dates, .. } in &self.seen {
-            match table.column_for(&field.name).map(|at| table.columns[at].ty.category()) {
-                Some(Category::Numeric) => evidence.add(*numbers),
-                Some(Category::DateTime) => evidence.add(*dates),
+    /// For each field that is text although most of its values are not, a sentence that says why.
+    pub fn surprises(&self) -> Vec<String> {
+        let explain = |seen: &Seen| {
+            let value = seen.first_text.as_ref().filter(|_| seen.lead >= 0)?;
+            let value = &value[..value.floor_char_boundary(super::QUOTED_BYTES)];
+            let name = &seen.field.name;
+            let is_text = seen.field.ty == Some(Type::Text);
+            is_text
+                .then(|| format!("the field \"{name}\" is read as text, since it has \"{value}\""))
+        };
+        self.seen.iter().filter_map(explain).collect()
+    }
+
+    /// Adds the evidence of the fields that are read as numbers or as dates.
+    pub fn add_styles(&self, table: &Table, styles: &mut Styles) {
+        for seen in &self.seen {
+            let Some(at) = table.column_for(&seen.field.name) else { continue };
+            let column = &table.columns[at];
+            // A column takes only the nearest of the fields that one record has.
+            let own = distance(&seen.field.name, &column.name);
+            let is_nearer = |other: &usize| {
+                distance(&self.seen[*other].field.name, &column.name)
+                    .is_some_and(|it| Some(it) < own)
+            };
+            if seen.field.is_distinct && seen.alike.iter().any(is_nearer) {
+                continue;
+            }
+            match column.ty.category() {
+                Category::Numeric => styles.add(&column.name, seen.numbers),
+                Category::DateTime => styles.add(&column.name, seen.dates),
                 _ => {}
             }
         }
-        evidence
     }
 }
 
 impl Seen {
+    fn new(name: &str) -> Self {
+        Self {
+            field: Field::guessed(name, None),
+            essence: essence(name),
+            alike: Vec::new(),
+            last_record: 0,
+            typed: None,
+            has_doubtful: false,
+            doubtful: None,
+            lead: 0,
+            first_text: None,
+            numbers: Evidence::default(),
+            dates: Evidence::default(),
+        }
+    }
+
+    /// `None` if the value does not tell.
     fn written(&mut self, written: &str) -> Option<Type> {
         let is_word = |word| written.eq_ignore_ascii_case(word);
-        Some(match Number::parse(written) {
+        let if_number = match Number::parse(written) {
             _ if written.is_empty() => return None,
             Some(number) => {
                 self.numbers.add(number.evidence());
-                number.ty().unwrap_or(Type::Text)
+                if !number.may_be_code() {
+                    return Some(number.ty().unwrap_or(Type::Text));
+                }
+                number.ty()
             }
-            None if is_word("true") || is_word("false") => Type::Bool,
-            None if written.contains(['e', 'E'])
-                && written.contains('.')
-                && written.parse::<f64>().is_ok() =>
-            {
-                Type::Numeric(None)
+            None if is_word("true") || is_word("false") => return Some(Type::Bool),
+            None if written.parse::<f64>().is_ok() => {
+                let has_exponent = written.contains(['e', 'E']);
+                if has_exponent && written.contains('.') {
+                    return Some(Type::Numeric(None));
+                }
+                // `NaN` and `1e-05` may be numbers, but `+4420` and `12E3` are more likely codes.
+                let has_digits = written.contains(|c: char| c.is_ascii_digit());
+                if has_digits && !(has_exponent && written[1..].contains(['+', '-'])) {
+                    return Some(Type::Text);
+                }
+                Some(Type::Numeric(None))
             }
-            None => self.date(written).unwrap_or(Type::Text),
-        })
+            None if is_placeholder(written) => None,
+            None => return Some(self.date(written).unwrap_or(Type::Text)),
+        };
+        self.has_doubtful = true;
+        widen(&mut self.doubtful, if_number);
+        None
     }
 
     fn json(&mut self, json: &Json) -> Option<Type> {

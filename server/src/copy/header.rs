@@ -13,12 +13,12 @@ const MAX_TITLE_LINES: usize = 20;
 pub fn skip_byte_order_mark(input: &mut &[u8], target: &Target) -> Result<()> {
     *input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
     let cause = match input {
-        [0xff, 0xfe, ..]
-        | [0xfe, 0xff, ..]
-        | [1..=255, 0, 1..=255, 0, ..]
-        | [0, 1..=255, 0, 1..=255, ..] => "is in UTF-16",
+        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
+            "is in UTF-16 without a byte order mark"
+        }
         [b'P', b'K', 3, 4, ..] => "is a ZIP archive or a spreadsheet",
         [0x1f, 0x8b, ..] => "is compressed with gzip",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "is compressed with zstd",
         _ => return Ok(()),
     };
     Err(Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, format!("COPY data {cause}"))

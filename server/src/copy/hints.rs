@@ -19,7 +19,7 @@ pub fn for_encoding(error: Error) -> Error {
     if error.code() != SqlState::CHARACTER_NOT_IN_REPERTOIRE {
         return error;
     }
-    error.with_hint("The file seems to be in another encoding. Save it as UTF-8.")
+    error.with_hint("The file seems to be in another encoding. Name that with the option ENCODING, or save it as UTF-8.")
 }
 
 pub fn for_field_count(error: Error, line: &Line, row: Row, target: &Target) -> Error {
@@ -65,6 +65,10 @@ pub fn for_value(error: Error, value: &str, row: Row, target: &Target) -> Error 
         && is_number(value)
     {
         "Write numbers with a decimal point and without separators between thousands.".to_owned()
+    } else if error.code() == SqlState::DATETIME_FIELD_OVERFLOW
+        && value.matches(['/', '.']).count() == 2
+    {
+        "If the day comes before the month, run SET DateStyle = 'ISO, DMY' first.".to_owned()
     } else {
         return error;
     };

@@ -6,6 +6,7 @@ mod fields;
 mod header;
 mod hints;
 mod lines;
+mod transcode;
 mod writer;
 
 use freshet_engine::Workers;
@@ -15,6 +16,7 @@ use freshet_types::{Batch, Error, Field, Result, SqlState, Style, TimeZone};
 use binary::BinaryReader;
 pub use binary::write_tuple;
 use delimited::DelimitedReader;
+use transcode::Transcoder;
 pub use writer::Writer;
 
 /// Input is gathered to this size before it is parsed, as some clients send a message per row.
@@ -47,6 +49,7 @@ impl Target {
 /// Turns bytes, cut anywhere, into batches.
 pub struct Reader {
     format: Format,
+    transcoder: Transcoder,
     pending: Vec<u8>,
     /// How large `pending` must be before it is parsed. It doubles while a row is incomplete, so
     /// that scanning a long row again and again takes linear time in all.
@@ -60,15 +63,19 @@ enum Format {
 
 impl Reader {
     pub fn new(target: Target) -> Self {
+        let transcoder = match target.options.format {
+            CopyFormat::Binary => Transcoder::Unchanged,
+            _ => Transcoder::Undecided(target.options.encoding, Vec::new()),
+        };
         let format = match target.options.format {
             CopyFormat::Binary => Format::Binary(Box::new(BinaryReader::new(target))),
             _ => Format::Delimited(Box::new(DelimitedReader::new(target))),
         };
-        Self { format, pending: Vec::new(), threshold: CHUNK_BYTES }
+        Self { format, transcoder, pending: Vec::new(), threshold: CHUNK_BYTES }
     }
 
     pub fn push(&mut self, data: &[u8], sink: &mut Sink) -> Result<()> {
-        self.pending.extend_from_slice(data);
+        self.pending.extend_from_slice(&self.transcoder.push(data, false)?);
         if self.pending.len() < self.threshold {
             return Ok(());
         }
@@ -86,7 +93,8 @@ impl Reader {
     }
 
     /// Reads the rest. Returns warnings about input that may not mean what its sender thinks.
-    pub fn finish(self, sink: &mut Sink) -> Result<Vec<Error>> {
+    pub fn finish(mut self, sink: &mut Sink) -> Result<Vec<Error>> {
+        self.pending.extend_from_slice(&self.transcoder.push(&[], true)?);
         match self.format {
             Format::Delimited(mut reader) => {
                 reader.read(&self.pending, true, sink)?;

@@ -9,6 +9,23 @@ use crate::parser::ast::{self, CopySubject, Ident, Setting};
 use crate::plan::Query;
 use crate::statement::{CopyFormat, CopyHeader, CopyOptions, Statement};
 
+/// PostgreSQL's encodings of one byte a character, without punctuation, and their standard labels.
+const ENCODINGS: &str = "latin1=latin1 iso88591=latin1 latin2=l2 iso88592=l2 latin3=l3 iso88593=l3 \
+    latin4=l4 iso88594=l4 latin6=l6 iso885910=l6 latin7=iso885913 iso885913=iso885913 \
+    latin8=iso885914 iso885914=iso885914 latin9=l9 iso885915=l9 latin10=iso-8859-16 \
+    iso885916=iso-8859-16 iso88595=iso88595 iso88596=iso88596 iso88597=iso88597 iso88598=iso88598 \
+    koi8r=koi8-r win866=cp866 win874=windows-874 win1250=cp1250 win1251=cp1251 win1252=cp1252 \
+    win1253=cp1253 win1254=cp1254 win1255=cp1255 win1256=cp1256 win1257=cp1257 win1258=cp1258";
+
+fn encoding_label(name: &str) -> Result<&'static str> {
+    let plain = name.to_lowercase().replace(['-', '_'], "").replace("windows", "win");
+    let mut pairs = ENCODINGS.split(' ').filter_map(|pair| pair.split_once('='));
+    match pairs.find(|(known, _)| *known == plain) {
+        Some((_, label)) => Ok(label),
+        None => Err(Error::unsupported(format!("the encoding \"{name}\" in COPY"))),
+    }
+}
+
 impl<'a> Binder<'a> {
     pub(super) fn copy(&mut self, copy: &'a ast::Copy) -> Result<Statement> {
         let query = match &copy.subject {
@@ -74,6 +91,7 @@ impl<'a> Binder<'a> {
             header: CopyHeader::Absent,
             quote: b'"',
             escape: b'"',
+            encoding: None,
             force_quote: none.clone(),
             force_not_null: none.clone(),
             force_null: none,
@@ -140,7 +158,8 @@ impl<'a> Binder<'a> {
             "force_quote" | "force_not_null" | "force_null" => {
                 return invalid(format!("COPY {shown} cannot be used in this direction"));
             }
-            "encoding" => return Err(Error::unsupported("an encoding other than UTF8")),
+            "encoding" if inward => options.encoding = Some(encoding_label(value(option)?)?),
+            "encoding" => return Err(Error::unsupported("COPY TO in an encoding other than UTF8")),
             "default" | "on_error" | "log_verbosity" => {
                 return Err(Error::unsupported(format!("COPY {shown}")));
             }

@@ -12,8 +12,8 @@ use super::{Catalog, Oid, Relation, RelationKind};
 const PLAIN_OPTIONS: &str = "anonymous batch_size brokers bucket ca_file cert_file channel concurrency \
     date_order decimal_handling decimal_separator delimiter dimensions encoding endpoint envelope escape_formulas \
     format header keep_cut_answers key_file max_backlog max_tokens model null object_id path provider \
-    refresh_interval region registry requests_per_minute sasl_mechanism skip_rows snapshot start \
-    sslmode system table temperature time_zone timeout tls topic";
+    quotes refresh_interval region registry requests_per_minute sasl_mechanism skip_rows snapshot start \
+    sslmode system table temperature time_zone timeout tls topic totals";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {

@@ -236,6 +236,8 @@ pub struct CopyOptions {
     pub header: CopyHeader,
     pub quote: u8,
     pub escape: u8,
+    /// Of input that is not UTF-8, by its label in the WHATWG Encoding Standard.
+    pub encoding: Option<&'static str>,
     /// Each of these three has a flag for every field of a line.
     pub force_quote: Vec<bool>,
     pub force_not_null: Vec<bool>,

@@ -97,3 +97,17 @@ fn copy_and_subscribe_follow_the_styles_of_the_session() {
     assert!(followed.ends_with("01/02/2024 -1 2:00:00 ab"), "{followed}");
     assert_eq!(client.run("RESET ALL; TABLE t"), r"2024-02-01 -1 days -02:00:00 \x6162");
 }
+
+#[test]
+fn a_mark_or_the_option_gives_the_encoding() {
+    let (_freshet, mut client) = Freshet::start("CREATE TABLE t (a text)");
+    let wide: Vec<u8> = "\u{feff}東\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(load(&mut client, "", &wide), Ok(1));
+    assert_eq!(load(&mut client, "(ENCODING 'WIN1250')", b"\xa3\xf3d\x9f\n"), Ok(1));
+    assert_eq!(load(&mut client, "(ENCODING 'LATIN1')", b"\xe9\x80"), Ok(1));
+    assert_eq!(client.run("SELECT a FROM t ORDER BY ascii(a)"), "é\u{80}; Łódź; 東");
+    let unnamed = load(&mut client, "", b"\xa3\xf3d\x9f\n").unwrap_err();
+    assert!(unnamed.hint().unwrap().contains("ENCODING"), "{unnamed:?}");
+    let lacking = load(&mut client, "(ENCODING 'WIN1252')", b"\x81\n").unwrap_err();
+    assert_eq!(lacking.code().code(), "22P05");
+}

@@ -53,7 +53,7 @@ fn an_unfinished_line_is_replaced_by_the_whole_one() {
     client.reaches(rows, "1 a; 2 b");
     files.append("a.csv", "c\n3,\"d\n");
     client.reaches(rows, "1 a; 2 bc");
-    assert_eq!(client.run(ERRORS), "a.csv, line 4 22000");
+    client.reaches(ERRORS, "a.csv, line 4 22000");
     client = freshet.crash(1);
     files.append("a.csv", "e\"\nx,f\n");
     client.reaches(rows, "1 a; 2 bc; 3 d\ne");

@@ -16,7 +16,7 @@ pub fn text(bytes: &[u8]) -> Parsed {
     if xml.len() > MAX_BYTES {
         return Err(too_large());
     }
-    paragraphs(&decode(&xml)).map_err(|cause| damaged(&cause))
+    paragraphs(&decode(&xml, encoding_rs::UTF_8)?).map_err(|cause| damaged(&cause))
 }
 
 fn paragraphs(xml: &str) -> Result<String, quick_xml::Error> {

@@ -7,11 +7,14 @@ mod chunks;
 mod docx;
 mod markup;
 mod pdf;
+mod pdf_mending;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use encoding_rs::{Encoding, UTF_8};
 use freshet_types::Value;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::invalid_parameter;
 use crate::table::{Row, Table};
@@ -35,7 +38,7 @@ enum Format {
 }
 
 pub(super) fn register(table: &mut Table) {
-    for parameters in ["bytea", "bytea, text"] {
+    for parameters in ["bytea", "bytea, text", "bytea, text, text"] {
         let text = table.rows(&format!("parse_document({parameters}) -> text"), |row| {
             Ok(remembered(row).as_ref().clone().map_or(Value::Null, Value::Text))
         });
@@ -64,12 +67,17 @@ fn remembered(row: Row) -> Arc<Parsed> {
     static RECENT: Mutex<VecDeque<(u128, Arc<Parsed>)>> = Mutex::new(VecDeque::new());
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     let (bytes, name) = (row.bytes(0), row.optional(1, Row::text));
-    let format = detect(bytes, name.unwrap_or_default());
-    let hash = xxhash_rust::xxh3::xxh3_128_with_seed(bytes, format as u64);
+    let label = row.optional(2, Row::text).unwrap_or(UTF_8.name());
+    let Some(encoding) = Encoding::for_label_no_replacement(label.as_bytes()) else {
+        return Arc::new(Err(format!("no encoding is called \"{label}\"")));
+    };
+    let format = detect(bytes, name.unwrap_or_default(), encoding);
+    let seed = xxh3_64_with_seed(encoding.name().as_bytes(), format as u64);
+    let hash = xxh3_128_with_seed(bytes, seed);
     if let Some((_, parsed)) = recent().iter().find(|(known, _)| *known == hash) {
         return parsed.clone();
     }
-    let parsed = Arc::new(parse(bytes, format));
+    let parsed = Arc::new(parse(bytes, format, encoding));
     if let Err(cause) = &*parsed {
         let name = name.map(|name| format!(" {name:?}")).unwrap_or_default();
         tracing::warn!("cannot read the document{name} of {} bytes: {cause}", bytes.len());
@@ -85,8 +93,9 @@ fn remembered(row: Row) -> Arc<Parsed> {
 }
 
 /// The contents go before `name`, which is a file's name or a format's.
-fn detect(bytes: &[u8], name: &str) -> Format {
-    let start = decode(&bytes[..bytes.len().min(1024)]).trim_start().to_ascii_lowercase();
+fn detect(bytes: &[u8], name: &str, encoding: &'static Encoding) -> Format {
+    let start =
+        encoding.decode(&bytes[..bytes.len().min(1024)]).0.trim_start().to_ascii_lowercase();
     match name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
         _ if start.starts_with("%pdf-") => Format::Pdf,
         _ if bytes.starts_with(b"PK\x03\x04") => Format::Docx,
@@ -96,12 +105,12 @@ fn detect(bytes: &[u8], name: &str) -> Format {
         "md" | "markdown" => Format::Markdown,
         "txt" | "text" => Format::Text,
         _ if markup::is_html(&start) => Format::Html,
-        _ if markup::is_markdown(&decode(bytes)) => Format::Markdown,
+        _ if markup::is_markdown(&encoding.decode(bytes).0) => Format::Markdown,
         _ => Format::Text,
     }
 }
 
-fn parse(bytes: &[u8], format: Format) -> Parsed {
+fn parse(bytes: &[u8], format: Format, encoding: &'static Encoding) -> Parsed {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }
@@ -113,12 +122,9 @@ fn parse(bytes: &[u8], format: Format) -> Parsed {
             text.unwrap_or_else(|error| error.unwind())?
         }
         Format::Docx => docx::text(bytes)?,
-        _ if decode(bytes).contains('\0') => {
-            return Err("it is not PDF, DOCX, HTML, Markdown or text".into());
-        }
-        Format::Html => markup::html_text(&decode(bytes)),
-        Format::Markdown => markup::markdown_text(&decode(bytes)),
-        Format::Text => decode(bytes),
+        Format::Html => markup::html_text(&decode(bytes, encoding)?),
+        Format::Markdown => markup::markdown_text(&decode(bytes, encoding)?),
+        Format::Text => decode(bytes, encoding)?,
     };
     Ok(tidied(&text))
 }
@@ -127,11 +133,17 @@ fn too_large() -> String {
     format!("it is larger than {} MB", MAX_BYTES >> 20)
 }
 
-/// By the byte order mark, or else as UTF-8, or else as Windows-1252.
-fn decode(bytes: &[u8]) -> String {
-    let is_utf8 = str::from_utf8(bytes).map_or_else(|fault| fault.error_len().is_none(), |_| true);
-    let encoding = if is_utf8 { encoding_rs::UTF_8 } else { encoding_rs::WINDOWS_1252 };
-    encoding.decode(bytes).0.into_owned()
+/// A byte order mark goes before the encoding that was given.
+fn decode(bytes: &[u8], encoding: &'static Encoding) -> Parsed {
+    match encoding.decode(bytes) {
+        (text, ..) if text.contains('\0') => {
+            Err("it is not PDF, DOCX, HTML, Markdown or text".into())
+        }
+        (text, _, false) => Ok(text.into_owned()),
+        (_, used, true) => {
+            Err(format!("it is not valid {}: give its encoding as the third argument", used.name()))
+        }
+    }
 }
 
 /// With one empty line between paragraphs, and no space at the end of a line.

@@ -27,6 +27,7 @@ fn extract(bytes: &[u8]) -> Parsed {
         document.decrypt("").map_err(|_| "the PDF needs a password")?;
     }
     check_pages(&document)?;
+    super::pdf_mending::mend(&mut document);
     let mut prose = Prose::default();
     pdf_extract::output_doc(&document, &mut prose).map_err(|cause| damaged(&cause))?;
     match prose.text.trim().is_empty() {
@@ -93,7 +94,7 @@ fn is_bounded(
     })
 }
 
-fn entry<'a>(document: &'a Document, of: &'a Dictionary, name: &[u8]) -> Option<&'a Object> {
+pub fn entry<'a>(document: &'a Document, of: &'a Dictionary, name: &[u8]) -> Option<&'a Object> {
     Some(document.dereference(of.get(name).ok()?).ok()?.1)
 }
 
@@ -108,6 +109,9 @@ impl Prose {
     /// `drop` is how far the line is below the last, in font sizes.
     fn start_line(&mut self, drop: Option<f64>, first: &str) {
         self.text.truncate(self.text.trim_end().len());
+        if self.text.is_empty() {
+            return;
+        }
         let goes_on =
             first.starts_with(char::is_lowercase) && !self.text.ends_with(['.', '!', '?', ':']);
         let is_close = drop.is_some_and(|drop| (0.0..1.6).contains(&drop));
@@ -143,7 +147,15 @@ impl OutputDev for Prose {
             }
             last => self.start_line(last.map(|(_, line)| (line - y) / size), character),
         }
-        self.text.push_str(character);
+        // LaTeX sets these letters as one glyph each, which no search for the word would find.
+        self.text.push_str(match character {
+            "\u{fb00}" => "ff",
+            "\u{fb01}" => "fi",
+            "\u{fb02}" => "fl",
+            "\u{fb03}" => "ffi",
+            "\u{fb04}" => "ffl",
+            other => other,
+        });
         self.last = Some((x + width * size, y));
         if self.text.len() > MAX_BYTES { Err(io::Error::other(too_large()).into()) } else { Ok(()) }
     }
