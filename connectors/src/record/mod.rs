@@ -18,6 +18,9 @@ use crate::{Row, malformed};
 /// How much of a value an error quotes.
 const QUOTED_BYTES: usize = 100;
 
+/// The numbers that JSON has no way to write but as strings.
+pub const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
 #[derive(Clone)]
 pub enum Cell<'a> {
     Null,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::exactly;
 use crate::Options;
 
-pub const OPTIONS: &[&str] = &["decimal_separator", "date_order", "time_zone"];
+pub const OPTIONS: &[&str] = &["decimal_separator", "date_order", "null", "time_zone"];
 
 /// What values show of the way that their column is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,8 @@ impl Styles {
 pub struct Spelling {
     decimal: Option<char>,
     order: Option<&'static str>,
+    /// What stands for a missing number or date.
+    null: Option<String>,
     pub zone: TimeZone,
     pub styles: Styles,
     /// The file's delimiter allows for decimal commas, so a point is not taken on trust.
@@ -71,6 +73,7 @@ impl Spelling {
         Ok(Self {
             decimal: decimal.and_then(|mark| mark.chars().next()),
             order: options.optional_choice("date_order", &["dmy", "mdy", "ymd"])?,
+            null: options.get("null").map(str::to_owned),
             zone: options.parsed("time_zone", TimeZone::parse)?.unwrap_or_else(TimeZone::utc),
             styles: Styles::default(),
             doubts_points: false,
@@ -83,7 +86,7 @@ impl Spelling {
         }
         let written = written.trim();
         match ty.category() {
-            _ if written.is_empty() => Ok(Value::Null),
+            _ if written.is_empty() || Some(written) == self.null.as_deref() => Ok(Value::Null),
             Category::Numeric if let Some(number) = Number::parse(written) => {
                 exactly(&self.plain_number(&number, written, ty, column)?, ty, &self.zone)
             }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use freshet_types::{Category, TimeZone, Type, text};
 
 use super::spelling::{Date, Evidence, Number, Styles, is_placeholder};
-use super::{Cell, Json, Record};
+use super::{Cell, Json, NON_FINITE, Record};
 use crate::schema::{Field, Table, distance, essence, set_apart};
 
 /// As many as a table may have.
@@ -128,10 +128,12 @@ impl Survey {
         fields
     }
 
-    /// For each field that is text although most of its values are not, a sentence that says why.
+    /// For each field that is text although it seems to hold numbers or dates, a sentence that says why.
     pub fn surprises(&self) -> Vec<String> {
         let explain = |seen: &Seen| {
-            let value = seen.first_text.as_ref().filter(|_| seen.lead >= 0)?;
+            let is_amount =
+                |text: &str| is_number_or_date(text.trim_matches(['$', '€', '£', '¥', '%']));
+            let value = seen.first_text.as_ref().filter(|it| seen.lead >= 0 || is_amount(it))?;
             let value = &value[..value.floor_char_boundary(super::QUOTED_BYTES)];
             let name = &seen.field.name;
             let is_text = seen.field.ty == Some(Type::Text);
@@ -220,6 +222,7 @@ impl Seen {
             Json::Bool(_) => Type::Bool,
             Json::Number(number) if number.is_i64() => Type::Int8,
             Json::Number(_) => Type::Numeric(None),
+            Json::String(word) if NON_FINITE.contains(&word.as_str()) => return self.written(word),
             // Quotes say that it is no number, but JSON has no other way to write a date.
             Json::String(written) => self
                 .written(written.trim())

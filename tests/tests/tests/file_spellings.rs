@@ -149,6 +149,19 @@ fn no_row_is_lost_for_its_looks() {
 }
 
 #[test]
+fn json_lines_may_have_what_python_writes() {
+    let files = Files::new();
+    files.save("a.jsonl", "{\"n\": 1}\n{\"s\": \"\\\"NaN\", \"n\": NaN}\n{\"n\": -Infinity}\n");
+    let source = format!("CREATE SOURCE t {}", files.options("format = 'jsonl', null = 'n/a'"));
+    let (_freshet, mut client) = Freshet::start(&source);
+    files.append("a.jsonl", "{\"n\": \"n/a\"}\n");
+    client.reaches(
+        "SELECT n + 1, s FROM t ORDER BY 1",
+        "-Infinity NULL; 2 NULL; NaN \"NaN; NULL NULL",
+    );
+}
+
+#[test]
 fn random_values_survive_csv_that_arrives_in_pieces() {
     let (_freshet, mut client) = Freshet::start("");
     let pieces = ["a", "ü", "\"", ",", ";", "\t", "\n", "\r\n", " ", "Total", "1", "東"];

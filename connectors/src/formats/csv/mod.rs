@@ -21,7 +21,7 @@ use crate::schema::Table;
 use header::Sample;
 use rows::{QuoteFault, Syntax};
 
-pub const OPTIONS: &[&str] = &["delimiter", "header", "null", "quotes", "skip_rows", "totals"];
+pub const OPTIONS: &[&str] = &["delimiter", "header", "quotes", "skip_rows", "totals"];
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
