@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use freshet_engine::catch_panic;
 use freshet_storage::remote::{Copier, fetch, is_fenced};
 use freshet_storage::{Identity, Record, Recovered};
-use freshet_types::{Error, Result, SqlState, datetime};
-use parking_lot::{Condvar, Mutex};
+use freshet_types::{Error, Result, SqlState, datetime, interrupt};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Shared;
 use super::lease::{self, Lease};
@@ -20,6 +20,9 @@ use crate::monitor::transfer;
 const GATHERING: Duration = Duration::from_millis(200);
 /// How long a commit or a shutdown waits for the copy.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How often a waiting commit looks whether its statement has been stopped. A copy that is in
+/// order takes less, so its commits keep their plain answer.
+const INTERRUPT_POLL: Duration = Duration::from_millis(500);
 /// How often an idle server looks whether its copy is still there, and the longest wait to retry.
 const POLL: Duration = Duration::from_secs(5);
 /// How often the place is listed, to find objects that it has lost.
@@ -90,13 +93,21 @@ impl Copies {
         self.changed.notify_all();
     }
 
+    /// An interrupt ends the wait as a timeout does, since the commit cannot be taken back.
     pub(super) fn await_commit(&self, commit: u64) -> Result<()> {
         let mut state = self.state.lock();
         let is_due = |state: &mut State| {
             state.progress.commit < Some(commit)
                 && !state.progress.error.as_ref().is_some_and(is_fenced)
         };
-        self.changed.wait_while_for(&mut state, is_due, PATIENCE);
+        let (start, mut outcome) = (Instant::now(), Ok(()));
+        while is_due(&mut state) && outcome.is_ok() && start.elapsed() < PATIENCE {
+            self.changed.wait_while_for(&mut state, is_due, INTERRUPT_POLL);
+            outcome = match MutexGuard::unlocked(&mut state, interrupt::poll) {
+                Err(error) if error.code() == SqlState::OUT_OF_MEMORY => Ok(()),
+                polled => polled,
+            };
+        }
         if state.progress.commit >= Some(commit) {
             return Ok(());
         }
@@ -104,11 +115,10 @@ impl Copies {
             SqlState::TRANSACTION_RESOLUTION_UNKNOWN,
             "the commit is durable here, but has not been copied",
         );
-        Err(state
-            .progress
-            .error
-            .iter()
-            .fold(error, |error, cause| error.with_detail(cause.message().to_owned())))
+        match outcome.err().or_else(|| state.progress.error.clone()) {
+            Some(cause) => Err(error.with_detail(cause.message().to_owned())),
+            None => Err(error),
+        }
     }
 
     pub(super) fn stop(&self) {

@@ -15,6 +15,7 @@ use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
 
 use super::inheritance::Inheritance;
+use super::marks::Rewritten;
 use super::version::{Version, roots};
 
 #[derive(Clone)]
@@ -28,6 +29,8 @@ pub(crate) struct Draft {
     /// For each redefined view, the stage among `built` whose plan it takes at commit. Until then
     /// it keeps its old plan and rows here, and the difference reaches readers as rows do.
     swaps: BTreeMap<IndexId, IndexId>,
+    /// The transaction's own changes that rewrites have taken in, which watermarks must still count.
+    pub rewritten: Vec<Rewritten>,
 }
 
 impl Draft {
@@ -39,6 +42,7 @@ impl Draft {
             changes: Vec::new(),
             built: Vec::new(),
             swaps: BTreeMap::new(),
+            rewritten: Vec::new(),
         }
     }
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use freshet_engine::IndexId;
 use freshet_sql::catalog::{
-    Accepted, Attribute, DOCUMENT_PREFIX, Link, LinkOption, Meta, Object, Oid, Promises, Relation,
-    RelationIndex, RelationKind, Role, Schema, Upkeep,
+    Accepted, Attribute, DOCUMENT_PREFIX, Link, LinkOption, Meta, Named, Object, Oid, Promises,
+    Relation, RelationIndex, RelationKind, Role, Schema, Sql, Upkeep,
 };
 use freshet_storage::{Checkpoint, Record, Recovered, RunBuilder};
 use freshet_types::{Result, TimeZone, Type, Value, text};
@@ -286,11 +286,28 @@ fn convert_row_exprs(json: &mut Json) {
             let tree = fields.remove("expr").unwrap_or_default();
             let zone = zone_of(&tree, fields["sql"]["text"].as_str().unwrap_or_default());
             fields.insert("zone".into(), json!(zone));
+            convert_stars(&mut fields["sql"]);
         }
         Json::Object(fields) => fields.values_mut().for_each(convert_row_exprs),
         Json::Array(items) => items.iter_mut().for_each(convert_row_exprs),
         _ => {}
     }
+}
+
+/// Of the columns that `table.*` stood for, only the last was noted.
+fn convert_stars(json: &mut Json) {
+    let Some(mut sql) = from_json::<Sql>(json) else { return };
+    for (at, named) in &mut sql.names {
+        let before_star = sql.text[*at..].split_once('*').map(|(before, _)| before.trim_end());
+        let table = before_star.and_then(|before| before.strip_suffix('.'));
+        let is_name = |it: &str| it.chars().all(|c| c.is_alphanumeric() || "_$\"".contains(c));
+        if let Named::Column(last) = *named
+            && table.is_some_and(is_name)
+        {
+            *named = Named::Columns(0, last);
+        }
+    }
+    *json = json!(sql);
 }
 
 /// The zone in which an expression was written was not stored. This finds one in which its strings

@@ -98,6 +98,34 @@ pub fn screen(
     Ok(late)
 }
 
+/// A transaction's own changes to a table that it then rewrote. They are in the table's new index,
+/// and so not among the changes of its commit.
+#[derive(Clone)]
+pub struct Rewritten {
+    mark: IndexId,
+    times: Vec<(i64, Weight)>,
+}
+
+impl Rewritten {
+    /// Fails if a change is late, since it could no longer be set aside.
+    pub fn new(table: &Relation, changes: &Index, snapshot: &Snapshot) -> Result<Option<Self>> {
+        let Some(mark) = table.mark() else { return Ok(None) };
+        let run = Run::merge(changes.whole()?.runs().iter().map(Arc::as_ref));
+        let times: Vec<_> = weighted_times(table, &run).collect();
+        if let Some([watermark, _]) = watermark(snapshot, table)
+            && times.iter().any(|(time, _)| *time < watermark)
+        {
+            let message = format!(
+                "cannot rewrite \"{}\" in a transaction that has written behind its watermark",
+                table.name
+            );
+            return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .with_hint("Alter the table first, or in a transaction of its own."));
+        }
+        Ok(Some(Self { mark, times }))
+    }
+}
+
 /// What one commit means to one watermark.
 #[derive(Default)]
 struct Advance {
@@ -112,6 +140,7 @@ struct Advance {
 /// or with `moves_all`, every one.
 pub fn advance(
     changes: &TableChanges,
+    rewritten: &[Rewritten],
     late: &Late,
     moves_all: bool,
     next: &Version,
@@ -122,13 +151,11 @@ pub fn advance(
     }
     for (id, run) in &changes.rows {
         let Some(table) = next.watermarked.get(id) else { continue };
-        let advance = advances.entry(*id).or_default();
-        for (at, time) in times(table, run).enumerate() {
-            match time.filter(|time| datetime::is_finite(*time)) {
-                Some(time) if time > next.time => advance.ahead.push((time, run.weight(at))),
-                Some(time) if run.weight(at) > 0 => advance.latest = advance.latest.max(Some(time)),
-                _ => {}
-            }
+        advances.entry(*id).or_default().count(weighted_times(table, run), next.time);
+    }
+    for Rewritten { mark, times } in rewritten {
+        for (id, _) in next.watermarked.iter().filter(|(_, table)| table.mark() == Some(*mark)) {
+            advances.entry(*id).or_default().count(times.iter().copied(), next.time);
         }
     }
     for (table, count) in late {
@@ -144,6 +171,16 @@ pub fn advance(
 }
 
 impl Advance {
+    fn count(&mut self, times: impl Iterator<Item = (i64, Weight)>, now: i64) {
+        for (time, weight) in times.filter(|(time, _)| datetime::is_finite(*time)) {
+            if time > now {
+                self.ahead.push((time, weight));
+            } else if weight > 0 {
+                self.latest = self.latest.max(Some(time));
+            }
+        }
+    }
+
     /// The changes to the table's watermark and to its times ahead.
     fn apply(mut self, table: &Relation, next: &Version) -> Option<[(IndexId, Arc<Run>); 2]> {
         let (mark, ahead) = (table.mark()?, table.times_ahead()?);
@@ -204,6 +241,10 @@ fn time_key(time: i64) -> [u8; 8] {
 
 fn key_time(key: &[u8]) -> i64 {
     i64::from_be_bytes(key.try_into().expect("the key of a time")) ^ i64::MIN
+}
+
+fn weighted_times(table: &Relation, run: &Run) -> impl Iterator<Item = (i64, Weight)> {
+    times(table, run).enumerate().filter_map(|(at, time)| Some((time?, run.weight(at))))
 }
 
 fn times(table: &Relation, run: &Run) -> impl Iterator<Item = Option<i64>> {

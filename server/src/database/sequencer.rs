@@ -18,7 +18,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::draft::{Draft, is_removal};
 use super::future::Tail;
 use super::late_rows::Arrival;
-use super::marks::{self, Late};
+use super::marks::{self, Late, Rewritten};
 use super::version::{Moves, TableChanges, Version, retain, roots, size_of_runs, sum};
 use super::{Counter, Edit, Moment, Shared, documents, history, rejections};
 
@@ -81,7 +81,7 @@ impl Shared {
     /// Returns once the commit is durable and visible, and copied if that is synchronous.
     pub fn commit(&self, commit: Commit) -> Result<Late> {
         // This thread may come to commit for others, so nothing may stop it.
-        let _scope = interrupt::enter(None);
+        let scope = interrupt::enter(None);
         if !self.is_loaded.load(Ordering::Acquire) {
             let Version { snapshot, retained, .. } = &*self.latest();
             let changed = commit.changes.rows.iter().map(|(id, _)| *id);
@@ -90,6 +90,7 @@ impl Shared {
         }
         let is_housekeeping = commit.is_housekeeping;
         let late = self.commit_here(commit)?;
+        drop(scope);
         if !is_housekeeping {
             self.await_copy(self.commit_number())?;
         }
@@ -165,6 +166,7 @@ impl Shared {
             swapped,
             late,
             late_entries: _,
+            rewritten,
             moves_watermarks,
             has_dropped,
             workers,
@@ -192,7 +194,13 @@ impl Shared {
             retain(&mut next.snapshot, roots(&next.catalog));
         }
         if !next.watermarked.is_empty() {
-            changes.rows.extend(marks::advance(&changes, &late, moves_watermarks, &next));
+            changes.rows.extend(marks::advance(
+                &changes,
+                &rewritten,
+                &late,
+                moves_watermarks,
+                &next,
+            ));
         }
         changes.rows.extend(rejections::errors(&changes.rows, &next, is_redefined)?);
         // Moving the clock asks every node, and readers move it for themselves anyway.
@@ -278,6 +286,7 @@ struct Group<'a> {
     late: Late,
     /// How many entries its late rows have, which numbers the next.
     late_entries: u64,
+    rewritten: Vec<Rewritten>,
     moves_watermarks: bool,
     has_dropped: bool,
     workers: Workers,
@@ -297,6 +306,7 @@ impl<'a> Group<'a> {
             swapped: Vec::new(),
             late: Late::new(),
             late_entries: 0,
+            rewritten: Vec::new(),
             moves_watermarks: false,
             has_dropped: false,
             workers,
@@ -376,6 +386,7 @@ impl<'a> Group<'a> {
             ));
             self.has_dropped |= is_removal(change);
         }
+        self.rewritten.append(&mut draft.rewritten);
         (self.next.catalog, self.next.snapshot) = (catalog, snapshot);
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{
-    FIRST_ROLE, FIRST_USER_OID, Object, Oid, PRIMARY_KEY_USE, Procedure, Relation, RelationKind,
-    RowExpr, Rule, Timing,
+    FIRST_ROLE, FIRST_USER_OID, Named, Object, Oid, PRIMARY_KEY_USE, Procedure, Relation,
+    RelationKind, RowExpr, Rule, Timing,
 };
 
 use super::extended_statistics::STATISTICS;
@@ -109,12 +109,26 @@ impl Dependencies<'_> {
         }
     }
 
+    /// An index that a constraint made comes with that constraint.
+    fn add_index(&mut self, dependent: Address, oid: Oid) {
+        let catalog = self.catalog;
+        if let Some(index) = catalog.relations().flat_map(|it| &it.indexes).find(|it| it.oid == oid)
+        {
+            self.add(dependent, 'n', (if index.constraint { CONSTRAINT } else { CLASS }, oid), 0);
+        }
+    }
+
     fn expr(&mut self, dependent: Address, expr: &RowExpr) {
         expr.sql.objects().for_each(|oid| self.add_named(dependent, oid));
     }
 
     /// What a view's rule or a function names: each relation by the columns in use, if any is.
     fn query(&mut self, dependent: Address, user: &Relation) {
+        for named in user.source.iter().flat_map(|source| source.sql.names.values()) {
+            if let Named::QuotedIndex(oid) = *named {
+                self.add_index(dependent, oid);
+            }
+        }
         for oid in &user.dependencies {
             let mut has_columns = false;
             if let Some(read) = self.catalog.get_relation(*oid) {

@@ -31,6 +31,7 @@ pub(crate) use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
 use crate::database::inheritance::Inheritance;
+use crate::database::marks::Rewritten;
 use crate::database::marks::{self, Late};
 use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
 use crate::session::Interrupt;
@@ -252,6 +253,14 @@ impl Transaction {
 
     pub fn install_rows(&mut self, indexes: Vec<(IndexId, Index)>) {
         indexes.into_iter().for_each(|(id, rows)| self.draft().install_rows(id, rows));
+    }
+
+    /// Before a rewrite takes in this transaction's own rows, notes them for the table's watermark.
+    pub fn note_rewrite(&mut self, table: &Relation, version: &Version) -> Result<()> {
+        let Some(changes) = self.writes.rows(table) else { return Ok(()) };
+        let rewritten = Rewritten::new(table, changes, &version.snapshot)?;
+        self.draft().rewritten.extend(rewritten);
+        Ok(())
     }
 
     /// Moves on the gate of a view that has just been built.

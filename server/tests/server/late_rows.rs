@@ -71,3 +71,19 @@ fn only_one_transaction_deletes_a_late_row() {
     assert_eq!(waiting.result(), "3");
     assert_eq!(a.run("SELECT count(*) FROM freshet.late_rows"), "0");
 }
+
+#[test]
+fn rows_count_though_their_transaction_rewrites_the_table() {
+    let fixture = Fixture::new(SETUP);
+    let mut client = fixture.client();
+    client
+        .run("INSERT INTO e VALUES (1, '2021-01-01'); ALTER TABLE e ADD a float DEFAULT random()");
+    assert!(watermark_is(&mut client, 1));
+    let late = "INSERT INTO e VALUES (2, '2020-01-01'); ALTER TABLE e ADD b float DEFAULT random()";
+    client.fails(late, "55000");
+    client.run(
+        "INSERT INTO e SELECT i, now() + i * interval '0.2 s' FROM generate_series(3, 4) i;
+         ALTER TABLE e ADD b float DEFAULT random(); DELETE FROM e WHERE id = 4",
+    );
+    eventually("its time has come", || watermark_is(&mut client, 3));
+}

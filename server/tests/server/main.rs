@@ -13,6 +13,7 @@ mod late_rows;
 mod locks;
 mod recovery;
 mod reducers;
+mod restarts;
 mod schema_changes;
 mod semantics;
 mod sessions;

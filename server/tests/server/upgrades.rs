@@ -237,3 +237,17 @@ fn closed_windows_follow_a_change_or_refuse_it() {
     assert_eq!(client.run(HOURLY), "12 3");
     client.verify("hourly");
 }
+
+#[test]
+fn a_rewrite_hides_no_write_from_deduplicate() {
+    let fixture = Fixture::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1);
+         CREATE MATERIALIZED VIEW steady AS SELECT n FROM deduplicate(t, instance => id, value => n / 10)",
+    );
+    let (write, rewrite) =
+        ("UPDATE t SET n = n + 10", "ALTER TABLE t ADD r float DEFAULT random()");
+    let mut client = fixture.client();
+    client.fails(&format!("{write}; {rewrite}"), "55000");
+    client.run(&format!("{rewrite}; {write}"));
+    assert_eq!(client.run("TABLE steady"), "11");
+}

@@ -100,6 +100,8 @@ struct Binder<'a> {
     key_uses: Vec<(Oid, u32)>,
     /// The relations whose whole rows a definition reads.
     whole_rows: BTreeSet<Oid>,
+    /// The columns that each bare `*` of a definition stands for, as a list in SQL.
+    stars: BTreeMap<Offset, String>,
     /// What was named, and where.
     named: BTreeMap<Offset, Named>,
     /// The quoted literals of a definition, any of which may turn out to name a relation.
@@ -115,7 +117,7 @@ struct Binder<'a> {
     author_style: Style,
     /// The session's temporary schema, if the statement must create it.
     new_schema: Option<CatalogChange>,
-    /// What names meant when the view or function that is being bound again was written.
+    /// What names meant when the stored SQL that is being bound again was written.
     frozen: Option<&'a Source>,
     /// Privileges were checked when the view was written.
     is_trusted: bool,
@@ -149,6 +151,7 @@ impl<'a> Binder<'a> {
             aggregate_levels: Vec::new(),
             key_uses: Vec::new(),
             whole_rows: BTreeSet::new(),
+            stars: BTreeMap::new(),
             named: BTreeMap::new(),
             strings: Vec::new(),
             readings: define::Readings::default(),

@@ -4,7 +4,7 @@ use freshet_expr::{Expr, Function};
 use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, text};
 
 use super::{BindContext, Binder, fail};
-use crate::catalog::{Catalog, Named, Oid, Speller, pseudo_type};
+use crate::catalog::{Catalog, FIRST_USER_OID, Named, Object, Oid, Speller, pseudo_type};
 use crate::parser::ast::TypeName;
 use crate::parser::{Parser, parse_part};
 
@@ -102,7 +102,7 @@ impl Binder<'_> {
                 if let Value::List(names) = &mut names {
                     for name in names {
                         if let Value::Text(text) = name {
-                            *name = Value::Int(self.find_object(text, item)?.into());
+                            *name = Value::Int(self.listed_object(text, item)?.into());
                         }
                     }
                 }
@@ -138,22 +138,65 @@ impl Binder<'_> {
         Ok(Some(if item.names_object() { name_of(oid, ty) } else { oid.cast(ty.clone(), context) }))
     }
 
-    /// A definition follows the relation in a literal as it follows one that it names.
+    /// A definition follows the object in a literal as it follows one that it names.
     fn quoted_object(&mut self, name: &str, ty: &Type) -> Result<Oid> {
-        let places = self.strings.iter().filter(|(_, text)| *text == name).map(|(at, _)| *at);
-        let places: Vec<_> = places.filter(|at| !self.named.contains_key(at)).collect();
-        let frozen =
-            self.frozen.zip(places.last()).and_then(|(source, at)| source.sql.names.get(at));
+        let mut places = self.strings.iter().filter(|(_, text)| *text == name).map(|(at, _)| *at);
+        let place = places.rfind(|at| !self.named.contains_key(at));
+        let frozen = self.frozen.zip(place).and_then(|(source, at)| source.sql.names.get(&at));
         let oid = match frozen {
-            Some(Named::Quoted(oid)) => *oid,
+            Some(Named::Quoted(oid) | Named::QuotedIndex(oid)) => *oid,
+            Some(Named::QuotedArray(oid))
+                if let Some(Object::Enum { ty, .. }) = self.catalog.object(*oid) =>
+            {
+                ty.array_oid
+            }
             _ => self.find_object(name, ty)?,
         };
-        if matches!(ty, Type::System(SystemType::RegClass | SystemType::RegType))
-            && self.catalog.object(oid).is_some()
+        if let Some(at) = place
+            && let Some(named) = frozen.copied().or_else(|| self.quoted(oid, name, ty))
         {
-            self.named.extend(places.last().map(|at| (*at, Named::Quoted(oid))));
+            self.named.insert(at, named);
         }
         Ok(oid)
+    }
+
+    /// How a definition remembers what a literal has named. A built-in's name lasts by itself.
+    fn quoted(&self, oid: Oid, name: &str, ty: &Type) -> Option<Named> {
+        match (self.catalog.object(oid), ty) {
+            (Some(_), Type::System(SystemType::RegClass)) => Some(Named::Quoted(oid)),
+            _ if oid < FIRST_USER_OID || name.parse::<Oid>().is_ok() => None,
+            (Some(_), _) => Some(Named::Quoted(oid)),
+            (None, Type::System(SystemType::RegClass)) => Some(Named::QuotedIndex(oid)),
+            (None, _) => self.catalog.objects().find_map(|object| match object {
+                Object::Enum { ty, .. } if ty.array_oid == oid => Some(Named::QuotedArray(ty.oid)),
+                _ => None,
+            }),
+        }
+    }
+
+    /// An object in an array's text has no place of its own by which stored SQL could follow it.
+    fn listed_object(&mut self, name: &str, ty: &Type) -> Result<Oid> {
+        let oid = self.find_object(name, ty)?;
+        if self.is_defining && oid >= FIRST_USER_OID && name.parse::<Oid>().is_err() {
+            let error = Error::unsupported(format!("a literal of type {ty}[] in a definition"));
+            return Err(error.with_hint(format!("Write ARRAY['a'::{ty}, 'b'::{ty}].")));
+        }
+        Ok(oid)
+    }
+
+    /// What a value that names an object sorts by, since it is held as that name.
+    pub(super) fn sorted_oid(&self, value: &Expr) -> Option<Expr> {
+        let ty = value.ty();
+        match value {
+            Expr::Call { function, arguments, .. } if function.name() == "freshet_name_of" => {
+                Some(arguments[0].clone())
+            }
+            // Not every function's name can be looked up, and a view cannot look up a type's.
+            _ if !ty.names_object() => None,
+            _ if matches!(ty, Type::System(SystemType::RegProc)) => None,
+            _ if self.is_defining && matches!(ty, Type::System(SystemType::RegType)) => None,
+            _ => Some(oid_of(value.clone().cast(Type::Text, CastContext::Explicit), &ty, true)),
+        }
     }
 
     /// `to_regclass` and its kin.
@@ -162,7 +205,11 @@ impl Binder<'_> {
     }
 
     pub(super) fn type_of(&self, value: &Expr) -> Expr {
-        let speller = Speller { catalog: self.catalog, search_path: self.context.search_path };
+        // A stored definition must give the same name when no session binds it.
+        let (public, is_stored) =
+            (["public".to_owned()], self.is_defining && self.function.is_none());
+        let search_path = if is_stored { &public } else { self.context.search_path };
+        let speller = Speller { catalog: self.catalog, search_path };
         Expr::Literal(
             Value::Text(speller.bare_type_name(&value.ty())),
             Type::System(SystemType::RegType),

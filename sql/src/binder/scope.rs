@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_expr::{AggregateCall, Expr};
+use freshet_expr::{AggregateCall, Expr, quote_identifier};
 use freshet_types::{Error, Field, Result, SqlState, Type};
 
 use super::expr::Windowed;
@@ -64,6 +64,8 @@ pub struct Item {
     pub name: Option<String>,
     /// The schema that may qualify the name.
     pub schema: Option<Oid>,
+    /// The schema that a relation's name was written with.
+    pub written_schema: Option<String>,
     pub columns: Vec<(String, Column)>,
     /// What a relation calls those of its columns that have aliases. Its whole row keeps these.
     pub own_names: Vec<String>,
@@ -183,6 +185,15 @@ impl<'a> Binder<'a> {
 
     pub(super) fn column(&mut self, parts: &[String], at: Offset) -> Result<Expr> {
         let (name, qualifiers) = parts.split_last().expect("a name has a part");
+        if let Some((named, columns)) = self.stored_columns(at) {
+            return match (named, &columns[..]) {
+                (Named::Column(_), [(name, column)]) => {
+                    Ok(self.mention(column.expr(), 0, name, at))
+                }
+                (Named::Column(_), _) => Err(Error::internal("an expression has lost its column")),
+                _ => self.whole_row(parts, at),
+            };
+        }
         if name == "tableoid" {
             let item = if qualifiers.is_empty() {
                 self.levels.last().and_then(|level| level.items.first())
@@ -228,9 +239,11 @@ impl<'a> Binder<'a> {
     pub(super) fn whole_row(&mut self, qualifiers: &[String], at: Offset) -> Result<Expr> {
         let (level, item) = self.item(qualifiers)?;
         let (name, row) = (qualified(item, "*"), item.whole_row());
-        let Some(relation) = item.relation_row().map(|row| row.relation) else {
-            return Ok(self.mention(row, level, &name, at));
-        };
+        let relation = item.relation_row().map(|row| row.relation);
+        if self.levels[level].is_row {
+            self.named.insert(at, Named::Row);
+        }
+        let Some(relation) = relation else { return Ok(self.mention(row, level, &name, at)) };
         self.whole_rows.insert(relation);
         row.visit_columns(&mut |id| {
             let mention = || Mention { level, name: name.clone(), at, is_named: false };
@@ -254,14 +267,48 @@ impl<'a> Binder<'a> {
         if items.is_empty() {
             return fail(SqlState::SYNTAX_ERROR, "SELECT * with no tables specified is not valid");
         }
-        let columns = items.into_iter().flat_map(|item| {
-            item.columns.iter().map(|(name, c)| (name.clone(), qualified(item, name), c.expr()))
+        let stored = self.stored_columns(at).map(|(_, columns)| columns);
+        let mut columns = Vec::new();
+        for item in items {
+            for (name, column) in stored.as_ref().unwrap_or(&item.columns) {
+                columns.push((name.clone(), qualified(item, name), column.clone()));
+            }
+        }
+        let expanded = columns.iter().map(|(label, name, column)| {
+            (label.clone(), self.mention(column.expr(), level, name, at))
         });
-        let columns: Vec<_> = columns.collect();
-        Ok(columns
-            .into_iter()
-            .map(|(label, name, c)| (label, self.mention(c, level, &name, at)))
-            .collect())
+        let expanded = expanded.collect();
+        if !self.levels[level].is_row {
+            let has_relation = self.levels[level].items.iter().any(|it| it.whole_row.is_some());
+            if has_relation && self.text.as_bytes().get(at) == Some(&b'*') {
+                let list = columns.iter().map(|(label, _, it)| self.spelled(label, it, level));
+                let list = list.collect::<Vec<_>>().join(", ");
+                self.stars.insert(at, list);
+            }
+        } else if let Some(((.., first), (.., last))) = columns.first().zip(columns.last()) {
+            self.named.insert(at, Named::Columns(first.id, last.id));
+        }
+        Ok(expanded)
+    }
+
+    /// A column of a level as SQL would name it.
+    fn spelled(&self, label: &str, column: &Column, level: usize) -> String {
+        let mut holders = self.levels[level].items.iter().filter(|item| {
+            item.columns.iter().any(|(name, own)| name == label && own.id == column.id)
+        });
+        let holder = holders.find_map(|item| item.name.as_ref());
+        match holder.filter(|_| self.levels[level].items.len() > 1) {
+            Some(item) => format!("{}.{}", quote_identifier(item), quote_identifier(label)),
+            None => quote_identifier(label).into(),
+        }
+    }
+
+    /// What a name of a table's stored expression meant, with its columns as they are called now.
+    fn stored_columns(&self, at: Offset) -> Option<(Named, Vec<(String, Column)>)> {
+        let named = *self.frozen?.sql.names.get(&at)?;
+        let columns = self.levels.last().filter(|level| level.is_row)?.items[0].columns.iter();
+        let meant = columns.filter(|(_, column)| named.positions().contains(&column.id));
+        Some((named, meant.cloned().collect()))
     }
 
     /// Whether a column of this level has this name.
@@ -286,12 +333,15 @@ impl<'a> Binder<'a> {
     /// The item with this name, and its level.
     fn item(&self, parts: &[String]) -> Result<(usize, &Item)> {
         let name = ast::Name { parts: parts.to_vec(), at: 0 };
-        let schema = self.qualifier(&name)?.map(|schema| self.catalog.find_schema(schema));
-        // The schema may have been renamed since.
-        let schema = schema.filter(|schema| schema.is_some() || self.frozen.is_none());
+        if let [Level { is_row: true, items, .. }] = &self.levels[..]
+            && self.frozen.is_some()
+        {
+            return Ok((0, &items[0]));
+        }
+        let schema = self.qualifier(&name)?;
         let is_named = |item: &&Item| {
             item.name.as_deref() == Some(name.last())
-                && schema.is_none_or(|schema| schema.is_some() && schema == item.schema)
+                && schema.is_none_or(|_| self.is_in_schema(item, &parts[parts.len() - 2]))
         };
         for (level, Level { items, .. }) in self.levels.iter().enumerate().rev() {
             match items.iter().filter(is_named).collect::<Vec<_>>()[..] {
@@ -305,6 +355,25 @@ impl<'a> Binder<'a> {
         }
         let message = format!("missing FROM-clause entry for table \"{}\"", name.last());
         fail(SqlState::UNDEFINED_TABLE, message)
+    }
+
+    /// Whether `schema.name` means an item that has the name. Schemas and relations may have been
+    /// renamed or moved since stored SQL was written, so there only the text can tell.
+    fn is_in_schema(&self, item: &Item, schema: &str) -> bool {
+        if item.schema.is_none() {
+            return false;
+        }
+        if self.frozen.is_none() {
+            let schema = if schema == "pg_temp" { self.context.temporary_schema } else { schema };
+            return item.schema == self.catalog.find_schema(schema);
+        }
+        let relation = |item: &Item| item.whole_row.as_ref().map(|row| row.relation);
+        let mut items = self.levels.iter().flat_map(|level| &level.items);
+        match items.find(|it| it.name == item.name && it.written_schema.as_deref() == Some(schema))
+        {
+            Some(written) => relation(written) == relation(item),
+            None => item.written_schema.is_none(),
+        }
     }
 }
 

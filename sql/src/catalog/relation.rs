@@ -39,6 +39,9 @@ pub struct Relation {
     /// The relations whose whole rows a view reads, and so whose later columns it takes in.
     #[serde(skip)]
     pub whole_rows: BTreeSet<Oid>,
+    /// The list of columns that each bare `*` of a view stands for, by its place in the text.
+    #[serde(skip)]
+    pub stars: BTreeMap<usize, String>,
     pub source: Option<Arc<Source>>,
     /// The sizes of the relations that a materialized view was planned for.
     pub planned_rows: BTreeMap<Oid, u64>,
@@ -80,6 +83,7 @@ impl Relation {
             dependencies: BTreeSet::new(),
             uses: BTreeSet::new(),
             whole_rows: BTreeSet::new(),
+            stars: BTreeMap::new(),
             source: None,
             planned_rows: BTreeMap::new(),
             retain_history: None,

@@ -1,7 +1,8 @@
 //! SQL as it was written, with what its names meant then. It can be shown and bound again whatever
 //! has been renamed or added since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_expr::{Expr, quote_identifier};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Object, Oid, Relation};
 use crate::parser::{Spelling, respell};
-use crate::plan::{Query, columns_of};
+use crate::plan::Query;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sql {
@@ -23,11 +24,19 @@ pub struct Sql {
 pub enum Named {
     /// A relation or a type.
     Object(Oid),
-    /// A relation or a model, in a string.
+    /// An object, in a string.
     Quoted(Oid),
+    /// The array type of an enum, in a string.
+    QuotedArray(Oid),
+    /// An index, in a string. Nothing depends on an index, so it may have been dropped since.
+    QuotedIndex(Oid),
     Function(Oid),
     /// An attribute of the expression's own table, by position.
     Column(usize),
+    /// The first and the last of those that `table.*` stood for in a list.
+    Columns(usize, usize),
+    /// That table's whole row, with the columns that it has now.
+    Row,
 }
 
 /// An expression whose columns are the positions of a table's attributes.
@@ -84,8 +93,19 @@ pub struct Speller<'a> {
 impl Named {
     pub fn object(self) -> Option<Oid> {
         match self {
-            Named::Object(oid) | Named::Quoted(oid) | Named::Function(oid) => Some(oid),
-            Named::Column(_) => None,
+            Named::Object(oid)
+            | Named::Quoted(oid)
+            | Named::QuotedArray(oid)
+            | Named::Function(oid) => Some(oid),
+            Named::QuotedIndex(_) | Named::Column(_) | Named::Columns(..) | Named::Row => None,
+        }
+    }
+
+    pub fn positions(self) -> Range<usize> {
+        match self {
+            Named::Column(position) => position..position + 1,
+            Named::Columns(first, last) => first..last + 1,
+            _ => 0..0,
         }
     }
 }
@@ -93,6 +113,15 @@ impl Named {
 impl Sql {
     pub fn objects(&self) -> impl Iterator<Item = Oid> {
         self.names.values().filter_map(|named| named.object())
+    }
+
+    /// The attributes that an expression of a table names. Its whole row can do without any.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.names.values().flat_map(|named| named.positions())
+    }
+
+    pub fn reads_whole_row(&self) -> bool {
+        self.names.values().any(|named| *named == Named::Row)
     }
 }
 
@@ -109,13 +138,7 @@ impl RowExpr {
     }
 
     pub fn columns(&self) -> Vec<usize> {
-        let mut columns = columns_of([&self.expr]);
-        for named in self.sql.names.values() {
-            if let Named::Column(position) = named {
-                columns.insert(*position);
-            }
-        }
-        columns.into_iter().collect()
+        self.sql.positions().collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -165,26 +188,49 @@ impl Speller<'_> {
         }
     }
 
-    pub(super) fn spell(self, named: Named, table: &Relation) -> Option<String> {
+    /// `written` is the text from where the name starts.
+    pub(super) fn spell(self, named: Named, written: &str, table: &Relation) -> Option<String> {
+        let quoted = |name: String| format!("'{}'", name.replace('\'', "''"));
         Some(match named {
             Named::Object(oid) => self.name(self.catalog.object(oid)?),
-            Named::Function(oid) => {
-                let function = self.catalog.get_relation(oid)?;
-                let has =
-                    |schema: &Oid| self.catalog.functions(*schema, &function.name).next().is_some();
-                let name = quote_identifier(&function.name);
-                match self.catalog.searched(self.search_path).find(has) == Some(function.schema) {
-                    true => name.into(),
-                    false => format!(
-                        "{}.{name}",
-                        quote_identifier(self.catalog.object(function.schema)?.name())
-                    ),
-                }
+            Named::Function(oid) => self.function_name(self.catalog.get_relation(oid)?)?,
+            Named::Quoted(oid) => quoted(self.in_string(self.catalog.object(oid)?, written)?),
+            Named::QuotedArray(oid) => quoted(self.name(self.catalog.object(oid)?) + "[]"),
+            Named::QuotedIndex(oid) => quoted(self.index_name(oid).unwrap_or(oid.to_string())),
+            Named::Column(_) | Named::Columns(..) => {
+                let columns = table.visible().filter(|(at, _)| named.positions().contains(at));
+                let names: Vec<_> = columns.map(|(_, it)| quote_identifier(&it.name)).collect();
+                names.join(", ")
             }
-            Named::Quoted(oid) => {
-                format!("'{}'", self.name(self.catalog.object(oid)?).replace('\'', "''"))
-            }
-            Named::Column(position) => quote_identifier(&table.attributes[position].name).into(),
+            Named::Row => quote_identifier(&table.name).into(),
+        })
+    }
+
+    fn function_name(self, function: &Relation) -> Option<String> {
+        let has = |schema: &Oid| self.catalog.functions(*schema, &function.name).next().is_some();
+        let name = quote_identifier(&function.name);
+        if self.catalog.searched(self.search_path).find(has) == Some(function.schema) {
+            return Some(name.into());
+        }
+        Some(format!("{}.{name}", quote_identifier(self.catalog.object(function.schema)?.name())))
+    }
+
+    /// A function keeps the types of its parameters if it was written with them.
+    fn in_string(self, object: &Object, written: &str) -> Option<String> {
+        let Object::Relation(relation) = object else { return Some(self.name(object)) };
+        let Some(function) = relation.function() else { return Some(self.name(object)) };
+        let name = self.function_name(relation)?;
+        if !written.split('\'').nth(1).is_none_or(|string| string.ends_with(')')) {
+            return Some(name);
+        }
+        let types: Vec<_> = function.types().iter().map(|ty| self.type_name(ty)).collect();
+        Some(format!("{name}({})", types.join(",")))
+    }
+
+    fn index_name(self, oid: Oid) -> Option<String> {
+        self.catalog.relations().find_map(|table| {
+            let index = table.indexes.iter().find(|index| index.oid == oid)?;
+            Some(self.name_in(table.schema, index.name.as_ref()?))
         })
     }
 
@@ -194,7 +240,26 @@ impl Speller<'_> {
 
     /// SQL whose columns are the table's.
     pub fn over_row(self, sql: &Sql, table: &Relation) -> String {
-        respell(&sql.text, |at| self.spell(*sql.names.get(&at)?, table).map(Spelling::Plain))
+        respell(&sql.text, |at| {
+            let named = *sql.names.get(&at)?;
+            Some(self.exactly(named, self.spell(named, &sql.text[at..], table)?, table))
+        })
+    }
+
+    /// A call is spelled with its types if an overload has come since, which might fit it better.
+    pub(super) fn exactly(self, named: Named, name: String, caller: &Relation) -> Spelling {
+        if let Named::Function(oid) = named
+            && let Some(called) = self.catalog.get_relation(oid)
+            && let Some(function) = called.function().filter(|it| !it.is_aggregate())
+            && self.catalog.functions(called.schema, &called.name).any(|(other, overload)| {
+                other.oid > caller.oid.max(oid)
+                    && overload.parameters.len() == function.parameters.len()
+            })
+        {
+            let types = function.types().iter().map(|ty| self.type_name(ty)).collect();
+            return Spelling::Call { name, types };
+        }
+        Spelling::Plain(name)
     }
 
     /// The query of a view, under the names that its columns have now.

@@ -6,54 +6,38 @@
 
 use freshet_expr::quote_identifier;
 
-use super::updatable::sole_relation;
 use super::{Attribute, Named, PRIMARY_KEY_USE, Relation, RelationKind, Source, Speller};
-use crate::parser::ast::{Body, ExprKind, Offset};
-use crate::parser::{Parser, Spelling, has_bare_star, has_inner_star, parse_part, respell};
+use crate::parser::ast::Offset;
+use crate::parser::{Spelling, has_bare_star, has_inner_star, respell};
 
 impl Speller<'_> {
     /// The query of a view or a function.
     pub fn query(self, reader: &Relation) -> Option<String> {
         let source = reader.source.as_deref()?;
         let text = &source.sql.text;
-        let (sole, stars) = stars_over_one_relation(text).unzip();
         let read_at = |at: Offset| match source.sql.names.get(&at)? {
             Named::Object(oid) => self.catalog.get_relation(*oid).zip(source.columns.get(oid)),
             _ => None,
         };
+        let mut reads = source.sql.names.keys().filter_map(|at| read_at(*at));
+        let expands_stars = reads.any(|(read, then)| has_grown(read, then));
         Some(respell(text, |at| {
-            if stars.iter().flatten().any(|star| *star == at) {
-                let (_, then) = read_at(sole?).filter(|(read, then)| has_grown(read, then))?;
-                let names: Vec<_> = then.iter().map(|(_, name)| quote_identifier(name)).collect();
-                return Some(Spelling::Plain(names.join(", ")));
+            if let Some(columns) = reader.stars.get(&at) {
+                return expands_stars.then(|| Spelling::Plain(columns.clone()));
             }
-            let named = *source.sql.names.get(&at)?;
+            let (named, written) = (*source.sql.names.get(&at)?, &text[at..]);
             // A function's body is shown as it was written, for as long as that means the same.
-            let qualified = Speller { search_path: &[], ..self }.spell(named, reader)?;
+            let qualified = Speller { search_path: &[], ..self }.spell(named, written, reader)?;
             let name = match reader.function() {
-                Some(_) if text[at..].starts_with(&qualified) => qualified,
-                _ => self.spell(named, reader)?,
+                Some(_) if written.starts_with(&qualified) => qualified,
+                _ => self.spell(named, written, reader)?,
             };
             Some(match read_at(at) {
-                Some((read, _)) => as_it_was(read, name, reader, source, sole == Some(at)),
-                None => Spelling::Plain(name),
+                Some((read, _)) => as_it_was(read, name, reader, source),
+                None => self.exactly(named, name, reader),
             })
         }))
     }
-}
-
-/// If the query selects from one relation, where that is named, and where its list has a bare `*`.
-fn stars_over_one_relation(text: &str) -> Option<(Offset, Vec<Offset>)> {
-    let Body::Select(select) = parse_part(text, Parser::query).ok()?.body else { return None };
-    if select.from.iter().flat_map(|item| &item.alias).any(|alias| !alias.columns.is_empty()) {
-        return None;
-    }
-    let exprs = select.targets.iter().map(|target| &target.expr);
-    let stars =
-        exprs.filter(|expr| matches!(&expr.kind, ExprKind::Star(names) if names.is_empty()));
-    // `TABLE t` has one that is not written.
-    let written = stars.map(|star| star.at).filter(|at| text[*at..].starts_with('*'));
-    Some((sole_relation(&select)?, written.collect()))
 }
 
 fn has_grown(read: &Relation, then: &[(u32, String)]) -> bool {
@@ -61,13 +45,7 @@ fn has_grown(read: &Relation, then: &[(u32, String)]) -> bool {
 }
 
 /// The item of `FROM` that shows `read`, now called `name`, with the columns that it had.
-fn as_it_was(
-    read: &Relation,
-    name: String,
-    reader: &Relation,
-    source: &Source,
-    is_sole: bool,
-) -> Spelling {
+fn as_it_was(read: &Relation, name: String, reader: &Relation, source: &Source) -> Spelling {
     let (then, text) = (&source.columns[&read.oid], source.sql.text.to_lowercase());
     if read
         .visible()
@@ -88,7 +66,7 @@ fn as_it_was(
     let needs_itself =
         reader.uses.contains(&(read.oid, PRIMARY_KEY_USE)) || reader.whole_rows.contains(&read.oid);
     let has_lasting_star =
-        !is_sole && has_bare_star(&text) || has_inner_star(&text) && !needs_itself;
+        reader.stars.is_empty() && has_bare_star(&text) || has_inner_star(&text) && !needs_itself;
     let may_show_more =
         has_lasting_star && has_grown(read, then) && then.iter().all(|(id, _)| is_used(*id));
     let old_name = |now: &Attribute| then.iter().position(|(id, _)| *id == now.id);
@@ -107,10 +85,8 @@ fn as_it_was(
         }
         None => now.name.clone(),
     };
-    let mut columns: Vec<String> = read.visible().map(alias).collect();
-    if columns.iter().eq(read.visible().map(|(_, now)| &now.name)) {
-        columns.clear();
-    }
+    let columns: Vec<String> = read.visible().map(alias).collect();
+    let has_aliases = columns.iter().ne(read.visible().map(|(_, now)| &now.name));
     let shown = then.iter().map(|(_, old)| old.clone()).collect();
-    Spelling::Aliased { sql: name, columns, shown, subquery }
+    Spelling::Aliased { sql: name, columns, has_aliases, shown, subquery }
 }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignments, Catalog, Named, Oid, Relation, RelationIndex, Sql};
+use super::{Assignments, Catalog, Oid, Relation, RelationIndex, Sql};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
@@ -121,11 +121,7 @@ impl Statistics {
     /// The positions of all the attributes that it names, in expressions too.
     pub fn positions(&self) -> Vec<usize> {
         let mut positions = self.columns.clone();
-        for named in self.exprs.iter().flat_map(|sql| sql.names.values()) {
-            if let Named::Column(position) = named {
-                positions.push(*position);
-            }
-        }
+        positions.extend(self.exprs.iter().flat_map(Sql::positions));
         positions
     }
 }

@@ -61,7 +61,7 @@ fn plain_select(query: &Query) -> Result<&Select, &'static str> {
 }
 
 /// Where the one item of `FROM` is named, if it is a relation.
-pub(super) fn sole_relation(select: &Select) -> Option<Offset> {
+fn sole_relation(select: &Select) -> Option<Offset> {
     match &select.from[..] {
         [source] if let SourceKind::Relation(name, None) = &source.kind => Some(name.at),
         _ => None,

@@ -68,6 +68,24 @@ CREATE MATERIALIZED VIEW a_halves AS
 INSERT INTO clicks VALUES (3, '2024-01-01 10:10+00'), (2, '2024-01-01 10:20+00'), (1, '2024-01-01 11:10+00');
 GRANT SELECT ON a_hourly TO analysts;
 
+-- Names with their schemas, stars beside whole rows, and objects in strings.
+CREATE TABLE public.shelf (a integer PRIMARY KEY, b integer, CHECK (ROW(shelf.*) IS NOT NULL), CHECK (to_jsonb(shelf) ? 'a'));
+INSERT INTO public.shelf VALUES (1, 2);
+CREATE VIEW qualified AS SELECT public.shelf.a AS first, public.shelf.* FROM public.shelf;
+CREATE VIEW starred AS SELECT '2024-01-02'::timestamptz AS at, *, to_jsonb(s) FROM public.shelf s;
+CREATE VIEW tabled AS TABLE public.shelf;
+CREATE VIEW quoted AS SELECT 'public.shelf_pkey'::regclass::text AS index, '"Old Place"'::regnamespace::text AS schema;
+CREATE FUNCTION wide(n bigint, m bigint) RETURNS bigint RETURN n + m;
+CREATE VIEW overloaded AS SELECT wide(wide(1, 2), (ARRAY[3, 4])[2]) AS nested, wide(1, 2);
+CREATE FUNCTION wide(n integer, m integer) RETURNS bigint RETURN 0;
+CREATE TABLE trio AS SELECT 1 AS a, 2 AS b, 3 AS c;
+CREATE VIEW second AS SELECT y FROM trio AS t (x, y);
+ALTER TABLE trio DROP a;
+ALTER TABLE public.shelf ADD COLUMN c integer DEFAULT 3;
+ALTER TABLE public.shelf RENAME b TO breadth;
+ALTER INDEX public.shelf_pkey RENAME TO rack_pkey;
+ALTER TABLE public.shelf RENAME TO rack;
+
 -- Every kind of name changes afterwards.
 ALTER TABLE writer RENAME TO author;
 ALTER TABLE author RENAME name TO handle;

@@ -42,3 +42,15 @@ fn an_idle_server_exits_when_its_copy_is_taken_over() {
         assert_eq!(new.connect().run("TABLE t"), "1");
     }
 }
+
+#[test]
+fn a_timeout_ends_the_wait_for_a_copy_that_is_down() {
+    let files = Files::new();
+    let server = persisting(&files, "data", &[]);
+    let mut client = server.connect();
+    client.run("CREATE TABLE t (n int); SET statement_timeout = '1 s'");
+    std::fs::rename(files.path("copy"), files.path("moved")).unwrap();
+    files.save("copy", "no folder");
+    let error = client.fails("INSERT INTO t VALUES (1)", "08007");
+    assert_eq!(error.detail(), Some("canceling statement due to statement timeout"));
+}

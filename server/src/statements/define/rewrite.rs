@@ -52,6 +52,7 @@ impl Context<'_> {
 
         let (version, from, to) =
             (self.transaction.latest()?, old.indexes[0].id, new.indexes[0].id);
+        self.transaction.note_rewrite(old, &version)?;
         let snapshot = self.transaction.snapshot(&version, [old.oid])?;
         let (present, history) = (snapshot.index(from).whole()?, snapshot.index(from.history()));
         task.progress.expect(present.estimated_rows() + history.estimated_rows());

@@ -20,8 +20,15 @@ impl Context<'_> {
         may_discard: bool,
     ) -> Result<()> {
         let mut table = change.table.clone();
-        let converted = change.conversions.iter().flat_map(|conversions| conversions.keys());
-        let converted: Vec<_> = converted.map(|at| (table.oid, table.attributes[*at].id)).collect();
+        // A rewrite takes in the transaction's own rows, which then never arrive as changes.
+        let takes_own_rows = version
+            .catalog
+            .get_relation(table.oid)
+            .is_some_and(|old| self.transaction.has_written(old));
+        let converted = table.attributes.iter().enumerate().filter(|(at, _)| {
+            change.conversions.as_ref().is_some_and(|it| takes_own_rows || it.contains_key(at))
+        });
+        let converted: Vec<_> = converted.map(|(_, attribute)| (table.oid, attribute.id)).collect();
         let cause = match change.reset {
             Some(_) => Cause::Watermark,
             None => Cause::Table { converted: &converted },

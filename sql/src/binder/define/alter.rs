@@ -159,6 +159,7 @@ impl<'a> Binder<'a> {
                 let position = attribute(old, name)?;
                 check_column_is_new(old, to)?;
                 relation.attributes[position].name.clone_from(&to.text);
+                super::row_expr::follow_columns(&mut relation, self.catalog, &self.context)?;
             }
             Alteration::Column { change: ColumnChange::Default(_), .. }
                 if matches!(old.kind, RelationKind::View(_)) =>

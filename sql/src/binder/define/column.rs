@@ -4,7 +4,7 @@ use freshet_expr::Expr;
 use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, cast};
 
 use super::MAX_COLUMNS;
-use super::row_expr::{bind_row_exprs, check_immutable};
+use super::row_expr::{bind_row_exprs, check_immutable, check_named_columns};
 use crate::binder::collation::check_collatable;
 use crate::binder::{Binder, fail};
 use crate::catalog::{
@@ -114,6 +114,7 @@ impl<'a> Binder<'a> {
                     self.row_expr(table, "generation expressions", value, |binder, bound| {
                         binder.assign(bound, attribute)
                     })?;
+                check_named_columns(&value, "a generation expression")?;
                 check_immutable(&value.expr, "a generation expression")?;
                 change.table.attributes[position].generated = Some(value);
                 let attributes = &change.table.attributes;

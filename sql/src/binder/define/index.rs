@@ -8,7 +8,7 @@ use freshet_types::vector::Metric;
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::nothing;
-use super::row_expr::check_immutable;
+use super::row_expr::{check_immutable, check_named_columns};
 use crate::binder::{Binder, fail};
 use crate::catalog::{Computed, Object, Relation, RelationIndex, RelationKind, RowExpr};
 use crate::parser::ast::{self, Ident};
@@ -38,7 +38,10 @@ impl<'a> Binder<'a> {
             .map(|test| self.row_expr(relation, "index predicates", test, as_test))
             .transpose()?;
         let mut exprs = key.iter().map(|(part, _)| part).chain(&predicate);
-        exprs.try_for_each(|part| check_immutable(&part.expr, "an index's expression"))?;
+        exprs.try_for_each(|part| {
+            check_named_columns(part, "an index")?;
+            check_immutable(&part.expr, "an index's expression")
+        })?;
         if let Some(name) = &create.name
             && !self.claim(relation.schema, &name.text, create.if_not_exists)?
         {

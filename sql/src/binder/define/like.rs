@@ -39,9 +39,13 @@ impl Template<'_> {
     fn sql(&self, sql: &Sql) -> Sql {
         let mut sql = sql.clone();
         for named in sql.names.values_mut() {
-            if let Named::Column(at) = named {
-                *at = self.position(*at);
-            }
+            *named = match *named {
+                Named::Column(at) => Named::Column(self.position(at)),
+                Named::Columns(first, last) => {
+                    Named::Columns(self.position(first), self.position(last))
+                }
+                other => other,
+            };
         }
         sql
     }

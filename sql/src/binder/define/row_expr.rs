@@ -9,7 +9,7 @@ use super::sequence::next_value;
 use crate::binder::scope::{Clause, Item};
 use crate::binder::{BindContext, Binder, Locate, fail};
 use crate::catalog::{
-    Attribute, Catalog, FIRST_USER_OID, Named, Relation, RowExpr, Rule, Speller, Sql,
+    Attribute, Catalog, FIRST_USER_OID, Relation, RowExpr, Rule, Source, Speller, Sql,
 };
 use crate::parser::ast::{self, Offset, Spanned};
 use crate::parser::{Parser, parse_part};
@@ -36,7 +36,8 @@ impl<'a> Binder<'a> {
         self.mentions.clear();
         self.collated = table.visible().filter_map(|(at, a)| Some((at, a.collation?))).collect();
         self.within(|binder| {
-            binder.level().items.push(Item::new(Some(&table.name), columns.collect()));
+            let item = Item::new(Some(&table.name), columns.collect());
+            binder.level().items.push(Item { schema: Some(table.schema), ..item });
             binder.level().is_row = true;
             binder.expr_in(Clause { subqueries: false, ..Clause::plain(clause) }, expr)
         })
@@ -64,7 +65,7 @@ impl<'a> Binder<'a> {
         let mut default = self.row_expr(table, "DEFAULT expressions", value, |binder, bound| {
             binder.assign(bound, attribute)
         })?;
-        if default.sql.names.values().any(|named| matches!(named, Named::Column(_))) {
+        if default.sql.positions().next().is_some() || default.sql.reads_whole_row() {
             return fail(
                 SqlState::FEATURE_NOT_SUPPORTED,
                 "cannot use column reference in DEFAULT expression",
@@ -144,20 +145,22 @@ impl Purpose<'_> {
     }
 }
 
+/// Also notes the names that an earlier release left out.
 fn bind_row_expr(
-    stored: &RowExpr,
+    stored: &mut RowExpr,
     purpose: Purpose,
     table: &Relation,
     catalog: &Catalog,
     context: &BindContext,
 ) -> Result<Expr> {
     const CLAUSE: &str = "a table's expressions";
-    let text = Speller { catalog, search_path: &[] }.expr(stored, table);
-    let syntax = parse_part(&text, Parser::spanned)?;
-    let (zone, style) = (&stored.zone, Style::default());
-    let context = BindContext { search_path: &[], zone, style, parameters: None, ..*context };
-    let mut binder = Binder::new(catalog, context, &text);
-    binder.is_trusted = true;
+    let (sql, zone) = (stored.sql.clone(), stored.zone.clone());
+    let source = Source { sql, zone, labels: Vec::new(), columns: Default::default() };
+    let syntax = parse_part(&source.sql.text, Parser::spanned)?;
+    let (zone, style) = (&source.zone, Style::default());
+    let context = BindContext { zone, style, parameters: None, ..*context };
+    let mut binder = Binder::new(catalog, context, &source.sql.text);
+    (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(&source), true, true);
     let bound = match purpose {
         Purpose::Value(Attribute { identity: Some(identity), .. }) => {
             next_value(identity.sequence, true)
@@ -170,7 +173,26 @@ fn bind_row_expr(
         Purpose::Key => binder.settle(bound)?,
     };
     bound.pin_default_style();
+    stored.sql.names.extend(binder.named.iter().filter(|(_, named)| named.object().is_none()));
     Ok(bound)
+}
+
+/// Makes the checks that read a table's whole row follow a change to its columns.
+pub(super) fn follow_columns(
+    table: &mut Relation,
+    catalog: &Catalog,
+    context: &BindContext,
+) -> Result<()> {
+    bind_row_exprs(table, catalog, context, |stored| stored.sql.reads_whole_row())
+}
+
+/// The whole row changes with the table's columns, and what was stored would not follow.
+pub(super) fn check_named_columns(stored: &RowExpr, what: &str) -> Result<()> {
+    if stored.sql.reads_whole_row() {
+        let error = Error::unsupported(format!("a table's whole row in {what}"));
+        return Err(error.with_hint("List the columns, as in ROW(a, b)."));
+    }
+    Ok(())
 }
 
 /// Whatever is stored because of the expression must follow from the row alone.

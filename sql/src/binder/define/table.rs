@@ -114,6 +114,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn finish_table(&mut self, mut change: TableChange) -> Result<Definition> {
         let table = &mut change.table;
+        super::row_expr::follow_columns(table, self.catalog, &self.context)?;
         if change.conversions.is_some() {
             // The rows go to a new index, which the old views do not read.
             table.indexes[0].renew(self.oid());

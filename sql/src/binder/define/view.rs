@@ -41,7 +41,8 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
         for (attribute, (_, column)) in attributes.iter_mut().zip(&query.output) {
             attribute.ty = column.ty.clone();
         }
-        binder.finish_view(Relation { attributes, ..view.clone() }, query)
+        let stars = std::mem::take(&mut binder.stars);
+        binder.finish_view(Relation { attributes, stars, ..view.clone() }, query)
     };
     bound().map_err(|error| {
         let message =
@@ -95,6 +96,13 @@ impl<'a> Binder<'a> {
         view.attributes = attributes;
         self.take_collations(&mut view.attributes, &query);
         set_options(&mut view, &create.options, false)?;
+        // The stored text spells its times in full, which moves its stars but adds none.
+        let written = self.text[create.span.clone()].match_indices('*');
+        let stars =
+            written.zip(source.sql.text.match_indices('*')).filter_map(|((from, _), (to, _))| {
+                Some((to, self.stars.remove(&(create.span.start + from))?))
+            });
+        view.stars = stars.collect();
         (view.source, view.upkeep.emits_on_close) = (Some(Arc::new(source)), create.emits_on_close);
         let view = self.finish_view(view, query)?;
         old.map_or(Ok(()), |old| self.check_replacement(old, &view))?;

@@ -93,6 +93,11 @@ impl<'a> Binder<'a> {
                 "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
             return fail(SqlState::INVALID_COLUMN_REFERENCE, message);
         }
+        for key in order.iter_mut().filter(|_| !call.distinct && !call.within_group) {
+            if let Some(oid) = self.sorted_oid(&key.expr) {
+                key.expr = oid;
+            }
+        }
         let direct = arguments.len();
         arguments.extend(order.iter().filter(|_| call.within_group).map(|key| key.expr.clone()));
         let (types, mut reducer) = (types_of(&arguments), None);

@@ -166,7 +166,7 @@ impl<'a> Binder<'a> {
             // A type's name is a function that casts to it.
             (Err(_), Some(ty), [from])
                 if ty != Type::Unknown
-                    && !matches!(from, Type::Record(_))
+                    && (!matches!(from, Type::Record(_)) || self.frozen.is_some())
                     && cast::context(from, &ty).is_some() =>
             {
                 self.explicit(arguments.remove(0), &ty)

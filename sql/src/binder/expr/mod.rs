@@ -163,10 +163,9 @@ impl<'a> Binder<'a> {
     fn fields(&mut self, record: &'a ast::Expr) -> Result<Vec<(String, Expr)>> {
         let (ast::Expr { kind, at }, record) = (record, self.expr(record)?);
         // The fields of a relation's whole row go by the aliases of its columns.
-        if let (
-            ExprKind::Column(name) | ExprKind::Star(name),
-            Expr::Record(..) | Expr::Case { .. },
-        ) = (kind, &record)
+        if let (ExprKind::Column(name) | ExprKind::Star(name), Expr::Record(..) | Expr::Case { .. }) =
+            (kind, &record)
+            && !self.level().is_row
         {
             return self.star(name, *at);
         }
@@ -203,7 +202,7 @@ impl<'a> Binder<'a> {
             Type::Jsonb => {
                 let found = index.ty();
                 let is_step = |ty| cast::context(&found, ty) == Some(CastContext::Implicit);
-                if ![Type::Int4, Type::Text].iter().any(is_step) {
+                if ![Type::Int4, Type::Text].iter().any(is_step) && self.frozen.is_none() {
                     let message = format!("a subscript of jsonb cannot be of type {found}");
                     return fail(SqlState::DATATYPE_MISMATCH, message);
                 }

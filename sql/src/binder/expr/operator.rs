@@ -57,7 +57,13 @@ impl<'a> Binder<'a> {
         if self.frozen.is_none() {
             check_alike(&left.ty(), &right.ty())?;
         }
-        Ok(Expr::compare(how, self.argument(left, &ty)?, self.argument(right, &ty)?))
+        let (left, right) = (self.argument(left, &ty)?, self.argument(right, &ty)?);
+        if !matches!(how, Comparison::Eq | Comparison::NotEq)
+            && let Some((left, right)) = self.sorted_oid(&left).zip(self.sorted_oid(&right))
+        {
+            return Ok(Expr::compare(how, left, right));
+        }
+        Ok(Expr::compare(how, left, right))
     }
 
     pub(super) fn side(&mut self, expr: &'a ast::Expr) -> Result<Side> {
@@ -98,7 +104,7 @@ impl<'a> Binder<'a> {
                 return self.operator(symbol, operands);
             }
         };
-        if left.is_empty() && right.is_empty() {
+        if left.is_empty() && right.is_empty() && self.frozen.is_none() {
             return Err(Error::unsupported("comparing rows of zero length"));
         }
         let pairs = paired(left, right)?;

@@ -105,7 +105,8 @@ impl<'a> Binder<'a> {
         let relation = self.relation(name)?;
         let (mut input, item) = self.read(relation)?;
         as_of.map_or(Ok(()), |as_of| self.travel(&mut input.plan, as_of))?;
-        Ok((input, vec![Item { name: Some(name.last().into()), ..item }]))
+        let written_schema = name.parts.iter().rev().nth(1).cloned();
+        Ok((input, vec![Item { name: Some(name.last().into()), written_schema, ..item }]))
     }
 
     pub(in crate::binder) fn read(&mut self, relation: &Relation) -> Result<(Input, Item)> {
@@ -212,7 +213,12 @@ pub fn check_names(known: &[Item], added: &[Item]) -> Result<()> {
     for item in added {
         let Some(name) = &item.name else { continue };
         let clashes = |other: &Item| {
-            other.name == item.name && item.schema.zip(other.schema).is_none_or(|(a, b)| a == b)
+            other.name == item.name
+                && item.schema.zip(other.schema).is_none_or(|(a, b)| a == b)
+                // Stored SQL may name two relations that have since come into one schema.
+                && item.whole_row.as_ref().zip(other.whole_row.as_ref()).is_none_or(|(a, b)| {
+                    a.relation == b.relation || item.schema.zip(other.schema).is_none()
+                })
         };
         if known.iter().any(clashes) {
             return fail(

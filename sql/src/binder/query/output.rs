@@ -200,7 +200,12 @@ impl<'a> Binder<'a> {
 
     /// Computes the list. As in PostgreSQL, where rows are sorted, the sets and the calls with
     /// effects that are no keys wait until `DISTINCT ON` has chosen its rows and they are in order.
-    pub(super) fn output(&mut self, plan: Plan, list: List) -> Rows {
+    pub(super) fn output(&mut self, plan: Plan, mut list: List) -> Rows {
+        for key in 0..list.order.len() {
+            if let Some(oid) = self.sorted_oid(&list.exprs[list.order[key].0]) {
+                list.order[key].0 = list.intern(oid);
+            }
+        }
         let late = self.postponed(&list);
         let List { labels, mut exprs, order, distinct, .. } = list;
         let typed: Vec<usize> =
