@@ -130,7 +130,8 @@ impl Pieces {
         drop((loaded, freed));
     }
 
-    /// Removes the runs that are not needed, and copies those of `live` that the place lacks.
+    /// Removes the runs that are not needed, and copies those of `live` that the place lacks in part
+    /// or in whole.
     pub fn sweep(&self, live: &[u64], is_needed: impl Fn(u64) -> bool) -> Result<()> {
         let found = list_numbers(&Disk, &self.folder, EXTENSION).doing("list", &self.folder)?;
         for number in found.iter().filter(|number| !is_needed(**number)) {
@@ -147,11 +148,15 @@ impl Pieces {
         }) {
             place.lock().remove(name)?;
         }
-        let lacks = |number: &u64| {
-            live.binary_search(number).is_ok()
-                && !names.contains(&object_name(self.node, *number, 0))
-        };
-        found.into_iter().filter(lacks).try_for_each(|number| self.copy(number))
+        for number in found.into_iter().filter(|number| live.binary_search(number).is_ok()) {
+            let path = self.path(number);
+            let bytes = fs::metadata(&path).doing("read", &path)?.len() as usize;
+            let mut parts = 0..bytes.div_ceil(OBJECT_BYTES);
+            if !parts.all(|part| names.contains(&object_name(self.node, number, part))) {
+                self.copy(number)?;
+            }
+        }
+        Ok(())
     }
 
     fn write(&self, number: u64, run: &Run) -> Result<()> {

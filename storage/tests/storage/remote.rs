@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_storage::Identity;
 use freshet_storage::remote::{Copier, Place, fetch, is_fenced};
+use freshet_storage::{Identity, Pieces};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -35,7 +35,8 @@ impl Place for Flaky {
 
     fn put(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         self.call(|objects| {
-            assert!(objects.insert(name.into(), bytes.into()).is_none(), "{name} is overwritten")
+            let old = objects.insert(name.into(), bytes.into());
+            assert!(old.is_none_or(|old| old == bytes), "{name} is changed")
         })
     }
 
@@ -128,6 +129,18 @@ fn whichever_object_is_lost_is_noticed_and_written_again() {
         while copier.sweep().unwrap() {}
         assert_eq!(copied(&place), Some(4));
     }
+}
+
+#[test]
+fn a_lost_part_of_a_piece_is_written_again() {
+    let (folder, place) = (tempfile::tempdir().unwrap(), Flaky::default());
+    let pieces = Arc::new(Pieces::open(folder.path(), 0, Some(Box::new(place.clone()))).unwrap());
+    pieces.put(7, Arc::into_inner(run(1, 10 << 20)).unwrap());
+    pieces.sync(7).unwrap();
+    let whole = place.0.lock().clone();
+    place.0.lock().remove("piece.0.7.1").unwrap();
+    pieces.sweep(&[7], |_| true).unwrap();
+    assert!(*place.0.lock() == whole);
 }
 
 #[test]
