@@ -72,9 +72,20 @@ fn outage(what: &str, cause: impl std::fmt::Display) -> Error {
     Error::new(SqlState::CONNECTION_FAILURE, format!("{what}: {cause}"))
 }
 
-/// An outage, a restart or a shutdown, as against a fault of one file or table.
+/// The code of a refusal to give a file or a schema, which says nothing of its contents.
+const WITHHELD: SqlState = SqlState::new("55A03");
+
+/// Keeps a refusal from being blamed on the data, since it can end while the data stays the same.
+fn withheld(what: &str, error: Error) -> Error {
+    if stops_source(&error) {
+        return error;
+    }
+    Error::new(WITHHELD, format!("cannot fetch {what}: {}", error.message()))
+}
+
+/// An outage, a refusal, a restart or a shutdown, as against a fault of one file or table.
 fn stops_source(error: &Error) -> bool {
-    matches!(&error.code().as_str()[..2], "08" | "40" | "57")
+    matches!(&error.code().as_str()[..2], "08" | "40" | "57") || error.code() == WITHHELD
 }
 
 /// Something that a person has to put right, here or upstream.

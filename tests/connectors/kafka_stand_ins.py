@@ -84,6 +84,8 @@ def with_sasl(versions):
 class Registry(Service):
     def __init__(self):
         self.schemas, self.subjects, self.is_down = [], {}, False
+        # The statuses of the next answers to Freshet, which only reads.
+        self.troubles = []
         # A registry is sent a Protobuf descriptor, and gives it back as source text.
         self.protobuf_source = None
         super().__init__()
@@ -99,6 +101,8 @@ class Registry(Service):
         return 200, entry
 
     def answer(self, request):
+        if self.troubles and request.command == "GET":
+            return self.troubles.pop(0), {}
         if self.is_down:
             return 500, {"error_code": 50001, "message": "Error in the backend datastore"}
         match request.command, [unquote(part) for part in request.route.strip("/").split("/")]:

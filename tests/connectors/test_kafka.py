@@ -141,6 +141,21 @@ def test_avro_evolves_under_a_view(freshet, broker, registry):
     assert freshet("TABLE v") == [(Decimal("-3.00"),)]
 
 
+def test_a_registry_that_fails_or_refuses_costs_no_record(freshet, broker, registry):
+    first, second = (avro(registry, field("id", type)) for type in ("long", "int"))
+    broker.send("t", [(None, first({"id": 1}, VALUE))], partition=0)
+    registry.troubles = [503, 429]
+    freshet(f"CREATE SOURCE t {listed(broker, format='avro', registry=registry.url)}")
+    freshet.reaches("TABLE t", [(1,)])
+    value = second({"id": 2}, VALUE)
+    registry.troubles = [401] * 1000
+    broker.send("t", [(None, value)], partition=0)
+    assert "401" in freshet.enters("t", "paused")
+    assert freshet("TABLE t") == [(1,)]
+    registry.troubles = []
+    freshet.reaches("SELECT id FROM t ORDER BY id", [(1,), (2,)])
+
+
 def test_protobuf(freshet, broker, registry):
     file = text_format.Parse(
         """name: "shop.proto" syntax: "proto3" package: "shop"

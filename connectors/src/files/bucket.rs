@@ -7,12 +7,11 @@ use freshet_types::Result;
 
 use super::pattern::Pattern;
 use super::tracker::{self, Listed, Store, Tracker};
-use super::withheld;
 use crate::formats::Format;
 use crate::options::invalid;
 use crate::retry::{Sleep, retry, sleep};
 use crate::s3::Connection;
-use crate::{Description, Host, Options, Source, Table, unfit};
+use crate::{Description, Host, Options, Source, Table, unfit, withheld};
 
 const OPTIONS: &[&str] = &[
     "access_key",

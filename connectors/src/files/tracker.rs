@@ -12,14 +12,14 @@ use freshet_types::{Error, Result, SqlState, Type};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64, xxh3_128};
 
-use super::{PATH_FIELD, WITHHELD};
+use super::PATH_FIELD;
 use crate::formats::partition::{self, Partition};
 use crate::formats::{Bookmark, Document, Format, MAX_BYTES};
 use crate::record::survey::Survey;
 use crate::record::{Cell, Mapper, Record};
 use crate::retry::{Sleep, may_pass, sleep};
 use crate::schema::{Field, Table, essence};
-use crate::{Description, Host, outage};
+use crate::{Description, Host, WITHHELD, outage};
 
 /// Files that change together are committed together, up to this much.
 const COMMIT_BYTES: u64 = 64 << 20;
@@ -38,7 +38,7 @@ pub struct Listed {
 
 pub trait Store {
     /// `None` if it has gone. An outage fails the source, and any other error only the file, which
-    /// is asked for again if it is [withheld](super::withheld).
+    /// is asked for again if it is [withheld](crate::withheld).
     fn open(&self, file: &Listed, wait: Sleep) -> Result<Option<Box<dyn Read>>>;
 
     /// Whether it differs from when it was listed, so that what was read may be half written.

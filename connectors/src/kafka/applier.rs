@@ -151,7 +151,7 @@ impl Applier {
         if envelope != Envelope::Append
             && origin == offset_origin(message)
             && !is_general(&error)
-            && let Ok(old) = self.addressed(message, message.key.as_deref())
+            && let Ok(old) = self.addressed(message, message.key.as_deref(), host)
         {
             origin = self.supersede(&old, host);
         }
@@ -215,12 +215,17 @@ impl Applier {
     }
 
     /// As much of a row as a record's key says.
-    fn addressed(&mut self, message: &Message, key: Option<&[u8]>) -> Result<Row> {
+    fn addressed(
+        &mut self,
+        message: &Message,
+        key: Option<&[u8]>,
+        host: &mut dyn Host,
+    ) -> Result<Row> {
         let bytes = key.ok_or_else(|| malformed("the record has no key"))?;
         let binary = big_endian(bytes).filter(|_| self.integer_key().is_some());
         let mut key = match binary {
             Some(number) if self.has_binary_keys => Datum { json: number.into(), layout: None },
-            _ => self.decoder.datum(message, bytes, true)?,
+            _ => self.decoder.datum(message, bytes, true, &mut |delay| host.wait(delay))?,
         };
         // A text with control characters, or bytes that are no text, spell no number.
         if let (Some(number), Some(spelt)) = (binary, key.json.as_str())
@@ -258,7 +263,7 @@ impl Applier {
         let cells = self.cells(&mut row)?;
         let key = match self.mapper.key(Vec::new(), &cells) {
             Ok(key) if !self.table.key.is_empty() => key,
-            _ => self.addressed(message, message.key.as_deref())?,
+            _ => self.addressed(message, message.key.as_deref(), host)?,
         };
         if let (Some(at), Some(number)) =
             (self.integer_key(), message.key.as_deref().and_then(big_endian))
@@ -298,7 +303,8 @@ impl Applier {
             return Some(row);
         }
         let (_, key) = message.headers.iter().rfind(|(name, _)| name == debezium::OLD_KEY)?;
-        host.find(0, &self.addressed(message, key.as_deref()).ok()?)
+        let former = self.addressed(message, key.as_deref(), host).ok()?;
+        host.find(0, &former)
     }
 
     fn delete(
@@ -308,7 +314,7 @@ impl Applier {
         upstream_change: Option<String>,
         host: &mut dyn Host,
     ) -> Result<()> {
-        let old = match self.addressed(message, message.key.as_deref()) {
+        let old = match self.addressed(message, message.key.as_deref(), host) {
             Err(error) if !is_general(&error) => {
                 before.and_then(|mut before| self.key_within(&mut before)).ok_or(error)?
             }

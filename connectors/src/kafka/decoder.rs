@@ -9,6 +9,7 @@ use super::debezium::{self, Encodings, Event};
 use super::registry::{Format, Registry, Shape, is_about_schema, plain_json, unusable};
 use crate::record::survey::Survey;
 use crate::record::{Json, members};
+use crate::retry::Sleep;
 use crate::{Field, Options, malformed, stops_source};
 
 /// What a schema says of the rows that were written with it.
@@ -103,7 +104,13 @@ impl Decoder {
         Ok(layout)
     }
 
-    pub fn datum(&mut self, message: &Message, bytes: &[u8], is_key: bool) -> Result<Datum> {
+    pub fn datum(
+        &mut self,
+        message: &Message,
+        bytes: &[u8],
+        is_key: bool,
+        wait: Sleep,
+    ) -> Result<Datum> {
         let name = if is_key { "__key_schema_id" } else { "__value_schema_id" };
         let header = message
             .headers
@@ -111,7 +118,7 @@ impl Decoder {
             .rfind(|(other, _)| other == name)
             .and_then(|(_, value)| value.as_deref());
         let framed =
-            self.registry.as_mut().map(|registry| registry.decode(header, bytes)).transpose();
+            self.registry.as_mut().map(|registry| registry.decode(header, bytes, wait)).transpose();
         match framed.map(Option::flatten) {
             Ok(Some((shape, json))) => {
                 return Ok(Datum { json, layout: Some(self.layout(shape, is_key)?) });
@@ -154,9 +161,12 @@ impl Decoder {
         Ok(Datum { json, layout })
     }
 
-    pub fn change(&mut self, message: &Message) -> Result<Change> {
-        let value =
-            message.value.as_deref().map(|bytes| self.datum(message, bytes, false)).transpose()?;
+    pub fn change(&mut self, message: &Message, wait: Sleep) -> Result<Change> {
+        let value = message
+            .value
+            .as_deref()
+            .map(|bytes| self.datum(message, bytes, false, wait))
+            .transpose()?;
         Ok(match (value, self.envelope) {
             (None, Envelope::Append) => {
                 return Err(malformed("the record is a tombstone")

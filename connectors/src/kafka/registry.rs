@@ -11,7 +11,8 @@ use serde::Deserialize;
 use crate::formats::{avro, protobuf};
 use crate::http::{self, Client, escaped};
 use crate::record::Json;
-use crate::{Field, Options, malformed, outage};
+use crate::retry::{Sleep, retry};
+use crate::{Field, Options, malformed, withheld};
 
 pub const OPTIONS: &[&str] = &["registry", "registry_password", "registry_username"];
 /// How many schemas one may refer to, however indirectly.
@@ -98,21 +99,22 @@ impl Registry {
         })
     }
 
-    fn entry(&self, path: &str) -> Result<Option<Entry>> {
-        match self.client.get(&format!("{}/{path}", self.url), self.authorization.as_deref())? {
-            response if response.is_success() => response.json().map(Some),
-            // Without the registry's own code, it is a proxy's answer or a wrong address.
-            response if response.status == 404 => {
-                match response.json::<Json>()?["error_code"].as_i64() {
-                    Some(40400..=40499) => Ok(None),
-                    _ => Err(outage("the schema registry refuses the request", "HTTP 404")),
-                }
+    fn entry(&self, path: &str, wait: Sleep) -> Result<Option<Entry>> {
+        const REFUSAL: &str = "the schema registry refuses the request";
+        let url = format!("{}/{path}", self.url);
+        let found = retry(wait, || {
+            let response = self.client.get(&url, self.authorization.as_deref())?;
+            if response.status != 404 {
+                return Ok(Some(response.accepted(REFUSAL)?.json()?));
             }
-            response => Err(outage(
-                "the schema registry refuses the request",
-                format!("HTTP {}", response.status),
-            )),
-        }
+            // Without the registry's own code, it is a proxy's answer or a wrong address.
+            let body: Json = response.text()?.parse().unwrap_or_default();
+            match body["error_code"].as_i64() {
+                Some(40400..=40499) => Ok(None),
+                _ => Err(http::refusal(404, REFUSAL, "HTTP 404").into()),
+            }
+        });
+        found.map_err(|error| withheld("a schema", error))
     }
 
     /// Adds all that an entry refers to, each after what it refers to in turn.
@@ -121,29 +123,30 @@ impl Registry {
         entry: &Entry,
         seen: &mut Vec<String>,
         texts: &mut Vec<(String, String)>,
+        wait: Sleep,
     ) -> Result<()> {
         for Reference { name, subject, version } in &entry.references {
             if !seen.contains(name) {
                 seen.push(name.clone());
                 let path = format!("subjects/{}/versions/{version}?deleted=true", escaped(subject));
-                let found = self.entry(&path)?.filter(|_| seen.len() <= MAX_REFERENCES);
+                let found = self.entry(&path, wait)?.filter(|_| seen.len() <= MAX_REFERENCES);
                 let found = found.ok_or_else(|| {
                     unusable(format!("the registry lacks {subject}, version {version}"))
                 })?;
-                self.gather(&found, seen, texts)?;
+                self.gather(&found, seen, texts, wait)?;
                 texts.push((name.clone(), found.schema));
             }
         }
         Ok(())
     }
 
-    fn schema(&mut self, path: String) -> Result<Option<Rc<Schema>>> {
+    fn schema(&mut self, path: String, wait: Sleep) -> Result<Option<Rc<Schema>>> {
         if let Some(schema) = self.schemas.get(&path) {
             return Ok(Some(schema.clone()));
         }
-        let Some(entry) = self.entry(&path)? else { return Ok(None) };
+        let Some(entry) = self.entry(&path, wait)? else { return Ok(None) };
         let mut texts = Vec::new();
-        self.gather(&entry, &mut Vec::new(), &mut texts)?;
+        self.gather(&entry, &mut Vec::new(), &mut texts, wait)?;
         let references: Vec<_> = texts.iter().map(|(_, text)| text.as_str()).collect();
         let decoder = match entry.schema_type.as_deref() {
             Some("PROTOBUF") => {
@@ -158,13 +161,18 @@ impl Registry {
     }
 
     /// The latest version of a subject.
-    pub fn latest(&mut self, subject: &str) -> Result<Option<Shape>> {
-        let schema = self.schema(format!("subjects/{}/versions/latest", escaped(subject)))?;
+    pub fn latest(&mut self, subject: &str, wait: Sleep) -> Result<Option<Shape>> {
+        let schema = self.schema(format!("subjects/{}/versions/latest", escaped(subject)), wait)?;
         Ok(schema.map(|schema| Shape { schema, message: Vec::new() }))
     }
 
     /// The schema's id comes before the payload, or else in a header. `None` if there is neither.
-    pub fn decode(&mut self, header: Option<&[u8]>, bytes: &[u8]) -> Result<Option<(Shape, Json)>> {
+    pub fn decode(
+        &mut self,
+        header: Option<&[u8]>,
+        bytes: &[u8],
+        wait: Sleep,
+    ) -> Result<Option<(Shape, Json)>> {
         let mut frame = header.unwrap_or(bytes);
         let path = match (frame.split_off_first(), header) {
             // Ids begin with 1.
@@ -188,7 +196,7 @@ impl Registry {
             _ => return Ok(None),
         };
         let schema = self
-            .schema(path.clone())?
+            .schema(path.clone(), wait)?
             .ok_or_else(|| unusable(format!("the registry has no {path}")))?;
         let message = match schema.decoder {
             Decoder::Protobuf(_) => message_path(&mut frame)

@@ -14,6 +14,7 @@ use super::position::Position;
 use super::registry::{self, Format, is_about_schema};
 use crate::options::invalid;
 use crate::record::spelling::{self, Spelling};
+use crate::retry::sleep;
 use crate::{Description, Host, Options, Source, Table, restart, stops_source};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -69,7 +70,7 @@ impl Source for Topic {
         let latest = decoder
             .registry
             .as_mut()
-            .map(|registry| registry.latest(&subject))
+            .map(|registry| registry.latest(&subject, &mut sleep))
             .transpose()?
             .flatten();
         let mut changes = Vec::new();
@@ -83,7 +84,9 @@ impl Source for Topic {
             let started = Instant::now();
             while changes.is_empty() && started.elapsed() < SAMPLING && reader.backlog() != Some(0)
             {
-                changes.extend(reader.poll(TICK)?.iter().map(|message| decoder.change(message)));
+                changes.extend(
+                    reader.poll(TICK)?.iter().map(|message| decoder.change(message, &mut sleep)),
+                );
             }
         }
         let layout = match changes.iter().rev().find_map(declared_fields) {
@@ -171,7 +174,7 @@ impl Run<'_> {
     fn apply(&mut self, messages: &[Message]) -> Result<()> {
         let mut changes = Vec::new();
         for message in messages {
-            changes.push(self.applier.decoder.change(message));
+            changes.push(self.applier.decoder.change(message, &mut |delay| self.host.wait(delay)));
             // The registry need not be asked again for each record behind this one.
             if let Some(Err(error)) = changes.last()
                 && (stops_source(error) || is_about_schema(error))

@@ -18,10 +18,9 @@ use serde::{Deserialize, Serialize};
 
 use super::pattern::is_scratch;
 use super::tracker::{self, Listed, Store, Tracker};
-use super::withheld;
 use crate::formats::Format;
 use crate::retry::{Sleep, sleep};
-use crate::{Description, Host, Options, Source, Table, unfit};
+use crate::{Description, Host, Options, Source, Table, unfit, withheld};
 
 const POSITION: &str = "changes";
 const SHARING_HINT: &str = "Share it with the service account's address.";
