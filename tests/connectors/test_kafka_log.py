@@ -65,6 +65,9 @@ def test_a_topic_that_is_made_anew_pauses_the_source_for_good(freshet, closing, 
     freshet.start()
     assert ("its id" if has_ids else "a new one") in freshet.enters("t", "paused")
     assert freshet(IDS) == [(1,), (2,), (3,)]
+    freshet("ALTER SOURCE t RELOAD")
+    freshet.reaches(IDS, [(11,), (12,), (13,), (14,)])
+    freshet.enters("t", "running")
 
 
 @pytest.mark.parametrize(
