@@ -42,6 +42,11 @@ pub trait Sink {
         None
     }
 
+    /// Called while there is nothing to send. A failure starts the sink again, from [`Sink::resume`].
+    fn idle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns once the destination has all of the delivery.
     fn send(&mut self, delivery: Delivery) -> Result<()>;
 }

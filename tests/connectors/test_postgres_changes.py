@@ -226,6 +226,18 @@ def test_a_restored_server_that_has_written_past_the_position(pair):
     pair.agree("t")
 
 
+def test_an_idle_sink_fills_a_restored_server_again(pair):
+    listed = options(connector="postgres", dsn=pair.upstream.dsn, table="t")
+    pair.freshet("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    pair.freshet(f"CREATE SINK s FROM t {listed}")
+    pair.upstream.reaches("TABLE t", [(1,)])
+    pair.upstream.server.save()
+    pair.freshet("UPDATE t SET id = 2")
+    pair.upstream.reaches("TABLE t", [(2,)])
+    pair.upstream.server.go_back()
+    pair.upstream.reaches("TABLE t", [(2,)])
+
+
 def test_a_mended_row_comes_back_whole(pair):
     pair.upstream("""CREATE TABLE t (id int PRIMARY KEY, n bigint, body text);
         ALTER TABLE t ALTER body SET STORAGE EXTERNAL;

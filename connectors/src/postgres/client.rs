@@ -223,6 +223,11 @@ impl Client {
         self.finish(visit)
     }
 
+    /// Fails if the server has closed an idle connection. It sends nothing, and does not wait.
+    pub fn check_open(&mut self) -> Result<()> {
+        self.receive(Duration::ZERO).map(drop)
+    }
+
     /// Makes the client usable again after an error that the server sent.
     pub fn recover(&mut self) -> Result<()> {
         self.finish(&mut |_| Ok(()))?;

@@ -203,6 +203,11 @@ impl Sink for TableSink {
         refusals
     }
 
+    /// A server that is restored has lost deliveries, and its connections too.
+    fn idle(&mut self) -> Result<()> {
+        self.client.check_open()
+    }
+
     fn send(&mut self, delivery: Delivery) -> Result<()> {
         let Delivery { commits: [_, last], replaces, events, .. } = delivery;
         let stream = self.outlet.stream(last);

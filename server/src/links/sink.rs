@@ -229,6 +229,7 @@ impl Runner<'_> {
                     Some(error) => links.statuses.fail(&self.own, error),
                     None => links.statuses.report(self.own.oid, 0),
                 }
+                self.sink.idle()?;
                 links.wait(&links.changed, PATIENCE, || shared.latest().commit > seen)?;
                 continue;
             };
