@@ -100,7 +100,8 @@ def test_the_sql_of_a_page_runs(page, upstream, freshet, closing, tmp_path):  # 
             assert b"US" in bytes(copy.__enter__().read())
             endless.close()
         else:
-            freshet(statement)
+            # The rows stay unread, since psycopg decodes only the default styles.
+            freshet.connection.execute(statement)
 
 
 @pytest.mark.parametrize("page", PAGES)

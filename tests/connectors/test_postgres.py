@@ -258,8 +258,9 @@ def test_a_restored_backup_leaves_the_slot_and_the_destination_alone(
     # Without the key, the secret is set again, and the source is still known to be the same one.
     restored = closing(Freshet(other))
     restored(f"ALTER SECRET pg AS '{upstream.relayed}'; ALTER SOURCE t SET (table = 'public.t')")
-    restored("ALTER SINK out RESUME")
-    assert "to which the database was restored" in restored.enters("out", "paused")
+    restored.enters("out", "paused")
+    assert restored("SELECT paused_by FROM freshet.sinks") == [("restore",)]
+    assert upstream("TABLE out") == [(2,)]
     restored("DROP SOURCE t CASCADE")
     upstream("UPDATE t SET id = 3")
     upstream.reaches("TABLE out", [(3,)])
