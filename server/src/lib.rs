@@ -6,23 +6,18 @@ mod copy;
 mod database;
 mod demo;
 mod http;
-mod keys;
-mod links;
-mod memory;
-mod monitor;
-mod scram;
-mod session;
-mod statements;
-mod system;
-mod transaction;
+mod jobs;
 mod wire;
 
 pub use access::{Access, Tls};
-pub use database::{Config, DATABASE_NAME, Database, semantics};
-pub use freshet_types::{Batch, Error, Result, Value};
-pub use memory::Allocator;
-pub use session::{
-    Canceller, Notice, Outcome, RowStream, STACK_BYTES, Session, Severity, Tag, TransactionStatus,
+pub use database::Database;
+pub use freshet_database::STACK_BYTES;
+pub use freshet_database::built_in::DATABASE_NAME;
+pub use freshet_database::database::{Config, semantics};
+pub use freshet_database::interrupt::Canceller;
+pub use freshet_database::memory::Allocator;
+pub use freshet_session::{
+    CopyIn, Notice, Outcome, Prepared, RowStream, Session, Severity, Tag, TransactionStatus,
 };
-pub use statements::{CopyIn, Prepared};
+pub use freshet_types::{Batch, Error, Result, Value};
 pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server};

@@ -10,10 +10,11 @@ mod peer_user;
 use std::net::{SocketAddr, TcpStream};
 
 pub use certificate::Tls;
+use freshet_session::scram;
 use freshet_types::{Error, Result, SqlState};
 use rand::distr::{Alphanumeric, SampleString};
 
-use crate::{Session, scram};
+use crate::Session;
 
 const PASSWORD_CHARACTERS: usize = 24;
 /// A client chooses the name, and with it the length of the reason.

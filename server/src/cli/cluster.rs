@@ -1,11 +1,11 @@
 //! The flags that make a process one node of a cluster.
 
 use clap::builder::RangedU64ValueParser;
+use freshet_database::database::Membership;
 use freshet_types::{Error, Result, SqlState};
 
 use super::listen;
 use crate::Tls;
-use crate::database::Membership;
 
 const SECRET: &str = "FRESHET_CLUSTER_SECRET";
 const MIN_SECRET_BYTES: usize = 16;
@@ -79,7 +79,8 @@ impl ClusterFlags {
             node,
             listener,
             secret,
-            tls,
+            encrypts_loopback: tls.is_some(),
+            tls: tls.map_or_else(Tls::temporary, Ok)?.0,
             shard_rows: self.shard_rows,
             persist,
         }))

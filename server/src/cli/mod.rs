@@ -17,12 +17,11 @@ use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use freshet_database::database::upkeep;
+use freshet_database::memory;
+use freshet_database::monitor::transfer;
 use freshet_engine::Workers;
 use freshet_types::{Error, Result, SqlState};
-
-use crate::database::upkeep;
-use crate::monitor::transfer;
-use crate::{memory, session};
 
 const MAX_WORKERS: u64 = 256;
 
@@ -106,7 +105,7 @@ struct Arguments {
         env = "FRESHET_LOG_SLOW",
         default_value = "1s"
     )]
-    #[arg(value_parser = |text: &str| session::duration(text).ok_or("it must be a time, such as 250ms or 5s"))]
+    #[arg(value_parser = |text: &str| freshet_session::duration(text).ok_or("it must be a time, such as 250ms or 5s"))]
     log_slow: Duration,
 
     #[command(flatten)]

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use std::net::{IpAddr, TcpListener};
 use std::path::Path;
 
+use freshet_database::database::{Membership, Persistence};
 use freshet_storage::Options;
 use freshet_types::{Error, Result, SqlState};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Arguments, listen};
 use crate::access::is_loopback;
-use crate::database::{Membership, Persistence};
 use crate::demo::{self, Shop};
 use crate::http::{Http, host_name};
 use crate::{Access, Config, DATABASE_NAME, Database, Server, Tls};

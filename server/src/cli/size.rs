@@ -1,6 +1,6 @@
 //! A memory limit as people write it.
 
-use crate::memory::MIN_LIMIT;
+use freshet_database::memory::MIN_LIMIT;
 
 /// As in PostgreSQL, `MB` means the same as `MiB`.
 pub fn parse(text: &str) -> Result<usize, String> {

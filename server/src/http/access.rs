@@ -7,12 +7,13 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
+use freshet_session::scram;
 use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::{Error, SqlState};
 
 use super::message::{Exchange, Refusal, Request};
 use crate::access::{Proof, log_failure};
-use crate::{Access, DATABASE_NAME, Database, Session, scram};
+use crate::{Access, DATABASE_NAME, Database, Session};
 
 const WRONG: &str = "the user or the password is wrong";
 

@@ -3,10 +3,11 @@
 use std::fmt::{Display, Write};
 use std::sync::atomic::Ordering::Relaxed;
 
+use freshet_database::monitor::Monitor;
+use freshet_session::{BUCKETS, Sessions};
 use freshet_types::{Result, datetime};
 
 use super::sql::texts;
-use crate::monitor::{BUCKETS, Monitor};
 use crate::{Outcome, Session};
 
 pub const TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -73,7 +74,7 @@ pub fn all(session: &mut Session) -> Result<String> {
     for family in FAMILIES {
         page.add_family(family, &family.rows(session)?);
     }
-    page.add_process(&session.database().shared.monitor);
+    page.add_process(&session.database().shared.monitor, session.peers());
     Ok(page.0)
 }
 
@@ -109,7 +110,7 @@ impl Page {
         }
     }
 
-    fn add_process(&mut self, monitor: &Monitor) {
+    fn add_process(&mut self, monitor: &Monitor, sessions: &Sessions) {
         self.declare("build_info", "The version of Freshet.");
         self.sample("build_info", &[("version", env!("CARGO_PKG_VERSION"))], 1);
         self.declare("uptime_seconds", "Time since the database was opened.");
@@ -121,13 +122,13 @@ impl Page {
 
         self.declare("sessions", "Sessions, by their state in pg_stat_activity.");
         let states: Vec<_> =
-            monitor.sessions().iter().map(|session| session.activity.doing().state).collect();
+            sessions.listed().iter().map(|session| session.activity.doing().state).collect();
         for state in ["active", "idle", "idle in transaction", "idle in transaction (aborted)"] {
             let count = states.iter().filter(|own| **own == Some(state)).count();
             self.sample("sessions", &[("state", state)], count);
         }
 
-        let statements = &monitor.statements;
+        let statements = &sessions.statements;
         self.declare("statement_errors_total", "Statements that failed after they were parsed.");
         self.sample("statement_errors_total", &[], statements.failed.load(Relaxed));
         self.declare_as("statement_seconds", "histogram", "Statements, with their commits.");

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use freshet_database::interrupt::terminated;
 use freshet_engine::catch_panic;
 use freshet_types::Error;
 use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
@@ -13,7 +14,6 @@ use super::rows::{self, Formats, Results};
 use super::socket::{Flow, Socket, Stop, decode, violation};
 use super::{progress, startup};
 use crate::copy::utf8;
-use crate::session::terminated;
 use crate::{Database, Outcome, Prepared, Session, Severity, Tag, TransactionStatus};
 
 /// Runs a connection to its end. Its open transaction, if any, is rolled back.

@@ -1,5 +1,6 @@
 //! The `COPY` sub-protocol, which carries the formats of [`crate::copy`] in either direction.
 
+use freshet_database::monitor::Pace;
 use freshet_sql::statement::{CopyFormat, CopyOptions};
 use freshet_types::{Error, SqlState};
 use pgwire::messages::copy::{
@@ -10,7 +11,6 @@ use super::connection::Connection;
 use super::rows::check_binary;
 use super::socket::{Flow, Stop, decode, violation};
 use crate::copy::{Reader, Target, Writer};
-use crate::monitor::Pace;
 use crate::{CopyIn, RowStream, Severity, Tag};
 
 impl Connection<'_, '_> {

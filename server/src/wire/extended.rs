@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::mem;
 use std::sync::Arc;
 
+use freshet_session::{Epoch, Shape, aborted, cannot_be_run, duplicate_cursor};
 use freshet_types::{Error, Result, SqlState, Type, Value, binary, text};
 use pgwire::messages::data::ParameterDescription;
 use pgwire::messages::extendedquery::{
@@ -20,7 +21,6 @@ use super::progress;
 use super::rows::{self, Formats, Results};
 use super::socket::{Flow, violation};
 use crate::copy::utf8;
-use crate::session::{Epoch, Shape, aborted, cannot_be_run, duplicate_cursor};
 use crate::{Outcome, Prepared, TransactionStatus};
 
 /// Types made with `CREATE TYPE` have OIDs from here up.

@@ -3,10 +3,10 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
+use freshet_database::monitor::Pace;
 use freshet_types::{Result, Value};
 
 use super::socket::Socket;
-use crate::monitor::Pace;
 use crate::{Outcome, Prepared, Session, Severity};
 
 /// A definition may fill a view, which keeps this thread inside the engine. So another has the

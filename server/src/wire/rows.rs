@@ -1,5 +1,6 @@
 //! Results on the wire: their description, and their rows as text or binary.
 
+use freshet_session::Shape;
 use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, Type, binary, text};
 use pgwire::messages::data::{
     FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, NoData,
@@ -8,7 +9,6 @@ use pgwire::messages::data::{
 
 use super::socket::{Flow, Socket, violation};
 use crate::copy::write_tuple;
-use crate::session::Shape;
 use crate::{RowStream, Tag};
 
 /// The format codes of a Bind message: none for all text, one for all values, or one for each.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use freshet_session::scram::{Exchange, MECHANISM};
 use freshet_types::{Error, Result, SqlState};
 use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::startup::{
@@ -12,7 +13,6 @@ use pgwire::messages::startup::{
 use super::clients::{CancelKey, Client};
 use super::socket::{Flow, Socket, Stop, decode, violation};
 use crate::access::{self, Proof};
-use crate::scram::{Exchange, MECHANISM};
 use crate::{DATABASE_NAME, Database, Session};
 
 const CANCEL_CODE: i32 = 80_877_102;

@@ -1,0 +1,137 @@
+//! What the database keeps for sources, sinks and models. The server runs the threads that use it.
+
+mod endpoints;
+mod groups;
+mod models;
+mod notes;
+pub mod sink_notes;
+mod startup;
+mod trailing;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use endpoints::{max_backlog, outlet, source_of, table_of};
+use freshet_engine::{IndexId, Run};
+use freshet_sql::catalog::{Oid, Relation};
+use freshet_types::{Error, Result, SqlState};
+use models::Models;
+pub use notes::{Note, is_note};
+use parking_lot::{Condvar, Mutex};
+pub use sink_notes::delivered;
+pub use startup::Rewind;
+pub use trailing::{backlog, next_round, trailing_views};
+
+use super::{Commit, Shared, TableChanges, Version};
+use crate::interrupt::Canceller;
+use crate::locks::{Locks, Mode};
+use crate::monitor::Statuses;
+use crate::secrets::Vault;
+
+pub struct Links {
+    pub vault: Vault,
+    pub statuses: Statuses,
+    models: Models,
+    state: Mutex<State>,
+    /// The catalog has changed.
+    pub redefined: Condvar,
+    /// A relation that has history has changed, or a view that calls models may have a backlog.
+    pub changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Some view calls models.
+    has_trailing: bool,
+    is_stopping: bool,
+}
+
+impl Links {
+    pub fn new(data: &Path, vault: Vault) -> Self {
+        Self {
+            vault,
+            models: Models::new(data),
+            statuses: Statuses::default(),
+            state: Mutex::default(),
+            redefined: Condvar::new(),
+            changed: Condvar::new(),
+        }
+    }
+
+    /// The threads are not waited for: one may be stuck on a network, and none can commit any more.
+    pub fn stop(&self) {
+        self.state.lock().is_stopping = true;
+        self.redefined.notify_all();
+        self.changed.notify_all();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.state.lock().is_stopping
+    }
+
+    /// Takes in a version's catalog, and wakes whoever depends on it.
+    pub fn note_definitions(&self, version: &Version) {
+        self.models.retain(&version.catalog);
+        self.statuses.note_pauses(&version.catalog);
+        let mut state = self.state.lock();
+        state.has_trailing = version.catalog.relations().any(|relation| relation.upkeep.trails);
+        self.redefined.notify_all();
+        self.changed.notify_all();
+    }
+
+    /// Wakes whoever may have work: sinks if a history grew, and views that call models.
+    pub fn note_changes(&self, has_history_grown: bool) {
+        let state = self.state.lock();
+        if has_history_grown || state.has_trailing {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Waits until `is_over`, or for the time to pass.
+    pub fn wait(
+        &self,
+        event: &Condvar,
+        patience: Duration,
+        is_over: impl Fn() -> bool,
+    ) -> Result<()> {
+        let mut state = self.state.lock();
+        if !patience.is_zero() {
+            event.wait_while_for(&mut state, |state| !state.is_stopping && !is_over(), patience);
+        }
+        if state.is_stopping {
+            Err(Error::new(SqlState::ADMIN_SHUTDOWN, "the database is closing"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Keeps the relations' definitions as they are, while a commit that no session makes is under way.
+pub fn lock(
+    shared: &Shared,
+    relations: impl IntoIterator<Item = Oid>,
+    mode: Mode,
+) -> Result<Locks> {
+    let mut locks = Locks::new(shared.locks.clone(), shared.counters.allocate_owner());
+    let interrupt = Canceller::default().arm(None, None);
+    for oid in relations {
+        locks.lock_object(oid, mode, &interrupt)?;
+    }
+    Ok(locks)
+}
+
+/// Commits changes to an index that goes with a relation, unless that is no longer the one meant.
+pub fn commit_rows(
+    shared: &Shared,
+    oid: Oid,
+    is_meant: impl Fn(&Relation) -> bool,
+    rows: (IndexId, Arc<Run>),
+) -> Result<()> {
+    let _locks = lock(shared, [oid], Mode::Reference)?;
+    if !shared.latest().catalog.get_relation(oid).is_some_and(|now| is_meant(now)) {
+        return Err(freshet_connectors::restart());
+    }
+    let changes = TableChanges { rows: vec![rows], ..TableChanges::default() };
+    shared.commit(Commit { changes, ..Commit::default() }).map(drop)
+}

@@ -1,0 +1,218 @@
+//! The database: what all sessions share.
+
+mod background;
+mod copies;
+mod counters;
+mod documents;
+mod draft;
+mod feeds;
+mod format_1;
+mod future;
+pub mod history;
+pub mod inheritance;
+pub mod late_rows;
+mod lease;
+pub mod links;
+pub mod marks;
+mod nodes;
+mod recovery;
+pub mod refill;
+pub mod rejections;
+pub mod semantics;
+mod sequencer;
+mod sequences;
+pub mod upkeep;
+mod version;
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
+
+use background::{Background, Signals};
+use copies::Copies;
+pub use copies::Persistence;
+use counters::Counters;
+pub use documents::Edit;
+pub use draft::Draft;
+pub use feeds::{Feed, Feeds, Update};
+use freshet_engine::{Snapshot, Workers};
+use freshet_sql::catalog::FIRST_ROLE;
+use freshet_storage::{Options, Store};
+use freshet_types::Result;
+pub use history::{History, Moment};
+pub use nodes::Membership;
+use nodes::Nodes;
+use parking_lot::RwLock;
+pub use sequencer::Commit;
+use sequencer::Sequencer;
+pub use sequences::{Counter, Sequences};
+pub use version::{TableChanges, Version};
+
+use self::links::Links;
+use crate::locks::LockManager;
+use crate::monitor::Monitor;
+use crate::secrets::Vault;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The folder that holds the database. It is created if it is missing.
+    pub data: PathBuf,
+    /// Threads for large commits and backfills.
+    pub workers: usize,
+}
+
+/// A handle on an open database. It closes when the last clone and session are dropped.
+#[derive(Clone)]
+pub struct Database {
+    pub shared: Arc<Shared>,
+    background: Arc<Background>,
+}
+
+/// Does not keep the database open.
+pub struct WeakDatabase {
+    pub shared: Weak<Shared>,
+    background: Weak<Background>,
+}
+
+impl WeakDatabase {
+    pub fn upgrade(&self) -> Option<Database> {
+        Some(Database { shared: self.shared.upgrade()?, background: self.background.upgrade()? })
+    }
+}
+
+pub struct Shared {
+    pub workers: Workers,
+    pub locks: Arc<LockManager>,
+    pub counters: Counters,
+    pub sequences: Sequences,
+    pub feeds: Feeds,
+    pub links: Links,
+    pub monitor: Monitor,
+    pub copies: Option<Copies>,
+    pub nodes: Option<Nodes>,
+    /// Every index has been read from this folder, so no step can meet damage there.
+    is_loaded: AtomicBool,
+    latest: RwLock<Arc<Version>>,
+    sequencer: Sequencer,
+    signals: Signals,
+}
+
+impl Database {
+    /// Opens the last checkpoint and replays the log after it. An empty folder resumes from the
+    /// copy, if there is one. Also gives the last commit that the log had.
+    pub fn recover(
+        config: Config,
+        options: Options,
+        persistence: Option<Persistence>,
+        membership: Option<Membership>,
+    ) -> Result<(Self, u64)> {
+        let vault = Vault::new(&config.data)?;
+        let (store, log, mut recovered) = Store::open_with(&config.data, options)?;
+        let workers = Workers::new(config.workers);
+        let claim = |it: &Persistence| copies::claim(it, &config.data, recovered.commit());
+        let (copier, fetched) = persistence.as_ref().map(claim).transpose()?.unzip();
+        let fetched = fetched.flatten();
+        let is_adopted = fetched.is_some();
+        if let Some(fetched) = fetched {
+            recovered = fetched;
+            format_1::take_key(&mut recovered.checkpoint, &vault)?;
+        }
+        let nodes =
+            membership.map(|it| it.lead(&config.data, config.workers, &recovered)).transpose()?;
+        let logged = recovered.commit();
+        let version = match &nodes {
+            Some(nodes) => nodes.recover(move || {
+                recovery::recover(recovered.clone(), workers, Some(&nodes.cluster), false)
+            })?,
+            None => recovery::recover(recovered, workers, None, false)?,
+        };
+        if is_adopted {
+            vault.note_lacking_key(&version.catalog)?;
+        }
+        // Before anything commits, a folder gets all of a copy or of a refill at once, and names no
+        // node that has left.
+        if is_adopted || version.commit > logged || nodes.is_some() {
+            store.checkpoint(&recovery::checkpoint(&version))?;
+        }
+        let row_id_ceiling = version.documents.row_id_ceiling()?;
+        let shared = Arc::new(Shared {
+            workers,
+            locks: Arc::default(),
+            sequences: Sequences::default(),
+            feeds: Feeds::default(),
+            links: Links::new(&config.data, vault),
+            monitor: Monitor::new(),
+            counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
+            copies: persistence.as_ref().map(|it| Copies::new(it.is_synchronous)),
+            nodes,
+            is_loaded: AtomicBool::new(false),
+            latest: RwLock::new(Arc::new(version)),
+            sequencer: Sequencer::new(log, row_id_ceiling),
+            signals: Signals::default(),
+        });
+        shared.signals.merges_are_due();
+        let database = Self { background: Arc::new(Background::start(&shared, store)?), shared };
+
+        if let Some((copier, persistence)) = copier.zip(persistence) {
+            copies::start(&database.shared, copier, &persistence.url)?;
+        }
+        Ok((database, logged))
+    }
+
+    pub fn downgrade(&self) -> WeakDatabase {
+        WeakDatabase {
+            shared: Arc::downgrade(&self.shared),
+            background: Arc::downgrade(&self.background),
+        }
+    }
+
+    pub fn has_password(&self) -> bool {
+        self.shared.latest().catalog.role(FIRST_ROLE).is_some_and(|role| role.verifier.is_some())
+    }
+
+    /// The number of the latest commit. Transactions that commit together share one.
+    pub fn commit_number(&self) -> u64 {
+        self.shared.commit_number()
+    }
+
+    /// Every index at the latest commit.
+    pub fn snapshot(&self) -> Snapshot {
+        self.shared.latest().snapshot.clone()
+    }
+
+    /// Writes a checkpoint now, while commits go on.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.background.checkpoint()
+    }
+
+    /// Refuses further commits, writes a checkpoint and releases the folder.
+    pub fn shutdown(&self) -> Result<()> {
+        self.background.shutdown()
+    }
+}
+
+impl Shared {
+    pub fn latest(&self) -> Arc<Version> {
+        self.latest.read().clone()
+    }
+
+    pub fn commit_number(&self) -> u64 {
+        self.latest.read().commit
+    }
+
+    /// Whether commits fail until a restart. It does not wait for one that is being written.
+    pub fn refuses_writes(&self) -> bool {
+        let writer = self.sequencer.writer.try_lock_for(std::time::Duration::from_millis(100));
+        writer.is_some_and(|writer| writer.log.is_err())
+    }
+
+    /// Only the holder of the sequencer's writer may call this.
+    fn publish(&self, version: Version) {
+        let merges_due = version.snapshot.has_pending_merges();
+        let previous = std::mem::replace(&mut *self.latest.write(), Arc::new(version));
+        drop(previous);
+        if merges_due {
+            self.signals.merges_are_due();
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The database at one commit, and the way from there to later commits.
+//!
+//! What has changed since a version is read from its [`Future`]. Once that has been cut, the two
+//! versions' indexes are compared instead. That is slower, and does not notice a change that was undone.
+
+use std::ops::Range;
+use std::sync::{Arc, PoisonError};
+
+use foldhash::HashSet;
+use freshet_engine::{Changes, Index, IndexId, Reads, Snapshot};
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{CLOCK, Oid, Relation};
+use freshet_storage::{Run, RunBuilder};
+use freshet_types::Result;
+
+use super::documents::{Documents, Layout};
+use super::future::Future;
+use super::history::{self, Retained};
+use super::marks::Watermarked;
+use crate::keys;
+
+#[derive(Clone)]
+pub struct Version {
+    pub commit: u64,
+    /// When that was made, or else when the server started.
+    pub time: i64,
+    pub catalog: Catalog,
+    pub snapshot: Snapshot,
+    pub(super) documents: Documents,
+    pub(super) retained: Retained,
+    pub(super) watermarked: Watermarked,
+    pub(super) future: Arc<Future<TableChanges>>,
+    /// The later commits that changed keys. No comparison could find these, so they are kept apart and longer.
+    pub(super) moves: Arc<Future<Moves>>,
+}
+
+/// What a transaction or a commit did to tables.
+#[derive(Default)]
+pub struct TableChanges {
+    pub rows: Vec<(IndexId, Arc<Run>)>,
+    pub moves: Moves,
+    /// Once it is stepped, what a commit did to every index.
+    pub derived: Changes,
+}
+
+/// In the order of the statements, runs that give the new key of each row whose key changed.
+pub type Moves = Vec<(IndexId, Arc<Run>)>;
+
+impl TableChanges {
+    pub(super) fn size_bytes(&self) -> usize {
+        size_of_runs(&self.rows) + self.derived.values().map(Index::size_bytes).sum::<usize>()
+    }
+}
+
+pub(super) fn size_of_runs(runs: &[(IndexId, Arc<Run>)]) -> usize {
+    runs.iter().map(|(_, run)| run.bytes().len()).sum()
+}
+
+impl Version {
+    /// The committed schema versions of a relation, in order.
+    pub fn layouts(&self, relation: Oid) -> Vec<(u32, Layout)> {
+        self.documents.layouts_of(relation)
+    }
+
+    pub fn document(&self, name: &str) -> Option<&[u8]> {
+        self.documents.get(name)
+    }
+
+    /// Those whose names begin with `prefix`, by the rest of their names.
+    pub fn documents<'a>(
+        &'a self,
+        prefix: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        self.documents.below(prefix)
+    }
+
+    /// Whether a commit since `earlier` has changed a row of the table that has one of these keys.
+    pub fn has_changed_since(
+        &self,
+        earlier: &Version,
+        table: IndexId,
+        wanted: &Run,
+    ) -> Result<bool> {
+        if let Some(commits) = earlier.future.until(&self.future) {
+            let mut runs = commits.iter().flat_map(|commit| &commit.rows);
+            return Ok(runs
+                .any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some()));
+        }
+        let keys = || wanted.iter().map(|entry| entry.key);
+        let then = earlier.snapshot.index(table).fetch(keys())?;
+        let now = self.snapshot.index(table).fetch(keys())?;
+        Ok(keys().any(|key| then.get(key).ne(now.get(key))))
+    }
+
+    pub fn is_written_since(&self, earlier: &Version, table: IndexId) -> Result<bool> {
+        if let Some(commits) = earlier.future.until(&self.future) {
+            return Ok(commits.iter().flat_map(|commit| &commit.rows).any(|(id, _)| *id == table));
+        }
+        let [then, now] = self.unshared(earlier, table)?;
+        Ok(then.scan().ne(now.scan()))
+    }
+
+    /// Whether what was read here still reads the same at `latest`.
+    pub(super) fn still_holds(&self, reads: &Reads, latest: &Version) -> bool {
+        let reads = reads.lock().unwrap_or_else(PoisonError::into_inner);
+        let read_roots =
+            |catalog| roots(catalog).filter(|id| reads.contains_key(id)).collect::<HashSet<_>>();
+        let is_kept = self.catalog.version() == latest.catalog.version()
+            || read_roots(&self.catalog).is_subset(&read_roots(&latest.catalog));
+        let Some(commits) = self.future.until(&latest.future) else {
+            return is_kept && reads.iter().all(|(id, ranges)| latest.reads_as(self, *id, ranges));
+        };
+        let mut changed = commits.iter().flat_map(|commit| &commit.derived);
+        is_kept
+            && !changed.any(|(id, changes)| {
+                let mut ranges = reads.get(id).into_iter().flatten();
+                // A change so large that it is divided counts as one to every key.
+                ranges.any(|range| {
+                    changes.is_divided()
+                        || changes.range(&range.start, Some(&range.end)).next().is_some()
+                })
+            })
+    }
+
+    /// Whether an index is known to hold in these ranges what it held at `earlier`. Commits wait for
+    /// the answer, so no other node is asked.
+    fn reads_as(&self, earlier: &Version, id: IndexId, ranges: &[Range<Vec<u8>>]) -> bool {
+        let is_here = |version: &Version| {
+            version.snapshot.load_index(id).is_ok() && !version.snapshot.index(id).is_divided()
+        };
+        is_here(earlier)
+            && is_here(self)
+            && self.unshared(earlier, id).is_ok_and(|[then, now]| {
+                ranges.iter().all(|Range { start, end }| {
+                    then.range(start, Some(end)).eq(now.range(start, Some(end)))
+                })
+            })
+    }
+
+    /// The keys here of the rows that had these keys at `earlier`, if that can still be told.
+    pub fn follow_keys(
+        &self,
+        earlier: &Version,
+        table: IndexId,
+        wanted: &Arc<Run>,
+    ) -> Option<Arc<Run>> {
+        if wanted.is_empty() {
+            return Some(wanted.clone());
+        }
+        let commits = earlier.moves.until(&self.moves)?;
+        let moves = commits.iter().flat_map(|moves| moves.iter()).filter(|(id, _)| *id == table);
+        Some(moves.fold(wanted.clone(), |wanted, (_, moves)| {
+            if keys::matches(&wanted, 0, moves).next().is_none() {
+                return wanted;
+            }
+            let mut followed = RunBuilder::new(0);
+            for entry in wanted.iter() {
+                let key = keys::find(moves, entry.key).map_or(entry.key, |at| moves.entry(at).row);
+                followed.push(key, &[], 1);
+            }
+            Arc::new(followed.finish())
+        }))
+    }
+
+    /// The sum of the commits between `earlier` and this version, at least for the tables that the
+    /// indexes which were `built` on `earlier` are derived from.
+    pub fn changes_since(&self, earlier: &Version, built: &[IndexId]) -> Result<Changes> {
+        if let Some(commits) = earlier.future.until(&self.future) {
+            return Ok(sum(commits.iter().flat_map(|commit| commit.rows.iter().cloned())));
+        }
+        let mut changes = Changes::default();
+        for id in roots(&self.catalog).chain([CLOCK]) {
+            let is_input = !earlier.snapshot.has_stage(id) && !built.contains(&id);
+            if is_input && built.iter().any(|root| earlier.snapshot.follows(*root, id)) {
+                let [then, now] = self.unshared(earlier, id)?;
+                let both = now.stacked(&then.negated());
+                changes.insert(id, Run::merge(both.runs().iter().map(Arc::as_ref)).into());
+            }
+        }
+        changes.retain(|_, change| !change.is_empty());
+        Ok(changes)
+    }
+
+    /// An index at `earlier` and here, each without the runs that the other has too.
+    fn unshared(&self, earlier: &Version, id: IndexId) -> Result<[Index; 2]> {
+        let (then, now) = (earlier.snapshot.index(id).whole()?, self.snapshot.index(id).whole()?);
+        Ok([(&then, &now), (&now, &then)].map(|(own, other)| {
+            let is_own = |run: &&Arc<Run>| !other.runs().iter().any(|it| Arc::ptr_eq(it, run));
+            Index::from_runs(own.runs().iter().filter(is_own).cloned())
+        }))
+    }
+}
+
+pub(super) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Changes {
+    let mut changes = Changes::default();
+    runs.into_iter().for_each(|(table, run)| changes.entry(table).or_default().push(run));
+    changes
+}
+
+/// Drops all but `roots` and what they need. A view that is still being built may follow the clock.
+pub(super) fn retain(snapshot: &mut Snapshot, roots: impl Iterator<Item = IndexId>) {
+    snapshot.retain(roots.chain([CLOCK]));
+}
+
+/// Every index that the catalog names: the engine keeps these, and what they are derived from.
+pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
+    catalog.relations().flat_map(|relation| roots_of(relation))
+}
+
+pub(super) fn roots_of(relation: &Relation) -> impl Iterator<Item = IndexId> {
+    let indexes = relation.indexes.iter().map(|index| index.id);
+    let accepted = relation.upkeep.accepted.iter().map(|accepted| accepted.index);
+    let marks =
+        [relation.mark(), relation.times_ahead(), relation.late_rows(), relation.upkeep.gate()];
+    let history = history::retained_by(relation).map(|(id, _)| id.history());
+    let rejections = relation.rejection_indexes().into_iter().flatten();
+    indexes.chain(accepted).chain(marks.into_iter().flatten()).chain(history).chain(rejections)
+}

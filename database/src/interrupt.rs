@@ -1,0 +1,174 @@
+//! What ends a statement early: a cancel request, a timeout, a lack of memory, a client that has
+//! left, or the end of its session. [`freshet_types::interrupt`] takes these to the running code.
+
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use freshet_types::interrupt::{self, Scope};
+use freshet_types::{Error, Result, SqlState};
+use parking_lot::Mutex;
+
+use crate::memory;
+
+/// How often a running statement looks whether its client is still there.
+const PROBE: Duration = Duration::from_millis(200);
+
+/// Interrupts a session's running statement, or ends the session, from another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Canceller(Arc<Reasons>);
+
+/// Shared by all of a session's statements, since a cursor is read by later ones than its own.
+#[derive(Debug, Default)]
+struct Reasons {
+    statement: Mutex<Statement>,
+    /// Why the session must end.
+    ending: OnceLock<Error>,
+    client: OnceLock<Weak<TcpStream>>,
+}
+
+#[derive(Debug, Default)]
+struct Statement {
+    deadline: Option<Instant>,
+    next_probe: Option<Instant>,
+    /// Why it must stop. The reason stays, so that every thread that works for it finds it.
+    cause: Option<Error>,
+}
+
+impl Canceller {
+    pub fn cancel(&self) {
+        let cause = canceled(SqlState::QUERY_CANCELED, "user request");
+        self.0.statement.lock().cause.get_or_insert(cause);
+    }
+
+    /// Fails the running statement and all later ones, and ends the session's connection.
+    pub fn terminate(&self) {
+        self.0.ending.get_or_init(terminated);
+        // Ending the reading half wakes an idle connection, and lets it tell its client why.
+        if let Some(stream) = self.0.stream() {
+            stream.shutdown(Shutdown::Read).ok();
+        }
+    }
+
+    /// From now on, a statement stops when this connection's client leaves.
+    pub fn watch(&self, client: &Arc<TcpStream>) {
+        self.0.client.get_or_init(|| Arc::downgrade(client));
+    }
+
+    /// Fails if the session must end.
+    pub fn check_session(&self) -> Result<()> {
+        self.0.check_session()
+    }
+
+    /// Starts a statement. A cancel request that came while the session was idle is forgotten.
+    pub fn arm(
+        &self,
+        statement_timeout: Option<Duration>,
+        lock_timeout: Option<Duration>,
+    ) -> Interrupt {
+        memory::begin_statement();
+        let now = Instant::now();
+        *self.0.statement.lock() = Statement {
+            deadline: statement_timeout.map(|timeout| now + timeout),
+            next_probe: Some(now + PROBE),
+            cause: None,
+        };
+        Interrupt { reasons: self.0.clone(), lock_timeout, waits: true }
+    }
+}
+
+impl Reasons {
+    fn stream(&self) -> Option<Arc<TcpStream>> {
+        self.client.get()?.upgrade()
+    }
+
+    fn check_session(&self) -> Result<()> {
+        self.ending.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (mut statement, now) = (self.statement.lock(), Instant::now());
+        if statement.next_probe.is_some_and(|probe| now >= probe) {
+            statement.next_probe = Some(now + PROBE);
+            if self.stream().is_some_and(|stream| has_left(&stream)) {
+                let lost = Error::new(SqlState::CONNECTION_FAILURE, "connection to client lost");
+                self.ending.get_or_init(|| lost);
+            }
+        }
+        self.check_session()?;
+        if statement.cause.is_none() {
+            statement.cause = match statement.deadline {
+                Some(deadline) if now >= deadline => {
+                    Some(canceled(SqlState::QUERY_CANCELED, "statement timeout"))
+                }
+                _ => memory::check().err(),
+            };
+        }
+        statement.cause.clone().map_or(Ok(()), Err)
+    }
+}
+
+/// A statement's reasons to stop.
+#[derive(Clone, Debug)]
+pub struct Interrupt {
+    reasons: Arc<Reasons>,
+    lock_timeout: Option<Duration>,
+    waits: bool,
+}
+
+impl Interrupt {
+    pub fn check(&self) -> Result<()> {
+        self.reasons.check()
+    }
+
+    /// For other threads that work for the statement.
+    pub fn shared(&self) -> interrupt::Interrupt {
+        let reasons = self.reasons.clone();
+        Arc::new(move || reasons.check())
+    }
+
+    /// Until the scope is dropped, these reasons stop whatever this thread does, by unwinding.
+    pub fn enter(&self) -> Scope {
+        interrupt::enter(Some(self.shared()))
+    }
+
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        interrupt::sleep(&self.shared(), duration)
+    }
+
+    /// `NOWAIT`.
+    pub fn impatient_if(&self, is_impatient: bool) -> Self {
+        Self { waits: !is_impatient, ..self.clone() }
+    }
+
+    /// As [`Interrupt::check`], for a statement that has waited for a lock since `start`.
+    pub fn check_waiting(&self, start: Instant) -> Result<()> {
+        if !self.waits {
+            return Err(Error::new(SqlState::LOCK_NOT_AVAILABLE, "could not obtain lock"));
+        }
+        if self.lock_timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
+            return Err(canceled(SqlState::LOCK_NOT_AVAILABLE, "lock timeout"));
+        }
+        self.check()
+    }
+}
+
+/// Whether the peer has closed the connection, even behind messages that are still unread.
+fn has_left(stream: &TcpStream) -> bool {
+    #[cfg(target_os = "linux")]
+    let events = libc::POLLRDHUP;
+    #[cfg(not(target_os = "linux"))]
+    let events = libc::POLLHUP;
+    let mut watched = libc::pollfd { fd: stream.as_raw_fd(), events, revents: 0 };
+    // SAFETY: the pointer is to one `pollfd`, which outlives the call.
+    unsafe { libc::poll(&raw mut watched, 1, 0) > 0 }
+}
+
+fn canceled(code: SqlState, reason: &str) -> Error {
+    Error::new(code, format!("canceling statement due to {reason}"))
+}
+
+pub fn terminated() -> Error {
+    Error::new(SqlState::ADMIN_SHUTDOWN, "terminating connection due to administrator command")
+}

@@ -1,0 +1,352 @@
+//! Transactions: private deltas, private DDL and locks.
+//!
+//! Nothing that a transaction does touches shared state before it commits, apart from its locks. So
+//! a rollback is a drop. Each statement reads a commit, with the transaction's own definitions and
+//! rows on top: the latest one, or above `READ COMMITTED` the one that the first statement read.
+
+mod constraints;
+mod deferred;
+mod isolation;
+mod late_rows;
+mod rejections;
+mod replaced;
+mod rows;
+mod writes;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use constraints::{WriteError, check_row, check_rule, describe_key, naming};
+pub use deferred::{Deferred, KeyCheck};
+use freshet_engine::{Changes, Index, IndexId, Program, Reads, Scope, Snapshot, Watcher};
+use freshet_sql::Catalog;
+use freshet_sql::catalog::{CLOCK, CatalogChange, Oid, Relation, RelationKind};
+use freshet_storage::Run;
+use freshet_types::{Result, datetime};
+pub use isolation::{Isolation, concurrent_update};
+use replaced::Replaced;
+pub use replaced::Since;
+pub use rows::{EncodedRows, Targets, claims, encode_keys};
+use writes::Writes;
+
+use crate::database::inheritance::Inheritance;
+use crate::database::marks::{self, Late, Rewritten};
+use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
+use crate::interrupt::Interrupt;
+use crate::locks::{Held, Locks, Mode};
+
+/// New indexes catch up outside the sequencer until a round is this quick, or rounds run out.
+const QUICK_ROUND: Duration = Duration::from_millis(2);
+const CATCH_UP_ROUNDS: usize = 16;
+
+/// The guess for a relation whose rows are computed when it is read.
+const UNKNOWN_ROWS: u64 = 1000;
+
+pub struct Transaction {
+    database: Arc<Shared>,
+    pub locks: Locks,
+    start_time: i64,
+    writes: Writes,
+    draft: Option<Draft>,
+    overlay: Option<Overlay>,
+    /// `None` until the first statement.
+    isolation: Option<Isolation>,
+    /// What every statement reads, above `READ COMMITTED`.
+    pinned: Option<Arc<Version>>,
+    /// At `SERIALIZABLE`.
+    reads: Option<Arc<Reads>>,
+    pub deferred: Deferred,
+    pub replaced: Replaced,
+    /// Committed with its changes.
+    pub documents: Vec<Edit>,
+    /// It is the server's own, and deletes rows whose time to live is over.
+    pub is_expiring: bool,
+    /// See [`Commit::is_housekeeping`].
+    pub is_housekeeping: bool,
+}
+
+/// A state to go back to.
+#[derive(Clone)]
+pub struct Mark {
+    writes: Writes,
+    draft: Option<Draft>,
+    deferred: Deferred,
+    replaced: Replaced,
+    locks: Held,
+}
+
+/// A commit stepped by the transaction's rows and to its `now()`, for the views that the transaction has read.
+struct Overlay {
+    commit: u64,
+    snapshot: Snapshot,
+    /// The indexes that are kept current. The steps leave all others behind.
+    scope: Vec<IndexId>,
+    /// What was written since the last step.
+    behind: Changes,
+}
+
+impl Transaction {
+    pub fn new(database: Arc<Shared>, session: u32) -> Self {
+        Self {
+            locks: Locks::new(database.locks.clone(), session.into()),
+            database,
+            start_time: datetime::now(),
+            writes: Writes::default(),
+            draft: None,
+            overlay: None,
+            isolation: None,
+            pinned: None,
+            reads: None,
+            deferred: Deferred::default(),
+            replaced: Replaced::default(),
+            documents: Vec::new(),
+            is_expiring: false,
+            is_housekeeping: false,
+        }
+    }
+
+    pub fn mark(&self) -> Mark {
+        let Self { writes, draft, deferred, locks, .. } = self;
+        Mark {
+            writes: writes.clone(),
+            draft: draft.clone(),
+            deferred: deferred.clone(),
+            replaced: self.replaced.clone(),
+            locks: locks.held(),
+        }
+    }
+
+    /// Takes back what was written since, and keeps the locks.
+    pub fn undo(&mut self, mark: &Mark) {
+        Mark { writes: self.writes, draft: self.draft, deferred: self.deferred, .. } = mark.clone();
+        self.replaced = mark.replaced.clone();
+        self.overlay = None;
+    }
+
+    pub fn roll_back_to(&mut self, mark: &Mark) {
+        self.undo(mark);
+        self.locks.restore(mark.locks.clone());
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.writes.is_empty() || self.draft.is_some()
+    }
+
+    pub fn start_time(&self) -> i64 {
+        self.start_time
+    }
+
+    /// The commit that a statement reads, with this transaction's DDL but without its rows.
+    pub fn latest(&mut self) -> Result<Arc<Version>> {
+        let latest = self.base();
+        match &mut self.draft {
+            Some(draft) => draft.rebase(&latest, &self.database.workers).cloned(),
+            None => Ok(latest),
+        }
+    }
+
+    pub fn estimated_rows(&self, version: &Version, relation: Oid) -> u64 {
+        let Some(relation) =
+            version.catalog.get_relation(relation).filter(|read| read.kind.is_stored())
+        else {
+            return UNKNOWN_ROWS;
+        };
+        let written = self.writes.rows(relation).map_or(0, Index::estimated_rows);
+        version.snapshot.estimated_rows(relation.indexes[0].id) + written
+    }
+
+    pub fn has_written(&self, table: &Relation) -> bool {
+        self.writes.rows(table).is_some()
+    }
+
+    /// `version`, where these relations and their indexes also show this transaction's rows.
+    pub fn snapshot(
+        &mut self,
+        version: &Version,
+        relations: impl IntoIterator<Item = Oid> + Clone,
+    ) -> Result<Snapshot> {
+        let mut snapshot = self.with_own_rows(version, relations.clone())?;
+        self.watch(&mut snapshot, &version.catalog, relations);
+        Ok(snapshot)
+    }
+
+    fn with_own_rows(
+        &mut self,
+        version: &Version,
+        relations: impl IntoIterator<Item = Oid> + Clone,
+    ) -> Result<Snapshot> {
+        let mut snapshot = version.snapshot.clone();
+        let follows_clock = |oid| {
+            version
+                .catalog
+                .relation(oid)
+                .indexes
+                .iter()
+                .any(|index| snapshot.follows(index.id, CLOCK))
+        };
+        if self.writes.is_empty()
+            && !(snapshot.has_readers(CLOCK) && relations.clone().into_iter().any(follows_clock))
+            && self.draft.as_ref().is_none_or(|draft| draft.swaps().is_empty())
+        {
+            return Ok(snapshot);
+        }
+        let read: Vec<_> = relations.into_iter().map(|oid| version.catalog.relation(oid)).collect();
+        if read.iter().any(|relation| matches!(relation.kind, RelationKind::MaterializedView(_))) {
+            let indexes = read.iter().flat_map(|relation| &relation.indexes);
+            return self.step_overlay(version, indexes.map(|index| index.id).collect());
+        }
+        let mut stacked = Vec::new();
+        for table in read {
+            for index in &table.indexes {
+                // Indexes with the same key are one and the same.
+                if self.has_written(table) && index.hnsw.is_some() {
+                    // A search that finds nothing gives way to a scan.
+                    snapshot.set_index(index.id, Index::default());
+                } else if self.has_written(table) && !stacked.contains(&index.id) {
+                    snapshot.overlay(index.id, self.writes.delta(table, index)?);
+                    stacked.push(index.id);
+                }
+            }
+        }
+        Ok(snapshot)
+    }
+
+    /// Changes the private catalog. The objects concerned are locked.
+    pub fn change_catalog(&mut self, changes: &[CatalogChange]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let before = self.latest()?;
+        let catalog = self.draft().change_catalog(changes)?.clone();
+        // The rows of a table that was dropped or rewritten have nowhere to go.
+        let own = |catalog: &Catalog, oid| Some(catalog.get_relation(oid)?.indexes.first()?.id);
+        for change in changes {
+            let oid = match change {
+                CatalogChange::Put(object) => object.oid(),
+                CatalogChange::Remove(oid) => *oid,
+                _ => continue,
+            };
+            let old = own(&before.catalog, oid).filter(|old| Some(*old) != own(&catalog, oid));
+            let is_dropped = catalog.object(oid).is_none();
+            let beside = [IndexId::late_rows(oid), IndexId::rejections(oid)];
+            self.writes.retain(|id| Some(id) != old && !(is_dropped && beside.contains(&id)));
+        }
+        Ok(())
+    }
+
+    /// Drops objects and all that depends on them, whoever owns it.
+    pub fn drop_objects(&mut self, objects: &[Oid], interrupt: &Interrupt) -> Result<()> {
+        let order = self.latest()?.catalog.drop_order(objects, true)?;
+        for oid in &order {
+            self.lock_object(*oid, Mode::Exclusive, interrupt)?;
+        }
+        self.change_catalog(&order.into_iter().map(CatalogChange::Remove).collect::<Vec<_>>())
+    }
+
+    /// Fills an index that the private catalog names, while other transactions go on committing.
+    pub fn build(&mut self, program: &Program, watcher: Watcher) -> Result<()> {
+        let workers = self.database.workers;
+        self.draft().build(program, &workers, watcher)
+    }
+
+    pub fn install_rows(&mut self, indexes: Vec<(IndexId, Index)>) {
+        indexes.into_iter().for_each(|(id, rows)| self.draft().install_rows(id, rows));
+    }
+
+    /// Before a rewrite takes in this transaction's own rows, notes them for the table's watermark.
+    pub fn note_rewrite(&mut self, table: &Relation, version: &Version) -> Result<()> {
+        let Some(changes) = self.writes.rows(table) else { return Ok(()) };
+        let rewritten = Rewritten::new(table, changes, &version.snapshot)?;
+        self.draft().rewritten.extend(rewritten);
+        Ok(())
+    }
+
+    /// Moves on the gate of a view that has just been built.
+    pub fn advance(&mut self, changes: Changes, root: IndexId) -> Result<()> {
+        let workers = self.database.workers;
+        self.draft().advance(changes, root, &workers)
+    }
+
+    pub fn inherit(&mut self, inheritance: &Inheritance, root: IndexId) -> Result<()> {
+        let workers = self.database.workers;
+        self.draft().inherit(inheritance, root, &workers)
+    }
+
+    /// The stage that maintains a view, as this transaction has defined it.
+    pub fn stage_of(&self, view: IndexId) -> IndexId {
+        self.draft.as_ref().map_or(view, |draft| draft.stage_of(view))
+    }
+
+    /// Redefines a view as a stage that has been built.
+    pub fn swap(&mut self, view: IndexId, successor: IndexId) {
+        self.draft().swap(view, successor);
+    }
+
+    /// Returns once the commit is durable and visible. Only then are the locks released.
+    pub fn commit(mut self, sequences: Vec<Counter>) -> Result<Late> {
+        self.overlay = None;
+        let changes = std::mem::take(&mut self.writes).finish();
+        let has_changes = !changes.rows.is_empty() || self.draft.is_some();
+        let read = self.pinned.take().zip(self.reads.take()).filter(|_| has_changes);
+        if self.draft.is_some() {
+            for _ in 0..CATCH_UP_ROUNDS {
+                let start = Instant::now();
+                self.latest()?;
+                if start.elapsed() < QUICK_ROUND {
+                    break;
+                }
+            }
+        } else if !has_changes && sequences.is_empty() && self.documents.is_empty() {
+            return Ok(Late::new());
+        }
+        let (draft, documents) = (self.draft.take(), std::mem::take(&mut self.documents));
+        self.database.commit(Commit {
+            changes,
+            draft,
+            documents,
+            sequences,
+            read,
+            is_expiring: self.is_expiring,
+            is_housekeeping: self.is_housekeeping,
+            ..Commit::default()
+        })
+    }
+
+    fn draft(&mut self) -> &mut Draft {
+        self.overlay = None;
+        let base = self.base();
+        self.draft.get_or_insert_with(|| Draft::new(base))
+    }
+
+    fn record(&mut self, table: &Relation, delta: Run) {
+        if delta.is_empty() {
+            return;
+        }
+        let delta = Arc::new(delta);
+        self.writes.record(table, &delta);
+        if let Some(overlay) = &mut self.overlay {
+            overlay.behind.entry(table.indexes[0].id).or_default().push(delta);
+        }
+    }
+
+    /// Steps only the rows written since the last read, as long as nobody else has committed.
+    fn step_overlay(&mut self, version: &Version, needed: Vec<IndexId>) -> Result<Snapshot> {
+        let mut overlay = match self.overlay.take().filter(|last| last.commit == version.commit) {
+            Some(last) if needed.iter().all(|index| last.scope.contains(index)) => last,
+            last => {
+                let (mut snapshot, mut behind) = (version.snapshot.clone(), self.writes.changes());
+                for (view, successor) in self.draft.iter().flat_map(Draft::swaps) {
+                    behind.entry(*view).or_default().push(snapshot.swap(*view, *successor)?);
+                }
+                if let Some((clock, run)) = marks::clock(&snapshot, self.start_time) {
+                    behind.entry(clock).or_default().push(run);
+                }
+                let scope = last.into_iter().flat_map(|last| last.scope).chain(needed).collect();
+                Overlay { commit: version.commit, snapshot, scope, behind }
+            }
+        };
+        let behind = std::mem::take(&mut overlay.behind);
+        overlay.snapshot.step(behind, Scope::For(&overlay.scope), &self.database.workers)?;
+        Ok(self.overlay.insert(overlay).snapshot.clone())
+    }
+}

@@ -1,0 +1,150 @@
+//! Creating and altering a table.
+
+use freshet_database::database::Version;
+use freshet_database::locks::Mode;
+use freshet_database::transaction::{check_rule, naming};
+use freshet_engine::Delta;
+use freshet_expr::Environment;
+use freshet_sql::catalog::{Oid, Relation};
+use freshet_sql::statement::TableChange;
+use freshet_types::{Error, Result, SqlState};
+
+use super::lasting::{Cause, Occasion};
+use crate::statements::{Context, values};
+
+impl Context<'_> {
+    pub(super) fn change_table(
+        &mut self,
+        change: &TableChange,
+        version: &Version,
+        environment: &Environment,
+        may_discard: bool,
+    ) -> Result<()> {
+        let mut table = change.table.clone();
+        // A rewrite takes in the transaction's own rows, which then never arrive as changes.
+        let takes_own_rows = version
+            .catalog
+            .get_relation(table.oid)
+            .is_some_and(|old| self.transaction.has_written(old));
+        let converted = table.attributes.iter().enumerate().filter(|(at, _)| {
+            change.conversions.as_ref().is_some_and(|it| takes_own_rows || it.contains_key(at))
+        });
+        let converted: Vec<_> = converted.map(|(_, attribute)| (table.oid, attribute.id)).collect();
+        let cause = match change.reset {
+            Some(_) => Cause::Watermark,
+            None => Cause::Table { converted: &converted },
+        };
+        let occasion = Occasion { cause, may_discard };
+        let grew =
+            version.catalog.get_relation(table.oid).is_some_and(|old| old.timing.only_grows());
+        if table.timing.only_grows() && !grew && self.transaction.has_written(&table) {
+            return Err(Error::unsupported(
+                "making a table append-only in a transaction that has written to it",
+            ));
+        }
+        if let Some(old) = version.catalog.get_relation(table.oid) {
+            self.transaction.deferred.check_kept(old, &table)?;
+        }
+        if table.is_source() {
+            self.link_source(&mut table, &version.catalog)?;
+        }
+        self.transaction.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
+        self.transaction.change_catalog(&change.before)?;
+        // A new column may draw from a sequence that has only just been made.
+        let latest = self.transaction.latest()?;
+        let environment = &Environment {
+            host: self.environment(&latest, Vec::new())?.host,
+            ..environment.clone()
+        };
+        if let Some((position, value)) = &change.filled {
+            table.attributes[*position].missing = values::constant(value, environment)?;
+        }
+        let old = version.catalog.get_relation(table.oid);
+        let rewritten = change.conversions.as_ref().zip(old);
+        let rewritten = rewritten.map(|(conversions, old)| {
+            self.rewrite(old, &table, conversions, environment, occasion)
+        });
+        let indexes = rewritten.transpose()?;
+        self.put(table.clone(), |context| {
+            let Some(indexes) = indexes else { return Ok(()) };
+            context.transaction.install_rows(indexes);
+            match &table.indexes[0] {
+                own if own.unique => {
+                    context.transaction.check_new_index(&table, own, &environment.zone)
+                }
+                _ => Ok(()),
+            }
+        })?;
+        if let Some((reset, old)) = change.reset.zip(old) {
+            self.reset_watermark(old, &table, reset, may_discard)?;
+        }
+        for position in &change.not_null {
+            self.check_not_null(
+                &table,
+                *position,
+                old.is_none_or(|old| *position >= old.attributes.len())
+                    && change.conversions.is_none(),
+            )?;
+        }
+        self.transaction.change_catalog(&change.after)?;
+        for (table, constraint) in &change.validates {
+            self.validate(*table, *constraint, environment)?;
+        }
+        if change.replans || version.catalog.is_read_whole(table.oid) {
+            self.replan_dependents(table.oid, occasion)?;
+        }
+        Ok(())
+    }
+
+    fn validate(&mut self, table: Oid, constraint: Oid, environment: &Environment) -> Result<()> {
+        let version = self.transaction.latest()?;
+        let (table, snapshot) =
+            (version.catalog.relation(table), self.transaction.snapshot(&version, [table])?);
+        let Some(constraint) = table.constraints.iter().find(|other| other.oid == constraint)
+        else {
+            return Ok(());
+        };
+        snapshot.index(table.indexes[0].id).read_while(&table.cells(), |Delta { batch, .. }| {
+            self.interrupt.check()?;
+            if check_rule(constraint, &batch, environment)?.is_some() {
+                let message = format!(
+                    "check constraint \"{}\" of relation \"{}\" is violated by some row",
+                    constraint.name, table.name
+                );
+                return Err(naming(
+                    Error::new(SqlState::CHECK_VIOLATION, message),
+                    table,
+                    &constraint.name,
+                ));
+            }
+            self.validate_reference(table.oid, constraint.oid, &batch, environment).and(Ok(true))
+        })
+    }
+
+    /// In a column that was just added, all rows have one value, so the first rows tell.
+    fn check_not_null(
+        &mut self,
+        table: &Relation,
+        position: usize,
+        is_uniform: bool,
+    ) -> Result<()> {
+        let version = self.transaction.latest()?;
+        let snapshot = self.transaction.snapshot(&version, [table.oid])?;
+        snapshot.index(table.indexes[0].id).read_while(&[table.cell(position)], |rows| {
+            self.interrupt.check()?;
+            if rows.batch.columns[0].null_count() > 0 {
+                let error = contains_nulls(table, position);
+                let hint = "Give the column a default, or allow NULL.";
+                return Err(if is_uniform { error.with_hint(hint) } else { error });
+            }
+            Ok(!is_uniform)
+        })
+    }
+}
+
+pub fn contains_nulls(table: &Relation, position: usize) -> Error {
+    let column = &table.attributes[position].name;
+    let message =
+        format!("column \"{column}\" of relation \"{}\" contains null values", table.name);
+    Error::new(SqlState::NOT_NULL_VIOLATION, message)
+}
