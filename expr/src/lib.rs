@@ -1,7 +1,8 @@
 //! Expressions, and PostgreSQL's functions, aggregates and window functions.
 //!
-//! An [`Expr`] is evaluated a batch at a time. Its calls hold a [`Function`], a handle into one
-//! table of everything that SQL can call, which [`resolve`] searches by PostgreSQL's rules.
+//! An [`Expr`] is evaluated a batch at a time, or compiled to a [`program`] for single rows. Its
+//! calls hold a [`Function`], a handle into one table of everything that SQL can call, which
+//! [`resolve`] searches by PostgreSQL's rules.
 
 pub mod aggregate;
 mod build;
@@ -13,6 +14,7 @@ mod expr;
 mod fold;
 mod functions;
 pub mod model;
+pub mod program;
 pub mod resolve;
 pub mod routine;
 pub mod set;

@@ -1,14 +1,12 @@
 //! The binary form of every type in the wire protocol. Numbers are big-endian.
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{
-    Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
-};
 
 use crate::datetime::{self, MICROS_PER_DAY, round_micros};
 use crate::layout::elements;
 use crate::{
-    Error, Interval, Numeric, Result, SqlState, TimeZone, Type, Value, numeric, text, vector,
+    Datum, Error, Field, Interval, Numeric, Result, SqlState, TimeZone, Type, Value, numeric, text,
+    vector,
 };
 
 const JSONB_VERSION: u8 = 1;
@@ -175,81 +173,111 @@ impl<'a> Reader<'a> {
 
 /// Appends the binary form of a row that is not NULL, without its length.
 pub fn write(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
+    if let Some(datum) = Datum::in_array(array, row, ty) {
+        return write_scalar(datum, ty, out);
+    }
+    let write_item = |(array, row): (&dyn Array, usize), ty: &Type, out: &mut Vec<u8>| {
+        write(array, row, ty, out)
+    };
     match ty {
-        Type::Bool => out.push(array.as_boolean().value(row).into()),
-        Type::Int2 => out.extend(array.as_primitive::<Int16Type>().value(row).to_be_bytes()),
-        Type::Int4 | Type::Date => {
-            out.extend(array.as_primitive::<Int32Type>().value(row).to_be_bytes())
+        Type::Array(element) => {
+            let lists = array.as_list::<i64>();
+            let values = lists.values().as_ref();
+            let item = |at| values.is_valid(at).then_some((values, at));
+            write_array(elements(lists.value_offsets(), row).map(item), element, write_item, out)
         }
-        Type::Int8 | Type::Time(_) | Type::Timestamp(_) | Type::TimestampTz(_) => {
-            out.extend(array.as_primitive::<Int64Type>().value(row).to_be_bytes());
+        Type::Record(fields) => {
+            let columns = array.as_struct().columns().iter();
+            let items = columns.map(|it| it.is_valid(row).then_some((it.as_ref(), row)));
+            write_record(items, fields, write_item, out)
         }
-        Type::Oid => {
-            out.extend((array.as_primitive::<Int64Type>().value(row) as u32).to_be_bytes())
+        _ => write_numeric(&numeric::get(array.as_binary_view(), row), out),
+    }
+}
+
+/// Appends the binary form of a value that is not NULL, without its length.
+pub fn write_datum(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
+    let items = || datum.items(ty).map(|(item, _)| Some(item).filter(|item| !item.is_null()));
+    match ty {
+        Type::Array(element) => write_array(items(), element, write_datum, out),
+        Type::Record(fields) => write_record(items(), fields, write_datum, out),
+        _ => write_scalar(datum, ty, out),
+    }
+}
+
+#[inline(always)]
+fn write_scalar(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
+    match (datum, ty) {
+        (Datum::Bool(value), _) => out.push(value.into()),
+        (Datum::Int(value), Type::Int2) => out.extend((value as i16).to_be_bytes()),
+        (Datum::Int(value), Type::Int4 | Type::Date | Type::Oid) => {
+            out.extend((value as i32).to_be_bytes())
         }
-        Type::Float4 => out.extend(array.as_primitive::<Float32Type>().value(row).to_be_bytes()),
-        Type::Float8 => out.extend(array.as_primitive::<Float64Type>().value(row).to_be_bytes()),
-        Type::Numeric(_) => write_numeric(&numeric::get(array.as_binary_view(), row), out),
-        Type::Text
-        | Type::Varchar(_)
-        | Type::Char(_)
-        | Type::Name
-        | Type::System(_)
-        | Type::Unknown
-        | Type::Json
-        | Type::Jsonb
-        | Type::Enum(_) => {
-            out.extend((*ty == Type::Jsonb).then_some(JSONB_VERSION));
-            text::write(array, row, ty, &TimeZone::utc(), out);
+        (Datum::Int(label), Type::Enum(ty)) => {
+            out.extend_from_slice(ty.labels[label as usize].as_bytes())
         }
-        Type::Bytea => out.extend_from_slice(array.as_binary::<i64>().value(row)),
-        Type::Vector(_) => {
-            let elements = vector::elements(array.as_binary::<i64>().value(row));
+        (Datum::Int(value), _) => out.extend(value.to_be_bytes()),
+        (Datum::Float(value), Type::Float4) => out.extend((value as f32).to_be_bytes()),
+        (Datum::Float(value), _) => out.extend(value.to_be_bytes()),
+        (Datum::Decimal(..) | Datum::WideNumeric(_), _) => write_numeric(&datum.to_numeric(), out),
+        (Datum::Text(text), _) => {
+            out.extend(matches!(ty, Type::Jsonb).then_some(JSONB_VERSION));
+            out.extend_from_slice(text.as_bytes());
+        }
+        (Datum::Bytes(bytes), Type::Vector(_)) => {
+            let elements = vector::elements(bytes);
             out.extend([elements.len() as u16, 0].into_iter().flat_map(u16::to_be_bytes));
             out.extend(elements.flat_map(f32::to_be_bytes));
         }
-        Type::Uuid => out.extend_from_slice(array.as_fixed_size_binary().value(row)),
-        Type::Interval => {
-            let interval =
-                Interval::from(array.as_primitive::<IntervalMonthDayNanoType>().value(row));
+        (Datum::Bytes(bytes), _) => out.extend_from_slice(bytes),
+        (Datum::Interval(interval), _) => {
             out.extend(interval.micros.to_be_bytes());
             out.extend(interval.days.to_be_bytes());
             out.extend(interval.months.to_be_bytes());
         }
-        Type::Array(element) => {
-            let lists = array.as_list::<i64>();
-            let items = elements(lists.value_offsets(), row);
-            let has_nulls = items.clone().any(|item| lists.values().is_null(item));
-            let header = [
-                u32::from(!items.is_empty()),
-                has_nulls.into(),
-                element.oid(),
-                items.len() as u32,
-                1,
-            ];
-            out.extend(
-                header[..if items.is_empty() { 3 } else { 5 }]
-                    .iter()
-                    .flat_map(|word| word.to_be_bytes()),
-            );
-            items.for_each(|item| write_sized(lists.values(), item, element, out));
-        }
-        Type::Record(fields) => {
-            out.extend((fields.len() as u32).to_be_bytes());
-            for (column, field) in array.as_struct().columns().iter().zip(fields.iter()) {
-                out.extend(field.ty.oid().to_be_bytes());
-                write_sized(column, row, &field.ty, out);
-            }
-        }
+        (Datum::Null | Datum::List(_), _) => unreachable!("{datum:?} is not a scalar"),
     }
 }
 
-/// Appends a row's length, -1 for NULL, and then its binary form.
-fn write_sized(array: &dyn Array, row: usize, ty: &Type, out: &mut Vec<u8>) {
+/// `None` stands for NULL, and `write` appends the binary form of any other element.
+fn write_array<T>(
+    items: impl Iterator<Item = Option<T>> + Clone,
+    element: &Type,
+    write: impl Fn(T, &Type, &mut Vec<u8>),
+    out: &mut Vec<u8>,
+) {
+    let (length, has_nulls) = (items.clone().count(), items.clone().any(|item| item.is_none()));
+    let header = [u32::from(length > 0), has_nulls.into(), element.oid(), length as u32, 1];
+    let header = &header[..if length == 0 { 3 } else { 5 }];
+    out.extend(header.iter().flat_map(|word| word.to_be_bytes()));
+    items.for_each(|item| write_sized(item, element, &write, out));
+}
+
+/// Like [`write_array`].
+fn write_record<T>(
+    items: impl Iterator<Item = Option<T>>,
+    fields: &[Field],
+    write: impl Fn(T, &Type, &mut Vec<u8>),
+    out: &mut Vec<u8>,
+) {
+    out.extend((fields.len() as u32).to_be_bytes());
+    for (item, field) in items.zip(fields) {
+        out.extend(field.ty.oid().to_be_bytes());
+        write_sized(item, &field.ty, &write, out);
+    }
+}
+
+/// Appends an item's length, -1 for NULL, and then its binary form.
+fn write_sized<T>(
+    item: Option<T>,
+    ty: &Type,
+    write: &impl Fn(T, &Type, &mut Vec<u8>),
+    out: &mut Vec<u8>,
+) {
     out.extend((-1_i32).to_be_bytes());
-    if array.is_valid(row) {
+    if let Some(item) = item {
         let start = out.len();
-        write(array, row, ty, out);
+        write(item, ty, out);
         let length = (out.len() - start) as u32;
         out[start - 4..start].copy_from_slice(&length.to_be_bytes());
     }

@@ -1,5 +1,6 @@
 //! Functions that take values of any type, and those of enums.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray};
@@ -17,11 +18,13 @@ pub(super) fn register(table: &mut Table) {
         let declaration = format!("{name}(anycompatible...) -> anycompatible");
         table
             .batch(&declaration, move |call| extreme(call, beats))
+            .for_row(move |row| extreme_in_row(row, beats))
             .takes_nulls()
             .fails_if(incomparable);
     }
     table
         .batch("nullif(anycompatible, anycompatible) -> anycompatible", null_if)
+        .for_row(null_if_in_row)
         .takes_nulls()
         .fails_if(incomparable);
     let nulls = |row: Row| (0..row.len()).filter(|&argument| row.is_null(argument)).count();
@@ -41,7 +44,11 @@ pub(super) fn register(table: &mut Table) {
             Ok(Box::new([Ok(row.value(0))].into_iter()))
         })
         .takes_nulls();
-    table.batch("freshet_exact(any) -> bytea", exact).takes_nulls().infallible();
+    table
+        .batch("freshet_exact(any) -> bytea", exact)
+        .for_row(exact_in_row)
+        .takes_nulls()
+        .infallible();
 
     let mut of_enum = |declaration: &str, function: fn(Row, i64) -> Option<Value>| {
         let kernel = move |row: Row| {
@@ -93,13 +100,35 @@ fn extreme(call: &Call, beats: Comparison) -> Result<ArrayRef> {
     Ok(best)
 }
 
+fn extreme_in_row(row: Row, beats: Comparison) -> Result<Value> {
+    let ty = row.result_type();
+    require_comparable(ty)?;
+    let winning = if beats == Comparison::Gt { Ordering::Greater } else { Ordering::Less };
+    let present = (0..row.len()).map(|argument| row.datum(argument)).filter(|it| !it.is_null());
+    let best =
+        present.reduce(|best, next| if next.compare(best, ty) == winning { next } else { best });
+    Ok(best.map_or(Value::Null, |best| best.to_value(ty)))
+}
+
 fn null_if(call: &Call) -> Result<ArrayRef> {
     require_comparable(call.ty)?;
     let equal = compare(Comparison::Eq, call.operand(0), call.operand(1), call.ty);
     Ok(nullif(&call.array(0), &BooleanArray::new(equal.rows_where(true, call.rows), None))?)
 }
 
+fn null_if_in_row(row: Row) -> Result<Value> {
+    require_comparable(row.result_type())?;
+    let is_equal = row.datum(0).compare(row.datum(1), row.result_type()).is_eq();
+    Ok(if is_equal { Value::Null } else { row.value(0) })
+}
+
 fn exact(call: &Call) -> Result<ArrayRef> {
     let cells = row::encode(&[call.array(0)], call.rows);
     Ok(Arc::new(BytesArray::from_iter_values((0..call.rows).map(|row| cells.get(row)))))
+}
+
+fn exact_in_row(arguments: Row) -> Result<Value> {
+    let mut cell = Vec::new();
+    row::write(arguments.datum(0), arguments.ty(0), &mut cell);
+    Ok(Value::Bytes(cell))
 }

@@ -7,7 +7,7 @@ mod script;
 mod values;
 
 use arrow::array::ArrayRef;
-use freshet_types::{Batch, Result, Type, Value};
+use freshet_types::{Batch, Error, Result, Type, Value};
 pub use query::{Compiled, Compiler, QueryBody, set_compiler};
 pub use script::Script;
 use serde::{Deserialize, Serialize};
@@ -46,10 +46,7 @@ impl Routine {
             Body::Query(query) => self.each(arguments, |values| query.run(values)),
             Body::Rhai(script) => self.each(arguments, |values| script.run(self, values)),
         };
-        results.map_err(|error| match error.context() {
-            None => error.with_context(format!("function {}", self.name)),
-            Some(_) => error,
-        })
+        results.map_err(|error| in_function(error, &self.name))
     }
 
     pub fn call(&self, arguments: Vec<Value>) -> Result<Value> {
@@ -73,6 +70,14 @@ impl Routine {
             }
         };
         Ok(Value::collect(&self.ty, (0..arguments.rows).map(result).collect::<Result<Vec<_>>>()?))
+    }
+}
+
+/// Names the innermost function in which an error arose.
+pub(crate) fn in_function(error: Error, name: &str) -> Error {
+    match error.context() {
+        None => error.with_context(format!("function {name}")),
+        Some(_) => error,
     }
 }
 

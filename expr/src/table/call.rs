@@ -1,13 +1,13 @@
-//! What a kernel is given: a batch of arguments, or one row of them.
+//! What a kernel is given: a batch of arguments.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
+use arrow::array::{Array, ArrayRef, LargeStringBuilder};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Int32Type, Int64Type};
-use freshet_types::{Interval, Notation, Numeric, Result, Style, TimeZone, Type, Value};
+use freshet_types::{Notation, Result, Style, TimeZone, Type, Value};
 
+use super::Row;
 use crate::evaluate::Operand;
 
 /// What has been pinned. What is evaluated without a session has the defaults.
@@ -26,6 +26,16 @@ pub(crate) struct Argument<'a> {
 impl<'a> Argument<'a> {
     pub fn new(operand: Operand<'a>, ty: &'a Type) -> Self {
         Argument { operand, ty: Cow::Borrowed(ty), single: OnceLock::new() }
+    }
+
+    /// The value in one row, as a position in an array.
+    pub(super) fn cell(&self, row: usize) -> (&dyn Array, usize) {
+        match &self.operand {
+            Operand::Array(array) => (array.as_ref(), row),
+            Operand::Scalar(value) => {
+                (self.single.get_or_init(|| value.repeat(&self.ty, 1)).as_ref(), 0)
+            }
+        }
     }
 
     pub fn into_owned(self) -> Argument<'static> {
@@ -76,7 +86,7 @@ impl<'a> Call<'a> {
 
     pub fn row(&'a self, row: usize) -> Row<'a> {
         freshet_types::interrupt::check();
-        Row { call: self, row }
+        Row::InBatch(self, row)
     }
 
     /// Each row, or `None` where a NULL argument makes the result NULL.
@@ -109,115 +119,4 @@ impl<'a> Call<'a> {
         }
         Ok(Arc::new(texts.finish()))
     }
-}
-
-/// The arguments in one row. A typed accessor is for an argument of that type that is not NULL.
-#[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
-    call: &'a Call<'a>,
-    row: usize,
-}
-
-/// Defines accessors that unwrap [`Row::value`].
-macro_rules! accessors {
-    ($($name:ident: $variant:ident($ty:ty),)*) => {$(
-        pub fn $name(&self, argument: usize) -> $ty {
-            match self.value(argument) {
-                Value::$variant(value) => value,
-                other => mistyped(&other),
-            }
-        }
-    )*};
-}
-
-impl<'a> Row<'a> {
-    /// Which row of the batch this is.
-    pub fn position(&self) -> usize {
-        self.row
-    }
-
-    /// The number of arguments.
-    pub fn len(&self) -> usize {
-        self.call.arguments.len()
-    }
-
-    pub fn zone(&self) -> &'a TimeZone {
-        self.call.notation.zone
-    }
-
-    pub fn notation(&self) -> Notation<'a> {
-        self.call.notation
-    }
-
-    pub fn ty(&self, argument: usize) -> &'a Type {
-        self.call.argument_type(argument)
-    }
-
-    pub fn result_type(&self) -> &'a Type {
-        self.call.ty
-    }
-
-    pub fn is_null(&self, argument: usize) -> bool {
-        self.call.operand(argument).is_null_at(self.row)
-    }
-
-    pub fn value(&self, argument: usize) -> Value {
-        self.call.operand(argument).value(self.row)
-    }
-
-    accessors! {
-        bool: Bool(bool),
-        float: Float(f64),
-        numeric: Numeric(Numeric),
-        interval: Interval(Interval),
-        list: List(Vec<Value>),
-    }
-
-    /// Any integer, date, time, timestamp or enum.
-    pub fn int(&self, argument: usize) -> i64 {
-        match self.call.operand(argument) {
-            Operand::Array(array) if *array.data_type() == DataType::Int32 => {
-                array.as_primitive::<Int32Type>().value(self.row).into()
-            }
-            Operand::Array(array) if *array.data_type() == DataType::Int64 => {
-                array.as_primitive::<Int64Type>().value(self.row)
-            }
-            operand => match operand.value(self.row) {
-                Value::Int(value) => value,
-                other => mistyped(&other),
-            },
-        }
-    }
-
-    pub fn text(&self, argument: usize) -> &'a str {
-        self.call.operand(argument).texts().get(self.row)
-    }
-
-    /// A `bytea` or a `uuid`.
-    pub fn bytes(&self, argument: usize) -> &'a [u8] {
-        match self.cell(argument) {
-            (array, row) if *self.ty(argument) == Type::Uuid => {
-                array.as_fixed_size_binary().value(row)
-            }
-            (array, row) => array.as_binary::<i64>().value(row),
-        }
-    }
-
-    /// An optional argument, read by one of the accessors if the call has it and it is not NULL.
-    pub fn optional<T>(&self, argument: usize, read: fn(&Self, usize) -> T) -> Option<T> {
-        (argument < self.len() && !self.is_null(argument)).then(|| read(self, argument))
-    }
-
-    /// The argument as a position in an array, for the functions that read Arrow.
-    pub fn cell(&self, argument: usize) -> (&'a dyn Array, usize) {
-        let Argument { operand, ty, single } = &self.call.arguments[argument];
-        match operand {
-            Operand::Array(array) => (array.as_ref(), self.row),
-            Operand::Scalar(value) => (single.get_or_init(|| value.repeat(ty, 1)).as_ref(), 0),
-        }
-    }
-}
-
-fn mistyped(value: &Value) -> ! {
-    unreachable!("a kernel and its declaration disagree about {value:?}")
 }

@@ -11,15 +11,17 @@
 //! that row), may fail, and depends on its arguments alone.
 
 mod call;
+mod row;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
-pub(crate) use call::{Argument, Call, Row, pinned_notation};
+pub(crate) use call::{Argument, Call, pinned_notation};
 use freshet_types::{Result, Value};
 use hashbrown::HashMap;
+pub(crate) use row::{Registers, Row};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::model::Task;
@@ -48,11 +50,23 @@ pub(crate) enum Kernel {
     Model(Task),
 }
 
+type ValueKernel = dyn Fn(Row) -> Result<Value> + Send + Sync;
+type TextKernel = dyn Fn(Row, &mut String) -> Result<()> + Send + Sync;
+
+/// What a [`Program`](crate::program::Program) calls for one row.
+pub(crate) enum RowKernel {
+    Value(Arc<ValueKernel>),
+    /// Appends the result to an empty buffer.
+    Text(Arc<TextKernel>),
+}
+
 pub(crate) struct Entry<K> {
     /// The declaration up to its result, without spaces: what a stored plan calls the entry.
     key: String,
     pub signature: Signature,
     pub kernel: K,
+    /// Without one, a program evaluates a call as a batch of one row.
+    pub row_kernel: Option<RowKernel>,
     pub strict: bool,
     can_fail: fn(&[Expr]) -> bool,
     uses_zone: bool,
@@ -62,6 +76,15 @@ pub(crate) struct Entry<K> {
 }
 
 impl<K> Entry<K> {
+    /// Gives a function of batches a kernel for one row too, with the same results and errors.
+    pub fn for_row(
+        &mut self,
+        kernel: impl Fn(Row) -> Result<Value> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.row_kernel = Some(RowKernel::Value(Arc::new(kernel)));
+        self
+    }
+
     /// The kernel is given NULL arguments too.
     pub fn takes_nulls(&mut self) -> &mut Self {
         self.strict = false;
@@ -127,7 +150,11 @@ impl Table {
         declaration: &str,
         kernel: impl Fn(Row) -> Result<Value> + Send + Sync + 'static,
     ) -> &mut Entry<Kernel> {
-        self.batch(declaration, move |call| call.map(&mut &kernel))
+        let kernel = Arc::new(kernel);
+        let for_row = RowKernel::Value(kernel.clone());
+        let entry = self.batch(declaration, move |call| call.map(&mut &*kernel));
+        entry.row_kernel = Some(for_row);
+        entry
     }
 
     /// Adds a function whose kernel appends one row's text to an empty buffer.
@@ -136,7 +163,11 @@ impl Table {
         declaration: &str,
         kernel: impl Fn(Row, &mut String) -> Result<()> + Send + Sync + 'static,
     ) -> &mut Entry<Kernel> {
-        self.batch(declaration, move |call| call.map_text(&mut &kernel))
+        let kernel = Arc::new(kernel);
+        let for_row = RowKernel::Text(kernel.clone());
+        let entry = self.batch(declaration, move |call| call.map_text(&mut &*kernel));
+        entry.row_kernel = Some(for_row);
+        entry
     }
 
     /// Adds a function of the session or the clock, as the expression that stands for a call of it
@@ -176,6 +207,7 @@ fn add<'a, K>(overloads: &'a mut Overloads<K>, declaration: &str, kernel: K) -> 
         key,
         signature,
         kernel,
+        row_kernel: None,
         strict: true,
         can_fail: |_| true,
         uses_zone: false,

@@ -1,4 +1,5 @@
 //! The tests of `freshet-expr`, linked once.
 mod aggregate;
+mod program;
 mod regex;
 mod styles;

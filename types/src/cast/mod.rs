@@ -1,12 +1,14 @@
 //! Casts: which exist, where they apply without being written, and what they compute.
 
 mod container;
+mod conversion;
 mod number;
 mod string;
 mod temporal;
 mod vector;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+pub use conversion::Conversion;
 use serde::{Deserialize, Serialize};
 
 use crate::json::{Kind, Raw};

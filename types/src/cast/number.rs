@@ -10,7 +10,9 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
 };
 
-use crate::{Error, Numeric, NumericBuilder, Result, SqlState, TimeZone, Type, numeric, text};
+use crate::{
+    Arena, Datum, Error, Numeric, NumericBuilder, Result, SqlState, TimeZone, Type, numeric, text,
+};
 
 /// A number is cast implicitly to the types of higher rank.
 pub fn rank(ty: &Type) -> Option<u8> {
@@ -92,15 +94,15 @@ fn from_floats(
             values.iter().for_each(|value| builder.append_option(value.map(&to_numeric).as_ref()));
             from_numerics(&builder.finish(), to)
         }
-        _ => {
-            let round = |value: f64| {
-                let rounded = value.round_ties_even();
-                let fits = (i64::MIN as f64..-(i64::MIN as f64)).contains(&rounded);
-                if fits { Ok(rounded as i64) } else { Err(Error::out_of_range(to)) }
-            };
-            from_integers(&values.try_unary::<_, Int64Type, _>(round)?, to)
-        }
+        _ => from_integers(&values.try_unary::<_, Int64Type, _>(|x| round_float(x, to))?, to),
     }
+}
+
+#[inline]
+fn round_float(value: f64, to: &Type) -> Result<i64> {
+    let rounded = value.round_ties_even();
+    let fits = (i64::MIN as f64..-(i64::MIN as f64)).contains(&rounded);
+    if fits { Ok(rounded as i64) } else { Err(Error::out_of_range(to)) }
 }
 
 fn narrow_float(value: f64) -> Result<f32> {
@@ -112,10 +114,6 @@ fn narrow_float(value: f64) -> Result<f32> {
 }
 
 fn from_numerics(values: &BinaryViewArray, to: &Type) -> Result<ArrayRef> {
-    // Reading the text rounds once, and reports a value beyond the float's range.
-    let through_text = |value: &Numeric| {
-        Ok(text::parse(&value.to_string(), to, &TimeZone::utc())?.as_float().unwrap_or_default())
-    };
     match to {
         Type::Numeric(None) => Ok(Arc::new(values.clone())),
         Type::Numeric(Some(modifier)) => {
@@ -130,28 +128,37 @@ fn from_numerics(values: &BinaryViewArray, to: &Type) -> Result<ArrayRef> {
             Ok(Arc::new(builder.finish()))
         }
         Type::Float4 => Ok(Arc::new(map_numerics::<Float32Type>(values, |value| {
-            through_text(value).map(|x| x as f32)
+            numeric_to_float(value, to).map(|x| x as f32)
         })?)),
         Type::Float8 => {
-            Ok(Arc::new(map_numerics::<Float64Type>(values, |value| match value.to_f64() {
-                float if float.is_normal() || value.is_zero() => Ok(float),
-                _ => through_text(value),
-            })?))
+            Ok(Arc::new(map_numerics::<Float64Type>(values, |value| numeric_to_float(value, to))?))
         }
-        _ => {
-            let round = |value: &Numeric| {
-                if !value.is_finite() {
-                    let what = if value.is_nan() { "NaN" } else { "infinity" };
-                    return Err(Error::new(
-                        SqlState::FEATURE_NOT_SUPPORTED,
-                        format!("cannot convert {what} to {to}"),
-                    ));
-                }
-                value.to_i64().ok_or_else(|| Error::out_of_range(to))
-            };
-            from_integers(&map_numerics::<Int64Type>(values, round)?, to)
-        }
+        _ => from_integers(&map_numerics::<Int64Type>(values, |x| round_numeric(x, to))?, to),
     }
+}
+
+#[inline]
+fn numeric_to_float(value: &Numeric, to: &Type) -> Result<f64> {
+    if let Type::Float8 = to
+        && let float = value.to_f64()
+        && (float.is_normal() || value.is_zero())
+    {
+        return Ok(float);
+    }
+    // Reading the text rounds once, and reports a value beyond the float's range.
+    Ok(text::parse(&value.to_string(), to, &TimeZone::utc())?.as_float().unwrap_or_default())
+}
+
+#[inline]
+fn round_numeric(value: &Numeric, to: &Type) -> Result<i64> {
+    if !value.is_finite() {
+        let what = if value.is_nan() { "NaN" } else { "infinity" };
+        return Err(Error::new(
+            SqlState::FEATURE_NOT_SUPPORTED,
+            format!("cannot convert {what} to {to}"),
+        ));
+    }
+    value.to_i64().ok_or_else(|| Error::out_of_range(to))
 }
 
 fn map_numerics<T: ArrowPrimitiveType>(
@@ -163,4 +170,43 @@ fn map_numerics<T: ArrowPrimitiveType>(
         converted[row] = convert(&numeric::get(values, row))?;
     }
     Ok(PrimitiveArray::new(converted.into(), values.nulls().cloned()))
+}
+
+/// [`cast`] for one value that is not NULL.
+pub fn cast_datum<'a>(datum: Datum, from: &Type, to: &Type, arena: &'a Arena) -> Result<Datum<'a>> {
+    let of_numeric = |value: Numeric| match to {
+        Type::Numeric(Some(modifier)) => {
+            Ok(Datum::from_numeric(&value.with_modifier(*modifier)?, arena))
+        }
+        _ => Ok(Datum::from_numeric(&value, arena)),
+    };
+    let integer = match (datum, to) {
+        (Datum::Bool(value), _) => value.into(),
+        (Datum::Int(value), _) => value,
+        (Datum::Float(value), Type::Float8) => return Ok(Datum::Float(value)),
+        (Datum::Float(value), Type::Float4) => {
+            return Ok(Datum::Float(narrow_float(value)?.into()));
+        }
+        (Datum::Float(value), Type::Numeric(_)) => {
+            return of_numeric(match from {
+                Type::Float4 => Numeric::from_f32(value as f32),
+                _ => Numeric::from_f64(value),
+            });
+        }
+        (Datum::Float(value), _) => round_float(value, to)?,
+        (_, Type::Numeric(_)) => return of_numeric(datum.to_numeric()),
+        (_, Type::Float4 | Type::Float8) => {
+            return numeric_to_float(&datum.to_numeric(), to).map(Datum::Float);
+        }
+        _ => round_numeric(&datum.to_numeric(), to)?,
+    };
+    match to {
+        Type::Bool => Ok(Datum::Bool(integer != 0)),
+        Type::Int2 if i16::try_from(integer).is_err() => Err(Error::out_of_range(to)),
+        Type::Int4 if i32::try_from(integer).is_err() => Err(Error::out_of_range(to)),
+        Type::Int2 | Type::Int4 | Type::Int8 => Ok(Datum::Int(integer)),
+        Type::Float4 => Ok(Datum::Float((integer as f32).into())),
+        Type::Float8 => Ok(Datum::Float(integer as f64)),
+        _ => of_numeric(integer.into()),
+    }
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::Int32Type;
 use super::CastContext;
 use crate::layout::TextBuilder;
 use crate::text::{self, ColumnParser, Overflow, fit, letter};
-use crate::{Error, Notation, Result, SqlState, TextArray, Type};
+use crate::{Arena, Datum, Error, Notation, Result, SqlState, TextArray, Type};
 
 pub fn from_text(array: &ArrayRef, to: &Type, notation: Notation) -> Result<ArrayRef> {
     let mut parser = ColumnParser::new(to, notation);
@@ -45,13 +45,50 @@ pub fn to_text(
     } else {
         write_all(array, from, to, notation)
     };
+    let fitted = refit(texts.as_string(), |text| fit_cast(text, [from, to], context))?;
+    Ok(fitted.unwrap_or(texts))
+}
+
+/// [`to_text`] for one value that is not NULL.
+pub fn datum_to_text<'a>(
+    datum: Datum<'a>,
+    [from, to]: [&Type; 2],
+    context: CastContext,
+    notation: Notation,
+    arena: &'a Arena,
+) -> Result<Datum<'a>> {
+    let text = match datum {
+        Datum::Text(text) => text,
+        Datum::Bool(value) if *to != Type::Name => spelled(value),
+        _ => str::from_utf8(arena.written(|out| text::write_datum(datum, from, notation, out)))
+            .expect("text forms are UTF-8"),
+    };
+    Ok(Datum::Text(match fit_cast(text, [from, to], context)? {
+        (kept, 0) => kept,
+        (kept, spaces) => arena.written_text(|out| {
+            out.push_str(kept);
+            out.extend(std::iter::repeat_n(' ', spaces));
+            Ok(())
+        })?,
+    }))
+}
+
+/// The part of `text` that a cast keeps, and how many spaces pad it.
+#[inline]
+fn fit_cast<'a>(
+    text: &'a str,
+    [from, to]: [&Type; 2],
+    context: CastContext,
+) -> Result<(&'a str, usize)> {
     let drops_padding = matches!(from, Type::Char(_)) && !matches!(to, Type::Char(_));
     let overflow =
         if context == CastContext::Explicit { Overflow::Truncate } else { Overflow::Refuse };
-    let fitted = refit(texts.as_string(), |text| {
-        fit(if drops_padding { text.trim_end_matches(' ') } else { text }, to, overflow)
-    })?;
-    Ok(fitted.unwrap_or(texts))
+    fit(if drops_padding { text.trim_end_matches(' ') } else { text }, to, overflow)
+}
+
+/// A cast spells a boolean out, unlike its output.
+fn spelled(value: bool) -> &'static str {
+    if value { "true" } else { "false" }
 }
 
 fn write_all(array: &ArrayRef, from: &Type, to: &Type, notation: Notation) -> ArrayRef {
@@ -59,13 +96,8 @@ fn write_all(array: &ArrayRef, from: &Type, to: &Type, notation: Notation) -> Ar
     for row in 0..array.len() {
         match from {
             _ if array.is_null(row) => {}
-            // The cast spells a boolean out, unlike its output.
             Type::Bool if *to != Type::Name => {
-                builder.bytes.extend_from_slice(if array.as_boolean().value(row) {
-                    b"true"
-                } else {
-                    b"false"
-                });
+                builder.bytes.extend_from_slice(spelled(array.as_boolean().value(row)).as_bytes());
             }
             _ => text::write(array, row, from, notation, &mut builder.bytes),
         }

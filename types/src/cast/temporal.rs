@@ -10,7 +10,7 @@ use crate::datetime::{
     MICROS_PER_DAY, beyond_timestamps, checked_timestamp, date_to_timestamp, is_finite,
     round_micros, split, timestamp_to_date,
 };
-use crate::{Error, Interval, Result, SqlState, TimeZone, Type};
+use crate::{Datum, Error, Interval, Result, SqlState, TimeZone, Type};
 
 pub fn cast(
     array: &ArrayRef,
@@ -19,10 +19,7 @@ pub fn cast(
     context: CastContext,
     zone: &TimeZone,
 ) -> Result<ArrayRef> {
-    let settled = |result: Result<i64>, is_late: bool| match result {
-        Err(_) if context == CastContext::Comparison => Ok(beyond_timestamps(is_late)),
-        result => result,
-    };
+    let settled = |result, is_late| settled(result, is_late, context);
     let micros: Int64Array = match from {
         Type::Date => array
             .as_primitive::<Int32Type>()
@@ -45,21 +42,69 @@ pub fn cast(
                 Interval::from_micros(time).to_arrow()
             }))
         }
-        Type::Time(digits) => Arc::new(micros.unary_opt::<_, Int64Type>(|micros| {
-            let time = if matches!(from, Type::Time(_)) { micros } else { split(micros).1 };
-            is_finite(micros).then(|| round_micros(time, digits))
-        })),
+        Type::Time(digits) => {
+            Arc::new(micros.unary_opt::<_, Int64Type>(|micros| to_time(micros, from, digits)))
+        }
+        Type::Timestamp(digits) | Type::TimestampTz(digits) => Arc::new(
+            micros.try_unary::<_, Int64Type, _>(|micros| to_timestamp(micros, digits, context))?,
+        ),
+        _ => unreachable!("no cast leads from {from} to {to}"),
+    })
+}
+
+/// [`cast`] for one value that is not NULL.
+pub fn cast_datum(
+    datum: Datum,
+    from: &Type,
+    to: &Type,
+    context: CastContext,
+    zone: &TimeZone,
+) -> Result<Datum<'static>> {
+    let micros = match (datum, from) {
+        (Datum::Int(date), Type::Date) => {
+            settled(date_to_timestamp(date as i32), date > 0, context)?
+        }
+        (Datum::Int(micros), _) => micros,
+        (Datum::Interval(interval), _) => time_of(interval)?,
+        _ => unreachable!("{datum:?} is not of type {from}"),
+    };
+    let micros = match (matches!(from, Type::TimestampTz(_)), matches!(to, Type::TimestampTz(_))) {
+        (true, false) => zone.wall_clock(micros),
+        (false, true) => settled(zone.to_utc(micros), micros > 0, context)?,
+        _ => micros,
+    };
+    Ok(match *to {
+        Type::Date => Datum::Int(timestamp_to_date(micros).into()),
+        Type::Interval => Datum::Interval(Interval::from_micros(micros)),
+        Type::Time(digits) => to_time(micros, from, digits).map_or(Datum::Null, Datum::Int),
         Type::Timestamp(digits) | Type::TimestampTz(digits) => {
-            Arc::new(micros.try_unary::<_, Int64Type, _>(|micros| {
-                if is_finite(micros) {
-                    settled(checked_timestamp(round_micros(micros, digits).into()), micros > 0)
-                } else {
-                    Ok(micros)
-                }
-            })?)
+            Datum::Int(to_timestamp(micros, digits, context)?)
         }
         _ => unreachable!("no cast leads from {from} to {to}"),
     })
+}
+
+/// In a comparison, a time beyond the range of timestamps is no error.
+#[inline]
+fn settled(result: Result<i64>, is_late: bool, context: CastContext) -> Result<i64> {
+    match result {
+        Err(_) if context == CastContext::Comparison => Ok(beyond_timestamps(is_late)),
+        result => result,
+    }
+}
+
+#[inline]
+fn to_time(micros: i64, from: &Type, digits: Option<u8>) -> Option<i64> {
+    let time = if matches!(from, Type::Time(_)) { micros } else { split(micros).1 };
+    is_finite(micros).then(|| round_micros(time, digits))
+}
+
+#[inline]
+fn to_timestamp(micros: i64, digits: Option<u8>, context: CastContext) -> Result<i64> {
+    if !is_finite(micros) {
+        return Ok(micros);
+    }
+    settled(checked_timestamp(round_micros(micros, digits).into()), micros > 0, context)
 }
 
 fn time_of(interval: Interval) -> Result<i64> {

@@ -26,7 +26,7 @@ use super::append_prefix;
 pub use super::part::Part;
 use crate::layout::{Cells, Column, elements};
 use crate::value::float_bits;
-use crate::{Interval, Json, Numeric, Rows, Type, numeric};
+use crate::{Datum, Interval, Json, Numeric, Rows, Type, numeric};
 
 pub const NULL_FIRST: u8 = 0x00;
 pub const NULL_LAST: u8 = 0xFE;
@@ -91,47 +91,10 @@ fn write_other(column: &Column, ty: &Type, row: usize, out: &mut Vec<u8>) {
             Some((digits, scale)) => write_decimal(itoa::Buffer::new().format(digits), scale, out),
             None => write_numeric(&numeric::get(values, row), out),
         },
-        (Cells::Text(values), Type::Char(_)) => {
-            write_text(values.value(row).trim_end_matches(' '), out)
-        }
-        (Cells::Text(values), Type::Jsonb) => match Json::parse(values.value(row)) {
-            // PostgreSQL sorts an empty array before the scalars, but only at the top.
-            Ok(Json::Array(items)) if items.is_empty() => out.push(END),
-            Ok(json) => write_json(&json, out),
-            // A document that was assembled beyond the nesting limit still needs a key.
-            Err(_) => {
-                out.push(0xFD);
-                write_text(values.value(row), out);
-            }
-        },
-        (Cells::Text(values), _) => write_text(values.value(row), out),
-        (Cells::Bytes(values), Type::Vector(_)) => {
-            for element in crate::vector::elements(values.value(row)) {
-                out.push(MORE);
-                write_float(element.into(), out);
-            }
-            out.push(END);
-        }
-        (Cells::Bytes(values), _) => {
-            out.push(MIDDLE);
-            for piece in values.value(row).split_inclusive(|&byte| byte == 0) {
-                out.extend_from_slice(piece);
-                if piece.ends_with(&[0]) {
-                    out.push(0xFF);
-                }
-            }
-            out.extend_from_slice(&[0, 0]);
-        }
-        (Cells::Uuid(values), _) => {
-            out.push(MIDDLE);
-            out.extend_from_slice(values.value(row));
-        }
-        (Cells::Interval(values), _) => {
-            let span = Interval::from(values[row]).span();
-            let length = 16 - (span ^ (span >> 127)).leading_zeros() as usize / 8;
-            out.push((MIDDLE + length as u8) ^ (span >> 127) as u8);
-            out.extend_from_slice(&span.to_be_bytes()[16 - length..]);
-        }
+        (Cells::Text(values), _) => write_string(values.value(row), ty, out),
+        (Cells::Bytes(values), _) => write_binary(values.value(row), ty, out),
+        (Cells::Uuid(values), _) => write_binary(values.value(row), ty, out),
+        (Cells::Interval(values), _) => write_interval(values[row].into(), out),
         (Cells::List(offsets, items), Type::Array(element)) => {
             for item in elements(offsets, row) {
                 out.push(MORE);
@@ -147,6 +110,99 @@ fn write_other(column: &Column, ty: &Type, row: usize, out: &mut Vec<u8>) {
         }
         _ => unreachable!("the column is not of type {ty}"),
     }
+}
+
+/// Appends the part of one value, which is NULL or of type `ty`.
+#[inline]
+pub fn write(datum: Datum, ty: &Type, order: Order, out: &mut Vec<u8>) {
+    let start = out.len();
+    match datum {
+        Datum::Null => return out.push(if order.nulls_first { NULL_FIRST } else { NULL_LAST }),
+        Datum::Bool(value) => write_integer(value.into(), out),
+        Datum::Int(value) => write_integer(value, out),
+        Datum::Float(value) => write_float(value, out),
+        Datum::Decimal(digits, scale) => {
+            write_decimal(itoa::Buffer::new().format(digits), scale, out)
+        }
+        Datum::WideNumeric(_) => write_numeric(&datum.to_numeric(), out),
+        Datum::Text(text) => write_string(text, ty, out),
+        Datum::Bytes(bytes) => write_binary(bytes, ty, out),
+        Datum::Interval(value) => write_interval(value, out),
+        Datum::List(_) => write_list(datum, ty, out),
+    }
+    if order.descending {
+        flip(&mut out[start..]);
+    }
+}
+
+fn write_list(list: Datum, ty: &Type, out: &mut Vec<u8>) {
+    if let Type::Array(_) = ty {
+        for (element, ty) in list.items(ty) {
+            out.push(MORE);
+            write(element, ty, Order::ASC, out);
+        }
+        out.push(END);
+    } else {
+        out.push(MIDDLE);
+        list.items(ty).for_each(|(field, ty)| write(field, ty, Order::ASC, out));
+    }
+}
+
+/// A value of any type that is held as text.
+#[inline]
+fn write_string(text: &str, ty: &Type, out: &mut Vec<u8>) {
+    match ty {
+        Type::Char(_) => write_text(text.trim_end_matches(' '), out),
+        Type::Jsonb => write_document(text, out),
+        _ => write_text(text, out),
+    }
+}
+
+fn write_document(text: &str, out: &mut Vec<u8>) {
+    match Json::parse(text) {
+        // PostgreSQL sorts an empty array before the scalars, but only at the top.
+        Ok(Json::Array(items)) if items.is_empty() => out.push(END),
+        Ok(json) => write_json(&json, out),
+        // A document that was assembled beyond the nesting limit still needs a key.
+        Err(_) => {
+            out.push(0xFD);
+            write_text(text, out);
+        }
+    }
+}
+
+/// A value of any type that is held as bytes.
+fn write_binary(bytes: &[u8], ty: &Type, out: &mut Vec<u8>) {
+    match ty {
+        Type::Uuid => {
+            out.push(MIDDLE);
+            out.extend_from_slice(bytes);
+        }
+        Type::Vector(_) => {
+            for element in crate::vector::elements(bytes) {
+                out.push(MORE);
+                write_float(element.into(), out);
+            }
+            out.push(END);
+        }
+        _ => {
+            out.push(MIDDLE);
+            for piece in bytes.split_inclusive(|&byte| byte == 0) {
+                out.extend_from_slice(piece);
+                if piece.ends_with(&[0]) {
+                    out.push(0xFF);
+                }
+            }
+            out.extend_from_slice(&[0, 0]);
+        }
+    }
+}
+
+fn write_interval(value: Interval, out: &mut Vec<u8>) {
+    let span = value.span();
+    let length = 16 - (span ^ (span >> 127)).leading_zeros() as usize / 8;
+    out.push((MIDDLE + length as u8) ^ (span >> 127) as u8);
+    out.extend_from_slice(&span.to_be_bytes()[16 - length..]);
 }
 
 fn flip(bytes: &mut [u8]) {

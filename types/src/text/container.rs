@@ -2,11 +2,8 @@
 
 use std::str::Chars;
 
-use arrow::array::{Array, LargeListArray, StructArray};
-
-use super::{is_space, parse, trim, write};
-use crate::layout::elements;
-use crate::{Error, Field, Notation, Result, SqlState, Type, Value};
+use super::{is_space, parse, trim};
+use crate::{Error, Notation, Result, SqlState, Type, Value};
 
 pub(crate) fn anonymous_record() -> Error {
     Error::new(
@@ -114,22 +111,21 @@ fn read_element(chars: &mut Chars) -> Result<(Option<String>, char), String> {
     }
 }
 
-pub fn write_array(
-    lists: &LargeListArray,
-    row: usize,
-    element: &Type,
-    notation: Notation,
+/// `None` stands for NULL, and `write` appends the text of any other element.
+pub fn write_array<T>(
+    elements: impl Iterator<Item = Option<T>>,
+    write: impl Fn(T, &mut Vec<u8>),
     out: &mut Vec<u8>,
 ) {
     out.push(b'{');
-    for (position, item) in elements(lists.value_offsets(), row).enumerate() {
+    for (position, element) in elements.enumerate() {
         out.extend((position > 0).then_some(b','));
-        if lists.values().is_null(item) {
+        let Some(element) = element else {
             out.extend_from_slice(b"NULL");
             continue;
-        }
+        };
         let start = out.len();
-        write(lists.values(), item, element, notation, out);
+        write(element, out);
         if needs_quotes(&out[start..], b"{}") || out[start..].eq_ignore_ascii_case(b"null") {
             quote(out, start, |_| b'\\');
         }
@@ -137,19 +133,18 @@ pub fn write_array(
     out.push(b'}');
 }
 
-pub fn write_record(
-    records: &StructArray,
-    row: usize,
-    fields: &[Field],
-    notation: Notation,
+/// Like [`write_array`].
+pub fn write_record<T>(
+    fields: impl Iterator<Item = Option<T>>,
+    write: impl Fn(T, &mut Vec<u8>),
     out: &mut Vec<u8>,
 ) {
     out.push(b'(');
-    for (position, (column, field)) in records.columns().iter().zip(fields).enumerate() {
+    for (position, field) in fields.enumerate() {
         out.extend((position > 0).then_some(b','));
-        if column.is_valid(row) {
+        if let Some(field) = field {
             let start = out.len();
-            write(column, row, &field.ty, notation, out);
+            write(field, out);
             if needs_quotes(&out[start..], b"()") {
                 quote(out, start, |special| special);
             }

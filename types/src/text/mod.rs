@@ -9,9 +9,6 @@ mod string;
 mod syntax;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{
-    Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
-};
 
 pub use column::ColumnParser;
 pub(crate) use container::{anonymous_record, other_array_shape};
@@ -23,9 +20,10 @@ pub(crate) use syntax::{
 };
 
 use crate::datetime::{self, IntervalFields, output, round_micros};
+use crate::layout::elements;
 use crate::{
-    EnumType, Error, Interval, Json, Notation, Numeric, Result, SqlState, SystemType, Type, Value,
-    json, numeric, vector,
+    Datum, EnumType, Error, Interval, Json, Notation, Numeric, Result, SqlState, SystemType, Type,
+    Value, json, numeric, vector,
 };
 
 /// Reads a value, and applies the type's modifier as storing it would.
@@ -117,64 +115,77 @@ pub fn write<'a>(
     notation: impl Into<Notation<'a>>,
     out: &mut Vec<u8>,
 ) {
-    let notation @ Notation { zone, style } = notation.into();
+    let notation = notation.into();
     crate::interrupt::check();
-    let int32 = || array.as_primitive::<Int32Type>().value(row);
-    let int64 = || array.as_primitive::<Int64Type>().value(row);
+    if let Some(datum) = Datum::in_array(array, row, ty) {
+        return write_scalar(datum, ty, notation, out);
+    }
+    let write_item = |(array, row, ty): (&dyn Array, usize, &Type), out: &mut Vec<u8>| {
+        write(array, row, ty, notation, out)
+    };
     match ty {
-        Type::Bool => out.push(if array.as_boolean().value(row) { b't' } else { b'f' }),
-        Type::Int2 => {
-            number::write_integer(array.as_primitive::<Int16Type>().value(row).into(), out)
-        }
-        Type::Int4 => number::write_integer(int32().into(), out),
-        Type::Int8 | Type::Oid => number::write_integer(int64(), out),
-        Type::Float4 => number::write_float(
-            array.as_primitive::<Float32Type>().value(row),
-            style.extra_float_digits,
-            out,
-        ),
-        Type::Float8 => number::write_float(
-            array.as_primitive::<Float64Type>().value(row),
-            style.extra_float_digits,
-            out,
-        ),
-        Type::Numeric(_) => match numeric::small(array.as_binary_view().views()[row]) {
-            Some((digits, scale)) => {
-                numeric::write_decimal(itoa::Buffer::new().format(digits), scale, out)
-            }
-            None => out.extend(numeric::get(array.as_binary_view(), row).to_string().bytes()),
-        },
-        Type::Text
-        | Type::Varchar(_)
-        | Type::Char(_)
-        | Type::Name
-        | Type::System(_)
-        | Type::Unknown
-        | Type::Json
-        | Type::Jsonb => {
-            out.extend_from_slice(array.as_string::<i64>().value(row).as_bytes());
-        }
-        Type::Bytea if style.escapes_bytes => {
-            bytes::write_escaped(array.as_binary::<i64>().value(row), out)
-        }
-        Type::Bytea => bytes::write_bytea(array.as_binary::<i64>().value(row), out),
-        Type::Vector(_) => vector::write(array.as_binary::<i64>().value(row), out),
-        Type::Date => output::write_date(int32(), style.date, out),
-        Type::Time(_) => output::write_time(int64(), out),
-        Type::Timestamp(_) => output::write_timestamp(int64(), None, style.date, out),
-        Type::TimestampTz(_) => output::write_timestamp(int64(), Some(zone), style.date, out),
-        Type::Interval => {
-            Interval::from(array.as_primitive::<IntervalMonthDayNanoType>().value(row))
-                .write(style.interval, out)
-        }
-        Type::Uuid => bytes::write_uuid(array.as_fixed_size_binary().value(row), out),
-        Type::Enum(ty) => out.extend_from_slice(ty.labels[int32() as usize].as_bytes()),
         Type::Array(element) => {
-            container::write_array(array.as_list(), row, element, notation, out)
+            let lists = array.as_list::<i64>();
+            let values = lists.values().as_ref();
+            let item = |at| values.is_valid(at).then_some((values, at, &**element));
+            container::write_array(elements(lists.value_offsets(), row).map(item), write_item, out)
         }
         Type::Record(fields) => {
-            container::write_record(array.as_struct(), row, fields, notation, out)
+            let columns = array.as_struct().columns().iter().zip(fields.iter());
+            let items = columns.map(|(column, field)| {
+                column.is_valid(row).then_some((column.as_ref(), row, &field.ty))
+            });
+            container::write_record(items, write_item, out)
         }
+        _ => out.extend(numeric::get(array.as_binary_view(), row).to_string().bytes()),
+    }
+}
+
+/// Appends the text of a value that is not NULL.
+pub fn write_datum(datum: Datum, ty: &Type, notation: Notation, out: &mut Vec<u8>) {
+    let Datum::List(_) = datum else { return write_scalar(datum, ty, notation, out) };
+    let items = datum.items(ty).map(|item| Some(item).filter(|(item, _)| !item.is_null()));
+    let write_item = |(item, ty): (Datum, &Type), out: &mut Vec<u8>| {
+        crate::interrupt::check();
+        write_datum(item, ty, notation, out)
+    };
+    match ty {
+        Type::Array(_) => container::write_array(items, write_item, out),
+        _ => container::write_record(items, write_item, out),
+    }
+}
+
+#[inline(always)]
+fn write_scalar(datum: Datum, ty: &Type, Notation { zone, style }: Notation, out: &mut Vec<u8>) {
+    match (datum, ty) {
+        (Datum::Bool(value), _) => out.push(if value { b't' } else { b'f' }),
+        (Datum::Int(date), Type::Date) => output::write_date(date as i32, style.date, out),
+        (Datum::Int(time), Type::Time(_)) => output::write_time(time, out),
+        (Datum::Int(time), Type::Timestamp(_)) => {
+            output::write_timestamp(time, None, style.date, out)
+        }
+        (Datum::Int(time), Type::TimestampTz(_)) => {
+            output::write_timestamp(time, Some(zone), style.date, out)
+        }
+        (Datum::Int(label), Type::Enum(ty)) => {
+            out.extend_from_slice(ty.labels[label as usize].as_bytes())
+        }
+        (Datum::Int(value), _) => number::write_integer(value, out),
+        (Datum::Float(value), Type::Float4) => {
+            number::write_float(value as f32, style.extra_float_digits, out)
+        }
+        (Datum::Float(value), _) => number::write_float(value, style.extra_float_digits, out),
+        (Datum::Decimal(digits, scale), _) => {
+            numeric::write_decimal(itoa::Buffer::new().format(digits), scale, out)
+        }
+        (Datum::WideNumeric(_), _) => out.extend(datum.to_numeric().to_string().bytes()),
+        (Datum::Text(text), _) => out.extend_from_slice(text.as_bytes()),
+        (Datum::Bytes(value), Type::Uuid) => bytes::write_uuid(value, out),
+        (Datum::Bytes(value), Type::Vector(_)) => vector::write(value, out),
+        (Datum::Bytes(value), _) if style.escapes_bytes => bytes::write_escaped(value, out),
+        (Datum::Bytes(value), _) => bytes::write_bytea(value, out),
+        (Datum::Interval(value), _) => value.write(style.interval, out),
+        (Datum::Null | Datum::List(_), _) => unreachable!("{datum:?} is not a scalar"),
     }
 }
 

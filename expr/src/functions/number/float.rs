@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Float32Type, Float64Type};
-use freshet_types::{Error, Result, SqlState, Value};
+use freshet_types::{Error, Result, SqlState, Type, Value};
 use num_traits::Float;
 
 use super::checked;
@@ -15,7 +15,15 @@ use crate::table::{Call, Table};
 pub(super) fn register(table: &mut Table) {
     for symbol in ['+', '-', '*', '/'] {
         let mut add = |types: &str, kernel: fn(&Call, char) -> Result<ArrayRef>| {
-            table.batch(&format!("{symbol}{types}"), move |call| kernel(call, symbol));
+            table.batch(&format!("{symbol}{types}"), move |call| kernel(call, symbol)).for_row(
+                move |row| {
+                    let (left, right) = (row.float(0), row.float(1));
+                    Ok(Value::Float(match row.result_type() {
+                        Type::Float4 => checked_once(symbol, left as f32, right as f32)?.into(),
+                        _ => checked_once(symbol, left, right)?,
+                    }))
+                },
+            );
         };
         add("(float4, float4) -> float4", arithmetic::<Float32Type, Float32Type, Float32Type>);
         add("(float8, float8) -> float8", arithmetic::<Float64Type, Float64Type, Float64Type>);
@@ -78,12 +86,20 @@ where
     let lanes = (call.operand(0).lane::<L>(), call.operand(1).lane::<R>());
     let operation = |left: L::Native, right: R::Native| operate(symbol, left.into(), right.into());
     checked::<T, _, _>(call, lanes, operation, |left, right| {
-        let zero = T::Native::default();
-        match operation(left, right).0 {
-            _ if right.into() == zero => Error::division_by_zero(),
-            result => out_of_range(result != zero),
-        }
+        failure(operation(left, right).0, right.into())
     })
+}
+
+fn checked_once<F: Float>(symbol: char, left: F, right: F) -> Result<F> {
+    match operate(symbol, left, right) {
+        (result, false) => Ok(result),
+        (result, true) => Err(failure(result, right)),
+    }
+}
+
+/// The error of an operation that went wrong with this result and this right operand.
+fn failure<F: Float>(result: F, right: F) -> Error {
+    if right.is_zero() { Error::division_by_zero() } else { out_of_range(!result.is_zero()) }
 }
 
 /// The result, and whether it is an error.

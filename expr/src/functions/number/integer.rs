@@ -12,17 +12,24 @@ use crate::table::{Row, Table};
 macro_rules! arithmetic {
     ($table:ident, $t:literal, $layout:ty, $native:ty) => {{
         macro_rules! binary {
-            ($name:literal, $operation:expr) => {
-                $table.batch(concat!($name, "(", $t, ", ", $t, ") -> ", $t), move |call| {
-                    let lanes =
-                        (call.operand(0).lane::<$layout>(), call.operand(1).lane::<$layout>());
-                    // With zero on the right, only a division can fail.
-                    checked::<$layout, _, _>(call, lanes, $operation, |_, right| match right {
-                        0 => Error::division_by_zero(),
-                        _ => Error::out_of_range(call.ty),
+            ($name:literal, $operation:expr) => {{
+                let declaration = concat!($name, "(", $t, ", ", $t, ") -> ", $t);
+                $table
+                    .batch(declaration, move |call| {
+                        let lanes =
+                            (call.operand(0).lane::<$layout>(), call.operand(1).lane::<$layout>());
+                        checked::<$layout, _, _>(call, lanes, $operation, |_, right| {
+                            failure(right.into(), call.ty)
+                        })
                     })
-                })
-            };
+                    .for_row(move |row| {
+                        let (left, right) = (row.int(0), row.int(1));
+                        match $operation(left as $native, right as $native) {
+                            (result, false) => Ok(Value::Int(result.into())),
+                            (_, true) => Err(failure(right, row.result_type())),
+                        }
+                    })
+            }};
         }
         let divide =
             |left: $native, right| left.checked_div(right).map_or((0, true), |n| (n, false));
@@ -43,7 +50,10 @@ pub(super) fn register(table: &mut Table) {
     arithmetic!(table, "int4", Int32Type, i32);
     arithmetic!(table, "int8", Int64Type, i64);
     for (t, bits) in [("int2", 16), ("int4", 32), ("int8", 64)] {
-        table.batch(&format!("+({t}) -> {t}"), |call| Ok(call.array(0))).infallible();
+        table
+            .batch(&format!("+({t}) -> {t}"), |call| Ok(call.array(0)))
+            .for_row(|row| Ok(row.value(0)))
+            .infallible();
         table.rows(&format!("-({t}) -> {t}"), |row| fitted(row, -wide(row, 0)));
         for name in ["abs", "@"] {
             table.rows(&format!("{name}({t}) -> {t}"), |row| fitted(row, wide(row, 0).abs()));
@@ -78,6 +88,11 @@ pub(super) fn register(table: &mut Table) {
         digits("to_oct", |bits| format!("{bits:o}"));
         digits("to_bin", |bits| format!("{bits:b}"));
     }
+}
+
+/// With zero on the right, only a division can fail.
+fn failure(right: i64, ty: &Type) -> Error {
+    if right == 0 { Error::division_by_zero() } else { Error::out_of_range(ty) }
 }
 
 fn divisor(arguments: &[Expr]) -> Option<i64> {

@@ -10,10 +10,23 @@ use crate::table::{Call, Table};
 /// The last number whose factorial fits the type.
 const MAX_FACTORIAL: i64 = 32177;
 
+type Columnar = fn(&BinaryViewArray, &BinaryViewArray) -> Result<BinaryViewArray>;
+
 pub(super) fn register(table: &mut Table) {
-    table.batch("+(numeric, numeric) -> numeric", |call| columns(call, numeric::add));
-    table.batch("-(numeric, numeric) -> numeric", |call| columns(call, numeric::sub));
-    table.batch("*(numeric, numeric) -> numeric", |call| columns(call, numeric::mul));
+    let mut hot = |name: &str,
+                   kernel: Columnar,
+                   exact: fn(&Numeric, &Numeric) -> Result<Numeric>| {
+        table
+            .batch(&format!("{name}(numeric, numeric) -> numeric"), move |call| {
+                columns(call, kernel)
+            })
+            .for_row(move |row| {
+                exact(&row.datum(0).to_numeric(), &row.datum(1).to_numeric()).map(Value::Numeric)
+            });
+    };
+    hot("+", numeric::add, Numeric::add);
+    hot("-", numeric::sub, Numeric::sub);
+    hot("*", numeric::mul, Numeric::mul);
 
     let mut binary = |names: &[&str], function: fn(&Numeric, &Numeric) -> Result<Numeric>| {
         for name in names {
@@ -77,10 +90,7 @@ pub(super) fn register(table: &mut Table) {
 }
 
 /// A scalar is passed as a column of one row, which the kernels take for every row.
-fn columns(
-    call: &Call,
-    kernel: fn(&BinaryViewArray, &BinaryViewArray) -> Result<BinaryViewArray>,
-) -> Result<ArrayRef> {
+fn columns(call: &Call, kernel: Columnar) -> Result<ArrayRef> {
     let [left, right] = [0, 1].map(|side| call.operand(side).to_array(call.ty, 1));
     Ok(Arc::new(kernel(left.as_binary_view(), right.as_binary_view())?))
 }

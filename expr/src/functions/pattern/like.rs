@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use arrow::array::ArrayRef;
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, Value};
 use memchr::memmem::Finder;
 
 use super::{Cache, cached, escape_character, match_all};
@@ -20,7 +20,10 @@ pub(super) fn register(table: &mut Table) {
     for (symbol, negated, folded) in operators {
         for t in ["text", "bpchar"] {
             let kernel = move |call: &Call| like(call, negated, folded);
-            table.batch(&format!("{symbol}({t}, text) -> bool"), kernel).fails_if(may_dangle);
+            table
+                .batch(&format!("{symbol}({t}, text) -> bool"), kernel)
+                .for_row(move |row| like_in_row(row, negated, folded))
+                .fails_if(may_dangle);
         }
     }
     table.text("like_escape(text, text) -> text", with_backslashes);
@@ -32,15 +35,23 @@ fn like(call: &Call, negated: bool, folded: bool) -> Result<ArrayRef> {
         call,
         negated,
         |pattern| Pattern::cached(pattern, folded),
-        |pattern, text| {
-            if !folded {
-                return pattern.test(text);
-            }
-            buffer.clear();
-            lowercase(text, &mut buffer);
-            pattern.test(&buffer)
-        },
+        |pattern, text| test(pattern, text, folded, &mut buffer),
     )
+}
+
+fn like_in_row(row: Row, negated: bool, folded: bool) -> Result<Value> {
+    let pattern = Pattern::cached(row.text(1), folded)?;
+    Ok(Value::Bool(test(&pattern, row.text(0), folded, &mut String::new())? != negated))
+}
+
+#[inline]
+fn test(pattern: &Pattern, text: &str, folded: bool, buffer: &mut String) -> Result<bool> {
+    if !folded {
+        return pattern.test(text);
+    }
+    buffer.clear();
+    lowercase(text, buffer);
+    pattern.test(buffer)
 }
 
 fn may_dangle(arguments: &[Expr]) -> bool {

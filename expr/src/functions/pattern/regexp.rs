@@ -20,7 +20,10 @@ pub(super) fn register(table: &mut Table) {
                 let compile = |pattern: &str| compiled(pattern, flags);
                 match_all(call, symbol.starts_with('!'), compile, Regex::is_match)
             });
-            entry.fails_if(may_be_invalid);
+            entry.fails_if(may_be_invalid).for_row(move |row| {
+                let regex = compiled(row.text(1), Flags::default().with(letters)?)?;
+                Ok(Value::Bool(regex.is_match(row.text(0))? != symbol.starts_with('!')))
+            });
         }
     }
     table.text("similar_to_escape(text) -> text", |row, out| similar::translate(row, 0, out));

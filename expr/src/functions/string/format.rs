@@ -14,7 +14,10 @@ use crate::table::{Call, Row, Table};
 const PERCENT_HINT: &str = "For a single \"%\" use \"%%\".";
 
 pub(super) fn register(table: &mut Table) {
-    table.batch("||(text, text) -> text", concatenate);
+    table.batch("||(text, text) -> text", concatenate).for_row(|row| {
+        within_limit(row.text(0).len() + row.text(1).len())?;
+        Ok(Value::Text([row.text(0), row.text(1)].concat()))
+    });
     table.batch("||(text, anynonarray) -> text", concatenate).prints();
     table.batch("||(anynonarray, text) -> text", concatenate).prints();
     table
@@ -68,8 +71,8 @@ fn printed(row: Row<'_>, argument: usize) -> Result<Option<Cow<'_, str>>> {
     if row.ty(argument).is_text() {
         return Ok(Some(row.text(argument).into()));
     }
-    let ((array, at), mut out) = (row.cell(argument), Vec::new());
-    text::write(array, at, row.ty(argument), row.notation(), &mut out);
+    let mut out = Vec::new();
+    row.print(argument, &mut out);
     String::from_utf8(out).map(|text| Some(text.into())).map_err(Error::internal)
 }
 

@@ -27,22 +27,26 @@ pub(super) fn register(table: &mut Table) {
         for (name, result) in [("extract", "numeric"), ("date_part", "float8")] {
             let entry = table.batch(&format!("{name}(text, {t}) -> {result}"), |call| {
                 let constant = call.scalar(0).and_then(Value::as_text).and_then(Field::parse);
-                call.map(&mut |row| {
-                    let field = constant.or_else(|| Field::parse(row.text(0)));
-                    let field = field.ok_or_else(|| unknown_unit(row.text(0), row.ty(1)))?;
-                    Ok(match (extract(field, row)?, row.result_type()) {
-                        (None, _) => Value::Null,
-                        (Some(value), Type::Float8) => Value::Float(value.to_f64()),
-                        (Some(value), _) => Value::Numeric(value),
-                    })
-                })
+                call.map(&mut |row| extracted(constant, row))
             });
-            entry.fails_if(can_fail);
+            entry.for_row(|row| extracted(None, row)).fails_if(can_fail);
             if t == "timestamptz" {
                 entry.zoned();
             }
         }
     }
+}
+
+/// `known` is the field, if it has been parsed already.
+#[inline]
+fn extracted(known: Option<Field>, row: Row) -> Result<Value> {
+    let field = known.or_else(|| Field::parse(row.text(0)));
+    let field = field.ok_or_else(|| unknown_unit(row.text(0), row.ty(1)))?;
+    Ok(match (extract(field, row)?, row.result_type()) {
+        (None, _) => Value::Null,
+        (Some(value), Type::Float8) => Value::Float(value.to_f64()),
+        (Some(value), _) => Value::Numeric(value),
+    })
 }
 
 /// Every type but `time` has the fields of the calendar.

@@ -12,11 +12,18 @@ use crate::table::{Call, Table};
 pub(super) fn register(table: &mut Table) {
     for ty in ["timestamp", "timestamptz"] {
         let declare = |name: &str| format!("freshet_{name}({ty}, int8) -> {ty}");
-        table.batch(&declare("floor_time"), |call| Ok(each(call, floor))).infallible();
-        table.batch(&declare("shift_time"), |call| Ok(each(call, shift_time))).infallible();
+        let mut add = |name: &str, change: fn(i64, i64) -> i64| {
+            table
+                .batch(&declare(name), move |call| Ok(each(call, change)))
+                .for_row(move |row| Ok(Value::Int(change(row.int(0), row.int(1)))))
+                .infallible();
+        };
+        add("floor_time", floor);
+        add("shift_time", shift_time);
         // It only marks the end of a right row's span in an `ASOF JOIN`, so that planning can tell one.
         table
             .batch(&format!("freshet_next_time({ty}) -> {ty}"), |call| Ok(call.array(0)))
+            .for_row(|row| Ok(row.value(0)))
             .infallible();
         table.set(&format!("freshet_hop({ty}, int8, int8) -> {ty}"), |row| {
             let (time, slide, size) = (row.int(0), row.int(1), row.int(2));

@@ -12,6 +12,8 @@
 //! | `interval` | a cell each for months, days and microseconds |
 //! | arrays, records | a cell for each element or field |
 
+mod datums;
+
 use std::sync::Arc;
 
 use arrow::array::{
@@ -21,8 +23,10 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, ByteArrayType, DataType, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, LargeBinaryType, LargeUtf8Type,
+    Int64Type, IntervalMonthDayNanoType, LargeBinaryType, LargeUtf8Type,
 };
+pub(crate) use datums::take;
+pub use datums::{padded_cells, read, read_cell, splice, write};
 use num_bigint::BigInt;
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +34,8 @@ use super::append_prefix;
 use crate::layout::{Cells, Column, elements};
 use crate::value::float_bits;
 use crate::{
-    BytesArray, Numeric, NumericBuilder, Rows, Type, Value, list_array, numeric, record_array,
+    BytesArray, Datum, Interval, Numeric, NumericBuilder, Rows, Type, Value, list_array, numeric,
+    record_array,
 };
 
 /// The whole cell of a NULL.
@@ -55,15 +60,37 @@ pub fn encode(columns: &[ArrayRef], rows: usize) -> Rows {
 pub fn write_value(value: &Value, ty: &Type, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.push(NULL),
+        Value::Bool(value) => write_integer((*value).into(), out),
         Value::Int(value) => write_integer(*value, out),
+        Value::Float(value) => write(Datum::Float(*value), ty, out),
         Value::Text(text) => write_bytes(text.as_bytes(), out),
+        Value::Bytes(bytes) => write_bytes(bytes, out),
         Value::Numeric(value) => match value.narrow().map(|(a, scale)| (a.try_into(), scale)) {
             Some((Ok(digits), scale)) if scale < WIDE_SCALE.into() => {
                 write_small(digits, scale, out)
             }
             _ => write_numeric(value, out),
         },
-        _ => write_cell(&Column::new(&Value::collect(ty, [value.clone()])), 0, out),
+        Value::Interval(value) => write_interval(*value, out),
+        Value::List(items) => write_nested(out, |out| write_items(items, ty, out)),
+    }
+}
+
+/// Appends the cells of the elements of an array of type `ty`, or of the fields of a record.
+pub(crate) fn write_items(items: &[Value], ty: &Type, out: &mut Vec<u8>) {
+    match ty {
+        Type::Array(element) => {
+            for item in items {
+                crate::interrupt::check();
+                write_value(item, element, out);
+            }
+        }
+        Type::Record(fields) => {
+            for (position, field) in fields.iter().enumerate() {
+                write_value(items.get(position).unwrap_or(&Value::Null), &field.ty, out);
+            }
+        }
+        _ => unreachable!("a list is not of type {ty}"),
     }
 }
 
@@ -95,18 +122,11 @@ fn write_other(column: &Column, row: usize, out: &mut Vec<u8>) {
     match &column.cells {
         Cells::Bool(values) => write_integer(values.value(row).into(), out),
         Cells::Int16(values) => write_integer(values[row].into(), out),
-        Cells::Float32(values) => {
-            let bits = if values[row].is_nan() { 0x7fc0 << 16 } else { values[row].to_bits() };
-            write_bytes(&bits.to_le_bytes(), out);
-        }
+        Cells::Float32(values) => write_single(values[row], out),
         Cells::Float64(values) => write_bytes(&float_bits(values[row]).to_le_bytes(), out),
         Cells::Bytes(values) => write_bytes(values.value(row), out),
         Cells::Uuid(values) => write_bytes(values.value(row), out),
-        Cells::Interval(values) => write_nested(out, |out| {
-            write_integer(values[row].months.into(), out);
-            write_integer(values[row].days.into(), out);
-            write_integer(values[row].nanoseconds, out);
-        }),
+        Cells::Interval(values) => write_interval(values[row].into(), out),
         Cells::List(offsets, items) => {
             write_nested(out, |out| {
                 elements(offsets, row).for_each(|item| write_cell(items, item, out))
@@ -119,6 +139,20 @@ fn write_other(column: &Column, row: usize, out: &mut Vec<u8>) {
             write_cell(column, row, out)
         }
     }
+}
+
+#[inline]
+fn write_single(value: f32, out: &mut Vec<u8>) {
+    let bits = if value.is_nan() { 0x7fc0 << 16 } else { value.to_bits() };
+    write_bytes(&bits.to_le_bytes(), out);
+}
+
+fn write_interval(value: Interval, out: &mut Vec<u8>) {
+    write_nested(out, |out| {
+        write_integer(value.months.into(), out);
+        write_integer(value.days.into(), out);
+        write_integer(value.micros, out);
+    });
 }
 
 #[inline(always)]
@@ -162,7 +196,11 @@ fn write_nested(out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>)) {
 }
 
 fn write_numeric(value: &Numeric, out: &mut Vec<u8>) {
-    write_nested(out, |out| match value.digits() {
+    write_nested(out, |out| write_numeric_payload(value, out));
+}
+
+pub(crate) fn write_numeric_payload(value: &Numeric, out: &mut Vec<u8>) {
+    match value.digits() {
         Some(digits) => {
             match u8::try_from(value.scale()) {
                 Ok(scale) if scale < WIDE_SCALE => out.push(scale),
@@ -174,7 +212,7 @@ fn write_numeric(value: &Numeric, out: &mut Vec<u8>) {
         }
         None if value.is_nan() => out.push(NAN),
         None => out.push(if value.is_negative() { NEG_INFINITY } else { INFINITY }),
-    });
+    }
 }
 
 /// Takes the next cell off `row` and returns its payload. Cells past the end are NULL.
@@ -315,17 +353,17 @@ fn read_column(cursors: &mut [&[u8]], ty: &Type) -> ArrayRef {
         Type::Array(element) => {
             let mut items = Vec::new();
             let (lengths, nulls) =
-                read(cursors, |payload| cells(payload).map(|cell| items.push(cell)).count());
+                read_each(cursors, |payload| cells(payload).map(|cell| items.push(cell)).count());
             list_array(OffsetBuffer::from_lengths(lengths), read_column(&mut items, element), nulls)
         }
         Type::Record(fields) => {
-            let (mut records, nulls) = read(cursors, |payload| payload);
+            let (mut records, nulls) = read_each(cursors, |payload| payload);
             let columns = fields.iter().map(|field| read_column(&mut records, &field.ty)).collect();
             record_array(columns, cursors.len(), nulls)
         }
         _ => match ty.arrow() {
             DataType::Boolean => {
-                let (values, nulls) = read(cursors, |payload| !payload.is_empty());
+                let (values, nulls) = read_each(cursors, |payload| !payload.is_empty());
                 Arc::new(BooleanArray::new(values.into(), nulls))
             }
             DataType::Int16 => {
@@ -349,16 +387,15 @@ fn read_column(cursors: &mut [&[u8]], ty: &Type) -> ArrayRef {
                 );
                 Arc::new(uuids.expect("a UUID has 16 bytes"))
             }
-            _ => read_primitives::<IntervalMonthDayNanoType>(cursors, |mut payload| {
-                let mut field = || next(&mut payload).map_or(0, integer);
-                IntervalMonthDayNano::new(field() as i32, field() as i32, field())
+            _ => read_primitives::<IntervalMonthDayNanoType>(cursors, |payload| {
+                interval(payload).to_arrow()
             }),
         },
     }
 }
 
 #[inline(always)]
-fn read<'a, T: Default>(
+fn read_each<'a, T: Default>(
     cursors: &mut [&'a [u8]],
     mut convert: impl FnMut(&'a [u8]) -> T,
 ) -> (Vec<T>, Option<NullBuffer>) {
@@ -377,12 +414,12 @@ fn read_primitives<T: ArrowPrimitiveType>(
     cursors: &mut [&[u8]],
     convert: impl Fn(&[u8]) -> T::Native,
 ) -> ArrayRef {
-    let (values, nulls) = read(cursors, convert);
+    let (values, nulls) = read_each(cursors, convert);
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls))
 }
 
 fn read_strings<T: ByteArrayType<Offset = i64>>(cursors: &mut [&[u8]]) -> ArrayRef {
-    let (payloads, nulls) = read(cursors, |payload| payload);
+    let (payloads, nulls) = read_each(cursors, |payload| payload);
     let offsets = OffsetBuffer::from_lengths(payloads.iter().map(|payload| payload.len()));
     let mut bytes = Vec::with_capacity(offsets[payloads.len()] as usize);
     for payload in payloads {
@@ -412,23 +449,35 @@ fn read_numerics(cursors: &mut [&[u8]]) -> ArrayRef {
         return Arc::new(numeric::from_small_views(views, None));
     }
     let mut builder = NumericBuilder::with_capacity(cursors.len());
-    let large = |digits, scale| Numeric::from_big(BigInt::from_signed_bytes_le(digits), scale);
     for cursor in cursors {
         match next(cursor) {
             Some([scale, digits @ ..]) if *scale < WIDE_SCALE && digits.len() <= 8 => {
                 builder.append_small(integer(digits), u32::from(*scale));
             }
             None | Some([]) => builder.append_null(),
-            Some([NAN]) => builder.append(&Numeric::NAN),
-            Some([INFINITY]) => builder.append(&Numeric::INFINITY),
-            Some([NEG_INFINITY]) => builder.append(&Numeric::NEG_INFINITY),
-            Some([WIDE_SCALE, low, high, digits @ ..]) => {
-                builder.append(&large(digits, u16::from_le_bytes([*low, *high]).into()))
-            }
-            Some([scale, digits @ ..]) => builder.append(&large(digits, u32::from(*scale))),
+            Some(payload) => builder.append(&read_numeric(payload)),
         }
     }
     Arc::new(builder.finish())
+}
+
+pub(crate) fn read_numeric(payload: &[u8]) -> Numeric {
+    let large = |digits, scale| Numeric::from_big(BigInt::from_signed_bytes_le(digits), scale);
+    match payload {
+        [] | [NAN] => Numeric::NAN,
+        [INFINITY] => Numeric::INFINITY,
+        [NEG_INFINITY] => Numeric::NEG_INFINITY,
+        [WIDE_SCALE, low, high, digits @ ..] => {
+            large(digits, u16::from_le_bytes([*low, *high]).into())
+        }
+        [scale, digits @ ..] => large(digits, u32::from(*scale)),
+    }
+}
+
+#[inline]
+fn interval(mut payload: &[u8]) -> Interval {
+    let mut field = || next(&mut payload).map_or(0, integer);
+    Interval { months: field() as i32, days: field() as i32, micros: field() }
 }
 
 #[inline(always)]
