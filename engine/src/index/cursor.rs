@@ -65,6 +65,54 @@ impl Drop for Cursor<'_> {
     }
 }
 
+/// The entries under one key, with the weights of all runs added, in no particular order.
+pub type Found<'a> = SmallVec<[Entry<'a>; 6]>;
+
+/// Adding entries up pair by pair pays while a key has no more rows than this.
+const FEW_ROWS: usize = 16;
+
+impl Index {
+    /// The entries with exactly this key, as [`Index::get`] gives them, but in any order. It
+    /// allocates nothing for a key of one row, however many of its old versions the runs hold.
+    pub fn lookup(&self, key: &[u8]) -> Found<'_> {
+        let (hash, probe) = (KeyHash::of(key), Probe::new(key));
+        let mut found = Found::new();
+        for run in self.runs() {
+            let range = run.find(0, &probe, hash);
+            if range.is_empty() {
+                continue;
+            }
+            if found.len() + range.len() > FEW_ROWS {
+                return self.get(key).collect();
+            }
+            add_entries(&mut found, run, range);
+        }
+        found
+    }
+}
+
+/// Adds entries of one key to those of other runs. A row's earlier versions may be there too, each
+/// with a retraction, and finding equal rows costs less than ordering them all.
+#[inline]
+fn add_entries<'a>(found: &mut Found<'a>, run: &'a Run, range: Range<usize>) {
+    note_touched(range.len());
+    // Entries of one run differ, so each is compared only with those before `others`.
+    let mut others = found.len();
+    for position in range {
+        let entry = run.entry(position);
+        let Some(at) = found[..others].iter().position(|other| other.row == entry.row) else {
+            found.push(entry);
+            continue;
+        };
+        found[at].weight = found[at].weight.wrapping_add(entry.weight);
+        if found[at].weight == 0 {
+            others -= 1;
+            found.swap(at, others);
+            found.swap_remove(others);
+        }
+    }
+}
+
 /// Finds prefixes in any order, and quickest when each is just after the last.
 pub(crate) struct Seeker<'a> {
     positions: SmallVec<[(&'a Run, Range<usize>); 8]>,
@@ -90,17 +138,11 @@ impl<'a> Seeker<'a> {
     #[inline]
     pub fn only_row(&mut self, key: &[u8]) -> Option<&'a [u8]> {
         let (hash, probe) = (KeyHash::of(key), Probe::new(key));
-        // Its earlier rows may be there too, each with a retraction. Ordering them all costs more.
-        let mut open: SmallVec<[Entry; 8]> = SmallVec::new();
+        let mut open = Found::new();
         for (run, found) in &mut self.positions {
             *found = run.find(found.end, &probe, hash);
-            note_touched(found.len());
-            for entry in found.clone().map(|position| run.entry(position)) {
-                match open.iter().position(|other| other.row == entry.row) {
-                    Some(at) if open[at].weight + entry.weight == 0 => _ = open.swap_remove(at),
-                    Some(at) => open[at].weight += entry.weight,
-                    None => open.push(entry),
-                }
+            if found.start < found.end {
+                add_entries(&mut open, run, found.clone());
             }
         }
         open.first().map(|entry| entry.row)

@@ -1,20 +1,27 @@
 //! Which runs to merge, and when.
 //!
-//! Short runs are merged as they are pushed, which bounds that work per commit. Long ones are
-//! merged in the background, in groups of similar length, so that an entry is copied a logarithmic
-//! number of times and an index has a logarithmic number of runs.
+//! Runs are merged in groups of similar length, so that an entry is copied a logarithmic number of
+//! times and an index has a logarithmic number of runs. Short runs are merged as they are pushed,
+//! which bounds that work per commit. Long ones are merged in the background, which so has work
+//! once in some hundreds of small commits.
+//!
+//! A pushed run always joins the index's tiny one. The versions of a hot row cancel there at once.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_storage::Run;
 
-use super::Index;
+use super::{Index, RunList};
 
 /// Runs with fewer entries are short.
 pub const LONG_ENTRIES: usize = 256;
-/// Runs with fewer entries are merged whatever their lengths: copying costs less than probing.
-const TINY_ENTRIES: usize = 16;
+/// Runs with no more entries are merged whatever their lengths: copying costs less than probing.
+const TINY_ENTRIES: usize = 24;
+/// That holds for this many bytes, or for a few times those of the pushed run.
+const TINY_BYTES: usize = 4096;
+/// How many short runs are merged at once, the pushed one included.
+const SHORT_GROUP_RUNS: usize = 4;
 const MIN_GROUP_RUNS: usize = 3;
 /// Where keys only grow, a lookup passes over the other runs at once, so more of them may wait.
 const MIN_DISJOINT_RUNS: usize = 8;
@@ -28,22 +35,38 @@ impl Index {
         all_pairs(self.runs(), |one, other| precedes(one, other) || precedes(other, one))
     }
 
-    pub(super) fn merge_inline(&mut self) {
-        let long = self.long_runs();
-        let mut first = self.runs.len();
-        let mut entries = 0;
-        while first > long
-            && (entries == 0 || self.runs[first - 1].len() <= TINY_ENTRIES.max(2 * entries))
-        {
-            first -= 1;
-            entries += self.runs[first].len();
+    /// Adds a run, and merges what is cheap to merge.
+    pub fn push(&mut self, run: Arc<Run>) {
+        if run.is_empty() {
+            return;
         }
-        self.merge(first..self.runs.len());
-        if self.runs.len() > MAX_RUNS
-            && let Some(group) = similar_group(&self.runs[..self.long_runs()], figures, is_worth_it)
-        {
-            self.merge(group);
+        let (kept, joined) = self.runs.split_at(first_to_join(&self.runs, &run));
+        let sum = match joined {
+            [] => run,
+            _ => Arc::new(Run::merge(joined.iter().chain([&run]).map(|run| &**run))),
+        };
+        let is_long = sum.len() >= LONG_ENTRIES;
+        self.runs = RunList::with(kept, sum);
+        if self.runs.len() > MAX_RUNS {
+            self.help_merge();
+        } else if is_long || self.is_due.is_none() {
+            self.is_due = Some(self.due_runs().is_some());
         }
+    }
+
+    #[cold]
+    fn help_merge(&mut self) {
+        if let Some(group) = similar_group(&self.runs[..self.long_runs()], figures, is_worth_it) {
+            let runs = self.runs[group].to_vec();
+            self.replace(&runs, Arc::new(Run::merge(runs.iter().map(|run| &**run))));
+        }
+        self.is_due = None;
+    }
+
+    /// Whether [`Index::due_runs`] gives any.
+    #[inline]
+    pub(crate) fn has_due_runs(&self) -> bool {
+        self.is_due.unwrap_or_else(|| self.due_runs().is_some())
     }
 
     /// The long runs that are due to be merged, if any.
@@ -55,21 +78,38 @@ impl Index {
     /// Puts `sum` in the place of `runs`, unless one of them has gone meanwhile.
     pub(crate) fn replace(&mut self, runs: &[Arc<Run>], sum: Arc<Run>) {
         let Some(others) = self.top_without(runs) else { return };
-        self.runs = others;
-        self.insert(sum);
+        (self.runs, self.is_due) = (RunList::with(&others, sum), None);
     }
 
     fn long_runs(&self) -> usize {
         self.runs.partition_point(|run| run.len() >= LONG_ENTRIES)
     }
+}
 
-    fn merge(&mut self, group: Range<usize>) {
-        if group.len() > 1 {
-            let sum = Run::merge(self.runs[group.clone()].iter().map(|run| &**run));
-            self.runs.drain(group);
-            self.insert(Arc::new(sum));
-        }
+/// Where the runs begin that are merged with a pushed one. All from there on are short.
+#[inline]
+fn first_to_join(runs: &[Arc<Run>], pushed: &Run) -> usize {
+    let (mut first, mut entries) = (runs.len(), pushed.len());
+    if entries >= LONG_ENTRIES {
+        return first;
     }
+    let tiny_bytes = TINY_BYTES.max(4 * pushed.bytes().len());
+    while let [.., run] = &runs[..first]
+        && run.len() <= TINY_ENTRIES
+        && run.bytes().len() <= tiny_bytes
+    {
+        first -= 1;
+        entries += run.len();
+    }
+    let mut similar = first;
+    while let [.., run] = &runs[..similar]
+        && run.len() < LONG_ENTRIES
+        && run.len() <= entries + entries / 2
+    {
+        similar -= 1;
+        entries += run.len();
+    }
+    if first - similar + 1 >= SHORT_GROUP_RUNS { similar } else { first }
 }
 
 /// A run's entries, retractions and bytes.

@@ -4,14 +4,18 @@
 
 mod cursor;
 mod id;
+mod list;
+mod map;
 mod merging;
 
 use std::sync::Arc;
 
-pub use cursor::Cursor;
+pub use cursor::{Cursor, Found};
 pub(crate) use cursor::{Seeker, entries_touched, note_touched};
 use freshet_storage::{KeyHash, Probe, Run, RunBuilder};
 pub use id::IndexId;
+use list::RunList;
+pub(crate) use map::IdMap;
 pub(crate) use merging::{LONG_ENTRIES, are_apart, due_group};
 
 use crate::cluster::{Piece, Placed};
@@ -30,22 +34,22 @@ pub(crate) fn successor(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
 }
 
-/// One that is divided among nodes cannot be read as it is: see [`Index::fetch`].
+/// Cloning it is one reference count. One that is divided among nodes cannot be read as it is: see [`Index::fetch`].
 #[derive(Clone, Debug, Default)]
 pub struct Index {
-    /// Longest first, and none is empty.
-    runs: Vec<Arc<Run>>,
+    runs: RunList,
     placed: Option<Arc<Placed>>,
+    /// Whether its long runs are due to be merged, if that is known. Small commits leave them alone.
+    is_due: Option<bool>,
 }
 
 impl Index {
-    pub(crate) const EMPTY: &'static Self = &Self { runs: Vec::new(), placed: None };
+    pub(crate) const EMPTY: &'static Self =
+        &Self { runs: RunList::Empty, placed: None, is_due: None };
 
     /// Takes the runs as they are, merging none.
     pub fn from_runs(runs: impl IntoIterator<Item = Arc<Run>>) -> Self {
-        let mut runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).collect();
-        runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
-        Self { runs, placed: None }
+        Self { runs: runs.into_iter().collect(), ..Self::default() }
     }
 
     /// Every reader comes through here, so none can take a part for the whole.
@@ -86,11 +90,11 @@ impl Index {
         }
         kept.extend(&sum.layout.pieces);
         let placed = (!kept.is_empty()).then(|| sum.cluster().placed(sum.layout.with(kept)));
-        Some(Self { runs: self.top_without(runs)?, placed })
+        Some(Self { placed, ..Self::from_runs(self.top_without(runs)?) })
     }
 
     fn top_without(&self, runs: &[Arc<Run>]) -> Option<Vec<Arc<Run>>> {
-        let mut others = self.runs.clone();
+        let mut others = self.runs.to_vec();
         for run in runs {
             others.remove(others.iter().position(|other| Arc::ptr_eq(other, run))?);
         }
@@ -102,21 +106,21 @@ impl Index {
     }
 
     /// Whether there is no run. Runs that cancel each other still count.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty() && !self.is_divided()
-    }
-
-    /// Adds a run, and merges what is cheap to merge.
-    pub fn push(&mut self, run: Arc<Run>) {
-        self.insert(run);
-        self.merge_inline();
     }
 
     /// The sum of both, with no merging.
     #[must_use]
     pub fn stacked(&self, other: &Self) -> Self {
-        let placed = Placed::stacked(self.placed(), other.placed());
-        Self { placed, ..Self::from_runs(self.runs.iter().chain(&other.runs).cloned()) }
+        let runs = match (&*self.runs, &*other.runs) {
+            (_, []) => self.runs.clone(),
+            ([], _) => other.runs.clone(),
+            (own, [only]) => RunList::with(own, only.clone()),
+            (own, others) => own.iter().chain(others).cloned().collect(),
+        };
+        Self { runs, placed: Placed::stacked(self.placed(), other.placed()), is_due: None }
     }
 
     /// The index whose sum with this one is empty.
@@ -154,7 +158,7 @@ impl Index {
         self.scan().next().map(|entry| entry.key)
     }
 
-    /// The entries with exactly this key.
+    /// The entries with exactly this key. [`Index::lookup`] is quicker where there are few.
     pub fn get(&self, key: &[u8]) -> Cursor<'_> {
         let (hash, probe) = (KeyHash::of(key), Probe::new(key));
         Cursor::new(self.runs().iter().map(|run| (&**run, run.find(0, &probe, hash))))
@@ -181,23 +185,24 @@ impl Index {
         let lower = if part == 0 { &[] } else { boundary(part) };
         self.range(lower, (part + 1 < parts).then(|| boundary(part + 1)))
     }
-
-    fn insert(&mut self, run: Arc<Run>) {
-        if !run.is_empty() {
-            let place = self.runs.partition_point(|other| other.len() >= run.len());
-            self.runs.insert(place, run);
-        }
-    }
 }
 
 impl From<Run> for Index {
+    #[inline]
     fn from(run: Run) -> Self {
-        Self::from_runs([Arc::new(run)])
+        Arc::new(run).into()
+    }
+}
+
+impl From<Arc<Run>> for Index {
+    #[inline]
+    fn from(run: Arc<Run>) -> Self {
+        Self { runs: RunList::with(&[], run), placed: None, is_due: None }
     }
 }
 
 impl From<Arc<Placed>> for Index {
     fn from(placed: Arc<Placed>) -> Self {
-        Self { runs: Vec::new(), placed: Some(placed).filter(|it| !it.layout.pieces.is_empty()) }
+        Self { placed: Some(placed).filter(|it| !it.layout.pieces.is_empty()), ..Self::default() }
     }
 }

@@ -1,7 +1,5 @@
 //! Where operators put what they produce.
 
-use std::cmp::Ordering;
-
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Error, SqlState};
 
@@ -23,6 +21,11 @@ impl Spool {
     #[inline]
     pub fn push(&mut self, key: &[u8], row: &[u8], weight: Weight) {
         self.open.push(key, row, weight);
+        self.close_if_full();
+    }
+
+    #[inline]
+    fn close_if_full(&mut self) {
         if self.open.len() >= Self::OPEN_ENTRIES {
             self.closed.push(std::mem::take(&mut self.open).finish());
         }
@@ -31,15 +34,8 @@ impl Spool {
     /// Exchanges a key's one row for another, either of which may be none.
     #[inline]
     pub fn replace(&mut self, key: &[u8], old: Option<&[u8]>, new: Option<&[u8]>) {
-        // Entries that arrive in order need no sorting.
-        let changes = match old.cmp(&new) {
-            Ordering::Less => [(old, -1), (new, 1)],
-            Ordering::Equal => return,
-            Ordering::Greater => [(new, 1), (old, -1)],
-        };
-        for (row, weight) in changes {
-            row.into_iter().for_each(|row| self.push(key, row, weight));
-        }
+        self.open.replace(key, old, new);
+        self.close_if_full();
     }
 
     pub fn push_run(&mut self, run: Run) {
@@ -53,7 +49,18 @@ impl Spool {
     }
 
     /// `None` if nothing is left.
-    pub fn finish(mut self) -> Option<Run> {
+    #[inline]
+    pub fn finish(self) -> Option<Run> {
+        if !self.closed.is_empty() {
+            return self.merge();
+        }
+        if self.open.is_empty() {
+            return None;
+        }
+        Some(self.open.finish()).filter(|run| !run.is_empty())
+    }
+
+    fn merge(mut self) -> Option<Run> {
         if !self.open.is_empty() {
             self.closed.push(self.open.finish());
         }

@@ -37,7 +37,8 @@ impl Step {
         Self { cluster, ..Self::midway([indexes.clone(), indexes], Changes::new(), filling) }
     }
 
-    /// Another node's step, as far as one stage needs it.
+    /// A step whose first changes are written already: those to tables, or all that one stage of
+    /// another node's step needs.
     pub fn midway([before, after]: [Indexes; 2], changes: Changes, filling: bool) -> Self {
         Self {
             before,
@@ -86,11 +87,14 @@ impl Step {
         chunks.entry(id).or_insert_with(|| Arc::new(Chunks::new(changed))).clone()
     }
 
-    pub fn write(&mut self, id: IndexId, run: Arc<Run>) {
+    /// Adds a run to an index, and gives the index as it then is.
+    pub fn write(&mut self, id: IndexId, run: Arc<Run>) -> &Index {
         if id == id.owner() && !self.filling {
             self.changes.entry(id).or_default().push(run.clone());
         }
-        self.after.get_mut(id).push(run);
+        let index = self.after.get_mut(id);
+        index.push(run);
+        index
     }
 
     pub fn write_pieces(&mut self, id: IndexId, pieces: &Index) {
@@ -108,7 +112,7 @@ impl Step {
         self.filling = false;
     }
 
-    /// It must come before the step is kept.
+    /// Waits until the nodes have made the step's pieces durable. Only then may the step be kept.
     pub fn sync(&mut self) -> Result<()> {
         self.unsynced.drain(..).try_for_each(|placed| placed.sync())
     }

@@ -61,13 +61,25 @@ impl Workers {
         rows: impl Fn(&J) -> usize,
         work: impl Fn(&J, &Workers) -> T + Sync,
     ) -> Vec<T> {
+        self.side_by_side(jobs, rows, &work)
+            .unwrap_or_else(|| jobs.iter().map(|job| work(job, self)).collect())
+    }
+
+    /// As [`Workers::each`], but it leaves jobs to the caller that are better done one at a time.
+    #[inline]
+    pub(crate) fn side_by_side<J: Sync, T: Send>(
+        &self,
+        jobs: &[J],
+        rows: impl Fn(&J) -> usize,
+        work: impl Fn(&J, &Workers) -> T + Sync,
+    ) -> Option<Vec<T>> {
         let threads = self.count.min(jobs.len());
         let total = if threads > 1 { jobs.iter().map(&rows).sum() } else { 0 };
         // One job that is most of the work is better divided.
         if total <= self.min_rows / 4
             || jobs.iter().any(|job| rows(job) > self.min_rows.max(total / threads))
         {
-            return jobs.iter().map(|job| work(job, self)).collect();
+            return None;
         }
         let work = |job| work(job, &Self::new(1));
         let next = AtomicUsize::new(0);
@@ -87,7 +99,7 @@ impl Workers {
             results
         });
         results.sort_unstable_by_key(|(at, _)| *at);
-        results.into_iter().map(|(_, result)| result).collect()
+        Some(results.into_iter().map(|(_, result)| result).collect())
     }
 
     /// Runs `work` on every worker. Each must call [`Peer::exchange`], or the others wait for ever.

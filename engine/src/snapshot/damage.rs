@@ -54,8 +54,8 @@ impl Snapshot {
                 continue;
             }
             stage.owned_indexes().into_iter().for_each(|id| self.indexes.remove(id));
-            self.failures.remove(&stage.id);
-            let mut step = self.begin_step(true);
+            self.failures.remove(stage.id);
+            let mut step = self.begin_filling();
             self.record(&stage, stage.run(&step, workers)?, &mut step);
             self.indexes = step.finish().0;
         }

@@ -43,6 +43,10 @@ impl Snapshot {
             Some(Arc::new(Divisions { cluster, tables: tables.into_iter().collect() }));
     }
 
+    pub(super) fn cluster(&self) -> Option<Arc<Cluster>> {
+        self.divisions.as_ref().map(|divisions| divisions.cluster.clone())
+    }
+
     pub fn pending_moves(&self) -> Vec<Move> {
         let Some(Divisions { cluster, .. }) = self.divisions.as_deref() else { return Vec::new() };
         let due = |index: IndexId| {
@@ -86,6 +90,7 @@ impl Snapshot {
     }
 
     /// An index, or a change to it, with its top in pieces. `None` if that is not large, or stays here.
+    #[inline]
     pub(super) fn spread(
         &self,
         id: IndexId,

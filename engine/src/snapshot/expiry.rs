@@ -26,7 +26,7 @@ impl Snapshot {
         has_frontier_moved: bool,
     ) {
         let Some(column) = stage.plan.age else { return self.cut(stage) };
-        let unswept = self.unswept.entry(stage.id).or_insert(usize::MAX);
+        let unswept = self.unswept.get_or_insert(stage.id, || usize::MAX);
         *unswept = unswept.saturating_add(written + 1);
         if has_frontier_moved
             && *unswept >= self.indexes.get(stage.id).stored_entries() / UNSWEPT_SHARE

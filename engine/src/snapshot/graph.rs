@@ -7,28 +7,30 @@ use freshet_types::Result;
 use hashbrown::HashSet;
 
 use crate::IndexId;
+use crate::index::IdMap;
 use crate::plan::Stage;
 use crate::runtime::PreparedStage;
 
 #[derive(Clone, Default)]
 pub struct Graph {
-    stages: imbl::OrdMap<IndexId, Arc<PreparedStage>>,
-    readers: imbl::OrdMap<IndexId, Arc<Vec<Arc<PreparedStage>>>>,
+    stages: IdMap<Arc<PreparedStage>>,
+    readers: IdMap<Vec<Arc<PreparedStage>>>,
     /// How many stages have memory.
     pub remembering: usize,
 }
 
 impl Graph {
     pub fn stage(&self, id: IndexId) -> Option<&Arc<PreparedStage>> {
-        self.stages.get(&id)
+        self.stages.get(id)
     }
 
     pub fn stages(&self) -> impl Iterator<Item = &PreparedStage> {
-        self.stages.values().map(|stage| &**stage)
+        self.stages.iter().map(|(_, stage)| &**stage)
     }
 
+    #[inline]
     pub fn readers(&self, id: IndexId) -> impl Iterator<Item = &Arc<PreparedStage>> {
-        self.readers.get(&id).into_iter().flat_map(|readers| readers.iter())
+        self.readers.get(id).map_or(&[][..], Vec::as_slice).iter()
     }
 
     /// The stages that it reads must be here already.
@@ -37,7 +39,7 @@ impl Graph {
         let below = inputs.iter().filter_map(|input| Some(self.stage(*input)?.height)).max();
         let stage = Arc::new(PreparedStage::new(id, plan, below.map_or(0, |height| height + 1))?);
         for input in inputs {
-            Arc::make_mut(self.readers.entry(input).or_default()).push(stage.clone());
+            self.readers.get_or_insert(input, Vec::new).push(stage.clone());
         }
         self.remembering += usize::from(stage.plan.has_memory());
         self.stages.insert(id, stage.clone());
@@ -64,12 +66,13 @@ impl Graph {
     }
 
     pub fn remove(&mut self, id: IndexId) {
-        self.readers.remove(&id);
-        let Some(stage) = self.stages.remove(&id) else { return };
+        self.readers.remove(id);
+        let Some(stage) = self.stage(id).cloned() else { return };
+        self.stages.remove(id);
         self.remembering -= usize::from(stage.plan.has_memory());
         for input in &stage.inputs {
-            if let Some(readers) = self.readers.get_mut(input) {
-                Arc::make_mut(readers).retain(|reader| reader.id != id);
+            if self.readers.contains(*input) {
+                self.readers.get_or_insert(*input, Vec::new).retain(|reader| reader.id != id);
             }
         }
     }
@@ -88,7 +91,7 @@ impl Graph {
     /// As [`Graph::ids_needed_by`], with the unique indexes of those stages, whose errors are theirs.
     pub fn ids_checked_for(&self, roots: &[IndexId]) -> HashSet<IndexId> {
         let mut ids = self.ids_needed_by(roots);
-        let stages = ids.iter().filter(|id| self.stages.contains_key(*id));
+        let stages = ids.iter().filter(|id| self.stages.contains(**id));
         let checks = stages.flat_map(|id| self.readers(*id)).filter(|it| it.plan.is_check());
         let checks: Vec<_> = checks.map(|check| check.id).collect();
         ids.extend(checks);

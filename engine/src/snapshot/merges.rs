@@ -47,19 +47,15 @@ impl Snapshot {
 
     /// At most one for each index, the shortest first.
     pub fn pending_merges(&self) -> Vec<PendingMerge> {
-        let due = |index: &IndexId| {
-            let operator = self.plan(*index).map(|stage| &stage.operator);
+        let due = |index: IndexId| {
+            let operator = self.plan(index).map(|stage| &stage.operator);
             let is_filtered = !matches!(
                 operator,
                 Some(Operator::Arrange(Arrange { unique: None, verbatim: None, .. }))
             );
-            Some(PendingMerge {
-                index: *index,
-                runs: self.index(*index).due_runs()?.to_vec(),
-                is_filtered,
-            })
+            Some(PendingMerge { index, runs: self.index(index).due_runs()?.to_vec(), is_filtered })
         };
-        let mut merges: Vec<_> = self.crowded.iter().filter_map(due).collect();
+        let mut merges: Vec<_> = self.crowded.ids().filter_map(due).collect();
         merges.sort_by_key(PendingMerge::entries);
         merges
     }
@@ -75,11 +71,17 @@ impl Snapshot {
         }
     }
 
+    #[inline]
     pub(super) fn note_runs(&mut self, id: IndexId, index: &Index) {
-        match (index.due_runs().is_some(), self.crowded.contains(&id)) {
-            (true, false) => self.crowded.insert(id),
-            (false, true) => self.crowded.remove(&id),
-            _ => None,
-        };
+        self.note_due(id, index.has_due_runs());
+    }
+
+    #[inline]
+    pub(super) fn note_due(&mut self, id: IndexId, is_due: bool) {
+        if is_due && !self.crowded.contains(id) {
+            self.crowded.insert(id, ());
+        } else if !is_due && !self.crowded.is_empty() {
+            self.crowded.remove(id);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Snapshots: every index at one commit, and the stages that derive them.
 
+mod agenda;
 mod costs;
 mod damage;
 mod division;
@@ -10,10 +11,10 @@ mod merges;
 mod refill;
 mod saved;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use agenda::{Agenda, Stages};
 pub use costs::Cost;
 use division::Divisions;
 pub use division::{Move, Moved};
@@ -24,6 +25,7 @@ pub use merges::{Merged, PendingMerge};
 pub use saved::{Saved, UNREADABLE_PLAN};
 
 use crate::answers::{Answers, Questions};
+use crate::index::IdMap;
 use crate::operators::Errors;
 use crate::plan::Stage;
 use crate::runtime::{Indexes, Outcome, PreparedStage, Step};
@@ -41,16 +43,16 @@ pub enum Scope<'a> {
     For(&'a [IndexId]),
 }
 
-/// Cloning is cheap, and a clone never sees what is done to the original.
+/// Cloning it is a few reference counts, and a clone never sees what is done to the original.
 #[derive(Clone, Default)]
 pub struct Snapshot {
     indexes: Indexes,
     graph: Graph,
-    failures: imbl::HashMap<IndexId, Failure>,
+    failures: IdMap<Failure>,
     /// Indexes with runs that are due to be merged.
-    crowded: imbl::HashSet<IndexId>,
+    crowded: IdMap<()>,
     /// For the stages that expire by age, the steps and writes since their last sweep.
-    unswept: imbl::HashMap<IndexId, usize>,
+    unswept: IdMap<usize>,
     reads: Option<Arc<Reads>>,
     divisions: Option<Arc<Divisions>>,
 }
@@ -149,10 +151,10 @@ impl Snapshot {
             return None;
         }
         let stages = self.graph.ids_checked_for(&[id]).into_iter();
-        let failing = stages.filter(|id| self.failures.contains_key(id));
+        let failing = stages.filter(|id| self.failures.contains(*id));
         let height = |id| self.graph.stage(id).map(|stage| stage.height);
         let (_, first) = failing.map(|id| (height(id), id)).min()?;
-        Some(self.failures[&first].error.clone())
+        self.failures.get(first).map(|failure| failure.error.clone())
     }
 
     /// The change for the next step that gives a table this error, or none. Reading the table, or
@@ -187,63 +189,59 @@ impl Snapshot {
 
     fn derive(
         &mut self,
-        tables: Changes,
+        mut tables: Changes,
         scope: Scope,
         workers: &Workers,
         is_rehearsal: bool,
     ) -> Result<(Changes, Questions)> {
+        let (graph, before) = (self.graph.clone(), self.indexes.clone());
+        let mut due = Agenda::default();
+        for (table, change) in &mut tables {
+            self.write_table(*table, change)?;
+            due.add(graph.readers(*table));
+        }
+        tables.retain(|table, change| *table == table.owner() && !change.is_empty());
+        let (mut expiring, mut questions) = (Vec::new(), Questions::new());
+        if due.is_empty() {
+            return Ok((tables, questions));
+        }
         let needed = match scope {
             Scope::All => None,
             Scope::For(roots) => Some(self.graph.ids_checked_for(roots)),
         };
-        let graph = self.graph.clone();
-        let answers = self.has_memory().then(|| Answers::new(self.indexes.clone(), is_rehearsal));
-        let mut step = self.begin_step(false);
-        step.answers = answers.map(Arc::new);
-        let (mut expiring, mut questions) = (Vec::new(), Questions::new());
-        let mut due: BTreeMap<(usize, IndexId), &Arc<PreparedStage>> = BTreeMap::new();
-        let readers = |id| graph.readers(id).map(|stage| ((stage.height, stage.id), stage));
-        for (table, changes) in tables {
-            match self.spread(table, &changes, step.indexes())? {
-                Some(pieces) => step.write_pieces(table, &pieces),
-                None => changes.runs().iter().for_each(|run| step.write(table, run.clone())),
-            }
-            self.note_runs(table, step.after(table));
-            if table.is_errors() {
-                self.note_errors(table.owner(), step.after(table));
-            }
-            due.extend(readers(table));
-        }
-        // Stages of one height read nothing of each other.
-        let mut wave: Vec<&Arc<PreparedStage>> = Vec::new();
-        while let Some(&(height, _)) = due.keys().next().filter(|_| questions.is_empty()) {
-            wave.clear();
-            while let Some(next) = due.first_entry().filter(|next| next.key().0 == height) {
-                let stage = next.remove();
-                if self.failures.get(&stage.id).is_some_and(|failure| failure.suspended) {
-                    continue;
-                }
-                if needed.as_ref().is_some_and(|needed| !needed.contains(&stage.id)) {
-                    let error = Error::internal("the view was left out of this snapshot's steps");
-                    self.failures.insert(stage.id, Failure { error, suspended: true });
-                    continue;
-                }
-                wave.push(stage);
+        let answers = self.has_memory().then(|| Answers::new(before.clone(), is_rehearsal));
+        // The map grows once for the changes of a few stages, and not at every doubling.
+        tables.reserve(8);
+        let mut step = Step::midway([before, std::mem::take(&mut self.indexes)], tables, false);
+        (step.answers, step.cluster) = (answers.map(Arc::new), self.cluster());
+        let mut wave = Stages::new();
+        while !due.is_empty() && questions.is_empty() {
+            due.take_wave(&mut wave);
+            if needed.is_some() || self.has_failures() {
+                wave.retain(|stage| self.admit(stage.id, needed.as_ref()));
             }
             let rows = |stage: &&Arc<PreparedStage>| stage.changed_rows(&step);
-            for (stage, written) in
-                workers.each(&wave, rows, |stage, workers| (*stage, stage.run(&step, workers)))
-            {
+            let mut done = workers
+                .side_by_side(&wave, rows, |stage, workers| stage.run(&step, workers))
+                .map(Vec::into_iter);
+            for &stage in &wave {
+                let written = match done.as_mut().and_then(Iterator::next) {
+                    Some(written) => written,
+                    None => stage.run(&step, workers),
+                };
                 let outcome = written
                     .or_else(|error| suspension(stage, step.sync().err().unwrap_or(error)))?;
-                self.record(stage, outcome, &mut step);
-                if step.changes(stage.id).is_some() {
-                    due.extend(readers(stage.id));
+                if self.record(stage, outcome, &mut step) {
+                    due.add(graph.readers(stage.id));
                 }
-                expiring.extend(stage.plan.expiry.map(|frontier| (stage, frontier)));
+                if let Some(frontier) = stage.plan.expiry {
+                    expiring.push((stage, frontier));
+                }
             }
             // Later stages would ask about rows that are not right yet.
-            questions.extend(step.answers.iter().flat_map(|answers| answers.take_questions()));
+            if let Some(answers) = &step.answers {
+                questions.extend(answers.take_questions());
+            }
         }
         step.sync()?;
         let changes;
@@ -255,6 +253,45 @@ impl Snapshot {
         Ok((changes, questions))
     }
 
+    /// Adds a change to an index that no stage writes. The change is left as its readers see it.
+    fn write_table(&mut self, table: IndexId, change: &mut Index) -> Result<()> {
+        if let Some(pieces) = self.spread(table, change, &self.indexes)? {
+            self.indexes.set(table, self.index(table).stacked(&pieces));
+            *change = pieces;
+            self.note_due(table, self.index(table).has_due_runs());
+        } else if !change.is_empty() {
+            // What cancels among many small transactions reaches neither the table nor its views.
+            if change.runs().len() > 1 {
+                for run in std::mem::take(change).runs() {
+                    change.push(run.clone());
+                }
+            }
+            let index = self.indexes.get_mut(table);
+            for run in change.runs() {
+                index.push(run.clone());
+            }
+            let is_due = index.has_due_runs();
+            self.note_due(table, is_due);
+        }
+        if table.is_errors() {
+            self.note_errors(table.owner(), &self.index(table).clone());
+        }
+        Ok(())
+    }
+
+    /// Whether a stage that a change has reached is to run. One that is not needed is suspended.
+    fn admit(&mut self, stage: IndexId, needed: Option<&hashbrown::HashSet<IndexId>>) -> bool {
+        if self.suspension(stage).is_some() {
+            return false;
+        }
+        if needed.is_some_and(|needed| !needed.contains(&stage)) {
+            let error = Error::internal("the view was left out of this snapshot's steps");
+            self.failures.insert(stage, Failure { error, suspended: true });
+            return false;
+        }
+        true
+    }
+
     /// Adds the program's stages, and fills those that were not there. An error that rows cause
     /// is left for [`Snapshot::error`]; after any other, the snapshot is unchanged.
     pub fn install(
@@ -264,7 +301,7 @@ impl Snapshot {
         watcher: Option<Watcher>,
     ) -> Result<()> {
         let mut next = self.clone();
-        let mut step = next.begin_step(true);
+        let mut step = next.begin_filling();
         (step.interrupt, step.progress) = watcher.map(|it| (it.interrupt, it.progress)).unzip();
         let new: Vec<_> = program.stages().iter().filter(|(id, _)| !self.has_stage(*id)).collect();
         let mut filled = Vec::new();
@@ -326,41 +363,45 @@ impl Snapshot {
     fn remove(&mut self, id: IndexId) {
         self.graph.remove(id);
         self.indexes.remove(id);
-        self.failures.remove(&if id.is_errors() { id.owner() } else { id });
-        self.crowded.remove(&id);
-        self.unswept.remove(&id);
+        self.failures.remove(if id.is_errors() { id.owner() } else { id });
+        self.crowded.remove(id);
+        self.unswept.remove(id);
     }
 
     /// The step has the indexes until it is finished.
-    fn begin_step(&mut self, is_filling: bool) -> Step {
-        let cluster = self.divisions.as_ref().map(|it| it.cluster.clone());
-        Step::new(std::mem::take(&mut self.indexes), is_filling, cluster)
+    fn begin_filling(&mut self) -> Step {
+        Step::new(std::mem::take(&mut self.indexes), true, self.cluster())
     }
 
+    /// Writes a stage's outcome, and tells whether that changed its output.
     fn record(
         &mut self,
         stage: &PreparedStage,
         Outcome { written, placed }: Outcome,
         step: &mut Step,
-    ) {
+    ) -> bool {
+        let mut has_changed = false;
         for (id, placed) in placed {
+            has_changed |= id == stage.id;
             step.unsynced.push(placed.clone());
             step.write_pieces(id, &placed.into());
         }
         for (id, run) in written {
-            step.write(id, Arc::new(run));
-            self.note_runs(id, step.after(id));
+            has_changed |= id == stage.id;
+            let index = step.write(id, Arc::new(run));
+            self.note_runs(id, index);
             if id == stage.id.errors() {
-                self.note_errors(stage.id, step.after(id));
+                self.note_errors(stage.id, index);
             }
         }
+        has_changed
     }
 
     fn note_errors(&mut self, stage: IndexId, errors: &Index) {
         match Errors::first(errors) {
             Some((error, suspended)) => self.failures.insert(stage, Failure { error, suspended }),
-            None => self.failures.remove(&stage),
-        };
+            None => self.failures.remove(stage),
+        }
     }
 }
 

@@ -17,12 +17,12 @@ impl Snapshot {
     }
 
     pub fn suspended_stages(&self) -> impl Iterator<Item = IndexId> {
-        self.failures.iter().filter(|(_, failure)| failure.suspended).map(|(id, _)| *id)
+        self.failures.iter().filter(|(_, failure)| failure.suspended).map(|(id, _)| id)
     }
 
     /// Why this very stage is suspended, if it is.
     pub fn suspension(&self, id: IndexId) -> Option<&Error> {
-        self.failures.get(&id).filter(|failure| failure.suspended).map(|failure| &failure.error)
+        self.failures.get(id).filter(|failure| failure.suspended).map(|failure| &failure.error)
     }
 
     /// Whether a stage has missed changes, because it or one that it is derived from is suspended.
@@ -103,7 +103,7 @@ impl Snapshot {
     pub fn replace_rows(&mut self, root: IndexId, rows: Index) {
         self.set_index(root, rows);
         self.indexes.remove(root.errors());
-        self.failures.remove(&root);
+        self.failures.remove(root);
     }
 
     /// Gives a `deduplicate` that only `root` reads the rows that its predecessor had accepted.

@@ -49,6 +49,9 @@ fn reads_equal_those_of_a_map() {
             let context = format!("seed {seed}, push {push}, {ends:?}");
             assert_eq!(owned(index.scan()), expected(&|_| true), "{context}");
             assert_eq!(owned(index.get(low)), expected(&|key| key == low), "{context}");
+            let mut found = owned(index.lookup(low).into_iter());
+            found.sort();
+            assert_eq!(found, expected(&|key| key == low), "{context}");
             assert_eq!(
                 owned(index.prefix(low)),
                 expected(&|key| key.starts_with(low)),
@@ -59,6 +62,31 @@ fn reads_equal_those_of_a_map() {
             assert_eq!(owned(index.range(low, Some(high)).rev()), between, "{context}");
         }
         assert_eq!(index.stacked(&index.negated()).scan().count(), 0, "seed {seed}");
+    }
+}
+
+/// Rows return to earlier values, so a key's versions cancel across runs in every order.
+#[test]
+fn a_lookup_finds_the_one_live_version_of_each_key() {
+    for (seed, keys, row_bytes) in [(0, 1, 1), (1, 12, 1), (2, 600, 1), (3, 40, 3000)] {
+        let (mut rng, mut index) = (StdRng::seed_from_u64(seed), Index::default());
+        let mut live: Vec<Option<Vec<u8>>> = vec![None; keys];
+        for push in 0..1500 {
+            let at = rng.random_range(0..keys);
+            let new = rng.random_bool(0.9).then(|| vec![rng.random_range(0..4); row_bytes]);
+            let mut run = RunBuilder::default();
+            run.replace(&at.to_be_bytes(), live[at].as_deref(), new.as_deref());
+            index.push(Arc::new(run.finish()));
+            live[at] = new;
+            for at in [at, rng.random_range(0..keys)] {
+                let found = index.lookup(&at.to_be_bytes());
+                let found: Vec<_> = found.iter().map(|entry| (entry.row, entry.weight)).collect();
+                let expected = Vec::from_iter(live[at].as_deref().map(|row| (row, 1)));
+                assert_eq!(found, expected, "seed {seed}, push {push}");
+            }
+            let short = index.runs().iter().filter(|run| run.len() < 256).count();
+            assert!(short <= if keys == 1 { 1 } else { 12 }, "seed {seed}, push {push}: {short}");
+        }
     }
 }
 

@@ -9,5 +9,6 @@ mod key_parts;
 mod nearest;
 mod progress;
 mod reduce;
+mod snapshots;
 mod top_k;
 mod window;

@@ -14,7 +14,12 @@ const TOP: usize = 64;
 pub struct Directory(Vec<Vec<u64>>);
 
 impl Directory {
+    #[inline]
     pub(super) fn new(slots: &[Slot]) -> Self {
+        if slots.len() <= TOP { Self::default() } else { Self::build(slots) }
+    }
+
+    fn build(slots: &[Slot]) -> Self {
         fn lasts<T>(below: &[T], prefix: impl Fn(&T) -> u64) -> Option<Vec<u64>> {
             let nodes = below.as_chunks::<FAN_OUT>().0.iter();
             (below.len() > TOP).then(|| nodes.map(|node| prefix(&node[FAN_OUT - 1])).collect())

@@ -1,4 +1,8 @@
-//! Reads several runs as one, and sums them into one.
+//! Reads several runs as one.
+//!
+//! Each entry costs a comparison with every run, until one run has given several in a row. Then the
+//! stretch by which it leads is measured, and read with no comparisons. So a long run beside a few
+//! short ones is read about as quickly as it is alone.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -7,13 +11,22 @@ use smallvec::SmallVec;
 
 use super::builder::add_weights;
 use super::search::gallop;
-use super::{Entry, Run, RunBuilder};
+use super::{Entry, Run, compare};
+
+/// After so many entries in a row from one run, its lead is measured.
+const STREAK: u32 = 4;
 
 /// The sum of ranges of runs, in order from either end. Entries that cancel are skipped.
 #[derive(Clone, Debug, Default)]
 pub struct Merge<'a> {
     /// Only ranges with entries left.
     parts: SmallVec<[(&'a Run, Range<usize>); 4]>,
+    /// The part that gave the last entry, and how many it has given in a row.
+    leader: usize,
+    streak: u32,
+    /// How many of the leader's entries come before all others, from the front and from the back.
+    /// They never include the last that it has left.
+    lead: [usize; 2],
 }
 
 impl<'a> Merge<'a> {
@@ -22,6 +35,9 @@ impl<'a> Merge<'a> {
         let mut merge = Self::default();
         for part in parts.into_iter().filter(|(_, range)| !range.is_empty()) {
             merge.parts.push(part);
+        }
+        if let [(_, only)] = merge.parts.as_slice() {
+            merge.lead[0] = only.len() - 1;
         }
         merge
     }
@@ -42,6 +58,7 @@ impl<'a> Merge<'a> {
     fn take<const BACK: bool>(&mut self) -> Option<Entry<'a>> {
         let end = |range: &Range<usize>| if BACK { range.end - 1 } else { range.start };
         let (mut best, mut tied) = (0, false);
+        self.lead = [0; 2];
         for (part, (run, range)) in self.parts.iter().enumerate().skip(1) {
             let (best_run, best_range) = &self.parts[best];
             match compare(run, end(range), best_run, end(best_range)) {
@@ -53,6 +70,8 @@ impl<'a> Merge<'a> {
         let (run, range) = self.parts.get(best)?;
         let (run, position) = (*run, end(range));
         let mut entry = run.entry(position);
+        let is_streak = best == self.leader && !tied && range.len() > 1;
+        (self.leader, self.streak) = (best, if is_streak { self.streak + 1 } else { 0 });
         for part in (best..if tied { self.parts.len() } else { best + 1 }).rev() {
             let (other, range) = &mut self.parts[part];
             if part != best {
@@ -70,7 +89,29 @@ impl<'a> Merge<'a> {
                 self.parts.swap_remove(part);
             }
         }
+        if self.streak == STREAK {
+            self.measure_lead::<BACK>();
+        }
         Some(entry)
+    }
+
+    #[inline(never)]
+    fn measure_lead<const BACK: bool>(&mut self) {
+        self.streak = 0;
+        let nth = |range: &Range<usize>, n| if BACK { range.end - 1 - n } else { range.start + n };
+        let sooner = if BACK { Ordering::Greater } else { Ordering::Less };
+        let mut rival: Option<(&Run, usize)> = None;
+        for (part, (run, range)) in self.parts.iter().enumerate() {
+            if part != self.leader
+                && rival.is_none_or(|(other, at)| compare(run, nth(range, 0), other, at) == sooner)
+            {
+                rival = Some((run, nth(range, 0)));
+            }
+        }
+        let (run, range) = &self.parts[self.leader];
+        let leads =
+            |n| rival.is_none_or(|(other, at)| compare(run, nth(range, n), other, at) == sooner);
+        self.lead[usize::from(BACK)] = gallop(0, range.len() - 1, leads);
     }
 }
 
@@ -79,9 +120,9 @@ impl<'a> Iterator for Merge<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Entry<'a>> {
-        if let [(run, range)] = self.parts.as_mut_slice()
-            && range.len() > 1
-        {
+        if self.lead[0] > 0 {
+            self.lead[0] -= 1;
+            let (run, range) = &mut self.parts[self.leader];
             return range.next().map(|position| run.entry(position));
         }
         std::iter::from_fn(|| self.take::<false>()).find(|entry| entry.weight != 0)
@@ -91,87 +132,11 @@ impl<'a> Iterator for Merge<'a> {
 impl<'a> DoubleEndedIterator for Merge<'a> {
     #[inline]
     fn next_back(&mut self) -> Option<Entry<'a>> {
+        if self.lead[1] > 0 {
+            self.lead[1] -= 1;
+            let (run, range) = &mut self.parts[self.leader];
+            return range.next_back().map(|position| run.entry(position));
+        }
         std::iter::from_fn(|| self.take::<true>()).find(|entry| entry.weight != 0)
     }
-}
-
-#[inline]
-fn compare(left: &Run, left_at: usize, right: &Run, right_at: usize) -> Ordering {
-    left.slots[left_at].rank().cmp(&right.slots[right_at].rank()).then_with(|| {
-        let (left, right) = (left.entry(left_at), right.entry(right_at));
-        (left.key, left.row).cmp(&(right.key, right.row))
-    })
-}
-
-/// A run's next entry.
-#[derive(Clone, Copy)]
-struct Head<'a> {
-    rank: u128,
-    run: &'a Run,
-    at: usize,
-}
-
-impl Head<'_> {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.rank.cmp(&other.rank).then_with(|| compare(self.run, self.at, other.run, other.at))
-    }
-}
-
-/// The heads of the runs that have entries left, least last.
-struct Heads<'a>(SmallVec<[Head<'a>; 8]>);
-
-impl<'a> Heads<'a> {
-    #[inline]
-    fn add(&mut self, run: &'a Run, at: usize) {
-        let Some(slot) = run.slots.get(at) else { return };
-        let head = Head { rank: slot.rank(), run, at };
-        self.0.push(head);
-        let (heads, mut place) = (self.0.as_mut_slice(), 0);
-        while let [.., other, _] = heads[..heads.len() - place]
-            && other.cmp(&head).is_lt()
-        {
-            heads[heads.len() - 1 - place] = other;
-            place += 1;
-        }
-        heads[heads.len() - 1 - place] = head;
-    }
-}
-
-/// Copies whole stretches wherever one run stays ahead of all the others. A row has the same bytes
-/// in every later schema version, so the sum is in the latest.
-pub(super) fn merge<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Run {
-    let mut heads = Heads(SmallVec::new());
-    runs.into_iter().for_each(|run| heads.add(run, 0));
-    let runs = || heads.0.iter().map(|head| head.run);
-    let mut merged = RunBuilder::new(runs().map(|run| run.schema_version).max().unwrap_or(0));
-    merged.reserve_exact(runs().map(Run::len).sum(), runs().map(|run| run.bytes.len()).sum());
-    while let Some(head @ Head { run, at: from, .. }) = heads.0.pop() {
-        freshet_types::interrupt::check();
-        let to = match heads.0.last() {
-            Some(next) if next.cmp(&head).is_eq() => from,
-            Some(next) => gallop(from + 1, run.len(), |at| {
-                Head { rank: run.slots[at].rank(), run, at }.cmp(next).is_lt()
-            }),
-            None => run.len(),
-        };
-        if to > from {
-            merged.copy(run, from, to);
-            heads.add(run, to);
-            continue;
-        }
-        let mut entry = run.entry(from);
-        while let Some(&equal) = heads.0.last() {
-            entry.weight = add_weights(entry.weight, equal.run.entry(equal.at).weight);
-            heads.0.pop();
-            let is_last = heads.0.last().is_none_or(|next| next.cmp(&head).is_ne());
-            heads.add(equal.run, equal.at + 1);
-            if is_last {
-                break;
-            }
-        }
-        merged.push(entry.key, entry.row, entry.weight);
-        heads.add(run, from + 1);
-    }
-    merged.finish_sorted()
 }

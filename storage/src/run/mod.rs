@@ -11,8 +11,10 @@ mod hashed;
 mod merge;
 mod search;
 mod slot;
+mod sum;
 mod varint;
 
+use std::cmp;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -58,6 +60,7 @@ pub(crate) fn next_serial() -> u64 {
 impl Run {
     pub const MAX_BYTES: u64 = slot::MAX_BYTES;
 
+    #[inline]
     fn new(schema_version: u32, bytes: Vec<u8>, slots: Vec<Slot>, retractions: usize) -> Self {
         assert!(bytes.len() as u64 <= Self::MAX_BYTES, "a run is too large");
         let serial = next_serial();
@@ -87,14 +90,17 @@ impl Run {
 
     /// The sum, in the latest of their schema versions.
     pub fn merge<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
-        merge::merge(runs)
+        sum::sum(runs)
     }
 
     /// Adds a filter for [`Run::may_contain`], if the run is long enough to gain from one.
     #[must_use]
     pub fn with_filter(mut self) -> Self {
         if self.len() >= filter::MIN_ENTRIES {
-            self.filter = Some(Filter::new(self.len(), self.iter().map(|entry| entry.key)));
+            // The halves of an update have one key, which their slots often show.
+            let is_new = |at: &usize| *at == 0 || !self.slots[*at].has_key_of(self.slots[at - 1]);
+            let keys = (0..self.len()).filter(is_new).map(|at| self.key(at));
+            self.filter = Some(Filter::new(self.len(), keys));
         }
         self
     }
@@ -114,6 +120,7 @@ impl Run {
         self.schema_version
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -188,14 +195,31 @@ impl Run {
     /// A copy of each entry, in the one of `count` runs that its key is for.
     pub fn split(&self, count: usize, choose: impl Fn(&[u8]) -> usize) -> Vec<Self> {
         let part = |_| {
-            let mut part = RunBuilder::new(self.schema_version);
-            part.reserve_exact(self.len() / count * 17 / 16, self.bytes.len() / count * 17 / 16);
-            part
+            let [entries, bytes] = [self.len(), self.bytes.len()].map(|all| all / count * 17 / 16);
+            RunBuilder::with_capacity(self.schema_version, entries, bytes)
         };
         let mut parts: Vec<_> = (0..count).map(part).collect();
         (0..self.len()).for_each(|at| parts[choose(self.key(at))].copy(self, at, at + 1));
         parts.into_iter().map(RunBuilder::finish_sorted).collect()
     }
+}
+
+/// Orders two entries by key and then by row.
+#[inline(always)]
+fn compare(left: &Run, left_at: usize, right: &Run, right_at: usize) -> cmp::Ordering {
+    let ranks = left.slots[left_at].rank().cmp(&right.slots[right_at].rank());
+    ranks.then_with(|| compare_tied(left, left_at, right, right_at))
+}
+
+/// As [`compare`], for entries of the same rank.
+#[inline(never)]
+fn compare_tied(left: &Run, left_at: usize, right: &Run, right_at: usize) -> cmp::Ordering {
+    let has_same_key = left.slots[left_at].short_length().is_some();
+    let (left, right) = (left.entry(left_at), right.entry(right_at));
+    if has_same_key {
+        return left.row.cmp(right.row);
+    }
+    (left.key, left.row).cmp(&(right.key, right.row))
 }
 
 #[inline(always)]

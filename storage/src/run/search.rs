@@ -85,7 +85,21 @@ impl Run {
         if key.len() <= PREFIX_BYTES && key.last() != Some(&0) {
             return tied;
         }
-        self.seek_from(tied, key)
+        self.seek_among_tied(tied, wanted, key)
+    }
+
+    /// As [`Run::seek`], given the first position whose prefix is not less than `wanted`.
+    fn seek_among_tied(&self, first: usize, wanted: u64, key: &[u8]) -> usize {
+        let is_before = |position: usize| self.is_before(&self.slots[position], wanted, key);
+        if self.slots.get(first + NEAR).is_none_or(|slot| slot.prefix != wanted) {
+            return gallop(first, self.len(), is_before);
+        }
+        // Many keys begin alike. Halving their stretch visits half as many as doubling steps would.
+        let end = match wanted < self.ends[1] {
+            true => self.directory.narrow(wanted + 1, self.len()).end,
+            false => self.len(),
+        };
+        bisect(first, end, is_before)
     }
 
     /// As [`Run::seek`], at or after `from`, in time that grows with the distance moved.
@@ -123,7 +137,12 @@ pub fn gallop(from: usize, end: usize, before: impl Fn(usize) -> bool) -> usize 
         low += step;
         step *= 2;
     }
-    let mut high = (low + step - 1).min(end);
+    bisect(low, (low + step - 1).min(end), before)
+}
+
+/// The first position in `low..high` that is not `before`, found by halving.
+#[inline(always)]
+fn bisect(mut low: usize, mut high: usize, before: impl Fn(usize) -> bool) -> usize {
     while low < high {
         let middle = low + (high - low) / 2;
         if before(middle) { low = middle + 1 } else { high = middle }

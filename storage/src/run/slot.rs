@@ -43,6 +43,14 @@ impl Slot {
         Some((self.rest >> 60) as usize).filter(|length| *length <= PREFIX_BYTES)
     }
 
+    /// Whether the slots alone show that both entries have one key.
+    #[inline]
+    pub fn has_key_of(self, other: Self) -> bool {
+        self.prefix == other.prefix
+            && self.short_length().is_some()
+            && self.short_length() == other.short_length()
+    }
+
     /// The same entry, when the bytes at `from` have been copied to `to`.
     #[inline]
     pub fn moved(self, from: usize, to: usize) -> Self {

@@ -60,6 +60,59 @@ proptest! {
         prop_assert_eq!(&owned(reread.iter()), &expected);
     }
 
+    /// One run is often far ahead of the others, and is then read without comparisons.
+    #[test]
+    fn a_merge_is_read_from_both_ends_at_once(
+        long in vec(0..200u8, 0..150),
+        short in vec(vec((0..200u8, -1..=1i64), 0..6), 0..4),
+        turns in vec((any::<bool>(), 1..30usize), 1..20),
+    ) {
+        let entry = |key: u8, weight| ((vec![key], vec![]), weight);
+        let mut parts: Vec<Vec<Owned>> = vec![long.iter().map(|key| entry(*key, 1)).collect()];
+        parts.extend(short.iter().map(|part| part.iter().map(|(k, w)| entry(*k, *w)).collect()));
+        let runs: Vec<Run> = parts.iter().map(|part| build(part)).collect();
+        let mut expected = sum(&parts.concat()).into_iter();
+        let mut reader = Merge::new(runs.iter().map(|run| (run, 0..run.len())));
+        for (is_back, count) in turns {
+            for _ in 0..count {
+                let (entry, wanted) = match is_back {
+                    true => (reader.next_back(), expected.next_back()),
+                    false => (reader.next(), expected.next()),
+                };
+                prop_assert_eq!(owned(entry.into_iter()).pop(), wanted);
+            }
+            prop_assert!(reader.parts().iter().all(|(_, range)| !range.is_empty()));
+        }
+        prop_assert_eq!(owned(reader), Vec::from_iter(expected));
+    }
+
+    #[test]
+    fn a_few_entries_are_sorted_and_summed(entries in entries(), count in 0..5usize) {
+        let entries = &entries[..count.min(entries.len())];
+        let (run, expected) = (build(entries), sum(entries));
+        prop_assert_eq!(&owned(run.iter()), &expected);
+        prop_assert_eq!(run.bytes(), build(&expected).bytes().to_vec());
+        prop_assert_eq!(run.retractions(), expected.iter().filter(|(_, w)| *w < 0).count());
+        for (at, entry) in run.iter().enumerate() {
+            prop_assert_eq!(run.weight(at), entry.weight);
+            prop_assert_eq!(run.key(run.seek(entry.key)), entry.key);
+        }
+    }
+
+    #[test]
+    fn replacing_retracts_one_row_and_inserts_another(
+        key in key(),
+        old in proptest::option::of(vec(0..2u8, 0..5)),
+        new in proptest::option::of(vec(0..2u8, 0..5)),
+    ) {
+        let mut builder = RunBuilder::default();
+        builder.replace(&key, old.as_deref(), new.as_deref());
+        let halves = [(old, -1), (new, 1)].into_iter();
+        let entries: Vec<Owned> =
+            halves.filter_map(|(row, weight)| Some(((key.clone(), row?), weight))).collect();
+        prop_assert_eq!(owned(builder.finish().iter()), sum(&entries));
+    }
+
     #[test]
     fn seeks_find_the_first_key_not_less(entries in entries(), key in key(), from in 0..40usize) {
         let run = build(&entries);
@@ -96,6 +149,16 @@ fn lookups_in_a_long_run_agree_with_a_scan() {
             let found: Vec<_> = run.find_prefix(hint, &probe).collect();
             assert_eq!(found, matching(<[u8]>::starts_with));
         }
+    }
+}
+
+#[test]
+fn seeks_find_keys_among_many_that_begin_alike() {
+    let key = |number: u32| format!("{}-common-{number:05}", number / 700).into_bytes();
+    let entries: Vec<Owned> = (0..2100).step_by(2).map(|at| ((key(at), vec![]), 1)).collect();
+    let run = build(&entries);
+    for number in 0..2200 {
+        assert_eq!(run.seek(&key(number)), number.div_ceil(2).min(1050) as usize, "{number}");
     }
 }
 
