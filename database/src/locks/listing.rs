@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::{LockManager, Mode, Owner, Resource};
+use super::LockManager;
+use super::mode::{Mode, Name, Owner, Resource};
 
 /// A lock that is held or awaited.
 pub struct Listed {
@@ -21,41 +22,56 @@ pub enum Target {
 
 impl LockManager {
     pub fn list(&self) -> Vec<Listed> {
-        let (table, mut listed) = (self.table.lock(), Vec::new());
-        for (resource, holders) in &table.objects {
-            for (owner, mode) in holders {
-                let target = Target::Whole(*resource, *mode);
-                listed.push(Listed { owner: *owner, target, awaited_since: None });
+        let (waits, mut listed, mut key_holders) = (self.waits.lock(), Vec::new(), BTreeSet::new());
+        for runs in &self.runs {
+            key_holders.extend(runs.read().owners());
+        }
+        for shard in &self.shards {
+            for lock in shard.lock().iter() {
+                for (owner, mode) in lock.holders() {
+                    if let Name::Whole(resource) = lock.name {
+                        let target = Target::Whole(resource, mode);
+                        listed.push(Listed { owner, target, awaited_since: None });
+                    } else {
+                        key_holders.insert(owner);
+                    }
+                }
             }
         }
-        let holders = table.keys.values().flatten().filter(|(_, keys)| !keys.is_empty());
-        for owner in holders.map(|(owner, _)| *owner).collect::<BTreeSet<_>>() {
+        for owner in key_holders {
             listed.push(Listed { owner, target: Target::KeysOf(owner), awaited_since: None });
         }
-        for (owner, wait) in &table.waits {
-            let target = match (wait.object, wait.holders.first()) {
-                (Some((resource, mode)), _) => Target::Whole(resource, mode),
-                (None, Some(holder)) => Target::KeysOf(*holder),
-                (None, None) => continue,
+        for waiter in waits.values().filter(|waiter| !waiter.is_granted()) {
+            let target = match waiter.name {
+                Name::Whole(resource) => Target::Whole(resource, waiter.mode),
+                Name::Key(..) => {
+                    let rivals =
+                        self.with_lock(&waiter.name, |lock, runs| lock.rivals_of(waiter, runs));
+                    let Some(holder) = rivals.into_iter().min() else { continue };
+                    Target::KeysOf(holder)
+                }
             };
-            listed.push(Listed { owner: *owner, target, awaited_since: Some(wait.since) });
+            listed.push(Listed { owner: waiter.owner, target, awaited_since: Some(waiter.since) });
         }
         listed
     }
 
-    /// Those who hold what `owner` waits for, and those who are ahead of it in the queue.
+    /// Those who hold what `owner` waits for, and those whom it gives way to.
     pub fn blockers(&self, owner: Owner) -> BTreeSet<Owner> {
-        let table = self.table.lock();
-        let wait = table.waits.get(&owner).into_iter();
-        wait.flat_map(|wait| wait.holders.iter().chain(&wait.ahead)).copied().collect()
+        let waits = self.waits.lock();
+        let Some(waiter) = waits.get(&owner) else { return BTreeSet::new() };
+        self.with_lock(&waiter.name, |lock, runs| {
+            lock.rivals_of(waiter, runs).into_iter().chain(lock.ahead_of(waiter)).collect()
+        })
     }
 
     /// The kind of lock that the owner waits for, by PostgreSQL's name.
     pub fn wait_event(&self, owner: Owner) -> Option<&'static str> {
-        Some(match self.table.lock().waits.get(&owner)?.object {
-            Some((Resource::Object(_), _)) => "relation",
-            Some(_) => "advisory",
-            None => "tuple",
+        let waits = self.waits.lock();
+        Some(match waits.get(&owner).filter(|waiter| !waiter.is_granted())?.name {
+            Name::Whole(Resource::Object(_)) => "relation",
+            Name::Whole(Resource::Advisory(..)) => "advisory",
+            Name::Key(..) => "tuple",
         })
     }
 }

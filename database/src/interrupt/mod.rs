@@ -1,9 +1,13 @@
 //! What ends a statement early: a cancel request, a timeout, a lack of memory, a client that has
 //! left, or the end of its session. [`freshet_types::interrupt`] takes these to the running code.
 
+mod sockets;
+mod waiting;
+
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock, Weak};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use freshet_types::interrupt::{self, Scope};
@@ -26,6 +30,8 @@ struct Reasons {
     /// Why the session must end.
     ending: OnceLock<Error>,
     client: OnceLock<Weak<TcpStream>>,
+    /// The thread that last slept for one of its statements.
+    sleeper: Mutex<Option<Thread>>,
 }
 
 #[derive(Debug, Default)]
@@ -40,11 +46,13 @@ impl Canceller {
     pub fn cancel(&self) {
         let cause = canceled(SqlState::QUERY_CANCELED, "user request");
         self.0.statement.lock().cause.get_or_insert(cause);
+        self.0.wake();
     }
 
     /// Fails the running statement and all later ones, and ends the session's connection.
     pub fn terminate(&self) {
         self.0.ending.get_or_init(terminated);
+        self.0.wake();
         // Ending the reading half wakes an idle connection, and lets it tell its client why.
         if let Some(stream) = self.0.stream() {
             stream.shutdown(Shutdown::Read).ok();
@@ -87,14 +95,19 @@ impl Reasons {
         self.ending.get().cloned().map_or(Ok(()), Err)
     }
 
+    /// Ends the session if its client has left.
+    fn probe(&self) {
+        if self.stream().is_some_and(|stream| has_left(&stream)) {
+            let lost = Error::new(SqlState::CONNECTION_FAILURE, "connection to client lost");
+            self.ending.get_or_init(|| lost);
+        }
+    }
+
     fn check(&self) -> Result<()> {
         let (mut statement, now) = (self.statement.lock(), Instant::now());
         if statement.next_probe.is_some_and(|probe| now >= probe) {
             statement.next_probe = Some(now + PROBE);
-            if self.stream().is_some_and(|stream| has_left(&stream)) {
-                let lost = Error::new(SqlState::CONNECTION_FAILURE, "connection to client lost");
-                self.ending.get_or_init(|| lost);
-            }
+            self.probe();
         }
         self.check_session()?;
         if statement.cause.is_none() {
@@ -140,17 +153,6 @@ impl Interrupt {
     /// `NOWAIT`.
     pub fn impatient_if(&self, is_impatient: bool) -> Self {
         Self { waits: !is_impatient, ..self.clone() }
-    }
-
-    /// As [`Interrupt::check`], for a statement that has waited for a lock since `start`.
-    pub fn check_waiting(&self, start: Instant) -> Result<()> {
-        if !self.waits {
-            return Err(Error::new(SqlState::LOCK_NOT_AVAILABLE, "could not obtain lock"));
-        }
-        if self.lock_timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
-            return Err(canceled(SqlState::LOCK_NOT_AVAILABLE, "lock timeout"));
-        }
-        self.check()
     }
 }
 
