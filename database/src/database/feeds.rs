@@ -88,7 +88,7 @@ impl Feed {
         {
             self.check_definition(version)?;
         }
-        let id = self.relation.indexes[0].id;
+        let id = version.catalog.relation(self.relation.oid).indexes[0].id;
         if let Some(error) = version.snapshot.error(id) {
             return Err(version.catalog.view_error(self.role, self.relation.oid, error));
         }
@@ -115,7 +115,7 @@ impl Feed {
     fn check_definition(&self, version: &Version) -> Result<()> {
         let then = &self.relation;
         let is_same = |now: &&Arc<Relation>| {
-            now.indexes.first().is_some_and(|own| own.id == then.indexes[0].id)
+            now.indexes.first().is_some_and(|own| own.origin() == then.indexes[0].origin())
                 && then.visible().all(|(at, old)| {
                     now.attributes.get(at).is_some_and(|new| !new.hidden && new.ty == old.ty)
                 })

@@ -9,6 +9,7 @@ mod deferred;
 mod isolation;
 mod late_rows;
 mod rejections;
+mod rekey;
 mod replaced;
 mod rows;
 mod writes;

@@ -19,11 +19,10 @@ impl Context<'_> {
     ) -> Result<Index> {
         let relation = version.catalog.relation(past.of);
         let (id, latest) = (relation.indexes[0].id, self.database.latest());
-        if latest
-            .catalog
-            .get_relation(past.of)
-            .is_none_or(|committed| !committed.kind.is_stored() || committed.indexes[0].id != id)
-        {
+        if latest.catalog.get_relation(past.of).is_none_or(|committed| {
+            !committed.kind.is_stored()
+                || committed.indexes[0].origin() != relation.indexes[0].origin()
+        }) {
             let message = format!("\"{}\" has no committed past", relation.name);
             return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
         }

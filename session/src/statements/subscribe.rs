@@ -44,6 +44,8 @@ impl Context<'_> {
         let relation = version.catalog.relation(subscription.relation);
         let role = self.session.role(&self.settings, &version.catalog)?;
         let (version, feed) = self.database.subscribe(relation.clone(), role)?;
+        // The table may have got another key since the statement began.
+        let relation = version.catalog.relation(relation.oid);
         let id = relation.indexes[0].id;
         if let Some(error) = version.snapshot.error(id) {
             return Err(version.catalog.view_error(role, relation.oid, error));

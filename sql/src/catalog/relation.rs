@@ -203,6 +203,11 @@ impl Relation {
         }
     }
 
+    /// The position of the hidden column that tells the rows of a table apart, if it has one.
+    pub fn row_id(&self) -> Option<usize> {
+        self.attributes.iter().position(|attribute| attribute.hidden && !attribute.dropped)
+    }
+
     pub fn primary_key(&self) -> Option<&RelationIndex> {
         self.indexes.iter().find(|index| index.primary)
     }
@@ -255,7 +260,7 @@ pub struct Attribute {
     pub id: u32,
     pub name: String,
     pub ty: Type,
-    /// SQL cannot name it: a dropped column, the row id of a table that was made without a primary
+    /// SQL cannot name it: a dropped column, the row id of a table that has ever lacked a primary
     /// key, or a sort key that a materialized view does not show.
     pub hidden: bool,
     /// It keeps its cell, which is NULL in rows written since.
@@ -322,6 +327,8 @@ pub struct RelationIndex {
     /// `None` where SQL has no name for it: a row-id index, or a view's own.
     pub name: Option<String>,
     pub id: IndexId,
+    /// Of a table's own index that came from changing the table's key: the first to hold these rows.
+    pub rekeyed_from: Option<IndexId>,
     /// Positions in `Relation::attributes`.
     pub key: Vec<(usize, Order)>,
     /// No two rows share a key, unless it has a NULL.
@@ -353,6 +360,7 @@ impl RelationIndex {
             oid,
             name: None,
             id,
+            rekeyed_from: None,
             key,
             unique: false,
             constraint: false,
@@ -372,7 +380,12 @@ impl RelationIndex {
 
     /// Makes a relation's own index a new and empty one.
     pub fn renew(&mut self, oid: Oid) {
-        (self.oid, self.id) = (oid, IndexId::table(oid));
+        (self.oid, self.id, self.rekeyed_from) = (oid, IndexId::table(oid), None);
+    }
+
+    /// Names the rows of a relation's own index. It stays the same when only their key changes.
+    pub fn origin(&self) -> IndexId {
+        self.rekeyed_from.unwrap_or(self.id)
     }
 
     pub fn reads(&self, position: usize) -> bool {

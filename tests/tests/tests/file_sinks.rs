@@ -101,3 +101,21 @@ fn text_stays_text() {
     ));
     client.reaches("SELECT diff, row->>'note' FROM back", r#"1 =1+"a""#);
 }
+
+#[test]
+fn a_sink_goes_on_when_its_table_gets_a_key_and_loses_it() {
+    let files = Files::new();
+    let (mut freshet, mut client) =
+        Freshet::start("CREATE TABLE t (n int); INSERT INTO t VALUES (2)");
+    client.run(&format!("CREATE SINK s FROM t {}", files.options("format = 'csv'")));
+    eventually(|| written(&files), "1,2");
+    client.run("ALTER SINK s PAUSE");
+    client.run("INSERT INTO t VALUES (1)");
+    client.run("UPDATE t SET n = 3 WHERE n = 2; ALTER TABLE t ADD PRIMARY KEY (n)");
+    client = freshet.crash(1);
+    client.run("ALTER SINK s RESUME");
+    eventually(|| written(&files), "1,2 1,1 -1,2 1,3");
+    client.run("ALTER TABLE t DROP CONSTRAINT t_pkey");
+    client.run("INSERT INTO t VALUES (3)");
+    eventually(|| written(&files), "1,2 1,1 -1,2 1,3 1,3");
+}

@@ -2,6 +2,7 @@
 
 use freshet_database::database::Version;
 use freshet_database::locks::Mode;
+use freshet_database::monitor::Work;
 use freshet_database::transaction::{check_rule, naming};
 use freshet_engine::Delta;
 use freshet_expr::Environment;
@@ -65,9 +66,19 @@ impl Context<'_> {
             self.rewrite(old, &table, conversions, environment, occasion)
         });
         let indexes = rewritten.transpose()?;
+        let rekeyed = match old {
+            Some(old) if indexes.is_none() && old.indexes[0].id != table.indexes[0].id => {
+                let task = self.start_task(Work::Rewrite, &table.name);
+                Some(self.transaction.rekey(old, &table, &task.progress)?)
+            }
+            _ => None,
+        };
         self.put(table.clone(), |context| {
-            let Some(indexes) = indexes else { return Ok(()) };
-            context.transaction.install_rows(indexes);
+            match (indexes, rekeyed) {
+                (Some(indexes), _) => context.transaction.install_rows(indexes),
+                (None, Some(rekeyed)) => context.transaction.install_rekeyed(&table, rekeyed),
+                (None, None) => return Ok(()),
+            }
             match &table.indexes[0] {
                 own if own.unique => {
                     context.transaction.check_new_index(&table, own, &environment.zone)

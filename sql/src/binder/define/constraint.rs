@@ -178,8 +178,10 @@ impl<'a> Binder<'a> {
         // Views were planned in the knowledge of the key.
         change.replans |= index.constraint;
         if position == 0 {
-            self.add_row_id(change);
-            change.rewrite([]);
+            if change.table.row_id().is_none() {
+                change.rewrite([]);
+            }
+            self.key_by_row_id(change);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use freshet_engine::IndexId;
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type};
 
@@ -10,7 +11,7 @@ use super::like::Template;
 use super::nothing;
 use crate::binder::names::check_distinct;
 use crate::binder::{Binder, fail};
-use crate::catalog::{Attribute, Link, Object, Oid, RelationIndex, RelationKind};
+use crate::catalog::{Attribute, Link, Object, Oid, Relation, RelationIndex, RelationKind};
 use crate::parser::ast::{self, ConstraintKind, Generation};
 use crate::statement::{Definition, TableChange};
 
@@ -71,7 +72,7 @@ impl<'a> Binder<'a> {
         }
         let mut change = TableChange { before, rows, ..TableChange::new(table) };
         if change.table.primary_key().is_none() {
-            self.add_row_id(&mut change);
+            self.key_by_row_id(&mut change);
         }
         self.set_table_options(&mut change, &create.options, false)?;
         if change.table.timing.ttl.is_some() && self.is_temporary(schema) {
@@ -103,11 +104,14 @@ impl<'a> Binder<'a> {
         Ok(templates)
     }
 
-    /// Keys the table by a new, hidden column.
-    pub(super) fn add_row_id(&mut self, TableChange { table, .. }: &mut TableChange) {
-        let position = table.attributes.len();
-        let row_id = Attribute::new(position as u32 + 1, "row_id", Type::Int8);
-        table.attributes.push(Attribute { hidden: true, not_null: true, ..row_id });
+    /// Keys the table by its row id, which is a new, hidden column unless it has one.
+    pub(super) fn key_by_row_id(&mut self, TableChange { table, .. }: &mut TableChange) {
+        let position = table.row_id().unwrap_or_else(|| {
+            let position = table.attributes.len();
+            let row_id = Attribute::new(position as u32 + 1, "row_id", Type::Int8);
+            table.attributes.push(Attribute { hidden: true, not_null: true, ..row_id });
+            position
+        });
         let index = RelationIndex::new(self.oid(), vec![(position, Order::ASC)]);
         table.indexes.insert(0, RelationIndex { unique: true, ..index });
     }
@@ -115,10 +119,17 @@ impl<'a> Binder<'a> {
     pub(super) fn finish_table(&mut self, mut change: TableChange) -> Result<Definition> {
         let table = &mut change.table;
         super::row_expr::follow_columns(table, self.catalog, &self.context)?;
-        if change.conversions.is_some() {
+        if let Some(old) = self.catalog.get_relation(table.oid) {
+            if old.primary_key().is_none() {
+                key_by_primary_key(table);
+            }
+            if change.conversions.is_some() {
+                table.indexes[0].renew(self.oid());
+            } else if table.indexes[0].id != old.indexes[0].id {
+                table.indexes[0].rekeyed_from = Some(old.indexes[0].origin());
+            }
             // The rows go to a new index, which the old views do not read.
-            table.indexes[0].renew(self.oid());
-            change.replans = true;
+            change.replans |= table.indexes[0].id != old.indexes[0].id;
         }
         let named: Vec<Oid> =
             table.row_exprs_mut().flat_map(|stored| stored.sql.objects()).collect();
@@ -130,5 +141,14 @@ impl<'a> Binder<'a> {
             .collect();
         self.catalog.check_names(&Object::Relation(table.clone().into()))?;
         Ok(Definition::Table(Box::new(change)))
+    }
+}
+
+/// Puts a primary key that has just been added in the place of the table's own index. The rows keep
+/// their ids, so that they and their history can go back under those if the key is dropped.
+fn key_by_primary_key(table: &mut Relation) {
+    if let Some(position) = table.indexes.iter().position(|index| index.primary) {
+        let key = table.indexes.remove(position);
+        table.indexes[0] = RelationIndex { id: IndexId::table(key.oid), ..key };
     }
 }
