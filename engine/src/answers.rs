@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 
-use freshet_expr::model::{Models, Task};
+use freshet_expr::model::Task;
 use freshet_storage::RunBuilder;
 use freshet_types::{Error, Result, SqlState, Value};
 use sha2::{Digest, Sha256};
@@ -77,10 +77,8 @@ impl Answers {
         };
         self.unanswered.as_ref().map(take).unwrap_or_default()
     }
-}
 
-impl Models for Answers {
-    fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
+    pub fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
         let index = self.indexes.get(IndexId::table(model));
         let found: Vec<_> = inputs.iter().map(|input| stored_answer(index, task, input)).collect();
         if found.iter().all(Option::is_some) {

@@ -16,7 +16,7 @@ mod snapshot;
 pub use answers::{Questions, stored_answer, without_failures, write_answer};
 pub use delta::{CHUNK_ROWS, Delta};
 pub use freshet_storage::{Entry, Run, RunBuilder, Weight};
-pub use index::{Changes, Cursor, Found, Index, IndexId, past_prefix};
+pub use index::{Changes, Cursor, Found, Index, IndexId, entries_touched, past_prefix};
 pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use panics::catch_panic;
 pub use plan::Program;

@@ -5,6 +5,7 @@
 //! thread, without a runtime.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll, Waker};
 
@@ -21,11 +22,12 @@ use datafusion_physical_expr::expressions::Column;
 use datafusion_physical_plan::ExecutionPlan;
 use datafusion_physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion_physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use freshet_expr::Expr;
+use freshet_expr::Repeated;
 use freshet_types::{Batch, Error, Result, Type};
 use futures::StreamExt;
 use parking_lot::Mutex;
 
+use crate::execution::Execution;
 use crate::stream::{self, BATCH_ROWS, Stream};
 
 pub type Plan = Arc<dyn ExecutionPlan>;
@@ -135,10 +137,9 @@ impl PartitionStream for Source {
 
 /// An expression that DataFusion cannot see into. It evaluates one for each batch in all the loops of a
 /// join, so this is where a join is interrupted.
-#[derive(Debug, PartialEq, Eq, Hash)]
 pub enum Opaque {
     /// A condition, in which NULL counts as false.
-    Predicate(Expr),
+    Predicate(Mutex<Repeated>, Arc<Execution>),
     /// The column at this position.
     Key(usize),
 }
@@ -146,8 +147,34 @@ pub enum Opaque {
 impl fmt::Display for Opaque {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Predicate(predicate) => fmt::Display::fmt(predicate, formatter),
+            Self::Predicate(..) => formatter.write_str("condition"),
             Self::Key(position) => write!(formatter, "#{position}"),
+        }
+    }
+}
+
+impl fmt::Debug for Opaque {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+/// A condition equals only itself.
+impl PartialEq for Opaque {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Key(own), Self::Key(other)) => own == other,
+            _ => std::ptr::eq(self, other),
+        }
+    }
+}
+
+impl Eq for Opaque {}
+
+impl Hash for Opaque {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if let Self::Key(position) = self {
+            position.hash(state);
         }
     }
 }
@@ -155,7 +182,7 @@ impl fmt::Display for Opaque {
 impl PhysicalExpr for Opaque {
     fn data_type(&self, input: &Schema) -> datafusion_common::Result<DataType> {
         Ok(match self {
-            Self::Predicate(_) => DataType::Boolean,
+            Self::Predicate(..) => DataType::Boolean,
             Self::Key(position) => input.field(*position).data_type().clone(),
         })
     }
@@ -167,9 +194,10 @@ impl PhysicalExpr for Opaque {
     fn evaluate(&self, batch: &RecordBatch) -> datafusion_common::Result<ColumnarValue> {
         freshet_types::interrupt::check();
         Ok(ColumnarValue::Array(match self {
-            Self::Predicate(predicate) => {
+            Self::Predicate(predicate, execution) => {
                 let batch = Batch::new(batch.columns().to_vec(), batch.num_rows());
-                Arc::new(predicate.evaluate_predicate(&batch).map_err(external)?)
+                let passing = predicate.lock().evaluate_predicate(&batch, &execution.context());
+                Arc::new(passing.map_err(external)?)
             }
             Self::Key(position) => batch.column(*position).clone(),
         }))

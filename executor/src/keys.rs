@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, LargeBinaryBuilder};
-use freshet_expr::Expr;
+use freshet_expr::{Context, Expr};
 use freshet_types::key::{self, Order};
 use freshet_types::{Batch, Result, Rows, Type};
 
@@ -22,8 +22,9 @@ pub fn encode(batch: &Batch, types: &[Type], key: &[KeyColumn]) -> Rows {
 pub fn evaluate<'a>(
     exprs: impl IntoIterator<Item = &'a Expr>,
     batch: &Batch,
+    context: &Context,
 ) -> Result<Vec<ArrayRef>> {
-    exprs.into_iter().map(|expr| expr.evaluate(batch)).collect()
+    exprs.into_iter().map(|expr| expr.evaluate(batch, context)).collect()
 }
 
 /// One binary column, each row of which is that row of `parts`, end to end.

@@ -1,10 +1,13 @@
 //! One-off queries over a snapshot.
 //!
-//! The planner turns a logical plan into a tree of operators, each of which yields a lazy stream
-//! of batches. Joining, grouping and top-k run on DataFusion. Scans, filters, projections and
-//! limits are plain iterators, so a read by key costs no more than its seek.
+//! [`compile`] turns a logical plan into a tree of operators, once. The tree holds no snapshot and
+//! no parameter, so any number of sessions may [open](Executable::open) it at once. Each operator
+//! then yields a lazy stream of batches. Joining, grouping and top-k run on DataFusion. Scans,
+//! filters, projections and limits are plain iterators, so a read by key costs no more than its seek.
 
+mod access;
 mod effects;
+mod execution;
 mod fusion;
 mod keys;
 mod node;
@@ -15,32 +18,94 @@ mod stream;
 use std::sync::Arc;
 
 use freshet_engine::Snapshot;
-use freshet_expr::Environment;
 use freshet_expr::routine::Compiled;
+use freshet_expr::{Environment, Standalone};
 use freshet_sql::{Catalog, Query};
 use freshet_types::{Batch, Result, Value};
 
+use execution::{Execution, Slots};
 use node::{Node, Request};
 pub use operators::recursive::MAX_RECURSION_ROWS;
 use planner::{Planner, Unordered};
+
+/// The host of the expressions that no session evaluates. It runs the bodies that are queries.
+pub const BODIES: Standalone = Standalone(Some(compile_body));
+
+/// A compiled query. It is good for as long as the relations that it reads keep their definitions.
+pub struct Executable {
+    root: Node,
+    slots: Slots,
+    has_effects: bool,
+}
+
+/// Compiles an optimised query.
+pub fn compile(query: &Query, catalog: &Catalog) -> Result<Executable> {
+    Executable::new(query, catalog, Unordered::First)
+}
+
+/// As [`compile`], but for the rows that a materialized view has. No search is approximate, and a
+/// `LIMIT` without an order reads all of its input.
+pub fn compile_as_view(query: &Query, catalog: &Catalog) -> Result<Executable> {
+    Executable::new(query, catalog, Unordered::Least)
+}
+
+impl Executable {
+    fn new(query: &Query, catalog: &Catalog, unordered: Unordered) -> Result<Self> {
+        let (root, slots) = Planner::new(catalog, unordered).query(query)?;
+        Ok(Self { root, slots, has_effects: query.has_effects() })
+    }
+
+    /// Starts an execution. A search of an HNSW index keeps `breadth` candidates.
+    pub fn open(&self, snapshot: &Snapshot, environment: &Environment, breadth: usize) -> Rows {
+        self.start(snapshot, environment, breadth, None)
+    }
+
+    /// For a reader that may stop after any row: no call with effects is made for the rest.
+    pub fn open_on_demand(
+        &self,
+        snapshot: &Snapshot,
+        environment: &Environment,
+        breadth: usize,
+    ) -> Rows {
+        self.start(snapshot, environment, breadth, self.has_effects.then_some(1))
+    }
+
+    fn start(
+        &self,
+        snapshot: &Snapshot,
+        environment: &Environment,
+        breadth: usize,
+        wanted: Option<usize>,
+    ) -> Rows {
+        let execution = Arc::new(Execution::new(self.slots, snapshot, environment, breadth));
+        let request = Request { execution: execution.clone(), wanted, access: None, round: None };
+        Rows { stream: self.root.open(request), execution }
+    }
+
+    /// The lines of `EXPLAIN`, with the choices that such an execution would make.
+    pub fn explain(
+        &self,
+        snapshot: &Snapshot,
+        environment: &Environment,
+        breadth: usize,
+    ) -> Result<Vec<String>> {
+        self.root.explain(&Execution::new(self.slots, snapshot, environment, breadth))
+    }
+}
 
 /// A query's result, in its output columns and order. It is computed as it is read, no batch is
 /// empty, and nothing follows an error. The reading thread's
 /// [interrupt](freshet_types::interrupt) stops it by unwinding.
 pub struct Rows {
-    root: Node,
     stream: stream::Stream,
+    execution: Arc<Execution>,
 }
 
 impl Rows {
-    fn new(root: Node) -> Self {
-        Self { stream: root.open(Request::default()), root }
-    }
-
-    /// The same rows from their start, for a reader that may stop after any of them.
-    #[must_use]
-    pub fn on_demand(self) -> Self {
-        Self { stream: self.root.open(Request { wanted: Some(1), ..Request::default() }), ..self }
+    /// The first column of the first row, or NULL: what a function with this body returns.
+    pub fn first_value(mut self) -> Result<Value> {
+        let first = self.next().transpose()?;
+        Ok(first.map_or(Value::Null, |batch| Value::get(&batch.columns[0], 0)))
     }
 }
 
@@ -52,48 +117,21 @@ impl Iterator for Rows {
     }
 }
 
-/// Runs a resolved and optimised query. A search of an HNSW index keeps `breadth` candidates.
-pub fn execute(
-    query: &Query,
-    catalog: &Catalog,
-    snapshot: &Snapshot,
-    breadth: usize,
-) -> Result<Rows> {
-    let root = Planner::new(catalog, snapshot, Unordered::First, Some(breadth)).query(query)?;
-    Ok(Rows::new(root))
+impl Drop for Rows {
+    fn drop(&mut self) {
+        self.execution.buffers.clear();
+    }
 }
 
 /// What runs the body of a function that is a query over its arguments alone.
-pub fn compile_body(plan: &str) -> Result<Compiled> {
+fn compile_body(plan: &str) -> Result<Compiled> {
     let ((query, zone, style), catalog, snapshot) =
         (Query::from_body(plan)?, Catalog::empty(), Snapshot::default());
-    let query = freshet_sql::optimize(query, &catalog, &|_| 0)?;
-    Ok(Arc::new(move |parameters| {
-        let mut query = query.clone();
-        query.resolve(&Environment {
-            zone: zone.clone(),
-            style,
-            parameters,
-            ..Environment::default()
-        })?;
-        let first = recompute(&query, &catalog, &snapshot)?.next().transpose()?;
-        Ok(first.map_or(Value::Null, |batch| Value::get(&batch.columns[0], 0)))
+    let body = compile_as_view(&freshet_sql::optimize(query, &catalog, &|_| 0)?, &catalog)?;
+    let environment =
+        Environment { parameters: Arc::default(), zone, style, host: Arc::new(BODIES) };
+    Ok(Arc::new(move |arguments| {
+        let environment = Environment { parameters: arguments.into(), ..environment.clone() };
+        body.open(&snapshot, &environment, 0).first_value()
     }))
-}
-
-/// As [`execute`], but a `LIMIT` without an order keeps the rows that a materialized view keeps,
-/// which takes reading all of its input.
-pub fn recompute(query: &Query, catalog: &Catalog, snapshot: &Snapshot) -> Result<Rows> {
-    let root = Planner::new(catalog, snapshot, Unordered::Least, None).query(query)?;
-    Ok(Rows::new(root))
-}
-
-/// The lines of `EXPLAIN` for a resolved and optimised query.
-pub fn explain(
-    query: &Query,
-    catalog: &Catalog,
-    snapshot: &Snapshot,
-    breadth: usize,
-) -> Result<Vec<String>> {
-    Ok(Planner::new(catalog, snapshot, Unordered::First, Some(breadth)).query(query)?.explain())
 }

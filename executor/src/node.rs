@@ -6,8 +6,10 @@ use std::sync::Arc;
 use freshet_types::{Batch, Result, Type, interrupt};
 use hashbrown::HashSet;
 
+use crate::access::Access;
+use crate::execution::Execution;
 use crate::operators::recursive::Round;
-use crate::operators::scan::{Access, Scan};
+use crate::operators::scan::Scan;
 use crate::stream::Stream;
 
 pub trait Operator: Send + Sync {
@@ -15,7 +17,12 @@ pub trait Operator: Send + Sync {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream>;
 
     /// A line of `EXPLAIN`.
-    fn describe(&self) -> String;
+    fn describe(&self, execution: &Execution) -> Result<String>;
+
+    /// The input that runs in this operator's place, if it only chooses among its inputs.
+    fn stand_in(&self, _execution: &Execution) -> Option<&Node> {
+        None
+    }
 
     fn inputs(&self) -> Vec<&Node> {
         Vec::new()
@@ -33,8 +40,9 @@ pub trait Operator: Send + Sync {
 }
 
 /// What a reader asks of one pass.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Request {
+    pub execution: Arc<Execution>,
     /// How many rows are likely to be read. It sizes the first batch, and limits nothing.
     pub wanted: Option<usize>,
     /// Rows outside this are of no use to the reader.
@@ -46,7 +54,12 @@ pub struct Request {
 impl Request {
     /// What to ask of an input that is read to its end.
     pub fn all(&self) -> Self {
-        Self { wanted: None, access: None, round: self.round.clone() }
+        Self {
+            wanted: None,
+            access: None,
+            execution: self.execution.clone(),
+            round: self.round.clone(),
+        }
     }
 }
 
@@ -68,16 +81,20 @@ impl Node {
     }
 
     /// A line for each operator. An input with several readers is shown under the first.
-    pub fn explain(&self) -> Vec<String> {
+    pub fn explain(&self, execution: &Execution) -> Result<Vec<String>> {
         let (mut lines, mut shown, mut pending) = (Vec::new(), HashSet::new(), vec![(self, 0)]);
         while let Some((node, depth)) = pending.pop() {
-            lines.push(format!("{}{}", "  ".repeat(depth), node.operator.describe()));
+            if let Some(chosen) = node.operator.stand_in(execution) {
+                pending.push((chosen, depth));
+                continue;
+            }
+            lines.push(format!("{}{}", "  ".repeat(depth), node.operator.describe(execution)?));
             if shown.insert(Arc::as_ptr(&node.operator).cast::<()>()) {
                 let inputs = node.operator.inputs().into_iter().rev();
                 pending.extend(inputs.map(|input| (input, depth + 1)));
             }
         }
-        lines
+        Ok(lines)
     }
 }
 

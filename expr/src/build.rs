@@ -3,7 +3,7 @@
 use freshet_types::{CastContext, Result, Type, Value, cast};
 
 use crate::display::is_operator;
-use crate::{Comparison, Expr, Function, HostLink, Resolved, resolve};
+use crate::{Comparison, Expr, Function, Resolved, resolve};
 
 impl Expr {
     pub fn bool(value: bool) -> Expr {
@@ -107,7 +107,7 @@ impl Expr {
 
     /// A call whose arguments have the types that the function takes.
     pub fn apply(function: Function, arguments: Vec<Expr>, ty: Type) -> Expr {
-        Expr::Call { function, arguments, ty, zone: None, style: None, host: HostLink::default() }
+        Expr::Call { function, arguments, ty, zone: None, style: None }
     }
 
     /// The row cell of `value`, as a `bytea`: equal only for identical spellings, and never NULL.

@@ -4,8 +4,8 @@ use freshet_types::{Result, Style, TimeZone, Type, cast};
 use serde::{Deserialize, Serialize};
 
 use crate::aggregate::{Reducer, Retraction};
-use crate::environment::printing;
-use crate::{AggregateFunction, Environment, Expr, SetFunction, SortKey};
+use crate::pin::printing;
+use crate::{AggregateFunction, Context, Expr, SetFunction, SortKey};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AggregateCall {
@@ -196,16 +196,16 @@ impl AggregateCall {
     }
 
     /// See [`Expr::resolve`].
-    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
-        self.exprs_mut().try_for_each(|expr| expr.resolve(environment))?;
-        self.reducer.iter_mut().try_for_each(|reducer| reducer.resolve(environment))?;
+    pub fn resolve(&mut self, context: &Context) -> Result<()> {
+        self.exprs_mut().try_for_each(|expr| expr.resolve(context))?;
+        self.reducer.iter_mut().try_for_each(|reducer| reducer.resolve(context))?;
         // Only the aggregates that build JSON print their arguments.
         let prints = matches!(self.ty, Type::Json | Type::Jsonb);
         if prints && printing(&self.arguments, cast::uses_zone) {
-            self.zone.get_or_insert_with(|| environment.zone.clone());
+            self.zone.get_or_insert_with(|| context.zone.clone());
         }
         if prints && printing(&self.arguments, cast::uses_style) {
-            self.style.get_or_insert(environment.style);
+            self.style.get_or_insert(context.style);
         }
         Ok(())
     }
@@ -213,27 +213,27 @@ impl AggregateCall {
 
 impl WindowCall {
     /// See [`Expr::resolve`].
-    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+    pub fn resolve(&mut self, context: &Context) -> Result<()> {
         if let WindowFunction::Aggregate(call) = &mut self.function {
-            call.resolve(environment)?;
+            call.resolve(context)?;
         }
         let bounds = [&self.frame.start, &self.frame.end];
         if bounds
             .iter()
             .any(|bound| bound.offset().is_some_and(|offset| offset.ty() == Type::Interval))
         {
-            self.zone.get_or_insert_with(|| environment.zone.clone());
+            self.zone.get_or_insert_with(|| context.zone.clone());
         }
-        self.exprs_mut().try_for_each(|expr| expr.resolve(environment))
+        self.exprs_mut().try_for_each(|expr| expr.resolve(context))
     }
 }
 
 impl SetCall {
     /// See [`Expr::resolve`].
-    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+    pub fn resolve(&mut self, context: &Context) -> Result<()> {
         if self.function.uses_zone() {
-            self.zone.get_or_insert_with(|| environment.zone.clone());
+            self.zone.get_or_insert_with(|| context.zone.clone());
         }
-        self.exprs_mut().try_for_each(|expr| expr.resolve(environment))
+        self.exprs_mut().try_for_each(|expr| expr.resolve(context))
     }
 }

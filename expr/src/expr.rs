@@ -3,8 +3,8 @@
 use freshet_types::{CastContext, Style, TimeZone, Type, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::Function;
 use crate::routine::Routine;
-use crate::{Function, HostLink};
 
 /// A scalar expression. Equal expressions give equal values, unless they are volatile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -12,7 +12,7 @@ pub enum Expr {
     /// A column's id in a logical plan, and its position once the plan is lowered.
     Column(usize, Type),
     Literal(Value, Type),
-    /// `$1` is parameter 0. [`Expr::resolve`] replaces it with a literal.
+    /// `$1` is parameter 0. Its value comes from the context.
     Parameter(usize, Type),
     /// Both sides have the same type, apart from modifiers.
     Compare(Comparison, Box<Expr>, Box<Expr>),
@@ -39,7 +39,7 @@ pub enum Expr {
     },
     /// As lazy as `Case`.
     Coalesce(Vec<Expr>),
-    /// `zone` and `style` are set by [`Expr::resolve`], and only where the result depends on them.
+    /// `zone` and `style` override the context's. [`Expr::resolve`] sets them where they matter.
     Cast {
         operand: Box<Expr>,
         ty: Type,
@@ -53,8 +53,6 @@ pub enum Expr {
         ty: Type,
         zone: Option<TimeZone>,
         style: Option<Style>,
-        #[serde(skip)]
-        host: HostLink,
     },
     /// A call of a user's function.
     Apply {

@@ -5,6 +5,7 @@ use std::mem::{replace, take};
 use freshet_types::{CastContext, Result, Type, Value};
 use recursive::recursive;
 
+use crate::routine::Body;
 use crate::{Comparison, Expr};
 
 impl Expr {
@@ -31,10 +32,11 @@ impl Expr {
         self.find(&|node| node.is_computable()).map_or(Ok(()), |node| node.constant().map(drop))
     }
 
-    /// Whether the operands are literals, and nothing more is needed from a row or a session.
+    /// Whether the operands are literals, and nothing more is needed from a row or a context.
     fn is_computable(&self) -> bool {
         let needs_more = |node: &Expr| match node {
             Expr::Parameter(..) => true,
+            Expr::Apply { routine, .. } => matches!(routine.body, Body::Query(_)),
             _ if node.lacks_zone() || node.lacks_style() => true,
             Expr::Call { function, .. } => {
                 function.is_volatile() || function.reads_session() || function.task().is_some()

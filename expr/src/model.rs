@@ -1,16 +1,12 @@
 //! Calls of models. An expression never makes one itself: it asks whoever evaluates it.
 //!
-//! A statement's [`Host`] may go to the model. A view has only stored results, which it lends to its
-//! thread while a stage runs.
-
-use std::cell::RefCell;
-use std::sync::Arc;
+//! A statement's [`Host`] may go to the model. A view's has only stored results.
 
 use arrow::array::ArrayRef;
 use freshet_types::{Error, Result, Type, Value};
 
 use crate::table::{Call, Table};
-use crate::{Expr, Function, HostLink};
+use crate::{Expr, Function, Host};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Task {
@@ -18,23 +14,6 @@ pub enum Task {
     Embed,
     /// Its result is a `text`.
     Complete,
-}
-
-pub trait Models: Send + Sync {
-    /// A result for each input, none of which is blank.
-    fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>>;
-}
-
-thread_local! {
-    static LENT: RefCell<Option<Arc<dyn Models>>> = const { RefCell::new(None) };
-}
-
-/// Runs `work`, which must not panic, with `models` for the calls that have no host.
-pub fn lending<T>(models: Arc<dyn Models>, work: impl FnOnce() -> T) -> T {
-    let outer = LENT.replace(Some(models));
-    let result = work();
-    LENT.set(outer);
-    result
 }
 
 impl Task {
@@ -47,6 +26,11 @@ impl Task {
             Self::Embed => "embed",
             Self::Complete => "llm",
         }
+    }
+
+    /// The error of a host that has no models.
+    pub fn unavailable(self) -> Error {
+        Error::unsupported(format!("{}() here", self.name()))
     }
 
     /// A call whose result has the type `ty`.
@@ -70,18 +54,13 @@ pub(crate) fn register(table: &mut Table) {
 }
 
 /// Services refuse a blank input, so it gives NULL.
-pub(crate) fn evaluate(task: Task, call: &Call, host: &HostLink) -> Result<ArrayRef> {
+pub(crate) fn evaluate(task: Task, call: &Call, host: &dyn Host) -> Result<ArrayRef> {
     let inputs =
         call.live_rows().map(|row| Some(row?.text(1)).filter(|text| !text.trim().is_empty()));
     let inputs: Vec<Option<&str>> = inputs.collect();
     let (model, asked) =
         (call.row(0).int(0) as u32, Vec::from_iter(inputs.iter().flatten().copied()));
-    let results = match (&host.0, LENT.with_borrow(Clone::clone)) {
-        (Some(host), _) => host.ask(model, task, &asked),
-        (None, Some(lent)) => lent.ask(model, task, &asked),
-        (None, None) => Err(Error::unsupported(format!("{}() here", task.name()))),
-    };
-    let mut results = results?.into_iter();
+    let mut results = host.ask(model, task, &asked)?.into_iter();
     let results =
         inputs.iter().map(|input| input.and_then(|_| results.next()).unwrap_or(Value::Null));
     Ok(Value::collect(call.ty, results))

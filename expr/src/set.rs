@@ -7,8 +7,8 @@ use arrow::array::ArrayRef;
 use freshet_types::{Batch, Result, TimeZone, Type, Value};
 
 use crate::evaluate::owned_arguments;
-use crate::table::{Argument, Call, Set, pinned_notation};
-use crate::{SetCall, SetFunction};
+use crate::table::{Argument, Call, Set};
+use crate::{Context, SetCall, SetFunction};
 
 const CHUNK_ROWS: usize = 8192;
 
@@ -18,16 +18,20 @@ pub fn expand(
     calls: &[SetCall],
     ordinality: bool,
     batch: &Batch,
+    context: &Context,
 ) -> Result<impl Iterator<Item = Result<(Vec<u32>, Vec<ArrayRef>)>> + Send + use<>> {
     let source = |call: &SetCall| {
         Ok(Source {
             function: call.function,
             arguments: if batch.rows > 0 {
-                owned_arguments(&call.arguments, batch)?
+                owned_arguments(&call.arguments, batch, context)?
             } else {
                 Vec::new()
             },
-            zone: call.zone.clone(),
+            zone: match call.function.uses_zone() {
+                true => context.notation(&call.zone, None).zone.clone(),
+                false => TimeZone::utc(),
+            },
             width: call.columns.len(),
             set: None,
         })
@@ -44,7 +48,7 @@ pub fn expand(
 struct Source {
     function: SetFunction,
     arguments: Vec<Argument<'static>>,
-    zone: Option<TimeZone>,
+    zone: TimeZone,
     width: usize,
     /// What is left of the current row's set.
     set: Option<Set>,
@@ -54,7 +58,7 @@ impl Source {
     fn open(&mut self, row: usize, rows: usize, ty: &Type) -> Result<()> {
         let strict = self.function.is_strict();
         if !(strict && self.arguments.iter().any(|argument| argument.operand.is_null_at(row))) {
-            let notation = pinned_notation(&self.zone, None);
+            let notation = (&self.zone).into();
             let call = Call { arguments: &self.arguments, rows, ty, notation, strict };
             self.set = Some((self.function.0.kernel)(call.row(row))?);
         }

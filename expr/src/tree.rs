@@ -124,6 +124,16 @@ impl Expr {
         self.find(&volatile).is_some()
     }
 
+    /// Whether it has one value for all rows of a statement, which needs no call with effects.
+    pub fn is_fixed(&self) -> bool {
+        let varies = |function: &Function| {
+            function.is_volatile() || function.is_hosted() || function.task().is_some()
+        };
+        let mut reads_column = false;
+        self.visit_columns(&mut |_| reads_column = true);
+        !reads_column && self.first_function(varies).is_none()
+    }
+
     /// Whether it can be told how often and when it was evaluated, as with `nextval` or a lock.
     pub fn has_effects(&self) -> bool {
         self.first_function(Function::has_effects).is_some()

@@ -39,6 +39,7 @@ pub fn binding_alone<T>(bind: impl FnOnce(&BindContext) -> T) -> T {
         seal: &|_| Err(Error::internal("only a session makes secrets")),
         zone: &TimeZone::utc(),
         style: Style::default(),
+        bodies: freshet_executor::BODIES,
         parameters: None,
         checks_bodies: true,
         allocate_oid: &|| unreachable!("stored SQL defines nothing"),

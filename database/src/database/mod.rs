@@ -108,7 +108,7 @@ impl Database {
     ) -> Result<(Self, u64)> {
         let vault = Vault::new(&config.data)?;
         let (store, log, mut recovered) = Store::open_with(&config.data, options)?;
-        let workers = Workers::new(config.workers);
+        let workers = workers(config.workers);
         let claim = |it: &Persistence| copies::claim(it, &config.data, recovered.commit());
         let (copier, fetched) = persistence.as_ref().map(claim).transpose()?.unzip();
         let fetched = fetched.flatten();
@@ -215,4 +215,9 @@ impl Shared {
             self.signals.merges_are_due();
         }
     }
+}
+
+/// Workers that can run every function that a view may call.
+pub fn workers(count: usize) -> Workers {
+    Workers::new(count).with_bodies(freshet_executor::BODIES)
 }

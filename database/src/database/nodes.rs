@@ -63,7 +63,6 @@ pub(super) enum Keeper {
 impl Membership {
     /// Serves as a node other than 0, for as long as the process lives.
     pub fn serve(self, data: &Path, workers: usize) -> Result<()> {
-        freshet_expr::routine::set_compiler(freshet_executor::compile_body);
         let (pieces, addresses) = (self.pieces(data)?, self.addresses.clone());
         self.start(pieces, addresses, workers).map(drop)
     }
@@ -125,6 +124,7 @@ impl Membership {
         let config = ClusterConfig {
             nodes: self.addresses.len(),
             workers,
+            bodies: freshet_executor::BODIES,
             shard_rows,
             stack_bytes: STACK_BYTES,
         };

@@ -43,7 +43,6 @@ pub fn recover(
     cluster: Option<&Arc<Cluster>>,
     rebuilds: bool,
 ) -> Result<Version> {
-    freshet_expr::routine::set_compiler(freshet_executor::compile_body);
     with_deep_stack(|| {
         if prepare(&mut recovered)? {
             match replay(recovered.clone(), workers, cluster, rebuilds, None) {
@@ -79,7 +78,7 @@ pub fn inspect(checkpoint: Checkpoint) -> Result<(Catalog, Snapshot)> {
         if !prepare(&mut recovered)? {
             return Ok((definitions(&recovered)?.1, Snapshot::default()));
         }
-        let version = replay(recovered, Workers::new(1), None, false, None)?;
+        let version = replay(recovered, super::workers(1), None, false, None)?;
         Ok((version.catalog, version.snapshot))
     })
 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
-use freshet_expr::{Environment, Expr, quote_identifier as quote};
+use freshet_executor::BODIES;
+use freshet_expr::{Context, Environment, Expr, quote_identifier as quote};
 use freshet_sql::catalog::{Constraint, Relation, RelationIndex, Rule};
 use freshet_storage::{Run, Weight};
 use freshet_types::{Batch, Error, Rows, SqlState, TimeZone, Type, text};
@@ -84,9 +85,8 @@ pub fn check_rule(
     environment: &Environment,
 ) -> Result<Option<usize>, Error> {
     let Rule::Check(check) = &constraint.rule else { return Ok(None) };
-    let mut condition = check.expr.clone();
-    condition.resolve(environment)?;
-    Ok(condition.evaluate(rows)?.as_boolean().iter().position(|holds| holds == Some(false)))
+    let holds = check.expr.evaluate(rows, &environment.context())?;
+    Ok(holds.as_boolean().iter().position(|holds| holds == Some(false)))
 }
 
 pub fn naming(error: Error, table: &Relation, constraint: &str) -> Error {
@@ -164,8 +164,9 @@ pub fn describe_key(
     zone: &TimeZone,
 ) -> String {
     let describe = |part: &Expr| {
-        let value =
-            part.evaluate(&rows.slice(row, 1)).map(|value| show(&value, &part.ty(), 0, zone));
+        let value = part
+            .evaluate(&rows.slice(row, 1), &Context::new(&BODIES))
+            .map(|value| show(&value, &part.ty(), 0, zone));
         (quote(relation.label(part)).into_owned(), value.unwrap_or_default())
     };
     let (names, values): (Vec<_>, Vec<_>) = parts.iter().map(describe).unzip();

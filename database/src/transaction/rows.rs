@@ -6,7 +6,8 @@ use arrow::array::Array;
 use arrow::buffer::NullBuffer;
 use freshet_engine::Index;
 use freshet_engine::cluster::Page;
-use freshet_expr::{Environment, Expr};
+use freshet_executor::BODIES;
+use freshet_expr::{Context, Environment, Expr};
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Batch, Error, Result, Rows, SqlState, TimeZone, Value, key, row};
@@ -291,7 +292,8 @@ fn push_rows(delta: &mut RunBuilder, table: &Relation, keys: &Rows, rows: &Batch
 }
 
 pub fn claims(table: &Relation, index: &RelationIndex, rows: &Batch) -> Result<Claims> {
-    let held = index.predicate().map(|predicate| predicate.evaluate_predicate(rows)).transpose()?;
+    let context = &Context::new(&BODIES);
+    let held = index.predicate().map(|it| it.evaluate_predicate(rows, context)).transpose()?;
     let held =
         held.map(|held| NullBuffer::from_iter(held.iter().map(|is_held| is_held == Some(true))));
     let mut parts = Vec::new();
@@ -301,7 +303,7 @@ pub fn claims(table: &Relation, index: &RelationIndex, rows: &Batch) -> Result<C
             let otherwise = Box::new(Expr::null(ty.clone()));
             part = Expr::Case { branches: vec![(predicate.clone(), part)], otherwise };
         }
-        parts.push((part.evaluate(rows)?, ty, order));
+        parts.push((part.evaluate(rows, context)?, ty, order));
     }
     let valid = parts
         .iter()

@@ -45,6 +45,8 @@ pub struct ClusterConfig {
     /// The mesh may know more: those that have left, and may still hold pieces.
     pub nodes: usize,
     pub workers: usize,
+    /// Runs the bodies of functions that are queries.
+    pub bodies: freshet_expr::Standalone,
     /// From this many rows, an index or a change is divided.
     pub shard_rows: usize,
     /// For the threads that answer requests, whose plans nest as deeply as sessions allow.

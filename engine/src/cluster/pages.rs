@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_expr::Expr;
+use freshet_expr::{Context, Expr};
 use freshet_storage::{Entry, Run, RunBuilder};
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, row};
@@ -145,8 +145,10 @@ impl Cluster {
             (examined, last_key) = (examined + chunk.len(), Some(key));
             if let Some(Sieve { cells, predicate }) = &request.sieve {
                 let rows: Vec<&[u8]> = chunk.iter().map(|entry| entry.row).collect();
-                let passes = predicate
-                    .evaluate_predicate(&Batch::new(row::decode(&rows, cells), rows.len()))?;
+                let passes = predicate.evaluate_predicate(
+                    &Batch::new(row::decode(&rows, cells), rows.len()),
+                    &Context::default(),
+                )?;
                 let mut passes = passes.values().iter();
                 chunk.retain(|_| passes.next() == Some(true));
             }

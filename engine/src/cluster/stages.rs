@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use freshet_expr::Context;
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::{Error, Result};
 use hashbrown::HashMap;
@@ -86,6 +87,7 @@ impl Cluster {
             &indexes,
             false,
             &Budget::default(),
+            &Context::new(&self.config.bodies),
         )?;
         written.into_iter().for_each(|(id, run)| reply.add(id, run));
         Ok(reply)

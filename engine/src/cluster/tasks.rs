@@ -179,6 +179,7 @@ impl Cluster {
             before.set(frontier, step.before(frontier).clone());
         }
         let mut step = Step::midway([before, after], changes, task.is_filling);
+        step.bodies = self.config.bodies;
         step.layout.clone_from(&task.layout);
         step.progress = original.and_then(|step| step.progress.clone());
         Ok(step)

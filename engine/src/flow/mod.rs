@@ -12,7 +12,7 @@ use std::cell::RefCell;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 pub(crate) use changes::Chunks;
-use freshet_expr::{Expr, SetCall, set};
+use freshet_expr::{Context, Expr, SetCall, set};
 use freshet_types::{Batch, Result, SqlState, Type};
 
 pub(crate) use pipeline::Pipeline;
@@ -44,6 +44,10 @@ impl<'a> Input<'a> {
         errors: &'a mut Errors,
     ) -> Self {
         Self { flow, step, share, budget, errors: RefCell::new(errors) }
+    }
+
+    pub fn context(&self) -> Context<'a> {
+        self.step.context()
     }
 
     /// Hands each chunk, none of them empty, to `gather`, while the outbox stays within budget.
@@ -99,7 +103,7 @@ impl<'a> Input<'a> {
         let onward: Sink = &mut |delta| self.push(*next, delta, sink);
         match pipe {
             Pipe::Filter { predicate, picks } => {
-                let evaluate = |batch: &Batch| predicate.evaluate_predicate(batch);
+                let evaluate = |batch: &Batch| predicate.evaluate_predicate(batch, &self.context());
                 self.isolate(delta, &evaluate, &mut |delta, keep| match picks {
                     _ if keep.values().set_indices().next().is_none() => Ok(()),
                     Some(picks) => onward(delta.pick(picks).filter(&keep)),
@@ -108,11 +112,11 @@ impl<'a> Input<'a> {
             }
             Pipe::Pick(picks) => onward(delta.pick(picks)),
             Pipe::Project(columns) => self.project(delta, columns, onward),
-            Pipe::Repeat(count) => {
-                self.isolate(delta, &|batch| count.evaluate(batch), &mut |delta, counts| {
-                    emit(repeat(delta, &counts), onward)
-                })
-            }
+            Pipe::Repeat(count) => self.isolate(
+                delta,
+                &|batch| count.evaluate(batch, &self.context()),
+                &mut |delta, counts| emit(repeat(delta, &counts), onward),
+            ),
             Pipe::Negate => onward(delta.negated()),
             Pipe::Expand { calls, ordinality } => self.expand(&delta, calls, *ordinality, onward),
             Pipe::Lookup(lookup) => {
@@ -147,7 +151,9 @@ impl<'a> Input<'a> {
     }
 
     fn project(&self, delta: Delta, columns: &[Expr], sink: Sink) -> Result<()> {
-        let evaluate = |batch: &Batch| columns.iter().map(|expr| expr.evaluate(batch)).collect();
+        let evaluate = |batch: &Batch| {
+            columns.iter().map(|expr| expr.evaluate(batch, &self.context())).collect()
+        };
         self.isolate(delta, &evaluate, &mut |delta, columns| {
             sink(Delta { batch: Batch::new(columns, delta.len()), weights: delta.weights })
         })
@@ -200,7 +206,7 @@ impl<'a> Input<'a> {
         ordinality: bool,
         sink: Sink,
     ) -> Result<Option<freshet_types::Error>> {
-        let chunks = match set::expand(calls, ordinality, &delta.batch) {
+        let chunks = match set::expand(calls, ordinality, &delta.batch, &self.context()) {
             Ok(chunks) => chunks,
             Err(error) => return Ok(Some(error)),
         };

@@ -13,7 +13,7 @@ thread_local! {
 }
 
 /// How many entries this thread's finished cursors have passed, those that cancelled included.
-pub(crate) fn entries_touched() -> u64 {
+pub fn entries_touched() -> u64 {
     TOUCHED.get()
 }
 

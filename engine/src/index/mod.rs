@@ -10,8 +10,9 @@ mod merging;
 
 use std::sync::Arc;
 
+pub use cursor::entries_touched;
 pub use cursor::{Cursor, Found};
-pub(crate) use cursor::{Seeker, entries_touched, note_touched};
+pub(crate) use cursor::{Seeker, note_touched};
 use freshet_storage::{KeyHash, Probe, Run, RunBuilder};
 pub use id::IndexId;
 use list::RunList;

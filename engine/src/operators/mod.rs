@@ -20,6 +20,7 @@ mod top_k;
 mod window;
 mod writes;
 
+use freshet_expr::Context;
 use freshet_storage::{Entry, Run};
 use freshet_types::{Error, Result, Type};
 pub use hnsw::search_hnsw;
@@ -69,6 +70,7 @@ pub(crate) struct State<'a> {
     /// called with nothing gathered.
     pub initial: bool,
     pub budget: &'a Budget,
+    pub context: &'a Context<'a>,
 }
 
 impl<'a> State<'a> {

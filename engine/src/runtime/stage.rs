@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use freshet_expr::Context;
 use freshet_storage::Run;
 use freshet_types::{Result, interrupt};
 
@@ -253,7 +254,7 @@ impl PreparedStage {
                         placed.apply(self, &gathered, step.indexes())?
                     }
                     (Some(gathered), None) => {
-                        self.apply(gathered, step.indexes(), initial, budget)?
+                        self.apply(gathered, step.indexes(), initial, budget, &step.context())?
                     }
                     (None, _) => Written::new(),
                 };
@@ -269,11 +270,16 @@ impl PreparedStage {
         indexes: &Indexes,
         initial: bool,
         budget: &Budget,
+        context: &Context,
     ) -> Result<Written> {
         let Kind::Operator(operator) = &self.kind else { unreachable!("recursion has no halves") };
         let private = (0..operator.private_indexes()).map(|_| Spool::default()).collect();
         let mut writes = Writes { output: Spool::default(), private, errors: Errors::default() };
-        operator.apply(gathered, &State { id: self.id, indexes, initial, budget }, &mut writes)?;
+        operator.apply(
+            gathered,
+            &State { id: self.id, indexes, initial, budget, context },
+            &mut writes,
+        )?;
         let private = writes.private.into_iter().enumerate();
         let spools = private
             .map(|(number, spool)| (self.id.private(number), spool))
@@ -286,11 +292,7 @@ impl PreparedStage {
     fn guarded<T>(&self, step: &Step, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let touched = entries_touched();
         let _scope = step.interrupt.is_some().then(|| interrupt::enter(step.interrupt.clone()));
-        let work = || catch_panic(work);
-        let result = match &step.answers {
-            Some(answers) => freshet_expr::model::lending(answers.clone(), work),
-            None => work(),
-        };
+        let result = catch_panic(work);
         self.work.rows_read.fetch_add(entries_touched() - touched, Relaxed);
         result
     }

@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use freshet_expr::model::Task;
+use freshet_expr::routine::Compiled;
+use freshet_expr::{Context, Host, Standalone};
 use freshet_storage::Run;
-use freshet_types::{Result, interrupt};
+use freshet_types::{Result, Value, interrupt};
 
 use super::{Indexes, Interrupt, Progress};
 use crate::answers::Answers;
@@ -22,6 +25,8 @@ pub(crate) struct Step {
     filling: bool,
     /// Where a view may call a model.
     pub answers: Option<Arc<Answers>>,
+    /// Runs the bodies of functions that are queries.
+    pub bodies: Standalone,
     pub interrupt: Option<Interrupt>,
     pub progress: Option<Arc<Progress>>,
     /// Where indexes may be divided.
@@ -47,6 +52,7 @@ impl Step {
             chunks: Arc::default(),
             filling,
             answers: None,
+            bodies: Standalone::default(),
             interrupt: interrupt::current(),
             progress: None,
             cluster: None,
@@ -58,6 +64,11 @@ impl Step {
     /// Replaces an index with what equals it wherever it will be read.
     pub fn set_state(&mut self, id: IndexId, index: Index) {
         self.after.set(id, index);
+    }
+
+    /// What the stages' expressions are evaluated in. Their zones and styles are pinned.
+    pub fn context(&self) -> Context<'_> {
+        Context::new(self)
     }
 
     pub fn is_filling(&self) -> bool {
@@ -119,5 +130,15 @@ impl Step {
 
     pub fn finish(self) -> (Indexes, Changes) {
         (self.after, self.changes)
+    }
+}
+
+impl Host for Step {
+    fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
+        self.answers.as_ref().ok_or_else(|| task.unavailable())?.ask(model, task, inputs)
+    }
+
+    fn compile(&self, plan: &str) -> Result<Compiled> {
+        self.bodies.compile(plan)
     }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use freshet_expr::Standalone;
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -32,11 +33,22 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Workers {
     count: usize,
     min_rows: usize,
+    pub(crate) bodies: Standalone,
 }
 
 impl Workers {
     pub fn new(count: usize) -> Self {
-        Self { count: count.clamp(1, SHARDS as usize), min_rows: 16_384 }
+        Self {
+            count: count.clamp(1, SHARDS as usize),
+            min_rows: 16_384,
+            bodies: Standalone::default(),
+        }
+    }
+
+    /// Sets what runs the bodies of functions that are queries. Without it, their calls fail.
+    #[must_use]
+    pub fn with_bodies(self, bodies: Standalone) -> Self {
+        Self { bodies, ..self }
     }
 
     /// Sets how many input rows make a stage large. Smaller ones run on the calling thread.

@@ -55,7 +55,7 @@ impl Snapshot {
             }
             stage.owned_indexes().into_iter().for_each(|id| self.indexes.remove(id));
             self.failures.remove(stage.id);
-            let mut step = self.begin_filling();
+            let mut step = self.begin_filling(workers);
             self.record(&stage, stage.run(&step, workers)?, &mut step);
             self.indexes = step.finish().0;
         }

@@ -214,6 +214,7 @@ impl Snapshot {
         tables.reserve(8);
         let mut step = Step::midway([before, std::mem::take(&mut self.indexes)], tables, false);
         (step.answers, step.cluster) = (answers.map(Arc::new), self.cluster());
+        step.bodies = workers.bodies;
         let mut wave = Stages::new();
         while !due.is_empty() && questions.is_empty() {
             due.take_wave(&mut wave);
@@ -301,7 +302,7 @@ impl Snapshot {
         watcher: Option<Watcher>,
     ) -> Result<()> {
         let mut next = self.clone();
-        let mut step = next.begin_filling();
+        let mut step = next.begin_filling(workers);
         (step.interrupt, step.progress) = watcher.map(|it| (it.interrupt, it.progress)).unzip();
         let new: Vec<_> = program.stages().iter().filter(|(id, _)| !self.has_stage(*id)).collect();
         let mut filled = Vec::new();
@@ -369,8 +370,10 @@ impl Snapshot {
     }
 
     /// The step has the indexes until it is finished.
-    fn begin_filling(&mut self) -> Step {
-        Step::new(std::mem::take(&mut self.indexes), true, self.cluster())
+    fn begin_filling(&mut self, workers: &Workers) -> Step {
+        let mut step = Step::new(std::mem::take(&mut self.indexes), true, self.cluster());
+        step.bodies = workers.bodies;
+        step
     }
 
     /// Writes a stage's outcome, and tells whether that changed its output.

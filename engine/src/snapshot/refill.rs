@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use freshet_expr::Context;
 use freshet_types::{Error, Result, SqlState};
 
 use super::{Scope, Snapshot};
@@ -118,8 +119,14 @@ impl Snapshot {
         let Some(Operator::Reduce(plan)) = self.plan(id).map(|stage| &stage.operator) else {
             return Err(Error::internal("no stage to recall rows into"));
         };
-        let Recalled { output, state } =
-            operators::recall(id, plan, &self.indexes, accepted, has_gap)?;
+        let Recalled { output, state } = operators::recall(
+            id,
+            plan,
+            &self.indexes,
+            accepted,
+            has_gap,
+            &Context::new(&workers.bodies),
+        )?;
         for (index, run) in state {
             self.indexes.get_mut(index).push(Arc::new(run));
         }

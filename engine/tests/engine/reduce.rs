@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use freshet_engine::plan::{Operator, Reduce, Stage};
-use freshet_expr::AggregateCall;
 use freshet_expr::aggregate::Grouped;
+use freshet_expr::{AggregateCall, Context};
 use freshet_types::key::Order;
 use freshet_types::{SqlState, Type, Value, row};
 
@@ -73,8 +73,8 @@ fn recompute(plan: &Reduce, rows: &[Row]) -> Bag {
         let members = all.take(&members.iter().map(|at| *at as u32).collect::<Vec<_>>());
         for call in &plan.calls {
             let mut grouped = Grouped::new(call);
-            grouped.update(&members, &vec![0; members.rows], 1).unwrap();
-            result.push(Value::get(&grouped.finish(1).unwrap(), 0));
+            grouped.update(&members, &vec![0; members.rows], 1, &Context::default()).unwrap();
+            result.push(Value::get(&grouped.finish(1, &Context::default()).unwrap(), 0));
         }
         (result, 1)
     }))

@@ -5,7 +5,7 @@ use freshet_expr::FrameBound::{CurrentRow, Following, Preceding, Unbounded};
 use freshet_expr::FrameUnits::{Groups, Range, Rows};
 use freshet_expr::window::{self, Call};
 use freshet_expr::{
-    Expr, Frame, FrameBound, FrameExclusion, FrameUnits, WindowCall, WindowFunction,
+    Context, Expr, Frame, FrameBound, FrameExclusion, FrameUnits, WindowCall, WindowFunction,
 };
 use freshet_types::key::Order;
 use freshet_types::{Type, Value};
@@ -40,8 +40,12 @@ fn recompute(plan: &Window, rows: &[Row]) -> Bag {
     }
     let rows = churn::sorted(rows, &plan.partition, &[(ORDER, plan.order[0].order)]);
     let partitions = churn::keys(&rows, &ascending(plan.partition.clone()));
-    let calls = Vec::from_iter(plan.calls.iter().map(|call| Call::new(call, &plan.order).unwrap()));
-    let results = window::evaluate(&calls, &plan.order, &batch(&rows), &partitions).unwrap();
+    let calls = Vec::from_iter(
+        plan.calls.iter().map(|call| Call::new(call, &plan.order, &Context::default()).unwrap()),
+    );
+    let results =
+        window::evaluate(&calls, &plan.order, &batch(&rows), &partitions, &Context::default())
+            .unwrap();
     bag(rows.into_iter().enumerate().map(|(at, mut row)| {
         row.extend(results.iter().map(|column| Value::get(column, at)));
         (row, 1)

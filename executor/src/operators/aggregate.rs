@@ -12,6 +12,7 @@ use freshet_expr::{AggregateCall, Expr};
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type, row};
 
+use crate::execution::Execution;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, Stream};
 use crate::{fusion, keys};
@@ -24,6 +25,7 @@ pub struct Aggregate {
 
 impl Operator for Aggregate {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let context = &request.execution.context();
         let types: Vec<Type> = self.keys.iter().map(Expr::ty).collect();
         let mut groups = (!types.is_empty()).then(|| Groups::new(types)).transpose()?;
         let count =
@@ -33,11 +35,13 @@ impl Operator for Aggregate {
             let batch = batch?;
             let numbers = match &mut groups {
                 _ if batch.rows == 0 => continue,
-                Some(groups) => groups.number(keys::evaluate(&self.keys, &batch)?, batch.rows)?,
+                Some(groups) => {
+                    groups.number(keys::evaluate(&self.keys, &batch, context)?, batch.rows)?
+                }
                 None => vec![0; batch.rows],
             };
             for accumulator in &mut accumulators {
-                accumulator.update(&batch, &numbers, count(&groups))?;
+                accumulator.update(&batch, &numbers, count(&groups), context)?;
             }
         }
         let rows = count(&groups);
@@ -46,14 +50,14 @@ impl Operator for Aggregate {
         }
         let mut columns = groups.map(Groups::finish).transpose()?.unwrap_or_default();
         for accumulator in accumulators {
-            columns.push(accumulator.finish(rows)?);
+            columns.push(accumulator.finish(rows, context)?);
         }
         Ok(stream::pieces(Batch::new(columns, rows)))
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, _: &Execution) -> Result<String> {
         let call = |call: &AggregateCall| format!("{}({})", call.function, list(&call.arguments));
-        format!("Aggregate [{}] by [{}]", list(self.calls.iter().map(call)), list(&self.keys))
+        Ok(format!("Aggregate [{}] by [{}]", list(self.calls.iter().map(call)), list(&self.keys)))
     }
 
     fn inputs(&self) -> Vec<&Node> {

@@ -7,6 +7,7 @@ use arrow::datatypes::Int64Type;
 use freshet_expr::{Expr, SetCall, set};
 use freshet_types::Result;
 
+use crate::execution::Execution;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, BATCH_ROWS, Stream};
 
@@ -19,8 +20,10 @@ pub struct Expand {
 
 impl Operator for Expand {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let execution = request.execution.clone();
         Ok(stream::flat_map(self.input.open(request), move |batch| {
-            Ok(Box::new(set::expand(&self.calls, self.ordinality, &batch)?.map(move |chunk| {
+            let chunks = set::expand(&self.calls, self.ordinality, &batch, &execution.context())?;
+            Ok(Box::new(chunks.map(move |chunk| {
                 let (rows, columns) = chunk?;
                 let mut output = batch.take(&rows);
                 output.columns.extend(columns);
@@ -29,9 +32,9 @@ impl Operator for Expand {
         }))
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, _: &Execution) -> Result<String> {
         let call = |call: &SetCall| format!("{}({})", call.function.name(), list(&call.arguments));
-        format!("Expand [{}]", list(self.calls.iter().map(call)))
+        Ok(format!("Expand [{}]", list(self.calls.iter().map(call))))
     }
 
     fn inputs(&self) -> Vec<&Node> {
@@ -47,8 +50,9 @@ pub struct Repeat {
 
 impl Operator for Repeat {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let execution = request.execution.clone();
         Ok(stream::flat_map(self.input.open(request), move |batch| {
-            let counts = self.count.evaluate(&batch)?;
+            let counts = self.count.evaluate(&batch, &execution.context())?;
             let counts: Vec<_> = counts.as_primitive::<Int64Type>().iter().collect();
             let mut rows = (0..).zip(counts).flat_map(|(row, count)| {
                 std::iter::repeat_n(row, usize::try_from(count.unwrap_or(0)).unwrap_or(0))
@@ -60,8 +64,8 @@ impl Operator for Repeat {
         }))
     }
 
-    fn describe(&self) -> String {
-        format!("Repeat {}", self.count)
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok(format!("Repeat {}", self.count))
     }
 
     fn inputs(&self) -> Vec<&Node> {

@@ -12,10 +12,12 @@ use datafusion_common::{JoinSide, JoinType};
 use datafusion_physical_expr::PhysicalExpr;
 use datafusion_physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion_physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
-use freshet_expr::Expr;
+use freshet_expr::{Context, Expr, Repeated};
 use freshet_types::{Batch, Result, Type};
+use parking_lot::Mutex;
 
-use super::scan::{Access, Span};
+use crate::access::{Access, Paths, Span};
+use crate::execution::Execution;
 use crate::fusion::{self, Opaque, Pace};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
@@ -24,13 +26,17 @@ use crate::stream::{self, Stream};
 pub const LEFT: usize = 0;
 pub const RIGHT: usize = 1;
 
+/// How many rows can be scanned for the cost of one seek.
+const ROWS_PER_SEEK: usize = 16;
+
 pub struct Join {
     pub kind: JoinType,
     pub sides: [Node; 2],
     pub keys: Vec<JoinKey>,
     /// The rest of the condition, over the columns of both sides.
     pub residual: Option<Expr>,
-    pub seek: Option<Seek>,
+    /// At most one for each side.
+    pub seeks: Vec<Seek>,
 }
 
 pub struct JoinKey {
@@ -46,8 +52,16 @@ pub struct Seek {
     pub name: Option<String>,
     /// The leading parts of the index's key, as positions in `Join::keys`.
     pub key: Vec<KeyColumn>,
+    /// The scan that the seek would spare. Without one, seeking always pays.
+    pub scan: Option<Arc<Paths>>,
+}
+
+impl Seek {
     /// Seeking pays for up to this many rows of the other side.
-    pub max_rows: usize,
+    fn max_rows(&self, execution: &Execution) -> usize {
+        let Some(scan) = &self.scan else { return usize::MAX };
+        execution.choice(scan).entries(&scan.relation, &execution.snapshot) / ROWS_PER_SEEK
+    }
 }
 
 /// Whether rows of `side` that have no match can be left out.
@@ -65,8 +79,8 @@ impl JoinKey {
     }
 
     /// A column that DataFusion can compare, in which only what cannot match is NULL.
-    fn evaluate(&self, side: usize, batch: &Batch) -> Result<ArrayRef> {
-        let values = self.sides[side].evaluate(batch)?;
+    fn evaluate(&self, side: usize, batch: &Batch, context: &Context) -> Result<ArrayRef> {
+        let values = self.sides[side].evaluate(batch, context)?;
         if self.is_native() {
             return Ok(values);
         }
@@ -112,16 +126,21 @@ impl Ahead {
 }
 
 impl Join {
+    /// The seek that spares the most, and its [`Seek::max_rows`].
+    fn best_seek(&self, execution: &Execution) -> Option<(&Seek, usize)> {
+        self.seeks.iter().map(|seek| (seek, seek.max_rows(execution))).max_by_key(|(_, rows)| *rows)
+    }
+
     /// Reads ahead until a side ends, and says which did.
     fn find_smaller(&self, request: &Request) -> Result<([Ahead; 2], usize)> {
         let mut sides = self.sides.each_ref().map(|side| Ahead::new(side.open(request.all())));
-        if let Some(seek) = &self.seek {
+        if let Some((seek, max_rows)) = self.best_seek(&request.execution) {
             let other = &mut sides[1 - seek.side];
-            while !other.ended && !other.failed() && other.rows <= seek.max_rows {
+            while !other.ended && !other.failed() && other.rows <= max_rows {
                 other.read();
             }
             if other.ended {
-                let access = Some(self.matches(seek, other)?);
+                let access = Some(self.matches(seek, other, &request.execution.context())?);
                 let matches = self.sides[seek.side].open(Request { access, ..request.all() });
                 sides[seek.side] = Ahead::new(matches);
             }
@@ -139,12 +158,12 @@ impl Join {
     }
 
     /// Where the index holds the keys of `other`.
-    fn matches(&self, seek: &Seek, other: &Ahead) -> Result<Access> {
+    fn matches(&self, seek: &Seek, other: &Ahead, context: &Context) -> Result<Access> {
         let exprs = || self.keys.iter().map(|key| &key.sides[1 - seek.side]);
         let types: Vec<Type> = exprs().map(Expr::ty).collect();
         let mut spans = Vec::with_capacity(other.rows);
         for batch in other.batches.iter().flatten() {
-            let values = Batch::new(keys::evaluate(exprs(), batch)?, batch.rows);
+            let values = Batch::new(keys::evaluate(exprs(), batch, context)?, batch.rows);
             let can_match = |row: &usize| {
                 let mut keys = self.keys.iter().zip(&values.columns);
                 keys.all(|(key, values)| key.null_matches || values.is_valid(*row))
@@ -165,15 +184,20 @@ impl Join {
     }
 
     /// A side's columns, then its keys.
-    fn source(self: &Arc<Self>, side: usize, input: Stream) -> Result<fusion::Plan> {
+    fn source(
+        self: &Arc<Self>,
+        side: usize,
+        input: Stream,
+        request: &Request,
+    ) -> Result<fusion::Plan> {
         let key_type =
             |key: &JoinKey| if key.is_native() { key.sides[side].ty() } else { Type::Bytea };
         let key_types: Vec<Type> = self.keys.iter().map(key_type).collect();
-        let join = self.clone();
+        let (join, execution) = (self.clone(), request.execution.clone());
         let input = input.map(move |batch| {
             let mut batch = batch?;
             for key in &join.keys {
-                batch.columns.push(key.evaluate(side, &batch)?);
+                batch.columns.push(key.evaluate(side, &batch, &execution.context())?);
             }
             Ok(batch)
         });
@@ -187,7 +211,7 @@ impl Join {
     ///
     /// A semi or anti join may go through any number of matches without yielding a row, and only its
     /// condition can interrupt it meanwhile. So it always has one.
-    fn filter(&self, held: usize) -> Option<JoinFilter> {
+    fn filter(&self, held: usize, request: &Request) -> Option<JoinFilter> {
         let is_silent = matches!(self.kind, JoinType::LeftSemi | JoinType::LeftAnti);
         let mut predicate = self.residual.clone().or(is_silent.then(|| Expr::bool(true)))?;
         let (mut read, mut types) = (Vec::new(), Vec::new());
@@ -206,7 +230,8 @@ impl Join {
             };
             ColumnIndex { index, side: if side == held { JoinSide::Left } else { JoinSide::Right } }
         });
-        let predicate = Arc::new(Opaque::Predicate(predicate));
+        let conjuncts = Mutex::new(Repeated::new(predicate.into_conjuncts().into()));
+        let predicate = Arc::new(Opaque::Predicate(conjuncts, request.execution.clone()));
         Some(JoinFilter::new(predicate, columns.collect(), fusion::schema(&types)))
     }
 
@@ -233,9 +258,10 @@ impl Operator for Join {
         }
         sides.swap(0, held);
         let [build, probe] = sides.map(Ahead::into_stream);
-        let (build, probe) = (self.source(held, build)?, self.source(streamed, probe)?);
+        let (build, probe) =
+            (self.source(held, build, &request)?, self.source(streamed, probe, &request)?);
         let kind = if held == LEFT { self.kind } else { self.kind.swap() };
-        let (filter, projection) = (self.filter(held), self.projection(held));
+        let (filter, projection) = (self.filter(held, &request), self.projection(held));
         let width = projection.len();
         let plan = if self.keys.is_empty() {
             let join = NestedLoopJoinExec::try_new(build, probe, filter, &kind, Some(projection));
@@ -256,7 +282,7 @@ impl Operator for Join {
         fusion::run(plan.map_err(fusion::error)?.as_ref(), width, pace)
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, execution: &Execution) -> Result<String> {
         let kind = match self.kind {
             JoinType::LeftSemi => "semi".into(),
             JoinType::LeftAnti => "anti".into(),
@@ -272,10 +298,10 @@ impl Operator for Join {
         if let Some(residual) = &self.residual {
             line += &format!(" where {residual}");
         }
-        if let Some(Seek { name: Some(name), .. }) = &self.seek {
+        if let Some((Seek { name: Some(name), .. }, _)) = self.best_seek(execution) {
             line += &format!(", seeking {name} if the keys are few");
         }
-        line
+        Ok(line)
     }
 
     fn inputs(&self) -> Vec<&Node> {

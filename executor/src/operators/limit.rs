@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::BooleanArray;
 use freshet_types::{Batch, Result};
 
+use crate::execution::{Counts, Cut, Execution};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, Stream};
@@ -13,9 +14,7 @@ use crate::stream::{self, Stream};
 pub struct Limit {
     pub input: Node,
     pub partition: Vec<KeyColumn>,
-    pub offset: usize,
-    /// The offset plus the limit.
-    pub end: Option<usize>,
+    pub counts: Arc<Counts>,
     /// For `WITH TIES`, the order in which rows tie.
     pub ties: Option<Vec<KeyColumn>>,
 }
@@ -30,11 +29,11 @@ struct Progress {
 }
 
 impl Limit {
-    fn cut(&self, batch: &Batch, progress: &mut Progress) -> Batch {
-        let end = self.end.unwrap_or(usize::MAX);
+    fn cut(&self, batch: &Batch, cut: Cut, progress: &mut Progress) -> Batch {
+        let end = cut.end.unwrap_or(usize::MAX);
         if self.partition.is_empty() && self.ties.is_none() {
             let within = |position: usize| position.saturating_sub(progress.seen).min(batch.rows);
-            let (from, to) = (within(self.offset), within(end));
+            let (from, to) = (within(cut.offset), within(end));
             progress.seen += batch.rows;
             return batch.slice(from, to - from);
         }
@@ -52,7 +51,7 @@ impl Limit {
             } else if progress.tied.as_deref() != key {
                 progress.tied = None;
             }
-            progress.seen > self.offset && (progress.seen <= end || progress.tied.is_some())
+            progress.seen > cut.offset && (progress.seen <= end || progress.tied.is_some())
         });
         batch.filter(&BooleanArray::from(keep.collect::<Vec<bool>>()))
     }
@@ -60,36 +59,38 @@ impl Limit {
 
 impl Operator for Limit {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        if self.end == Some(self.offset) {
+        let cut = request.execution.cut(&self.counts)?;
+        if cut.end == Some(cut.offset) {
             return Ok(stream::empty());
         }
-        let last = self.end.filter(|_| self.partition.is_empty());
-        let wanted = last.or(request.wanted.map(|rows| rows.saturating_add(self.offset)));
+        let last = cut.end.filter(|_| self.partition.is_empty());
+        let wanted = last.or(request.wanted.map(|rows| rows.saturating_add(cut.offset)));
         let mut input = self.input.open(Request { wanted, ..request });
         let mut progress = Progress::default();
         Ok(stream::from_fn(move || {
             if last.is_some_and(|last| progress.seen >= last) && progress.tied.is_none() {
                 return Ok(None);
             }
-            Ok(input.next().transpose()?.map(|batch| self.cut(&batch, &mut progress)))
+            Ok(input.next().transpose()?.map(|batch| self.cut(&batch, cut, &mut progress)))
         }))
     }
 
-    fn describe(&self) -> String {
-        let mut line = match self.end {
-            Some(end) => format!("Limit {}", end - self.offset),
+    fn describe(&self, execution: &Execution) -> Result<String> {
+        let cut = execution.cut(&self.counts)?;
+        let mut line = match cut.end {
+            Some(end) => format!("Limit {}", end - cut.offset),
             None => "Limit all".into(),
         };
         if self.ties.is_some() {
             line += " with ties";
         }
-        if self.offset > 0 {
-            line += &format!(" offset {}", self.offset);
+        if cut.offset > 0 {
+            line += &format!(" offset {}", cut.offset);
         }
         if !self.partition.is_empty() {
             line += &format!(" per [{}]", list(self.partition.iter().map(keys::describe)));
         }
-        line
+        Ok(line)
     }
 
     fn inputs(&self) -> Vec<&Node> {

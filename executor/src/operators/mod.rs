@@ -1,12 +1,14 @@
 //! The operators of one-off queries.
 
 pub mod aggregate;
+pub mod alternatives;
 pub mod expand;
 pub mod join;
 pub mod limit;
 pub mod recursive;
 pub mod rows;
 pub mod scan;
+pub mod search;
 pub mod shared;
 pub mod sort;
 pub mod window;

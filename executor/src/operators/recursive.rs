@@ -6,10 +6,9 @@ use std::sync::Arc;
 use arrow::array::BooleanArray;
 use freshet_engine::MAX_RECURSION_DEPTH;
 use freshet_types::{Batch, Error, Result, SqlState};
-use hashbrown::{HashMap, HashSet};
-use parking_lot::Mutex;
+use hashbrown::HashSet;
 
-use super::shared::Buffer;
+use crate::execution::{Buffers, Execution};
 use crate::keys;
 use crate::node::{Node, Operator, Request};
 use crate::stream::{self, Stream};
@@ -29,14 +28,7 @@ pub struct Round {
     id: usize,
     rows: Batch,
     outer: Option<Arc<Round>>,
-    /// By the address of the `Shared` that fills each.
-    buffers: Mutex<HashMap<usize, Arc<Mutex<Buffer>>>>,
-}
-
-impl Round {
-    pub fn buffer(&self, shared: usize) -> Arc<Mutex<Buffer>> {
-        self.buffers.lock().entry(shared).or_default().clone()
-    }
+    pub buffers: Buffers,
 }
 
 struct Pass {
@@ -64,7 +56,7 @@ impl Pass {
             let rows = Batch::concat(&self.recursion.seed.types, &std::mem::take(&mut self.found));
             let (id, outer) = (self.recursion.id, self.request.round.clone());
             self.end_round();
-            self.round = Some(Arc::new(Round { id, rows, outer, buffers: Mutex::default() }));
+            self.round = Some(Arc::new(Round { id, rows, outer, buffers: Buffers::default() }));
             let round = self.round.clone();
             self.input = self.recursion.step.open(Request { round, ..self.request.all() });
             self.depth += 1;
@@ -94,11 +86,9 @@ impl Pass {
         Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message))
     }
 
-    /// A buffer holds a stream that holds its round, so they must be parted to be freed.
     fn end_round(&mut self) {
         if let Some(round) = self.round.take() {
-            let buffers = std::mem::take(&mut *round.buffers.lock());
-            drop(buffers);
+            round.buffers.clear();
         }
     }
 }
@@ -124,8 +114,8 @@ impl Operator for Recursive {
         Ok(stream::from_fn(move || pass.next()))
     }
 
-    fn describe(&self) -> String {
-        format!("Recursive union{}", if self.distinct { "" } else { " all" })
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok(format!("Recursive union{}", if self.distinct { "" } else { " all" }))
     }
 
     fn inputs(&self) -> Vec<&Node> {
@@ -149,7 +139,7 @@ impl Operator for WorkingTable {
         Ok(stream::pieces(round.rows.clone()))
     }
 
-    fn describe(&self) -> String {
-        "Working table".into()
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok("Working table".into())
     }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use freshet_expr::Expr;
+use freshet_expr::{Expr, Repeated};
 use freshet_types::{Batch, Result, Type, Value};
 
 use super::scan::Scan;
+use crate::effects::Effects;
+use crate::execution::Execution;
+use crate::keys;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, Stream};
-use crate::{effects, keys};
 
 pub struct Values {
     pub types: Arc<[Type]>,
@@ -16,39 +18,56 @@ pub struct Values {
 }
 
 impl Operator for Values {
-    fn open(self: Arc<Self>, _request: Request) -> Result<Stream> {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let context = &request.execution.context();
         let mut columns = vec![Vec::with_capacity(self.rows.len()); self.types.len()];
         for row in &self.rows {
             for (column, expr) in columns.iter_mut().zip(row) {
-                column.push(expr.constant()?);
+                column.push(expr.evaluate_constant(context)?);
             }
         }
         let columns = self.types.iter().zip(columns).map(|(ty, values)| Value::collect(ty, values));
         Ok(stream::pieces(Batch::new(columns.collect(), self.rows.len())))
     }
 
-    fn describe(&self) -> String {
-        format!("Values ({} row{})", self.rows.len(), if self.rows.len() == 1 { "" } else { "s" })
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok(format!(
+            "Values ({} row{})",
+            self.rows.len(),
+            if self.rows.len() == 1 { "" } else { "s" }
+        ))
     }
 }
 
 pub struct Filter {
-    pub input: Node,
-    pub predicate: Expr,
+    input: Node,
+    conjuncts: Arc<[Expr]>,
+    effects: Effects,
+}
+
+impl Filter {
+    pub fn new(input: Node, predicate: Expr) -> Self {
+        let conjuncts: Arc<[Expr]> = match predicate {
+            Expr::And(conjuncts) => conjuncts.into(),
+            predicate => [predicate].into(),
+        };
+        Self { input, effects: Effects::of(&conjuncts), conjuncts }
+    }
 }
 
 impl Operator for Filter {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let (predicate, wanted) = (std::slice::from_ref(&self.predicate), request.wanted);
-        let input = effects::paced(self.input.open(request), predicate, wanted);
+        let (execution, wanted) = (request.execution.clone(), request.wanted);
+        let input = self.effects.paced(self.input.open(request), wanted);
+        let conjuncts = Repeated::new(self.conjuncts.clone());
         Ok(stream::map_rows(input, move |batch| {
-            let keep = self.predicate.evaluate_predicate(batch)?;
+            let keep = conjuncts.evaluate_predicate(batch, &execution.context())?;
             Ok(if keep.true_count() == batch.rows { batch.clone() } else { batch.filter(&keep) })
         }))
     }
 
-    fn describe(&self) -> String {
-        format!("Filter {}", self.predicate)
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok(format!("Filter {}", Expr::and(self.conjuncts.iter().cloned())))
     }
 
     fn inputs(&self) -> Vec<&Node> {
@@ -62,21 +81,29 @@ impl Operator for Filter {
 }
 
 pub struct Project {
-    pub input: Node,
-    pub columns: Vec<Expr>,
+    input: Node,
+    columns: Arc<[Expr]>,
+    effects: Effects,
+}
+
+impl Project {
+    pub fn new(input: Node, columns: Vec<Expr>) -> Self {
+        Self { input, effects: Effects::of(&columns), columns: columns.into() }
+    }
 }
 
 impl Operator for Project {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let wanted = request.wanted;
-        let input = effects::paced(self.input.open(request), &self.columns, wanted);
+        let (execution, wanted) = (request.execution.clone(), request.wanted);
+        let input = self.effects.paced(self.input.open(request), wanted);
+        let columns = Repeated::new(self.columns.clone());
         Ok(stream::map_rows(input, move |batch| {
-            Ok(Batch::new(keys::evaluate(&self.columns, batch)?, batch.rows))
+            Ok(Batch::new(columns.evaluate(batch, &execution.context())?, batch.rows))
         }))
     }
 
-    fn describe(&self) -> String {
-        format!("Project [{}]", list(&self.columns))
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok(format!("Project [{}]", list(self.columns.iter())))
     }
 
     fn inputs(&self) -> Vec<&Node> {
@@ -100,8 +127,8 @@ impl Operator for Union {
         Ok(Box::new(inputs.flat_map(move |input| self.inputs[input].open(request.clone()))))
     }
 
-    fn describe(&self) -> String {
-        "Union".into()
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok("Union".into())
     }
 
     fn inputs(&self) -> Vec<&Node> {

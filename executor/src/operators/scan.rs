@@ -7,85 +7,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_engine::cluster::{Page, Sieve};
-use freshet_engine::{Cursor, Index, Run, Snapshot, past_prefix};
+use freshet_engine::{Cursor, Index};
+use freshet_expr::{Context, Expr};
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Error, Result, row};
 
+use super::search::Search;
+use crate::access::{Access, Paths, Span};
+use crate::execution::Execution;
 use crate::node::{Operator, Request, list};
 use crate::stream::{self, BATCH_ROWS, Stream};
 
 /// The first batch's size when the reader does not say how much it wants.
 const FIRST_ROWS: usize = 64;
 
-/// The keys from `lower`, up to but without `upper`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span {
-    pub lower: Vec<u8>,
-    pub upper: Vec<u8>,
-}
-
-impl Span {
-    /// The keys whose leading parts are `prefix`.
-    pub fn prefix(prefix: &[u8]) -> Self {
-        Self { lower: prefix.to_vec(), upper: past_prefix(prefix) }
-    }
-
-    pub fn is_prefix(&self) -> bool {
-        self.upper.strip_prefix(&self.lower[..]) == Some(&[u8::MAX])
-    }
-
-    fn positions(&self, run: &Run) -> Range<usize> {
-        let start = run.seek(&self.lower);
-        start..run.seek_from(start, &self.upper)
-    }
-}
-
-/// Which part of which index to read.
-#[derive(Clone)]
-pub struct Access {
-    /// A position in `Relation::indexes`.
-    pub index: usize,
-    /// Ascending and disjoint.
-    pub spans: Arc<[Span]>,
-    /// How many parts of the key the spans constrain.
-    pub parts: usize,
-    pub backward: bool,
-}
-
-impl Access {
-    pub fn whole(index: usize) -> Self {
-        Self { index, spans: Arc::new([Span::prefix(&[])]), parts: 0, backward: false }
-    }
-
-    /// An upper bound on the entries in the spans, or a guess if other nodes would have to be asked.
-    pub fn entries(&self, relation: &Relation, snapshot: &Snapshot) -> usize {
-        let index = snapshot.index(relation.indexes[self.index].id);
-        if index.is_divided() {
-            let are_keys = self.parts > 0 && self.spans.iter().all(Span::is_prefix);
-            return if are_keys {
-                self.spans.len()
-            } else {
-                index.stored_entries() / (1 + 2 * self.parts)
-            };
-        }
-        let in_run = |run: &Arc<Run>| -> usize {
-            self.spans.iter().map(|span| span.positions(run).len()).sum()
-        };
-        index.runs().iter().map(in_run).sum()
-    }
-}
-
 pub struct Scan {
-    pub relation: Arc<Relation>,
-    pub snapshot: Snapshot,
+    pub paths: Arc<Paths>,
     /// The attributes to read, by ascending position.
     pub cells: Arc<[Cell]>,
-    pub access: Access,
-    /// What other nodes may leave out.
-    pub sieve: Option<Sieve>,
-    /// The HNSW index that chose the rows which `snapshot` has.
-    pub searched: Option<String>,
+    /// The parts of the filter above that read only those cells.
+    pub conjuncts: Vec<Expr>,
+    pub search: Option<Search>,
 }
 
 impl Scan {
@@ -93,42 +36,68 @@ impl Scan {
         self: &Arc<Self>,
         index: Index,
         access: Access,
-        wanted: Option<usize>,
+        request: &Request,
         is_sieved: bool,
     ) -> Stream {
-        let (scan, mut reader) =
-            (self.clone(), Reader::new(index, access, self.cells.clone(), wanted));
+        let (scan, execution) = (self.clone(), request.execution.clone());
+        let mut reader = Reader::new(index, access, self.cells.clone(), request.wanted);
         reader.is_sieved = is_sieved;
         stream::from_fn(move || {
-            let (view, name) = (scan.relation.indexes[0].id, &scan.relation.name);
-            reader.next().map_err(|NegativeWeight| scan.snapshot.negative_weight(view, name))
+            let Relation { indexes, name, .. } = &*scan.paths.relation;
+            let snapshot = &execution.snapshot;
+            reader.next().map_err(|NegativeWeight| snapshot.negative_weight(indexes[0].id, name))
         })
+    }
+
+    /// What other nodes may leave out, by the conjuncts that they can evaluate.
+    fn sieve(&self, context: &Context) -> Result<Option<Sieve>> {
+        let mut portable = Vec::new();
+        for conjunct in &self.conjuncts {
+            let mut conjunct = conjunct.clone();
+            conjunct.resolve(context)?;
+            if !conjunct.can_fail() && conjunct.first_unstable_function().is_none() {
+                portable.push(conjunct);
+            }
+        }
+        let sieve =
+            |conjuncts| Sieve { cells: self.cells.to_vec(), predicate: Expr::and(conjuncts) };
+        Ok((!portable.is_empty()).then(|| sieve(portable)))
+    }
+
+    /// The rows that a search gives in place of the relation's.
+    fn proposed(&self, execution: &Execution) -> Result<Option<Index>> {
+        self.search.as_ref().map_or(Ok(None), |search| search.proposed(execution))
     }
 }
 
 impl Operator for Scan {
-    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        if (matches!(self.relation.kind, RelationKind::MaterializedView(_))
-            || self.relation.is_source())
-            && let Some(error) = self.snapshot.error(self.relation.indexes[0].id)
+    fn open(self: Arc<Self>, mut request: Request) -> Result<Stream> {
+        let (asked, execution) = (request.access.take(), &*request.execution);
+        let (relation, snapshot) = (&self.paths.relation, &execution.snapshot);
+        if (matches!(relation.kind, RelationKind::MaterializedView(_)) || relation.is_source())
+            && let Some(error) = snapshot.error(relation.indexes[0].id)
         {
             return Err(error);
         }
-        let entries = |access: &Access| access.entries(&self.relation, &self.snapshot);
-        let narrower =
-            |asked: &Access| self.access.parts == 0 || entries(asked) < entries(&self.access);
-        let access = request.access.filter(narrower).unwrap_or_else(|| self.access.clone());
-        let id = self.relation.indexes[access.index].id;
-        self.snapshot
+        let own = execution.choice(&self.paths);
+        let narrower = |asked: &Access| {
+            own.access.parts == 0
+                || asked.entries(relation, snapshot) < own.entries(relation, snapshot)
+        };
+        let access = asked.filter(narrower).unwrap_or_else(|| own.access.clone());
+        let id = relation.indexes[access.index].id;
+        snapshot
             .note_read(id, access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()));
-        let index = self.snapshot.index(id).clone();
+        let index = self.proposed(execution)?.unwrap_or_else(|| snapshot.index(id).clone());
         if !index.is_divided() {
-            return Ok(self.read(index, access, request.wanted, false));
+            return Ok(self.read(index, access, &request, false));
         }
         let ranges =
             access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()).collect();
         let rows = request.wanted.unwrap_or(BATCH_ROWS).clamp(1, BATCH_ROWS);
-        let pages = index.pages_within(ranges, access.backward, rows, self.sieve.clone());
+        let sieve = self.sieve(&execution.context())?;
+        let is_sieved = sieve.is_some();
+        let pages = index.pages_within(ranges, access.backward, rows, sieve);
         Ok(Box::new(pages.flat_map(move |page| -> Stream {
             let Page { index, ranges } = match page {
                 Ok(page) => page,
@@ -139,14 +108,12 @@ impl Operator for Scan {
             let access = Access { spans: spans.collect(), ..access };
             // Even a page without rows lets the reader stop.
             let none = Batch::new(row::decode(&[], &self.cells), 0);
-            Box::new(
-                self.read(index, access, request.wanted, self.sieve.is_some()).chain([Ok(none)]),
-            )
+            Box::new(self.read(index, access, &request, is_sieved).chain([Ok(none)]))
         })))
     }
 
-    fn describe(&self) -> String {
-        let (relation, access) = (&self.relation, &self.access);
+    fn describe(&self, execution: &Execution) -> Result<String> {
+        let (relation, access) = (&self.paths.relation, &execution.choice(&self.paths).access);
         let name = |position: usize| &relation.attributes[position].name;
         let index = &relation.indexes[access.index];
         let verb = if access.parts == 0 { "Scan" } else { "Seek" };
@@ -160,13 +127,13 @@ impl Operator for Scan {
             let plural = if access.spans.len() == 1 { "" } else { "s" };
             line += &format!(" on ({key}), {} {noun}{plural}", access.spans.len());
         }
-        if let Some(index) = &self.searched {
-            line = format!("Search {} using {index}", relation.name);
+        if let Some((search, _)) = self.search.as_ref().zip(self.proposed(execution)?) {
+            line = format!("Search {} using {}", relation.name, search.name);
         }
         if access.backward {
             line += ", backward";
         }
-        format!("{line} [{}]", list(self.cells.iter().map(|cell| name(cell.position))))
+        Ok(format!("{line} [{}]", list(self.cells.iter().map(|cell| name(cell.position)))))
     }
 
     fn origin(&self, column: usize) -> Option<(&Scan, usize)> {

@@ -1,14 +1,15 @@
 //! Inputs that are computed once and read many times.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use freshet_engine::{Index, RunBuilder};
 use freshet_expr::Expr;
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type, row};
-use parking_lot::Mutex;
 
-use super::scan::{self, Access};
+use super::scan;
+use crate::access::Access;
+use crate::execution::Execution;
 use crate::keys;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::Stream;
@@ -16,20 +17,17 @@ use crate::stream::Stream;
 /// An input that is read only as far as its most demanding reader goes.
 pub struct Shared {
     pub input: Node,
-    /// `None` if the input reads a working table: then each round has a buffer of its own.
-    pub buffer: Option<Arc<Mutex<Buffer>>>,
-}
-
-#[derive(Default)]
-pub struct Buffer {
-    input: Option<Stream>,
-    batches: Vec<Result<Batch>>,
+    /// The input reads a working table, so each round has a buffer of its own.
+    pub is_per_round: bool,
 }
 
 impl Operator for Shared {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let of_round = || Some(request.round.as_ref()?.buffer(Arc::as_ptr(&self).addr()));
-        let buffer = self.buffer.clone().or_else(of_round).unwrap_or_default();
+        let buffers = match &request.round {
+            Some(round) if self.is_per_round => &round.buffers,
+            _ => &request.execution.buffers,
+        };
+        let buffer = buffers.get(Arc::as_ptr(&self).addr());
         buffer.lock().input.get_or_insert_with(|| self.input.open(request));
         Ok(Box::new((0..).map_while(move |position| {
             let mut buffer = buffer.lock();
@@ -41,8 +39,8 @@ impl Operator for Shared {
         })))
     }
 
-    fn describe(&self) -> String {
-        "Shared".into()
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok("Shared".into())
     }
 
     fn inputs(&self) -> Vec<&Node> {
@@ -54,7 +52,8 @@ impl Operator for Shared {
 pub struct Keyed {
     pub input: Node,
     pub key: Vec<Expr>,
-    pub index: OnceLock<Result<Index>>,
+    /// Where an execution keeps the index.
+    pub slot: usize,
 }
 
 impl Keyed {
@@ -63,7 +62,10 @@ impl Keyed {
         let (order, mut run) = (keys::ascending(0..types.len()), RunBuilder::default());
         for batch in self.input.open(request.all()) {
             let batch = batch?;
-            let key = Batch::new(keys::evaluate(&self.key, &batch)?, batch.rows);
+            let key = Batch::new(
+                keys::evaluate(&self.key, &batch, &request.execution.context())?,
+                batch.rows,
+            );
             let rows = row::encode(&batch.columns, batch.rows);
             for (key, row) in keys::encode(&key, &types, &order).iter().zip(rows.iter()) {
                 run.push(key, row, 1);
@@ -75,13 +77,14 @@ impl Keyed {
 
 impl Operator for Keyed {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let index = self.index.get_or_init(|| self.build(&request)).clone()?;
+        let index =
+            request.execution.indexes[self.slot].get_or_init(|| self.build(&request)).clone()?;
         let access = request.access.unwrap_or_else(|| Access::whole(0));
         Ok(scan::read(index, access, Cell::leading(self.input.types.iter().cloned()).into(), None))
     }
 
-    fn describe(&self) -> String {
-        format!("Temporary index on [{}]", list(&self.key))
+    fn describe(&self, _: &Execution) -> Result<String> {
+        Ok(format!("Temporary index on [{}]", list(&self.key)))
     }
 
     fn inputs(&self) -> Vec<&Node> {

@@ -11,6 +11,7 @@ use datafusion_physical_expr::PhysicalSortExpr;
 use datafusion_physical_plan::sorts::sort::SortExec;
 use freshet_types::{Batch, Result, Type, interrupt, row};
 
+use crate::execution::{Counts, Execution};
 use crate::fusion::{self, Pace};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
@@ -26,13 +27,18 @@ pub struct Sort {
     pub tie_values: Vec<usize>,
     /// Columns whose exact bytes break the ties that remain.
     pub tie_bytes: Vec<usize>,
-    /// The reader takes no more rows than this.
-    pub fetch: Option<usize>,
+    /// The reader takes no more rows than these allow.
+    pub fetch: Option<Arc<Counts>>,
     /// The input is in the order of `key` already, which leaves only its ties to be sorted.
     pub presorted: bool,
 }
 
 impl Sort {
+    fn fetch(&self, execution: &Execution) -> Result<Option<usize>> {
+        let Some(counts) = &self.fetch else { return Ok(None) };
+        Ok(execution.cut(counts)?.end)
+    }
+
     fn sort_column(&self, batch: &Batch) -> arrow::array::ArrayRef {
         let mut key = self.key.clone();
         key.extend(keys::ascending(self.tie_values.iter().copied()));
@@ -114,7 +120,8 @@ impl Operator for Sort {
             return Ok(stream::flat_map(groups, move |batch| self.sorted([Ok(batch)])));
         }
         let input = self.input.open(request.all());
-        let Some(fetch) = self.fetch.filter(|rows| *rows <= MAX_HEAP_ROWS) else {
+        let Some(fetch) = self.fetch(&request.execution)?.filter(|rows| *rows <= MAX_HEAP_ROWS)
+        else {
             return self.sorted(input);
         };
         let input = input.map(move |batch| {
@@ -128,10 +135,10 @@ impl Operator for Sort {
         fusion::run(&sort.with_fetch(Some(fetch)), types.len(), Pace::Batches)
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, execution: &Execution) -> Result<String> {
         let name = if self.presorted { "Sort ties of" } else { "Sort" };
-        let fetch = self.fetch.map(|rows| format!(", best {rows}")).unwrap_or_default();
-        format!("{name} [{}]{fetch}", list(self.key.iter().map(keys::describe)))
+        let fetch = self.fetch(execution)?.map(|rows| format!(", best {rows}")).unwrap_or_default();
+        Ok(format!("{name} [{}]{fetch}", list(self.key.iter().map(keys::describe))))
     }
 
     fn inputs(&self) -> Vec<&Node> {

@@ -7,6 +7,7 @@ use freshet_expr::window;
 use freshet_expr::{SortKey, WindowCall};
 use freshet_types::Result;
 
+use crate::execution::Execution;
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, Stream};
@@ -20,21 +21,26 @@ pub struct Window {
 
 impl Operator for Window {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let calls = self.calls.iter().map(|call| window::Call::new(call, &self.order));
+        let execution = request.execution.clone();
+        let calls = self
+            .calls
+            .iter()
+            .map(|call| window::Call::new(call, &self.order, &execution.context()));
         let calls = calls.collect::<Result<Vec<_>>>()?;
         let input = self.input.open(request.all());
         let input = stream::whole_groups(input, self.input.types.clone(), self.partition.clone());
         Ok(stream::flat_map(input, move |mut batch| {
             let partitions = keys::encode(&batch, &self.input.types, &self.partition);
-            let results = window::evaluate(&calls, &self.order, &batch, &partitions)?;
+            let results =
+                window::evaluate(&calls, &self.order, &batch, &partitions, &execution.context())?;
             batch.columns.extend(results);
             Ok(stream::pieces(batch))
         }))
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, _: &Execution) -> Result<String> {
         let calls = list(self.calls.iter().map(|call| call.function.name()));
-        format!("Window [{calls}] per [{}]", list(self.partition.iter().map(keys::describe)))
+        Ok(format!("Window [{calls}] per [{}]", list(self.partition.iter().map(keys::describe))))
     }
 
     fn inputs(&self) -> Vec<&Node> {

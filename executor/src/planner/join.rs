@@ -1,7 +1,5 @@
 //! Planning a join: its keys, and an index that could spare reading all of one side.
 
-use std::sync::OnceLock;
-
 use datafusion_common::JoinType;
 use freshet_expr::Expr;
 use freshet_sql::Plan;
@@ -13,9 +11,6 @@ use crate::keys;
 use crate::node::Node;
 use crate::operators::join::{Join, JoinKey, LEFT, RIGHT, Seek, drops_unmatched};
 use crate::operators::shared::Keyed;
-
-/// How many rows can be scanned for the cost of one seek.
-const ROWS_PER_SEEK: usize = 16;
 
 impl Planner<'_> {
     pub(super) fn join(
@@ -49,22 +44,23 @@ impl Planner<'_> {
         bind(&ids, &mut residual)?;
 
         let seekable = || [LEFT, RIGHT].into_iter().filter(|side| drops_unmatched(kind, *side));
-        let seeks = seekable().filter_map(|side| self.seek(side, &sides[side].node, &keys));
-        let mut seek = seeks.max_by_key(|seek| seek.max_rows);
+        let mut seeks: Vec<_> =
+            seekable().filter_map(|side| Self::seek(side, &sides[side].node, &keys)).collect();
         // In a recursive step, the side that no round changes is not computed again for each.
         if let Some(fixed) = sides.iter().position(|side| side.rounds.is_empty())
             && !sides[1 - fixed].rounds.is_empty()
-            && seek.is_none()
+            && seeks.is_empty()
         {
             let input = &mut sides[fixed];
             if keys.is_empty() || !drops_unmatched(kind, fixed) {
                 *input = share(input.clone());
             } else {
                 let key = keys.iter().map(|key| key.sides[fixed].clone()).collect();
-                let keyed = Keyed { input: input.node.clone(), key, index: OnceLock::new() };
+                let keyed = Keyed { input: input.node.clone(), key, slot: self.slots.indexes };
+                self.slots.indexes += 1;
                 input.node = Node::new(input.node.types.clone(), keyed);
                 let key = keys::ascending(0..keys.len());
-                seek = Some(Seek { side: fixed, index: 0, name: None, key, max_rows: usize::MAX });
+                seeks.push(Seek { side: fixed, index: 0, name: None, key, scan: None });
             }
         }
 
@@ -75,26 +71,26 @@ impl Planner<'_> {
             ids.truncate(left.ids.len());
         }
         let residual = (!residual.is_empty()).then(|| Expr::and(residual));
-        let join = Join { kind, sides: [left.node, right.node], keys, residual, seek };
+        let join = Join { kind, sides: [left.node, right.node], keys, residual, seeks };
         let rounds = [left.rounds, right.rounds].concat();
         Ok(Planned { rounds, ..Planned::leaf(Node::new(types, join), ids) })
     }
 
     /// The index of the relation that `node` scans whose key starts with the most of `keys`.
-    fn seek(&self, side: usize, node: &Node, keys: &[JoinKey]) -> Option<Seek> {
+    fn seek(side: usize, node: &Node, keys: &[JoinKey]) -> Option<Seek> {
         let origin = |key: &JoinKey| node.operator.origin(keys::same_key_column(&key.sides[side])?);
         let origins: Vec<_> = keys.iter().map(origin).collect();
         let (scan, _) = origins.iter().flatten().next()?;
-        let max_rows = scan.access.entries(&scan.relation, self.snapshot) / ROWS_PER_SEEK;
-        let ordered = scan.relation.indexes.iter().enumerate().filter(|(_, it)| it.is_ordered());
+        let relation = &scan.paths.relation;
+        let ordered = relation.indexes.iter().enumerate().filter(|(_, it)| it.is_ordered());
         let seeks = ordered.rev().map(|(position, index)| {
             let key = index.key.iter().map_while(|(attribute, order)| {
                 let copies =
                     |origin: &Option<(_, usize)>| origin.is_some_and(|(_, at)| at == *attribute);
                 Some((origins.iter().position(copies)?, *order))
             });
-            let name = Some(index.name.as_ref().unwrap_or(&scan.relation.name).clone());
-            Seek { side, index: position, name, key: key.collect(), max_rows }
+            let name = Some(index.name.as_ref().unwrap_or(&relation.name).clone());
+            Seek { side, index: position, name, key: key.collect(), scan: Some(scan.paths.clone()) }
         });
         seeks.filter(|seek| !seek.key.is_empty()).max_by_key(|seek| seek.key.len())
     }

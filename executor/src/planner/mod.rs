@@ -1,27 +1,30 @@
-//! Turns an optimised logical plan into operators, choosing indexes on the way.
+//! Turns an optimised logical plan into operators, with the indexes that each scan may use.
 
-mod access;
 mod join;
 mod order;
+mod scan;
 mod search;
-mod spans;
+mod sortedness;
 
 use std::sync::Arc;
 
-use freshet_engine::Snapshot;
 use freshet_expr::Expr;
 use freshet_sql::plan::{Column, ColumnId};
 use freshet_sql::{Catalog, Plan};
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, Type};
 use hashbrown::HashMap;
+use sortedness::Sortedness;
 
+use crate::access::Sorted;
+use crate::execution::Slots;
 use crate::keys;
 use crate::node::Node;
 use crate::operators::aggregate::Aggregate;
 use crate::operators::expand::{Expand, Repeat};
 use crate::operators::recursive::{Recursive, WorkingTable};
 use crate::operators::rows::{Filter, Project, Union, Values};
+use crate::operators::search::Search;
 use crate::operators::shared::Shared;
 
 /// Which rows a `LIMIT` without an order keeps.
@@ -35,26 +38,15 @@ pub enum Unordered {
 
 pub struct Planner<'a> {
     catalog: &'a Catalog,
-    snapshot: &'a Snapshot,
     unordered: Unordered,
-    /// `None` if every result must be exact.
-    search_breadth: Option<usize>,
-    /// The index that has proposed the rows of the one relation that is being read.
-    searched: Option<&'a str>,
+    slots: Slots,
+    /// For the scan that is planned next.
+    search: Option<Search>,
     shared: HashMap<usize, Planned>,
 }
 
 /// An order that a reader would like, by column id.
 type Wish = [(ColumnId, Order)];
-
-/// How far rows follow a [`Wish`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sorted {
-    No,
-    WithTies,
-    /// No two rows tie, or their ties are settled.
-    Strictly,
-}
 
 /// An operator, and what the planner knows of its rows.
 #[derive(Clone)]
@@ -62,19 +54,19 @@ struct Planned {
     node: Node,
     /// The id of each column.
     ids: Vec<ColumnId>,
-    sorted: Sorted,
+    sorted: Sortedness,
     /// The enclosing recursions whose working tables it reads.
     rounds: Vec<usize>,
 }
 
 impl Planned {
     fn leaf(node: Node, ids: Vec<ColumnId>) -> Self {
-        Self { node, ids, sorted: Sorted::No, rounds: Vec::new() }
+        Self { node, ids, sorted: Sortedness::NO, rounds: Vec::new() }
     }
 
     /// `node`, which reads this and keeps no order.
     fn under(self, node: Node, ids: Vec<ColumnId>) -> Self {
-        Self { node, ids, sorted: Sorted::No, rounds: self.rounds }
+        Self { node, ids, sorted: Sortedness::NO, rounds: self.rounds }
     }
 
     fn position(&self, id: ColumnId) -> Result<usize> {
@@ -92,7 +84,7 @@ impl Planned {
     }
 
     fn filter(self, predicate: &Expr) -> Result<Self> {
-        let filter = Filter { predicate: self.bind(predicate)?, input: self.node.clone() };
+        let filter = Filter::new(self.node.clone(), self.bind(predicate)?);
         Ok(Self { node: Node::new(self.node.types, filter), ..self })
     }
 
@@ -104,7 +96,7 @@ impl Planned {
             return Self { ids, ..self };
         }
         let types: Vec<Type> = columns.iter().map(Expr::ty).collect();
-        Self { node: Node::new(types, Project { input: self.node, columns }), ids, ..self }
+        Self { node: Node::new(types, Project::new(self.node, columns)), ids, ..self }
     }
 
     /// Exactly the columns with these ids.
@@ -117,11 +109,11 @@ impl Planned {
     /// Keeps tied rows in their present order if `exprs` have effects, since sorting them afterwards
     /// would make calls for rows that nobody has asked for.
     fn settle_ties<'e>(&mut self, wish: &Wish, exprs: impl IntoIterator<Item = &'e Expr>) {
-        if self.sorted == Sorted::WithTies
-            && !wish.is_empty()
-            && exprs.into_iter().any(Expr::has_effects)
-        {
-            self.sorted = Sorted::Strictly;
+        if !wish.is_empty() && exprs.into_iter().any(Expr::has_effects) {
+            self.sorted = self.sorted.map(|sorted| match sorted {
+                Sorted::No => Sorted::No,
+                _ => Sorted::Strictly,
+            });
         }
     }
 
@@ -157,20 +149,8 @@ fn types_of(columns: &[Column]) -> Arc<[Type]> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
-        catalog: &'a Catalog,
-        snapshot: &'a Snapshot,
-        unordered: Unordered,
-        search_breadth: Option<usize>,
-    ) -> Self {
-        Self {
-            catalog,
-            snapshot,
-            unordered,
-            search_breadth,
-            searched: None,
-            shared: HashMap::new(),
-        }
+    pub fn new(catalog: &'a Catalog, unordered: Unordered) -> Self {
+        Self { catalog, unordered, slots: Slots::default(), search: None, shared: HashMap::new() }
     }
 
     /// Plans `plan`, in the order of `wish` if that costs nothing.
@@ -182,7 +162,10 @@ impl<'a> Planner<'a> {
                 let values = Values { types: types_of(columns), rows: rows.clone() };
                 let sorted = if rows.len() > 1 { Sorted::No } else { Sorted::Strictly };
                 let node = Node::new(values.types.clone(), values);
-                Ok(Planned { sorted, ..Planned::leaf(node, ids_of(columns)) })
+                Ok(Planned {
+                    sorted: Sortedness::Known(sorted),
+                    ..Planned::leaf(node, ids_of(columns))
+                })
             }
             Plan::Filter { input, predicate } => self.filter(input, predicate, wish),
             Plan::Project { input, columns } => {
@@ -193,7 +176,7 @@ impl<'a> Planner<'a> {
                 let passed: Option<Vec<_>> = wish.iter().map(beneath).collect();
                 let mut input = self.plan(input, passed.as_deref().unwrap_or_default())?;
                 if passed.is_none() {
-                    input.sorted = Sorted::No;
+                    input.sorted = Sortedness::NO;
                 }
                 input.settle_ties(wish, columns.iter().map(|(_, expr)| expr));
                 let exprs =
@@ -224,7 +207,7 @@ impl<'a> Planner<'a> {
                 self.window(input, partition, order, calls)
             }
             Plan::TopK { input, partition, order, offset, limit, with_ties } => {
-                let cut = order::Cut::new(offset, limit, *with_ties)?;
+                let cut = self.cut(offset.clone(), limit.clone(), *with_ties);
                 self.top_k(input, partition, order, cut, wish)
             }
             Plan::Union { columns, inputs } => {
@@ -298,8 +281,7 @@ impl<'a> Planner<'a> {
 fn share(mut input: Planned) -> Planned {
     input.rounds.sort_unstable();
     input.rounds.dedup();
-    let shared =
-        Shared { input: input.node.clone(), buffer: input.rounds.is_empty().then(Arc::default) };
+    let shared = Shared { input: input.node.clone(), is_per_round: !input.rounds.is_empty() };
     let (node, ids) = (Node::new(input.node.types.clone(), shared), input.ids.clone());
     input.under(node, ids)
 }

@@ -1,13 +1,18 @@
 //! Planning what needs its rows in order: the final `ORDER BY`, limits, windows, and a lone `min`
 //! or `max`. An index that has the order spares the sort.
 
+use std::sync::Arc;
+
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
-use freshet_sql::plan::{ColumnId, is_not_null, row_counts};
+use freshet_sql::plan::{ColumnId, is_not_null};
 use freshet_sql::{Plan, Query};
 use freshet_types::Result;
 use freshet_types::key::Order;
 
-use super::{Planned, Planner, Sorted, Unordered, Wish, bind};
+use super::sortedness::Sortedness;
+use super::{Planned, Planner, Unordered, Wish, bind};
+use crate::access::Sorted;
+use crate::execution::{Counts, Slots};
 use crate::keys::KeyColumn;
 use crate::node::Node;
 use crate::operators::limit::Limit;
@@ -18,27 +23,17 @@ use crate::operators::window::Window;
 const UNNAMED: ColumnId = ColumnId::MAX;
 
 /// The rows that a limit keeps.
-#[derive(Clone, Copy)]
 pub(super) struct Cut {
-    offset: usize,
-    end: Option<usize>,
+    counts: Arc<Counts>,
     with_ties: bool,
 }
 
 impl Cut {
-    pub(super) fn new(offset: &Expr, limit: &Expr, with_ties: bool) -> Result<Self> {
-        let (offset, limit) = row_counts(offset, limit)?;
-        let offset = offset as usize;
-        let end = limit.map(|rows| offset.saturating_add(rows as usize));
-        Ok(Self { offset, end, with_ties })
-    }
-
-    fn apply(self, input: Planned, partition: &[KeyColumn], order: &[KeyColumn]) -> Planned {
+    fn apply(&self, input: Planned, partition: &[KeyColumn], order: &[KeyColumn]) -> Planned {
         let limit = Limit {
             input: input.node.clone(),
             partition: partition.to_vec(),
-            offset: self.offset,
-            end: self.end,
+            counts: self.counts.clone(),
             ties: self.with_ties.then(|| order.to_vec()),
         };
         Planned { node: Node::new(input.node.types.clone(), limit), ..input }
@@ -61,21 +56,32 @@ fn wish_for(terms: &[(&Expr, Order)]) -> Vec<(ColumnId, Order)> {
 }
 
 /// Sorts `input`, unless it is in order already.
-fn sort(input: Planned, key: &[KeyColumn], ties: [Vec<usize>; 2], fetch: Option<usize>) -> Planned {
-    let [tie_values, tie_bytes] = ties;
-    let presorted = input.sorted == Sorted::WithTies;
-    let no_ties = tie_values.is_empty() && tie_bytes.is_empty();
-    if input.sorted == Sorted::Strictly || (no_ties && (presorted || key.is_empty())) {
-        return input;
-    }
-    let (key, fetch) = (key.to_vec(), fetch.filter(|_| !presorted));
-    let sort = Sort { input: input.node.clone(), key, tie_values, tie_bytes, fetch, presorted };
-    Planned { node: Node::new(input.node.types.clone(), sort), sorted: Sorted::WithTies, ..input }
+fn sort(
+    input: Planned,
+    key: &[KeyColumn],
+    ties: [Vec<usize>; 2],
+    fetch: Option<&Arc<Counts>>,
+) -> Planned {
+    let no_ties = ties.iter().all(Vec::is_empty);
+    let is_in_order = |sorted: Sorted| {
+        sorted == Sorted::Strictly || no_ties && (sorted == Sorted::WithTies || key.is_empty())
+    };
+    let node = input.sorted.switch(|sorted| {
+        if is_in_order(sorted) {
+            return input.node.clone();
+        }
+        let ([tie_values, tie_bytes], presorted) = (ties.clone(), sorted == Sorted::WithTies);
+        let (key, fetch) = (key.to_vec(), fetch.filter(|_| !presorted).cloned());
+        let sort = Sort { input: input.node.clone(), key, tie_values, tie_bytes, fetch, presorted };
+        Node::new(input.node.types.clone(), sort)
+    });
+    let sorted = input.sorted.map(|it| if is_in_order(it) { it } else { Sorted::WithTies });
+    Planned { node, sorted, ..input }
 }
 
 /// Sorts `input` with its ties broken as the engine breaks them: by the values of its columns in
 /// the order of their ids, then by their spellings.
-fn sort_as_engine(input: Planned, key: &[KeyColumn], fetch: Option<usize>) -> Planned {
+fn sort_as_engine(input: Planned, key: &[KeyColumn], fetch: Option<&Arc<Counts>>) -> Planned {
     let mut columns: Vec<usize> =
         (0..input.ids.len()).filter(|at| input.ids[*at] != UNNAMED).collect();
     columns.sort_by_key(|at| input.ids[*at]);
@@ -92,14 +98,20 @@ fn drop_unnamed(input: Planned) -> Planned {
 }
 
 impl Planner<'_> {
-    pub fn query(mut self, query: &Query) -> Result<Node> {
+    pub fn query(mut self, query: &Query) -> Result<(Node, Slots)> {
         let shown: Vec<ColumnId> = query.output.iter().map(|(_, column)| column.id).collect();
         let (mut rows, key) = self.keyed(&query.plan, &terms(&[], &query.order))?;
         if !key.is_empty() {
             let shown = shown.iter().map(|id| rows.position(*id)).collect::<Result<_>>()?;
             rows = sort(rows, &key, [Vec::new(), shown], None);
         }
-        Ok(rows.select(shown)?.node)
+        Ok((rows.select(shown)?.node, self.slots))
+    }
+
+    pub(super) fn cut(&mut self, offset: Expr, limit: Expr, with_ties: bool) -> Cut {
+        let counts = Arc::new(Counts { slot: self.slots.counts, offset, limit });
+        self.slots.counts += 1;
+        Cut { counts, with_ties }
     }
 
     /// Plans `input` with a column for each term, and returns their positions.
@@ -111,7 +123,7 @@ impl Planner<'_> {
         let wish = wish_for(terms);
         let mut input = self.plan(input, &wish)?;
         if wish.is_empty() {
-            input.sorted = Sorted::No;
+            input.sorted = Sortedness::NO;
         }
         let (mut added, mut key) = (Vec::new(), Vec::new());
         for (expr, order) in terms {
@@ -141,15 +153,9 @@ impl Planner<'_> {
         wish: &Wish,
     ) -> Result<Planned> {
         let terms = terms(partition, order);
-        let rows = cut.end.filter(|_| partition.is_empty() && !cut.with_ties);
-        let (mut input, key) =
-            match rows.map(|rows| self.proposed(input, order, rows)).transpose()? {
-                Some(Some((snapshot, index))) => {
-                    let planner = Planner::new(self.catalog, &snapshot, self.unordered, None);
-                    Planner { searched: Some(index), ..planner }.keyed(input, &terms)?
-                }
-                _ => self.keyed(input, &terms)?,
-            };
+        let rows = Some(&cut.counts).filter(|_| partition.is_empty() && !cut.with_ties);
+        self.search = rows.and_then(|counts| self.find_search(input, order, counts));
+        let (mut input, key) = self.keyed(input, &terms)?;
         if !key.is_empty() || self.unordered == Unordered::Least {
             input = sort_as_engine(input, &key, rows);
         }
@@ -157,7 +163,11 @@ impl Planner<'_> {
         let mut output = drop_unnamed(cut.apply(input, partition, order));
         let given = wish_for(&terms);
         if given != wish {
-            output.sorted = if given.starts_with(wish) { Sorted::WithTies } else { Sorted::No };
+            output.sorted = Sortedness::Known(if given.starts_with(wish) {
+                Sorted::WithTies
+            } else {
+                Sorted::No
+            });
         }
         Ok(output)
     }
@@ -198,23 +208,27 @@ impl Planner<'_> {
         while let Plan::Filter { input, .. } | Plan::Project { input, .. } = source {
             source = input;
         }
+        let mut rows = self.plan(input, &[])?;
         if let ([(_, call)], Plan::Scan { .. }) = (calls, source)
             && matches!(call.function, AggregateFunction::Min | AggregateFunction::Max)
             && let ([column @ Expr::Column(id, ty)], None) = (&call.arguments[..], &call.filter)
         {
             let present = is_not_null(column.clone());
-            for nulls_first in [false, true] {
+            // Each order that an index may give goes before what has been planned so far.
+            for nulls_first in [true, false] {
                 let order =
                     Order { descending: call.function == AggregateFunction::Max, nulls_first };
-                let rows = self.filter(input, &present, &[(*id, order)])?;
-                if rows.sorted != Sorted::No {
-                    let key = [(rows.position(*id)?, order)];
-                    // The aggregate chooses among the spellings of the best value.
-                    let cut = Cut { offset: 0, end: Some(1), with_ties: ty.has_spellings() };
-                    return Ok(cut.apply(rows, &[], &key));
-                }
+                let ordered = self.filter(input, &present, &[(*id, order)])?;
+                let key = [(ordered.position(*id)?, order)];
+                // The aggregate chooses among the spellings of the best value.
+                let cut = self.cut(Expr::int8(0), Expr::int8(1), ty.has_spellings());
+                let first = cut.apply(ordered, &[], &key);
+                rows.node = first.sorted.switch(|sorted| match sorted {
+                    Sorted::No => rows.node.clone(),
+                    _ => first.node.clone(),
+                });
             }
         }
-        self.plan(input, &[])
+        Ok(rows)
     }
 }

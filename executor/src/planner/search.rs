@@ -1,28 +1,27 @@
-//! `ORDER BY v <=> $1 LIMIT k` over an HNSW index.
-//!
-//! The index proposes rows, which stand in for the relation's and are sorted like any others. Where
-//! it cannot give enough, or there is a filter, all rows are read and the result is exact.
+//! Finding an HNSW index for `ORDER BY v <=> $1 LIMIT k`. A query with a filter has none.
 
-use freshet_engine::{RunBuilder, Snapshot, search_hnsw};
+use std::sync::Arc;
+
 use freshet_expr::{Expr, SortKey};
 use freshet_sql::Plan;
 use freshet_types::key::Order;
-use freshet_types::{Result, Value};
 
-use super::Planner;
+use super::{Planner, Unordered};
+use crate::execution::Counts;
 use crate::keys;
+use crate::operators::search::Search;
 
-impl<'a> Planner<'a> {
-    /// A snapshot in which the relation under `input` has only the proposed rows, and the index's name.
-    pub(super) fn proposed(
+impl Planner<'_> {
+    /// The search that can stand in for the scan under `input`.
+    pub(super) fn find_search(
         &self,
         mut input: &Plan,
         order: &[SortKey],
-        rows: usize,
-    ) -> Result<Option<(Snapshot, &'a str)>> {
-        let ([SortKey { expr, order: Order::ASC }], Some(breadth)) = (order, self.search_breadth)
+        counts: &Arc<Counts>,
+    ) -> Option<Search> {
+        let ([SortKey { expr, order: Order::ASC }], Unordered::First) = (order, self.unordered)
         else {
-            return Ok(None);
+            return None;
         };
         let mut distance = expr.clone();
         while let Plan::Project { input: below, columns } = input {
@@ -34,7 +33,7 @@ impl<'a> Planner<'a> {
         let (Plan::Scan { relation, columns }, Some((metric, [a, b]))) =
             (input, distance.as_distance())
         else {
-            return Ok(None);
+            return None;
         };
         let is_constant =
             |expr: &Expr| !expr.is_volatile() && freshet_sql::plan::columns_of([expr]).is_empty();
@@ -45,24 +44,13 @@ impl<'a> Planner<'a> {
         let index = relation.indexes.iter().find(|index| {
             index.hnsw.is_some_and(|hnsw| hnsw.metric == metric)
                 && attribute.is_some_and(|(id, _)| relation.attributes[index.key[0].0].id == *id)
-        });
-        let Some(index) =
-            index.filter(|index| is_constant(query) && self.snapshot.error(index.id).is_none())
-        else {
-            return Ok(None);
-        };
-        let Value::Bytes(query) = query.constant()? else { return Ok(None) };
-
-        let found = search_hnsw(self.snapshot.index(index.id), metric, &query, breadth.max(rows));
-        if found.len() < rows {
-            return Ok(None);
-        }
-        let mut run = RunBuilder::new(0);
-        (0_u32..)
-            .zip(&found[..rows])
-            .for_each(|(rank, (row, copies))| run.push(&rank.to_be_bytes(), row, *copies));
-        let mut snapshot = self.snapshot.clone();
-        snapshot.set_index(relation.indexes[0].id, run.finish().into());
-        Ok(Some((snapshot, index.name.as_deref().unwrap_or_default())))
+        })?;
+        is_constant(query).then(|| Search {
+            index: index.id,
+            name: index.name.clone().unwrap_or_default(),
+            metric,
+            query: query.clone(),
+            counts: counts.clone(),
+        })
     }
 }

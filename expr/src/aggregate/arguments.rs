@@ -10,7 +10,7 @@ use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Rows, Type, Value, row};
 
 use super::{AggregateFunction, Family};
-use crate::{AggregateCall, Expr};
+use crate::{AggregateCall, Context, Expr};
 
 /// A call's arguments and filter, evaluated for each row of a batch.
 ///
@@ -29,17 +29,20 @@ pub struct Arguments {
 
 impl Arguments {
     /// The call's expressions name columns by position.
-    pub fn evaluate(call: &AggregateCall, batch: &Batch) -> Result<Self> {
-        let mask =
-            call.filter.as_ref().map(|filter| filter.evaluate_predicate(batch)).transpose()?;
+    pub fn evaluate(call: &AggregateCall, batch: &Batch, context: &Context) -> Result<Self> {
+        let mask = call
+            .filter
+            .as_ref()
+            .map(|filter| filter.evaluate_predicate(batch, context))
+            .transpose()?;
         let evaluate = |expr: &Expr| match &mask {
             Some(mask) if expr.can_fail() => {
-                let passed = expr.evaluate(&batch.filter(mask))?;
+                let passed = expr.evaluate(&batch.filter(mask), context)?;
                 let mut positions = 0..;
                 let spread = mask.values().iter().map(|passes| passes.then(|| positions.next())?);
                 Ok(take(&passed, &spread.collect::<UInt32Array>(), None)?)
             }
-            _ => expr.evaluate(batch),
+            _ => expr.evaluate(batch, context),
         };
         let (function, family) = (call.function, call.function.family());
         let values = aggregated(call).map(evaluate).collect::<Result<Vec<_>>>()?;

@@ -8,8 +8,7 @@ use freshet_types::{Error, Json, Notation, Result, SqlState, Type, Value, json};
 
 use super::AggregateFunction::*;
 use super::arguments::decode_columns;
-use crate::AggregateCall;
-use crate::table::pinned_notation;
+use crate::{AggregateCall, Context};
 
 /// PostgreSQL's limit on the size of one value.
 const MAX_BYTES: usize = 1 << 30;
@@ -18,9 +17,10 @@ const MAX_BYTES: usize = 1 << 30;
 pub fn collect<'a>(
     call: &AggregateCall,
     values: impl Iterator<Item = (&'a [u8], &'a [u8], i64)>,
+    context: &Context,
 ) -> Result<Value> {
     if let Some(reducer) = &call.reducer {
-        return reducer.result(reducer.fold(call, values)?);
+        return reducer.result(reducer.fold(call, values, context)?, context);
     }
     let (mut rows, mut bytes, mut previous) = (Vec::new(), 0usize, None);
     let mut room = usize::MAX;
@@ -45,7 +45,7 @@ pub fn collect<'a>(
         return Ok(Value::Null);
     }
     let columns = decode_columns(call, &rows);
-    let notation = pinned_notation(&call.zone, call.style);
+    let notation = context.notation(&call.zone, call.style);
     let (first, last) = (&columns[0], &columns[columns.len() - 1]);
     let ty = call.arguments[columns.len() - 1].ty();
     let keys = values_of(first).map(|key| object_key(call, &key, notation));

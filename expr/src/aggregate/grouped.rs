@@ -6,7 +6,7 @@ use freshet_types::{Batch, Result, Value, interrupt, row};
 
 use super::bag::{Bag, Member};
 use super::{Arguments, Family, Percentiles, Totals, collect, decode_value};
-use crate::AggregateCall;
+use crate::{AggregateCall, Context};
 
 /// One call, with its `DISTINCT`, `FILTER` and `ORDER BY`, for any number of groups.
 pub struct Grouped {
@@ -74,8 +74,14 @@ impl Grouped {
     }
 
     /// Adds row `i` of `batch` to group `groups[i]`, which is less than `group_count`.
-    pub fn update(&mut self, batch: &Batch, groups: &[u32], group_count: usize) -> Result<()> {
-        let arguments = Arguments::evaluate(&self.call, batch)?;
+    pub fn update(
+        &mut self,
+        batch: &Batch,
+        groups: &[u32],
+        group_count: usize,
+        context: &Context,
+    ) -> Result<()> {
+        let arguments = Arguments::evaluate(&self.call, batch, context)?;
         self.resize(group_count);
         match &mut self.state {
             State::Totals(totals) => totals.add(&arguments, |row| (groups[row] as usize, 1)),
@@ -137,7 +143,7 @@ impl Grouped {
     }
 
     /// A result for each group, including those that were given no row.
-    pub fn finish(mut self, group_count: usize) -> Result<ArrayRef> {
+    pub fn finish(mut self, group_count: usize, context: &Context) -> Result<ArrayRef> {
         self.resize(group_count);
         let call = &self.call;
         let column = |result: &mut dyn FnMut(usize) -> Result<Value>| {
@@ -162,11 +168,17 @@ impl Grouped {
                 let mut groups = members.chunk_by(|a, b| a.group == b.group).peekable();
                 column(&mut |group| {
                     let found = groups.next_if(|members| members[0].group as usize == group);
-                    let Some(members) = found else { return collect(call, std::iter::empty()) };
+                    let Some(members) = found else {
+                        return collect(call, std::iter::empty(), context);
+                    };
                     match call.function.family() {
                         Family::Percentile => percentile(call, &fractions[group], members),
                         Family::Mode => Ok(mode(call, members)),
-                        _ => collect(call, members.iter().map(|m| (m.key, m.cells, m.copies))),
+                        _ => collect(
+                            call,
+                            members.iter().map(|m| (m.key, m.cells, m.copies)),
+                            context,
+                        ),
                     }
                 })
             }

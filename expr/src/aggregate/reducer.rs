@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::decode_columns;
 use crate::routine::Routine;
-use crate::{AggregateCall, Environment};
+use crate::{AggregateCall, Context};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reducer {
@@ -39,7 +39,12 @@ impl Reducer {
         decode_columns(call, &[cells]).iter().map(|column| Value::get(column, 0)).collect()
     }
 
-    pub fn add(&self, state: &mut Folded, mut arguments: Vec<Value>) -> Result<()> {
+    pub fn add(
+        &self,
+        state: &mut Folded,
+        mut arguments: Vec<Value>,
+        context: &Context,
+    ) -> Result<()> {
         if self.step.strict && arguments.iter().any(Value::is_null) {
             return Ok(());
         }
@@ -50,28 +55,28 @@ impl Reducer {
             before => {
                 let (before, rows) = before.unwrap_or_else(|| (self.initial.clone(), 0));
                 arguments.insert(0, before);
-                (self.step.call(arguments)?, rows + 1)
+                (self.step.call(arguments, context)?, rows + 1)
             }
         });
         Ok(())
     }
 
     /// Tells whether the state is right without the row.
-    pub fn remove(&self, state: &mut Folded, mut arguments: Vec<Value>) -> bool {
+    pub fn remove(&self, state: &mut Folded, mut arguments: Vec<Value>, context: &Context) -> bool {
         let Retraction::Inverse(inverse) = &self.retraction else { return false };
         if self.step.strict && arguments.iter().any(Value::is_null) {
             return true;
         }
         let Some((before, rows @ 2..)) = state.take() else { return true };
         arguments.insert(0, before);
-        let after = inverse.call(arguments).ok().filter(|after| !after.is_null());
+        let after = inverse.call(arguments, context).ok().filter(|after| !after.is_null());
         *state = after.map(|after| (after, rows - 1));
         state.is_some()
     }
 
-    pub fn result(&self, state: Folded) -> Result<Value> {
+    pub fn result(&self, state: Folded, context: &Context) -> Result<Value> {
         let state = state.map_or_else(|| self.initial.clone(), |(state, _)| state);
-        self.finish.as_ref().map_or(Ok(state.clone()), |finish| finish.call(vec![state]))
+        self.finish.as_ref().map_or(Ok(state.clone()), |finish| finish.call(vec![state], context))
     }
 
     /// The state after these values, each given as its key, its cells and its copies.
@@ -79,12 +84,13 @@ impl Reducer {
         &self,
         call: &AggregateCall,
         values: impl Iterator<Item = (&'a [u8], &'a [u8], i64)>,
+        context: &Context,
     ) -> Result<Folded> {
         let (mut state, mut previous) = (None, None);
         for (key, cells, copies) in values {
             let repeats = previous.replace(key) == Some(key);
             for _ in 0..if call.distinct { i64::from(!repeats) } else { copies } {
-                self.add(&mut state, Self::decode(call, cells))?;
+                self.add(&mut state, Self::decode(call, cells), context)?;
             }
         }
         Ok(state)
@@ -95,10 +101,10 @@ impl Reducer {
         [&self.step].into_iter().chain(&self.finish).chain(inverse)
     }
 
-    pub(crate) fn resolve(&mut self, environment: &Environment) -> Result<()> {
+    pub(crate) fn resolve(&mut self, context: &Context) -> Result<()> {
         let inverse =
             if let Retraction::Inverse(it) = &mut self.retraction { Some(it) } else { None };
         let mut routines = [&mut self.step].into_iter().chain(&mut self.finish).chain(inverse);
-        routines.try_for_each(|routine| routine.resolve(environment))
+        routines.try_for_each(|routine| routine.resolve(context))
     }
 }

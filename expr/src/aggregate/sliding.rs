@@ -8,7 +8,7 @@ use freshet_types::{Result, Value};
 
 use super::grouped::Winner;
 use super::{Arguments, Family, Totals, collect, decode_value, state};
-use crate::AggregateCall;
+use crate::{AggregateCall, Context};
 
 /// A call over one frame. Order-sensitive functions see rows in the order of their adding.
 ///
@@ -89,14 +89,14 @@ impl Sliding {
         }
     }
 
-    pub fn result(&self) -> Result<Value> {
+    pub fn result(&self, context: &Context) -> Result<Value> {
         let cell = match &self.state {
             State::Totals(totals) => return totals.result(0, &self.call),
             State::Winner(winner) => winner.get().map(|(_, cell)| cell),
             State::Candidates(candidates) => candidates.keys().next().map(|(_, cell)| &cell[..]),
             State::Sequence(sequence) => {
                 let values = sequence.iter().map(|(cells, copies)| (&[][..], &cells[..], *copies));
-                return collect(&self.call, values);
+                return collect(&self.call, values, context);
             }
         };
         Ok(cell.map_or(Value::Null, |cell| decode_value(cell, self.call.ty.clone())))

@@ -39,11 +39,11 @@ impl Partial<'_> {
     }
 }
 
-impl Scope<'_> {
+impl<'e> Scope<'e> {
     /// Evaluates `expr` so that only the rows in `reached`, at least one, can make it fail.
-    fn evaluate_for<'e>(&self, expr: &'e Expr, reached: &BooleanBuffer) -> Result<Partial<'e>> {
+    fn evaluate_for(&self, expr: &'e Expr, reached: &BooleanBuffer) -> Result<Partial<'e>> {
         let rows = reached.count_set_bits();
-        let is_leaf = matches!(expr, Expr::Column(..) | Expr::Literal(..));
+        let is_leaf = matches!(expr, Expr::Column(..) | Expr::Literal(..) | Expr::Parameter(..));
         if rows == self.rows || is_leaf || rows * SPARSE > self.rows && !expr.can_fail() {
             return Ok(Partial { operand: self.evaluate(expr)?, narrowed: false });
         }
@@ -52,13 +52,12 @@ impl Scope<'_> {
             None => selection.extend(reached.set_indices_u32()),
             Some(outer) => selection.extend(reached.set_indices().map(|row| outer.value(row))),
         }
-        let scope =
-            Scope { batch: self.batch, selection: Some(UInt32Array::from(selection)), rows };
+        let scope = Scope { selection: Some(UInt32Array::from(selection)), rows, ..*self };
         Ok(Partial { operand: scope.evaluate(expr)?, narrowed: true })
     }
 
     /// The rows for which all `conjuncts` are true.
-    pub(super) fn passing(&self, conjuncts: &[Expr]) -> Result<BooleanBuffer> {
+    pub(super) fn passing(&self, conjuncts: &'e [Expr]) -> Result<BooleanBuffer> {
         if self.rows == 0 {
             return Ok(filled(false, 0));
         }
@@ -82,7 +81,11 @@ impl Scope<'_> {
     }
 
     /// `OR` if the value that `decides` it is true, and `AND` if that is false.
-    pub(super) fn connective(&self, operands: &[Expr], decides: bool) -> Result<Operand<'static>> {
+    pub(super) fn connective(
+        &self,
+        operands: &'e [Expr],
+        decides: bool,
+    ) -> Result<Operand<'static>> {
         let mut state = Connective::new(decides, self.rows);
         for operand in operands {
             let partial = match &state.undecided {
@@ -96,7 +99,7 @@ impl Scope<'_> {
         Ok(state.finish())
     }
 
-    pub(super) fn case<'e>(
+    pub(super) fn case(
         &self,
         branches: &'e [(Expr, Expr)],
         otherwise: &'e Expr,
@@ -121,7 +124,7 @@ impl Scope<'_> {
         self.fill(result, otherwise)
     }
 
-    pub(super) fn coalesce<'e>(&self, operands: &'e [Expr]) -> Result<Operand<'e>> {
+    pub(super) fn coalesce(&self, operands: &'e [Expr]) -> Result<Operand<'e>> {
         let (last, others) = operands.split_last().expect("COALESCE has an operand");
         let mut result = Assembly::new(last.ty_ref(), self.rows);
         for operand in others {
@@ -138,7 +141,7 @@ impl Scope<'_> {
     }
 
     /// Completes `result` with `expr` for the rows that are still open.
-    fn fill<'e>(&self, mut result: Assembly, expr: &'e Expr) -> Result<Operand<'e>> {
+    fn fill(&self, mut result: Assembly, expr: &'e Expr) -> Result<Operand<'e>> {
         let rest = result.open.clone();
         let whole = result.place(self.evaluate_for(expr, &rest)?, &rest, &rest)?;
         Ok(whole.expect("no row is left open"))

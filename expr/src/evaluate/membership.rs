@@ -1,20 +1,19 @@
-//! `IN`, `ANY` and `ALL`. Constant candidates are hashed once per batch if that pays, so the cost
-//! is the sum of rows and candidates, not their product.
+//! `IN`, `ANY` and `ALL`. Constant candidates are hashed if that pays, so the cost is the sum of rows
+//! and candidates, not their product.
 
-use std::hash::Hash;
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array};
-use arrow::buffer::NullBuffer;
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Int16Type, Int32Type, Int64Type};
-use freshet_types::{Batch, Result, Type, Value};
-use hashbrown::HashSet;
+use freshet_types::{Batch, Result, Value};
 
-use super::compare::{compare, keys, unpadded};
+use super::candidates::{self, Hashed};
+use super::compare::compare;
 use super::conditional::Connective;
-use super::{Operand, Primitive, Scope, not};
-use crate::{Comparison, Expr};
+use super::{Operand, Scope, not};
+use crate::{Comparison, Context, Expr};
 
 /// With no more rows or no more candidates than this, a scan beats building a hash set.
 const SCANNED: usize = 8;
@@ -22,20 +21,68 @@ const SCANNED: usize = 8;
 /// The most (operand, element) pairs that are laid out at once, unless one array has more.
 const PAIRS: usize = 1 << 16;
 
-impl Scope<'_> {
-    pub(super) fn in_list(&self, operand: &Expr, list: &[Expr]) -> Result<Operand<'static>> {
-        let ty = operand.ty_ref();
+/// The sets that have been built, each by the address of its `IN`'s operand or its `ANY`'s test.
+#[derive(Default)]
+pub(super) struct KeptSets(RefCell<Vec<(usize, Arc<Kept>)>>);
+
+struct Kept {
+    set: Hashed,
+    /// The positions of a list's items that are not in the set, since they vary.
+    varying: Vec<usize>,
+}
+
+impl<'e> Scope<'e> {
+    fn kept(&self, node: &Expr) -> Option<Arc<Kept>> {
+        let sets = self.sets?.0.borrow();
+        let address = std::ptr::from_ref(node).addr();
+        sets.iter().find(|(own, _)| *own == address).map(|(_, kept)| kept.clone())
+    }
+
+    fn keep(&self, node: &Expr, kept: Kept) -> Arc<Kept> {
+        let kept = Arc::new(kept);
+        if let Some(sets) = self.sets {
+            sets.0.borrow_mut().push((std::ptr::from_ref(node).addr(), kept.clone()));
+        }
+        kept
+    }
+
+    fn is_worth_hashing(&self, candidates: usize) -> bool {
+        candidates > SCANNED && self.rows > SCANNED
+    }
+
+    pub(super) fn in_list(&self, operand: &'e Expr, list: &'e [Expr]) -> Result<Operand<'static>> {
+        let (node, ty) = (operand, operand.ty_ref());
         let operand = self.evaluate(operand)?;
-        let literals = list.iter().filter_map(Expr::as_literal);
-        let among_literals = member(&operand, ty, literals);
-        let mut computed = list.iter().filter(|item| !matches!(item, Expr::Literal(..))).peekable();
-        if computed.peek().is_none() {
-            return Ok(among_literals);
+        let (found, varying) = match self.kept(node) {
+            Some(kept) => (kept.set.test(&operand, ty), kept.varying.clone()),
+            None => {
+                let (mut fixed, mut varying) = (Vec::with_capacity(list.len()), Vec::new());
+                for (at, item) in list.iter().enumerate() {
+                    if matches!(item, Expr::Literal(..) | Expr::Parameter(..)) || item.is_fixed() {
+                        fixed.push(match self.evaluate(item)? {
+                            Operand::Scalar(value) => value,
+                            array => Cow::Owned(array.value(0)),
+                        });
+                    } else {
+                        varying.push(at);
+                    }
+                }
+                let values = fixed.iter().map(AsRef::as_ref);
+                if self.is_worth_hashing(fixed.len()) {
+                    let kept = Kept { set: Hashed::new(ty, values), varying: varying.clone() };
+                    (self.keep(node, kept).set.test(&operand, ty), varying)
+                } else {
+                    (candidates::scan(&operand, ty, values), varying)
+                }
+            }
+        };
+        if varying.is_empty() {
+            return Ok(found);
         }
         let mut any = Connective::new(true, self.rows);
-        any.push(among_literals);
-        for item in computed {
-            any.push(compare(Comparison::Eq, &operand, &self.evaluate(item)?, ty));
+        any.push(found);
+        for at in varying {
+            any.push(compare(Comparison::Eq, &operand, &self.evaluate(&list[at])?, ty));
         }
         Ok(any.finish())
     }
@@ -43,36 +90,49 @@ impl Scope<'_> {
     pub(super) fn quantified(
         &self,
         all: bool,
-        operand: &Expr,
-        array: &Expr,
-        test: &Expr,
+        operand: &'e Expr,
+        array: &'e Expr,
+        test: &'e Expr,
     ) -> Result<Operand<'static>> {
-        let (operands, arrays) = (self.evaluate(operand)?, self.evaluate(array)?);
+        let equality = if all { Comparison::NotEq } else { Comparison::Eq };
+        let sides = match test {
+            Expr::Compare(comparison, left, right)
+                if *comparison == equality && reads(left, 0) && reads(right, 1) =>
+            {
+                Some((&**left, &**right))
+            }
+            _ => None,
+        };
+        let side = |expr: &Expr, column: &ArrayRef| {
+            let batch = Batch::new(vec![column.clone(), column.clone()], column.len());
+            expr.evaluate(&batch, self.context)
+        };
+        let outcome = |found: Operand<'static>| if all { not(&found) } else { found };
+        let operands = self.evaluate(operand)?.to_array(operand.ty_ref(), self.rows);
+        if let Some(((left, _), kept)) = sides.zip(self.kept(test)) {
+            let operands = Operand::Array(side(left, &operands)?);
+            return Ok(outcome(kept.set.test(&operands, left.ty_ref())));
+        }
+        let arrays = self.evaluate(array)?;
         if arrays.is_null() {
             return Ok(Operand::NULL);
         }
-        let operands = operands.to_array(operand.ty_ref(), self.rows);
         let lists = arrays.to_array(array.ty_ref(), 1);
-        let equality = if all { Comparison::NotEq } else { Comparison::Eq };
-        match test {
-            Expr::Compare(comparison, left, right)
-                if *comparison == equality
-                    && arrays.as_scalar().is_some()
-                    && reads(left, 0)
-                    && reads(right, 1) =>
-            {
-                let elements = lists.as_list::<i64>().value(0);
-                let side = |expr: &Expr, column: &ArrayRef| {
-                    expr.evaluate(&Batch::new(vec![column.clone(), column.clone()], column.len()))
-                };
-                let (operands, elements) = (side(left, &operands)?, side(right, &elements)?);
-                let elements: Vec<_> =
-                    (0..elements.len()).map(|at| Value::get(&elements, at)).collect();
-                let found = member(&Operand::Array(operands), left.ty_ref(), elements.iter());
-                Ok(if all { not(&found) } else { found })
-            }
-            _ => test_pairs(all, &operands, &lists, test),
+        let Some((left, right)) = sides.filter(|_| arrays.as_scalar().is_some()) else {
+            return test_pairs(all, &operands, &lists, test, self.context);
+        };
+        let (operands, ty) = (Operand::Array(side(left, &operands)?), left.ty_ref());
+        let elements = side(right, &lists.as_list::<i64>().value(0))?;
+        let elements: Vec<_> = (0..elements.len()).map(|at| Value::get(&elements, at)).collect();
+        if !self.is_worth_hashing(elements.len()) {
+            return Ok(outcome(candidates::scan(&operands, ty, elements.iter())));
         }
+        let set = Hashed::new(ty, elements.iter());
+        let found = set.test(&operands, ty);
+        if array.is_fixed() {
+            self.keep(test, Kept { set, varying: Vec::new() });
+        }
+        Ok(outcome(found))
     }
 }
 
@@ -87,6 +147,7 @@ fn test_pairs(
     operands: &ArrayRef,
     lists: &ArrayRef,
     test: &Expr,
+    context: &Context,
 ) -> Result<Operand<'static>> {
     let lists = lists.as_list::<i64>();
     let elements = |row: usize| {
@@ -105,7 +166,7 @@ fn test_pairs(
         }
         let (left, right) = (UInt64Array::from(left), UInt64Array::from(right));
         let columns = vec![take(operands, &left, None)?, take(lists.values(), &right, None)?];
-        let outcomes = test.evaluate(&Batch::new(columns, left.len()))?;
+        let outcomes = test.evaluate(&Batch::new(columns, left.len()), context)?;
         for (&row, outcome) in left.values().iter().zip(outcomes.as_boolean()) {
             let result = &mut results[row as usize];
             if outcome != Some(all) && *result != Some(!all) {
@@ -114,65 +175,4 @@ fn test_pairs(
         }
     }
     Ok(Operand::Array(Arc::new(BooleanArray::from(results))))
-}
-
-/// `operand IN (candidates)`, which is false if there are none.
-fn member<'a>(
-    operand: &Operand,
-    ty: &Type,
-    candidates: impl Iterator<Item = &'a Value> + Clone,
-) -> Operand<'static> {
-    if candidates.clone().next().is_none() {
-        return Operand::scalar(Value::Bool(false));
-    }
-    let array = operand.to_array(ty, 1);
-    let rows = array.len();
-    let present = candidates.clone().filter(|value| !value.is_null());
-    let texts = || -> Vec<&str> { present.clone().filter_map(Value::as_text).collect() };
-    let found = match (ty, array.data_type()) {
-        (_, DataType::Int16) => integers::<Int16Type>(&array, present),
-        (_, DataType::Int32) => integers::<Int32Type>(&array, present),
-        (_, DataType::Int64) => integers::<Int64Type>(&array, present),
-        (Type::Text | Type::Varchar(_) | Type::Name, _) => {
-            let values = array.as_string::<i64>();
-            search(&array, texts(), |row| values.value(row))
-        }
-        (Type::Char(_), _) => {
-            let values = array.as_string::<i64>();
-            search(&array, texts().into_iter().map(unpadded).collect(), |row| {
-                unpadded(values.value(row))
-            })
-        }
-        _ => {
-            let (values, candidates) =
-                (keys(&array, ty), keys(&Value::collect(ty, present.cloned()), ty));
-            search(&array, candidates.iter().collect(), |row| values.get(row))
-        }
-    };
-    if !candidates.into_iter().any(Value::is_null) {
-        return found;
-    }
-    // Beside a NULL candidate, what is not found is unknown.
-    Operand::tested(rows, Some(NullBuffer::new(found.rows_where(true, rows))), |_| true)
-}
-
-fn integers<'a, T: Primitive<Native: Hash + Eq>>(
-    array: &ArrayRef,
-    candidates: impl Iterator<Item = &'a Value>,
-) -> Operand<'static> {
-    let values = array.as_primitive::<T>().values();
-    search(array, candidates.map(T::native).collect(), |row| values[row])
-}
-
-fn search<T: Hash + Eq>(
-    array: &ArrayRef,
-    candidates: Vec<T>,
-    value: impl Fn(usize) -> T,
-) -> Operand<'static> {
-    let (rows, nulls) = (array.len(), array.nulls().cloned());
-    if rows.min(candidates.len()) <= SCANNED {
-        return Operand::tested(rows, nulls, |row| candidates.contains(&value(row)));
-    }
-    let candidates: HashSet<T> = candidates.into_iter().collect();
-    Operand::tested(rows, nulls, |row| candidates.contains(&value(row)))
 }

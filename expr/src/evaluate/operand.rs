@@ -22,6 +22,11 @@ impl<'a> Operand<'a> {
         Operand::Scalar(Cow::Owned(value))
     }
 
+    /// A result, which has one row if it was computed `once` for all.
+    pub fn of(result: ArrayRef, once: bool) -> Self {
+        if once { Operand::scalar(Value::get(&result, 0)) } else { Operand::Array(result) }
+    }
+
     pub fn booleans(values: BooleanBuffer, nulls: Option<NullBuffer>) -> Self {
         Operand::Array(Arc::new(BooleanArray::new(values, nulls)))
     }

@@ -1,6 +1,7 @@
 //! PostgreSQL's functions and operators, by subject. Each module adds its own to the table.
 
 mod array;
+mod catalog;
 mod document;
 mod general;
 mod host;
@@ -16,6 +17,8 @@ mod time;
 mod vector;
 
 use freshet_types::{Error, SqlState};
+pub use host::{Advisory, HostFunction};
+pub(crate) use session::in_terms_of_now;
 pub use string::{quote_identifier, quote_literal};
 pub(crate) use time::shift_time;
 
@@ -27,6 +30,7 @@ pub(crate) fn register(table: &mut Table) {
     document::register(table);
     general::register(table);
     host::register(table);
+    catalog::register(table);
     json::register(table);
     number::register(table);
     pattern::register(table);

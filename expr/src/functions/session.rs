@@ -1,84 +1,81 @@
 //! Functions of the session and the clock. All but `clock_timestamp` are fixed for a statement.
 
-use freshet_types::{CastContext, Type, Value, datetime};
+use freshet_types::{CastContext, Result, Type, Value, cast, datetime};
 
-use crate::table::Table;
-use crate::{Environment, Expr};
+use super::HostFunction;
+use crate::table::{Row, Table};
+use crate::{Context, Expr};
 
 const VERSION: &str = concat!("PostgreSQL 17.0 (Freshet ", env!("CARGO_PKG_VERSION"), ")");
+const INSTANT: Type = Type::TimestampTz(None);
+
+const CLOCKS: &str = "\
+    now() -> timestamptz; transaction_timestamp() -> timestamptz; current_date() -> date; \
+    current_timestamp() -> timestamptz; current_timestamp(int4) -> timestamptz; \
+    localtimestamp() -> timestamp; localtimestamp(int4) -> timestamp; \
+    localtime() -> time; localtime(int4) -> time";
+
+const FACTS: &[(HostFunction, &str)] = &[
+    (HostFunction::StatementTime, "statement_timestamp() -> timestamptz"),
+    (HostFunction::CurrentUser, "current_user() -> name; current_role() -> name; user() -> name"),
+    (HostFunction::SessionUser, "session_user() -> name"),
+    (HostFunction::CurrentDatabase, "current_database() -> name; current_catalog() -> name"),
+    (HostFunction::CurrentSchema, "current_schema() -> name"),
+    (HostFunction::CurrentSchemas, "current_schemas(bool) -> name[]"),
+    (HostFunction::CurrentCommit, "freshet.current_commit() -> int8"),
+];
 
 pub(super) fn register(table: &mut Table) {
-    let instant = |micros| Expr::Literal(Value::Int(micros), Type::TimestampTz(None));
-    let mut clock = |name: &str, ty: fn(Option<u8>) -> Type, takes_precision: bool| {
-        let signatures = [Some("()"), takes_precision.then_some("(int4)")];
-        for parameters in signatures.into_iter().flatten() {
-            let declaration = format!("{name}{parameters} -> {}", ty(None).name());
-            let entry = table.session(&declaration, move |_, arguments| {
-                let precision = arguments.first().map(Expr::constant).transpose()?;
-                let precision = precision
-                    .and_then(|digits| digits.as_int())
-                    .map(|digits| digits.clamp(0, 6) as u8);
-                let now = Expr::call("now", Vec::new())?.cast(ty(precision), CastContext::Explicit);
-                Ok(now.cast(ty(None), CastContext::Implicit))
-            });
-            entry.clock();
-        }
-    };
-    clock("transaction_timestamp", Type::TimestampTz, false);
-    clock("current_timestamp", Type::TimestampTz, true);
-    clock("localtimestamp", Type::Timestamp, true);
-    clock("localtime", Type::Time, true);
-    clock("current_date", |_| Type::Date, false);
-    table
-        .session("now() -> timestamptz", move |environment, _| {
-            Ok(instant(environment.transaction_time))
-        })
-        .clock();
-    table.session("statement_timestamp() -> timestamptz", move |environment, _| {
-        Ok(instant(environment.statement_time))
-    });
+    for declaration in CLOCKS.split("; ") {
+        let entry = table.session(declaration, |row, context| {
+            now_as(&with_precision(row.result_type(), row.optional(0, Row::int)), context)
+        });
+        entry.clock();
+    }
     table
         .rows("clock_timestamp() -> timestamptz", |_| Ok(Value::Int(datetime::now())))
         .volatile()
         .infallible();
-
-    let mut name = |names: &[&str], read: fn(&Environment) -> Option<&String>| {
-        for name in names {
-            table.session(&format!("{name}() -> name"), move |environment, _| {
-                Ok(Expr::Literal(
-                    read(environment).cloned().map_or(Value::Null, Value::Text),
-                    Type::Name,
-                ))
+    for (fact, declarations) in FACTS {
+        for declaration in declarations.split("; ") {
+            table.session(declaration, |row, context| {
+                context.host.call(*fact, row.optional(0, Row::value).as_slice())
             });
         }
-    };
-    name(&["current_user", "current_role", "user"], |session| Some(&session.user));
-    name(&["session_user"], |session| Some(&session.session_user));
-    name(&["current_database", "current_catalog"], |session| Some(&session.database));
-    name(&["current_schema"], |session| session.schemas.first());
-    table.session("current_schemas(bool) -> name[]", |environment, mut arguments| {
-        let implicit = (!environment.schemas.iter().any(|schema| schema == "pg_catalog"))
-            .then_some("pg_catalog");
-        let schemas = |first: Option<&str>| {
-            let names = first.into_iter().chain(environment.schemas.iter().map(String::as_str));
-            Expr::Literal(
-                Value::List(names.map(|name| Value::Text(name.into())).collect()),
-                Type::array(Type::Name),
-            )
-        };
-        let wanted = arguments.remove(0);
-        Ok(Expr::Case {
-            branches: vec![
-                (wanted.clone(), schemas(implicit)),
-                (Expr::Not(Box::new(wanted)), schemas(None)),
-            ],
-            otherwise: Box::new(Expr::null(Type::array(Type::Name))),
-        })
-    });
-    table.session("freshet.current_commit() -> int8", |environment, _| {
-        Ok(Expr::int8(environment.commit as i64))
-    });
-    table.session("version() -> text", |_, _| {
-        Ok(Expr::Literal(Value::Text(VERSION.into()), Type::Text))
-    });
+    }
+    table.session("version() -> text", |_, _| Ok(Value::Text(VERSION.into())));
+}
+
+/// The time of the transaction, as a date, a time or a timestamp.
+pub(super) fn now_as(ty: &Type, context: &Context) -> Result<Value> {
+    converted(context.host.call(HostFunction::TransactionTime, &[])?, &INSTANT, ty, context)
+}
+
+pub(super) fn converted(value: Value, from: &Type, to: &Type, context: &Context) -> Result<Value> {
+    if from == to {
+        return Ok(value);
+    }
+    let column = cast::cast(&value.repeat(from, 1), from, to, CastContext::Explicit, context.zone)?;
+    Ok(Value::get(&column, 0))
+}
+
+/// What stands for a call of one of the clock's functions, whose result has the type `ty`.
+pub(crate) fn in_terms_of_now(arguments: &[Expr], ty: &Type) -> Result<Expr> {
+    let digits = arguments.first().map(Expr::constant).transpose()?;
+    if digits == Some(Value::Null) {
+        return Ok(Expr::null(ty.clone()));
+    }
+    let rounded = with_precision(ty, digits.and_then(|digits| digits.as_int()));
+    let now = Expr::call("now", Vec::new())?;
+    Ok(now.cast(rounded, CastContext::Explicit).cast(ty.clone(), CastContext::Implicit))
+}
+
+fn with_precision(ty: &Type, digits: Option<i64>) -> Type {
+    let precision = digits.map(|digits| digits.clamp(0, 6) as u8);
+    match ty {
+        Type::TimestampTz(_) => Type::TimestampTz(precision),
+        Type::Timestamp(_) => Type::Timestamp(precision),
+        Type::Time(_) => Type::Time(precision),
+        other => other.clone(),
+    }
 }

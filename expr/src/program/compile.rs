@@ -7,8 +7,9 @@ use recursive::recursive;
 
 use super::Program;
 use super::instruction::{Call, Cast, Instruction, Operation, Pins};
+use crate::Expr;
+use crate::functions::in_terms_of_now;
 use crate::routine::Body;
-use crate::{Environment, Expr, Function};
 
 /// The target of a jump until [`Program::land`] sets it.
 const PENDING: usize = usize::MAX;
@@ -27,8 +28,9 @@ impl Program {
             Expr::Call { function, .. } if function.name() == "now" => {
                 self.add(register, Operation::Now);
             }
-            Expr::Call { function, arguments, .. }
-                if let Some(from_now) = in_terms_of_now(*function, arguments) =>
+            Expr::Call { function, arguments, ty, .. }
+                if function.is_clock()
+                    && let Ok(from_now) = in_terms_of_now(arguments, ty) =>
             {
                 self.compile(&from_now, register)
             }
@@ -154,15 +156,16 @@ fn operation(expr: &Expr) -> Option<Operation> {
             context: *context,
             pins: pins(expr, zone, *style),
         })),
-        Expr::Call { function, arguments, ty, zone, style, .. } => {
-            Operation::Call(Box::new(Call {
-                kernel: function.0.row_kernel.as_ref()?,
-                strict: function.is_strict(),
-                arguments: types(arguments),
-                ty: ty.clone(),
-                pins: pins(expr, zone, *style),
-            }))
+        Expr::Call { function, arguments, ty, .. } if function.is_hosted() => {
+            Operation::Hosted(*function, types(arguments), ty.clone())
         }
+        Expr::Call { function, arguments, ty, zone, style } => Operation::Call(Box::new(Call {
+            kernel: function.0.row_kernel.as_ref()?,
+            strict: function.is_strict(),
+            arguments: types(arguments),
+            ty: ty.clone(),
+            pins: pins(expr, zone, *style),
+        })),
         Expr::Apply { routine, arguments } if let Body::Sql(body) = &routine.body => {
             let (name, body) = (routine.name.clone(), Program::new([body]));
             Operation::Apply { name, body, arguments: arguments.len() }
@@ -182,14 +185,6 @@ fn pins(expr: &Expr, zone: &Option<TimeZone>, style: Option<Style>) -> Pins {
         zone: (!expr.lacks_zone()).then(|| zone.clone().unwrap_or_default()),
         style: (!expr.lacks_style()).then(|| style.unwrap_or_default()),
     }
-}
-
-/// `CURRENT_DATE` and its kin are casts of `now()`, the same in every session.
-fn in_terms_of_now(function: Function, arguments: &[Expr]) -> Option<Expr> {
-    if !function.is_clock() || arguments.iter().any(|argument| argument.as_literal().is_none()) {
-        return None;
-    }
-    function.session_rewrite()?(&Environment::default(), arguments.to_vec()).ok()
 }
 
 fn batched(expr: &Expr) -> Operation {

@@ -5,7 +5,7 @@ use freshet_types::{CastContext, Error, Notation, Style, TimeZone, Type, Value};
 
 use super::Program;
 use crate::table::RowKernel;
-use crate::{Comparison, Environment, Expr};
+use crate::{Comparison, Context, Expr, Function};
 
 /// An operation reads its operands from the registers that begin at `register`, and leaves its
 /// result in the first of them.
@@ -48,6 +48,8 @@ pub(super) enum Operation {
     JumpUnlessNull(usize),
     Cast(Box<Cast>),
     Call(Box<Call>),
+    /// A call of the host, with the types of its arguments and its result.
+    Hosted(Function, Vec<Type>, Type),
     /// A user's function whose body is an expression over so many arguments.
     Apply {
         name: String,
@@ -82,7 +84,7 @@ pub(super) struct Call {
     pub pins: Pins,
 }
 
-/// The zone and the style of a cast or a call. What is `None` is the environment's.
+/// The zone and the style of a cast or a call. What is `None` is the context's.
 pub(super) struct Pins {
     pub zone: Option<TimeZone>,
     pub style: Option<Style>,
@@ -90,9 +92,8 @@ pub(super) struct Pins {
 
 impl Pins {
     #[inline]
-    pub fn notation<'a>(&'a self, environment: &'a Environment) -> Notation<'a> {
-        let zone = self.zone.as_ref().unwrap_or(&environment.zone);
-        self.style.unwrap_or(environment.style).in_zone(zone)
+    pub fn notation<'a>(&'a self, context: &Context<'a>) -> Notation<'a> {
+        context.notation(&self.zone, self.style)
     }
 }
 

@@ -9,8 +9,8 @@
 //! let filter = Program::predicate(&predicate);
 //! Arena::with(|arena| {                                   // this thread's, emptied afterwards
 //!     let columns = row::read(bytes, &cells, arena);      // `Expr::Column(n)` is `cells[n]`
-//!     if filter.passes(columns, &environment, arena)? {
-//!         let results = assigned.run(columns, &environment, arena)?;
+//!     if filter.passes(columns, &context, arena)? {
+//!         let results = assigned.run(columns, &context, arena)?;
 //!         row::splice(bytes, &missing, [(position, results[0], &ty)], &mut new_row);
 //!     }
 //! })
@@ -37,7 +37,7 @@ pub use evaluator::Evaluator;
 use freshet_types::{Arena, Datum, Result};
 use instruction::Instruction;
 
-use crate::{Environment, Expr};
+use crate::{Context, Expr};
 
 /// Expressions as instructions over registers. The result of each is left in the register of its
 /// position, and the registers after that one hold its operands meanwhile.
@@ -50,7 +50,7 @@ pub struct Program {
 
 impl Program {
     /// The expressions need not be resolved: parameters, the clock, the session, and any zone or
-    /// style that is not pinned are taken from the environment of each run.
+    /// style that is not pinned are taken from the context of each run.
     pub fn new<'e>(exprs: impl IntoIterator<Item = &'e Expr>) -> Self {
         let mut program = Self::default();
         for expr in exprs {
@@ -71,11 +71,11 @@ impl Program {
     pub fn run<'a>(
         &'a self,
         columns: &[Datum<'a>],
-        environment: &'a Environment,
+        context: &Context<'a>,
         arena: &'a Arena,
     ) -> Result<&'a [Datum<'a>]> {
         let registers = arena.repeat(Datum::Null, self.registers);
-        run::Frame { columns, environment, arena }.execute(&self.instructions, registers)?;
+        run::Frame { columns, context, arena }.execute(&self.instructions, registers)?;
         Ok(&registers[..self.results])
     }
 
@@ -83,10 +83,10 @@ impl Program {
     pub fn passes<'a>(
         &'a self,
         columns: &[Datum<'a>],
-        environment: &'a Environment,
+        context: &Context<'a>,
         arena: &'a Arena,
     ) -> Result<bool> {
-        Ok(matches!(self.run(columns, environment, arena)?, [Datum::Bool(true)]))
+        Ok(matches!(self.run(columns, context, arena)?, [Datum::Bool(true)]))
     }
 
     /// How many of its parts are evaluated as a batch of one row.

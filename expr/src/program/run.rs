@@ -6,15 +6,14 @@ use recursive::recursive;
 
 use super::Program;
 use super::instruction::{Call, Cast, Instruction, Operation};
-use crate::environment::unbound;
 use crate::routine::in_function;
 use crate::table::{Registers, RowKernel};
-use crate::{Comparison, Environment, Expr};
+use crate::{Comparison, Context, Expr, Function, HostFunction};
 
 /// What one run of a program reads.
 pub(super) struct Frame<'a, 'c> {
     pub columns: &'c [Datum<'a>],
-    pub environment: &'a Environment,
+    pub context: &'c Context<'a>,
     pub arena: &'a Arena,
 }
 
@@ -56,10 +55,12 @@ impl<'a> Frame<'a, '_> {
             Operation::Column(position) => self.column(*position)?,
             Operation::Literal(value, ty) => Datum::from_value(value, ty, arena),
             Operation::Parameter(index, ty) => {
-                let value = self.environment.parameters.get(*index);
-                Datum::from_value(value.ok_or_else(|| unbound(*index))?, ty, arena)
+                Datum::from_value(self.context.parameter(*index)?, ty, arena)
             }
-            Operation::Now => Datum::Int(self.environment.transaction_time),
+            Operation::Now => {
+                let now = self.context.session("now")?.call(HostFunction::TransactionTime, &[])?;
+                now.as_int().map_or(Datum::Null, Datum::Int)
+            }
             Operation::Compare(comparison, ty) => compare(*comparison, first, operands[1], ty),
             Operation::Not => match first {
                 Datum::Bool(value) => Datum::Bool(!value),
@@ -77,10 +78,13 @@ impl<'a> Frame<'a, '_> {
             }
             Operation::Cast(cast) => {
                 let Cast { conversion, from, to, context, pins } = &**cast;
-                let notation = pins.notation(self.environment);
+                let notation = pins.notation(self.context);
                 conversion.apply(first, [from, to], *context, notation, arena)?
             }
             Operation::Call(call) => self.call(call, &operands[..call.arguments.len()])?,
+            Operation::Hosted(function, types, ty) => {
+                self.hosted(*function, operands, types, ty)?
+            }
             Operation::Apply { name, body, arguments } => self
                 .nested(body, &operands[..*arguments])
                 .map_err(|error| in_function(error, name))?,
@@ -110,7 +114,7 @@ impl<'a> Frame<'a, '_> {
             return Ok(Datum::Null);
         }
         interrupt::check();
-        let notation = call.pins.notation(self.environment);
+        let notation = call.pins.notation(self.context);
         let registers = Registers::new(arguments, &call.arguments, &call.ty, notation);
         match call.kernel {
             RowKernel::Value(kernel) => {
@@ -120,6 +124,24 @@ impl<'a> Frame<'a, '_> {
                 self.arena.written_text(|out| kernel(registers.row(), out)).map(Datum::Text)
             }
         }
+    }
+
+    fn hosted(
+        &self,
+        function: Function,
+        operands: &[Datum],
+        types: &[Type],
+        ty: &Type,
+    ) -> Result<Datum<'a>> {
+        let arguments: Vec<_> =
+            operands.iter().zip(types).map(|(datum, ty)| datum.to_value(ty)).collect();
+        if function.is_strict() && arguments.iter().any(Value::is_null) {
+            return Ok(Datum::Null);
+        }
+        interrupt::check();
+        let asked = function.hosted().expect("it was compiled as hosted");
+        let result = self.context.session(function.name())?.call(asked, &arguments)?;
+        Ok(Datum::copy_of(&result, ty, self.arena))
     }
 
     fn member(&self, operand: Datum, keys: &[Vec<u8>], has_null: bool, ty: &Type) -> Datum<'a> {
@@ -149,7 +171,7 @@ impl<'a> Frame<'a, '_> {
         let (mut result, mut arena) = (Datum::Bool(all), Arena::default());
         for (element, _) in array.items(ty) {
             interrupt::check();
-            let frame = Frame { columns: &[], environment: self.environment, arena: &arena };
+            let frame = Frame { columns: &[], context: self.context, arena: &arena };
             result = connect(!all, result, frame.nested(test, &[operand, element])?);
             if is(result, !all) {
                 break;
@@ -162,7 +184,7 @@ impl<'a> Frame<'a, '_> {
     /// The one result of a program that has columns of its own.
     #[recursive]
     fn nested(&self, program: &'a Program, columns: &[Datum<'a>]) -> Result<Datum<'a>> {
-        Ok(program.run(columns, self.environment, self.arena)?[0])
+        Ok(program.run(columns, self.context, self.arena)?[0])
     }
 
     #[cold]
@@ -171,27 +193,8 @@ impl<'a> Frame<'a, '_> {
         for (position, ty) in columns {
             arrays.push(self.column(*position)?.to_value(ty).repeat(ty, 1));
         }
-        let batch = Batch::new(arrays, 1);
-        let array = if expr.find(&needs_resolving).is_some() {
-            let mut resolved = expr.clone();
-            resolved.resolve(self.environment)?;
-            resolved.evaluate(&batch)?
-        } else {
-            expr.evaluate(&batch)?
-        };
+        let array = expr.evaluate(&Batch::new(arrays, 1), self.context)?;
         Ok(Datum::copy_of(&Value::get(&array, 0), expr.ty_ref(), self.arena))
-    }
-}
-
-fn needs_resolving(node: &Expr) -> bool {
-    match node {
-        Expr::Parameter(..) => true,
-        Expr::Call { function, host, .. }
-            if function.reads_session() || function.task().is_some() =>
-        {
-            host.0.is_none()
-        }
-        _ => node.lacks_zone() || node.lacks_style(),
     }
 }
 

@@ -8,14 +8,13 @@ mod values;
 
 use arrow::array::ArrayRef;
 use freshet_types::{Batch, Error, Result, Type, Value};
-pub use query::{Compiled, Compiler, QueryBody, set_compiler};
+pub use query::{Compiled, Compiler, QueryBody};
 pub use script::Script;
 use serde::{Deserialize, Serialize};
 
-use crate::Expr;
+use crate::{Context, Expr};
 
-/// The hosted function that runs the body of a user's function as a query of its own. It takes the
-/// function's oid, and then its arguments.
+/// The name of [`HostFunction::SeparateCall`](crate::HostFunction::SeparateCall).
 pub const SEPARATE_CALL: &str = "freshet_call";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,20 +38,20 @@ pub struct Routine {
 
 impl Routine {
     /// `arguments` has a column for each parameter.
-    pub fn evaluate(&self, arguments: &Batch) -> Result<ArrayRef> {
+    pub fn evaluate(&self, arguments: &Batch, context: &Context) -> Result<ArrayRef> {
         let results = match &self.body {
             // The binder has made it as strict as it should be.
-            Body::Sql(body) => body.evaluate(arguments),
-            Body::Query(query) => self.each(arguments, |values| query.run(values)),
+            Body::Sql(body) => body.evaluate(arguments, context),
+            Body::Query(query) => self.each(arguments, |values| query.run(values, context.host)),
             Body::Rhai(script) => self.each(arguments, |values| script.run(self, values)),
         };
         results.map_err(|error| in_function(error, &self.name))
     }
 
-    pub fn call(&self, arguments: Vec<Value>) -> Result<Value> {
+    pub fn call(&self, arguments: Vec<Value>, context: &Context) -> Result<Value> {
         let columns = arguments.into_iter().zip(&self.parameters);
         let columns = columns.map(|(value, ty)| Value::collect(ty, [value])).collect();
-        Ok(Value::get(&self.evaluate(&Batch::new(columns, 1))?, 0))
+        Ok(Value::get(&self.evaluate(&Batch::new(columns, 1), context)?, 0))
     }
 
     fn each(

@@ -5,16 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, LargeStringBuilder};
 use arrow::buffer::NullBuffer;
-use freshet_types::{Notation, Result, Style, TimeZone, Type, Value};
+use freshet_types::{Notation, Result, Type, Value};
 
 use super::Row;
 use crate::evaluate::Operand;
-
-/// What has been pinned. What is evaluated without a session has the defaults.
-pub(crate) fn pinned_notation(zone: &Option<TimeZone>, style: Option<Style>) -> Notation<'_> {
-    static UTC: TimeZone = TimeZone::utc();
-    style.unwrap_or_default().in_zone(zone.as_ref().unwrap_or(&UTC))
-}
 
 pub(crate) struct Argument<'a> {
     pub operand: Operand<'a>,

@@ -18,15 +18,15 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
-pub(crate) use call::{Argument, Call, pinned_notation};
-use freshet_types::{Result, Value};
+pub(crate) use call::{Argument, Call};
+use freshet_types::{Notation, Result, Style, TimeZone, Value};
 use hashbrown::HashMap;
 pub(crate) use row::{Registers, Row};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::model::Task;
 use crate::resolve::Signature;
-use crate::{Environment, Expr};
+use crate::{Context, Expr, HostFunction};
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
@@ -35,7 +35,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 });
 
 type BatchKernel = dyn Fn(&Call) -> Result<ArrayRef> + Send + Sync;
-type Rewrite = dyn Fn(&Environment, Vec<Expr>) -> Result<Expr> + Send + Sync;
+type SessionKernel = dyn Fn(Row, &Context) -> Result<Value> + Send + Sync;
 type SetKernel = Box<dyn Fn(Row) -> Result<Set> + Send + Sync>;
 
 /// The rows that one call gives, lazily. A row of several columns is a `Value::List`.
@@ -43,10 +43,10 @@ pub(crate) type Set = Box<dyn Iterator<Item = Result<Value>> + Send>;
 
 pub(crate) enum Kernel {
     Batch(Box<BatchKernel>),
-    /// Replaced by [`Expr::resolve`], before anything is evaluated.
-    Session(Box<Rewrite>),
+    /// Reads what is fixed for a statement, such as its time or its user.
+    Session(Box<SessionKernel>),
     /// Computed by the statement's [`Host`](crate::Host).
-    Host,
+    Host(HostFunction),
     Model(Task),
 }
 
@@ -170,18 +170,17 @@ impl Table {
         entry
     }
 
-    /// Adds a function of the session or the clock, as the expression that stands for a call of it
-    /// in one statement.
+    /// Adds a function of the session or the clock, whose result is fixed for a statement.
     pub fn session(
         &mut self,
         declaration: &str,
-        rewrite: impl Fn(&Environment, Vec<Expr>) -> Result<Expr> + Send + Sync + 'static,
+        kernel: impl Fn(Row, &Context) -> Result<Value> + Send + Sync + 'static,
     ) -> &mut Entry<Kernel> {
-        add(&mut self.scalars, declaration, Kernel::Session(Box::new(rewrite)))
+        add(&mut self.scalars, declaration, Kernel::Session(Box::new(kernel)))
     }
 
-    pub fn host(&mut self, declaration: &str) -> &mut Entry<Kernel> {
-        add(&mut self.scalars, declaration, Kernel::Host)
+    pub fn host(&mut self, declaration: &str, function: HostFunction) -> &mut Entry<Kernel> {
+        add(&mut self.scalars, declaration, Kernel::Host(function))
     }
 
     pub fn model(&mut self, declaration: &str, task: Task) {
@@ -317,7 +316,7 @@ impl Function {
 
     /// Whether it reads the session or the clock.
     pub fn reads_session(&self) -> bool {
-        matches!(self.0.kernel, Kernel::Session(_) | Kernel::Host)
+        matches!(self.0.kernel, Kernel::Session(_) | Kernel::Host(_))
     }
 
     /// What it asks of a model.
@@ -331,7 +330,12 @@ impl Function {
     }
 
     pub fn is_hosted(&self) -> bool {
-        matches!(self.0.kernel, Kernel::Host)
+        self.hosted().is_some()
+    }
+
+    /// What it asks of the host.
+    pub fn hosted(&self) -> Option<HostFunction> {
+        if let Kernel::Host(function) = self.0.kernel { Some(function) } else { None }
     }
 
     /// Whether the function itself can fail on some values of these arguments.
@@ -339,10 +343,18 @@ impl Function {
         (self.0.can_fail)(arguments)
     }
 
-    pub(crate) fn session_rewrite(&self) -> Option<&'static Rewrite> {
-        match &self.0.kernel {
-            Kernel::Session(rewrite) => Some(&**rewrite),
-            Kernel::Batch(_) | Kernel::Host | Kernel::Model(_) => None,
+    /// The zone and the style of a call that has pinned these. A kernel sees the context's only if
+    /// its entry says that it reads them, so that a statement and a view agree on all others.
+    pub(crate) fn notation<'a>(
+        &self,
+        zone: &'a Option<TimeZone>,
+        style: Option<Style>,
+        context: &Context<'a>,
+    ) -> Notation<'a> {
+        let style = if self.prints() { style } else { Some(style.unwrap_or_default()) };
+        match self.prints() || self.uses_zone() {
+            true => context.notation(zone, style),
+            false => Context::default().notation(zone, style),
         }
     }
 }

@@ -10,8 +10,8 @@ use freshet_types::{Result, Value};
 use super::Carry;
 use super::carry::State;
 use super::frame::{Frames, Pieces, slides};
-use crate::AggregateCall;
 use crate::aggregate::{Arguments, Sliding};
+use crate::{AggregateCall, Context};
 
 pub(super) fn accumulate(
     call: &AggregateCall,
@@ -19,6 +19,7 @@ pub(super) fn accumulate(
     frames: Frames,
     beyond: Option<Carry>,
     results: &mut Vec<Result<Value>>,
+    context: &Context,
 ) {
     let mut state = match beyond {
         Some(Carry(State::Totals(totals))) => totals,
@@ -37,7 +38,7 @@ pub(super) fn accumulate(
             }
             (held, result) = (pieces, None);
         }
-        results.push(result.get_or_insert_with(|| state.result()).clone());
+        results.push(result.get_or_insert_with(|| state.result(context)).clone());
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use freshet_types::{Result, Value, row};
 
 use super::{Bound, Call, Inputs, Summary, extremes};
-use crate::WindowFunction;
 use crate::aggregate::{Family, Sliding};
+use crate::{Context, WindowFunction};
 
 /// A summary of rows. It keeps no more than the call's results depend on, so that once two
 /// carries are saved as the same bytes, the difference between their rows no longer matters.
@@ -131,9 +131,9 @@ impl Bound<'_> {
 
 impl Carry {
     /// The result of a carry for [`Summary::Total`].
-    pub fn total(&self) -> Result<Value> {
+    pub fn total(&self, context: &Context) -> Result<Value> {
         let State::Totals(totals) = &self.0 else { unreachable!("only totals have a result") };
-        totals.result()
+        totals.result(context)
     }
 
     pub fn save(&self, out: &mut Vec<u8>) {

@@ -8,7 +8,7 @@ use super::carry::State;
 use super::frame::{Frames, Pieces, slides};
 use super::{Carry, Stretch};
 use crate::aggregate::decode_value;
-use crate::{AggregateCall, AggregateFunction, Expr};
+use crate::{AggregateCall, AggregateFunction, Context, Expr};
 
 /// The argument of `min`, `max` or `any_value`.
 pub(super) struct Candidates {
@@ -20,13 +20,13 @@ pub(super) struct Candidates {
 }
 
 impl Candidates {
-    pub fn new(call: &AggregateCall, batch: &Batch) -> Result<Self> {
+    pub fn new(call: &AggregateCall, batch: &Batch, context: &Context) -> Result<Self> {
         let (mut argument, ty) = (call.arguments[0].clone(), call.ty.clone());
         if let Some(filter) = &call.filter {
             let otherwise = Box::new(Expr::null(argument.ty()));
             argument = Expr::Case { branches: vec![(filter.clone(), argument)], otherwise };
         }
-        let values = argument.evaluate(batch)?;
+        let values = argument.evaluate(batch, context)?;
         let order = if call.function == AggregateFunction::Max { Order::DESC } else { Order::ASC };
         let keys = key::encode(&[(&values, &ty, order)], batch.rows);
         let cells = row::encode(std::slice::from_ref(&values), batch.rows);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use freshet_types::{Error, Result, Rows, SqlState, Value};
 
 use super::{Distance, Ordered, Stretch};
-use crate::{FrameBound, FrameExclusion, FrameUnits, SortKey, WindowCall, WindowFunction};
+use crate::{Context, FrameBound, FrameExclusion, FrameUnits, SortKey, WindowCall, WindowFunction};
 
 /// One end of a frame. Counts are negative towards the partition's start.
 #[derive(Clone)]
@@ -23,10 +23,10 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub fn new(call: &WindowCall, order: &[SortKey]) -> Result<Self> {
+    pub fn new(call: &WindowCall, order: &[SortKey], context: &Context) -> Result<Self> {
         let mut frame = Self {
-            start: Edge::new(&call.frame.start, "starting", call, order)?,
-            end: Edge::new(&call.frame.end, "ending", call, order)?,
+            start: Edge::new(&call.frame.start, "starting", call, order, context)?,
+            end: Edge::new(&call.frame.end, "ending", call, order, context)?,
             exclusion: call.frame.exclusion,
         };
         // A value at a fixed place in the partition needs only the frame that reaches that place.
@@ -59,7 +59,13 @@ impl Frame {
 }
 
 impl Edge {
-    fn new(bound: &FrameBound, which: &str, call: &WindowCall, order: &[SortKey]) -> Result<Self> {
+    fn new(
+        bound: &FrameBound,
+        which: &str,
+        call: &WindowCall,
+        order: &[SortKey],
+        context: &Context,
+    ) -> Result<Self> {
         let units = call.frame.units;
         let Some(offset) = bound.offset() else {
             return Ok(match (bound, units) {
@@ -73,10 +79,10 @@ impl Edge {
         let preceding = matches!(bound, FrameBound::Preceding(_));
         let invalid =
             |code, what| Error::new(code, format!("frame {which} offset must not be {what}"));
-        match (offset.constant()?, units, order) {
+        match (offset.evaluate_constant(context)?, units, order) {
             (Value::Null, ..) => Err(invalid(SqlState::NULL_VALUE_NOT_ALLOWED, "null")),
             (offset, FrameUnits::Range, [key]) => Ok(Self::Distance {
-                distance: Distance::new(offset, key, call.zone.as_ref())?,
+                distance: Distance::new(offset, key, context.notation(&call.zone, None).zone)?,
                 preceding,
             }),
             (Value::Int(count @ 0..), FrameUnits::Rows | FrameUnits::Groups, _) => {

@@ -25,7 +25,7 @@ pub use range::Distance;
 use range::Point;
 
 use crate::aggregate::{Arguments, Family};
-use crate::{SortKey, WindowCall, WindowFunction};
+use crate::{Context, SortKey, WindowCall, WindowFunction};
 
 impl WindowFunction {
     pub fn name(&self) -> &str {
@@ -58,6 +58,7 @@ pub struct Call {
 /// The sort keys of a batch, which all of a window's calls share.
 pub struct Ordered<'a> {
     batch: &'a Batch,
+    context: &'a Context<'a>,
     /// Equal for peers.
     keys: Rows,
     /// The first sort key, if a frame measures distances along it.
@@ -86,8 +87,14 @@ pub struct Stretch {
 }
 
 impl<'a> Ordered<'a> {
-    pub fn new(calls: &[Call], order: &[SortKey], batch: &'a Batch) -> Result<Self> {
-        let column = |key: &SortKey| Ok((key.expr.evaluate(batch)?, key.expr.ty(), key.order));
+    pub fn new(
+        calls: &[Call],
+        order: &[SortKey],
+        batch: &'a Batch,
+        context: &'a Context<'a>,
+    ) -> Result<Self> {
+        let column =
+            |key: &SortKey| Ok((key.expr.evaluate(batch, context)?, key.expr.ty(), key.order));
         let columns = order.iter().map(column).collect::<Result<Vec<_>>>()?;
         let parts: Vec<_> =
             columns.iter().map(|(values, ty, order)| (values, ty, *order)).collect();
@@ -97,13 +104,13 @@ impl<'a> Ordered<'a> {
             }
             _ => Vec::new(),
         };
-        Ok(Self { batch, keys: key::encode(&parts, batch.rows), points })
+        Ok(Self { batch, context, keys: key::encode(&parts, batch.rows), points })
     }
 }
 
 impl Call {
-    pub fn new(call: &WindowCall, order: &[SortKey]) -> Result<Self> {
-        let frame = Frame::new(call, order)?;
+    pub fn new(call: &WindowCall, order: &[SortKey], context: &Context) -> Result<Self> {
+        let frame = Frame::new(call, order, context)?;
         Ok(Self { function: call.function.clone(), frame, ty: call.ty.clone() })
     }
 
@@ -113,11 +120,11 @@ impl Call {
 
     pub fn bind<'a>(&'a self, ordered: &'a Ordered<'a>) -> Result<Bound<'a>> {
         use WindowFunction::*;
-        let batch = ordered.batch;
+        let Ordered { batch, context, .. } = *ordered;
         let columns = |exprs: &[&crate::Expr]| {
             exprs
                 .iter()
-                .map(|expr| expr.evaluate(batch))
+                .map(|expr| expr.evaluate(batch, context))
                 .collect::<Result<_>>()
                 .map(Inputs::Columns)
         };
@@ -130,9 +137,9 @@ impl Call {
             NthValue { value, nth } => columns(&[value, nth])?,
             Session { time, .. } => columns(&[time])?,
             Aggregate(call) if call.function.family() == Family::Extreme => {
-                Inputs::Extreme(extremes::Candidates::new(call, batch)?)
+                Inputs::Extreme(extremes::Candidates::new(call, batch, context)?)
             }
-            Aggregate(call) => Inputs::Accumulated(Arguments::evaluate(call, batch)?),
+            Aggregate(call) => Inputs::Accumulated(Arguments::evaluate(call, batch, context)?),
         };
         Ok(Bound { call: self, ordered, inputs })
     }
@@ -165,7 +172,14 @@ impl Bound<'_> {
             (_, Inputs::Columns(columns)) => self.pick(columns, frames(), beyond, results),
             (_, Inputs::Extreme(candidates)) => candidates.best(frames(), stretch, beyond, results),
             (Aggregate(call), Inputs::Accumulated(arguments)) => {
-                aggregates::accumulate(call, arguments, frames(), beyond, results);
+                aggregates::accumulate(
+                    call,
+                    arguments,
+                    frames(),
+                    beyond,
+                    results,
+                    self.ordered.context,
+                );
             }
             (_, Inputs::Accumulated(_)) => unreachable!("only aggregates accumulate"),
         }
@@ -178,8 +192,9 @@ pub fn evaluate(
     order: &[SortKey],
     batch: &Batch,
     partitions: &Rows,
+    context: &Context,
 ) -> Result<Vec<ArrayRef>> {
-    let ordered = Ordered::new(calls, order, batch)?;
+    let ordered = Ordered::new(calls, order, batch, context)?;
     let starts = frame::run_starts(partitions, 0..batch.rows);
     let column = |call: &Call| {
         let (bound, mut results) = (call.bind(&ordered)?, Vec::with_capacity(batch.rows));

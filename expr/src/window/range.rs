@@ -107,13 +107,13 @@ pub struct Distance {
 }
 
 impl Distance {
-    pub(super) fn new(offset: Value, key: &SortKey, zone: Option<&TimeZone>) -> Result<Self> {
+    pub(super) fn new(offset: Value, key: &SortKey, zone: &TimeZone) -> Result<Self> {
         let ty = key.expr.ty();
         let interval = offset.as_interval().filter(|interval| interval.is_finite());
         let calendar = interval.and_then(|interval| match ty {
             Type::Date | Type::Timestamp(_) if interval.months != 0 => Some((interval, None)),
             Type::TimestampTz(_) if interval.months != 0 || interval.days != 0 => {
-                Some((interval, zone.cloned()))
+                Some((interval, Some(zone.clone())))
             }
             _ => None,
         });

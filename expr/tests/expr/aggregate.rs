@@ -1,7 +1,7 @@
 //! Aggregates: their results as PostgreSQL prints them, and exactness under retraction.
 
 use freshet_expr::aggregate::{self, Arguments, Grouped, Sliding};
-use freshet_expr::{AggregateCall, Expr};
+use freshet_expr::{AggregateCall, Context, Expr};
 use freshet_types::{Batch, Result, TimeZone, Type, Value, text};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -27,10 +27,15 @@ fn batch(ty: &Type, values: &str) -> Batch {
 fn grouped(call: &AggregateCall, batch: &Batch) -> Result<Value> {
     let half = batch.rows / 2;
     let (mut first, mut second) = (Grouped::new(call), Grouped::new(call));
-    first.update(&batch.slice(0, half), &vec![1; half], 2)?;
-    second.update(&batch.slice(half, batch.rows - half), &vec![0; batch.rows - half], 1)?;
+    first.update(&batch.slice(0, half), &vec![1; half], 2, &Context::default())?;
+    second.update(
+        &batch.slice(half, batch.rows - half),
+        &vec![0; batch.rows - half],
+        1,
+        &Context::default(),
+    )?;
     first.merge(second, &[1], 2);
-    Ok(Value::get(&first.finish(2)?, 1))
+    Ok(Value::get(&first.finish(2, &Context::default())?, 1))
 }
 
 fn check(cases: &[(&str, Type, &str, &str)]) {
@@ -106,7 +111,7 @@ fn a_sliding_frame_forgets_what_it_retracts() {
         let picks: Vec<u32> = (0..80).map(|_| rng.random_range(0..pool.rows as u32)).collect();
         let rows = pool.take(&picks);
         for call in names.map(|name| call(name, &ty)) {
-            let arguments = Arguments::evaluate(&call, &rows).unwrap();
+            let arguments = Arguments::evaluate(&call, &rows, &Context::default()).unwrap();
             let mut frame = Sliding::new(&call, true);
             let mut start = 0;
             for end in 0..rows.rows {
@@ -116,7 +121,12 @@ fn a_sliding_frame_forgets_what_it_retracts() {
                     start += 1;
                 }
                 let expected = grouped(&call, &rows.slice(start, end + 1 - start));
-                assert_eq!(frame.result(), expected, "{} of rows {start} to {end}", call.function);
+                assert_eq!(
+                    frame.result(&Context::default()),
+                    expected,
+                    "{} of rows {start} to {end}",
+                    call.function
+                );
 
                 let (mut fresh, mut saved, mut again) = (Sliding::new(&call, true), vec![], vec![]);
                 (start..=end).rev().for_each(|row| fresh.add(&arguments, row, 1));
@@ -132,9 +142,13 @@ fn a_sliding_frame_forgets_what_it_retracts() {
 #[test]
 fn a_sliding_collection_keeps_the_order_of_its_frame() {
     let call = call("array_agg", &Type::Int4);
-    let arguments = Arguments::evaluate(&call, &batch(&Type::Int4, "3;1;3;2")).unwrap();
+    let arguments =
+        Arguments::evaluate(&call, &batch(&Type::Int4, "3;1;3;2"), &Context::default()).unwrap();
     let mut frame = Sliding::new(&call, true);
     (0..4).for_each(|row| frame.add(&arguments, row, 1));
     frame.retract(&arguments, 2, 1);
-    assert_eq!(frame.result(), Ok(Value::List([1, 3, 2].map(Value::Int).to_vec())));
+    assert_eq!(
+        frame.result(&Context::default()),
+        Ok(Value::List([1, 3, 2].map(Value::Int).to_vec()))
+    );
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use freshet_expr::program::Program;
 use freshet_expr::resolve::Parameter;
+use freshet_expr::routine::Compiled;
 use freshet_expr::routine::{Body, Routine};
-use freshet_expr::{Comparison, Environment, Expr, Function};
+use freshet_expr::{Comparison, Context, Expr, Function, Host, HostFunction, Standalone};
 use freshet_types::key::{self, Order};
 use freshet_types::row::{self, Cell};
 use freshet_types::{
-    Arena, Batch, CastContext, Datum, EnumType, Field, NumericModifier, TimeZone, Type, Value,
-    binary, cast, text,
+    Arena, Batch, CastContext, Datum, EnumType, Error, Field, NumericModifier, TimeZone, Type,
+    Value, binary, cast, text,
 };
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -79,16 +80,24 @@ struct Trial {
     random: StdRng,
     samples: Vec<(Type, Vec<Value>)>,
     columns: Vec<(Value, Type)>,
-    environment: Environment,
+    parameters: Vec<Value>,
+    zone: TimeZone,
+    clock: Clock,
 }
 
 impl Trial {
     fn new(seed: u64) -> Self {
         let zone = TimeZone::lookup("America/New_York").unwrap();
         let transaction_time = 762_566_399_123_456;
-        let environment = Environment { zone, transaction_time, ..Environment::default() };
         let random = StdRng::seed_from_u64(seed);
-        Self { random, samples: samples(), columns: Vec::new(), environment }
+        Self {
+            random,
+            samples: samples(),
+            columns: Vec::new(),
+            parameters: Vec::new(),
+            zone,
+            clock: Clock(transaction_time),
+        }
     }
 
     fn any_type(&mut self) -> Type {
@@ -110,8 +119,8 @@ impl Trial {
         match self.random.random_range(0..4) {
             0 => Expr::Literal(value, ty.clone()),
             1 => {
-                self.environment.parameters.push(value);
-                Expr::Parameter(self.environment.parameters.len() - 1, ty.clone())
+                self.parameters.push(value);
+                Expr::Parameter(self.parameters.len() - 1, ty.clone())
             }
             _ => self.column(value, ty),
         }
@@ -195,19 +204,28 @@ impl Trial {
 
     /// Compares the evaluators, forgets the row, and tells whether the expression had a value.
     fn check(&mut self, expr: &Expr) -> bool {
-        let (columns, environment) = (std::mem::take(&mut self.columns), &self.environment);
-        let about = || format!("{expr} over {columns:?} with {:?}", environment.parameters);
+        let columns = std::mem::take(&mut self.columns);
+        let context = &Context {
+            parameters: &self.parameters,
+            zone: &self.zone,
+            ..Context::new(&self.clock)
+        };
+        let about = || format!("{expr} over {columns:?} with {:?}", context.parameters);
         let arrays = columns.iter().map(|(value, ty)| value.repeat(ty, 1)).collect();
         let batch = Batch::new(arrays, 1);
         let mut resolved = expr.clone();
-        let resolution = resolved.resolve(environment);
-        let expected = resolution.clone().and_then(|()| resolved.evaluate(&batch));
+        let resolution = resolved.resolve(context);
+        let expected = resolution.clone().and_then(|()| resolved.evaluate(&batch, context));
+        // A context gives what it would if it were written into the expression.
+        let first = |array: &arrow::array::ArrayRef| Value::get(array, 0);
+        let direct = expr.evaluate(&batch, context);
+        assert_eq!(direct.as_ref().map(first), expected.as_ref().map(first), "{}", about());
 
         let (arena, encoded) = (Arena::default(), row::encode(&batch.columns, 1));
         let cells = Cell::leading(columns.iter().map(|(_, ty)| ty.clone()));
         let datums = row::read(encoded.get(0), &cells, &arena);
         let (program, ty) = (Program::new([expr]), expr.ty());
-        let result = program.run(datums, environment, &arena).map(|results| results[0]);
+        let result = program.run(datums, context, &arena).map(|results| results[0]);
         assert_eq!(
             result.clone().map(|datum| datum.to_value(&ty)),
             expected.clone().map(|array| Value::get(&array, 0)),
@@ -215,8 +233,8 @@ impl Trial {
             about()
         );
         if ty == Type::Bool && resolution.is_ok() {
-            let passes = Program::predicate(expr).passes(datums, environment, &arena);
-            let expected = resolved.evaluate_predicate(&batch).map(|mask| mask.value(0));
+            let passes = Program::predicate(expr).passes(datums, context, &arena);
+            let expected = resolved.evaluate_predicate(&batch, context).map(|mask| mask.value(0));
             assert_eq!(passes, expected, "{}", about());
         }
         if let (Ok(datum), Ok(array)) = (&result, &expected) {
@@ -228,7 +246,7 @@ impl Trial {
                 assert_eq!(part, key::encode(&[(array, &ty, order)], 1).get(0), "{}", about());
             }
             if !datum.is_null() {
-                let notation = environment.style.in_zone(&environment.zone);
+                let notation = context.style.in_zone(context.zone);
                 assert_eq!(
                     arena.written(|out| text::write_datum(*datum, &ty, notation, out)),
                     arena.written(|out| text::write(array, 0, &ty, notation, out)),
@@ -239,7 +257,7 @@ impl Trial {
                 );
             }
         }
-        self.environment.parameters.clear();
+        self.parameters.clear();
         expected.is_ok()
     }
 }
@@ -354,5 +372,25 @@ fn short_rows_are_read_and_spliced_as_whole_ones() {
         });
         let spliced = arena.written(|out| row::splice(&bytes, &missing, assigned, out));
         assert_eq!(spliced, stored(&expected));
+    }
+}
+
+/// A session that has only the time of its transaction.
+struct Clock(i64);
+
+impl Host for Clock {
+    fn is_session(&self) -> bool {
+        true
+    }
+
+    fn call(&self, function: HostFunction, _: &[Value]) -> Result<Value, Error> {
+        match function {
+            HostFunction::TransactionTime => Ok(Value::Int(self.0)),
+            _ => Err(Error::unsupported(format!("{function:?}"))),
+        }
+    }
+
+    fn compile(&self, plan: &str) -> Result<Compiled, Error> {
+        Standalone(None).compile(plan)
     }
 }

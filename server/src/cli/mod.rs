@@ -20,7 +20,6 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use freshet_database::database::upkeep;
 use freshet_database::memory;
 use freshet_database::monitor::transfer;
-use freshet_engine::Workers;
 use freshet_types::{Error, Result, SqlState};
 
 const MAX_WORKERS: u64 = 256;
@@ -192,7 +191,8 @@ impl Arguments {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let (data, workers) = (&arguments.data, Workers::new(arguments.workers()));
+    let (data, workers) =
+        (&arguments.data, freshet_database::database::workers(arguments.workers()));
     let limited = || arguments.limit_memory(data);
     let report = |damage: Vec<Error>| {
         damage.iter().for_each(|error| println!("{}", with_hint(error)));

@@ -9,6 +9,7 @@ mod disclosure;
 mod evolution;
 mod incremental;
 mod isolation;
+mod kept_plans;
 mod late_keys;
 mod late_rows;
 mod locks;

@@ -128,7 +128,7 @@ fn functions(outcomes: &mut Outcomes) {
         for arguments in calls(function.signature()) {
             let call = Expr::call(function.name(), arguments.into_iter().map(literal).collect());
             match call
-                .and_then(|call| call.evaluate(&Batch::new(Vec::new(), 1)))
+                .and_then(|call| call.evaluate(&Batch::new(Vec::new(), 1), &Default::default()))
                 .map(|it| Value::get(&it, 0))
             {
                 // The last digits are those of the system's mathematical library.

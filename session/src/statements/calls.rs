@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use freshet_database::database::Version;
 use freshet_engine::Snapshot;
-use freshet_expr::model::{Models, Task};
-use freshet_expr::routine::SEPARATE_CALL;
-use freshet_expr::{Environment, Host, HostLink};
+use freshet_expr::model::Task;
+use freshet_expr::routine::Compiled;
+use freshet_expr::{Environment, Host, HostFunction};
 use freshet_sql::catalog::Oid;
 use freshet_types::{Error, Result, Value};
 use parking_lot::Mutex;
@@ -43,7 +43,7 @@ impl Context<'_> {
             search_breadth: self.settings.search_breadth,
             shown: Mutex::new(None),
         });
-        environment.host = HostLink(Some(calls.clone()));
+        environment.host = calls.clone();
         Some(calls)
     }
 }
@@ -58,36 +58,36 @@ impl Calls {
         let unplanned = || Error::internal("a function is called outside its statement");
         let Shown { planned, version, snapshot } =
             self.shown.lock().clone().ok_or_else(unplanned)?;
-        let mut body = planned.bodies.get(&function).ok_or_else(unplanned)?.clone();
-        body.resolve(&Environment {
-            parameters: arguments.to_vec(),
-            host: HostLink(self.this.upgrade().map(|this| this as Arc<dyn Host>)),
+        let body = planned.bodies.get(&function).ok_or_else(unplanned)?;
+        let environment = Environment {
+            parameters: arguments.into(),
+            host: self.this.upgrade().ok_or_else(unplanned)?,
             ..self.environment.clone()
-        })?;
-        let mut rows =
-            freshet_executor::execute(&body, &version.catalog, &snapshot, self.search_breadth)?;
-        let first = rows.next().transpose()?;
-        Ok(first.map_or(Value::Null, |batch| Value::get(&batch.columns[0], 0)))
-    }
-
-    fn session(&self) -> &dyn Host {
-        self.environment.host.0.as_deref().expect("a statement has a host")
+        };
+        let body = planned.executable(body, &version.catalog)?;
+        body.open(&snapshot, &environment, self.search_breadth).first_value()
     }
 }
 
 impl Host for Calls {
-    fn call(&self, name: &str, arguments: &[Value]) -> Result<Value> {
-        match (name, arguments) {
-            (SEPARATE_CALL, [Value::Int(function), arguments @ ..]) => {
+    fn is_session(&self) -> bool {
+        true
+    }
+
+    fn call(&self, function: HostFunction, arguments: &[Value]) -> Result<Value> {
+        match (function, arguments) {
+            (HostFunction::SeparateCall, [Value::Int(function), arguments @ ..]) => {
                 self.run(*function as Oid, arguments)
             }
-            _ => self.session().call(name, arguments),
+            _ => self.environment.host.call(function, arguments),
         }
     }
-}
 
-impl Models for Calls {
     fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
-        self.session().ask(model, task, inputs)
+        self.environment.host.ask(model, task, inputs)
+    }
+
+    fn compile(&self, plan: &str) -> Result<Compiled> {
+        self.environment.host.compile(plan)
     }
 }

@@ -39,18 +39,17 @@ impl CopyIn {
     ) -> Result<Self> {
         let sources = table.visible().map(|(position, attribute)| {
             let ty = attribute.ty.clone();
-            let mut source = match columns.iter().position(|column| *column == position) {
+            match columns.iter().position(|column| *column == position) {
                 Some(field) => Expr::Column(field, ty),
                 None => attribute.default_value(),
-            };
-            source.resolve(environment).map(|()| source)
+            }
         });
         let listed = columns.iter().map(|position| &table.attributes[*position]);
         Ok(Self {
             transaction: context.transaction.start_time(),
             table: table.clone(),
             fields: listed.map(|at| Field { name: at.name.clone(), ty: at.ty.clone() }).collect(),
-            sources: sources.collect::<Result<_>>()?,
+            sources: sources.collect(),
             options: options.clone(),
             environment: environment.clone(),
             changes: Vec::new(),
@@ -83,7 +82,8 @@ impl CopyIn {
         batch: Batch,
         lines: &[u64],
     ) -> Result<()> {
-        let columns = self.sources.iter().map(|source| source.evaluate(&batch));
+        let columns =
+            self.sources.iter().map(|source| source.evaluate(&batch, &self.environment.context()));
         let rows = Batch::new(columns.collect::<Result<_>>()?, batch.rows);
         self.task.progress.advance(rows.rows);
         let written =

@@ -6,7 +6,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use freshet_database::database::{Version, links};
 use freshet_engine::Snapshot;
-use freshet_expr::AggregateCall;
+use freshet_expr::{AggregateCall, Environment};
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
 use freshet_sql::{Query, lower};
 use freshet_storage::RunBuilder;
@@ -62,14 +62,12 @@ fn lines(lines: Vec<String>) -> Batch {
 
 impl Context<'_> {
     pub(super) fn explain(&self, query: &Query, analyze: bool, source: Source) -> Result<Batch> {
+        // The plan shows the values of parameters.
         let mut resolved = query.clone();
-        resolved.resolve(source.environment)?;
-        let mut plan = freshet_executor::explain(
-            &resolved,
-            &source.version.catalog,
-            source.snapshot,
-            self.settings.search_breadth,
-        )?;
+        resolved.resolve(&source.environment.context())?;
+        let executable = freshet_executor::compile(&resolved, &source.version.catalog)?;
+        let breadth = self.settings.search_breadth;
+        let mut plan = executable.explain(source.snapshot, source.environment, breadth)?;
         if analyze {
             let (start, mut rows) = (Instant::now(), 0);
             for batch in self.run(query, source)? {
@@ -99,21 +97,22 @@ impl Context<'_> {
         if view.upkeep.emits_on_close {
             query = lower::closed_windows(query, &version.catalog, &version.snapshot)?;
         }
-        query.resolve(environment)?;
         let read = query.relations().into_iter().chain([view.oid]);
         let snapshot = self.transaction.snapshot(version, read)?;
         self.check_concealed_error(view, &version.catalog, &snapshot)?;
         let id = view.indexes[0].id;
-        let mut difference = match (self.recompute(&query, version, &snapshot), snapshot.error(id))
-        {
-            (Ok(retractions), None) => retractions,
-            (_, Some(error)) if error.code() == SqlState::UNIQUE_VIOLATION => return Err(error),
-            (Ok(_), Some(error)) => {
-                return Err(error.with_context("the view fails, but its query does not"));
-            }
-            (Err(error), None) => return Err(error.with_context("recomputing the view")),
-            (Err(_), Some(error)) => return Err(error),
-        };
+        let mut difference =
+            match (self.recompute(&query, version, &snapshot, environment), snapshot.error(id)) {
+                (Ok(retractions), None) => retractions,
+                (_, Some(error)) if error.code() == SqlState::UNIQUE_VIOLATION => {
+                    return Err(error);
+                }
+                (Ok(_), Some(error)) => {
+                    return Err(error.with_context("the view fails, but its query does not"));
+                }
+                (Err(error), None) => return Err(error.with_context("recomputing the view")),
+                (Err(_), Some(error)) => return Err(error),
+            };
         let cells: Vec<_> = view.visible().map(|(at, _)| view.cell(at)).collect();
         for entry in snapshot.index(id).whole()?.scan() {
             let shown = row::cells(entry.row).take(cells.len()).map(<[u8]>::len).sum();
@@ -133,9 +132,11 @@ impl Context<'_> {
         query: &Query,
         version: &Version,
         snapshot: &Snapshot,
+        environment: &Environment,
     ) -> Result<RunBuilder> {
         let mut retractions = RunBuilder::new(0);
-        for batch in freshet_executor::recompute(query, &version.catalog, snapshot)? {
+        let executable = freshet_executor::compile_as_view(query, &version.catalog)?;
+        for batch in executable.open(snapshot, environment, 0) {
             self.interrupt.check()?;
             let batch = batch?;
             row::encode(&batch.columns, batch.rows)

@@ -5,6 +5,7 @@ mod copy;
 mod cursor;
 mod define;
 mod disclosure;
+mod executables;
 mod inspect;
 mod outcome;
 mod past;
@@ -20,14 +21,13 @@ use std::sync::Arc;
 
 pub use copy::CopyIn;
 pub(crate) use cursor::LockedRows;
-use freshet_database::built_in::DATABASE_NAME;
 use freshet_database::database::{Shared, Version};
 use freshet_database::interrupt::Interrupt;
 use freshet_database::locks::Mode;
 use freshet_database::monitor::{Task, Work};
 use freshet_database::transaction::{Isolation, Transaction};
 use freshet_engine::Snapshot;
-use freshet_expr::{Environment, HostLink};
+use freshet_expr::Environment;
 use freshet_sql::catalog::{LATE_ROWS, RelationKind};
 use freshet_sql::statement::{Definition, LockMode};
 use freshet_sql::{BindContext, Bound, Query, Statement};
@@ -66,6 +66,17 @@ struct Source<'a> {
     version: &'a Version,
     snapshot: &'a Snapshot,
     environment: &'a Environment,
+    /// It keeps its own queries compiled.
+    planned: Option<&'a Planned>,
+}
+
+impl Source<'_> {
+    fn executable(&self, query: &Query) -> Result<Arc<freshet_executor::Executable>> {
+        match self.planned {
+            Some(planned) => planned.executable(query, &self.version.catalog),
+            None => freshet_executor::compile(query, &self.version.catalog).map(Arc::new),
+        }
+    }
 }
 
 impl Context<'_> {
@@ -86,7 +97,7 @@ impl Context<'_> {
         let (snapshot, written) =
             self.write_all(prepared, &mut ready, environment, calls.as_deref())?;
         let Ready { planned, version } = &ready;
-        let source = Source { version, snapshot: &snapshot, environment };
+        let source = Source { version, snapshot: &snapshot, environment, planned: Some(planned) };
         let tag = match &planned.bound.statement {
             Statement::Query(query) => {
                 let rows = self.run_on_demand(query, source)?;
@@ -161,7 +172,7 @@ impl Context<'_> {
             }
             Statement::CheckFunctions(changes) => {
                 self.transaction.change_catalog(changes)?;
-                return self.execute(prepared, environment.parameters.clone());
+                return self.execute(prepared, environment.parameters.to_vec());
             }
             Statement::Refresh(view) => {
                 self.refresh(*view, version, prepared.parsed().discards_state())?;
@@ -282,25 +293,18 @@ impl Context<'_> {
             session: self.session.clone(),
             settings: self.settings.clone(),
             interrupt: self.interrupt.clone(),
+            transaction_time: self.transaction.start_time(),
+            statement_time: datetime::now(),
             answers: Default::default(),
         })
     }
 
     fn environment(&self, version: &Arc<Version>, parameters: Vec<Value>) -> Result<Environment> {
-        let view = self.view(version)?;
         Ok(Environment {
+            parameters: if parameters.is_empty() { Arc::default() } else { parameters.into() },
             zone: self.settings.zone.clone(),
             style: self.settings.style,
-            parameters,
-            transaction_time: self.transaction.start_time(),
-            statement_time: datetime::now(),
-            commit: version.commit,
-            user: self.settings.user().to_owned(),
-            session_user: self.settings.session_user().to_owned(),
-            database: DATABASE_NAME.to_owned(),
-            schemas: view.current_schemas(),
-            host: HostLink(Some(Arc::new(view))),
-            follows_clock: false,
+            host: Arc::new(self.view(version)?),
         })
     }
 
@@ -343,20 +347,14 @@ impl Context<'_> {
     }
 
     fn run(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
-        let mut query = query.clone();
-        query.resolve(source.environment)?;
-        freshet_executor::execute(
-            &query,
-            &source.version.catalog,
-            source.snapshot,
-            self.settings.search_breadth,
-        )
+        let breadth = self.settings.search_breadth;
+        Ok(source.executable(query)?.open(source.snapshot, source.environment, breadth))
     }
 
     /// For a reader that may stop early: no call with effects is made for a row that it leaves.
     fn run_on_demand(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
-        let rows = self.run(query, source)?;
-        Ok(if query.has_effects() { rows.on_demand() } else { rows })
+        let breadth = self.settings.search_breadth;
+        Ok(source.executable(query)?.open_on_demand(source.snapshot, source.environment, breadth))
     }
 
     fn collect(&self, query: &Query, source: Source) -> Result<Batch> {

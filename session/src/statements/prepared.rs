@@ -11,6 +11,7 @@ use freshet_sql::{Bound, Catalog, Parsed, Plan, Query, Statement};
 use freshet_types::{Error, Field, Result, SqlState, Type, Value, datetime};
 use parking_lot::Mutex;
 
+use super::executables::Executables;
 use super::{Context, inspect, subscribe, with_stand_ins};
 use crate::settings::SettingValues;
 use crate::statements::Shape;
@@ -40,6 +41,7 @@ pub(super) struct Planned {
     pub bound: Bound,
     /// The bodies of the functions that are called separately, optimised too.
     pub bodies: HashMap<Oid, Query>,
+    pub executables: Executables,
     /// The result's columns, which for `COPY` are not described to the client.
     pub shape: Option<Shape>,
     /// What the query reads, and how many rows each was thought to have.
@@ -178,7 +180,15 @@ impl Planned {
         relations.sort_unstable();
         relations.dedup();
         let (catalog_version, settings) = (version.catalog.version(), context.settings.clone());
-        Ok(Self { bound, bodies, shape, relations, catalog_version, settings })
+        Ok(Self {
+            bound,
+            bodies,
+            executables: Executables::default(),
+            shape,
+            relations,
+            catalog_version,
+            settings,
+        })
     }
 
     /// Whether the query calls a volatile function that reads a table which the statement writes.

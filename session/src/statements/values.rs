@@ -72,13 +72,6 @@ fn shared_cast(rows: &[Vec<Expr>], column: usize) -> Option<(Type, &Type, CastCo
 pub fn constant(expr: &Expr, environment: &Environment) -> Result<Value> {
     match expr {
         Expr::Literal(value, _) => Ok(value.clone()),
-        Expr::Parameter(number, _) if let Some(value) = environment.parameters.get(*number) => {
-            Ok(value.clone())
-        }
-        _ => {
-            let mut expr = expr.clone();
-            expr.resolve(environment)?;
-            expr.constant()
-        }
+        _ => expr.evaluate_constant(&environment.context()),
     }
 }

@@ -70,6 +70,9 @@ pub(crate) struct View {
     pub settings: Arc<SettingValues>,
     pub role: Oid,
     pub interrupt: Interrupt,
+    /// Microseconds since 2000-01-01 UTC, like `statement_time`.
+    pub transaction_time: i64,
+    pub statement_time: i64,
     pub answers: Mutex<Answers>,
 }
 
@@ -88,6 +91,7 @@ impl View {
             seal: &|text| self.database.links.vault.seal(text),
             zone: &self.settings.zone,
             style: self.settings.style,
+            bodies: freshet_executor::BODIES,
             parameters,
             checks_bodies: self.settings.checks_bodies,
             allocate_oid: &|| self.database.counters.allocate_oid(),

@@ -4,14 +4,14 @@
 use std::collections::BTreeSet;
 
 use freshet_engine::stored_answer;
-use freshet_expr::model::{Models, Task};
+use freshet_expr::model::Task;
 use freshet_types::{Error, Result, SqlState, Value, interrupt};
 use parking_lot::Mutex;
 
 use super::{Answers, View};
 
-impl Models for View {
-    fn ask(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
+impl View {
+    pub(super) fn answers_to(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
         let catalog = self.catalog();
         let relation = catalog.get_relation(model).or_else(|| catalog.model_with_answers(model));
         let relation = relation.ok_or_else(|| {
@@ -34,9 +34,7 @@ impl Models for View {
         }
         inputs.iter().map(|input| known(input).expect("it has been answered")).collect()
     }
-}
 
-impl View {
     fn ask_model(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Answers> {
         let (database, catalog) = (self.database.clone(), self.catalog().clone());
         let inputs: Vec<String> = inputs.iter().map(|input| input.to_string()).collect();

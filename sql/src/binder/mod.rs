@@ -51,6 +51,8 @@ pub struct BindContext<'a> {
     pub seal: &'a dyn Fn(&str) -> Result<String>,
     pub zone: &'a TimeZone,
     pub style: Style,
+    /// Runs the bodies of functions that are queries, where a definition needs a constant.
+    pub bodies: freshet_expr::Standalone,
     /// The declared types: `Type::Unknown`, or a short list, leaves them to be inferred. With `None`,
     /// as in a simple query, there can be no parameters.
     pub parameters: Option<&'a [Type]>,

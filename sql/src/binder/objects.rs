@@ -1,6 +1,6 @@
 //! `regclass` and its kin: casts between the names of objects and their oids.
 
-use freshet_expr::{Expr, Function};
+use freshet_expr::{Expr, Function, HostFunction};
 use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, text};
 
 use super::{BindContext, Binder, fail};
@@ -119,7 +119,10 @@ impl Binder<'_> {
                 oid => oid_literal(oid?),
             },
             Expr::Call { function, arguments, .. }
-                if matches!(function.name(), "freshet_name_of" | "freshet_names_of") =>
+                if matches!(
+                    function.hosted(),
+                    Some(HostFunction::NameOf | HostFunction::NamesOf)
+                ) =>
             {
                 arguments[0].clone()
             }
@@ -188,7 +191,9 @@ impl Binder<'_> {
     pub(super) fn sorted_oid(&self, value: &Expr) -> Option<Expr> {
         let ty = value.ty();
         match value {
-            Expr::Call { function, arguments, .. } if function.name() == "freshet_name_of" => {
+            Expr::Call { function, arguments, .. }
+                if function.hosted() == Some(HostFunction::NameOf) =>
+            {
                 Some(arguments[0].clone())
             }
             // Not every function's name can be looked up, and a view cannot look up a type's.

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use freshet_expr::window::{Call, Dependence};
-use freshet_expr::{Comparison, Expr, SortKey, WindowCall, WindowFunction};
+use freshet_expr::{Comparison, Context, Expr, SortKey, WindowCall, WindowFunction};
 use freshet_types::Value;
 use freshet_types::key::Order;
 
@@ -183,7 +183,9 @@ pub fn all_calls(
     calls: &[(ColumnId, WindowCall)],
     test: fn(&Dependence) -> bool,
 ) -> bool {
-    calls.iter().all(|(_, call)| Call::new(call, order).is_ok_and(|call| test(&call.dependence())))
+    calls.iter().all(|(_, call)| {
+        Call::new(call, order, &Context::default()).is_ok_and(|call| test(&call.dependence()))
+    })
 }
 
 /// What a window keeps of the seal of the time that it is ordered by.

@@ -3,7 +3,7 @@
 use freshet_engine::IndexId;
 use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
 use freshet_expr::window::Dependence;
-use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
+use freshet_expr::{AggregateCall, AggregateFunction, Context, Expr, SortKey, WindowCall};
 use freshet_types::{Result, Type};
 
 use super::clock::CLOCK_OID;
@@ -115,7 +115,7 @@ impl Lowering<'_> {
         [offset, limit]: [&Expr; 2],
         with_ties: bool,
     ) -> Result<Source> {
-        let (offset, limit) = row_counts(offset, limit)?;
+        let (offset, limit) = row_counts(offset, limit, &Context::default())?;
         if let (0, Some(limit @ 1..), false) = (offset, limit, with_ties)
             && let Some(nearest) = self.nearest(input, partition, order, limit as i64)?
         {

@@ -1,7 +1,7 @@
 //! Small expressions that binding, optimising, lowering and executing have in common.
 
 use freshet_expr::{
-    Expr, Frame, FrameBound, FrameExclusion, FrameUnits, WindowCall, WindowFunction,
+    Context, Expr, Frame, FrameBound, FrameExclusion, FrameUnits, WindowCall, WindowFunction,
 };
 use freshet_types::{Error, Result, SqlState, Type, Value};
 
@@ -38,9 +38,9 @@ pub fn passes_through((id, expr): &(ColumnId, Expr)) -> bool {
 }
 
 /// The offset and the limit of an optimised [`TopK`](super::Plan::TopK).
-pub fn row_counts(offset: &Expr, limit: &Expr) -> Result<(u64, Option<u64>)> {
+pub fn row_counts(offset: &Expr, limit: &Expr, context: &Context) -> Result<(u64, Option<u64>)> {
     let count = |expr: &Expr, clause: &str, code: SqlState| {
-        let Value::Int(count) = expr.constant()? else { return Ok(None) };
+        let Value::Int(count) = expr.evaluate_constant(context)? else { return Ok(None) };
         let negative = |_| Error::new(code, format!("{clause} must not be negative"));
         u64::try_from(count).map(Some).map_err(negative)
     };

@@ -1,7 +1,7 @@
 //! What a whole query reads, and the fixing of its parameters, clock and time zone.
 
-use freshet_expr::routine::{Body, SEPARATE_CALL};
-use freshet_expr::{AggregateCall, Environment, Expr, WindowFunction};
+use freshet_expr::routine::Body;
+use freshet_expr::{AggregateCall, Context, Expr, HostFunction, WindowFunction};
 use freshet_types::{Error, Notation, Result, Style, TimeZone, Value};
 
 use super::{Plan, Query};
@@ -9,21 +9,21 @@ use crate::catalog::Oid;
 
 impl Query {
     /// Applies [`freshet_expr::Expr::resolve`] to every expression and call.
-    pub fn resolve(&mut self, environment: &Environment) -> Result<()> {
+    pub fn resolve(&mut self, context: &Context) -> Result<()> {
         self.plan.try_for_all_mut(&mut |plan| match plan {
             Plan::Aggregate { keys, calls, .. } => {
-                keys.iter_mut().try_for_each(|(_, key)| key.resolve(environment))?;
-                calls.iter_mut().try_for_each(|(_, call)| call.resolve(environment))
+                keys.iter_mut().try_for_each(|(_, key)| key.resolve(context))?;
+                calls.iter_mut().try_for_each(|(_, call)| call.resolve(context))
             }
             Plan::Window { partition, order, calls, .. } => {
-                partition.iter_mut().try_for_each(|key| key.resolve(environment))?;
-                order.iter_mut().try_for_each(|key| key.expr.resolve(environment))?;
-                calls.iter_mut().try_for_each(|(_, call)| call.resolve(environment))
+                partition.iter_mut().try_for_each(|key| key.resolve(context))?;
+                order.iter_mut().try_for_each(|key| key.expr.resolve(context))?;
+                calls.iter_mut().try_for_each(|(_, call)| call.resolve(context))
             }
             Plan::Expand { calls, .. } => {
-                calls.iter_mut().try_for_each(|(call, _)| call.resolve(environment))
+                calls.iter_mut().try_for_each(|(call, _)| call.resolve(context))
             }
-            _ => plan.exprs_mut().into_iter().try_for_each(|expr| expr.resolve(environment)),
+            _ => plan.exprs_mut().into_iter().try_for_each(|expr| expr.resolve(context)),
         })
     }
 
@@ -46,7 +46,7 @@ impl Query {
         for expr in self.exprs() {
             expr.visit(&mut |node| {
                 if let Expr::Call { function, arguments, .. } = node
-                    && function.name() == SEPARATE_CALL
+                    && function.hosted() == Some(HostFunction::SeparateCall)
                     && let Expr::Literal(Value::Int(oid), _) = arguments[0]
                 {
                     functions.push(oid as Oid);

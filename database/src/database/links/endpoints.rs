@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use freshet_connectors::{Column, Options, Outlet, Table};
+use freshet_executor::BODIES;
+use freshet_expr::Context;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::{Field, Result};
@@ -18,7 +20,7 @@ const MAX_BACKLOG: usize = 100_000_000;
 pub fn table_of(source: &Relation, options: &Options) -> Result<Table> {
     let is_inferred = source.link.as_ref().is_some_and(|link| link.is_inferred);
     let column = |(_, attribute): (usize, &freshet_sql::catalog::Attribute)| {
-        let default = attribute.default_value().constant()?;
+        let default = attribute.default_value().evaluate_constant(&Context::new(&BODIES))?;
         Ok(Column {
             name: attribute.name.clone(),
             ty: attribute.ty.clone(),

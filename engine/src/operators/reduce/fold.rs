@@ -1,11 +1,12 @@
 //! The part of a group's state that a user's aggregate keeps: a count of rows, then the state's cell.
 
-use freshet_expr::AggregateCall;
 use freshet_expr::aggregate::state::{read_int, write_int};
 use freshet_expr::aggregate::{Folded, Reducer, Retraction, decode_value};
+use freshet_expr::{AggregateCall, Context};
 use freshet_types::{Result, Value, row};
 
 use crate::index::successor;
+use crate::operators::State;
 use crate::operators::ordered::{Ordered, representatives};
 use crate::runtime::Budget;
 
@@ -19,7 +20,7 @@ pub fn update(
     reducer: &Reducer,
     mut part: &[u8],
     values: &Ordered,
-    budget: &Budget,
+    &State { budget, context, .. }: &State,
 ) -> (Vec<u8>, Result<Value>) {
     let count = if part.is_empty() { 0 } else { read_int(&mut part) };
     let mut state = (count > 0).then(|| (decode_value(part, reducer.step.ty.clone()), count));
@@ -27,18 +28,18 @@ pub fn update(
     let mut rows = values.new_rows(values.prefix(), values.end()).peekable();
     let folded = match reducer.retraction {
         // A row that fails is passed over, and its error stays until the group next changes.
-        Retraction::Ignore { .. } => add(call, reducer, &mut state, &changes, budget),
+        Retraction::Ignore { .. } => add(call, reducer, &mut state, &changes, budget, context),
         _ if count != FAILED
             && rows.peek().is_some()
             && is_in_order(call, values, &changes)
-            && remove(call, reducer, &mut state, &changes) =>
+            && remove(call, reducer, &mut state, &changes, context) =>
         {
-            add(call, reducer, &mut state, &changes, budget)
+            add(call, reducer, &mut state, &changes, budget, context)
         }
         _ => {
             let copies = |weight: i64| if call.distinct { weight.min(1) } else { weight };
             let rows = rows.map(|entry| (entry.key, entry.row, copies(entry.weight)));
-            reducer.fold(call, one_by_one(rows, budget)).map(|refolded| state = refolded)
+            reducer.fold(call, one_by_one(rows, budget), context).map(|refolded| state = refolded)
         }
     };
     let mut part = Vec::new();
@@ -50,7 +51,7 @@ pub fn update(
         }
         None => {}
     }
-    (part, folded.and_then(|()| reducer.result(state)))
+    (part, folded.and_then(|()| reducer.result(state, context)))
 }
 
 /// A value's key and cells, and the copies that it gains.
@@ -82,9 +83,15 @@ fn is_in_order(call: &AggregateCall, values: &Ordered, changes: &[Change]) -> bo
             })
 }
 
-fn remove(call: &AggregateCall, reducer: &Reducer, state: &mut Folded, changes: &[Change]) -> bool {
+fn remove(
+    call: &AggregateCall,
+    reducer: &Reducer,
+    state: &mut Folded,
+    changes: &[Change],
+    context: &Context,
+) -> bool {
     changes.iter().all(|(_, cells, copies)| {
-        (*copies..0).all(|_| reducer.remove(state, Reducer::decode(call, cells)))
+        (*copies..0).all(|_| reducer.remove(state, Reducer::decode(call, cells), context))
     })
 }
 
@@ -94,9 +101,10 @@ fn add(
     state: &mut Folded,
     changes: &[Change],
     budget: &Budget,
+    context: &Context,
 ) -> Result<()> {
     one_by_one(changes.iter().copied(), budget)
-        .try_for_each(|(_, cells, _)| reducer.add(state, Reducer::decode(call, cells)))
+        .try_for_each(|(_, cells, _)| reducer.add(state, Reducer::decode(call, cells), context))
 }
 
 /// Each copy that is gained. An interrupt unwinds, since an `Err` would become the group's result.

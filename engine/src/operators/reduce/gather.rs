@@ -10,6 +10,7 @@ use std::hash::BuildHasher;
 use arrow::array::UInt32Array;
 use arrow::compute::take_arrays;
 use foldhash::fast::RandomState;
+use freshet_expr::Context;
 use freshet_expr::aggregate::state::{write_bytes, write_int};
 use freshet_expr::aggregate::{AggregateFunction, Arguments, Family, Totals};
 use freshet_storage::Weight;
@@ -65,7 +66,7 @@ impl<'a> Partials<'a> {
         }
     }
 
-    pub fn fold(&mut self, delta: &Delta, outbox: &mut Outbox) -> Result<()> {
+    pub fn fold(&mut self, delta: &Delta, outbox: &mut Outbox, context: &Context) -> Result<()> {
         self.assign_groups(delta)?;
         let (groups, weights) = (self.groups.as_slice(), delta.weights.as_slice());
         self.counts.resize(self.keys.len(), 0);
@@ -74,7 +75,7 @@ impl<'a> Partials<'a> {
         }
         let mut key = Vec::new();
         for (slot, part) in self.reduce.slots.iter().zip(&mut self.parts) {
-            let arguments = Arguments::evaluate(&slot.call, &delta.batch)?;
+            let arguments = Arguments::evaluate(&slot.call, &delta.batch, context)?;
             match part {
                 Part::Totals(totals) => {
                     totals.resize(self.keys.len());

@@ -65,7 +65,8 @@ impl Operate for Reduce {
 
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
         let mut partials = Partials::new(self);
-        input.for_each(outbox, |delta, outbox| partials.fold(&delta, outbox))?;
+        let context = input.context();
+        input.for_each(outbox, |delta, outbox| partials.fold(&delta, outbox, &context))?;
         partials.flush(outbox);
         Ok(())
     }

@@ -3,9 +3,9 @@
 //! A fill folds the rows that are there now, which is not what came and in what order. So each
 //! instance that the predecessor knew takes its accepted row from there, and keeps its count of rows.
 
-use freshet_expr::AggregateCall;
 use freshet_expr::aggregate::decode_value;
 use freshet_expr::aggregate::state::{read_bytes, read_int, write_bytes, write_int};
+use freshet_expr::{AggregateCall, Context};
 use freshet_storage::Run;
 use freshet_types::{Error, Result, row};
 
@@ -28,6 +28,7 @@ pub fn recall(
     indexes: &Indexes,
     accepted: &Index,
     has_gap: bool,
+    context: &Context,
 ) -> Result<Recalled> {
     let [call @ AggregateCall { reducer: Some(reducer), .. }] = &plan.calls[..] else {
         return Err(Error::internal("only deduplicate has rows to recall"));
@@ -46,7 +47,7 @@ pub fn recall(
         if let Some(fresh) = fresh.filter(|_| has_gap) {
             let offered = decode_value(split(fresh, plan.keys).1, call.ty.clone());
             // A row that makes the acceptor fail is passed over.
-            _ = reducer.add(&mut folded, vec![offered]);
+            _ = reducer.add(&mut folded, vec![offered], context);
         }
         let mut record = Vec::new();
         folded.iter().for_each(|(value, _)| row::write_value(value, &call.ty, &mut record));

@@ -100,7 +100,7 @@ impl Slot {
                 let (values, old) = (self.values(group), group.old_bytes());
                 let (part, result) = match group.is_gone {
                     true => (Vec::new(), Ok(Value::Null)),
-                    false => fold::update(&self.call, reducer, old, &values, group.state.budget),
+                    false => fold::update(&self.call, reducer, old, &values, group.state),
                 };
                 write_bytes(group.new, &part);
                 Outcome::Value(result)
@@ -109,7 +109,7 @@ impl Slot {
                 let values = self.values(group);
                 let entries = values.new_rows(values.prefix(), values.end());
                 let entries = entries.map(|entry| (entry.key, entry.row, entry.weight));
-                Outcome::Value(collect(&self.call, entries))
+                Outcome::Value(collect(&self.call, entries, group.state.context))
             }
         }
     }

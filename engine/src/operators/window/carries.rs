@@ -3,6 +3,7 @@
 //! From each change, the carries are computed onward until one comes out as it is stored. From
 //! there to the next change, all are as they were.
 
+use freshet_expr::Context;
 use freshet_expr::window::{Carry, Ordered, Summary};
 use freshet_storage::{Entry, Probe, Run, RunBuilder};
 use freshet_types::Result;
@@ -63,6 +64,7 @@ impl Window {
         rows: &'a Index,
         stored: &Index,
         changed: &mut Vec<Span<'a>>,
+        context: &Context,
     ) -> Result<Run> {
         let mut writes = RunBuilder::default();
         if self.summarised(summary).next().is_none() {
@@ -93,7 +95,7 @@ impl Window {
                 let chunk: Vec<Entry> =
                     onward.by_ref().take(chunk_rows).take_while(is_changing).collect();
                 let batch = self.decode(&chunk);
-                let ordered = Ordered::new(&self.calls, &self.order, &batch)?;
+                let ordered = Ordered::new(&self.calls, &self.order, &batch, context)?;
                 let calls = self.summarised(summary).map(|(_, call)| call.bind(&ordered));
                 let calls = calls.collect::<Result<Vec<_>>>()?;
                 for (at, entry) in chunk.iter().enumerate() {

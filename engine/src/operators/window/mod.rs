@@ -25,7 +25,7 @@ mod wholes;
 use std::sync::Arc;
 
 use freshet_expr::window::{Call, Reach, Summary};
-use freshet_expr::{Expr, SortKey};
+use freshet_expr::{Context, Expr, SortKey};
 use freshet_storage::{Entry, Run};
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Error, Result, Type, row};
@@ -69,7 +69,10 @@ impl Window {
             });
         }
 
-        let calls = calls.iter().map(|call| Call::new(call, &order)).collect::<Result<Vec<_>>>()?;
+        let calls = calls
+            .iter()
+            .map(|call| Call::new(call, &order, &Context::default()))
+            .collect::<Result<Vec<_>>>()?;
         let (mut behind, mut ahead, mut summaries) =
             (Reach::default(), Reach::default(), Vec::new());
         for dependence in calls.iter().map(Call::dependence) {
@@ -135,8 +138,14 @@ impl Operate for Window {
 
         let mut changed = spans::of_changes(&changes, state.output());
         let mut carries = |number: usize, summary: Summary| {
-            let carried =
-                self.carry(summary, &changes, &rows, state.private(number), &mut changed)?;
+            let carried = self.carry(
+                summary,
+                &changes,
+                &rows,
+                state.private(number),
+                &mut changed,
+                state.context,
+            )?;
             Ok::<_, Error>(updated(number, carried, state, writes))
         };
         let (before, after) = (carries(BEFORE, Summary::Before)?, carries(AFTER, Summary::After)?);
@@ -153,6 +162,7 @@ impl Operate for Window {
             wholes,
             failures: state.private(FAILURES),
             budget: state.budget,
+            context: state.context,
         };
         self.replace_results(&targets, &contexts, &sources, writes)
     }

@@ -1,5 +1,6 @@
 //! Evaluates the rows that a change may have affected, and replaces the results that differ.
 
+use freshet_expr::Context;
 use freshet_expr::window::{Ordered, Stretch, Summary};
 use freshet_storage::Entry;
 use freshet_types::{Error, Result, Value, row};
@@ -20,6 +21,7 @@ pub struct Sources<'a> {
     pub wholes: Wholes<'a>,
     pub failures: &'a Index,
     pub budget: &'a Budget,
+    pub context: &'a Context<'a>,
 }
 
 impl Window {
@@ -116,7 +118,7 @@ impl Window {
         sources: &Sources,
     ) -> Result<Vec<Vec<Result<Value>>>> {
         let batch = self.decode(entries);
-        let ordered = Ordered::new(&self.calls, &self.order, &batch)?;
+        let ordered = Ordered::new(&self.calls, &self.order, &batch, sources.context)?;
         let calls =
             self.calls.iter().map(|call| call.bind(&ordered)).collect::<Result<Vec<_>>>()?;
         let mut results = vec![Vec::new(); calls.len()];
@@ -128,9 +130,12 @@ impl Window {
             let mut after =
                 self.restore(Summary::After, sources.after.get(last).next()).into_iter();
             for (number, (call, results)) in calls.iter().zip(&mut results).enumerate() {
-                if let Some(result) =
-                    self.whole_result(number, partition(first), &sources.wholes.index)
-                {
+                if let Some(result) = self.whole_result(
+                    number,
+                    partition(first),
+                    &sources.wholes.index,
+                    sources.context,
+                ) {
                     results.extend(std::iter::repeat_n(result, stretch.targets.len()));
                     continue;
                 }

@@ -3,6 +3,7 @@
 //! Under a partition and a call's number, the index holds either the totals, or an entry for each
 //! candidate of a `min` or `max`, the best first.
 
+use freshet_expr::Context;
 use freshet_expr::window::{Carry, Ordered, Summary};
 use freshet_storage::{Entry, Run, RunBuilder};
 use freshet_types::{Result, Value};
@@ -42,10 +43,11 @@ impl Window {
         call: usize,
         partition: &[u8],
         index: &Index,
+        context: &Context,
     ) -> Option<Result<Value>> {
         let first = || index.prefix(&key(call, partition)).next();
         match self.summaries[call]? {
-            Summary::Total => Some(self.totals(call, first()).total()),
+            Summary::Total => Some(self.totals(call, first()).total(context)),
             Summary::Best => Some(Ok(
                 first().map_or(Value::Null, |best| self.calls[call].candidate_value(best.row))
             )),
@@ -68,7 +70,7 @@ impl Window {
         let partitions =
             || entries.chunk_by(|one, other| partition(one.key) == partition(other.key));
         let batch = self.decode(&entries);
-        let ordered = Ordered::new(&self.calls, &self.order, &batch)?;
+        let ordered = Ordered::new(&self.calls, &self.order, &batch, state.context)?;
         let (old, mut changes) = (state.private(WHOLES), RunBuilder::default());
         for (number, call) in &calls {
             let (bound, mut at) = (call.bind(&ordered)?, 0..);
@@ -96,7 +98,9 @@ impl Window {
         }
         let index = updated(WHOLES, changes.finish(), state, writes);
         let changed = partitions().map(|entries| partition(entries[0].key)).filter(|partition| {
-            let result = |call: usize, index: &Index| self.whole_result(call, partition, index);
+            let result = |call: usize, index: &Index| {
+                self.whole_result(call, partition, index, state.context)
+            };
             calls.iter().any(|(call, _)| result(*call, old) != result(*call, &index))
         });
         Ok(Wholes { changed: changed.collect(), index })

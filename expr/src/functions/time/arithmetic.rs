@@ -4,11 +4,11 @@ use freshet_types::datetime::{
     self, Civil, MICROS_PER_DAY, add_interval, checked_date, days_in_month, is_finite,
     is_finite_date, out_of_range,
 };
-use freshet_types::{CastContext, Error, Interval, Result, SqlState, TimeZone, Type, Value};
+use freshet_types::{Error, Interval, Result, SqlState, TimeZone, Type, Value};
 
 use super::zone_of;
-use crate::Expr;
 use crate::functions::invalid_parameter;
+use crate::functions::session::{converted, now_as};
 use crate::table::{Row, Table};
 
 pub(super) fn register(table: &mut Table) {
@@ -77,12 +77,12 @@ pub(super) fn register(table: &mut Table) {
     interval("justify_days(interval)", |row| justify(row.interval(0), false, true));
     interval("justify_interval(interval)", |row| justify(row.interval(0), true, true));
     for t in ["timestamp", "timestamptz"] {
-        table.session(&format!("age({t}) -> interval"), |environment, mut arguments| {
-            let (then, explicit) = (arguments.remove(0), CastContext::Explicit);
-            let now =
-                Expr::Literal(Value::Int(environment.transaction_time), Type::TimestampTz(None));
-            Expr::call("age", vec![now.cast(Type::Date, explicit).cast(then.ty(), explicit), then])
+        let entry = table.session(&format!("age({t}) -> interval"), |row, context| {
+            let today = converted(now_as(&Type::Date, context)?, &Type::Date, row.ty(0), context)?;
+            let today = today.as_int().expect("a timestamp");
+            age_between(today, row.int(0), zone_of(&row, 0)).map(Value::Interval)
         });
+        entry.zoned();
     }
 
     for zone in ["text", "interval"] {
@@ -164,12 +164,15 @@ fn elapsed(row: Row) -> Result<Interval> {
     })
 }
 
-/// Subtracts field by field. A borrowed month is as long as that of the earlier timestamp.
 fn age(row: Row) -> Result<Interval> {
-    infinite_difference(row.int(0), row.int(1)).unwrap_or_else(|| {
-        let local =
-            |at: i64| datetime::split(zone_of(&row, 0).map_or(at, |zone| zone.wall_clock(at)));
-        let (late, early) = (local(row.int(0).max(row.int(1))), local(row.int(0).min(row.int(1))));
+    age_between(row.int(0), row.int(1), zone_of(&row, 0))
+}
+
+/// Subtracts field by field. A borrowed month is as long as that of the earlier timestamp.
+fn age_between(first: i64, second: i64, zone: Option<&TimeZone>) -> Result<Interval> {
+    infinite_difference(first, second).unwrap_or_else(|| {
+        let local = |at: i64| datetime::split(zone.map_or(at, |zone| zone.wall_clock(at)));
+        let (late, early) = (local(first.max(second)), local(first.min(second)));
         let (to, from) = (Civil::from_days(late.0), Civil::from_days(early.0));
         let micros = late.1 - early.1;
         let mut days = to.day - from.day + micros.div_euclid(MICROS_PER_DAY);
@@ -179,7 +182,7 @@ fn age(row: Row) -> Result<Interval> {
             months -= 1;
         }
         let age = Interval::checked(months, days, micros.rem_euclid(MICROS_PER_DAY))?;
-        if row.int(0) < row.int(1) { age.checked_neg() } else { Ok(age) }
+        if first < second { age.checked_neg() } else { Ok(age) }
     })
 }
 

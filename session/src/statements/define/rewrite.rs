@@ -9,7 +9,7 @@ use freshet_engine::{CHUNK_ROWS, Index, IndexId, Progress};
 use freshet_expr::{Environment, Expr};
 use freshet_sql::catalog::Relation;
 use freshet_storage::{Entry, RunBuilder};
-use freshet_types::{Batch, Error, Result, TimeZone, Value, row, text};
+use freshet_types::{Batch, Error, Result, Value, row, text};
 
 use super::lasting::Occasion;
 use super::table::contains_nulls;
@@ -20,7 +20,7 @@ struct Conversion<'a> {
     new: &'a Relation,
     /// For each new attribute, over the old ones; `None` for a new row id.
     values: Vec<Option<Expr>>,
-    zone: &'a TimeZone,
+    context: freshet_expr::Context<'a>,
     progress: &'a Progress,
 }
 
@@ -44,11 +44,15 @@ impl Context<'_> {
                 }
             }
         };
-        let mut values: Vec<_> = (0..new.attributes.len()).map(value).collect();
-        values.iter_mut().flatten().try_for_each(|value| value.resolve(environment))?;
+        let values: Vec<_> = (0..new.attributes.len()).map(value).collect();
         let task = self.start_task(Work::Rewrite, &new.name);
-        let conversion =
-            Conversion { old, new, values, zone: &environment.zone, progress: &task.progress };
+        let conversion = Conversion {
+            old,
+            new,
+            values,
+            context: environment.context(),
+            progress: &task.progress,
+        };
 
         let (version, from, to) =
             (self.transaction.latest()?, old.indexes[0].id, new.indexes[0].id);
@@ -97,7 +101,7 @@ impl Context<'_> {
             for (position, value) in conversion.values.iter().enumerate() {
                 let column = match value {
                     Some(value) => value
-                        .evaluate(&rows)
+                        .evaluate(&rows, &conversion.context)
                         .map_err(|error| conversion.blame(position, &rows, error))?,
                     None => self.database.counters.allocate_row_ids(rows.rows),
                 };
@@ -128,12 +132,12 @@ impl Conversion<'_> {
         else {
             return error;
         };
-        let failure =
-            (0..rows.rows).find_map(|row| Some((row, value.evaluate(&rows.slice(row, 1)).err()?)));
+        let failure = (0..rows.rows)
+            .find_map(|row| Some((row, value.evaluate(&rows.slice(row, 1), &self.context).err()?)));
         failure.map_or(error, |(row, error)| {
             let shown = match Value::get(&rows.columns[position], row) {
                 Value::Null => "NULL".into(),
-                value => format!("\"{}\"", text::format(&value, &old.ty, self.zone)),
+                value => format!("\"{}\"", text::format(&value, &old.ty, self.context.zone)),
             };
             error.with_detail(format!(
                 "The value {shown} of column \"{}\" does not convert.",

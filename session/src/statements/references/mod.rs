@@ -145,14 +145,13 @@ impl Context<'_> {
         let (mut new, types) = (old.rows.clone(), reference.types());
         for (at, position) in reference.key.columns.iter().enumerate() {
             let attribute = &child.attributes[*position];
-            let mut value = match reaction {
+            let value = match reaction {
                 Reaction::Cascade => Expr::Column(width + types.len() + at, types[at].clone())
                     .cast(attribute.ty.clone(), CastContext::Assignment),
                 Reaction::SetDefault => attribute.default_value(),
                 _ => Expr::null(attribute.ty.clone()),
             };
-            value.resolve(environment)?;
-            new.columns[*position] = value.evaluate(&rows)?;
+            new.columns[*position] = value.evaluate(&rows, &environment.context())?;
         }
         self.update(child, &old, new, &reference.key.columns, environment, &mut changes)
             .and(Ok(changes))
@@ -203,7 +202,10 @@ impl Context<'_> {
         let (query, snapshot) =
             (self.optimize(query, &version)?, self.transaction.snapshot(&version, [child.oid])?);
         Ok((
-            self.collect(&query, Source { version: &version, snapshot: &snapshot, environment })?,
+            self.collect(
+                &query,
+                Source { version: &version, snapshot: &snapshot, environment, planned: None },
+            )?,
             version,
         ))
     }

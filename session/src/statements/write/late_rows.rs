@@ -54,10 +54,10 @@ impl Context<'_> {
     pub(super) fn clear_late_rows(
         &mut self,
         write: &Write,
-        Source { version, snapshot, environment }: Source,
+        Source { version, snapshot, environment, planned }: Source,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
-        let rows = self.collect(&write.rows, Source { version, snapshot, environment })?;
+        let rows = self.collect(&write.rows, Source { version, snapshot, environment, planned })?;
         let mut by_table: BTreeMap<Oid, Vec<Vec<u8>>> = BTreeMap::new();
         for row in 0..rows.rows {
             let int = |at: usize| Value::get(&rows.columns[at], row).as_int().unwrap_or(0);

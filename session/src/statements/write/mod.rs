@@ -61,7 +61,12 @@ impl Context<'_> {
             }
             let (mut attempt, planned) = (Attempt::default(), ready.planned.clone());
             for (position, write) in planned.bound.writes.iter().enumerate() {
-                let source = Source { version: &ready.version, snapshot: &snapshot, environment };
+                let source = Source {
+                    version: &ready.version,
+                    snapshot: &snapshot,
+                    environment,
+                    planned: Some(&planned),
+                };
                 (attempt.count, attempt.output) = (0, Vec::new());
                 let is_watched = !matches!(write.action, Action::Lock(_))
                     && planned.sees_writes(&write.rows, &ready.version.catalog);
@@ -270,9 +275,7 @@ fn completed(table: &Relation, mut rows: Batch, environment: &Environment) -> Re
         if attribute.dropped {
             rows.columns[position] = Value::Null.repeat(&attribute.ty, rows.rows);
         } else if let Some(generated) = &attribute.generated {
-            let mut value = generated.expr.clone();
-            value.resolve(environment)?;
-            rows.columns[position] = value.evaluate(&rows)?;
+            rows.columns[position] = generated.expr.evaluate(&rows, &environment.context())?;
         }
     }
     Ok(rows)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use freshet_expr::{Environment, Expr};
+use freshet_expr::{Context, Expr};
 use freshet_types::{Error, Result, SqlState, Style, Type};
 
 use super::sequence::next_value;
@@ -199,7 +199,7 @@ pub(super) fn check_named_columns(stored: &RowExpr, what: &str) -> Result<()> {
 pub fn check_immutable(expr: &Expr, what: &str) -> Result<()> {
     let mut pinned = expr.clone();
     if expr.first_unstable_function().is_some()
-        || pinned.resolve(&Environment::default()).is_err()
+        || pinned.resolve(&Context::default()).is_err()
         || pinned != *expr
     {
         return fail(SqlState::INVALID_OBJECT_DEFINITION, format!("{what} must be immutable"));

@@ -35,7 +35,7 @@ impl<'a> Binder<'a> {
                     && is_own(&arguments[0])
                     && arguments[1].ty() == Type::Interval =>
             {
-                fixed_length(&arguments[1]).at(value.at)?
+                fixed_length(&arguments[1], &self.context).at(value.at)?
             }
             _ => {
                 return Err(Error::unsupported(
@@ -93,8 +93,10 @@ impl<'a> Binder<'a> {
                 "ttl" => {
                     let length =
                         text::parse(given.unwrap_or_default(), &Type::Interval, zone).at(name.at)?;
-                    micros =
-                        Some(fixed_length(&Expr::Literal(length, Type::Interval)).at(name.at)?);
+                    micros = Some(
+                        fixed_length(&Expr::Literal(length, Type::Interval), &self.context)
+                            .at(name.at)?,
+                    );
                 }
                 "ttl_column" => {
                     column = Some(time_column(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_expr::routine::SEPARATE_CALL;
-use freshet_expr::{Environment, Expr, Function};
+use freshet_expr::{Context, Expr, Function};
 use freshet_types::{Error, Result, SqlState, Style};
 
 use super::{MAX_COLUMNS, nothing, set_options};
@@ -141,10 +141,9 @@ impl<'a> Binder<'a> {
                 self.check_maintainable(&query)?;
                 view.upkeep.is_ordered = !query.order.is_empty();
                 view.upkeep.trails = query.exprs().any(Expr::calls_model);
-                query.resolve(&Environment {
-                    zone: self.context.zone.clone(),
-                    follows_clock: true,
-                    ..Environment::default()
+                query.resolve(&Context {
+                    zone: self.context.zone,
+                    ..Context::new(&self.context.bodies)
                 })?;
                 RelationKind::MaterializedView(query.into())
             }

@@ -1,9 +1,10 @@
 //! The functions in `FROM` whose first argument is a relation, and the windows of time among them.
 
-use freshet_expr::{Expr, SetCall, SetFunction, SortKey, WindowFunction};
+use freshet_expr::{Context, Expr, SetCall, SetFunction, SortKey, WindowFunction};
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type};
 
+use crate::BindContext;
 use crate::binder::coerce::check_comparable;
 use crate::binder::scope::{Clause, Item, RowSource};
 use crate::binder::{Binder, Locate, fail};
@@ -112,7 +113,7 @@ impl<'a> Binder<'a> {
     /// In microseconds.
     fn length(&mut self, length: &'a ast::Expr) -> Result<i64> {
         let bound = self.constant(length, &Type::Interval, "a window's length")?;
-        match fixed_length(&bound).at(length.at)? {
+        match fixed_length(&bound, &self.context).at(length.at)? {
             0 => fail(SqlState::INVALID_PARAMETER_VALUE, "a window's length must be positive")
                 .at(length.at),
             micros => Ok(micros),
@@ -156,12 +157,12 @@ fn sessions(
 }
 
 /// The microseconds of a constant interval.
-pub fn fixed_length(interval: &Expr) -> Result<i64> {
+pub fn fixed_length(interval: &Expr, context: &BindContext) -> Result<i64> {
     let is_open = |node: &Expr| matches!(node, Expr::Column(..) | Expr::Parameter(..));
     if interval.find(&is_open).is_some() || interval.first_unstable_function().is_some() {
         return Err(Error::unsupported("a length of time that is not a constant"));
     }
-    match interval.constant()?.as_interval() {
+    match interval.evaluate_constant(&Context::new(&context.bodies))?.as_interval() {
         Some(length) if length.months != 0 => {
             Err(Error::unsupported("a length of time in months or years")
                 .with_hint("Use date_trunc, or give it in days."))
