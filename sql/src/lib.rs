@@ -12,6 +12,6 @@ pub mod statement;
 pub use binder::{BindContext, bind, bind_body, bind_stored, find_object, rebind};
 pub use catalog::Catalog;
 pub use optimizer::optimize;
-pub use parser::{Parsed, parse, without_strings};
+pub use parser::{ColumnEdit, Parsed, parse, without_strings};
 pub use plan::{Plan, Query};
 pub use statement::{Bound, Statement};

@@ -11,9 +11,9 @@ use freshet_database::database::{Commit, TableChanges, Version};
 use freshet_database::locks::Mode;
 use freshet_database::monitor::{Task, Work};
 use freshet_engine::IndexId;
-use freshet_expr::{quote_identifier, quote_literal};
 use freshet_sql::catalog::Relation;
-use freshet_types::{Error, Result, datetime};
+use freshet_sql::{ColumnEdit, Parsed};
+use freshet_types::{Error, Result, Type, datetime};
 
 use super::Definition;
 use super::pending::Pending;
@@ -79,36 +79,20 @@ impl<'a> SourceHost<'a> {
             .map(|(source, _)| source.oid)
     }
 
-    fn alteration(&self, table: usize, evolution: &Evolution) -> String {
-        let source = &self.definition.relations[table];
-        let added = evolution.added.iter().map(|field| {
-            let ty = field.ty.clone().unwrap_or(freshet_types::Type::Text);
-            let default = field
-                .default
-                .as_ref()
-                .map(|default| format!(" DEFAULT {}", quote_literal(default)));
-            format!(
-                "ADD COLUMN {} {ty:#}{}",
-                quote_identifier(&field.label),
-                default.unwrap_or_default()
-            )
-        });
-        let widened = evolution.widened.iter().map(|(column, ty)| {
-            format!(
-                "ALTER COLUMN {} TYPE {ty:#} CASCADE",
-                quote_identifier(&self.tables[table].columns[*column].name)
-            )
-        });
-        let dropped =
-            evolution.dropped.iter().map(|name| format!("DROP COLUMN {}", quote_identifier(name)));
-        let schema =
-            self.latest().catalog.object(source.schema).map(|schema| schema.name().to_owned());
-        let actions = added.chain(widened).chain(dropped).collect::<Vec<_>>().join(", ");
-        format!(
-            "ALTER SOURCE {}.{} {actions}",
-            quote_identifier(&schema.unwrap_or_default()),
-            quote_identifier(&source.name)
-        )
+    fn alteration(&self, table: usize, evolution: &Evolution) -> Result<Parsed> {
+        let mut edits = Vec::new();
+        for field in &evolution.added {
+            let (ty, default) = (field.ty.clone().unwrap_or(Type::Text), field.default.as_deref());
+            edits.push(ColumnEdit::Add { name: &field.label, ty, default });
+        }
+        for (column, ty) in &evolution.widened {
+            let name = &self.tables[table].columns[*column].name;
+            edits.push(ColumnEdit::Widen { name, ty: ty.clone() });
+        }
+        edits.extend(evolution.dropped.iter().map(|name| ColumnEdit::Drop { name }));
+        let catalog = &self.latest().catalog;
+        let source = catalog.get_relation(self.definition.relations[table].oid);
+        Parsed::evolve(source.ok_or_else(restart)?, edits, catalog)
     }
 }
 
@@ -125,8 +109,7 @@ impl Host for SourceHost<'_> {
         self.definition.check()?;
         let source = self.definition.relations[table].clone();
         let mut session = self.definition.jobs.session().ok_or_else(restart)?;
-        let alteration = session.parse(&self.alteration(table, evolution))?.remove(0);
-        session.run(alteration)?;
+        session.run(self.alteration(table, evolution)?)?;
         let steps = evolution.added.len() + evolution.widened.len() + evolution.dropped.len();
         let expected = source.schema_version + steps as u32;
         let transaction = session.transaction();

@@ -1,4 +1,4 @@
-//! Fills the views that a [refill](crate::database::refill) has left for later, while the server runs.
+//! Fills the views that a [refill](freshet_database::database::refill) has left for later, while the server runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use freshet_database::database::Version;
 use freshet_database::database::refill::{self, is_refilling};
 use freshet_database::monitor::is_lasting;
-use freshet_expr::quote_identifier as quote;
+use freshet_sql::Parsed;
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Result, SqlState};
 
@@ -22,12 +22,10 @@ pub(super) fn run(jobs: &Jobs) -> Result<()> {
     loop {
         let version = shared.latest();
         let Some((view, mut session)) = next(&version, &failed).zip(jobs.session()) else { break };
-        let schema = version.catalog.object(view.schema).map_or("", |schema| schema.name());
-        let statement =
-            format!("REFRESH MATERIALIZED VIEW {}.{}", quote(schema), quote(&view.name));
+        let refresh = Parsed::refresh(&view, &version.catalog);
         drop(version);
-        match session.query(&statement) {
-            Ok(_) => {
+        match session.run(refresh).and_then(|_| session.sync()) {
+            Ok(()) => {
                 links.statuses.recover(view.oid);
                 tracing::info!(name = view.name, "a materialized view has been refilled");
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use freshet_database::database::{Commit, Shared, marks};
 use freshet_engine::{Changes, IndexId, Scope};
-use freshet_expr::{quote_identifier as quote, quote_literal};
+use freshet_sql::Parsed;
 use freshet_sql::catalog::{CLOCK, Oid};
 use freshet_types::{Result, TimeZone, Value, datetime, text};
 
@@ -59,21 +59,19 @@ pub(super) fn expire(jobs: &Jobs, table: Oid) -> Result<()> {
             return Ok(());
         };
         session.transaction().is_expiring = true;
-        session.query(&statement).map(|_| shared.links.statuses.report(table, 0))
+        session.run(statement)?;
+        session.sync()?;
+        shared.links.statuses.report(table, 0);
+        Ok(())
     })
 }
 
-fn deletion(shared: &Shared, table: Oid) -> Option<String> {
+fn deletion(shared: &Shared, table: Oid) -> Option<Parsed> {
     let catalog = &shared.latest().catalog;
     let table = catalog.get_relation(table)?;
-    let (ttl, schema) = (table.timing.ttl?, catalog.object(table.schema)?.name());
+    let ttl = table.timing.ttl?;
     let column = &table.attributes[ttl.column];
     let cutoff = datetime::checked_timestamp((datetime::now() - ttl.micros).into()).ok()?;
-    let cutoff = quote_literal(&text::format(&Value::Int(cutoff), &column.ty, &TimeZone::utc()));
-    Some(format!(
-        "DELETE FROM {}.{} WHERE {} <= {cutoff}",
-        quote(schema),
-        quote(&table.name),
-        quote(&column.name)
-    ))
+    let cutoff = text::format(&Value::Int(cutoff), &column.ty, &TimeZone::utc());
+    Some(Parsed::expire(table, &column.name, cutoff, catalog))
 }

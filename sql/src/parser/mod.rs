@@ -4,6 +4,7 @@ mod access;
 mod alter;
 pub(crate) mod ast;
 mod call;
+mod commands;
 mod control;
 mod cursor;
 mod data_type;
@@ -29,6 +30,7 @@ mod write;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use commands::ColumnEdit;
 pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
 pub(crate) use respell::{Spelling, has_bare_star, has_inner_star, replace_tokens, respell};
