@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import cluster, engines, nexmark, report, small, soak, sources, tpch, vectors
+from . import cluster, engines, instructions, nexmark, report, small, soak, sources, tpch, vectors
 from .results import Figures
 
 
@@ -17,6 +17,7 @@ def main() -> None:
         "scale": lambda: tpch.at_scale(arguments.cache),
         "one-view": lambda: tpch.one_view(arguments.cache),
         "engines": lambda: engines.measure(arguments.cache),
+        "instructions": instructions.measure,
         "pgbench": small.under_pgbench,
         "idle-views": small.idle_views,
         "sources": sources.measure,

@@ -5,7 +5,24 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from .results import check
 from .servers import Server
+
+POINT_READ = "\\set aid random(1, 100000 * :scale)\nSELECT abalance FROM {} WHERE aid = :aid;\n"
+# TPC-B on one branch, sent as one pipeline.
+HOT_ROW = r"""
+\set aid random(1, 100000)
+\set tid random(1, 10)
+\set delta random(-5000, 5000)
+\startpipeline
+BEGIN;
+UPDATE pgbench_accounts SET abalance = abalance + :delta WHERE aid = :aid;
+UPDATE pgbench_tellers SET tbalance = tbalance + :delta WHERE tid = :tid;
+UPDATE pgbench_branches SET bbalance = bbalance + :delta WHERE bid = 1;
+INSERT INTO pgbench_history VALUES (:tid, 1, :aid, :delta, CURRENT_TIMESTAMP);
+END;
+\endpipeline
+"""
 
 
 @dataclass(frozen=True)
@@ -18,7 +35,7 @@ class Pgbench:
         return cls(postgres.programs / "pgbench")
 
     def run(self, server: Server, *arguments: str, script: str = "") -> str:
-        command = [str(self.program), *arguments, server.dsn]
+        command = [str(self.program), *arguments, *(["-f-"] if script else []), server.dsn]
         done = subprocess.run(command, input=script, capture_output=True, text=True, check=True)
         return done.stdout
 
@@ -28,3 +45,12 @@ class Pgbench:
         found = re.search(r"^tps = ([\d.]+)", output, re.MULTILINE)
         assert found and "failed transactions: 0 " in output, output
         return float(found[1])
+
+
+def check_balances(server: Server) -> None:
+    """TPC-B adds each amount to an account, a teller and a branch, and records it."""
+    with server.connect() as connection:
+        history = connection.execute("SELECT sum(delta) FROM pgbench_history").fetchall()
+        for table in ("accounts", "tellers", "branches"):
+            total = connection.execute(f"SELECT sum({table[0]}balance) FROM pgbench_{table}")
+            check(f"the total of the {table}", total.fetchall(), history)

@@ -19,6 +19,10 @@ def rate(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}/s"
 
 
+def count(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.0f}"
+
+
 def size(value: float) -> str:
     return f"{value / 2**30:.2f} GiB"
 
@@ -71,21 +75,34 @@ def targets() -> Iterator[Target]:
             yield Target(work, f"freshet.{step}", "dbsp", f"dbsp.{step}", seconds, 1)
         for work, rows in (("backfill", 0), ("100,000 a step", 100_000)):
             two, one = f"two workers.{query}.{rows}", f"freshet.{query}.{rows}"
-            yield Target(f"Two workers, {query}, {work}", two, "one worker", one, seconds, 1 / 1.5)
-    for name, work in (
-        ("tpcb_1", "TPC-B under a view, 1 client"),
-        ("tpcb_8", "TPC-B under a view, 8 clients"),
-        ("read_prepared", "Point reads of a view, prepared"),
-        ("read_simple", "Point reads of a view, simple"),
+            yield Target(f"Two workers, {query}, {work}", two, "one worker", one, seconds, 0.67)
+    for name, work, least in (
+        ("tpcb_1", "TPC-B under a view, 1 client", 1.1),
+        ("tpcb_8", "TPC-B under a view, 8 clients", 1.5),
+        ("tpcb_8_prepared", "TPC-B under a view, 8 clients, prepared", 1.3),
+        ("hot_row", "TPC-B under a view, 32 pipelined clients on one row", 5),
+        ("read_prepared", "Point reads of a view, prepared", 1.15),
+        ("read_simple", "Point reads of a view, simple", 1.3),
     ):
-        yield Target(work, f"{name}.freshet", pg, f"{name}.postgres", rate, 1)
+        yield Target(work, f"{name}.freshet", pg, f"{name}.postgres", rate, least)
+    for name, work, most in (
+        ("read_simple", "A point read, simple", 0.27),
+        ("read_prepared", "A point read, prepared", 0.38),
+        ("tpcb_simple", "TPC-B, simple", 0.35),
+        ("tpcb_prepared", "TPC-B, prepared", 0.52),
+        ("update", "An update by key", 0.44),
+        ("update_views", "An update by key under two views", 0.81),
+    ):
+        ours = f"instructions.{name}.freshet"
+        theirs = f"instructions.{name.removesuffix('_views')}.postgres"
+        yield Target(f"{work}, instructions", ours, pg, theirs, count, most)
     yield Target("Creating the 22 views", "freshet.create", pg, "refresh.create", seconds, 1)
     yield Target("A commit beside 1,000 views", "idle.thousand", "none", "idle.none", seconds, 1.1)
     yield Target(
         "Memory at scale 1 with 22 views", "large.memory", "raw data", "large.raw", size, 3
     )
     work = "At scale 1 with a limit of 512 MiB"
-    yield Target(f"{work}, orders", "limited.orders", "no limit", "large.orders", rate, 1 / 3)
+    yield Target(f"{work}, orders", "limited.orders", "no limit", "large.orders", rate, 0.33)
     yield Target(f"{work}, peak memory", "limited.peak", "the goal", "limited.goal", size, 1)
     work = "From a start to reading a view, at scale 1"
     yield Target(work, "large.restart", "scale 0.1", "small.restart", seconds, 2)
@@ -100,7 +117,7 @@ def targets() -> Iterator[Target]:
     work = "State of the fullest of three nodes"
     yield Target(work, "nodes3.state", "one node", "nodes1.state", size, 0.45)
     work = "Creating the 22 views on two nodes of one worker"
-    yield Target(work, "nodes2.create", "one node", "nodes1.create", seconds, 1 / 1.3)
+    yield Target(work, "nodes2.create", "one node", "nodes1.create", seconds, 0.77)
 
 
 def measured(figures: Figures) -> list[Target]:
@@ -119,7 +136,7 @@ def tables(figures: Figures) -> str:
             target.show(figures[target.ours]),
             f"{target.peer}: {target.show(figures[target.theirs])}",
             f"{target.ratio(figures):.2f}×",
-            f"{'≥' if target.more_is_better else '≤'} {target.bound:.2g}×"
+            f"{'≥' if target.more_is_better else '≤'} {target.bound:.3g}×"
             + ("" if target.is_met(figures) else ", **missed**"),
         ]
         for target in measured(figures)
@@ -176,7 +193,9 @@ def tables(figures: Figures) -> str:
 def chart(figures: Figures) -> str:
     """How many times as fast as each peer Freshet is, on a logarithmic scale."""
     peers = ("PostgreSQL", "REFRESH", "Pathway", "dbsp", "pgvector")
-    shown = [target for target in measured(figures) if target.peer in peers]
+    shown = [
+        target for target in measured(figures) if target.peer in peers and target.show != count
+    ]
     middle, decade, line = 520, 150, 22
     height = line * (len(shown) + 2)
     parts = [

@@ -78,14 +78,17 @@ def build(name: str, *arguments: str) -> str:
 
 
 @contextmanager
-def freshet(*flags: str) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as folder, serving(Path(folder, "data"), *flags) as server:
+def freshet(*flags: str, wrapper: Sequence[str] = ()) -> Iterator[Server]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serving(Path(folder, "data"), *flags, wrapper=wrapper) as server,
+    ):
         yield server
 
 
 @contextmanager
-def serving(data: Path, *flags: str) -> Iterator[Server]:
-    command = [build("freshet"), "--data", str(data), "--listen", "127.0.0.1:0", *flags]
+def serving(data: Path, *flags: str, wrapper: Sequence[str] = ()) -> Iterator[Server]:
+    command = [*wrapper, build("freshet"), "--data", str(data), "--listen", "127.0.0.1:0", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
@@ -96,7 +99,9 @@ def serving(data: Path, *flags: str) -> Iterator[Server]:
 
 
 @contextmanager
-def postgres(wal_level: str = "replica", extension: str = "") -> Iterator[Server]:
+def postgres(
+    wal_level: str = "replica", extension: str = "", wrapper: Sequence[str] = ()
+) -> Iterator[Server]:
     script = 'echo "$FRESHET_TEST_POSTGRES $(command -v postgres)"; exec cat'
     with subprocess.Popen(
         [str(ROOT / ".ci/with-postgres"), "sh", "-c", script],
@@ -107,6 +112,7 @@ def postgres(wal_level: str = "replica", extension: str = "") -> Iterator[Server
             **os.environ,
             "POSTGRES_SETTINGS": f"{POSTGRES_SETTINGS} -c wal_level={wal_level}",
             "POSTGRES_EXTENSION": extension,
+            "POSTGRES_WRAPPER": " ".join(wrapper),
         },
     ) as process:
         assert process.stdout

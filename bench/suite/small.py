@@ -4,16 +4,18 @@ import statistics
 import time
 
 from . import servers
-from .pgbench import Pgbench
+from .pgbench import HOT_ROW, POINT_READ, Pgbench, check_balances
 from .results import Figures, check, check_view
 
 SCALE = 10
 # The systems take turns, so that a slow spell of the machine falls on both.
 ROUNDS = 3
-SECONDS = 2
-BALANCES = "SELECT bid, sum(abalance) AS balance FROM pgbench_accounts GROUP BY bid"
+SECONDS = 3
+BALANCES = (
+    "SELECT bid, sum(abalance) AS balance"
+    " FROM pgbench_accounts JOIN pgbench_branches USING (bid) GROUP BY bid"
+)
 ACCOUNTS = "SELECT aid, sum(abalance) AS abalance FROM pgbench_accounts GROUP BY aid"
-POINT_READ = "\\set aid random(1, 100000 * :scale)\nSELECT abalance FROM {} WHERE aid = :aid;\n"
 
 
 def under_pgbench() -> Figures:
@@ -24,8 +26,8 @@ def under_pgbench() -> Figures:
             rates: dict[str, list[float]] = {system: [] for system in systems}
             for _ in range(ROUNDS):
                 for system, server in systems.items():
+                    timed = ("-n", f"-T{SECONDS}", f"-s{SCALE}", *arguments)
                     script = scripts[system] if scripts else ""
-                    timed = ("-n", f"-T{SECONDS}", *arguments)
                     rates[system].append(pgbench.rate(server, *timed, script=script))
             return {f"{name}.{system}": statistics.median(rates[system]) for system in systems}
 
@@ -35,15 +37,13 @@ def under_pgbench() -> Figures:
         ours = freshet.connect()
         ours.execute(f"CREATE MATERIALIZED VIEW balances AS {BALANCES}")
         figures = compare("tpcb_1", "-c1") | compare("tpcb_8", "-c8")
+        figures |= compare("tpcb_8_prepared", "-c8", "-Mprepared")
+        figures |= compare("hot_row", "-c32", "-Mprepared", scripts=dict.fromkeys(systems, HOT_ROW))
         check(
             "balances", ours.execute("TABLE balances").fetchall(), ours.execute(BALANCES).fetchall()
         )
-        for connection, total in (
-            (ours, "SELECT sum(balance) FROM balances"),
-            (postgres.connect(), "SELECT sum(abalance) FROM pgbench_accounts"),
-        ):
-            history = connection.execute("SELECT sum(delta) FROM pgbench_history").fetchall()
-            check("the total balance", connection.execute(total).fetchall(), history)
+        for server in systems.values():
+            check_balances(server)
 
         ours.execute(f"CREATE MATERIALIZED VIEW accounts AS {ACCOUNTS}")
         check_view(ours, "accounts")
@@ -53,7 +53,7 @@ def under_pgbench() -> Figures:
             "postgres": POINT_READ.format("pgbench_accounts"),
         }
         for mode in ("prepared", "simple"):
-            figures |= compare(f"read_{mode}", f"-M{mode}", f"-s{SCALE}", "-f-", scripts=scripts)
+            figures |= compare(f"read_{mode}", "-c8", f"-M{mode}", scripts=scripts)
         return figures
 
 
