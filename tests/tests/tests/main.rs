@@ -17,6 +17,7 @@ mod file_spellings;
 mod fuzz;
 mod http;
 mod limits;
+mod modules;
 mod monitoring;
 mod pausing;
 mod persist;
