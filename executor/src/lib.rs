@@ -24,6 +24,7 @@ use freshet_sql::{Catalog, Query};
 use freshet_types::{Batch, Result, Value};
 
 use execution::{Execution, Slots};
+pub use keys::same_key_column;
 use node::{Node, Request};
 pub use operators::recursive::MAX_RECURSION_ROWS;
 use planner::{Planner, Unordered};

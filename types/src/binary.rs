@@ -250,7 +250,7 @@ fn write_array<T>(
     let header = [u32::from(length > 0), has_nulls.into(), element.oid(), length as u32, 1];
     let header = &header[..if length == 0 { 3 } else { 5 }];
     out.extend(header.iter().flat_map(|word| word.to_be_bytes()));
-    items.for_each(|item| write_sized(item, element, &write, out));
+    items.for_each(|item| write_sized(item, out, |item, out| write(item, element, out)));
 }
 
 /// Like [`write_array`].
@@ -263,21 +263,17 @@ fn write_record<T>(
     out.extend((fields.len() as u32).to_be_bytes());
     for (item, field) in items.zip(fields) {
         out.extend(field.ty.oid().to_be_bytes());
-        write_sized(item, &field.ty, &write, out);
+        write_sized(item, out, |item, out| write(item, &field.ty, out));
     }
 }
 
-/// Appends an item's length, -1 for NULL, and then its binary form.
-fn write_sized<T>(
-    item: Option<T>,
-    ty: &Type,
-    write: &impl Fn(T, &Type, &mut Vec<u8>),
-    out: &mut Vec<u8>,
-) {
+/// Appends an item's length, -1 for NULL, and then what `write` makes of it.
+#[inline]
+pub fn write_sized<T>(item: Option<T>, out: &mut Vec<u8>, write: impl FnOnce(T, &mut Vec<u8>)) {
     out.extend((-1_i32).to_be_bytes());
     if let Some(item) = item {
         let start = out.len();
-        write(item, ty, out);
+        write(item, out);
         let length = (out.len() - start) as u32;
         out[start - 4..start].copy_from_slice(&length.to_be_bytes());
     }

@@ -29,6 +29,10 @@ impl Counters {
         self.oid.fetch_add(1, Ordering::Relaxed)
     }
 
+    pub fn allocate_row_id(&self) -> i64 {
+        self.row_id.fetch_add(1, Ordering::Relaxed)
+    }
+
     pub fn allocate_row_ids(&self, rows: usize) -> ArrayRef {
         let first = self.row_id.fetch_add(rows as i64, Ordering::Relaxed);
         Arc::new(Int64Array::from_iter_values(first..first + rows as i64))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
 use freshet_executor::BODIES;
-use freshet_expr::{Context, Environment, Expr, quote_identifier as quote};
+use freshet_expr::{Context, Expr, quote_identifier as quote};
 use freshet_sql::catalog::{Constraint, Relation, RelationIndex, Rule};
 use freshet_storage::{Run, Weight};
 use freshet_types::{Batch, Error, Rows, SqlState, TimeZone, Type, text};
@@ -35,14 +35,10 @@ impl From<WriteError> for Error {
 }
 
 /// `rows` has a column for each attribute.
-pub fn check_row(
-    table: &Relation,
-    rows: &Batch,
-    environment: &Environment,
-) -> Result<(), WriteError> {
+pub fn check_row(table: &Relation, rows: &Batch, context: &Context) -> Result<(), WriteError> {
     let failure = |error: Error, row| {
         let values = table.visible().map(|(position, attribute)| {
-            let value = show(&rows.columns[position], &attribute.ty, row, &environment.zone);
+            let value = show(&rows.columns[position], &attribute.ty, row, context.zone);
             match value.len() > SHOWN_BYTES {
                 true => format!("{}...", &value[..value.floor_char_boundary(SHOWN_BYTES)]),
                 false => value,
@@ -64,7 +60,7 @@ pub fn check_row(
         return failure(error.with_field('t', &table.name).with_field('c', column), row);
     }
     for constraint in &table.constraints {
-        if let Some(row) = check_rule(constraint, rows, environment)? {
+        if let Some(row) = check_rule(constraint, rows, context)? {
             let message = format!(
                 "new row for relation \"{}\" violates check constraint \"{}\"",
                 table.name, constraint.name
@@ -82,10 +78,10 @@ pub fn check_row(
 pub fn check_rule(
     constraint: &Constraint,
     rows: &Batch,
-    environment: &Environment,
+    context: &Context,
 ) -> Result<Option<usize>, Error> {
     let Rule::Check(check) = &constraint.rule else { return Ok(None) };
-    let holds = check.expr.evaluate(rows, &environment.context())?;
+    let holds = check.expr.evaluate(rows, context)?;
     Ok(holds.as_boolean().iter().position(|holds| holds == Some(false)))
 }
 

@@ -86,6 +86,11 @@ impl Transaction {
         Ok(is_new)
     }
 
+    /// Whether no commit has followed a version, so that nothing read there is stale.
+    pub fn is_newest(&self, version: &Version) -> bool {
+        self.database.commit_number() == version.commit
+    }
+
     /// Whether rows that were read at `version` and are now locked must be read again.
     pub fn is_stale(&self, version: &Version, table: &Relation, keys: &Run) -> Result<bool> {
         let (own, latest) = (table.indexes[0].id, self.database.latest());

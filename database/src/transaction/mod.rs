@@ -11,6 +11,8 @@ mod late_rows;
 mod rejections;
 mod rekey;
 mod replaced;
+mod row_program;
+mod row_writes;
 mod rows;
 mod writes;
 
@@ -27,6 +29,8 @@ use freshet_types::{Result, datetime};
 pub use isolation::{Isolation, concurrent_update};
 use replaced::Replaced;
 pub use replaced::Since;
+pub use row_program::{KeyProgram, RowProgram};
+pub use row_writes::{RowRules, RowWriter, Stored};
 pub use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
@@ -158,6 +162,11 @@ impl Transaction {
 
     pub fn has_written(&self, table: &Relation) -> bool {
         self.writes.rows(table).is_some()
+    }
+
+    /// Whether a version shows a table just as this transaction sees it, with no read to be noted.
+    pub fn reads_as_committed(&self, table: &Relation) -> bool {
+        self.reads.is_none() && !self.has_written(table)
     }
 
     /// `version`, where these relations and their indexes also show this transaction's rows.

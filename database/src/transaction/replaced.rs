@@ -22,6 +22,10 @@ impl Replaced {
         Since(since)
     }
 
+    pub(super) fn is_watched(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     pub(super) fn note(&mut self, table: Oid, keys: &Arc<Run>) {
         for (since, tables) in &mut self.0 {
             if let Some(noted) = tables.get_mut(&table).filter(|_| since.strong_count() > 0) {

@@ -61,7 +61,7 @@ impl Transaction {
         environment: &Environment,
         interrupt: &Interrupt,
     ) -> Result<(), WriteError> {
-        constraints::check_row(table, rows, environment)?;
+        constraints::check_row(table, rows, &environment.context())?;
         let (own, zone) = (&table.indexes[0], &environment.zone);
         let keys = encode_keys(table, own, rows);
         let mut delta = RunBuilder::new(table.schema_version);
@@ -139,7 +139,7 @@ impl Transaction {
         environment: &Environment,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        constraints::check_row(table, new, environment)?;
+        constraints::check_row(table, new, &environment.context())?;
         let zone = &environment.zone;
         let generated = table.visible().filter(|(_, attribute)| attribute.generated.is_some());
         let changed: Vec<usize> =

@@ -19,13 +19,8 @@ pub fn write_tuple(
 ) {
     output.extend_from_slice(&(batch.columns.len() as i16).to_be_bytes());
     for (column, array) in batch.columns.iter().enumerate() {
-        output.extend_from_slice(&(-1i32).to_be_bytes());
-        if array.is_valid(row) {
-            let start = output.len();
-            write_value(column, array.as_ref(), output);
-            let length = (output.len() - start) as i32;
-            output[start - 4..start].copy_from_slice(&length.to_be_bytes());
-        }
+        let value = array.is_valid(row).then_some(array.as_ref());
+        binary::write_sized(value, output, |array, output| write_value(column, array, output));
     }
 }
 

@@ -131,6 +131,8 @@ impl Page {
         let statements = &sessions.statements;
         self.declare("statement_errors_total", "Statements that failed after they were parsed.");
         self.sample("statement_errors_total", &[], statements.failed.load(Relaxed));
+        self.declare("statements_by_key_total", "Statements that found their rows by key alone.");
+        self.sample("statements_by_key_total", &[], statements.by_key.load(Relaxed));
         self.declare_as("statement_seconds", "histogram", "Statements, with their commits.");
         let (bounds, mut count) = (BUCKETS.map(|bound| bound.to_string()), 0);
         for (bound, bucket) in

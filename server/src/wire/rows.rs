@@ -1,7 +1,7 @@
 //! Results on the wire: their description, and their rows as text or binary.
 
 use freshet_session::Shape;
-use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, Type, binary, text};
+use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, Type, binary, row, text};
 use pgwire::messages::data::{
     FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, NoData,
     RowDescription,
@@ -83,6 +83,9 @@ impl Results {
 
     /// Sends up to `limit` rows, and says how many there were.
     pub fn send(&mut self, socket: &mut Socket, notation: Notation, limit: u64) -> Flow<u64> {
+        if self.stream.is_encoded() {
+            return self.send_encoded(socket, notation, limit);
+        }
         let _scope = self.stream.interrupt.enter();
         let mut sent = 0;
         while sent < limit && !self.is_exhausted {
@@ -107,6 +110,30 @@ impl Results {
                 });
             })?;
             self.next_row += 1;
+            sent += 1;
+        }
+        Ok(sent)
+    }
+
+    fn send_encoded(&mut self, socket: &mut Socket, notation: Notation, limit: u64) -> Flow<u64> {
+        let mut sent = 0;
+        while sent < limit
+            && let Some((cells, fields)) = self.stream.next_encoded()
+        {
+            socket.send_with(MESSAGE_TYPE_BYTE_DATA_ROW, |output| {
+                output.extend_from_slice(&(fields.len() as i16).to_be_bytes());
+                for (column, (cell, Field { ty, .. })) in row::cells(cells).zip(fields).enumerate()
+                {
+                    let value = Some(row::read_cell(cell, ty)).filter(|value| !value.is_null());
+                    binary::write_sized(value, output, |value, output| {
+                        if self.formats.is_binary(column) {
+                            binary::write_datum(value, ty, output);
+                        } else {
+                            text::write_datum(value, ty, notation, output);
+                        }
+                    });
+                }
+            })?;
             sent += 1;
         }
         Ok(sent)

@@ -1,5 +1,6 @@
 //! The tests of `freshet-server`, linked once.
 
+mod by_key;
 mod churn;
 mod commits;
 mod concurrency;

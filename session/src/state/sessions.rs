@@ -28,6 +28,8 @@ pub struct Statements {
     pub by_duration: [AtomicU64; BUCKETS.len() + 1],
     pub micros: AtomicU64,
     pub failed: AtomicU64,
+    /// Those that ran on encoded rows.
+    pub by_key: AtomicU64,
 }
 
 impl Statements {

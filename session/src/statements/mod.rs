@@ -7,6 +7,7 @@ mod define;
 mod disclosure;
 mod executables;
 mod inspect;
+mod keyed;
 mod outcome;
 mod past;
 mod prepared;
@@ -18,6 +19,7 @@ mod values;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub use copy::CopyIn;
 pub(crate) use cursor::LockedRows;
@@ -94,8 +96,13 @@ impl Context<'_> {
             let report = notice.detail.iter().fold(report, Error::with_detail);
             Notice { severity: Severity::Notice, report }
         }));
+        let mut recheck = None;
+        if let Some(outcome) = self.run_keyed(prepared, &mut ready, environment, &mut recheck)? {
+            self.session.peers.statements.by_key.fetch_add(1, Relaxed);
+            return Ok(outcome);
+        }
         let (snapshot, written) =
-            self.write_all(prepared, &mut ready, environment, calls.as_deref())?;
+            self.write_all(prepared, &mut ready, recheck, environment, calls.as_deref())?;
         let Ready { planned, version } = &ready;
         let source = Source { version, snapshot: &snapshot, environment, planned: Some(planned) };
         let tag = match &planned.bound.statement {

@@ -1,11 +1,13 @@
 //! What a statement gives back: a command tag, rows or a `COPY` stream.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_database::interrupt::Interrupt;
 use freshet_engine::catch_panic;
 use freshet_sql::statement::CopyOptions;
+use freshet_types::row::{self, Cell};
 use freshet_types::{Batch, Field, Result};
 
 use crate::statements::CopyIn;
@@ -65,9 +67,42 @@ pub struct RowStream {
     pub shape: Shape,
     /// An empty batch then says that the next may be long in coming.
     pub is_endless: bool,
-    batches: Box<dyn Iterator<Item = Result<Batch>> + Send>,
+    rows: Unread,
     command: &'static str,
     pub interrupt: Interrupt,
+}
+
+enum Unread {
+    Batches(Box<dyn Iterator<Item = Result<Batch>> + Send>),
+    Encoded(EncodedRows),
+}
+
+/// A few rows that are already computed, as the [cells](row) of one after another.
+pub(crate) struct EncodedRows {
+    pub cells: Vec<u8>,
+    /// Where the next row begins.
+    start: usize,
+    left: usize,
+}
+
+impl EncodedRows {
+    pub fn new(rows: usize) -> Self {
+        Self { cells: Vec::with_capacity(64 * rows), start: 0, left: rows }
+    }
+
+    fn next(&mut self, width: usize) -> Option<Range<usize>> {
+        self.left = self.left.checked_sub(1)?;
+        let start = self.start;
+        self.start += row::cells(&self.cells[start..]).take(width).map(<[u8]>::len).sum::<usize>();
+        Some(start..self.start)
+    }
+
+    fn decode(&mut self, fields: &[Field]) -> Option<Batch> {
+        let ranges: Vec<_> = std::iter::from_fn(|| self.next(fields.len())).collect();
+        let rows: Vec<_> = ranges.into_iter().map(|range| &self.cells[range]).collect();
+        let cells = Cell::leading(fields.iter().map(|field| field.ty.clone()));
+        (!rows.is_empty()).then(|| Batch::new(row::decode(&rows, &cells), rows.len()))
+    }
 }
 
 impl RowStream {
@@ -77,7 +112,34 @@ impl RowStream {
         batches: impl Iterator<Item = Result<Batch>> + Send + 'static,
         interrupt: Interrupt,
     ) -> Self {
-        Self { shape, is_endless: false, batches: Box::new(batches), command, interrupt }
+        Self {
+            shape,
+            is_endless: false,
+            rows: Unread::Batches(Box::new(batches)),
+            command,
+            interrupt,
+        }
+    }
+
+    pub(crate) fn encoded(
+        command: &'static str,
+        shape: Shape,
+        rows: EncodedRows,
+        interrupt: Interrupt,
+    ) -> Self {
+        Self { shape, is_endless: false, rows: Unread::Encoded(rows), command, interrupt }
+    }
+
+    /// Whether [`RowStream::next_encoded`] gives its rows, which saves making a batch of them.
+    pub fn is_encoded(&self) -> bool {
+        matches!(self.rows, Unread::Encoded(_))
+    }
+
+    /// The cells of the next row, and the fields that they are for.
+    pub fn next_encoded(&mut self) -> Option<(&[u8], &[Field])> {
+        let Unread::Encoded(rows) = &mut self.rows else { return None };
+        let range = rows.next(self.shape.fields.len())?;
+        Some((&rows.cells[range], &self.shape.fields))
     }
 
     pub(crate) fn endless(self) -> Self {
@@ -99,13 +161,17 @@ impl Iterator for RowStream {
     type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        let batches = match &mut self.rows {
+            Unread::Batches(batches) => batches,
+            Unread::Encoded(rows) => return rows.decode(&self.shape.fields).map(Ok),
+        };
         let next = catch_panic(|| {
             let _scope = self.interrupt.enter();
             self.interrupt.check()?;
-            self.batches.next().transpose()
+            batches.next().transpose()
         });
         if next.is_err() {
-            self.batches = Box::new(std::iter::empty());
+            *batches = Box::new(std::iter::empty());
         }
         next.transpose()
     }

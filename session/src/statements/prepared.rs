@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use freshet_database::database::Version;
+use freshet_expr::program::Evaluator;
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::{Action, Definition, Write};
 use freshet_sql::{Bound, Catalog, Parsed, Plan, Query, Statement};
@@ -12,6 +13,7 @@ use freshet_types::{Error, Field, Result, SqlState, Type, Value, datetime};
 use parking_lot::Mutex;
 
 use super::executables::Executables;
+use super::keyed::Keyed;
 use super::{Context, inspect, subscribe, with_stand_ins};
 use crate::settings::SettingValues;
 use crate::statements::Shape;
@@ -42,6 +44,8 @@ pub(super) struct Planned {
     /// The bodies of the functions that are called separately, optimised too.
     pub bodies: HashMap<Oid, Query>,
     pub executables: Executables,
+    /// The form that needs no executor, of a statement by key.
+    pub keyed: Option<Keyed>,
     /// The result's columns, which for `COPY` are not described to the client.
     pub shape: Option<Shape>,
     /// What the query reads, and how many rows each was thought to have.
@@ -180,7 +184,9 @@ impl Planned {
         relations.sort_unstable();
         relations.dedup();
         let (catalog_version, settings) = (version.catalog.version(), context.settings.clone());
+        let may_be_keyed = bodies.is_empty() && Evaluator::from_environment().takes_rows(1);
         Ok(Self {
+            keyed: may_be_keyed.then(|| Keyed::compile(&bound, &version.catalog)).flatten(),
             bound,
             bodies,
             executables: Executables::default(),

@@ -117,7 +117,7 @@ impl Context<'_> {
         };
         snapshot.index(table.indexes[0].id).read_while(&table.cells(), |Delta { batch, .. }| {
             self.interrupt.check()?;
-            if check_rule(constraint, &batch, environment)?.is_some() {
+            if check_rule(constraint, &batch, &environment.context())?.is_some() {
                 let message = format!(
                     "check constraint \"{}\" of relation \"{}\" is violated by some row",
                     constraint.name, table.name

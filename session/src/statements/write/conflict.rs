@@ -22,7 +22,7 @@ impl Context<'_> {
         attempt: &mut Attempt,
     ) -> Result<()> {
         let mut rows = completed(table, self.transaction.widen(table, rows), source.environment)?;
-        check_row(table, &rows, source.environment)
+        check_row(table, &rows, &source.environment.context())
             .map_err(|it| self.concealed(table, it.error))?;
         let is_skipping = conflict.update.is_none();
         if is_skipping && !self.transaction.is_pinned() {

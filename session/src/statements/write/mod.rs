@@ -40,18 +40,20 @@ struct Attempt {
 }
 
 /// Rows of a table that were changed before they could be locked.
-struct Stale(Oid, Arc<Run>);
+pub(super) struct Stale(pub Oid, pub Arc<Run>);
 
 impl Context<'_> {
     /// What the statement's own query reads, and how many rows its last write changed.
+    /// `recheck` is from an earlier try at its first write.
     pub(super) fn write_all(
         &mut self,
         prepared: &Prepared,
         ready: &mut Ready,
+        recheck: Option<Stale>,
         environment: &Environment,
         calls: Option<&Calls>,
     ) -> Result<(Snapshot, usize)> {
-        let mut rechecks: HashMap<usize, Stale> = HashMap::default();
+        let mut rechecks: HashMap<usize, Stale> = recheck.map(|it| (0, it)).into_iter().collect();
         let has_parts = ready.planned.bound.writes.len() > 1 || calls.is_some();
         let start = has_parts.then(|| self.transaction.mark());
         'again: loop {
