@@ -115,7 +115,7 @@ fn add_entries<'a>(found: &mut Found<'a>, run: &'a Run, range: Range<usize>) {
 
 /// Finds prefixes in any order, and quickest when each is just after the last.
 pub(crate) struct Seeker<'a> {
-    positions: SmallVec<[(&'a Run, Range<usize>); 8]>,
+    positions: SmallVec<[(&'a Run, Range<usize>); 16]>,
 }
 
 impl<'a> Seeker<'a> {

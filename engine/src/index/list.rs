@@ -1,6 +1,6 @@
 //! The runs of an index, as a list that its clones share.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -32,12 +32,12 @@ impl RunList {
             return Self::One(new);
         }
         let place = runs.iter().rposition(|run| run.len() >= new.len()).map_or(0, |at| at + 1);
-        let run = |at: usize| match at.cmp(&place) {
-            Ordering::Less => &runs[at],
-            Ordering::Equal => &new,
-            Ordering::Greater => &runs[at - 1],
-        };
-        Self::Many((0..runs.len() + 1).map(|at| run(at).clone()).collect())
+        let run = |at: usize| runs.get(at).unwrap_or(&new).clone();
+        let mut all: Arc<[_]> = (0..runs.len() + 1).map(run).collect();
+        if place < runs.len() {
+            Arc::make_mut(&mut all)[place..].rotate_right(1);
+        }
+        Self::Many(all)
     }
 }
 

@@ -5,23 +5,24 @@
 //! which bounds that work per commit. Long ones are merged in the background, which so has work
 //! once in some hundreds of small commits.
 //!
-//! A pushed run always joins the index's tiny one. The versions of a hot row cancel there at once.
+//! The runs of small commits wait until a few can be merged at once. But one that changes a row of
+//! the waiting runs joins them straight away, so that the versions of a hot row never pile up.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_storage::Run;
+use freshet_storage::{KeyHash, Probe, Run};
 
 use super::{Index, RunList};
 
 /// Runs with fewer entries are short.
 pub const LONG_ENTRIES: usize = 256;
-/// Runs with no more entries are merged whatever their lengths: copying costs less than probing.
-const TINY_ENTRIES: usize = 24;
-/// That holds for this many bytes, or for a few times those of the pushed run.
+/// Runs with no more entries are tiny. So many of them are merged at once, whatever their lengths.
+const TINY_ENTRIES: usize = 16;
+const TINY_GROUP_RUNS: usize = 6;
+/// That leaves out a run with more bytes than these, and than a few times the pushed run's.
 const TINY_BYTES: usize = 4096;
-/// How many short runs are merged at once, the pushed one included.
-const SHORT_GROUP_RUNS: usize = 4;
+/// Other runs are merged in groups of at least this many.
 const MIN_GROUP_RUNS: usize = 3;
 /// Where keys only grow, a lookup passes over the other runs at once, so more of them may wait.
 const MIN_DISJOINT_RUNS: usize = 8;
@@ -90,7 +91,7 @@ impl Index {
 #[inline]
 fn first_to_join(runs: &[Arc<Run>], pushed: &Run) -> usize {
     let (mut first, mut entries) = (runs.len(), pushed.len());
-    if entries >= LONG_ENTRIES {
+    if entries >= LONG_ENTRIES || entries <= TINY_ENTRIES && may_wait(runs, pushed) {
         return first;
     }
     let tiny_bytes = TINY_BYTES.max(4 * pushed.bytes().len());
@@ -109,7 +110,27 @@ fn first_to_join(runs: &[Arc<Run>], pushed: &Run) -> usize {
         similar -= 1;
         entries += run.len();
     }
-    if first - similar + 1 >= SHORT_GROUP_RUNS { similar } else { first }
+    if first - similar + 1 >= MIN_GROUP_RUNS { similar } else { first }
+}
+
+/// Whether few tiny runs are waiting, and none has a key under which the pushed run retracts a row.
+#[inline]
+fn may_wait(runs: &[Arc<Run>], pushed: &Run) -> bool {
+    let tiny = runs.iter().rev().take_while(|run| run.len() <= TINY_ENTRIES).count();
+    // In an index that is tiny altogether, every row is hot.
+    if tiny + 1 >= TINY_GROUP_RUNS || tiny == runs.len() {
+        return false;
+    }
+    if tiny == 0 || pushed.retractions() == 0 {
+        return true;
+    }
+    for at in (0..pushed.len()).filter(|at| pushed.weight(*at) < 0) {
+        let (hash, probe) = (KeyHash::of(pushed.key(at)), Probe::new(pushed.key(at)));
+        if runs[runs.len() - tiny..].iter().any(|run| !run.find(0, &probe, hash).is_empty()) {
+            return false;
+        }
+    }
+    true
 }
 
 /// A run's entries, retractions and bytes.

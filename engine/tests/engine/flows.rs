@@ -336,7 +336,7 @@ fn runs_stay_few_under_many_small_commits() {
     let (table, mut harness) = (pairs(1), Harness::new(1));
     for number in 0..5000 {
         harness.commit(&[(&table, &[(ints(&[number * 7919 % 5003, number]), 1)])]);
-        assert!(harness.snapshot.index(table.id).runs().len() <= 12);
+        assert!(harness.snapshot.index(table.id).runs().len() <= 16);
     }
     assert_eq!(harness.snapshot.index(table.id).scan().count(), 5000);
 }

@@ -85,7 +85,7 @@ fn a_lookup_finds_the_one_live_version_of_each_key() {
                 assert_eq!(found, expected, "seed {seed}, push {push}");
             }
             let short = index.runs().iter().filter(|run| run.len() < 256).count();
-            assert!(short <= if keys == 1 { 1 } else { 12 }, "seed {seed}, push {push}: {short}");
+            assert!(short <= if keys == 1 { 1 } else { 14 }, "seed {seed}, push {push}: {short}");
         }
     }
 }

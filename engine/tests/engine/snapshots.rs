@@ -132,7 +132,7 @@ fn cost_of_commits(tables: u32) -> [usize; 3] {
 #[test]
 fn a_commit_costs_little_however_many_indexes_there_are() {
     let ([blocks, bytes, merges], many) = (cost_of_commits(10), cost_of_commits(10_000));
-    assert!(blocks <= 12, "{blocks} allocations");
+    assert!(blocks <= 10, "{blocks} allocations");
     assert!((1..=12).contains(&merges), "{merges} merges");
     assert!(many[0] <= blocks + 5 && many[1] <= bytes + 800, "{many:?} against {blocks}, {bytes}");
 }

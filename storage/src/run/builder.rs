@@ -117,15 +117,14 @@ impl RunBuilder {
             read_entry(&mut &bytes[slot.offset()..]).expect("a whole entry")
         };
         let compare = |left: &Slot, right: &Slot| {
-            left.rank().cmp(&right.rank()).then_with(|| {
+            if left.prefix == right.prefix {
                 freshet_types::interrupt::check();
-                let (left, right) = (entry(left), entry(right));
-                (left.key, left.row).cmp(&(right.key, right.row))
-            })
+            }
+            left.compare(bytes, *right, bytes)
         };
         if let [first, second] = self.slots[..] {
             // The two halves of an update are put in order where they are.
-            match compare(&first, &second) {
+            match first.compare(bytes, second, bytes) {
                 Ordering::Less => return self.finish_sorted(),
                 Ordering::Equal => {}
                 Ordering::Greater => {

@@ -1,46 +1,89 @@
 //! A Bloom filter that touches one word per key, so that a probe skips most runs at one cache miss.
+//!
+//! A long run's filter grows with it, and is built on request. Short runs all have filters of one
+//! size, so the filter of their sum is the union of theirs, and a key is hashed once however often
+//! small commits merge it. A key whose rows have cancelled stays in such a filter, which is harmless.
 
-/// Below this, searching a run costs no more than asking a filter.
-pub const MIN_ENTRIES: usize = 2048;
+use super::Run;
+
+/// From this many entries, a run is too long for a short filter.
+pub const LONG_ENTRIES: usize = 512;
+/// Below this, the prefixes at a run's ends rule out about as much as a filter would.
+const MIN_ENTRIES: usize = 4;
 
 const KEYS_PER_WORD: usize = 5;
+const SHORT_WORDS: usize = 8;
 
 /// A key's hash, taken once and shown to the filter of every run.
 #[derive(Clone, Copy, Debug)]
-pub struct KeyHash(u64);
+pub struct KeyHash {
+    hash: u64,
+    /// What the key sets in its word.
+    bits: u64,
+}
 
 impl KeyHash {
     #[inline]
     pub fn of(key: &[u8]) -> Self {
-        Self(xxhash_rust::xxh3::xxh3_64(key))
-    }
-
-    #[inline]
-    fn bits(self) -> u64 {
-        (0..4).fold(0, |bits, part| bits | 1 << (self.0 >> (6 * part) & 63))
+        let hash = xxhash_rust::xxh3::xxh3_64(key);
+        Self { hash, bits: (0..4).fold(0, |bits, part| bits | 1 << (hash >> (6 * part) & 63)) }
     }
 
     #[inline]
     fn word(self, words: usize) -> usize {
-        ((u128::from(self.0) * words as u128) >> 64) as usize
+        ((u128::from(self.hash) * words as u128) >> 64) as usize
     }
 }
 
 #[derive(Debug)]
-pub struct Filter(Vec<u64>);
+pub enum Filter {
+    /// It lets every key pass.
+    None,
+    Short([u64; SHORT_WORDS]),
+    Long(Box<[u64]>),
+}
 
 impl Filter {
-    pub fn new<'a>(count: usize, keys: impl Iterator<Item = &'a [u8]>) -> Self {
-        let mut words = vec![0; count.div_ceil(KEYS_PER_WORD)];
-        for hash in keys.map(KeyHash::of) {
-            let word = hash.word(words.len());
-            words[word] |= hash.bits();
-        }
-        Self(words)
+    pub(super) fn long(run: &Run) -> Self {
+        let mut words = vec![0; run.len().div_ceil(KEYS_PER_WORD)];
+        add_keys(&mut words, run);
+        Self::Long(words.into())
     }
 
+    /// For the sum of these runs, which has so many entries, if it and they are short.
     #[inline]
-    pub fn may_contain(&self, hash: KeyHash) -> bool {
-        self.0[hash.word(self.0.len())] & hash.bits() == hash.bits()
+    pub(super) fn of_sum<'a>(runs: impl Iterator<Item = &'a Run>, entries: usize) -> Self {
+        if !(MIN_ENTRIES..LONG_ENTRIES).contains(&entries) {
+            return Self::None;
+        }
+        let mut words = [0; SHORT_WORDS];
+        for run in runs {
+            match &run.filter {
+                Self::Short(own) => words.iter_mut().zip(own).for_each(|(word, own)| *word |= own),
+                _ if run.len() < LONG_ENTRIES => add_keys(&mut words, run),
+                _ => return Self::None,
+            }
+        }
+        Self::Short(words)
+    }
+
+    #[inline(always)]
+    pub fn may_contain(&self, key: KeyHash) -> bool {
+        let word = match self {
+            Self::None => return true,
+            Self::Short(words) => words[key.word(SHORT_WORDS)],
+            Self::Long(words) => words[key.word(words.len())],
+        };
+        word & key.bits == key.bits
+    }
+}
+
+fn add_keys(words: &mut [u64], run: &Run) {
+    for (at, slot) in run.slots.iter().enumerate() {
+        // The halves of an update have one key, which their slots often show.
+        if at == 0 || !slot.has_key_of(run.slots[at - 1]) {
+            let key = KeyHash::of(run.key(at));
+            words[key.word(words.len())] |= key.bits;
+        }
     }
 }

@@ -53,6 +53,12 @@ impl<'a> Merge<'a> {
         &self.parts
     }
 
+    /// Takes the entry at one end, past those that cancel.
+    #[inline(never)]
+    fn take_live<const BACK: bool>(&mut self) -> Option<Entry<'a>> {
+        std::iter::from_fn(|| self.take::<BACK>()).find(|entry| entry.weight != 0)
+    }
+
     /// Takes the entry at one end, whose weight may be zero.
     #[inline]
     fn take<const BACK: bool>(&mut self) -> Option<Entry<'a>> {
@@ -118,25 +124,25 @@ impl<'a> Merge<'a> {
 impl<'a> Iterator for Merge<'a> {
     type Item = Entry<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Entry<'a>> {
         if self.lead[0] > 0 {
             self.lead[0] -= 1;
             let (run, range) = &mut self.parts[self.leader];
             return range.next().map(|position| run.entry(position));
         }
-        std::iter::from_fn(|| self.take::<false>()).find(|entry| entry.weight != 0)
+        self.take_live::<false>()
     }
 }
 
 impl<'a> DoubleEndedIterator for Merge<'a> {
-    #[inline]
+    #[inline(always)]
     fn next_back(&mut self) -> Option<Entry<'a>> {
         if self.lead[1] > 0 {
             self.lead[1] -= 1;
             let (run, range) = &mut self.parts[self.leader];
             return range.next_back().map(|position| run.entry(position));
         }
-        std::iter::from_fn(|| self.take::<true>()).find(|entry| entry.weight != 0)
+        self.take_live::<true>()
     }
 }

@@ -48,7 +48,7 @@ pub struct Run {
     ends: [u64; 2],
     directory: Directory,
     retractions: usize,
-    filter: Option<Filter>,
+    filter: Filter,
     hashed: OnceLock<Hashed>,
 }
 
@@ -66,7 +66,7 @@ impl Run {
         let serial = next_serial();
         let ends = [slots.first(), slots.last()].map(|slot| slot.map_or(0, |slot| slot.prefix));
         let directory = Directory::new(&slots);
-        let (filter, hashed) = (None, OnceLock::new());
+        let (filter, hashed) = (Filter::None, OnceLock::new());
         Self { serial, schema_version, bytes, slots, ends, directory, retractions, filter, hashed }
     }
 
@@ -96,11 +96,8 @@ impl Run {
     /// Adds a filter for [`Run::may_contain`], if the run is long enough to gain from one.
     #[must_use]
     pub fn with_filter(mut self) -> Self {
-        if self.len() >= filter::MIN_ENTRIES {
-            // The halves of an update have one key, which their slots often show.
-            let is_new = |at: &usize| *at == 0 || !self.slots[*at].has_key_of(self.slots[at - 1]);
-            let keys = (0..self.len()).filter(is_new).map(|at| self.key(at));
-            self.filter = Some(Filter::new(self.len(), keys));
+        if self.len() >= filter::LONG_ENTRIES {
+            self.filter = Filter::long(&self);
         }
         self
     }
@@ -157,14 +154,19 @@ impl Run {
     }
 
     /// A small weight is an entry's last byte, which saves reading the rest of it.
-    #[inline]
+    #[inline(always)]
     pub fn weight(&self, position: usize) -> Weight {
         let end = self.slots.get(position + 1).map_or(self.bytes.len(), |next| next.offset());
         match self.bytes[end - 2..end] {
             // A longer one would have set the top bit of the byte before.
-            [..0x80, last] => varint::read_signed(&mut &[last][..]).expect("a whole weight"),
-            _ => self.entry(position).weight,
+            [..0x80, last] => varint::signed(last.into()),
+            _ => self.long_weight(position),
         }
+    }
+
+    #[inline(never)]
+    fn long_weight(&self, position: usize) -> Weight {
+        self.entry(position).weight
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator {
@@ -207,19 +209,7 @@ impl Run {
 /// Orders two entries by key and then by row.
 #[inline(always)]
 fn compare(left: &Run, left_at: usize, right: &Run, right_at: usize) -> cmp::Ordering {
-    let ranks = left.slots[left_at].rank().cmp(&right.slots[right_at].rank());
-    ranks.then_with(|| compare_tied(left, left_at, right, right_at))
-}
-
-/// As [`compare`], for entries of the same rank.
-#[inline(never)]
-fn compare_tied(left: &Run, left_at: usize, right: &Run, right_at: usize) -> cmp::Ordering {
-    let has_same_key = left.slots[left_at].short_length().is_some();
-    let (left, right) = (left.entry(left_at), right.entry(right_at));
-    if has_same_key {
-        return left.row.cmp(right.row);
-    }
-    (left.key, left.row).cmp(&(right.key, right.row))
+    left.slots[left_at].compare(&left.bytes, right.slots[right_at], &right.bytes)
 }
 
 #[inline(always)]

@@ -26,9 +26,9 @@ impl<'a> Probe<'a> {
 
 impl Run {
     /// False only if no entry has exactly the key that was hashed.
-    #[inline]
+    #[inline(always)]
     pub fn may_contain(&self, key: KeyHash) -> bool {
-        self.filter.as_ref().is_none_or(|filter| filter.may_contain(key))
+        self.filter.may_contain(key)
     }
 
     /// The first position whose key is not less than `key`.
@@ -38,20 +38,23 @@ impl Run {
     }
 
     /// The entries with exactly the probe's key, whose hash this is. `hint` is as for a prefix.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hint: usize, probe: &Probe, hash: KeyHash) -> Range<usize> {
         if !(self.ends[0]..=self.ends[1]).contains(&probe.prefix) || !self.may_contain(hash) {
             return hint..hint;
         }
-        let start = self.seek_near(hint, probe);
-        let matches = |at: usize| {
-            let slot = self.slots[at];
-            slot.prefix == probe.prefix
-                && slot
-                    .short_length()
-                    .map_or_else(|| self.key(at) == probe.key, |it| it == probe.key.len())
-        };
-        start..gallop(start, self.len(), matches)
+        self.find_unfiltered(hint, probe)
+    }
+
+    fn find_unfiltered(&self, hint: usize, probe: &Probe) -> Range<usize> {
+        let (start, slots, length) =
+            (self.seek_near(hint, probe), &self.slots[..], probe.key.len());
+        let has_prefix = |at: usize| slots[at].prefix == probe.prefix;
+        if length <= PREFIX_BYTES {
+            let has_key = |at: usize| has_prefix(at) && slots[at].short_length() == Some(length);
+            return start..gallop(start, slots.len(), has_key);
+        }
+        start..gallop(start, slots.len(), |at| has_prefix(at) && self.key(at) == probe.key)
     }
 
     /// The entries whose keys begin with the probe's bytes. It is quickest if they are just after

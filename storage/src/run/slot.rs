@@ -1,5 +1,9 @@
 //! Where an entry starts, beside enough of it to settle most comparisons without visiting it.
 
+use std::cmp::Ordering;
+
+use super::varint;
+
 /// The bytes of a key that a slot holds whole.
 pub const PREFIX_BYTES: usize = size_of::<u64>();
 
@@ -32,6 +36,19 @@ impl Slot {
         u128::from(self.prefix) << 64 | u128::from(self.rest >> OFFSET_BITS)
     }
 
+    /// Orders two entries by key and then by row. Each slot is followed by the bytes of its run.
+    #[inline(always)]
+    pub fn compare(self, bytes: &[u8], other: Self, other_bytes: &[u8]) -> Ordering {
+        if self.prefix != other.prefix {
+            return self.prefix.cmp(&other.prefix);
+        }
+        let ties = (self.rest >> OFFSET_BITS).cmp(&(other.rest >> OFFSET_BITS));
+        ties.then_with(|| {
+            let (own, others) = (&bytes[self.offset()..], &other_bytes[other.offset()..]);
+            compare_stored(own, others, self.short_length())
+        })
+    }
+
     #[inline]
     pub fn offset(self) -> usize {
         (self.rest % MAX_BYTES) as usize
@@ -55,6 +72,22 @@ impl Slot {
     #[inline]
     pub fn moved(self, from: usize, to: usize) -> Self {
         Self { rest: self.rest - from as u64 + to as u64, ..self }
+    }
+}
+
+/// Orders the entries that these bytes begin with. Their keys are equal if `key_length` is given.
+#[inline(never)]
+fn compare_stored(mut left: &[u8], mut right: &[u8], key_length: Option<usize>) -> Ordering {
+    #[inline(always)]
+    fn compare_next(left: &mut &[u8], right: &mut &[u8]) -> Ordering {
+        let left = varint::read_bytes(left).expect("a whole entry");
+        left.cmp(varint::read_bytes(right).expect("a whole entry"))
+    }
+    match key_length {
+        Some(length) => compare_next(&mut &left[1 + length..], &mut &right[1 + length..]),
+        None => {
+            compare_next(&mut left, &mut right).then_with(|| compare_next(&mut left, &mut right))
+        }
     }
 }
 

@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 
 use super::builder::add_weights;
 use super::search::gallop;
-use super::{Run, RunBuilder, Weight, compare, compare_tied};
+use super::{Filter, Run, RunBuilder, Slot, Weight};
 
 /// A run's next entry.
 #[derive(Clone, Copy)]
 struct Head<'a> {
-    rank: u128,
+    slot: Slot,
     run: &'a Run,
     at: usize,
 }
@@ -23,24 +23,22 @@ struct Head<'a> {
 impl<'a> Head<'a> {
     #[inline(always)]
     fn new(run: &'a Run, at: usize) -> Option<Self> {
-        Some(Self { rank: run.slots.get(at)?.rank(), run, at })
+        Some(Self { slot: *run.slots.get(at)?, run, at })
     }
 
     #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.rank
-            .cmp(&other.rank)
-            .then_with(|| compare_tied(self.run, self.at, other.run, other.at))
+        self.slot.compare(&self.run.bytes, other.slot, &other.run.bytes)
     }
 
     /// Where this run stops being ahead of `rival`, which it is to begin with.
     #[inline(always)]
     fn lead_over(&self, rival: &Self) -> usize {
-        let run = self.run;
-        gallop(self.at + 1, run.len(), |at| {
-            let rank = run.slots[at].rank();
-            rank < rival.rank
-                || rank == rival.rank && compare_tied(run, at, rival.run, rival.at).is_lt()
+        let slots = &self.run.slots[..];
+        gallop(self.at + 1, slots.len(), |at| {
+            slots[at].prefix < rival.slot.prefix
+                || slots[at].prefix == rival.slot.prefix
+                    && Head { slot: slots[at], at, ..*self }.cmp(rival).is_lt()
         })
     }
 }
@@ -57,7 +55,7 @@ pub(super) fn sum<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Run {
     sum_from(&mut heads)
 }
 
-fn sum_from(mut heads: &mut [Head]) -> Run {
+fn sum_from(heads: &mut [Head]) -> Run {
     let (mut schema_version, mut entries, mut bytes, mut retractions) = (0, 0, 0, 0);
     for Head { run, .. } in heads.iter() {
         schema_version = run.schema_version.max(schema_version);
@@ -68,6 +66,14 @@ fn sum_from(mut heads: &mut [Head]) -> Run {
     let mut sum = RunBuilder::with_capacity(schema_version, entries, bytes);
     // All retractions are counted now. Only those that meet an equal entry are taken off again.
     sum.retractions = retractions;
+    add_all(&mut sum, heads);
+    let filter = Filter::of_sum(heads.iter().map(|head| head.run), sum.len());
+    Run { filter, ..sum.finish_sorted() }
+}
+
+/// It leaves a head of each run in `heads`, in some order.
+#[inline]
+fn add_all(sum: &mut RunBuilder, mut heads: &mut [Head]) {
     if heads.len() > 2 {
         heads.sort_unstable_by(Head::cmp);
     }
@@ -79,24 +85,23 @@ fn sum_from(mut heads: &mut [Head]) -> Run {
             heads = advance(heads, end);
             continue;
         }
-        let mut weight = take_weight(&mut sum, head.run, head.at);
+        let mut weight = take_weight(sum, head.run, head.at);
         heads = advance(heads, head.at + 1);
         loop {
             let equal = heads[0];
-            weight = add_weights(weight, take_weight(&mut sum, equal.run, equal.at));
+            weight = add_weights(weight, take_weight(sum, equal.run, equal.at));
             heads = advance(heads, equal.at + 1);
             if heads.first().is_none_or(|next| next.cmp(&head).is_ne()) {
                 break;
             }
         }
-        push_weighted(&mut sum, head.run, head.at, weight);
+        push_weighted(sum, head.run, head.at, weight);
     }
     match *heads {
-        [left, right] => add_two(&mut sum, left, right),
+        [left, right] => add_two(sum, left, right),
         [only] => sum.copy_uncounted(only.run, only.at, only.run.len()),
         _ => {}
     }
-    sum.finish_sorted()
 }
 
 /// Moves the first of some ascending heads on to a later position, and keeps them ascending.
@@ -114,33 +119,34 @@ fn advance<'h, 'a>(heads: &'h mut [Head<'a>], to: usize) -> &'h mut [Head<'a>] {
 
 /// Adds the rest of two runs, which need not be kept in order. A small commit needs no more.
 #[inline]
-fn add_two(sum: &mut RunBuilder, left: Head, right: Head) {
-    let ((mut one, mut one_at), (mut other, mut other_at)) =
-        ((left.run, left.at), (right.run, right.at));
-    while one_at < one.len() && other_at < other.len() {
+fn add_two<'a>(sum: &mut RunBuilder, mut one: Head<'a>, mut other: Head<'a>) {
+    let rest = loop {
         interrupt::check();
-        let order = compare(one, one_at, other, other_at);
+        let order = one.cmp(&other);
         if order.is_eq() {
-            let weights = (take_weight(sum, one, one_at), take_weight(sum, other, other_at));
-            push_weighted(sum, one, one_at, add_weights(weights.0, weights.1));
-            (one_at, other_at) = (one_at + 1, other_at + 1);
+            let weight = take_weight(sum, one.run, one.at);
+            let weight = add_weights(weight, take_weight(sum, other.run, other.at));
+            push_weighted(sum, one.run, one.at, weight);
+            match (Head::new(one.run, one.at + 1), Head::new(other.run, other.at + 1)) {
+                (Some(next), Some(other_next)) => (one, other) = (next, other_next),
+                (Some(rest), None) | (None, Some(rest)) => break rest,
+                (None, None) => return,
+            }
             continue;
         }
         if order.is_gt() {
-            (one, one_at, other, other_at) = (other, other_at, one, one_at);
+            (one, other) = (other, one);
         }
-        let end = gallop(one_at + 1, one.len(), |at| compare(one, at, other, other_at).is_lt());
-        sum.copy_uncounted(one, one_at, end);
-        one_at = end;
-    }
-    let (run, at) = if one_at < one.len() { (one, one_at) } else { (other, other_at) };
-    if at < run.len() {
-        sum.copy_uncounted(run, at, run.len());
-    }
+        let end = one.lead_over(&other);
+        sum.copy_uncounted(one.run, one.at, end);
+        let Some(next) = Head::new(one.run, end) else { break other };
+        one = next;
+    };
+    sum.copy_uncounted(rest.run, rest.at, rest.run.len());
 }
 
 /// The weight of an entry that is not copied as it is.
-#[inline]
+#[inline(always)]
 fn take_weight(sum: &mut RunBuilder, run: &Run, at: usize) -> Weight {
     let weight = run.weight(at);
     sum.retractions -= usize::from(weight < 0);

@@ -37,7 +37,13 @@ pub fn write_signed(out: &mut Vec<u8>, value: i64) {
 
 #[inline(always)]
 pub fn read_signed(bytes: &mut &[u8]) -> Option<i64> {
-    read(bytes).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+    read(bytes).map(signed)
+}
+
+/// Undoes the zigzag of [`write_signed`].
+#[inline(always)]
+pub fn signed(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
 }
 
 #[inline]

@@ -1,6 +1,7 @@
 //! Runs against a map of weights.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use freshet_storage::{Entry, KeyHash, Merge, Probe, Run, RunBuilder, Weight};
 use proptest::collection::vec;
@@ -49,6 +50,14 @@ proptest! {
         let merged = Run::merge(&runs);
         prop_assert_eq!(&owned(merged.iter()), &expected);
         prop_assert_eq!(merged.retractions(), expected.iter().filter(|(_, w)| *w < 0).count());
+
+        // The filter of a sum of sums is the union of theirs.
+        let (first, second) = runs.split_at(runs.len() / 2);
+        let twice = Run::merge([&Run::merge(first), &Run::merge(second)]);
+        prop_assert_eq!(twice.bytes(), merged.bytes());
+        for entry in merged.iter() {
+            prop_assert!([&merged, &twice].iter().all(|run| run.may_contain(KeyHash::of(entry.key))));
+        }
 
         let reader = Merge::new(runs.iter().map(|run| (run, 0..run.len())));
         prop_assert_eq!(&owned(reader.clone()), &expected);
@@ -170,6 +179,22 @@ fn a_filter_keeps_every_key_and_rejects_most_others() {
     let passes = |number: &u32| run.may_contain(KeyHash::of(&key(*number)));
     assert_eq!((0..10_000).filter(passes).count(), 10_000);
     assert!((10_000..20_000).filter(passes).count() < 300);
+}
+
+#[test]
+fn a_short_sum_has_a_filter_unless_a_long_run_went_into_it() {
+    let key = |number: u32| number.to_be_bytes().to_vec();
+    let run = |keys: Range<u32>, weight| {
+        build(&Vec::from_iter(keys.map(|at| ((key(at), vec![]), weight))))
+    };
+    let passing = |run: &Run, keys: Range<u32>| {
+        keys.filter(|number| run.may_contain(KeyHash::of(&key(*number)))).count()
+    };
+    let short = Run::merge([&Run::merge([&run(0..20, 1), &run(20..30, 1)]), &run(30..40, 1)]);
+    assert_eq!(passing(&short, 0..40), 40);
+    assert!(passing(&short, 40..1040) < 50);
+    let rest = Run::merge([&run(0..2000, 1).with_filter(), &run(40..2000, -1)]);
+    assert_eq!((rest.len(), passing(&rest, 0..40)), (40, 40));
 }
 
 #[test]
