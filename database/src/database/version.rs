@@ -162,11 +162,22 @@ impl Version {
         }))
     }
 
+    /// What the commits since `earlier` did to some tables, if those commits are still known.
+    pub fn committed_since(
+        &self,
+        earlier: &Version,
+        is_wanted: impl Fn(IndexId) -> bool,
+    ) -> Option<Changes> {
+        let commits = earlier.future.until(&self.future)?;
+        let runs = commits.iter().flat_map(|commit| &commit.rows);
+        Some(sum(runs.filter(|(id, _)| is_wanted(*id)).cloned()))
+    }
+
     /// The sum of the commits between `earlier` and this version, at least for the tables that the
     /// indexes which were `built` on `earlier` are derived from.
     pub fn changes_since(&self, earlier: &Version, built: &[IndexId]) -> Result<Changes> {
-        if let Some(commits) = earlier.future.until(&self.future) {
-            return Ok(sum(commits.iter().flat_map(|commit| commit.rows.iter().cloned())));
+        if let Some(changes) = self.committed_since(earlier, |_| true) {
+            return Ok(changes);
         }
         let mut changes = Changes::default();
         for id in roots(&self.catalog).chain([CLOCK]) {
@@ -184,10 +195,7 @@ impl Version {
     /// An index at `earlier` and here, each without the runs that the other has too.
     fn unshared(&self, earlier: &Version, id: IndexId) -> Result<[Index; 2]> {
         let (then, now) = (earlier.snapshot.index(id).whole()?, self.snapshot.index(id).whole()?);
-        Ok([(&then, &now), (&now, &then)].map(|(own, other)| {
-            let is_own = |run: &&Arc<Run>| !other.runs().iter().any(|it| Arc::ptr_eq(it, run));
-            Index::from_runs(own.runs().iter().filter(is_own).cloned())
-        }))
+        Ok([then.without_runs_of(&now), now.without_runs_of(&then)])
     }
 }
 

@@ -8,6 +8,7 @@ mod constraints;
 mod deferred;
 mod isolation;
 mod late_rows;
+mod overlay;
 mod rejections;
 mod rekey;
 mod replaced;
@@ -21,12 +22,13 @@ use std::time::{Duration, Instant};
 
 pub use constraints::{WriteError, check_row, check_rule, describe_key, naming};
 pub use deferred::{Deferred, KeyCheck};
-use freshet_engine::{Changes, Index, IndexId, Program, Reads, Scope, Snapshot, Watcher};
+use freshet_engine::{Changes, Index, IndexId, Program, Reads, Snapshot, Watcher};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, CatalogChange, Oid, Relation, RelationKind};
 use freshet_storage::Run;
 use freshet_types::{Result, datetime};
 pub use isolation::{Isolation, concurrent_update};
+use overlay::Overlay;
 use replaced::Replaced;
 pub use replaced::Since;
 pub use row_program::{KeyProgram, RowProgram};
@@ -35,7 +37,7 @@ pub use rows::{EncodedRows, Targets, claims, encode_keys};
 use writes::Writes;
 
 use crate::database::inheritance::Inheritance;
-use crate::database::marks::{self, Late, Rewritten};
+use crate::database::marks::{Late, Rewritten};
 use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
 use crate::interrupt::Interrupt;
 use crate::locks::{Held, Locks, Mode};
@@ -77,17 +79,8 @@ pub struct Mark {
     draft: Option<Draft>,
     deferred: Deferred,
     replaced: Replaced,
+    overlay: Option<Overlay>,
     locks: Held,
-}
-
-/// A commit stepped by the transaction's rows and to its `now()`, for the views that the transaction has read.
-struct Overlay {
-    commit: u64,
-    snapshot: Snapshot,
-    /// The indexes that are kept current. The steps leave all others behind.
-    scope: Vec<IndexId>,
-    /// What was written since the last step.
-    behind: Changes,
 }
 
 impl Transaction {
@@ -117,15 +110,16 @@ impl Transaction {
             draft: draft.clone(),
             deferred: deferred.clone(),
             replaced: self.replaced.clone(),
+            overlay: self.marked_overlay(),
             locks: locks.held(),
         }
     }
 
     /// Takes back what was written since, and keeps the locks.
     pub fn undo(&mut self, mark: &Mark) {
+        self.undo_overlay(mark.overlay.as_ref());
         Mark { writes: self.writes, draft: self.draft, deferred: self.deferred, .. } = mark.clone();
         self.replaced = mark.replaced.clone();
-        self.overlay = None;
     }
 
     pub fn roll_back_to(&mut self, mark: &Mark) {
@@ -329,34 +323,8 @@ impl Transaction {
     }
 
     fn record(&mut self, table: &Relation, delta: Run) {
-        if delta.is_empty() {
-            return;
+        if !delta.is_empty() {
+            self.writes.record(table, &Arc::new(delta));
         }
-        let delta = Arc::new(delta);
-        self.writes.record(table, &delta);
-        if let Some(overlay) = &mut self.overlay {
-            overlay.behind.entry(table.indexes[0].id).or_default().push(delta);
-        }
-    }
-
-    /// Steps only the rows written since the last read, as long as nobody else has committed.
-    fn step_overlay(&mut self, version: &Version, needed: Vec<IndexId>) -> Result<Snapshot> {
-        let mut overlay = match self.overlay.take().filter(|last| last.commit == version.commit) {
-            Some(last) if needed.iter().all(|index| last.scope.contains(index)) => last,
-            last => {
-                let (mut snapshot, mut behind) = (version.snapshot.clone(), self.writes.changes());
-                for (view, successor) in self.draft.iter().flat_map(Draft::swaps) {
-                    behind.entry(*view).or_default().push(snapshot.swap(*view, *successor)?);
-                }
-                if let Some((clock, run)) = marks::clock(&snapshot, self.start_time) {
-                    behind.entry(clock).or_default().push(run);
-                }
-                let scope = last.into_iter().flat_map(|last| last.scope).chain(needed).collect();
-                Overlay { commit: version.commit, snapshot, scope, behind }
-            }
-        };
-        let behind = std::mem::take(&mut overlay.behind);
-        overlay.snapshot.step(behind, Scope::For(&overlay.scope), &self.database.workers)?;
-        Ok(self.overlay.insert(overlay).snapshot.clone())
     }
 }

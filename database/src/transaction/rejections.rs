@@ -28,7 +28,6 @@ impl Transaction {
         }
         if !dismissed.is_empty() {
             self.writes.beside(id).push(Arc::new(dismissed.finish()));
-            self.overlay = None;
         } else if let Some(place) = place {
             let message = format!("source \"{}\" has no error at \"{place}\"", source.name);
             return Err(Error::new(SqlState::UNDEFINED_OBJECT, message)

@@ -124,6 +124,13 @@ impl Index {
         Self { runs, placed: Placed::stacked(self.placed(), other.placed()), is_due: None }
     }
 
+    /// The runs that another index does not have too. It reads none of them.
+    #[must_use]
+    pub fn without_runs_of(&self, other: &Self) -> Self {
+        let is_own = |run: &&Arc<Run>| !other.runs().iter().any(|it| Arc::ptr_eq(it, run));
+        Self::from_runs(self.runs().iter().filter(is_own).cloned())
+    }
+
     /// The index whose sum with this one is empty.
     #[must_use]
     pub fn negated(&self) -> Self {

@@ -7,6 +7,7 @@ mod division;
 mod expiry;
 mod explain;
 mod graph;
+mod lineage;
 mod merges;
 mod refill;
 mod saved;
@@ -21,6 +22,7 @@ pub use division::{Move, Moved};
 use freshet_storage::{Run, StoredRun};
 use freshet_types::{Error, Result, SqlState};
 use graph::Graph;
+pub use lineage::Lineage;
 pub use merges::{Merged, PendingMerge};
 pub use saved::{Saved, UNREADABLE_PLAN};
 

@@ -14,6 +14,7 @@ mod kept_plans;
 mod late_keys;
 mod late_rows;
 mod locks;
+mod own_rows;
 mod recovery;
 mod reducers;
 mod restarts;
