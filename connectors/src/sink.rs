@@ -5,7 +5,7 @@
 //! sink's identity and an epoch name a *stream*, and a stream and a number name one commit for good.
 
 use std::collections::BTreeMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use freshet_types::{Batch, Error, Field, Result, TimeZone, Type, Value, json, text};
 
@@ -43,8 +43,9 @@ pub trait Sink {
     }
 
     /// Called while there is nothing to send. A failure starts the sink again, from [`Sink::resume`].
-    fn idle(&mut self) -> Result<()> {
-        Ok(())
+    /// A sink that must watch its destination says how soon to call it again.
+    fn idle(&mut self) -> Result<Option<Duration>> {
+        Ok(None)
     }
 
     /// Returns once the destination has all of the delivery.

@@ -4,6 +4,8 @@
 //! `freshet_sink_progress` to a stream and a commit. That row, and not Freshet's own note, says what
 //! has arrived.
 
+use std::time::Duration;
+
 use freshet_types::{Batch, Error, Result, SqlState, Type};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -204,8 +206,9 @@ impl Sink for TableSink {
     }
 
     /// A server that is restored has lost deliveries, and its connections too.
-    fn idle(&mut self) -> Result<()> {
-        self.client.check_open()
+    fn idle(&mut self) -> Result<Option<Duration>> {
+        self.client.check_open()?;
+        Ok(Some(Duration::from_secs(1)))
     }
 
     fn send(&mut self, delivery: Delivery) -> Result<()> {

@@ -1,29 +1,51 @@
-//! The changes that wait for each subscriber. A commit only adds pointers to them.
+//! Telling subscribers and jobs of the commits that concern them.
+//!
+//! Each is listed under the indexes that it follows, so a commit looks only at those that it changed,
+//! and adds only pointers to their queues. All are looked at when the catalog or a view's error changes.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
+use std::thread::{self, Thread, ThreadId};
+use std::time::{Duration, Instant};
 
-use freshet_engine::{Changes, Index};
+use foldhash::HashMap;
+use freshet_engine::{Changes, Index, IndexId};
 use freshet_sql::catalog::{Oid, Privilege, Relation};
 use freshet_types::{Error, Result, SqlState};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::{Shared, Version};
+use crate::interrupt::Interrupt;
 
 /// A subscriber may be this far behind before the next commit ends its subscription.
 const BUFFER_BYTES: usize = 64 << 20;
 /// What a waiting commit costs besides its rows.
 const UPDATE_BYTES: usize = 256;
+/// Commits that change nothing for a subscriber are reported as progress at most this often.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
-pub struct Feeds(Mutex<Vec<Weak<Feed>>>);
+pub struct Feeds(Arc<Mutex<Registry>>);
 
+#[derive(Default)]
+struct Registry {
+    /// By the own index of their relation.
+    inboxes: HashMap<IndexId, Vec<Arc<Inbox>>>,
+    /// The subscribers that report progress, and have reported the last commit.
+    awaiting_any: HashMap<ThreadId, Thread>,
+    /// The last commit that was announced, the version of its catalog, and its failing indexes.
+    commit: u64,
+    catalog: u64,
+    failures: Vec<(IndexId, Error)>,
+}
+
+/// One subscriber's changes, commit by commit.
 pub struct Feed {
-    pub relation: Arc<Relation>,
-    role: Oid,
-    state: Mutex<State>,
-    arrived: Condvar,
+    inbox: Arc<Inbox>,
+    registry: Arc<Mutex<Registry>>,
+    /// If it reports progress, the last commit that it has given, and when it may give the next
+    /// one that has no changes.
+    progress: Option<(u64, Instant)>,
 }
 
 pub struct Update {
@@ -31,22 +53,22 @@ pub struct Update {
     pub changes: Index,
 }
 
-#[derive(Default)]
+struct Inbox {
+    relation: Arc<Relation>,
+    role: Oid,
+    /// The commit at which the subscription began.
+    start: u64,
+    state: Mutex<State>,
+}
+
 struct State {
+    /// What the inbox is listed under.
+    index: IndexId,
     waiting: VecDeque<Update>,
     bytes: usize,
     /// What follows the waiting updates.
     end: Option<Error>,
-    /// The version of the catalog that was last found to allow the subscription.
-    catalog: u64,
-}
-
-impl Feeds {
-    pub(super) fn open(&self) -> Vec<Arc<Feed>> {
-        let mut feeds = self.0.lock();
-        feeds.retain(|feed| feed.strong_count() > 0);
-        feeds.iter().filter_map(Weak::upgrade).collect()
-    }
+    sleeper: Option<Thread>,
 }
 
 impl Shared {
@@ -55,98 +77,201 @@ impl Shared {
         &self,
         relation: Arc<Relation>,
         role: Oid,
-    ) -> Result<(Arc<Version>, Arc<Feed>)> {
-        let feed =
-            Arc::new(Feed { relation, role, state: Mutex::default(), arrived: Condvar::new() });
-        let _no_commits = self.sequencer.writer.lock();
+        reports_progress: bool,
+    ) -> Result<(Arc<Version>, Feed)> {
+        // A commit is the latest before it is announced, so none can fall between the two.
+        let mut registry = self.feeds.0.lock();
         let version = self.latest();
-        feed.check_definition(&version)?;
-        self.feeds.0.lock().push(Arc::downgrade(&feed));
-        Ok((version, feed))
+        let index = index_of(&relation, role, &version)?;
+        let state = State { index, waiting: VecDeque::new(), bytes: 0, end: None, sleeper: None };
+        let inbox = Arc::new(Inbox { relation, role, start: version.commit, state: state.into() });
+        registry.inboxes.entry(index).or_default().push(inbox.clone());
+        let progress = reports_progress.then(|| (version.commit, Instant::now()));
+        Ok((version, Feed { inbox, registry: self.feeds.0.clone(), progress }))
+    }
+
+    /// Called once for each commit, in their order, after it is durable and [`Shared::latest`] has it.
+    pub(super) fn notify_followers(&self, version: &Version, changes: &Changes) {
+        let mut registry = self.feeds.0.lock();
+        let is_redefined = registry.catalog != version.catalog.version();
+        let known = registry.failures.iter().map(|(id, error)| (*id, error));
+        let has_other_failures = version.snapshot.failures().ne(known);
+        if is_redefined || has_other_failures {
+            registry.check_all(version);
+        }
+        registry.deliver(version.commit, changes);
+        drop(registry);
+        if is_redefined {
+            self.links.note_definitions(version);
+        } else if has_other_failures {
+            self.links.wake_all();
+        } else {
+            self.links.note_changes(changes);
+        }
+    }
+}
+
+impl Registry {
+    /// Ends the subscriptions that cannot go on, and lists the others under their present indexes.
+    fn check_all(&mut self, version: &Version) {
+        self.catalog = version.catalog.version();
+        self.failures = version.snapshot.failures().map(|(id, it)| (id, it.clone())).collect();
+        for inbox in std::mem::take(&mut self.inboxes).into_values().flatten() {
+            let mut state = inbox.state.lock();
+            if inbox.start < version.commit && state.end.is_none() {
+                match index_of(&inbox.relation, inbox.role, version) {
+                    Ok(index) => state.index = index,
+                    Err(error) => state.end(error, version.commit),
+                }
+            }
+            self.inboxes.entry(state.index).or_default().push(inbox.clone());
+        }
+    }
+
+    fn deliver(&mut self, commit: u64, changes: &Changes) {
+        self.commit = commit;
+        if self.inboxes.is_empty() {
+            return;
+        }
+        for (id, change) in changes.iter().filter(|(_, change)| !change.is_empty()) {
+            for inbox in self.inboxes.get(id).into_iter().flatten() {
+                if inbox.start < commit {
+                    inbox.state.lock().add(Update { commit, changes: change.clone() });
+                }
+            }
+        }
+        if !self.awaiting_any.is_empty() {
+            self.awaiting_any.drain().for_each(|(_, sleeper)| sleeper.unpark());
+        }
+    }
+}
+
+/// The index that now has the rows of a subscriber's relation. Fails if its columns are no longer
+/// where they were, or if the role cannot read it.
+fn index_of(then: &Relation, role: Oid, version: &Version) -> Result<IndexId> {
+    let is_same = |now: &&Arc<Relation>| {
+        now.indexes.first().is_some_and(|own| own.origin() == then.indexes[0].origin())
+            && then.visible().all(|(at, old)| {
+                now.attributes.get(at).is_some_and(|new| !new.hidden && new.ty == old.ty)
+            })
+    };
+    let Some(now) = version.catalog.get_relation(then.oid).filter(is_same) else {
+        let message =
+            format!("\"{}\" was dropped, has changed its columns, or is not committed", then.name);
+        return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message));
+    };
+    version.catalog.require(role, then.oid, Privilege::Select)?;
+    match version.snapshot.error(now.indexes[0].id) {
+        Some(error) => Err(version.catalog.view_error(role, then.oid, error)),
+        None => Ok(now.indexes[0].id),
+    }
+}
+
+impl State {
+    fn add(&mut self, update: Update) {
+        if self.end.is_some() {
+            return;
+        }
+        if self.bytes > BUFFER_BYTES {
+            let message = format!(
+                "the subscriber is more than {} MB behind: resume after commit {}",
+                BUFFER_BYTES >> 20,
+                update.commit - 1
+            );
+            return self.end(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message), update.commit);
+        }
+        self.bytes += update.bytes();
+        self.waiting.push_back(update);
+        self.wake();
+    }
+
+    /// The subscriber will have had all before this commit.
+    fn end(&mut self, error: Error, commit: u64) {
+        let last = commit - 1;
+        self.end = Some(error.with_hint(format!(
+            "Resume with SUBSCRIBE ... AFTER {last}, if the relation retains history."
+        )));
+        self.wake();
+    }
+
+    fn wake(&mut self) {
+        if let Some(sleeper) = self.sleeper.take() {
+            sleeper.unpark();
+        }
     }
 }
 
 impl Feed {
-    pub(super) fn push(&self, version: &Version, changes: &Changes) {
-        let mut state = self.state.lock();
-        if state.end.is_none() {
-            let resume = || {
-                format!(
-                    "Resume with SUBSCRIBE ... AFTER {}, if the relation retains history.",
-                    version.commit - 1
-                )
-            };
-            state.end =
-                self.add(&mut state, version, changes).err().map(|error| error.with_hint(resume()));
-            self.arrived.notify_one();
+    /// As it was when the subscription began.
+    pub fn relation(&self) -> &Relation {
+        &self.inbox.relation
+    }
+
+    /// The next commit that is ready. One without changes only marks progress.
+    pub fn take(&mut self) -> Result<Option<Update>> {
+        // All changes up to the commit that is read here are in the inbox by now.
+        let announced = self.progress.map_or(0, |_| self.registry.lock().commit);
+        let mut state = self.inbox.state.lock();
+        if let Some(update) = state.waiting.pop_front() {
+            state.bytes -= update.bytes();
+            if let Some((given, _)) = &mut self.progress {
+                *given = update.commit;
+            }
+            return Ok(Some(update));
+        }
+        if let Some(error) = &state.end {
+            return Err(error.clone());
+        }
+        match self.progress {
+            Some((given, due)) if given < announced && due <= Instant::now() => {
+                self.progress = Some((announced, Instant::now() + PROGRESS_INTERVAL));
+                Ok(Some(Update { commit: announced, changes: Index::default() }))
+            }
+            _ => Ok(None),
         }
     }
 
-    fn add(&self, state: &mut State, version: &Version, changes: &Changes) -> Result<()> {
-        if std::mem::replace(&mut state.catalog, version.catalog.version())
-            != version.catalog.version()
-        {
-            self.check_definition(version)?;
-        }
-        let id = version.catalog.relation(self.relation.oid).indexes[0].id;
-        if let Some(error) = version.snapshot.error(id) {
-            return Err(version.catalog.view_error(self.role, self.relation.oid, error));
-        }
-        // An update without changes only marks progress, which the next one does as well.
-        if state.waiting.pop_back_if(|last| last.changes.is_empty()).is_some() {
-            state.bytes -= UPDATE_BYTES;
-        }
-        let changes = changes.get(&id).cloned().unwrap_or_default();
-        if state.bytes > BUFFER_BYTES && !changes.is_empty() {
-            let message = format!(
-                "the subscriber is more than {} MB behind: resume after commit {}",
-                BUFFER_BYTES >> 20,
-                version.commit - 1
-            );
-            return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
-        }
-        let update = Update { commit: version.commit, changes };
-        state.bytes += update.bytes();
-        state.waiting.push_back(update);
-        Ok(())
-    }
-
-    /// The subscriber's columns must still be where they were.
-    fn check_definition(&self, version: &Version) -> Result<()> {
-        let then = &self.relation;
-        let is_same = |now: &&Arc<Relation>| {
-            now.indexes.first().is_some_and(|own| own.origin() == then.indexes[0].origin())
-                && then.visible().all(|(at, old)| {
-                    now.attributes.get(at).is_some_and(|new| !new.hidden && new.ty == old.ty)
-                })
+    /// Sleeps until [`Feed::take`] may have more, or the client needs attention.
+    pub fn wait(&self, interrupt: &Interrupt) -> Result<()> {
+        let own = thread::current();
+        self.inbox.state.lock().sleeper = Some(own.clone());
+        let has_mail = || {
+            let state = self.inbox.state.lock();
+            !state.waiting.is_empty() || state.end.is_some()
         };
-        version.catalog.get_relation(then.oid).filter(is_same).ok_or_else(|| {
-            let message = format!(
-                "\"{}\" was dropped, has changed its columns, or is not committed",
-                then.name
-            );
-            Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
-        })?;
-        version.catalog.require(self.role, then.oid, Privilege::Select)
+        match self.progress {
+            None => interrupt.wait_or_listen(None, has_mail),
+            Some((_, due)) if Instant::now() < due => interrupt.wait_or_listen(Some(due), has_mail),
+            Some((given, _)) => {
+                let waited = interrupt.wait_or_listen(None, || {
+                    let mut registry = self.registry.lock();
+                    registry.awaiting_any.insert(own.id(), own.clone());
+                    let has_progress = registry.commit > given;
+                    drop(registry);
+                    has_progress || has_mail()
+                });
+                self.registry.lock().awaiting_any.remove(&own.id());
+                waited
+            }
+        }
     }
+}
 
-    pub fn next(&self, patience: Duration) -> Result<Option<Update>> {
-        let mut state = self.state.lock();
-        self.arrived.wait_while_for(
-            &mut state,
-            |state| state.waiting.is_empty() && state.end.is_none(),
-            patience,
-        );
-        let Some(update) = state.waiting.pop_front() else {
-            return state.end.clone().map_or(Ok(None), Err);
-        };
-        state.bytes -= update.bytes();
-        Ok(Some(update))
+impl Drop for Feed {
+    fn drop(&mut self) {
+        let mut registry = self.registry.lock();
+        let index = self.inbox.state.lock().index;
+        if let Some(inboxes) = registry.inboxes.get_mut(&index) {
+            inboxes.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
+            if inboxes.is_empty() {
+                registry.inboxes.remove(&index);
+            }
+        }
     }
 }
 
 impl Update {
     fn bytes(&self) -> usize {
-        UPDATE_BYTES + if self.changes.is_empty() { 0 } else { self.changes.size_bytes() }
+        UPDATE_BYTES + self.changes.size_bytes()
     }
 }

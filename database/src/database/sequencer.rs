@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use foldhash::HashMap;
-use freshet_engine::{Changes, IndexId, Reads, Workers, catch_panic};
+use freshet_engine::{IndexId, Reads, Workers, catch_panic};
 use freshet_sql::catalog::CLOCK;
 use freshet_storage::{Log, Record, Run};
 use freshet_types::{Error, Result, SqlState, datetime, interrupt};
@@ -237,11 +237,7 @@ impl Shared {
         *may_be_logged = !logged.as_ref().is_err_and(|error| error.code() == SqlState::DISK_FULL);
         changes.derived = logged.and(derived.map_err(unapplied))?;
         writer.row_id_ceiling = ceiling.unwrap_or(writer.row_id_ceiling);
-        let feeds = self.feeds.open();
-        let derived = if feeds.is_empty() { Changes::default() } else { changes.derived.clone() };
-        let has_history_grown =
-            next.retained.iter().any(|(id, _)| changes.derived.contains_key(id));
-        let is_awaited = has_history_grown || next.snapshot.has_memory();
+        let derived = changes.derived.clone();
         self.monitor.note_commit(&changes.rows, &next.catalog);
         if has_dropped {
             self.sequences.forget_dropped(&base.catalog, &next.catalog);
@@ -256,12 +252,7 @@ impl Shared {
         if let Some(copies) = &self.copies {
             copies.push(record);
         }
-        feeds.iter().for_each(|feed| feed.push(&self.latest(), &derived));
-        if is_redefined {
-            self.links.note_definitions(&self.latest());
-        } else if is_awaited {
-            self.links.note_changes(has_history_grown);
-        }
+        self.notify_followers(&self.latest(), &derived);
         Ok(())
     }
 }

@@ -17,6 +17,11 @@ impl Snapshot {
         !self.failures.is_empty()
     }
 
+    /// The stages and tables that have errors of their own, each with its first.
+    pub fn failures(&self) -> impl Iterator<Item = (IndexId, &Error)> {
+        self.failures.iter().map(|(id, failure)| (id, &failure.error))
+    }
+
     pub fn suspended_stages(&self) -> impl Iterator<Item = IndexId> {
         self.failures.iter().filter(|(_, failure)| failure.suspended).map(|(id, _)| id)
     }

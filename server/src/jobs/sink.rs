@@ -19,8 +19,10 @@ use parking_lot::Mutex;
 use super::Definition;
 use super::deliveries::{Deliveries, Input, events};
 
-/// A view's error can come and go with no change to its rows, and that wakes nobody.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a sink that has sent everything sleeps if nothing changes.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// How often a sink that is held up by an error looks whether its backlog has been given up.
+const RECHECK: Duration = Duration::from_secs(1);
 /// How often the progress within a delivery is noted, and so how much of it a crash can repeat.
 const PARTIAL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -174,14 +176,16 @@ impl Runner<'_> {
             let commits = deliveries.next(&input, &self.outlet, &*self.sink)?;
             let (seen, partial) = (version.commit, sink_notes::partial(self.own.oid, &version));
             let schema_version = source_of(&self.own, &version.catalog).0.schema_version;
+            let index = input.index;
             drop(version);
             let Some(&(last, _)) = commits.last() else {
                 match &deliveries.error {
                     Some(error) => links.statuses.fail(&self.own, error),
                     None => links.statuses.report(self.own.oid, 0),
                 }
-                self.sink.idle()?;
-                links.wait(&links.changed, PATIENCE, || shared.latest().commit > seen)?;
+                let usual = if deliveries.error.is_some() { RECHECK } else { PATIENCE };
+                let patience = self.sink.idle()?.unwrap_or(usual);
+                links.await_change(&[index], patience, || shared.latest().commit > seen)?;
                 continue;
             };
             links.statuses.report(self.own.oid, commits.len() as u64);

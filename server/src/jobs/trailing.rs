@@ -29,9 +29,10 @@ pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
             if !is_refilling(&view, &version.snapshot) {
                 links.statuses.report(oid, 0);
             }
+            let stages = version.snapshot.stages_of(view.indexes[0].id);
             drop(version);
             (closed, open) = (None, None);
-            links.wait(&links.changed, PATIENCE, || shared.latest().commit != commit)?;
+            links.await_change(&stages, PATIENCE, || shared.latest().commit != commit)?;
             continue;
         }
         links.statuses.trail(oid, closed.unwrap_or(*open.get_or_insert_with(datetime::now)));

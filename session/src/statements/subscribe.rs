@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use freshet_database::database::{Feed, History, Update, Version};
+use freshet_database::interrupt::Interrupt;
 use freshet_engine::{CHUNK_ROWS, Index};
 use freshet_expr::Environment;
 use freshet_sql::catalog::Relation;
@@ -14,9 +14,6 @@ use freshet_types::{Batch, Error, Field, Result, SqlState, Type, Value, row};
 
 use super::{Context, past, values};
 
-/// How long a quiet subscription waits before it lets its reader look at the client.
-const PATIENCE: Duration = Duration::from_millis(100);
-
 pub fn fields(relation: &Relation) -> Arc<[Field]> {
     let own =
         relation.visible().map(|(_, attribute)| Field::new(&attribute.name, attribute.ty.clone()));
@@ -25,7 +22,8 @@ pub fn fields(relation: &Relation) -> Arc<[Field]> {
 
 /// Endless batches. An empty one comes between commits, when nothing more is ready.
 pub struct Changes {
-    feed: Arc<Feed>,
+    feed: Feed,
+    interrupt: Interrupt,
     /// From before the feed.
     backlog: VecDeque<Update>,
     /// A commit, its changes, and how many of them are sent.
@@ -43,13 +41,11 @@ impl Context<'_> {
     ) -> Result<Changes> {
         let relation = version.catalog.relation(subscription.relation);
         let role = self.session.role(&self.settings, &version.catalog)?;
-        let (version, feed) = self.database.subscribe(relation.clone(), role)?;
+        let (version, feed) =
+            self.database.subscribe(relation.clone(), role, subscription.progress)?;
         // The table may have got another key since the statement began.
         let relation = version.catalog.relation(relation.oid);
         let id = relation.indexes[0].id;
-        if let Some(error) = version.snapshot.error(id) {
-            return Err(version.catalog.view_error(role, relation.oid, error));
-        }
         let mut backlog = VecDeque::new();
         if let Some(after) = &subscription.after {
             let after = values::constant(after, environment)?.as_int();
@@ -84,6 +80,7 @@ impl Context<'_> {
         }
         Ok(Changes {
             feed,
+            interrupt: self.interrupt.clone(),
             backlog,
             sending: None,
             marks_progress: subscription.progress,
@@ -94,8 +91,8 @@ impl Context<'_> {
 
 impl Changes {
     fn batch(&mut self) -> Result<Batch> {
-        let cells: Vec<_> =
-            self.feed.relation.visible().map(|(at, _)| self.feed.relation.cell(at)).collect();
+        let relation = self.feed.relation();
+        let cells: Vec<_> = relation.visible().map(|(at, _)| relation.cell(at)).collect();
         let stamped = |commit: u64, diffs: Vec<i64>, mut columns: Vec<_>| {
             let rows = diffs.len();
             let stamps = [
@@ -130,12 +127,14 @@ impl Changes {
                 }
                 _ => {}
             }
-            let patience = if self.is_quiet { PATIENCE } else { Duration::ZERO };
             let update = match self.backlog.pop_front() {
                 Some(update) => Some(update),
                 // The error waits for the next call, so that a `FETCH` can first give its rows.
-                None if !self.is_quiet => self.feed.next(patience).unwrap_or_default(),
-                None => self.feed.next(patience)?,
+                None if !self.is_quiet => self.feed.take().unwrap_or_default(),
+                None => {
+                    self.feed.wait(&self.interrupt)?;
+                    self.feed.take()?
+                }
             };
             match update.filter(|update| self.marks_progress || !update.changes.is_empty()) {
                 Some(Update { commit, changes }) => {

@@ -2,6 +2,7 @@
 
 mod access;
 mod bad_input;
+mod bystanders;
 mod catalogs;
 mod cluster;
 mod command_line;

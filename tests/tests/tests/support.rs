@@ -63,6 +63,11 @@ impl Process {
         Client::connect(&self.url, NoTls).unwrap()
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn address(&self) -> &str {
         self.url.split(['@', '/']).nth(3).unwrap()
     }

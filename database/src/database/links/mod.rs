@@ -13,7 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use endpoints::{max_backlog, outlet, source_of, table_of};
-use freshet_engine::{IndexId, Run};
+use foldhash::HashMap;
+use freshet_engine::{Changes, IndexId, Run};
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Error, Result, SqlState};
 use models::Models;
@@ -36,15 +37,22 @@ pub struct Links {
     state: Mutex<State>,
     /// The catalog has changed.
     pub redefined: Condvar,
-    /// A relation that has history has changed, or a view that calls models may have a backlog.
-    pub changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    /// Some view calls models.
-    has_trailing: bool,
+    /// The jobs that wait for a change to each index.
+    followers: HashMap<IndexId, Vec<Arc<Condvar>>>,
     is_stopping: bool,
+}
+
+impl State {
+    fn check(&self) -> Result<()> {
+        if self.is_stopping {
+            return Err(Error::new(SqlState::ADMIN_SHUTDOWN, "the database is closing"));
+        }
+        Ok(())
+    }
 }
 
 impl Links {
@@ -55,15 +63,14 @@ impl Links {
             statuses: Statuses::default(),
             state: Mutex::default(),
             redefined: Condvar::new(),
-            changed: Condvar::new(),
         }
     }
 
     /// The threads are not waited for: one may be stuck on a network, and none can commit any more.
     pub fn stop(&self) {
         self.state.lock().is_stopping = true;
+        self.wake_all();
         self.redefined.notify_all();
-        self.changed.notify_all();
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -74,18 +81,48 @@ impl Links {
     pub fn note_definitions(&self, version: &Version) {
         self.models.retain(&version.catalog);
         self.statuses.note_pauses(&version.catalog);
-        let mut state = self.state.lock();
-        state.has_trailing = version.catalog.relations().any(|relation| relation.upkeep.trails);
+        // This takes the lock, so whoever has seen the old catalog is asleep by the next line.
+        self.wake_all();
         self.redefined.notify_all();
-        self.changed.notify_all();
     }
 
-    /// Wakes whoever may have work: sinks if a history grew, and views that call models.
-    pub fn note_changes(&self, has_history_grown: bool) {
+    /// Wakes the jobs that wait for a change to one of these indexes.
+    pub(super) fn note_changes(&self, changes: &Changes) {
         let state = self.state.lock();
-        if has_history_grown || state.has_trailing {
-            self.changed.notify_all();
+        if !state.followers.is_empty() {
+            for follower in changes.keys().filter_map(|id| state.followers.get(id)).flatten() {
+                follower.notify_one();
+            }
         }
+    }
+
+    /// Wakes every job that waits for a change to some index.
+    pub(super) fn wake_all(&self) {
+        for follower in self.state.lock().followers.values().flatten() {
+            follower.notify_one();
+        }
+    }
+
+    /// Waits for a commit that changes one of these indexes, the catalog or an error, or for the time
+    /// to pass. It returns at once if the caller `has_missed` a commit.
+    pub fn await_change(
+        &self,
+        indexes: &[IndexId],
+        patience: Duration,
+        has_missed: impl Fn() -> bool,
+    ) -> Result<()> {
+        let (mut state, own) = (self.state.lock(), Arc::new(Condvar::new()));
+        if !state.is_stopping && !has_missed() {
+            for id in indexes {
+                state.followers.entry(*id).or_default().push(own.clone());
+            }
+            own.wait_for(&mut state, patience);
+            state.followers.retain(|_, followers| {
+                followers.retain(|follower| !Arc::ptr_eq(follower, &own));
+                !followers.is_empty()
+            });
+        }
+        state.check()
     }
 
     /// Waits until `is_over`, or for the time to pass.
@@ -99,11 +136,7 @@ impl Links {
         if !patience.is_zero() {
             event.wait_while_for(&mut state, |state| !state.is_stopping && !is_over(), patience);
         }
-        if state.is_stopping {
-            Err(Error::new(SqlState::ADMIN_SHUTDOWN, "the database is closing"))
-        } else {
-            Ok(())
-        }
+        state.check()
     }
 }
 
