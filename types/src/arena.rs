@@ -59,15 +59,23 @@ impl Arena {
         self.bump.alloc_slice_fill_iter(items)
     }
 
+    /// Lends `work` an empty buffer.
+    #[inline]
+    pub fn with_buffer<T>(&self, work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let mut buffer = self.bytes.take();
+        buffer.clear();
+        let result = work(&mut buffer);
+        self.bytes.set(buffer);
+        result
+    }
+
     /// The bytes that `write` appends to an empty buffer.
     #[inline]
     pub fn written(&self, write: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
-        let mut buffer = self.bytes.take();
-        buffer.clear();
-        write(&mut buffer);
-        let bytes = self.copy(&buffer);
-        self.bytes.set(buffer);
-        bytes
+        self.with_buffer(|buffer| {
+            write(buffer);
+            self.copy(buffer)
+        })
     }
 
     /// The text that `write` appends to an empty buffer.

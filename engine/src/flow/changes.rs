@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, BooleanArray};
-use freshet_storage::{Run, Weight};
+use freshet_storage::{Entry, Run, Weight};
 use freshet_types::row::{self, Cell};
 use freshet_types::{Batch, Result};
 
@@ -35,6 +35,42 @@ pub fn read(step: &Step, index: IndexId, cells: &[Cell], share: Share, sink: Sin
     }
     let chunks = step.chunks(index, changed);
     share.of(&chunks.0).iter().filter_map(|chunk| chunk.read(cells)).try_for_each(sink)
+}
+
+/// This worker's entries of a change that is read as rows, without the updates that leave `cells`
+/// as they were.
+pub fn entries<'a>(
+    changed: &'a Index,
+    cells: &'a [Cell],
+    share: Share,
+) -> impl Iterator<Item = Entry<'a>> {
+    let (mut runs, mut at) = (changed.runs(), 0);
+    std::iter::from_fn(move || {
+        loop {
+            let (run, later) = runs.split_first()?;
+            if at == run.len() {
+                (runs, at) = (later, 0);
+                continue;
+            }
+            let entry = run.entry(at);
+            at += 1;
+            if share.owner(entry.key) != share.worker {
+                continue;
+            }
+            note_touched(1);
+            let is_ignored = at < run.len() && run.retractions() > 0 && {
+                let next = run.entry(at);
+                next.weight == entry.weight.wrapping_neg()
+                    && row::agree_in(entry.row, next.row, cells)
+                    && next.key == entry.key
+            };
+            if !is_ignored {
+                return Some(entry);
+            }
+            note_touched(1);
+            at += 1;
+        }
+    })
 }
 
 pub(crate) struct Chunks(Vec<Chunk>);

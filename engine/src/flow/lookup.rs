@@ -10,9 +10,10 @@
 use arrow::array::Array;
 use freshet_storage::{Entry, Weight};
 use freshet_types::key::{self, Order};
-use freshet_types::{Batch, Result, Rows, row};
+use freshet_types::{Arena, Batch, Datum, Result, Rows, row};
 
 use super::Sink;
+use super::rows::{Row, RowList};
 use crate::index::Seeker;
 use crate::operators::intervals;
 use crate::plan::{Bound, Lookup, Search};
@@ -60,6 +61,53 @@ pub fn join(delta: &Delta, lookup: &Lookup, index: &Index, sink: Sink) -> Result
         }
     }
     output.flush()
+}
+
+/// As [`join`], for rows. `None` if it takes a batch: for a search beyond equal keys, for an index
+/// on other nodes, or to give more than `limit` rows.
+pub fn join_rows<'r>(
+    rows: &[Row<'r>],
+    lookup: &'r Lookup,
+    index: &'r Index,
+    limit: usize,
+    arena: &'r Arena,
+) -> Option<RowList<'r>> {
+    if !matches!(lookup.search, Search::All) || index.is_divided() {
+        return None;
+    }
+    let (mut joined, mut matches) = (RowList::new(), RowList::new());
+    let (mut seeker, mut sought) = (Seeker::new(index), None);
+    for row in rows {
+        if lookup.key.iter().any(|part| !part.null_matches && row.columns[part.column].is_null()) {
+            continue;
+        }
+        let key = arena.written(|out| {
+            for part in &lookup.key {
+                key::write(row.columns[part.column], &part.ty, Order::ASC, out);
+            }
+        });
+        // The halves of an update mostly have one key, and then share its matches.
+        if sought.replace(key) != Some(key) {
+            matches.clear();
+            let add = |entry| {
+                matches.push(Row::read(entry, &lookup.cells, arena));
+                if matches.len() <= limit { Ok(()) } else { Err(()) }
+            };
+            if seeker.seek(key) {
+                seeker.try_for_each(add).ok()?;
+            }
+        }
+        if joined.len() + matches.len() > limit {
+            return None;
+        }
+        for found in &matches {
+            let columns = arena.repeat(Datum::Null, lookup.keep.len() + found.columns.len());
+            let kept = lookup.keep.iter().map(|column| &row.columns[*column]);
+            columns.iter_mut().zip(kept.chain(found.columns)).for_each(|(to, from)| *to = *from);
+            joined.push(Row { columns, weight: row.weight.wrapping_mul(found.weight) });
+        }
+    }
+    Some(joined)
 }
 
 /// The rows without a NULL where it could match nothing.

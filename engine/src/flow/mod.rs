@@ -1,11 +1,13 @@
 //! Stateless flows, run by pushing chunks of rows from the changed indexes to an operator.
 //!
 //! Every node is linear: its output for a sum of deltas is the sum of its outputs. So rows may
-//! arrive in any order, unconsolidated, and divided among workers in any way.
+//! arrive in any order, unconsolidated, and divided among workers in any way. A small change
+//! goes through as encoded [`rows`], and a large one as Arrow batches.
 
 mod changes;
 mod lookup;
 mod pipeline;
+mod rows;
 
 use std::cell::RefCell;
 
@@ -13,18 +15,48 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 pub(crate) use changes::Chunks;
 use freshet_expr::{Context, Expr, SetCall, set};
-use freshet_types::{Batch, Result, SqlState, Type};
+use freshet_storage::Entry;
+use freshet_types::row::Cell;
+use freshet_types::{Arena, Batch, Error, Result, SqlState, Type};
 
 pub(crate) use pipeline::Pipeline;
-use pipeline::{Pipe, Source};
+use pipeline::{Path, Pipe, Source};
+pub(crate) use rows::Row;
+use rows::RowList;
 
 use crate::answers::UNANSWERED;
 use crate::operators::{Errors, Outbox};
-use crate::plan::Time;
-use crate::runtime::{Budget, Share, Step};
-use crate::{Delta, Index};
+use crate::plan::{Lookup, Time};
+use crate::runtime::{Budget, Progress, Share, Step};
+use crate::{CHUNK_ROWS, Delta, Index};
 
 type Sink<'a> = &'a mut dyn FnMut(Delta) -> Result<()>;
+
+/// Gathers rows as the operator does a batch of them.
+pub(crate) type GatherRows<'a> = &'a dyn Fn(&[Row], &Arena, &mut Outbox);
+
+/// The end of a flow: the operator's first half, and where that puts its entries.
+struct Gatherer<'a> {
+    batches: &'a mut dyn FnMut(Delta, &mut Outbox) -> Result<()>,
+    rows: Option<GatherRows<'a>>,
+    outbox: &'a mut Outbox,
+    budget: &'a Budget,
+    /// How much of the outbox the budget has been charged for.
+    charged: usize,
+}
+
+impl Gatherer<'_> {
+    fn take_batch(&mut self, delta: Delta) -> Result<()> {
+        (self.batches)(delta, self.outbox)?;
+        self.charge()
+    }
+
+    fn charge(&mut self) -> Result<()> {
+        let grown = self.outbox.size_bytes().saturating_sub(self.charged);
+        self.charged += grown;
+        self.budget.spend_bytes(grown)
+    }
+}
 
 /// One worker's share of what a flow gives in one step.
 pub(crate) struct Input<'a> {
@@ -50,41 +82,103 @@ impl<'a> Input<'a> {
         self.step.context()
     }
 
-    /// Hands each chunk, none of them empty, to `gather`, while the outbox stays within budget.
+    /// Hands each batch, none of them empty, to `gather`, while the outbox stays within budget.
     pub fn for_each(
         self,
         outbox: &mut Outbox,
-        mut gather: impl FnMut(Delta, &mut Outbox) -> Result<()>,
+        gather: impl FnMut(Delta, &mut Outbox) -> Result<()>,
     ) -> Result<()> {
-        let mut charged = 0;
-        let sink: Sink = &mut |delta| {
-            gather(delta, outbox)?;
-            let grown = outbox.size_bytes().saturating_sub(charged);
-            charged += grown;
-            self.budget.spend_bytes(grown)
-        };
+        self.for_each_form(outbox, gather, None)
+    }
+
+    /// As [`Input::for_each`], but what arrives as rows goes to `rows`, if the operator has that.
+    pub fn for_each_form(
+        self,
+        outbox: &mut Outbox,
+        mut batches: impl FnMut(Delta, &mut Outbox) -> Result<()>,
+        rows: Option<GatherRows>,
+    ) -> Result<()> {
+        let budget = self.budget;
+        self.run(&mut Gatherer { batches: &mut batches, rows, outbox, budget, charged: 0 })
+    }
+
+    fn run(&self, end: &mut Gatherer) -> Result<()> {
+        let (step, share) = (self.step, self.share);
         // Before a stage was filled it had seen nothing, so most paths of its joins are empty.
-        let paths =
-            self.flow.paths.iter().filter(|it| !(self.step.is_filling() && it.reads_before));
-        let progress = self.step.progress.as_ref().filter(|_| self.step.is_filling());
-        if let Some(progress) = progress.filter(|_| self.share.worker == 0) {
+        let paths = self.flow.paths.iter().filter(|it| !(step.is_filling() && it.reads_before));
+        if let Some(progress) = self.progress().filter(|_| share.worker == 0) {
             progress.expect(paths.clone().map(|path| self.estimated_rows(&path.source)).sum());
         }
         for path in paths {
-            let onward: Sink = &mut |delta| {
-                let rows = delta.len();
-                self.push(path.first, delta, sink)?;
-                progress.inspect(|progress| progress.advance(rows));
-                Ok(())
-            };
-            match &path.source {
-                Source::Changes { index, cells } => {
-                    changes::read(self.step, *index, cells, self.share, onward)?
+            let (index, cells) = match &path.source {
+                Source::Changes { index, cells } => (*index, cells),
+                Source::Constant { types, rows } => {
+                    self.constant(types, rows, &mut |delta| self.run_batch(path, delta, end))?;
+                    continue;
                 }
-                Source::Constant { types, rows } => self.constant(types, rows, onward)?,
+            };
+            let Some(changed) = step.changes(index) else { continue };
+            if changed.is_divided() || !step.evaluator.takes_rows(changed.stored_entries()) {
+                let sink: Sink = &mut |delta| self.run_batch(path, delta, end);
+                changes::read(step, index, cells, share, sink)?;
+            } else if step.is_filling() {
+                self.run_rows(path, cells, &mut changed.part(share.worker, share.workers), end)?;
+            } else {
+                self.run_rows(path, cells, &mut changes::entries(changed, cells, share), end)?;
             }
         }
         Ok(())
+    }
+
+    fn run_batch(&self, path: &Path, delta: Delta, end: &mut Gatherer) -> Result<()> {
+        let rows = delta.len();
+        self.push(path.first, delta, &mut |delta| end.take_batch(delta))?;
+        self.progress().inspect(|progress| progress.advance(rows));
+        Ok(())
+    }
+
+    fn run_rows(
+        &self,
+        path: &Path,
+        cells: &[Cell],
+        entries: &mut dyn Iterator<Item = Entry<'a>>,
+        end: &mut Gatherer,
+    ) -> Result<()> {
+        let mut next = entries.next();
+        while next.is_some() {
+            Arena::with(|arena| {
+                let mut rows = RowList::new();
+                while let Some(entry) = next.filter(|_| rows.len() < CHUNK_ROWS) {
+                    rows.push(Row::read(entry, cells, arena));
+                    next = entries.next();
+                }
+                self.progress().inspect(|progress| progress.advance(rows.len()));
+                match (self.push_rows(path.first, &mut rows, arena)?, end.rows) {
+                    _ if rows.is_empty() => Ok(()),
+                    (None, Some(gather)) => {
+                        gather(&rows, arena, end.outbox);
+                        end.charge()
+                    }
+                    (pipe, _) => {
+                        let delta = rows::to_delta(&rows, self.flow.types_at(pipe), arena);
+                        self.push(pipe, delta, &mut |delta| end.take_batch(delta))
+                    }
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Only a stage that is being filled reports its progress.
+    fn progress(&self) -> Option<&'a Progress> {
+        self.step.progress.as_deref().filter(|_| self.step.is_filling())
+    }
+
+    fn looked_up(&self, lookup: &Lookup) -> &'a Index {
+        match lookup.time {
+            Time::Before => self.step.before(lookup.index),
+            Time::After => self.step.after(lookup.index),
+        }
     }
 
     fn estimated_rows(&self, source: &Source) -> u64 {
@@ -102,7 +196,7 @@ impl<'a> Input<'a> {
         let Some((pipe, next)) = pipe.map(|at| &self.flow.pipes[at]) else { return sink(delta) };
         let onward: Sink = &mut |delta| self.push(*next, delta, sink);
         match pipe {
-            Pipe::Filter { predicate, picks } => {
+            Pipe::Filter { predicate, picks, .. } => {
                 let evaluate = |batch: &Batch| predicate.evaluate_predicate(batch, &self.context());
                 self.isolate(delta, &evaluate, &mut |delta, keep| match picks {
                     _ if keep.values().set_indices().next().is_none() => Ok(()),
@@ -111,20 +205,18 @@ impl<'a> Input<'a> {
                 })
             }
             Pipe::Pick(picks) => onward(delta.pick(picks)),
-            Pipe::Project(columns) => self.project(delta, columns, onward),
-            Pipe::Repeat(count) => self.isolate(
+            Pipe::Project { columns, .. } => self.project(delta, columns, onward),
+            Pipe::Repeat { count, .. } => self.isolate(
                 delta,
                 &|batch| count.evaluate(batch, &self.context()),
                 &mut |delta, counts| emit(repeat(delta, &counts), onward),
             ),
             Pipe::Negate => onward(delta.negated()),
-            Pipe::Expand { calls, ordinality } => self.expand(&delta, calls, *ordinality, onward),
-            Pipe::Lookup(lookup) => {
-                let index = match lookup.time {
-                    Time::Before => self.step.before(lookup.index),
-                    Time::After => self.step.after(lookup.index),
-                };
-                lookup::join(&delta, lookup, index, &mut |joined| {
+            Pipe::Expand { calls, ordinality, .. } => {
+                self.expand(&delta, calls, *ordinality, onward)
+            }
+            Pipe::Lookup { lookup, .. } => {
+                lookup::join(&delta, lookup, self.looked_up(lookup), &mut |joined| {
                     self.budget.spend_rows(joined.len())?;
                     onward(joined)
                 })
@@ -136,7 +228,7 @@ impl<'a> Input<'a> {
         if !self.step.is_filling() || self.share.worker != 0 || !self.share.leads {
             return Ok(());
         }
-        for rows in rows.chunks(crate::CHUNK_ROWS) {
+        for rows in rows.chunks(CHUNK_ROWS) {
             let mut batches = Vec::with_capacity(rows.len());
             for row in rows {
                 self.project(Delta { batch: Batch::unit(), weights: vec![1] }, row, &mut |row| {
@@ -174,12 +266,9 @@ impl<'a> Input<'a> {
         }
     }
 
-    fn bisect(&self, delta: &Delta, error: &freshet_types::Error, retry: Sink) -> Result<()> {
-        // Neither would come again when the row is retracted, so neither is an error of the row.
-        match error.code() {
-            SqlState::QUERY_CANCELED => return Err(error.clone()),
-            UNANSWERED => return Ok(()),
-            _ => {}
+    fn bisect(&self, delta: &Delta, error: &Error, retry: Sink) -> Result<()> {
+        if !is_of_row(error)? {
+            return Ok(());
         }
         if let [weight] = delta.weights[..] {
             self.errors.borrow_mut().add(error, weight);
@@ -205,7 +294,7 @@ impl<'a> Input<'a> {
         calls: &[SetCall],
         ordinality: bool,
         sink: Sink,
-    ) -> Result<Option<freshet_types::Error>> {
+    ) -> Result<Option<Error>> {
         let chunks = match set::expand(calls, ordinality, &delta.batch, &self.context()) {
             Ok(chunks) => chunks,
             Err(error) => return Ok(Some(error)),
@@ -222,6 +311,15 @@ impl<'a> Input<'a> {
             emit(Delta { batch, weights }, sink)?;
         }
         Ok(None)
+    }
+}
+
+/// Whether an error would come again when its row is retracted, and so can be stored. A
+/// cancellation ends the step, and a row that waits for a model is left out of a rehearsal.
+fn is_of_row(error: &Error) -> Result<bool> {
+    match error.code() {
+        SqlState::QUERY_CANCELED => Err(error.clone()),
+        code => Ok(code != UNANSWERED),
     }
 }
 

@@ -7,10 +7,10 @@
 
 use arrow::array::AsArray;
 use freshet_storage::{Run, Weight};
-use freshet_types::{Error, Result, SqlState, Type, row};
+use freshet_types::{Arena, Datum, Error, Result, SqlState, Type, row};
 
-use super::{Input, Operate, Outbox, State, Writes};
-use crate::plan;
+use super::{Input, Operate, Outbox, Row, State, Writes};
+use crate::{Delta, plan};
 
 pub struct Arrange {
     pub plan: plan::Arrange,
@@ -42,6 +42,47 @@ impl Arrange {
         }
         duplicates
     }
+
+    #[inline]
+    fn send(&self, key: &[u8], row: &[u8], weight: Weight, outbox: &mut Outbox) {
+        match self.plan.unique {
+            Some(_) => outbox.push(key, key, row, weight),
+            None => outbox.push_alone(key, row, weight),
+        }
+    }
+
+    fn gather_batch(&self, delta: Delta, outbox: &mut Outbox) -> Result<()> {
+        let keys = delta.keys(self.plan.key.iter().copied(), &self.types);
+        let mut push = |rows: &mut dyn Iterator<Item = &[u8]>| {
+            for ((key, row), weight) in keys.iter().zip(rows).zip(&delta.weights) {
+                self.send(key, row, *weight, outbox);
+            }
+        };
+        match &self.plan.verbatim {
+            Some(_) => {
+                let stored = delta.batch.columns[self.plan.key.len()].as_binary::<i64>();
+                push(&mut stored.iter().flatten())
+            }
+            None => push(&mut delta.rows().iter()),
+        }
+        Ok(())
+    }
+
+    fn gather_rows(&self, rows: &[Row], arena: &Arena, outbox: &mut Outbox) {
+        arena.with_buffer(|entry| {
+            for row in rows {
+                entry.clear();
+                row.write_key(self.plan.key.iter().copied(), &self.types, entry);
+                let split = entry.len();
+                if self.plan.verbatim.is_none() {
+                    row.write_cells(&self.types, entry);
+                    self.send(&entry[..split], &entry[split..], row.weight, outbox);
+                } else if let Datum::Bytes(stored) = row.columns[self.plan.key.len()] {
+                    self.send(entry, stored, row.weight, outbox);
+                }
+            }
+        })
+    }
 }
 
 impl Operate for Arrange {
@@ -50,34 +91,21 @@ impl Operate for Arrange {
     }
 
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
-        input.for_each(outbox, |delta, outbox| {
-            let keys = delta.keys(self.plan.key.iter().copied(), &self.types);
-            let mut push = |rows: &mut dyn Iterator<Item = &[u8]>| {
-                for ((key, row), weight) in keys.iter().zip(rows).zip(&delta.weights) {
-                    match self.plan.unique {
-                        Some(_) => outbox.push(key, key, row, *weight),
-                        None => outbox.push_alone(key, row, *weight),
-                    }
-                }
-            };
-            match &self.plan.verbatim {
-                Some(_) => push(
-                    &mut delta.batch.columns[self.plan.key.len()]
-                        .as_binary::<i64>()
-                        .iter()
-                        .flatten(),
-                ),
-                None => push(&mut delta.rows().iter()),
-            }
-            Ok(())
-        })
+        input.for_each_form(
+            outbox,
+            |delta, outbox| self.gather_batch(delta, outbox),
+            Some(&|rows, arena, outbox| self.gather_rows(rows, arena, outbox)),
+        )
     }
 
     fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()> {
-        if let Some(name) = &self.plan.unique {
+        if let Some(name) = &self.plan.unique
+            && let duplicates = self.new_duplicates(&gathered, state)
+            && duplicates != 0
+        {
             let message = format!("duplicate key value violates unique constraint \"{name}\"");
             let error = Error::new(SqlState::UNIQUE_VIOLATION, message).with_hint("A materialized view has this unique index. Change the rows behind it, or drop the index.");
-            writes.errors.add(&error, self.new_duplicates(&gathered, state));
+            writes.errors.add(&error, duplicates);
         }
         writes.output.push_run(gathered);
         Ok(())

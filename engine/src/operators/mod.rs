@@ -28,7 +28,7 @@ pub use recursion::MAX_RECURSION_DEPTH;
 pub(crate) use reduce::{Recalled, recall};
 pub(crate) use writes::{Errors, Outbox, Spool, Writes};
 
-pub(crate) use crate::flow::Input;
+pub(crate) use crate::flow::{Input, Row};
 use crate::plan::{Operator, Stage};
 use crate::runtime::{Budget, Indexes};
 use crate::{Index, IndexId};
@@ -36,7 +36,7 @@ use crate::{Index, IndexId};
 /// An `Err` from either half suspends the stage. What a row's values cause goes to
 /// [`Writes::errors`] instead, from where it can be retracted.
 pub(crate) trait Operate: Send + Sync {
-    /// How many indexes the operator keeps beside its output: at most 250.
+    /// How many indexes the operator keeps beside its output: at most [`Writes::MAX_PRIVATE`].
     fn private_indexes(&self) -> usize {
         0
     }

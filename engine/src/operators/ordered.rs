@@ -6,12 +6,16 @@
 use std::ops::Range;
 
 use freshet_storage::{Entry, Run, Weight};
+use smallvec::SmallVec;
 
 use crate::index::successor;
-use crate::{Cursor, Index, past_prefix};
+use crate::{Cursor, Index};
 
 /// A number of rows: wide enough for any sum of weights, offsets and limits.
 pub type Rank = i128;
+
+/// A key that takes no allocation unless it is long.
+pub type Key = SmallVec<[u8; 48]>;
 
 /// A place in a partition: a key, and how many rows come before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +39,7 @@ pub struct Ordered<'a> {
     /// Where in `delta` the partition is.
     changed: Range<usize>,
     /// The prefix, and one more byte that puts it past all the partition's keys.
-    end: Vec<u8>,
+    end: Key,
 }
 
 impl<'a> Ordered<'a> {
@@ -43,7 +47,9 @@ impl<'a> Ordered<'a> {
     pub fn new(index: &'a Index, delta: &'a Run, from: usize, prefix: &[u8]) -> Self {
         let start = delta.seek_from(from, prefix);
         let changed = start..delta.skip_while(start, |key| key.starts_with(prefix));
-        Self { index, delta, changed, end: past_prefix(prefix) }
+        let mut end = Key::from_slice(prefix);
+        end.push(0xff);
+        Self { index, delta, changed, end }
     }
 
     pub fn prefix(&self) -> &[u8] {
@@ -65,7 +71,7 @@ impl<'a> Ordered<'a> {
 
     /// Visits each changed key that is less than `upper`, with all the rows that it had or has.
     pub fn for_each_change(&self, upper: &[u8], mut visit: impl FnMut(&'a [u8], &[Spelling<'a>])) {
-        let mut spellings = Vec::new();
+        let mut spellings = SmallVec::<[Spelling; 2]>::new();
         let mut entries = self.changed.clone().map(|at| self.delta.entry(at)).peekable();
         while let Some(key) = entries.peek().map(|entry| entry.key).filter(|key| *key < upper) {
             spellings.clear();

@@ -120,7 +120,7 @@ impl Recursion {
         if let Some(run) = errors.0.finish() {
             written.entry(self.id.errors()).or_default().push_run(run);
         }
-        Ok(written.into_iter().filter_map(|(id, spool)| Some((id, spool.finish()?))).collect())
+        Ok(written.into_iter().filter_map(|(id, mut spool)| Some((id, spool.finish()?))).collect())
     }
 
     /// The input's change, keyed by row and depth, without the depth column.
@@ -131,7 +131,7 @@ impl Recursion {
         budget: &Budget,
         errors: &mut Errors,
     ) -> Result<Option<Run>> {
-        let mut outbox = Outbox::new(Share::ALONE, None);
+        let mut outbox = Outbox::alone();
         let input = Input::new(flow, step, Share::ALONE, budget, errors);
         input.for_each(&mut outbox, |mut delta, outbox| {
             let depths = delta.batch.columns.pop().expect("a depth column");
@@ -144,7 +144,7 @@ impl Recursion {
             }
             Ok(())
         })?;
-        Ok(outbox.finish().next().map(|(_, run)| run))
+        Ok(outbox.finish_alone())
     }
 
     fn schedule(&self, proposed: &Run, rounds: &mut BTreeMap<u32, Round>) {

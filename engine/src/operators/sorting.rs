@@ -4,6 +4,7 @@ use freshet_expr::{Expr, SortKey};
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, Rows, Type};
 
+use super::Row;
 use crate::Delta;
 
 /// By partition, then as the plan asks, then by all other columns from left to right.
@@ -26,6 +27,17 @@ impl Sorting {
         };
         let ties = (0..width).filter(breaks_ties).collect();
         Ok(Self { partition: partition.to_vec(), order, ties })
+    }
+
+    /// Appends the three parts of a row's key to an empty buffer, and returns the lengths of the
+    /// first two.
+    pub fn write_key(&self, row: &Row, types: &[Type], key: &mut Vec<u8>) -> [usize; 2] {
+        row.write_ascending_key(self.partition.iter().copied(), types, key);
+        let partition = key.len();
+        row.write_key(self.order.iter().copied(), types, key);
+        let order = key.len() - partition;
+        row.write_ascending_key(self.ties.iter().copied(), types, key);
+        [partition, order]
     }
 
     /// The three parts of each row's key.

@@ -10,13 +10,13 @@
 
 use freshet_expr::aggregate::state::{read_bytes, read_wide, write_bytes, write_wide};
 use freshet_storage::{Entry, Run, Weight};
-use freshet_types::{Result, Type};
+use freshet_types::{Arena, Result, Type};
 
 use super::ordered::{Mark, Ordered, Rank, growth};
 use super::sorting::Sorting;
-use super::{Input, Operate, Outbox, Spool, State, Writes};
+use super::{Input, Operate, Outbox, Row, Spool, State, Writes};
 use crate::index::successor;
-use crate::{past_prefix, plan};
+use crate::{Delta, past_prefix, plan};
 
 const ROWS: usize = 0;
 const BOUNDARIES: usize = 1;
@@ -57,6 +57,30 @@ impl TopK {
             [kept, skipped].into_iter().filter(|top| top.rows > 0 && rows > offset).collect();
         Ok(Self { types, sorting, tops, only_grows })
     }
+
+    fn gather_batch(&self, delta: Delta, outbox: &mut Outbox) -> Result<()> {
+        let keys = self.sorting.keys(&delta, &self.types);
+        let (rows, mut key) = (delta.rows(), Vec::new());
+        for (at, weight) in delta.weights.iter().enumerate() {
+            let parts = keys.each_ref().map(|keys| keys.get(at));
+            key.clear();
+            parts.iter().for_each(|part| key.extend_from_slice(part));
+            write_trailer([parts[0].len(), parts[1].len()], &mut key);
+            outbox.push(parts[0], &key, rows.get(at), *weight);
+        }
+        Ok(())
+    }
+
+    fn gather_rows(&self, rows: &[Row], arena: &Arena, outbox: &mut Outbox) {
+        for row in rows {
+            let cells = arena.written(|out| row.write_cells(&self.types, out));
+            arena.with_buffer(|key| {
+                let lengths = self.sorting.write_key(row, &self.types, key);
+                write_trailer(lengths, key);
+                outbox.push(&key[..lengths[0]], key, cells, row.weight);
+            });
+        }
+    }
 }
 
 impl Operate for TopK {
@@ -65,23 +89,15 @@ impl Operate for TopK {
     }
 
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
-        let mut key = Vec::new();
-        input.for_each(outbox, |delta, outbox| {
-            let keys = self.sorting.keys(&delta, &self.types);
-            let rows = delta.rows();
-            for (at, weight) in delta.weights.iter().enumerate() {
-                let parts = keys.each_ref().map(|keys| keys.get(at));
-                key.clear();
-                parts.iter().for_each(|part| key.extend_from_slice(part));
-                key.extend(parts[..2].iter().flat_map(|part| (part.len() as Length).to_be_bytes()));
-                outbox.push(parts[0], &key, rows.get(at), *weight);
-            }
-            Ok(())
-        })
+        input.for_each_form(
+            outbox,
+            |delta, outbox| self.gather_batch(delta, outbox),
+            Some(&|rows, arena, outbox| self.gather_rows(rows, arena, outbox)),
+        )
     }
 
     fn apply(&self, gathered: Run, state: &State, writes: &mut Writes) -> Result<()> {
-        let (mut start, mut boundaries) = (0, Vec::new());
+        let (mut start, mut boundaries) = (0, Vec::with_capacity(128));
         while start < gathered.len() {
             let first = gathered.key(start);
             let prefix = &first[..lengths(first)[0]];
@@ -182,6 +198,13 @@ impl Cut {
             }
             entry
         })
+    }
+}
+
+#[inline]
+fn write_trailer(lengths: [usize; 2], key: &mut Vec<u8>) {
+    for length in lengths {
+        key.extend_from_slice(&(length as Length).to_be_bytes());
     }
 }
 

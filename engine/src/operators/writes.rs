@@ -2,6 +2,7 @@
 
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Error, SqlState};
+use smallvec::SmallVec;
 
 use crate::Index;
 use crate::cluster::Layout;
@@ -12,7 +13,7 @@ use crate::runtime::Share;
 #[derive(Default)]
 pub(crate) struct Spool {
     open: RunBuilder,
-    closed: Vec<Run>,
+    closed: SmallVec<[Run; 1]>,
 }
 
 impl Spool {
@@ -48,25 +49,28 @@ impl Spool {
         self.open.size_bytes() + self.closed.iter().map(|run| run.bytes().len()).sum::<usize>()
     }
 
-    /// `None` if nothing is left.
     #[inline]
-    pub fn finish(self) -> Option<Run> {
-        if !self.closed.is_empty() {
-            return self.merge();
-        }
-        if self.open.is_empty() {
-            return None;
-        }
-        Some(self.open.finish()).filter(|run| !run.is_empty())
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty() && self.closed.is_empty()
     }
 
-    fn merge(mut self) -> Option<Run> {
-        if !self.open.is_empty() {
-            self.closed.push(self.open.finish());
-        }
-        let run =
-            if self.closed.len() > 1 { Run::merge(&self.closed) } else { self.closed.pop()? };
+    /// The sum of the entries, unless nothing is left of them. The spool is then empty.
+    #[inline]
+    pub fn finish(&mut self) -> Option<Run> {
+        let run = match (self.open.is_empty(), self.closed.len()) {
+            (true, 0 | 1) => return self.closed.pop().filter(|run| !run.is_empty()),
+            (false, 0) => std::mem::take(&mut self.open).finish(),
+            _ => self.merge(),
+        };
         (!run.is_empty()).then_some(run)
+    }
+
+    fn merge(&mut self) -> Run {
+        let Self { open, mut closed } = std::mem::take(self);
+        if !open.is_empty() {
+            closed.push(open.finish());
+        }
+        Run::merge(&closed)
     }
 }
 
@@ -75,10 +79,16 @@ pub(crate) struct Outbox {
     share: Share,
     /// With one, the workers of all nodes follow each other.
     layout: Option<Layout>,
-    spools: Vec<Spool>,
+    spools: SmallVec<[Spool; 1]>,
 }
 
 impl Outbox {
+    /// For a stage that runs on one thread of one node.
+    #[inline]
+    pub fn alone() -> Self {
+        Self { share: Share::ALONE, layout: None, spools: SmallVec::from_buf([Spool::default()]) }
+    }
+
     pub fn new(share: Share, layout: Option<Layout>) -> Self {
         let workers = share.workers * layout.as_ref().map_or(1, |layout| layout.nodes);
         Self { share, layout, spools: (0..workers).map(|_| Spool::default()).collect() }
@@ -107,16 +117,28 @@ impl Outbox {
     }
 
     /// What there is for each worker.
-    pub fn finish(self) -> impl Iterator<Item = (usize, Run)> {
-        self.spools.into_iter().enumerate().filter_map(|(to, spool)| Some((to, spool.finish()?)))
+    pub fn finish(&mut self) -> impl Iterator<Item = (usize, Run)> {
+        self.spools.iter_mut().enumerate().filter_map(|(to, spool)| Some((to, spool.finish()?)))
+    }
+
+    /// What there is in an outbox that is [alone](Outbox::alone).
+    #[inline]
+    pub fn finish_alone(&mut self) -> Option<Run> {
+        self.spools[0].finish()
     }
 }
 
 /// Changes to a stage's indexes.
+#[derive(Default)]
 pub(crate) struct Writes {
     pub output: Spool,
-    pub private: Vec<Spool>,
+    pub private: [Spool; Writes::MAX_PRIVATE],
     pub errors: Errors,
+}
+
+impl Writes {
+    /// The most private indexes that any operator has.
+    pub const MAX_PRIVATE: usize = 4;
 }
 
 /// Errors as weighted rows, keyed by all that they say. While any has weight, reading fails.

@@ -199,10 +199,18 @@ impl PreparedStage {
 
     /// What this step writes, worked out on this thread.
     pub fn derive(&self, step: &Step, budget: &Budget) -> Result<Written> {
-        let keep = |runs: Vec<(usize, Run)>| Ok(runs.into_iter().map(|(_, run)| run).collect());
-        self.derive_share(step, budget, Share::ALONE, keep)
+        self.guarded(step, || match &self.kind {
+            Kind::Recursion(recursion) => recursion.derive(&self.pipeline, step, budget),
+            Kind::Operator(operator) => {
+                let (mut outbox, mut errors) = (Outbox::alone(), Errors::default());
+                let input = Input::new(&self.pipeline, step, Share::ALONE, budget, &mut errors);
+                operator.gather(input, &mut outbox)?;
+                self.settle(step, budget, Share::ALONE, outbox.finish_alone(), &mut errors)
+            }
+        })
     }
 
+    /// What one of several workers writes. Between the halves, it exchanges runs with the others.
     pub fn derive_share(
         &self,
         step: &Step,
@@ -210,12 +218,7 @@ impl PreparedStage {
         share: Share,
         exchange: impl FnOnce(Vec<(usize, Run)>) -> Result<Vec<Run>>,
     ) -> Result<Written> {
-        let operator = match &self.kind {
-            Kind::Operator(operator) => operator,
-            Kind::Recursion(recursion) => {
-                return self.guarded(step, || recursion.derive(&self.pipeline, step, budget));
-            }
-        };
+        let Kind::Operator(operator) = &self.kind else { return self.derive(step, budget) };
         let mut errors = Errors::default();
         let mut sent = Vec::new();
         let gathering = self.guarded(step, || {
@@ -228,39 +231,48 @@ impl PreparedStage {
         // A worker that failed still takes part, or the others would wait for it.
         let received = exchange(sent);
         let received = gathering.and(received)?;
-        if received.is_empty() && errors.0.size_bytes() == 0 && !step.is_filling() {
-            return Ok(Written::new());
-        }
         self.guarded(step, || {
             let mut gathered = Spool::default();
-            let frontier = self.plan.expiry.filter(|_| !step.is_filling());
-            let frontier = frontier.and_then(|id| step.before(id).scan().next());
-            for run in received {
-                gathered.push_run(
-                    frontier
-                        .and_then(|frontier| self.plan.unexpired(&run, frontier))
-                        .unwrap_or(run),
-                );
-            }
-            let initial = step.is_filling() && share.leads && share.owner(&[]) == share.worker;
-            let placed = step
-                .cluster
-                .as_ref()
-                .filter(|_| operator.reads_state())
-                .and_then(|_| self.pieces(step.indexes()));
-            let mut written =
-                match (gathered.finish().or_else(|| initial.then(|| Run::merge([]))), placed) {
-                    (Some(gathered), Some(placed)) => {
-                        placed.apply(self, &gathered, step.indexes())?
-                    }
-                    (Some(gathered), None) => {
-                        self.apply(gathered, step.indexes(), initial, budget, &step.context())?
-                    }
-                    (None, _) => Written::new(),
-                };
-            written.extend(errors.0.finish().map(|run| (self.id.errors(), run)));
-            Ok(written)
+            received.into_iter().for_each(|run| gathered.push_run(run));
+            self.settle(step, budget, share, gathered.finish(), &mut errors)
         })
+    }
+
+    /// Applies what was gathered for this worker, here or on the nodes that hold the state, and
+    /// adds the errors that its flow met.
+    #[inline]
+    fn settle(
+        &self,
+        step: &Step,
+        budget: &Budget,
+        share: Share,
+        mut gathered: Option<Run>,
+        errors: &mut Errors,
+    ) -> Result<Written> {
+        if let (Some(expiry), Some(run)) = (self.plan.expiry, &gathered)
+            && !step.is_filling()
+            && let Some(frontier) = step.before(expiry).scan().next()
+            && let Some(unexpired) = self.plan.unexpired(run, frontier)
+        {
+            gathered = (!unexpired.is_empty()).then_some(unexpired);
+        }
+        let initial = step.is_filling() && share.leads && share.owner(&[]) == share.worker;
+        if initial && gathered.is_none() {
+            gathered = Some(Run::merge([]));
+        }
+        let placed = match step.cluster {
+            Some(_) if self.reads_state() => self.pieces(step.indexes()),
+            _ => None,
+        };
+        let mut written = match (gathered, placed) {
+            (Some(gathered), Some(placed)) => placed.apply(self, &gathered, step.indexes())?,
+            (Some(gathered), None) => {
+                self.apply(gathered, step.indexes(), initial, budget, &step.context())?
+            }
+            (None, _) => Written::new(),
+        };
+        collect(self.id.errors(), &mut errors.0, &mut written);
+        Ok(written)
     }
 
     /// The second half of the operator, against indexes that can be read.
@@ -273,18 +285,16 @@ impl PreparedStage {
         context: &Context,
     ) -> Result<Written> {
         let Kind::Operator(operator) = &self.kind else { unreachable!("recursion has no halves") };
-        let private = (0..operator.private_indexes()).map(|_| Spool::default()).collect();
-        let mut writes = Writes { output: Spool::default(), private, errors: Errors::default() };
-        operator.apply(
-            gathered,
-            &State { id: self.id, indexes, initial, budget, context },
-            &mut writes,
-        )?;
-        let private = writes.private.into_iter().enumerate();
-        let spools = private
-            .map(|(number, spool)| (self.id.private(number), spool))
-            .chain([(self.id, writes.output), (self.id.errors(), writes.errors.0)]);
-        Ok(spools.filter_map(|(id, spool)| Some((id, spool.finish()?))).collect())
+        let (mut writes, private) = (Writes::default(), operator.private_indexes());
+        let state = State { id: self.id, indexes, initial, budget, context };
+        operator.apply(gathered, &state, &mut writes)?;
+        let mut written = Written::with_capacity(private + 1);
+        for (number, spool) in writes.private[..private].iter_mut().enumerate() {
+            collect(self.id.private(number), spool, &mut written);
+        }
+        collect(self.id, &mut writes.output, &mut written);
+        collect(self.id.errors(), &mut writes.errors.0, &mut written);
+        Ok(written)
     }
 
     /// Counts what `work` reads, and turns a panic into an error. Operators write nothing in
@@ -295,5 +305,15 @@ impl PreparedStage {
         let result = catch_panic(work);
         self.work.rows_read.fetch_add(entries_touched() - touched, Relaxed);
         result
+    }
+}
+
+/// Adds the run of a spool to `written`, unless nothing is left of its entries.
+#[inline]
+fn collect(id: IndexId, spool: &mut Spool, written: &mut Written) {
+    if !spool.is_empty()
+        && let Some(run) = spool.finish()
+    {
+        written.push((id, run));
     }
 }

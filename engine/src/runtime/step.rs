@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use freshet_expr::model::Task;
+use freshet_expr::program::Evaluator;
 use freshet_expr::routine::Compiled;
 use freshet_expr::{Context, Host, Standalone};
 use freshet_storage::Run;
@@ -27,6 +28,7 @@ pub(crate) struct Step {
     pub answers: Option<Arc<Answers>>,
     /// Runs the bodies of functions that are queries.
     pub bodies: Standalone,
+    pub evaluator: Evaluator,
     pub interrupt: Option<Interrupt>,
     pub progress: Option<Arc<Progress>>,
     /// Where indexes may be divided.
@@ -53,6 +55,7 @@ impl Step {
             filling,
             answers: None,
             bodies: Standalone::default(),
+            evaluator: Evaluator::from_environment(),
             interrupt: interrupt::current(),
             progress: None,
             cluster: None,

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use freshet_expr::Standalone;
+use freshet_expr::program::Evaluator;
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -34,6 +35,7 @@ pub struct Workers {
     count: usize,
     min_rows: usize,
     pub(crate) bodies: Standalone,
+    pub(crate) evaluator: Evaluator,
 }
 
 impl Workers {
@@ -42,6 +44,7 @@ impl Workers {
             count: count.clamp(1, SHARDS as usize),
             min_rows: 16_384,
             bodies: Standalone::default(),
+            evaluator: Evaluator::from_environment(),
         }
     }
 
@@ -49,6 +52,12 @@ impl Workers {
     #[must_use]
     pub fn with_bodies(self, bodies: Standalone) -> Self {
         Self { bodies, ..self }
+    }
+
+    /// Sets which changes run as rows, in place of what the environment says.
+    #[must_use]
+    pub fn with_evaluator(self, evaluator: Evaluator) -> Self {
+        Self { evaluator, ..self }
     }
 
     /// Sets how many input rows make a stage large. Smaller ones run on the calling thread.

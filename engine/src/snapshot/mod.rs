@@ -216,7 +216,7 @@ impl Snapshot {
         tables.reserve(8);
         let mut step = Step::midway([before, std::mem::take(&mut self.indexes)], tables, false);
         (step.answers, step.cluster) = (answers.map(Arc::new), self.cluster());
-        step.bodies = workers.bodies;
+        (step.bodies, step.evaluator) = (workers.bodies, workers.evaluator);
         let mut wave = Stages::new();
         while !due.is_empty() && questions.is_empty() {
             due.take_wave(&mut wave);
@@ -374,7 +374,7 @@ impl Snapshot {
     /// The step has the indexes until it is finished.
     fn begin_filling(&mut self, workers: &Workers) -> Step {
         let mut step = Step::new(std::mem::take(&mut self.indexes), true, self.cluster());
-        step.bodies = workers.bodies;
+        (step.bodies, step.evaluator) = (workers.bodies, workers.evaluator);
         step
     }
 

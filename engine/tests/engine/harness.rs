@@ -1,11 +1,14 @@
-//! A snapshot with keyless tables, driven by plain values.
+//! A snapshot with keyless tables, driven by plain values. Whatever it installs or commits is also
+//! done with each evaluator forced, and must leave the same bytes in every index.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use freshet_engine::plan::{Arrange, Flow, Operator, Stage};
 use freshet_engine::{
     Changes, Delta, Index, IndexId, Program, RunBuilder, Scope, Snapshot, Weight, Workers,
 };
+use freshet_expr::program::Evaluator;
 use freshet_types::key::Order;
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Type, Value};
@@ -53,7 +56,7 @@ impl Table {
         Flow::Changes { index: self.id, cells: cells(&self.types) }
     }
 
-    fn index(&self, rows: &[(Row, Weight)]) -> Index {
+    pub fn index(&self, rows: &[(Row, Weight)]) -> Index {
         let column = |(at, ty)| {
             Value::collect(&ty, rows.iter().map(|(row, _): &(Row, _)| Value::clone(&row[at])))
         };
@@ -65,6 +68,12 @@ impl Table {
         delta.write(&key, &self.types, &mut run);
         run.finish().into()
     }
+}
+
+/// The runs of an index that another does not have too.
+fn unshared(index: &Index, other: &Index) -> Index {
+    let is_shared = |run| other.runs().iter().any(|theirs| Arc::ptr_eq(run, theirs));
+    Index::from_runs(index.runs().iter().filter(|run| !is_shared(run)).cloned())
 }
 
 pub struct Harness {
@@ -80,7 +89,9 @@ impl Harness {
 
     pub fn install(&mut self, program: impl Into<Program>) -> IndexId {
         let program = program.into();
-        self.snapshot.install(&program, &self.workers, None).unwrap();
+        self.with_each_evaluator(|snapshot, workers| {
+            snapshot.install(&program, workers, None).unwrap()
+        });
         program.root()
     }
 
@@ -88,21 +99,44 @@ impl Harness {
     pub fn commit(&mut self, writes: &[(&Table, &[(Row, Weight)])]) -> u64 {
         let changes: Changes =
             writes.iter().map(|(table, rows)| (table.id, table.index(rows))).collect();
-        let before = self.snapshot.rows_touched();
-        self.snapshot.step(changes, Scope::All, &self.workers).unwrap();
+        let touched = self.with_each_evaluator(|snapshot, workers| {
+            snapshot.step(changes.clone(), Scope::All, workers).unwrap();
+        });
         for merge in self.snapshot.pending_merges() {
             self.snapshot.apply_merge(&merge.run());
+        }
+        touched
+    }
+
+    /// Makes a change to the snapshot, and returns how many rows the stages touched for it.
+    fn with_each_evaluator(&mut self, change: impl Fn(&mut Snapshot, &Workers)) -> u64 {
+        let forced = [Evaluator::Rows, Evaluator::Batches].map(|evaluator| {
+            let mut snapshot = self.snapshot.clone();
+            change(&mut snapshot, &self.workers.with_evaluator(evaluator));
+            (evaluator, snapshot)
+        });
+        let before = self.snapshot.rows_touched();
+        change(&mut self.snapshot, &self.workers);
+        for (evaluator, other) in forced {
+            for id in [self.snapshot.index_ids(), other.index_ids()].concat() {
+                let (own, theirs) = (self.snapshot.index(id), other.index(id));
+                let (own, theirs) = (unshared(own, theirs), unshared(theirs, own));
+                assert!(own.scan().eq(theirs.scan()), "{evaluator:?} wrote other bytes to {id:?}");
+            }
         }
         self.snapshot.rows_touched() - before
     }
 
     /// Asserts that all the stage's state is what filling it afresh from these rows gives.
     pub fn assert_has_no_history(&self, stage: &Stage, table: &Table, rows: &[Row], context: &str) {
-        let mut fresh = Self::new(1);
-        fresh.commit(&[(table, &Vec::from_iter(bag(rows.iter().map(|row| (row.clone(), 1)))))]);
-        let id = fresh.install(stage.clone());
+        let (mut fresh, workers) = (Snapshot::default(), Workers::new(1));
+        let rows = Vec::from_iter(bag(rows.iter().map(|row| (row.clone(), 1))));
+        fresh.set_index(table.id, table.index(&rows));
+        let program = Program::from(stage.clone());
+        fresh.install(&program, &workers, None).unwrap();
+        let id = program.root();
         for index in (0..=u8::MAX).map(|owned| IndexId(id.0 | u128::from(owned))) {
-            let (kept, filled) = (self.snapshot.index(index), fresh.snapshot.index(index));
+            let (kept, filled) = (self.snapshot.index(index), fresh.index(index));
             assert!(kept.scan().eq(filled.scan()), "index {index:?} has a history: {context}");
         }
     }

@@ -1,5 +1,6 @@
 //! The tests of `freshet-engine`, linked once.
 
+mod allocations;
 mod churn;
 mod flows;
 mod harness;
@@ -9,6 +10,7 @@ mod key_parts;
 mod nearest;
 mod progress;
 mod reduce;
+mod rows;
 mod snapshots;
 mod top_k;
 mod window;

@@ -44,7 +44,7 @@ impl Arguments {
             }
             _ => expr.evaluate(batch, context),
         };
-        let (function, family) = (call.function, call.function.family());
+        let family = call.function.family();
         let values = aggregated(call).map(evaluate).collect::<Result<Vec<_>>>()?;
 
         let mut sort = Vec::new();
@@ -53,24 +53,14 @@ impl Arguments {
                 sort.push((evaluate(&key.expr)?, key.expr.ty(), key.order));
             }
         }
-        if family != Family::Linear || call.distinct {
-            let order = match function {
-                AggregateFunction::Max | AggregateFunction::TopK => Order::DESC,
-                _ if function.is_ordered_set() => call.order[0].order,
-                _ => Order::ASC,
-            };
+        if let Some(order) = value_order(call) {
             let typed = values.iter().zip(aggregated(call));
             sort.extend(typed.map(|(column, expr)| (column.clone(), expr.ty(), order)));
         }
         let direct = (family == Family::Percentile).then(|| evaluate(&call.arguments[0]));
         let direct = direct.transpose()?;
 
-        let strict = match family {
-            Family::Collection if function != AggregateFunction::TopK => {
-                usize::from(function == AggregateFunction::StringAgg)
-            }
-            _ => values.len(),
-        };
+        let strict = strict_values(call);
         let mut present = mask.map(|mask| NullBuffer::new(mask.values().clone()));
         for column in values[..strict].iter().filter(|column| column.null_count() > 0) {
             present = NullBuffer::union(present.as_ref(), column.nulls());
@@ -135,11 +125,31 @@ pub(super) fn aggregated(call: &AggregateCall) -> impl Iterator<Item = &Expr> {
     arguments.iter().chain(order.iter().map(|key| &key.expr))
 }
 
+/// How a call orders its values, unless it keeps only their totals.
+pub(super) fn value_order(call: &AggregateCall) -> Option<Order> {
+    match call.function {
+        function if function.family() == Family::Linear && !call.distinct => None,
+        AggregateFunction::Max | AggregateFunction::TopK => Some(Order::DESC),
+        function if function.is_ordered_set() => Some(call.order[0].order),
+        _ => Some(Order::ASC),
+    }
+}
+
+/// A row does not count if it has a NULL among so many of its first values.
+pub(super) fn strict_values(call: &AggregateCall) -> usize {
+    match call.function.family() {
+        Family::Collection if call.function != AggregateFunction::TopK => {
+            usize::from(call.function == AggregateFunction::StringAgg)
+        }
+        _ => aggregated(call).count(),
+    }
+}
+
 pub(super) fn decode_columns(call: &AggregateCall, cells: &[&[u8]]) -> Vec<ArrayRef> {
     row::decode(cells, &Cell::leading(aggregated(call).map(Expr::ty)))
 }
 
 /// The value in one cell.
 pub fn decode_value(cell: &[u8], ty: Type) -> Value {
-    Value::get(&row::decode(&[cell], &[Cell::new(0, ty)])[0], 0)
+    row::read_cell(cell, &ty).to_value(&ty)
 }

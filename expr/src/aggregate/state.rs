@@ -28,11 +28,19 @@ pub fn read_wide(bytes: &mut &[u8]) -> i128 {
 
 #[inline]
 pub fn write_int(out: &mut Vec<u8>, value: i64) {
-    write_wide(out, value.into());
+    // Most counts and lengths take one byte.
+    match value {
+        -64..64 => out.push(((value << 1) ^ (value >> 63)) as u8),
+        _ => write_wide(out, value.into()),
+    }
 }
 
 #[inline]
 pub fn read_int(bytes: &mut &[u8]) -> i64 {
+    if let [byte @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return i64::from(byte >> 1) ^ -i64::from(byte & 1);
+    }
     read_wide(bytes) as i64
 }
 

@@ -11,6 +11,9 @@ use crate::{Error, Result};
 impl Numeric {
     /// Rounds halves away from zero; `None` if that is not an `i64`.
     pub fn to_i64(&self) -> Option<i64> {
+        if let Some((digits, 0)) = self.narrow() {
+            return digits.try_into().ok();
+        }
         self.round(0).ok()?.narrow()?.0.try_into().ok()
     }
 

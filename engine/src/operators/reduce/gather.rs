@@ -3,7 +3,8 @@
 //! Each group is sent as a *partial*, under exactly its key, so that it sorts before the group's
 //! values. A partial holds the cells of the key, the change in the number of rows, and then a part
 //! for each slot that has one. Rows are grouped here by their cells, so a group has a partial for
-//! each spelling of its key, and more if several workers saw it.
+//! each spelling of its key, and more if several workers saw it, or it came both in batches and as
+//! [rows](super::gather_rows).
 
 use std::hash::BuildHasher;
 
@@ -12,7 +13,7 @@ use arrow::compute::take_arrays;
 use foldhash::fast::RandomState;
 use freshet_expr::Context;
 use freshet_expr::aggregate::state::{write_bytes, write_int};
-use freshet_expr::aggregate::{AggregateFunction, Arguments, Family, Totals};
+use freshet_expr::aggregate::{Arguments, Family, Totals};
 use freshet_storage::Weight;
 use freshet_types::key::{self, Order};
 use freshet_types::{Result, Rows, row};
@@ -50,7 +51,7 @@ enum Part {
 impl<'a> Partials<'a> {
     pub fn new(reduce: &'a Reduce) -> Self {
         let part = |slot: &Slot| match slot.call.function.family() {
-            Family::Linear if !slot.call.distinct => Part::Totals(slot.totals.clone()),
+            _ if slot.is_summed() => Part::Totals(slot.totals.clone()),
             Family::Percentile => Part::Fractions(Vec::new()),
             _ => Part::Nothing,
         };
@@ -93,7 +94,7 @@ impl<'a> Partials<'a> {
                 Part::Nothing => {}
             }
             let values = arguments.keys();
-            let cells = (slot.call.function != AggregateFunction::Count).then(|| arguments.cells());
+            let cells = slot.keeps_cells().then(|| arguments.cells());
             arguments.for_each(|row| {
                 let group = self.keys.get(groups[row]);
                 key.clear();

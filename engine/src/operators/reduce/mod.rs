@@ -11,19 +11,21 @@
 mod distinct;
 mod fold;
 mod gather;
+mod gather_rows;
 mod recall;
 mod slot;
 mod update;
 
 use freshet_expr::AggregateCall;
+use freshet_expr::aggregate::RowArguments;
 use freshet_storage::Run;
-use freshet_types::{Result, Type};
+use freshet_types::{Arena, Result, Type};
 use gather::Partials;
 pub(crate) use recall::{Recalled, recall};
 use slot::Slot;
 use update::Update;
 
-use super::{Input, Operate, Outbox, State, Writes};
+use super::{Input, Operate, Outbox, Row, State, Writes};
 use crate::plan;
 
 /// Each group's state, under its key.
@@ -36,7 +38,11 @@ const FREQUENCIES: usize = 2;
 struct Reduce {
     /// The types of the group's key.
     types: Vec<Type>,
+    /// Whether equal keys can have different cells.
+    has_spellings: bool,
     slots: Vec<Slot>,
+    /// Those of each slot, unless one of them can only be read from a batch.
+    row_arguments: Option<Vec<RowArguments>>,
     /// Each call, with the position of its slot.
     calls: Vec<(AggregateCall, usize)>,
 }
@@ -55,7 +61,9 @@ pub fn prepare(plan: &plan::Reduce, mut types: Vec<Type>, only_grows: bool) -> B
         (call.clone(), slot)
     };
     let calls = plan.calls.iter().map(place).collect();
-    Box::new(Reduce { types, slots, calls })
+    let has_spellings = types.iter().any(Type::has_spellings);
+    let row_arguments = slots.iter().map(|slot| RowArguments::new(&slot.call)).collect();
+    Box::new(Reduce { types, has_spellings, slots, row_arguments, calls })
 }
 
 impl Operate for Reduce {
@@ -64,10 +72,22 @@ impl Operate for Reduce {
     }
 
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
-        let mut partials = Partials::new(self);
-        let context = input.context();
-        input.for_each(outbox, |delta, outbox| partials.fold(&delta, outbox, &context))?;
-        partials.flush(outbox);
+        let (context, mut partials) = (input.context(), None);
+        let of_rows = self.row_arguments.as_ref().map(|arguments| {
+            move |rows: &[Row], arena: &Arena, outbox: &mut Outbox| {
+                gather_rows::gather_rows(self, arguments, rows, arena, outbox)
+            }
+        });
+        input.for_each_form(
+            outbox,
+            |delta, outbox| {
+                partials.get_or_insert_with(|| Partials::new(self)).fold(&delta, outbox, &context)
+            },
+            of_rows.as_ref().map(|gather| gather as _),
+        )?;
+        if let Some(partials) = partials {
+            partials.flush(outbox);
+        }
         Ok(())
     }
 

@@ -65,7 +65,7 @@ pub fn recall(
         output.replace(entry.key, fresh, Some(&[instance, &record].concat()));
     }
     let state = [(id.private(GROUPS), groups), (id.errors(), errors.0)];
-    let state = state.into_iter().filter_map(|(id, spool)| Some((id, spool.finish()?)));
+    let state = state.into_iter().filter_map(|(id, mut spool)| Some((id, spool.finish()?)));
     Ok(Recalled { output: output.finish(), state: state.collect() })
 }
 

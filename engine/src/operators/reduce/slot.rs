@@ -12,13 +12,15 @@
 
 use freshet_expr::AggregateCall;
 use freshet_expr::aggregate::state::{read_bytes, read_wide, write_bytes, write_int, write_wide};
-use freshet_expr::aggregate::{Arguments, Family, Percentiles, Totals, collect, decode_value};
+use freshet_expr::aggregate::{
+    AggregateFunction, Family, Percentiles, Totals, collect, decode_value,
+};
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::{Result, Value};
 
 use super::{FREQUENCIES, VALUES, fold};
 use crate::index::successor;
-use crate::operators::ordered::{Mark, Ordered, Rank, growth, representatives};
+use crate::operators::ordered::{Key, Mark, Ordered, Rank, growth, representatives};
 use crate::operators::{State, Writes};
 
 /// The state behind one call, or behind several that share their totals.
@@ -72,6 +74,16 @@ impl Slot {
         Self { call: call.clone(), tag, totals: Totals::new(call), forgets_values }
     }
 
+    /// Whether its rows are summed as they are gathered. Other slots send their values on.
+    pub fn is_summed(&self) -> bool {
+        self.call.function.family() == Family::Linear && !self.call.distinct
+    }
+
+    /// Whether its values go with their cells. A count needs only their keys.
+    pub fn keeps_cells(&self) -> bool {
+        self.call.function != AggregateFunction::Count
+    }
+
     pub fn serves(&self, call: &AggregateCall) -> bool {
         match [&self.call, call].map(|call| call.function.family()) {
             [Family::Linear, Family::Linear] => Totals::are_shared(&self.call, call),
@@ -115,28 +127,25 @@ impl Slot {
     }
 
     fn values<'a>(&self, group: &Group<'a, '_>) -> Ordered<'a> {
-        let prefix = [group.key, &self.tag].concat();
+        let mut prefix = Key::from_slice(group.key);
+        prefix.extend_from_slice(&self.tag);
         Ordered::new(group.state.private(VALUES), group.gathered, group.values, &prefix)
     }
 
     fn update_totals(&self, group: &mut Group, totals: &mut Totals) {
-        totals.resize(0);
-        totals.resize(1);
+        totals.clear();
         if let Some(old) = group.old {
             totals.add_saved(0, old);
         }
         if self.call.distinct {
-            let (values, mut cells, mut weights) = (self.values(group), Vec::new(), Vec::new());
+            let values = self.values(group);
             values.for_each_change(values.end(), |_, spellings| {
                 let [old, new] = representatives(spellings);
                 if old != new {
-                    cells.extend(old.into_iter().chain(new));
-                    weights.extend(old.map(|_| -1).into_iter().chain(new.map(|_| 1)));
+                    old.inspect(|cells| totals.add_cells(&self.call, cells, -1));
+                    new.inspect(|cells| totals.add_cells(&self.call, cells, 1));
                 }
             });
-            if !cells.is_empty() {
-                totals.add(&Arguments::decode(&self.call, &cells), |row| (0, weights[row]));
-            }
         } else {
             group.partials.iter_mut().for_each(|partial| totals.add_saved(0, partial));
         }

@@ -3,17 +3,25 @@
 //! A group's state is the number of rows with each spelling of its key, then a part for each slot,
 //! then its error. A group without rows has a state of zeros, which is not stored.
 
-use std::iter::repeat_n;
+use std::cell::Cell;
 
 use freshet_expr::aggregate::Totals;
 use freshet_expr::aggregate::state::{read_bytes, read_int, write_bytes, write_int};
 use freshet_storage::{Run, Weight};
-use freshet_types::{Error, Result, Type, row};
+use freshet_types::{Error, Result, row};
+use smallvec::SmallVec;
 
 use super::slot::{Group, Outcome};
 use super::{GROUPS, Reduce, VALUES};
 use crate::index::Seeker;
 use crate::operators::{State, Writes};
+
+/// A thread keeps the buffers of its last update, unless they have grown beyond this.
+const KEPT_BYTES: usize = 4 << 10;
+
+thread_local! {
+    static SPARE: Cell<[Vec<u8>; 2]> = const { Cell::new([Vec::new(), Vec::new()]) };
+}
 
 /// Buffers that are reused from one group to the next.
 pub struct Update<'a> {
@@ -22,31 +30,31 @@ pub struct Update<'a> {
     state: &'a State<'a>,
     states: Seeker<'a>,
     rows: Seeker<'a>,
-    has_spellings: bool,
     /// What is left to read of each of the group's partials.
-    partials: Vec<&'a [u8]>,
-    spellings: Vec<(&'a [u8], Weight)>,
-    totals: Vec<Totals>,
-    outcomes: Vec<Outcome<'a>>,
+    partials: SmallVec<[&'a [u8]; 4]>,
+    spellings: SmallVec<[(&'a [u8], Weight); 4]>,
+    totals: SmallVec<[Totals; 4]>,
+    outcomes: SmallVec<[Outcome<'a>; 4]>,
     new_state: Vec<u8>,
     new_row: Vec<u8>,
 }
 
 impl<'a> Update<'a> {
+    #[inline]
     pub fn new(reduce: &'a Reduce, gathered: &'a Run, state: &'a State<'a>) -> Self {
+        let [new_state, new_row] = SPARE.take();
         Self {
             reduce,
             gathered,
             state,
             states: Seeker::new(state.private(GROUPS)),
             rows: Seeker::new(state.output()),
-            has_spellings: reduce.types.iter().any(Type::has_spellings),
-            partials: Vec::new(),
-            spellings: Vec::new(),
-            totals: reduce.slots.iter().map(|slot| slot.totals.clone()).collect(),
-            outcomes: Vec::with_capacity(reduce.slots.len()),
-            new_state: Vec::with_capacity(256),
-            new_row: Vec::with_capacity(256),
+            partials: SmallVec::new(),
+            spellings: SmallVec::new(),
+            totals: SmallVec::new(),
+            outcomes: SmallVec::new(),
+            new_state,
+            new_row,
         }
     }
 
@@ -55,9 +63,12 @@ impl<'a> Update<'a> {
         let gathered = self.gathered;
         let values = gathered.skip_while(start, |other| other == key);
         let end = gathered.skip_while(values, |other| other.starts_with(key));
-        let partials = (start..values).map(|at| gathered.entry(at));
         self.partials.clear();
-        self.partials.extend(partials.flat_map(|entry| repeat_n(entry.row, entry.weight as usize)));
+        for entry in (start..values).map(|at| gathered.entry(at)) {
+            for _ in 0..entry.weight {
+                self.partials.push(entry.row);
+            }
+        }
         if values == end && !self.state.initial && self.partials.iter().all(|row| is_idle(row)) {
             return Ok(end);
         }
@@ -78,8 +89,11 @@ impl<'a> Update<'a> {
             is_gone: cells.is_none(),
         };
         self.outcomes.clear();
-        for (slot, totals) in self.reduce.slots.iter().zip(&mut self.totals) {
-            self.outcomes.push(slot.update(&mut group, totals, writes));
+        for (number, slot) in self.reduce.slots.iter().enumerate() {
+            if number == self.totals.len() {
+                self.totals.push(slot.totals.of_one_group());
+            }
+            self.outcomes.push(slot.update(&mut group, &mut self.totals[number], writes));
         }
         for entry in (values..end).map(|at| gathered.entry(at)) {
             let slot = &self.reduce.slots[read_int(&mut &entry.key[key.len()..]) as usize];
@@ -107,6 +121,7 @@ impl<'a> Update<'a> {
 
     /// Updates the counts. If the group now has a row, returns the cells of its key.
     fn count_rows(&mut self, old: &mut Option<&'a [u8]>) -> Option<&'a [u8]> {
+        let has_spellings = self.reduce.has_spellings;
         self.spellings.clear();
         while let Some(old) = old
             && let count = read_int(old)
@@ -118,7 +133,7 @@ impl<'a> Update<'a> {
         let mut cells: &[u8] = &[];
         for partial in &mut self.partials {
             cells = read_bytes(partial);
-            self.spellings.push((if self.has_spellings { cells } else { &[] }, read_int(partial)));
+            self.spellings.push((if has_spellings { cells } else { &[] }, read_int(partial)));
         }
         self.spellings.sort_unstable();
         let mut least = self.reduce.types.is_empty().then_some(cells);
@@ -129,7 +144,7 @@ impl<'a> Update<'a> {
                 write_bytes(&mut self.new_state, equal[0].0);
             }
             if count > 0 {
-                least.get_or_insert(if self.has_spellings { equal[0].0 } else { cells });
+                least.get_or_insert(if has_spellings { equal[0].0 } else { cells });
             }
         }
         write_int(&mut self.new_state, 0);
@@ -179,8 +194,16 @@ impl<'a> Update<'a> {
     }
 }
 
+impl Drop for Update<'_> {
+    fn drop(&mut self) {
+        if self.new_state.capacity() + self.new_row.capacity() <= KEPT_BYTES {
+            SPARE.set([&mut self.new_state, &mut self.new_row].map(std::mem::take));
+        }
+    }
+}
+
 /// Whether the rows that a partial folded cancel.
-fn is_idle(mut partial: &[u8]) -> bool {
+pub fn is_idle(mut partial: &[u8]) -> bool {
     read_bytes(&mut partial);
     partial.iter().all(|byte| *byte == 0)
 }

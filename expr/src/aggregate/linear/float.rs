@@ -100,6 +100,10 @@ fn finite(value: f64) -> Result<f64> {
 
 /// The sum as a `double precision`. Negative zeros count as zero.
 pub fn sum(tally: &Tally) -> Result<f64> {
+    // The conversion rounds once, and at a moderate exponent the product is exact.
+    if let Some((exponent @ -800..800, total)) = tally.single_class() {
+        return Ok(total as f64 * f64::from_bits(((exponent + 1023) as u64) << 52));
+    }
     tally.unbounded().map_or_else(|| Exact::sum(tally).round(|integer| integer as f64), Ok)
 }
 

@@ -8,7 +8,8 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{
     DataType, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNanoType,
 };
-use freshet_types::{Interval, Numeric, Result, Type, Value, numeric};
+use freshet_types::{Datum, Interval, Numeric, Result, Type, Value, numeric, row};
+use smallvec::SmallVec;
 use tally::{Class, Tally};
 
 use super::{AggregateFunction, Arguments, state};
@@ -66,14 +67,32 @@ impl Kind {
 #[derive(Clone, Debug)]
 pub struct Totals {
     kind: Kind,
-    counts: Vec<i64>,
-    tallies: Vec<Tally>,
+    counts: SmallVec<[i64; 1]>,
+    tallies: SmallVec<[Tally; 1]>,
 }
 
 impl Totals {
     /// Starts with no groups.
     pub fn new(call: &AggregateCall) -> Self {
-        Self { kind: Kind::of(call), counts: Vec::new(), tallies: Vec::new() }
+        Self { kind: Kind::of(call), counts: SmallVec::new(), tallies: SmallVec::new() }
+    }
+
+    /// Totals of the same call, with one empty group. For the common calls it allocates nothing.
+    #[inline]
+    pub fn of_one_group(&self) -> Self {
+        let tallies = match self.kind.width() {
+            0 => SmallVec::new(),
+            1 => SmallVec::from_buf([Tally::default()]),
+            width => SmallVec::from_elem(Tally::default(), width),
+        };
+        Self { kind: self.kind, counts: SmallVec::from_buf([0]), tallies }
+    }
+
+    /// Empties every group.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.counts.iter_mut().for_each(|count| *count = 0);
+        self.tallies.iter_mut().for_each(|tally| *tally = Tally::default());
     }
 
     /// Whether two linear calls, such as `sum(x)` and `avg(x)`, can be read from the same totals.
@@ -102,34 +121,62 @@ impl Totals {
         self.add_rows(&arguments.values, &row, |_| (0, weight));
     }
 
+    /// Adds the values of a row that counts to the first group.
+    #[inline]
+    pub fn add_values<'a>(&mut self, mut values: impl Iterator<Item = Datum<'a>>, weight: i64) {
+        let tallies = self.tallies.as_mut_slice();
+        match (self.kind, values.next().unwrap_or(Datum::Null)) {
+            (Kind::Count, _) => self.counts[0] = self.counts[0].wrapping_add(weight),
+            (Kind::Decimal { squares }, value) => match value {
+                Datum::Bool(value) => add_small(tallies, squares, (value.into(), 0), weight),
+                Datum::Int(value) => add_small(tallies, squares, (value, 0), weight),
+                Datum::Decimal(digits, scale) => {
+                    add_small(tallies, squares, (digits, scale), weight)
+                }
+                _ => add_numeric(tallies, &value.to_numeric(), weight),
+            },
+            (Kind::Float { squares }, Datum::Float(value)) => {
+                add_float(tallies, squares, value, weight)
+            }
+            (Kind::Interval, Datum::Interval(value)) => add_interval(tallies, value, weight),
+            (Kind::Bits, Datum::Int(bits)) => add_bits(&mut tallies[0], bits, weight),
+            (Kind::Pairs, Datum::Float(y)) if let Some(Datum::Float(x)) = values.next() => {
+                add_pair(tallies, y, x, weight)
+            }
+            (kind, value) => unreachable!("{value:?} cannot be totalled as {kind:?}"),
+        }
+    }
+
+    /// As [`Totals::add_values`], from the cells of the values of `call`.
+    pub fn add_cells(&mut self, call: &AggregateCall, cells: &[u8], weight: i64) {
+        let typed = row::cells(cells).zip(&call.arguments);
+        self.add_values(typed.map(|(cell, expr)| row::read_cell(cell, expr.ty_ref())), weight);
+    }
+
     fn add_rows(
         &mut self,
         columns: &[ArrayRef],
         rows: &impl Selection,
         place: impl Fn(usize) -> (usize, i64),
     ) {
-        let tallies = self.tallies.as_mut_slice();
+        let (counts, tallies) = (self.counts.as_mut_slice(), self.tallies.as_mut_slice());
         match self.kind {
             Kind::Count => rows.each(|row| {
                 let (group, weight) = place(row);
-                self.counts[group] = self.counts[group].wrapping_add(weight);
+                counts[group] = counts[group].wrapping_add(weight);
             }),
             Kind::Decimal { squares } => {
                 let width = self.kind.width();
-                let add_small = |tallies: &mut [Tally], row, digits: i64, scale: u32| {
-                    let ((group, weight), class) = (place(row), scale as Class);
-                    let digits = i128::from(digits);
-                    tallies[group * width].add(class, weight, digits * i128::from(weight));
-                    if squares {
-                        tallies[group * width + 1].add_copies(2 * class, weight, digits * digits);
-                    }
+                let add = |tallies: &mut [Tally], row, small| {
+                    let (group, weight) = place(row);
+                    add_small(&mut tallies[group * width..], squares, small, weight);
                 };
                 let Some(numbers) = columns[0].as_binary_view_opt() else {
-                    return integers(&columns[0], rows, |row, n| add_small(tallies, row, n, 0));
+                    return integers(&columns[0], rows, |row, n| add(tallies, row, (n, 0)));
                 };
                 let views: &[u128] = numbers.views();
                 rows.each(|row| match numeric::small(views[row]) {
-                    Some((digits, scale)) => add_small(tallies, row, digits, scale),
+                    Some(small) => add(tallies, row, small),
                     None => {
                         let (group, weight) = place(row);
                         let tallies = &mut tallies[group * width..][..width];
@@ -141,10 +188,7 @@ impl Totals {
                 let width = self.kind.width();
                 let mut add = |row, value: f64| {
                     let (group, weight) = place(row);
-                    float::add(&mut tallies[group * width], value, weight);
-                    if squares {
-                        float::add_product(&mut tallies[group * width + 1], value, value, weight);
-                    }
+                    add_float(&mut tallies[group * width..], squares, value, weight);
                 };
                 if let Some(values) = columns[0].as_primitive_opt::<Float32Type>() {
                     rows.each(|row| add(row, values.value(row).into()));
@@ -160,24 +204,15 @@ impl Totals {
                     add_interval(&mut tallies[group * 3..], values.value(row).into(), weight);
                 });
             }
-            Kind::Bits => integers(&columns[0], rows, |row, mut bits| {
+            Kind::Bits => integers(&columns[0], rows, |row, bits| {
                 let (group, weight) = place(row);
-                tallies[group].add(ALL_BITS, weight, 0);
-                while bits != 0 {
-                    tallies[group].add(bits.trailing_zeros() as Class, weight, 0);
-                    bits &= bits.wrapping_sub(1);
-                }
+                add_bits(&mut tallies[group], bits, weight);
             }),
             Kind::Pairs => {
                 let [ys, xs] = [0, 1].map(|at| columns[at].as_primitive::<Float64Type>());
                 rows.each(|row| {
-                    let ((group, weight), y, x) = (place(row), ys.value(row), xs.value(row));
-                    let tallies = &mut tallies[group * 5..];
-                    float::add(&mut tallies[0], y, weight);
-                    float::add(&mut tallies[1], x, weight);
-                    float::add_product(&mut tallies[2], y, y, weight);
-                    float::add_product(&mut tallies[3], x, x, weight);
-                    float::add_product(&mut tallies[4], x, y, weight);
+                    let (group, weight) = place(row);
+                    add_pair(&mut tallies[group * 5..], ys.value(row), xs.value(row), weight);
                 });
             }
         }
@@ -255,6 +290,40 @@ fn integers(column: &ArrayRef, rows: &impl Selection, mut visit: impl FnMut(usiz
         DataType::Int32 => each!(column.as_primitive::<Int32Type>()),
         _ => each!(column.as_primitive::<Int64Type>()),
     }
+}
+
+/// Adds a number with these digits and this scale to `Σx`, and with `squares` to `Σx²`.
+#[inline(always)]
+fn add_small(tallies: &mut [Tally], squares: bool, (digits, scale): (i64, u32), weight: i64) {
+    let (digits, class) = (i128::from(digits), scale as Class);
+    tallies[0].add(class, weight, digits * i128::from(weight));
+    if squares {
+        tallies[1].add_copies(2 * class, weight, digits * digits);
+    }
+}
+
+#[inline(always)]
+fn add_float(tallies: &mut [Tally], squares: bool, value: f64, weight: i64) {
+    float::add(&mut tallies[0], value, weight);
+    if squares {
+        float::add_product(&mut tallies[1], value, value, weight);
+    }
+}
+
+fn add_bits(tally: &mut Tally, mut bits: i64, weight: i64) {
+    tally.add(ALL_BITS, weight, 0);
+    while bits != 0 {
+        tally.add(bits.trailing_zeros() as Class, weight, 0);
+        bits &= bits.wrapping_sub(1);
+    }
+}
+
+fn add_pair(tallies: &mut [Tally], y: f64, x: f64, weight: i64) {
+    float::add(&mut tallies[0], y, weight);
+    float::add(&mut tallies[1], x, weight);
+    float::add_product(&mut tallies[2], y, y, weight);
+    float::add_product(&mut tallies[3], x, x, weight);
+    float::add_product(&mut tallies[4], x, y, weight);
 }
 
 /// Adds to `Σx`, and to `Σx²` if there is a tally for it.

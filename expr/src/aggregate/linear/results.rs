@@ -9,6 +9,9 @@ use crate::aggregate::AggregateFunction::{self, *};
 
 /// The sum, at the greatest scale among the values.
 fn decimal_sum(tally: &Tally) -> Result<Numeric> {
+    if let Some((scale, digits)) = tally.single_class() {
+        return Ok(Numeric::new(digits, scale as u32));
+    }
     if let Some(sum) = tally.unbounded() {
         return Ok(Numeric::from_f64(sum));
     }

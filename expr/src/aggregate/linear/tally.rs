@@ -110,7 +110,15 @@ impl Tally {
         })
     }
 
+    /// The class and the sum of finite values, if they are all that it holds and are of one class.
+    #[inline]
+    pub fn single_class(&self) -> Option<(Class, i128)> {
+        let Term { class, count, total } = self.first;
+        (self.spill.is_none() && class < NAN && count != 0).then_some((class, total))
+    }
+
     /// The number of values.
+    #[inline]
     pub fn count(&self) -> i64 {
         self.terms().fold(0, |count, term| count.wrapping_add(term.count))
     }
@@ -134,6 +142,16 @@ impl Tally {
     }
 
     pub fn save(&self, out: &mut Vec<u8>) {
+        if self.spill.is_none() {
+            let Term { class, count, total } = self.first;
+            if count != 0 || total != 0 {
+                out.push(NARROW);
+                state::write_int(out, class.into());
+                state::write_int(out, count);
+                state::write_wide(out, total);
+            }
+            return out.push(END);
+        }
         for (class, count, total) in self.classes() {
             out.push(if total.narrow().is_some() { NARROW } else { WIDE });
             state::write_int(out, class.into());

@@ -27,6 +27,21 @@ pub fn read<'a>(row: &'a [u8], cells: &'a [Cell], arena: &'a Arena) -> &'a [Datu
     }))
 }
 
+/// Whether two rows have the same bytes in each of `cells`, whose positions ascend.
+#[inline]
+pub fn agree_in(left: &[u8], right: &[u8], cells: &[Cell]) -> bool {
+    let (mut rests, mut position) = ([left, right], 0);
+    cells.iter().all(|cell| {
+        if cell.is_whole_row() {
+            return left == right;
+        }
+        let skipped = cell.position - std::mem::replace(&mut position, cell.position);
+        rests.iter_mut().for_each(|rest| skip(rest, skipped));
+        let [mut left, mut right] = rests;
+        take_cell(&mut left) == take_cell(&mut right)
+    })
+}
+
 /// The value of the cell that `bytes` begin with.
 #[inline]
 pub fn read_cell<'a>(mut bytes: &'a [u8], ty: &Type) -> Datum<'a> {
