@@ -9,9 +9,11 @@ mod parser;
 pub mod plan;
 pub mod statement;
 
-pub use binder::{BindContext, bind, bind_body, bind_stored, find_object, rebind};
+pub use binder::{
+    BindContext, Lifted, bind, bind_body, bind_lifting, bind_stored, find_object, rebind,
+};
 pub use catalog::Catalog;
 pub use optimizer::optimize;
-pub use parser::{ColumnEdit, Parsed, parse, without_strings};
+pub use parser::{ColumnEdit, Literal, LiteralKind, Outline, Parsed, Scanner, parse, tokens, without_strings};
 pub use plan::{Plan, Query};
 pub use statement::{Bound, Statement};

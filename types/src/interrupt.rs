@@ -45,6 +45,8 @@ thread_local! {
     static CURRENT: RefCell<Option<Interrupt>> = const { RefCell::new(None) };
     /// The tick in which this thread last asked its interrupt, or 0 if it has yet to.
     static ASKED: Cell<u64> = const { Cell::new(0) };
+    /// The last tick in which this thread woke the timer, and so made sure that another follows.
+    static WOKEN: Cell<u64> = const { Cell::new(0) };
 }
 
 /// When this is dropped, the thread has the interrupt again that it had before.
@@ -63,6 +65,14 @@ impl Drop for Scope {
 /// Makes `interrupt` this thread's. With `None`, nothing stops the thread.
 pub fn enter(interrupt: Option<Interrupt>) -> Scope {
     Scope { outer: replace(interrupt), thread: PhantomData }
+}
+
+/// As [`enter`], but the first [`check`] need not ask before the next tick. That spares a short
+/// statement the asking.
+pub fn enter_lazily(interrupt: Interrupt) -> Scope {
+    let scope = enter(Some(interrupt));
+    ASKED.set(WOKEN.get());
+    scope
 }
 
 fn replace(interrupt: Option<Interrupt>) -> Option<Interrupt> {
@@ -97,6 +107,7 @@ fn check_in_new_tick() {
     // Without a timer, every check asks.
     if let Some(timer) = &*TIMER {
         ASKED.set(tick);
+        WOKEN.set(tick);
         timer.unpark();
     }
     check_now();

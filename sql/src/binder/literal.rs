@@ -29,6 +29,7 @@ impl Binder<'_> {
     }
 
     fn styled(&self, text: &str, read: impl Fn(Style) -> Result<Value>) -> Result<Value> {
+        self.uses_notation.set(true);
         if self.frozen.is_some() {
             return read(Style::default());
         }

@@ -6,6 +6,7 @@ mod copy;
 mod data_type;
 mod define;
 mod expr;
+mod lifting;
 mod literal;
 mod names;
 mod objects;
@@ -15,6 +16,7 @@ mod scope;
 mod utility;
 mod write;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -23,6 +25,8 @@ use freshet_types::{Error, Result, SqlState, Style, TimeZone, Type};
 use self::collation::Collations;
 pub use self::define::{bind_stored, rebind};
 pub use self::expr::bind_body;
+pub use self::lifting::Lifted;
+use self::lifting::Lifting;
 pub use self::objects::find_object;
 use self::query::CommonTable;
 use self::scope::{Level, Mention};
@@ -30,7 +34,7 @@ use crate::catalog::{
     Catalog, CatalogChange, Collation, Named, Object, Oid, Privilege, Relation, Source,
 };
 use crate::parser::ast::{self, ObjectKind, Offset};
-use crate::parser::{Parsed, locate};
+use crate::parser::{Outline, Parsed, locate};
 use crate::plan::{Column, ColumnId, Ids};
 use crate::statement::{Bound, Definition, Notice, Past, Statement, Write};
 
@@ -63,12 +67,31 @@ pub struct BindContext<'a> {
 }
 
 pub fn bind(parsed: &Parsed, catalog: &Catalog, context: &BindContext) -> Result<Bound> {
+    bind_lifting(parsed, None, catalog, context)
+}
+
+/// As [`bind`]. Given the statement's outline, it turns literals into parameters where it can.
+pub fn bind_lifting(
+    parsed: &Parsed,
+    outline: Option<&Outline>,
+    catalog: &Catalog,
+    context: &BindContext,
+) -> Result<Bound> {
+    let parsed = parsed.with_tree()?;
     let mut binder = Binder::new(catalog, *context, &parsed.text);
+    binder.lifting = outline.map(|outline| Lifting::new(outline, binder.parameters.len()));
     let statement = binder.statement(&parsed.statement).map_err(|e| locate(e, &parsed.text))?;
     if let Some(unknown) = binder.parameters.iter().position(|ty| *ty == Type::Unknown) {
         return Err(undetermined_parameter(unknown));
     }
+    let lifted = match binder.lifting.take() {
+        Some(lifting) => lifting.finish(binder.parameters.len())?,
+        None => Vec::new(),
+    };
     Ok(Bound {
+        lifted,
+        // The body of a function has a binder of its own.
+        uses_notation: binder.uses_notation.get() || binder.body_bytes > 0,
         origins: binder.origins_of(&statement),
         statement,
         stand_ins: binder.stand_ins,
@@ -86,6 +109,9 @@ struct Binder<'a> {
     text: &'a str,
     ids: Ids,
     parameters: Vec<Type>,
+    lifting: Option<Lifting<'a>>,
+    /// A literal has been read in the session's zone or style.
+    uses_notation: Cell<bool>,
     /// The queries being bound, outermost first.
     levels: Vec<Level<'a>>,
     /// The `WITH` queries in scope, innermost last.
@@ -144,6 +170,8 @@ impl<'a> Binder<'a> {
             text,
             ids: Ids::default(),
             parameters: context.parameters.unwrap_or_default().to_vec(),
+            lifting: None,
+            uses_notation: Cell::new(false),
             levels: Vec::new(),
             common_tables: Vec::new(),
             mentions: HashMap::new(),
@@ -226,6 +254,7 @@ impl<'a> Binder<'a> {
                 relations.iter().try_for_each(|name| self.relation(name).map(drop))?;
                 Statement::Maintain(tag)
             }
+            ast::Statement::Unparsed => unreachable!("it is parsed before it is bound"),
             ast::Statement::Control(_) => {
                 return Err(Error::internal("the session runs this itself"));
             }

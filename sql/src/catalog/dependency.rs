@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use freshet_types::{Error, Result, SqlState};
 
-use super::{Catalog, Object, Oid, PUBLIC_SCHEMA};
+use super::{Catalog, Lookup, Object, Oid, PUBLIC_SCHEMA};
 
 impl Catalog {
     /// The objects that depend on this one directly.
     pub fn dependents(&self, oid: Oid) -> impl DoubleEndedIterator<Item = Oid> {
+        self.note(|| Lookup::Dependents(oid));
         self.dependents.range((oid, Oid::MIN)..=(oid, Oid::MAX)).map(|(_, dependent)| *dependent)
     }
 

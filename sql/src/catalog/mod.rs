@@ -12,6 +12,7 @@ mod defaults;
 mod dependency;
 mod function;
 mod link;
+mod lookups;
 mod object;
 mod operator_class;
 mod procedure;
@@ -36,6 +37,8 @@ pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
 pub use defaults::{Assignments, Scope, assign};
 pub use function::{Aggregate, Callee, Function, Language, Promises};
 pub use link::{Link, LinkOption, Pause};
+pub use lookups::Lookups;
+use lookups::{Lookup, Recorder};
 pub use object::{Object, Schema};
 pub use operator_class::OperatorClass;
 pub use procedure::{PSEUDO_TYPES, Procedure, ProcedureKind, pseudo_type};
@@ -84,6 +87,8 @@ pub struct Catalog {
     functions: OrdSet<(String, Oid)>,
     /// Found by oid and by name, but neither listed nor stored.
     built_in: Option<Arc<Catalog>>,
+    /// Whatever reads the fields above for a plan must note its lookup here.
+    recorder: Option<Recorder>,
 }
 
 #[derive(Clone, Debug)]
@@ -145,6 +150,7 @@ impl Catalog {
             referrers: OrdSet::new(),
             functions: OrdSet::new(),
             built_in: None,
+            recorder: None,
         }
     }
 
@@ -162,6 +168,7 @@ impl Catalog {
     }
 
     fn named(&self, namespace: Namespace, name: &str) -> Option<Oid> {
+        self.note(|| Lookup::Name(namespace, name.to_owned()));
         let own = self.names.get(&(namespace, name.to_owned())).copied();
         own.or_else(|| self.built_in.as_ref()?.named(namespace, name))
     }
@@ -233,6 +240,7 @@ impl Catalog {
 
     /// In the order of their oids.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.note(|| Lookup::Everything);
         self.objects.values().map(|entry| &entry.object)
     }
 
@@ -244,6 +252,7 @@ impl Catalog {
     }
 
     pub fn object(&self, oid: Oid) -> Option<&Object> {
+        self.note(|| Lookup::Object(oid));
         self.objects
             .get(&oid)
             .map(|entry| &entry.object)
@@ -296,6 +305,7 @@ impl Catalog {
         &self,
         table: Oid,
     ) -> impl Iterator<Item = (&Arc<Relation>, &Constraint, &ForeignKey)> {
+        self.note(|| Lookup::Referrers(table));
         let children = self
             .referrers
             .range((table, Oid::MIN)..=(table, Oid::MAX))
@@ -329,6 +339,7 @@ impl Catalog {
     }
 
     pub fn has_function(&self, name: &str) -> bool {
+        self.note(|| Lookup::Functions(name.to_owned()));
         !self.functions.is_empty() && self.named_functions(name).next().is_some()
     }
 
@@ -343,6 +354,7 @@ impl Catalog {
     }
 
     fn named_functions(&self, name: &str) -> impl Iterator<Item = &Arc<Relation>> + use<'_> {
+        self.note(|| Lookup::Functions(name.to_owned()));
         let named = self.functions.range((name.to_owned(), Oid::MIN)..=(name.to_owned(), Oid::MAX));
         named.map(|(_, oid)| self.relation(*oid))
     }

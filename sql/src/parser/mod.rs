@@ -15,6 +15,7 @@ mod from;
 mod function;
 mod keywords;
 mod link;
+mod outline;
 mod primary;
 mod query;
 mod respell;
@@ -23,16 +24,18 @@ mod sequence;
 mod shown;
 mod statement;
 mod table;
-mod tokens;
+pub mod tokens;
 mod tuning;
 mod write;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use commands::ColumnEdit;
 pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
+pub use outline::{Literal, LiteralKind, Outline, Scanner};
 pub(crate) use respell::{Spelling, has_bare_star, has_inner_star, replace_tokens, respell};
 pub use shown::without_strings;
 pub(crate) use tokens::syntax;
@@ -53,6 +56,32 @@ pub struct Parsed {
 }
 
 impl Parsed {
+    /// A statement of `text` that is known without parsing it: `control`, or else a query or a write.
+    /// That is parsed only if it is bound after all.
+    pub fn known(text: Arc<str>, span: Range<usize>, control: Option<Control>) -> Self {
+        let statement = control.map_or(ast::Statement::Unparsed, ast::Statement::Control);
+        Self { statement, text, span, discards_state: false }
+    }
+
+    /// The same statement, with its syntax tree.
+    pub(crate) fn with_tree(&self) -> Result<Cow<'_, Parsed>> {
+        if !matches!(self.statement, ast::Statement::Unparsed) {
+            return Ok(Cow::Borrowed(self));
+        }
+        let found = parse(&self.text)?.into_iter().find(|parsed| parsed.span == self.span);
+        found.map(Cow::Owned).ok_or_else(|| Error::internal("a statement is not in its text"))
+    }
+
+    /// All of the text that it came in, and where in that it is.
+    pub fn source(&self) -> (&Arc<str>, Range<usize>) {
+        (&self.text, self.span.clone())
+    }
+
+    pub fn is_query_or_write(&self) -> bool {
+        use ast::Statement::{Query, Unparsed, Write};
+        matches!(self.statement, Query(_) | Write(_) | Unparsed)
+    }
+
     /// What it binds to, if it is about the session or its transaction.
     pub fn control(&self) -> Option<&Control> {
         match &self.statement {

@@ -10,7 +10,7 @@ use super::ast::Offset;
 /// Of a text, with all its statements.
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
-const OPERATOR_CHARACTERS: &[u8] = b"+-*/<>=~!@#%^&|`?";
+pub(super) const OPERATOR_CHARACTERS: &[u8] = b"+-*/<>=~!@#%^&|`?";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -129,7 +129,7 @@ fn cut_operators(text: &str, mut at: Offset, end: Offset, tokens: &mut Vec<Token
 }
 
 /// An error in the text. Until it leaves the crate, its position is a byte offset.
-pub fn syntax(message: impl Into<String>, at: Offset) -> Error {
+pub(crate) fn syntax(message: impl Into<String>, at: Offset) -> Error {
     Error::new(SqlState::SYNTAX_ERROR, message).with_position(at)
 }
 

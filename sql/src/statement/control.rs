@@ -66,3 +66,10 @@ pub enum Control {
     Unlisten,
     Checkpoint,
 }
+
+impl Control {
+    /// Whether it has other statements in it, which refer to the text that it came in.
+    pub fn has_statements(&self) -> bool {
+        matches!(self, Self::Prepare { .. } | Self::Execute { .. } | Self::Declare { .. })
+    }
+}

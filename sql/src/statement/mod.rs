@@ -11,6 +11,7 @@ use freshet_types::{SqlState, Type};
 
 pub use self::control::Control;
 pub use self::write::{Action, Conflict, LockedTables, Locking, MergeKind, Wait, Write};
+use crate::binder::Lifted;
 use crate::catalog::{CatalogChange, Oid, Relation, RelationIndex, Scope};
 use crate::plan::Query;
 
@@ -19,6 +20,10 @@ pub struct Bound {
     pub statement: Statement,
     /// The type of each parameter, as declared or inferred.
     pub parameters: Vec<Type>,
+    /// The literals that have become further parameters, which follow those.
+    pub lifted: Vec<Lifted>,
+    /// Whether the time zone or the styles of dates and intervals may have had a say.
+    pub uses_notation: bool,
     /// To be sent when the statement runs.
     pub notices: Vec<Notice>,
     /// Relations whose rows come from `pasts` and `writes`.

@@ -36,7 +36,9 @@ impl<'a> Binder<'a> {
     #[recursive]
     pub(super) fn expr(&mut self, expr: &'a ast::Expr) -> Result<Expr> {
         freshet_types::interrupt::check();
-        let (bound, collation) = self.with_collation(|binder| binder.unlocated(expr)).at(expr.at)?;
+        let (mut bound, collation) =
+            self.with_collation(|binder| binder.unlocated(expr)).at(expr.at)?;
+        self.lift_operands(expr, &mut bound);
         self.collations.add(collation);
         Ok(bound)
     }

@@ -284,6 +284,7 @@ impl<'a> Binder<'a> {
             _ => self
                 .expr(value)
                 .and_then(|bound| self.given(bound, attribute, overrides))
+                .map(|bound| self.lift_assigned(value, bound))
                 .at(value.at),
         }
     }

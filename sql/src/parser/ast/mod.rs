@@ -108,4 +108,6 @@ pub enum Statement {
         relations: Vec<Name>,
     },
     Control(Control),
+    /// A query or a write whose plan was known, and which has not been parsed.
+    Unparsed,
 }

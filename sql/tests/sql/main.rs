@@ -1,0 +1,3 @@
+//! The tests of `freshet-sql`, linked once.
+
+mod outlines;
