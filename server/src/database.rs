@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_database::database::{self, Config, Membership, Persistence};
-use freshet_session::{Session, Sessions, scram};
+use freshet_session::{PlanCache, Session, Sessions, scram};
 use freshet_storage::Options;
 use freshet_types::Result;
 
@@ -16,6 +16,7 @@ use crate::jobs;
 pub struct Database {
     database: database::Database,
     pub(crate) sessions: Arc<Sessions>,
+    plans: Arc<PlanCache>,
 }
 
 impl Database {
@@ -39,7 +40,7 @@ impl Database {
         let database = database::Database::open(config, options, persistence, membership)?;
         let sessions = Arc::new(Sessions::new(&database));
         jobs::start(&database, sessions.clone())?;
-        Ok(Self { database, sessions })
+        Ok(Self { database, sessions, plans: Arc::default() })
     }
 
     /// Gives the first superuser a password. From then on, every client needs one.
@@ -52,6 +53,12 @@ impl Database {
     /// server's own work, which takes no stored defaults of settings.
     pub fn session(&self, user: &str) -> Session {
         Session::new(self.database.clone(), &self.sessions, user)
+            .with_plan_cache(self.plans.clone())
+    }
+
+    /// The plans that its sessions share.
+    pub fn plan_cache(&self) -> &PlanCache {
+        &self.plans
     }
 
     /// From now on, logs the statements and the views that take this long.

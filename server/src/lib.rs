@@ -17,7 +17,8 @@ pub use freshet_database::database::{Config, semantics};
 pub use freshet_database::interrupt::Canceller;
 pub use freshet_database::memory::Allocator;
 pub use freshet_session::{
-    CopyIn, Notice, Outcome, Prepared, RowStream, Session, Severity, Tag, TransactionStatus,
+    CopyIn, Notice, Outcome, PlanCache, Prepared, RowStream, Script, Session, Severity, Tag,
+    TransactionStatus,
 };
 pub use freshet_types::{Batch, Error, Result, Value};
 pub use wire::{MAX_CONNECTIONS, MAX_MESSAGE_BYTES, Server};

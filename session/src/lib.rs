@@ -12,7 +12,7 @@ mod statements;
 mod system;
 
 pub use notice::{Notice, Severity};
-pub use session::{Epoch, Session, aborted, cannot_be_run, duplicate_cursor};
+pub use session::{Epoch, Script, Session, aborted, cannot_be_run, duplicate_cursor};
 pub use settings::duration;
 pub use state::{BUCKETS, Sessions, TransactionStatus};
-pub use statements::{CopyIn, Outcome, Prepared, RowStream, Shape, Tag};
+pub use statements::{CopyIn, Outcome, PlanCache, Prepared, RowStream, Shape, Tag};

@@ -14,6 +14,8 @@ pub use binder::{
 };
 pub use catalog::Catalog;
 pub use optimizer::optimize;
-pub use parser::{ColumnEdit, Literal, LiteralKind, Outline, Parsed, Scanner, parse, tokens, without_strings};
+pub use parser::{
+    ColumnEdit, Literal, LiteralKind, Outline, Parsed, Scanner, parse, tokens, without_strings,
+};
 pub use plan::{Plan, Query};
 pub use statement::{Bound, Statement};

@@ -4,7 +4,9 @@
 mod sockets;
 mod waiting;
 
+use std::fmt;
 use std::net::{Shutdown, TcpStream};
+use std::ops::Deref;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
@@ -18,10 +20,39 @@ use crate::memory;
 
 /// How often a running statement looks whether its client is still there.
 const PROBE: Duration = Duration::from_millis(200);
+/// A statement without a timeout reads no clock in its first checks, which are all that a short one has.
+const UNTIMED_CHECKS: u8 = 3;
 
 /// Interrupts a session's running statement, or ends the session, from another thread.
 #[derive(Clone, Debug, Default)]
-pub struct Canceller(Arc<Reasons>);
+pub struct Canceller(Arc<Handle>);
+
+/// The reasons, and the function that asks them, which is made once so that no statement has to.
+struct Handle {
+    reasons: Arc<Reasons>,
+    ask: interrupt::Interrupt,
+}
+
+impl Default for Handle {
+    fn default() -> Self {
+        let reasons = Arc::<Reasons>::default();
+        Self { reasons: reasons.clone(), ask: Arc::new(move || reasons.check()) }
+    }
+}
+
+impl Deref for Handle {
+    type Target = Reasons;
+
+    fn deref(&self) -> &Reasons {
+        &self.reasons
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.reasons.fmt(f)
+    }
+}
 
 /// Shared by all of a session's statements, since a cursor is read by later ones than its own.
 #[derive(Debug, Default)]
@@ -38,6 +69,7 @@ struct Reasons {
 struct Statement {
     deadline: Option<Instant>,
     next_probe: Option<Instant>,
+    untimed_checks: u8,
     /// Why it must stop. The reason stays, so that every thread that works for it finds it.
     cause: Option<Error>,
 }
@@ -76,10 +108,10 @@ impl Canceller {
         lock_timeout: Option<Duration>,
     ) -> Interrupt {
         memory::begin_statement();
-        let now = Instant::now();
         *self.0.statement.lock() = Statement {
-            deadline: statement_timeout.map(|timeout| now + timeout),
-            next_probe: Some(now + PROBE),
+            deadline: statement_timeout.map(|timeout| Instant::now() + timeout),
+            next_probe: None,
+            untimed_checks: if statement_timeout.is_some() { 0 } else { UNTIMED_CHECKS },
             cause: None,
         };
         Interrupt { reasons: self.0.clone(), lock_timeout, waits: true }
@@ -104,18 +136,22 @@ impl Reasons {
     }
 
     fn check(&self) -> Result<()> {
-        let (mut statement, now) = (self.statement.lock(), Instant::now());
-        if statement.next_probe.is_some_and(|probe| now >= probe) {
-            statement.next_probe = Some(now + PROBE);
-            self.probe();
+        let (mut statement, mut is_late) = (self.statement.lock(), false);
+        if statement.untimed_checks > 0 {
+            statement.untimed_checks -= 1;
+        } else {
+            let now = Instant::now();
+            is_late = statement.deadline.is_some_and(|deadline| now >= deadline);
+            if now >= *statement.next_probe.get_or_insert_with(|| now + PROBE) {
+                statement.next_probe = Some(now + PROBE);
+                self.probe();
+            }
         }
         self.check_session()?;
         if statement.cause.is_none() {
-            statement.cause = match statement.deadline {
-                Some(deadline) if now >= deadline => {
-                    Some(canceled(SqlState::QUERY_CANCELED, "statement timeout"))
-                }
-                _ => memory::check().err(),
+            statement.cause = match is_late {
+                true => Some(canceled(SqlState::QUERY_CANCELED, "statement timeout")),
+                false => memory::check().err(),
             };
         }
         statement.cause.clone().map_or(Ok(()), Err)
@@ -125,7 +161,7 @@ impl Reasons {
 /// A statement's reasons to stop.
 #[derive(Clone, Debug)]
 pub struct Interrupt {
-    reasons: Arc<Reasons>,
+    reasons: Arc<Handle>,
     lock_timeout: Option<Duration>,
     waits: bool,
 }
@@ -137,13 +173,12 @@ impl Interrupt {
 
     /// For other threads that work for the statement.
     pub fn shared(&self) -> interrupt::Interrupt {
-        let reasons = self.reasons.clone();
-        Arc::new(move || reasons.check())
+        self.reasons.ask.clone()
     }
 
     /// Until the scope is dropped, these reasons stop whatever this thread does, by unwinding.
     pub fn enter(&self) -> Scope {
-        interrupt::enter(Some(self.shared()))
+        interrupt::enter_lazily(self.shared())
     }
 
     pub fn sleep(&self, duration: Duration) -> Result<()> {

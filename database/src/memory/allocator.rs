@@ -1,18 +1,48 @@
 //! mimalloc, except for the large blocks that would take the heap past its share of the limit.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use mimalloc::MiMalloc;
 
-use super::{GROWTH, LIMIT, spill};
+use super::{GROWTH, LIMIT, huge_pages, spill};
 
+/// mimalloc keeps blocks up to this size in its smallest pages.
+const SMALL_BYTES: usize = 8 << 10;
+/// A thread that has taken this much in larger blocks may be left with pages that are worth giving back.
+const TRIM_BYTES: usize = 128 << 10;
 const LARGE_BYTES: usize = 256 << 10;
 /// Blocks of this size tend to last, and spill first. That leaves room for those that come and go.
 const LASTING_BYTES: usize = 4 << 20;
 
 /// In large blocks of the heap.
 static HELD: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// What this thread has taken in blocks that are not small, since it last called [`trim`].
+    static TAKEN: Cell<usize> = const { Cell::new(0) };
+}
+
+// The `mimalloc` crate links these, and exports neither.
+unsafe extern "C" {
+    /// Its blocks are aligned to a word. It skips the checks of the call that takes an alignment.
+    safe fn mi_malloc(size: usize) -> *mut std::ffi::c_void;
+    safe fn mi_collect(force: bool);
+}
+
+/// Whether this thread has done large work since it last called [`trim`].
+#[inline]
+pub fn is_trim_due() -> bool {
+    TAKEN.get() >= TRIM_BYTES
+}
+
+/// Gives this thread's empty pages, and the process's free ones, back to the system. Taking them
+/// again costs page faults, so it is for a thread that has fallen idle.
+pub fn trim() {
+    TAKEN.set(0);
+    mi_collect(true);
+}
 
 /// The global allocator of a program that is to keep to a memory limit.
 pub struct Allocator;
@@ -45,11 +75,43 @@ fn count(layout: Layout, sign: isize) {
 }
 
 #[inline]
+fn is_huge(layout: Layout) -> bool {
+    layout.size() >= huge_pages::MIN_BYTES
+}
+
+#[inline(never)]
 fn allocate(layout: Layout, on_heap: impl FnOnce() -> *mut u8) -> *mut u8 {
-    must_spill(layout).then(|| spill::allocate(layout.size())).flatten().unwrap_or_else(|| {
-        count(layout, 1);
-        on_heap()
-    })
+    if must_spill(layout)
+        && let Some(block) = spill::allocate(layout.size())
+    {
+        return block;
+    }
+    count(layout, 1);
+    note_new(on_heap(), layout)
+}
+
+#[inline]
+fn note_new(block: *mut u8, layout: Layout) -> *mut u8 {
+    if layout.size() > SMALL_BYTES {
+        TAKEN.set(TAKEN.get().saturating_add(layout.size()));
+        if is_huge(layout) {
+            huge_pages::advise(block, layout.size(), true);
+        }
+    }
+    block
+}
+
+/// # Safety
+/// As for [`GlobalAlloc::dealloc`].
+#[inline(never)]
+unsafe fn free_large(block: *mut u8, layout: Layout) {
+    if !(is_large(layout) && unsafe { spill::shrink(block, 0) }) {
+        count(layout, -1);
+        if is_huge(layout) {
+            huge_pages::advise(block, layout.size(), false);
+        }
+        unsafe { MiMalloc.dealloc(block, layout) }
+    }
 }
 
 // SAFETY: a block is mimalloc's unless `spill` knows it, and goes back to where it came from. A
@@ -57,6 +119,10 @@ fn allocate(layout: Layout, on_heap: impl FnOnce() -> *mut u8) -> *mut u8 {
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() <= SMALL_BYTES && layout.align() <= align_of::<usize>() {
+            count(layout, 1);
+            return mi_malloc(layout.size()).cast();
+        }
         allocate(layout, || unsafe { MiMalloc.alloc(layout) })
     }
 
@@ -67,10 +133,11 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        if !(is_large(layout) && unsafe { spill::shrink(block, 0) }) {
-            count(layout, -1);
-            unsafe { MiMalloc.dealloc(block, layout) }
+        if layout.size() >= LARGE_BYTES {
+            return unsafe { free_large(block, layout) };
         }
+        count(layout, -1);
+        unsafe { MiMalloc.dealloc(block, layout) }
     }
 
     #[inline]
@@ -79,7 +146,9 @@ unsafe impl GlobalAlloc for Allocator {
         if is_large(new) && size <= old.size() && unsafe { spill::shrink(block, size) } {
             return block;
         }
-        if must_spill(new) || is_large(old) && spill::has(block) {
+        // A block gets huge pages only if it asks for them before it is filled.
+        let outgrows = is_huge(new) && size > old.size();
+        if outgrows || must_spill(new) || is_large(old) && spill::has(block) {
             let moved = unsafe { self.alloc(new) };
             if !moved.is_null() {
                 unsafe { moved.copy_from_nonoverlapping(block, size.min(old.size())) };
@@ -89,6 +158,9 @@ unsafe impl GlobalAlloc for Allocator {
         }
         count(old, -1);
         count(new, 1);
-        unsafe { MiMalloc.realloc(block, old, size) }
+        if is_huge(old) {
+            huge_pages::advise(block, old.size(), false);
+        }
+        note_new(unsafe { MiMalloc.realloc(block, old, size) }, new)
     }
 }

@@ -8,6 +8,7 @@
 //! Small blocks cannot spill. If they fill the limit, the statement that holds them fails.
 
 mod allocator;
+mod huge_pages;
 mod spill;
 
 use std::cell::Cell;
@@ -17,8 +18,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-pub use allocator::Allocator;
+pub use allocator::{Allocator, is_trim_due, trim};
 use freshet_types::{Error, Result, SqlState};
+pub use huge_pages::take_only_on_request as take_huge_pages_only_on_request;
 
 pub const MIN_LIMIT: usize = 128 << 20;
 /// No faster than this can memory be filled, which says how long the limit may go unwatched.

@@ -1,20 +1,27 @@
 //! A connection's loop over messages, its recovery from errors, and the simple query protocol.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use freshet_database::interrupt::terminated;
+use freshet_database::memory;
 use freshet_engine::catch_panic;
 use freshet_types::Error;
-use pgwire::messages::response::{self, CommandComplete, EmptyQueryResponse, ReadyForQuery};
+use pgwire::messages::response::{
+    EmptyQueryResponse, MESSAGE_TYPE_BYTE_COMMAND_COMPLETE, MESSAGE_TYPE_BYTE_READY_FOR_QUERY,
+};
 use pgwire::messages::startup::ParameterStatus;
 
 use super::clients::Client;
 use super::extended::Portals;
+use super::messages::{Bind, Execute, Parse, Target};
 use super::rows::{self, Formats, Results};
-use super::socket::{Flow, Socket, Stop, decode, violation};
+use super::socket::{Flow, Socket, Stop, violation};
 use super::{progress, startup};
 use crate::copy::utf8;
-use crate::{Database, Outcome, Prepared, Session, Severity, Tag, TransactionStatus};
+use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus};
+
+/// After large work, a connection that is idle for this long gives back the memory that it has freed.
+const TRIM_DELAY: Duration = Duration::from_millis(100);
 
 /// Runs a connection to its end. Its open transaction, if any, is rolled back.
 pub fn serve(client: &Client, database: &Database) {
@@ -45,53 +52,72 @@ impl Connection<'_, '_> {
     fn run(&mut self) -> Flow {
         self.session.note_encryption(self.socket.is_encrypted());
         self.session.warn_of_omissions();
-        self.ready()?;
+        let mut body = Vec::new();
+        self.ready(&mut body)?;
         // After an error in the extended protocol, messages are skipped up to the next Sync.
         let mut is_skipping = false;
         loop {
             self.await_input()?;
-            let (kind, body) = self.socket.receive()?;
+            let kind = self.socket.receive(&mut body)?;
             self.socket.check_session()?;
             match kind {
                 b'X' => return Ok(()),
                 b'S' => {
                     is_skipping = false;
                     self.attempt(|this| Ok(this.session.sync()?))?;
-                    self.ready()?;
+                    self.ready(&mut body)?;
                 }
                 _ if is_skipping => {}
                 b'Q' | b'F' => {
-                    self.attempt(|this| this.handle(kind, body))?;
-                    self.ready()?;
+                    self.attempt(|this| this.handle(kind, &body))?;
+                    self.ready(&mut body)?;
                 }
-                _ => is_skipping = !self.attempt(|this| this.handle(kind, body))?,
+                _ => is_skipping = !self.attempt(|this| this.handle(kind, &body))?,
             }
         }
     }
 
+    /// Waits for the next message, if something is to happen when it is long in coming.
     fn await_input(&mut self) -> Flow {
-        let Some((limit, error)) = self.session.idle_limit() else { return Ok(()) };
-        let start = Instant::now();
-        while let Some(left) = limit.checked_sub(start.elapsed()).filter(|left| !left.is_zero()) {
-            if self.socket.has_input(left)? {
+        if self.socket.has_buffered_input() {
+            return Ok(());
+        }
+        let (idle_limit, mut waited) = (self.session.idle_limit(), Duration::ZERO);
+        if memory::is_trim_due() {
+            waited = idle_limit.as_ref().map_or(TRIM_DELAY, |(limit, _)| TRIM_DELAY.min(*limit));
+            if self.has_input_within(waited)? {
                 return Ok(());
             }
+            memory::trim();
         }
-        Err(Stop::Fatal(error))
+        match idle_limit {
+            Some((limit, error)) if !self.has_input_within(limit - waited)? => {
+                Err(Stop::Fatal(error))
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn handle(&mut self, kind: u8, body: Vec<u8>) -> Flow {
-        match kind {
-            b'Q' => self.simple_query(&body),
-            b'P' => {
-                // pgwire would replace what is not UTF-8, and so change the statement.
-                body.split(|byte| *byte == 0).take(2).try_for_each(|text| utf8(text).map(drop))?;
-                self.parse(decode(body)?)
+    /// A signal can end a wait early.
+    fn has_input_within(&mut self, limit: Duration) -> Flow<bool> {
+        let (start, mut left) = (Instant::now(), limit);
+        while !left.is_zero() {
+            if self.socket.has_input(left)? {
+                return Ok(true);
             }
-            b'B' => self.bind(decode(body)?),
-            b'D' => self.describe(decode(body)?),
-            b'E' => self.execute(decode(body)?),
-            b'C' => self.close(decode(body)?),
+            left = limit.saturating_sub(start.elapsed());
+        }
+        Ok(false)
+    }
+
+    fn handle(&mut self, kind: u8, body: &[u8]) -> Flow {
+        match kind {
+            b'Q' => self.simple_query(body),
+            b'P' => self.parse(Parse::read(body)?),
+            b'B' => self.bind(Bind::read(body)?),
+            b'D' => self.describe(Target::read(body)?),
+            b'E' => self.execute(Execute::read(body)?),
+            b'C' => self.close(Target::read(body)?),
             b'H' => self.socket.flush(),
             // The rest of a COPY that has failed.
             b'd' | b'c' | b'f' => Ok(()),
@@ -118,13 +144,12 @@ impl Connection<'_, '_> {
     fn simple_query(&mut self, body: &[u8]) -> Flow {
         let text = body.strip_suffix(&[0]).ok_or_else(|| violation("invalid string in message"))?;
         self.forget_unnamed();
-        let mut statements = self.session.parse(utf8(text)?)?.into_iter();
-        if statements.len() == 0 {
+        let mut script = self.session.script(utf8(text)?)?;
+        if script.is_empty() {
             self.session.sync()?;
             return self.socket.send(EmptyQueryResponse::new());
         }
-        while let Some(parsed) = statements.next() {
-            let prepared = Prepared::unbound(parsed);
+        while let Some(prepared) = self.session.next_statement(&mut script) {
             let tag =
                 match progress::execute(self.socket, &mut self.session, &prepared, Vec::new())? {
                     Outcome::Done(tag) => tag,
@@ -142,7 +167,7 @@ impl Connection<'_, '_> {
                     Outcome::CopyOut(stream, options) => self.copy_out(stream, &options)?,
                 };
             // A client must not see the last statement succeed and then its commit fail.
-            if statements.len() == 0 {
+            if script.is_empty() {
                 self.session.sync()?;
             }
             self.complete(tag)?;
@@ -155,7 +180,10 @@ impl Connection<'_, '_> {
             self.close_ended_portals();
         }
         self.send_notices()?;
-        self.socket.send(CommandComplete::new(tag.to_string()))
+        self.socket.put(MESSAGE_TYPE_BYTE_COMMAND_COMPLETE, |output| {
+            tag.write(output);
+            output.push(0);
+        })
     }
 
     fn send_notices(&mut self) -> Flow {
@@ -168,7 +196,7 @@ impl Connection<'_, '_> {
         })
     }
 
-    fn ready(&mut self) -> Flow {
+    fn ready(&mut self, body: &mut Vec<u8>) -> Flow {
         if self.session.status() == TransactionStatus::Idle {
             self.close_ended_portals();
         }
@@ -176,11 +204,14 @@ impl Connection<'_, '_> {
         for (name, value) in self.session.take_changed_settings() {
             self.socket.send(ParameterStatus::new(name.to_owned(), value))?;
         }
-        self.socket.send(ReadyForQuery::new(match self.session.status() {
-            TransactionStatus::Idle => response::TransactionStatus::Idle,
-            TransactionStatus::InBlock => response::TransactionStatus::Transaction,
-            TransactionStatus::Failed => response::TransactionStatus::Error,
-        }))?;
-        self.socket.flush()
+        let status = match self.session.status() {
+            TransactionStatus::Idle => b'I',
+            TransactionStatus::InBlock => b'T',
+            TransactionStatus::Failed => b'E',
+        };
+        self.socket.put(MESSAGE_TYPE_BYTE_READY_FOR_QUERY, |output| output.push(status))?;
+        self.socket.flush()?;
+        self.socket.rest(body);
+        Ok(())
     }
 }

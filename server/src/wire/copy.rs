@@ -31,24 +31,25 @@ impl Connection<'_, '_> {
         let (task, mut pace) = (copy.task.clone(), Pace::start());
         let is_told = self.session.sends(Severity::Notice);
         let mut sink = |batch, lines: &[u64]| self.session.copy_batch(&mut copy, batch, lines);
+        let mut body = Vec::new();
         let warnings = loop {
-            match self.socket.receive_within_statement()? {
-                (b'd', data) => {
-                    reader.push(&data, &mut sink)?;
+            match self.socket.receive_within_statement(&mut body)? {
+                b'd' => {
+                    reader.push(&body, &mut sink)?;
                     if is_told && pace.is_due() {
                         self.socket.send_notice("NOTICE", &task.notice())?;
                         self.socket.flush()?;
                     }
                 }
-                (b'c', _) => break reader.finish(&mut sink)?,
-                (b'f', body) => {
+                b'c' => break reader.finish(&mut sink)?,
+                b'f' => {
                     let reason = decode::<CopyFail>(body)?.message;
                     let message = format!("COPY from stdin failed: {reason}");
                     return Err(Error::new(SqlState::QUERY_CANCELED, message).into());
                 }
                 // Drivers send these after every Execute, before they know that it is a COPY.
-                (b'H' | b'S', _) => {}
-                (kind, _) => {
+                b'H' | b'S' => {}
+                kind => {
                     let message =
                         format!("unexpected message type {kind:#04X} during COPY from stdin");
                     return Err(Stop::Fatal(violation(message)));

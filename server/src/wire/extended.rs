@@ -11,12 +11,13 @@ use freshet_session::{Epoch, Shape, aborted, cannot_be_run, duplicate_cursor};
 use freshet_types::{Error, Result, SqlState, Type, Value, binary, text};
 use pgwire::messages::data::ParameterDescription;
 use pgwire::messages::extendedquery::{
-    Bind, BindComplete, Close, CloseComplete, Describe, Execute, Parse, ParseComplete,
+    CloseComplete, MESSAGE_TYPE_BYTE_BIND_COMPLETE, MESSAGE_TYPE_BYTE_PARSE_COMPLETE,
     PortalSuspended,
 };
 use pgwire::messages::response::EmptyQueryResponse;
 
 use super::connection::Connection;
+use super::messages::{Bind, Execute, Parse, Target};
 use super::progress;
 use super::rows::{self, Formats, Results};
 use super::socket::{Flow, violation};
@@ -27,7 +28,11 @@ use crate::{Outcome, Prepared, TransactionStatus};
 const FIRST_USER_OID: u32 = 16384;
 
 #[derive(Default)]
-pub struct Portals(HashMap<String, Portal>);
+pub struct Portals {
+    /// Most drivers use no other.
+    unnamed: Option<Portal>,
+    named: HashMap<String, Portal>,
+}
 
 struct Portal {
     /// `None` for an empty statement.
@@ -44,29 +49,18 @@ enum Stage {
 }
 
 impl Connection<'_, '_> {
-    pub fn parse(&mut self, message: Parse) -> Flow {
-        let name = message.name.unwrap_or_default();
+    pub fn parse(&mut self, Parse { name, query, type_oids }: Parse) -> Flow {
         if name.is_empty() {
             self.session.close_statement("");
         }
-        let mut statements = self.session.parse(&message.query)?;
-        if statements.len() > 1 {
-            let message = "cannot insert multiple commands into a prepared statement";
-            return Err(Error::new(SqlState::SYNTAX_ERROR, message).into());
-        }
-        let prepared = statements
-            .pop()
-            .map(|parsed| {
-                let declared = message.type_oids.into_iter().map(declared_type);
-                self.session.prepare(parsed, &declared.collect::<Result<Vec<_>>>()?).map(Arc::new)
-            })
-            .transpose()?;
-        self.session.name_statement(&name, prepared)?;
-        self.socket.send(ParseComplete::new())
+        let declared = type_oids.iter().map(|oid| declared_type(u32::from_be_bytes(*oid)));
+        let prepared = self.session.prepare_text(query, &declared.collect::<Result<Vec<_>>>()?)?;
+        self.session.name_statement(name, prepared.map(Arc::new))?;
+        self.socket.signal(MESSAGE_TYPE_BYTE_PARSE_COMPLETE)
     }
 
     pub fn bind(&mut self, message: Bind) -> Flow {
-        let statement = message.statement_name.as_deref().unwrap_or_default();
+        let statement = message.statement;
         let prepared = self.session.named_statement(statement)?;
         if let Some(prepared) = &prepared {
             self.session.check_not_failed(prepared.parsed())?;
@@ -80,33 +74,27 @@ impl Connection<'_, '_> {
             ))
             .into());
         }
-        let formats = Formats::new(message.parameter_format_codes, types.len(), "parameter")?;
-        let mut values = Vec::with_capacity(types.len());
-        for (at, (bytes, ty)) in message.parameters.iter().zip(types).enumerate() {
+        let formats = message.parameter_formats;
+        formats.check(types.len(), "parameter")?;
+        let mut values = prepared.as_deref().map(Prepared::new_values).unwrap_or_default();
+        let (style, zone) = (self.session.style(), self.session.zone());
+        for (at, (bytes, ty)) in message.parameters.zip(types).enumerate() {
             let value = match bytes {
                 None => Ok(Value::Null),
                 Some(bytes) if formats.is_binary(at) => {
                     rows::check_binary(ty).and_then(|()| binary::parse(bytes, ty))
                 }
-                Some(bytes) => utf8(bytes).and_then(|it| {
-                    text::parse(it, ty, self.session.style().in_zone(&self.session.zone()))
-                }),
+                Some(bytes) => utf8(bytes).and_then(|it| text::parse(it, ty, style.in_zone(&zone))),
             };
             values.push(value.map_err(|it| it.with_context(format!("parameter ${}", at + 1)))?);
         }
         let formats = match self.shape(prepared.as_deref())? {
-            Some(Shape { fields, .. }) => {
-                let formats =
-                    Formats::new(message.result_column_format_codes, fields.len(), "result")?;
-                let mut binary = fields.iter().enumerate().filter(|(at, _)| formats.is_binary(*at));
-                binary.try_for_each(|(_, field)| rows::check_binary(&field.ty))?;
-                formats
-            }
+            Some(shape) => Formats::new(message.result_formats, &shape.fields)?,
             None => Formats::TEXT,
         };
-        let name = message.portal_name.unwrap_or_default();
-        if !name.is_empty() && self.portals.0.contains_key(&name) {
-            return Err(duplicate_cursor(&name).into());
+        let name = message.portal;
+        if !name.is_empty() && self.portals.named.contains_key(name) {
+            return Err(duplicate_cursor(name).into());
         }
         // Other statements may run before a named portal does, and a query must not see them.
         let stage = match &prepared {
@@ -121,36 +109,38 @@ impl Connection<'_, '_> {
             _ => Stage::Bound(values),
         };
         let portal = Portal { prepared, formats, stage, opened: self.session.epoch() };
-        self.portals.0.insert(name, portal);
-        self.socket.send(BindComplete::new())
+        match name {
+            "" => self.portals.unnamed = Some(portal),
+            _ => drop(self.portals.named.insert(name.to_owned(), portal)),
+        }
+        self.socket.signal(MESSAGE_TYPE_BYTE_BIND_COMPLETE)
     }
 
-    pub fn describe(&mut self, message: Describe) -> Flow {
-        let name = message.name.unwrap_or_default();
-        match message.target_type {
+    pub fn describe(&mut self, Target { kind, name }: Target) -> Flow {
+        match kind {
             b'S' => {
-                let prepared = self.session.named_statement(&name)?;
+                let prepared = self.session.named_statement(name)?;
                 let types = prepared.iter().flat_map(|prepared| prepared.parameters());
                 self.socket.send(ParameterDescription::new(types.map(Type::oid).collect()))?;
                 let shape = self.shape(prepared.as_deref())?;
                 rows::describe(self.socket, shape.as_ref(), &Formats::TEXT)
             }
-            b'P' if let Some(shape) = self.session.cursor_shape(&name) => {
+            b'P' if let Some(shape) = self.session.cursor_shape(name) => {
                 rows::describe(self.socket, Some(&shape), &Formats::TEXT)
             }
             b'P' => {
-                let portal = self.portals.find(&name)?;
-                let (prepared, formats) = (portal.prepared.clone(), portal.formats.clone());
-                let shape = self.shape(prepared.as_deref())?;
-                rows::describe(self.socket, shape.as_ref(), &formats)
+                let portal = self.portals.find(name)?;
+                let shape =
+                    portal.prepared.as_ref().map_or(Ok(None), |it| self.session.shape(it))?;
+                rows::describe(self.socket, shape.as_ref(), &portal.formats)
             }
             other => Err(violation(format!("invalid DESCRIBE message subtype {other}")).into()),
         }
     }
 
     pub fn execute(&mut self, message: Execute) -> Flow {
-        let name = message.name.unwrap_or_default();
-        let portal = self.portals.find(&name)?;
+        let name = message.portal;
+        let portal = self.portals.find(name)?;
         let Some(prepared) = &portal.prepared else {
             return self.socket.send(EmptyQueryResponse::new());
         };
@@ -174,7 +164,7 @@ impl Connection<'_, '_> {
                 self.session.resume(prepared, &results.stream);
                 results
             }
-            Stage::Finished => return Err(cannot_be_run(&name).into()),
+            Stage::Finished => return Err(cannot_be_run(name).into()),
         };
         let limit = if message.max_rows > 0 { message.max_rows as u64 } else { u64::MAX };
         let sent =
@@ -184,12 +174,12 @@ impl Connection<'_, '_> {
         if sent == limit { self.socket.send(PortalSuspended::new()) } else { self.complete(tag) }
     }
 
-    pub fn close(&mut self, message: Close) -> Flow {
-        let name = message.name.unwrap_or_default();
-        match message.target_type {
-            b'S' => self.session.close_statement(&name),
-            b'P' if self.session.close_cursor(&name).is_ok() => {}
-            b'P' => drop(self.portals.0.remove(&name)),
+    pub fn close(&mut self, Target { kind, name }: Target) -> Flow {
+        match kind {
+            b'S' => self.session.close_statement(name),
+            b'P' if self.session.close_cursor(name).is_ok() => {}
+            b'P' if name.is_empty() => self.portals.unnamed = None,
+            b'P' => drop(self.portals.named.remove(name)),
             other => return Err(violation(format!("invalid CLOSE message subtype {other}")).into()),
         }
         self.socket.send(CloseComplete::new())
@@ -198,13 +188,14 @@ impl Connection<'_, '_> {
     /// A simple query takes the place of the unnamed statement and portal.
     pub fn forget_unnamed(&mut self) {
         self.session.close_statement("");
-        self.portals.0.remove("");
+        self.portals.unnamed = None;
     }
 
     /// Follows a commit or a rollback, of the whole transaction or to a savepoint.
     pub fn close_ended_portals(&mut self) {
         let ended = self.session.last_savepoint();
-        self.portals.0.retain(|_, portal| portal.opened < ended);
+        self.portals.unnamed.take_if(|portal| portal.opened >= ended);
+        self.portals.named.retain(|_, portal| portal.opened < ended);
     }
 
     fn shape(&self, prepared: Option<&Prepared>) -> Result<Option<Shape>> {
@@ -214,19 +205,19 @@ impl Connection<'_, '_> {
 
 impl Portals {
     fn find(&mut self, name: &str) -> Result<&mut Portal> {
-        self.0.get_mut(name).ok_or_else(|| {
+        let found = if name.is_empty() { self.unnamed.as_mut() } else { self.named.get_mut(name) };
+        found.ok_or_else(|| {
             Error::new(SqlState::INVALID_CURSOR_NAME, format!("portal \"{name}\" does not exist"))
         })
     }
 }
 
-/// `None` leaves the type to be inferred, which is also how a parameter finds its enum.
-fn declared_type(oid: u32) -> Result<Option<Type>> {
+/// `Unknown` leaves the type to be inferred, which is also how a parameter finds its enum.
+fn declared_type(oid: u32) -> Result<Type> {
     match Type::from_oid(oid) {
-        Some(Type::Unknown) => Ok(None),
         None if (1..FIRST_USER_OID).contains(&oid) => {
             Err(Error::unsupported(format!("a parameter of the type with OID {oid}")))
         }
-        ty => Ok(ty),
+        ty => Ok(ty.unwrap_or(Type::Unknown)),
     }
 }

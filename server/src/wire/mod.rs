@@ -2,12 +2,14 @@
 //!
 //! tokio accepts connections. Each then has a thread of its own, which reads a message, runs it
 //! in its [`Session`](crate::Session) and answers, so a statement is never handed between threads.
-//! Messages are encoded and decoded by pgwire, except rows, which are written in place.
+//! The messages that come with every statement are read and written in place. pgwire encodes and
+//! decodes the others.
 
 mod clients;
 mod connection;
 mod copy;
 mod extended;
+mod messages;
 mod progress;
 mod rows;
 mod socket;

@@ -1,40 +1,46 @@
 //! Results on the wire: their description, and their rows as text or binary.
 
+use std::sync::Arc;
+
 use freshet_session::Shape;
-use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, Type, binary, row, text};
+use freshet_types::{Batch, Error, Field, Notation, Result, Type, binary, row, text};
 use pgwire::messages::data::{
-    FORMAT_CODE_BINARY, FORMAT_CODE_TEXT, FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, NoData,
-    RowDescription,
+    MESSAGE_TYPE_BYTE_DATA_ROW, MESSAGE_TYPE_BYTE_NO_DATA, MESSAGE_TYPE_BYTE_ROW_DESCRITION,
 };
 
-use super::socket::{Flow, Socket, violation};
+use super::messages::FormatCodes;
+use super::socket::{Flow, Socket};
 use crate::copy::write_tuple;
 use crate::{RowStream, Tag};
 
-/// The format codes of a Bind message: none for all text, one for all values, or one for each.
+/// Which columns of a result are sent in binary.
 #[derive(Clone)]
-pub struct Formats(Vec<i16>);
+pub enum Formats {
+    All { is_binary: bool },
+    Each(Arc<[bool]>),
+}
 
 impl Formats {
-    pub const TEXT: Self = Self(Vec::new());
+    pub const TEXT: Self = Self::All { is_binary: false };
 
-    pub fn new(codes: Vec<i16>, values: usize, what: &str) -> Result<Self> {
-        if let Some(code) =
-            codes.iter().find(|it| !matches!(**it, FORMAT_CODE_TEXT | FORMAT_CODE_BINARY))
-        {
-            let message = format!("unsupported format code: {code}");
-            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
-        }
-        match codes.len() {
-            count if count <= 1 || count == values => Ok(Self(codes)),
-            count => {
-                Err(violation(format!("bind message has {count} {what} formats, not {values}")))
+    pub fn new(codes: FormatCodes, fields: &[Field]) -> Result<Self> {
+        codes.check(fields.len(), "result")?;
+        for (position, field) in fields.iter().enumerate() {
+            if codes.is_binary(position) {
+                check_binary(&field.ty)?;
             }
         }
+        Ok(match codes.are_alike() {
+            true => Self::All { is_binary: codes.is_binary(0) },
+            false => Self::Each((0..fields.len()).map(|at| codes.is_binary(at)).collect()),
+        })
     }
 
     pub fn is_binary(&self, position: usize) -> bool {
-        self.0.get(position).or(self.0.first()) == Some(&FORMAT_CODE_BINARY)
+        match self {
+            Self::All { is_binary } => *is_binary,
+            Self::Each(each) => *each.get(position).unwrap_or(&each[0]),
+        }
     }
 }
 
@@ -49,21 +55,32 @@ pub fn check_binary(ty: &Type) -> Result<()> {
 
 /// `shape` is `None` for a statement that gives no rows.
 pub fn describe(socket: &mut Socket, shape: Option<&Shape>, formats: &Formats) -> Flow {
-    let Some(Shape { fields, origins }) = shape else { return socket.send(NoData::new()) };
-    let describe = |(position, Field { name, ty }): (usize, &Field)| {
-        let format = i16::from(formats.is_binary(position));
-        let (table, column) = origins.get(position).copied().unwrap_or_default();
-        FieldDescription::new(
-            name.clone(),
-            table.cast_signed(),
-            column,
-            ty.oid(),
-            ty.size(),
-            ty.modifier(),
-            format,
-        )
-    };
-    socket.send(RowDescription::new(fields.iter().enumerate().map(describe).collect()))
+    let Some(shape) = shape else { return socket.signal(MESSAGE_TYPE_BYTE_NO_DATA) };
+    socket.put(MESSAGE_TYPE_BYTE_ROW_DESCRITION, |output| {
+        if !matches!(formats, Formats::All { is_binary: false }) {
+            return write_description(shape, formats, output);
+        }
+        output.extend_from_slice(shape.description.get_or_init(|| {
+            let mut description = Vec::new();
+            write_description(shape, formats, &mut description);
+            description
+        }));
+    })
+}
+
+fn write_description(shape: &Shape, formats: &Formats, output: &mut Vec<u8>) {
+    output.extend_from_slice(&(shape.fields.len() as i16).to_be_bytes());
+    for (position, Field { name, ty }) in shape.fields.iter().enumerate() {
+        let (table, column) = shape.origins.get(position).copied().unwrap_or_default();
+        output.extend_from_slice(name.as_bytes());
+        output.push(0);
+        output.extend_from_slice(&table.to_be_bytes());
+        output.extend_from_slice(&column.to_be_bytes());
+        output.extend_from_slice(&ty.oid().to_be_bytes());
+        output.extend_from_slice(&ty.size().to_be_bytes());
+        output.extend_from_slice(&ty.modifier().to_be_bytes());
+        output.extend_from_slice(&i16::from(formats.is_binary(position)).to_be_bytes());
+    }
 }
 
 /// Rows that are computed as they are sent, and can be left off in the middle of a batch.

@@ -14,9 +14,10 @@ use super::MAX_MESSAGE_BYTES;
 use super::transport::Transport;
 use crate::{Canceller, Tls};
 
-/// Small enough for mimalloc's small pages. For a larger block each connection's thread takes a
-/// page of 512 KiB, and transparent huge pages make all of that resident.
-const INPUT_BYTES: usize = 8 << 10;
+/// One read takes up to this much, and no buffer of an idle connection is larger.
+const RESTING_BYTES: usize = 8 << 10;
+/// A message's type and length.
+const HEADER_BYTES: usize = 5;
 /// Output is sent when there is this much.
 const OUTPUT_BYTES: usize = 64 << 10;
 /// How much input is taken before it is known to be wanted.
@@ -68,19 +69,22 @@ pub struct Socket<'a> {
     /// Where the last whole message in `output` ends. What follows was cut short by an error.
     whole: usize,
     scratch: BytesMut,
+    /// The stream has this timeout. It stays from one wait to the next, since each change is a system call.
+    read_timeout: Option<Duration>,
     /// Of the session, once there is one.
     canceller: Canceller,
 }
 
 impl<'a> Socket<'a> {
     pub fn new(stream: &'a TcpStream) -> Self {
-        let input = BufReader::with_capacity(INPUT_BYTES, Transport::new(stream));
+        let input = BufReader::with_capacity(RESTING_BYTES, Transport::new(stream));
         Self {
             ahead: VecDeque::new(),
             input,
             output: Vec::new(),
             whole: 0,
             scratch: BytesMut::new(),
+            read_timeout: None,
             canceller: Canceller::default(),
         }
     }
@@ -97,7 +101,8 @@ impl<'a> Socket<'a> {
 
     /// The body of a message from before the session, which has no type byte.
     pub fn receive_untyped(&mut self) -> Flow<Vec<u8>> {
-        self.receive_body(MAX_STARTUP_BYTES)
+        let mut body = Vec::new();
+        self.receive_body(MAX_STARTUP_BYTES, &mut body).and(Ok(body))
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -118,26 +123,33 @@ impl<'a> Socket<'a> {
 
     /// The body of a client's answer to a challenge.
     pub fn receive_credentials(&mut self) -> Flow<Vec<u8>> {
-        let mut kind = [0];
-        self.reader().read_exact(&mut kind)?;
-        match kind {
-            [b'p'] => self.receive_body(MAX_STARTUP_BYTES),
+        match self.read_array(&mut Vec::new())? {
+            [b'p'] => self.receive_untyped(),
             [other] => Err(Stop::Fatal(violation(format!(
                 "expected SASL response, got message type {other}"
             )))),
         }
     }
 
+    pub fn has_buffered_input(&self) -> bool {
+        !self.ahead.is_empty() || !self.input.buffer().is_empty()
+    }
+
     /// Tells whether the client has sent anything, or does within this time.
     pub fn has_input(&mut self, patience: Duration) -> Flow<bool> {
-        if !self.ahead.is_empty() || !self.input.buffer().is_empty() {
+        if self.has_buffered_input() {
             return Ok(true);
         }
-        let stream = self.input.get_ref().stream;
-        stream.set_read_timeout(Some(patience))?;
-        let has_input = self.fill();
-        stream.set_read_timeout(None)?;
-        has_input
+        self.set_read_timeout(Some(patience))?;
+        self.fill()
+    }
+
+    fn set_read_timeout(&mut self, timeout: Option<Duration>) -> Flow {
+        if self.read_timeout != timeout {
+            self.input.get_ref().stream.set_read_timeout(timeout)?;
+            self.read_timeout = timeout;
+        }
+        Ok(())
     }
 
     /// Sends what there is of endless rows, and stops if nobody is there to read on. The end of the
@@ -168,38 +180,65 @@ impl<'a> Socket<'a> {
         }
     }
 
-    fn reader(&mut self) -> impl Read {
-        (&mut self.ahead).chain(&mut self.input)
+    /// Replaces the contents of `buffer` with the next bytes, however long they are in coming.
+    fn read(&mut self, length: usize, buffer: &mut Vec<u8>) -> Flow {
+        buffer.clear();
+        // Memory is taken as bytes arrive, not on a header's word.
+        buffer.reserve(length.min(ADVANCE_BYTES));
+        while buffer.len() < length {
+            let mut rest =
+                (&mut self.ahead).chain(&mut self.input).take((length - buffer.len()) as u64);
+            match rest.read_to_end(buffer).map_err(|error| error.kind()) {
+                Err(ErrorKind::WouldBlock | ErrorKind::TimedOut) => self.set_read_timeout(None)?,
+                Ok(0) | Err(_) => return Err(Stop::Disconnected),
+                Ok(_) => {}
+            }
+        }
+        Ok(())
     }
 
-    /// A message's type and body.
-    pub fn receive(&mut self) -> Flow<(u8, Vec<u8>)> {
-        let mut kind = [0];
-        self.reader().read_exact(&mut kind)?;
-        Ok((kind[0], self.receive_body(MAX_MESSAGE_BYTES)?))
+    fn read_array<const N: usize>(&mut self, buffer: &mut Vec<u8>) -> Flow<[u8; N]> {
+        self.read(N, buffer)?;
+        Ok(buffer[..].try_into().expect("it has that length"))
+    }
+
+    /// Gives the type of the next message, and puts its body in `body`.
+    pub fn receive(&mut self, body: &mut Vec<u8>) -> Flow<u8> {
+        if self.ahead.is_empty() {
+            while !self.fill()? {
+                self.set_read_timeout(None)?;
+            }
+            // Most messages come whole, and several in one read.
+            if let [kind, a, b, c, d, ..] = *self.input.buffer()
+                && let end = 1 + u32::from_be_bytes([a, b, c, d]) as usize
+                && let Some(whole) = self.input.buffer().get(HEADER_BYTES..end)
+            {
+                body.clear();
+                body.extend_from_slice(whole);
+                self.input.consume(end);
+                return Ok(kind);
+            }
+        }
+        let [kind] = self.read_array(body)?;
+        self.receive_body(MAX_MESSAGE_BYTES, body).and(Ok(kind))
     }
 
     /// As [`Socket::receive`], but the thread's interrupt can end the wait for a message.
-    pub fn receive_within_statement(&mut self) -> Flow<(u8, Vec<u8>)> {
+    pub fn receive_within_statement(&mut self, body: &mut Vec<u8>) -> Flow<u8> {
         while !self.has_input(PATIENCE)? {
             interrupt::poll()?;
         }
-        self.receive()
+        self.receive(body)
     }
 
-    fn receive_body(&mut self, limit: usize) -> Flow<Vec<u8>> {
-        let mut header = [0; 4];
-        self.reader().read_exact(&mut header)?;
-        let declared = u32::from_be_bytes(header) as usize;
-        let Some(length) = declared.checked_sub(header.len()).filter(|length| *length <= limit)
+    fn receive_body(&mut self, limit: usize, body: &mut Vec<u8>) -> Flow {
+        let declared = u32::from_be_bytes(self.read_array(body)?) as usize;
+        let Some(length) = declared.checked_sub(size_of::<u32>()).filter(|length| *length <= limit)
         else {
             let detail = format!("The length is {declared} bytes, and the limit is {limit}.");
             return Err(Stop::Fatal(violation("invalid message length").with_detail(detail)));
         };
-        // Memory is taken as bytes arrive, not on the header's word.
-        let mut body = Vec::with_capacity(length.min(ADVANCE_BYTES));
-        self.reader().take(length as u64).read_to_end(&mut body)?;
-        if body.len() < length { Err(Stop::Disconnected) } else { Ok(body) }
+        self.read(length, body)
     }
 
     pub fn send(&mut self, message: impl Message) -> Flow {
@@ -210,10 +249,21 @@ impl<'a> Socket<'a> {
         self.end_message()
     }
 
-    /// Sends a message whose body is written straight into the output.
+    /// As [`Socket::put`], for one of any number of rows. The thread's interrupt can stop it.
     #[inline]
     pub fn send_with(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> Flow {
         interrupt::check();
+        self.put(kind, write_body)
+    }
+
+    /// Sends a message that has no body.
+    pub fn signal(&mut self, kind: u8) -> Flow {
+        self.put(kind, |_| {})
+    }
+
+    /// Sends a message whose body is written straight into the output.
+    #[inline]
+    pub fn put(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> Flow {
         self.output.truncate(self.whole);
         self.output.extend_from_slice(&[kind, 0, 0, 0, 0]);
         write_body(&mut self.output);
@@ -257,10 +307,23 @@ impl<'a> Socket<'a> {
         self.output.drain(..self.output.len() - self.whole);
         outcome?;
         self.output.shrink_to(4 * OUTPUT_BYTES);
-        if self.scratch.capacity() > OUTPUT_BYTES {
+        Ok(())
+    }
+
+    /// Gives back what large messages have taken, here and in the buffer of their bodies.
+    pub fn rest(&mut self, body: &mut Vec<u8>) {
+        if body.capacity() > RESTING_BYTES {
+            *body = Vec::new();
+        }
+        if self.scratch.capacity() > RESTING_BYTES {
             self.scratch = BytesMut::new();
         }
-        Ok(())
+        if self.output.capacity() > RESTING_BYTES && self.output.is_empty() {
+            self.output = Vec::with_capacity(RESTING_BYTES);
+        }
+        if self.ahead.capacity() > RESTING_BYTES && self.ahead.is_empty() {
+            self.ahead = VecDeque::new();
+        }
     }
 }
 

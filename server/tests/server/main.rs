@@ -15,6 +15,7 @@ mod late_keys;
 mod late_rows;
 mod locks;
 mod own_rows;
+mod plan_cache;
 mod recovery;
 mod reducers;
 mod restarts;

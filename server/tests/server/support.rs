@@ -76,8 +76,9 @@ impl Client {
     /// The last statement's rows, as `1 a; 2 b`, or else its command tag.
     pub fn attempt(&mut self, sql: &str) -> Result<String> {
         let mut result = String::new();
-        for parsed in self.0.parse(sql)? {
-            let outcome = self.0.run(parsed)?;
+        let mut script = self.0.script(sql)?;
+        while let Some(statement) = self.0.next_statement(&mut script) {
+            let outcome = self.0.execute(&statement, Vec::new())?;
             result = self.render(outcome)?;
         }
         self.0.sync().map(|()| result)

@@ -49,7 +49,7 @@ impl Session {
         };
         let fields = stream.fields();
         let shown = fields.len() - plan.locked.as_ref().map_or(0, LockedRows::key_columns);
-        let shape = Shape { fields: fields[..shown].into(), ..stream.shape.clone() };
+        let shape = Shape::new(fields[..shown].into(), stream.shape.origins.clone());
         let unread =
             Unread { stream, ahead: VecDeque::new(), locked: plan.locked, has_failed: false };
         let cursor = Cursor {

@@ -1,7 +1,7 @@
 //! One client's conversation with the database.
 //!
 //! A statement outside `BEGIN` opens an implicit transaction, which [`Session::sync`] commits. So
-//! a simple query is `parse`, then `run` for each statement, and `sync` before the last command
+//! a simple query is `script`, then `execute` for each statement, and `sync` before the last command
 //! tag is sent. Any error from a method that takes `&mut self` has already failed the transaction.
 
 mod block;
@@ -13,6 +13,7 @@ mod holdings;
 mod named;
 mod on_commit;
 mod snapshots;
+mod texts;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ use freshet_sql::catalog::{Assignments, Role};
 use freshet_sql::statement::Control;
 use freshet_types::{Batch, Error, Result, SqlState, Style, TimeZone, Type, Value};
 use named::Named;
+use texts::Plans;
+pub use texts::Script;
 
 use crate::notice::{Notice, Severity};
 use crate::settings;
@@ -53,6 +56,8 @@ pub struct Session {
     epoch: Epoch,
     cursors: HashMap<String, Cursor>,
     statements: HashMap<String, Named>,
+    plans: Plans,
+    texts_parsed: u64,
     notices: Vec<Notice>,
     /// Those that the settings were last brought in line with.
     system_defaults: Option<Arc<Assignments>>,
@@ -74,6 +79,8 @@ impl Session {
             epoch: Epoch::default(),
             cursors: HashMap::default(),
             statements: HashMap::default(),
+            plans: Plans::default(),
+            texts_parsed: 0,
             notices: Vec::new(),
             system_defaults: None,
         };
@@ -86,8 +93,9 @@ impl Session {
     /// Runs a text as a simple query does, and gives the rows of its last statement.
     pub fn query(&mut self, sql: &str) -> Result<Vec<Batch>> {
         let mut batches = Vec::new();
-        for parsed in self.parse(sql)? {
-            let outcome = self.run(parsed)?;
+        let mut script = self.script(sql)?;
+        while let Some(statement) = self.next_statement(&mut script) {
+            let outcome = self.execute(&statement, Vec::new())?;
             batches = self.guard(|_| match outcome {
                 Outcome::Done(_) => Ok(Vec::new()),
                 Outcome::Rows(rows) | Outcome::CopyOut(rows, _) => rows.collect(),
@@ -99,6 +107,7 @@ impl Session {
     }
 
     pub fn parse(&mut self, sql: &str) -> Result<Vec<Parsed>> {
+        self.texts_parsed += 1;
         let statements = self.guard(|_| freshet_sql::parse(sql))?;
         self.is_implicit_block = statements.len() > 1;
         Ok(statements)
@@ -140,6 +149,11 @@ impl Session {
             prepared.check_parameters(&parameters)?;
             let outcome = match prepared.parsed().control() {
                 Some(control) => session.control(control, prepared.parameters(), parameters)?,
+                None if prepared.is_uncached => {
+                    let (cache, mut context) = (session.plans.cache.clone(), session.context());
+                    let added = Plans::add(cache, prepared.parsed(), None, &mut context)?;
+                    context.execute(added.as_ref().unwrap_or(prepared), parameters)?
+                }
                 None => session.context().execute(prepared, parameters)?,
             };
             if let Outcome::Rows(rows) | Outcome::CopyOut(rows, _) = &outcome {

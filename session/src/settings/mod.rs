@@ -7,6 +7,7 @@ mod style;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,10 +60,13 @@ impl Entry {
 /// What differs from the definitions, by name in lower case.
 type Texts = BTreeMap<String, Entry>;
 
-/// Every setting at one moment. Plans are cached against the address of one of these.
+/// Every setting at one moment.
 #[derive(Clone, Debug)]
 pub(crate) struct SettingValues {
     texts: Texts,
+    user: String,
+    /// Of the settings that binding reads.
+    pub binding_digest: u64,
     pub zone: TimeZone,
     pub style: Style,
     /// With `$user` replaced.
@@ -85,7 +89,9 @@ impl SettingValues {
         // The default user has the name of a system schema, which is no schema of its own.
         let own_schema = (user != FRESHET_SCHEMA).then(|| user.to_owned());
         let schemas = definitions::identifiers(get("search_path")).unwrap_or_default().into_iter();
-        Ok(Arc::new(Self {
+        let mut values = Self {
+            user: user.to_owned(),
+            binding_digest: 0,
             zone: TimeZone::parse(get("timezone"))?,
             style: style::read(get),
             search_path: schemas
@@ -104,7 +110,10 @@ impl SettingValues {
             read_only: get("transaction_read_only") == "on",
             checks_bodies: get("check_function_bodies") == "on",
             texts,
-        }))
+        };
+        let bound_with = (&values.user, &values.search_path, &values.zone, values.style);
+        values.binding_digest = foldhash::quality::FixedState::default().hash_one(bound_with);
+        Ok(Arc::new(values))
     }
 
     fn with(&self, name: &str, entry: Option<Entry>) -> Result<Arc<Self>> {
@@ -121,7 +130,7 @@ impl SettingValues {
     }
 
     pub fn user(&self) -> &str {
-        user(&self.texts)
+        &self.user
     }
 
     pub fn session_user(&self) -> &str {
@@ -343,10 +352,10 @@ impl Settings {
 
     /// The settings that clients track, where they changed since the last call.
     pub fn take_changed(&mut self) -> Vec<(&'static str, String)> {
-        let earlier = self.reported.replace(self.current.clone());
-        if earlier.as_ref().is_some_and(|earlier| Arc::ptr_eq(earlier, &self.current)) {
+        if self.reported.as_ref().is_some_and(|earlier| Arc::ptr_eq(earlier, &self.current)) {
             return Vec::new();
         }
+        let earlier = self.reported.replace(self.current.clone());
         let reported = DEFINITIONS.iter().filter(|definition| definition.reported);
         reported
             .map(|definition| (definition, self.current.text(definition)))

@@ -3,13 +3,13 @@
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::time::Duration;
 
 use freshet_database::built_in::DATABASE_NAME;
 use freshet_database::interrupt::Canceller;
 use freshet_sql::{Catalog, Parsed};
 use freshet_types::{Error, Result, SqlState, datetime};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{SessionState, Sessions};
 
@@ -37,8 +37,8 @@ pub struct Doing {
     pub transaction_start: Option<i64>,
     pub query_start: Option<i64>,
     pub query: String,
-    /// Of the running statement, unless it waits for changes and so cannot be slow.
-    clock: Option<Instant>,
+    /// When the running statement started, unless it waits for changes and so cannot be slow.
+    clock: Option<i64>,
 }
 
 impl Activity {
@@ -96,42 +96,55 @@ impl Sessions {
     }
 
     pub fn begin_statement(&self, session: &SessionState, parsed: &Parsed, is_new_block: bool) {
-        self.stop_clock(session, false);
-        let (now, mut doing) = (Some(datetime::now()), session.activity.doing.lock());
+        let (now, mut doing) = (datetime::now(), session.activity.doing.lock());
+        self.stop_clock(session, &mut doing, now, false);
+        let now = Some(now);
         doing.transaction_start = doing.transaction_start.filter(|_| !is_new_block).or(now);
         (doing.state, doing.state_change, doing.query_start) = (Some("active"), now, now);
         doing.query.clear();
         doing.query.push_str(&parsed.shown());
-        doing.clock = Some(Instant::now());
+        doing.clock = now;
     }
 
     pub fn end_statement(&self, session: &SessionState, status: TransactionStatus, failed: bool) {
-        self.stop_clock(session, failed);
         let state = match status {
             TransactionStatus::Idle => "idle",
             TransactionStatus::InBlock => "idle in transaction",
             TransactionStatus::Failed => "idle in transaction (aborted)",
         };
         let mut doing = session.activity.doing.lock();
-        if doing.state.replace(state) != Some(state) {
-            doing.state_change = Some(datetime::now());
+        // A statement's clock runs only while the state is "active".
+        if doing.state != Some(state) {
+            let now = datetime::now();
+            self.stop_clock(session, &mut doing, now, failed);
+            (doing.state, doing.state_change) = (Some(state), Some(now));
         }
         doing.transaction_start.take_if(|_| status == TransactionStatus::Idle);
     }
 
-    fn stop_clock(&self, session: &SessionState, failed: bool) {
-        let Some(start) = session.activity.doing.lock().clock.take() else { return };
-        let duration = start.elapsed();
-        self.statements.add(duration, failed);
-        if self.slow.get().is_some_and(|slow| duration >= *slow) {
-            tracing::warn!(
-                duration_ms = duration.as_millis() as u64,
-                pid = session.id,
-                user = session.login.0,
-                failed,
-                statement = freshet_sql::without_strings(&session.activity.doing().query),
-                "slow statement"
-            );
+    fn stop_clock(
+        &self,
+        session: &SessionState,
+        doing: &mut MutexGuard<Doing>,
+        now: i64,
+        failed: bool,
+    ) {
+        let Some(start) = doing.clock.take() else { return };
+        // The system's clock may have been set back.
+        let micros = u64::try_from(now - start).unwrap_or(0);
+        self.statements.add(micros, failed);
+        if self.slow.get().is_some_and(|slow| Duration::from_micros(micros) >= *slow) {
+            let statement = freshet_sql::without_strings(&doing.query);
+            MutexGuard::unlocked(doing, || {
+                tracing::warn!(
+                    duration_ms = micros / 1000,
+                    pid = session.id,
+                    user = session.login.0,
+                    failed,
+                    statement,
+                    "slow statement"
+                );
+            });
         }
     }
 }

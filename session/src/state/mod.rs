@@ -32,10 +32,21 @@ pub struct SessionState {
     pub(crate) settings: Mutex<Settings>,
     /// The snapshots that its transaction has exported, by name.
     pub(crate) exported: Mutex<HashMap<String, Arc<Version>>>,
+    /// The last that was worked out, with the version of the catalog and the user's name that gave it.
+    identity: Mutex<Option<(u64, String, Identity)>>,
+    plans_made: AtomicU64,
     sequences: Mutex<Drawn>,
     locks: Arc<LockManager>,
     advisory: Mutex<HashMap<Resource, Vec<Hold>>>,
     advisory_locks_taken: AtomicU64,
+}
+
+/// What a session is to a catalog.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity {
+    /// Whose privileges count.
+    pub role: Oid,
+    pub temporary_schema: Option<Oid>,
 }
 
 /// One of the times that an advisory lock was taken.
@@ -67,6 +78,8 @@ impl SessionState {
             activity: Activity::new(),
             settings: Mutex::new(Settings::new(user, catalog.is_superuser(role))),
             exported: Mutex::default(),
+            identity: Mutex::default(),
+            plans_made: AtomicU64::new(0),
             sequences: Mutex::default(),
             locks: database.locks.clone(),
             advisory: Mutex::default(),
@@ -89,7 +102,37 @@ impl SessionState {
 
     /// Whose privileges count.
     pub(crate) fn role(&self, settings: &SettingValues, catalog: &Catalog) -> Result<Oid> {
-        self.find_role(settings.user(), catalog)
+        Ok(self.identity(settings, catalog)?.role)
+    }
+
+    pub(crate) fn identity(&self, settings: &SettingValues, catalog: &Catalog) -> Result<Identity> {
+        let mut last = self.identity.lock();
+        if let Some((version, user, identity)) = &*last
+            && *version == catalog.version()
+            && user == settings.user()
+        {
+            return Ok(*identity);
+        }
+        let identity = Identity {
+            role: self.find_role(settings.user(), catalog)?,
+            temporary_schema: catalog.find_schema(&self.temporary_schema),
+        };
+        *last = Some((catalog.version(), settings.user().to_owned(), identity));
+        Ok(identity)
+    }
+
+    /// Sessions that differ in this are likely to bind a text differently.
+    pub(crate) fn binding_digest(&self) -> u64 {
+        let temporary_schema = self.identity.lock().as_ref().and_then(|it| it.2.temporary_schema);
+        self.settings.lock().current().binding_digest ^ u64::from(temporary_schema.unwrap_or(0))
+    }
+
+    pub(crate) fn count_plan(&self) {
+        self.plans_made.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn plans_made(&self) -> u64 {
+        self.plans_made.load(Relaxed)
     }
 
     pub(crate) fn find_role(&self, name: &str, catalog: &Catalog) -> Result<Oid> {

@@ -33,10 +33,11 @@ pub struct Statements {
 }
 
 impl Statements {
-    pub(super) fn add(&self, duration: Duration, has_failed: bool) {
-        let bucket = BUCKETS.partition_point(|bound| *bound < duration.as_secs_f64());
+    pub(super) fn add(&self, micros: u64, has_failed: bool) {
+        let seconds = micros as f64 / 1e6;
+        let bucket = BUCKETS.iter().take_while(|bound| **bound < seconds).count();
         self.by_duration[bucket].fetch_add(1, Relaxed);
-        self.micros.fetch_add(duration.as_micros() as u64, Relaxed);
+        self.micros.fetch_add(micros, Relaxed);
         self.failed.fetch_add(has_failed.into(), Relaxed);
     }
 }

@@ -27,7 +27,7 @@ impl Planned {
     }
 
     /// The queries that may run more than once.
-    fn queries(&self) -> impl Iterator<Item = &Query> {
+    pub(super) fn queries(&self) -> impl Iterator<Item = &Query> {
         let own = match &self.bound.statement {
             Statement::Query(query) | Statement::CopyOut { query, .. } => Some(query),
             Statement::Write { returning } => returning.as_ref(),

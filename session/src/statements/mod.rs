@@ -4,12 +4,14 @@ mod calls;
 mod copy;
 mod cursor;
 mod define;
+mod dependencies;
 mod disclosure;
 mod executables;
 mod inspect;
 mod keyed;
 mod outcome;
 mod past;
+mod plan_cache;
 mod prepared;
 mod references;
 mod refresh;
@@ -35,7 +37,9 @@ use freshet_sql::statement::{Definition, LockMode};
 use freshet_sql::{BindContext, Bound, Query, Statement};
 use freshet_types::{Batch, Error, Result, SqlState, Type, Value, datetime};
 pub use outcome::{Outcome, RowStream, Shape, Tag};
-use prepared::Planned;
+pub use plan_cache::PlanCache;
+pub(crate) use plan_cache::{Cached, Key};
+pub(crate) use prepared::Planned;
 pub use prepared::Prepared;
 
 use crate::notice::{Notice, Severity};
@@ -82,7 +86,8 @@ impl Source<'_> {
 }
 
 impl Context<'_> {
-    pub fn execute(&mut self, prepared: &Prepared, parameters: Vec<Value>) -> Result<Outcome> {
+    pub fn execute(&mut self, prepared: &Prepared, mut parameters: Vec<Value>) -> Result<Outcome> {
+        parameters.extend_from_slice(&prepared.literals);
         if let Some(mut steps) = prepared.parsed().steps() {
             let none = Outcome::Done(Tag::plain(""));
             return steps

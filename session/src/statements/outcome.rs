@@ -1,8 +1,8 @@
 //! What a statement gives back: a command tag, rows or a `COPY` stream.
 
 use std::fmt;
-use std::ops::Range;
-use std::sync::Arc;
+use std::ops::{Deref, Range};
+use std::sync::{Arc, OnceLock};
 
 use freshet_database::interrupt::Interrupt;
 use freshet_engine::catch_panic;
@@ -35,29 +35,54 @@ impl Tag {
     pub(crate) fn counted(command: &'static str, rows: usize) -> Self {
         Self { command, rows: Some(rows as u64) }
     }
-}
 
-impl fmt::Display for Tag {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.rows {
-            Some(rows) if self.command == "INSERT" => write!(f, "INSERT 0 {rows}"),
-            Some(rows) => write!(f, "{} {rows}", self.command),
-            None => f.write_str(self.command),
+    /// Appends what it displays as.
+    pub fn write(&self, output: &mut Vec<u8>) {
+        output.extend_from_slice(self.command.as_bytes());
+        if let Some(rows) = self.rows {
+            output.extend_from_slice(if self.command == "INSERT" { b" 0 " } else { b" " });
+            output.extend_from_slice(itoa::Buffer::new().format(rows).as_bytes());
         }
     }
 }
 
-/// The columns of a result.
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = Vec::new();
+        self.write(&mut text);
+        f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+/// The columns of a result. Clones share them.
 #[derive(Clone)]
-pub struct Shape {
+pub struct Shape(Arc<Columns>);
+
+pub struct Columns {
     pub fields: Arc<[Field]>,
     /// Where known, the relation and the attribute that each shows.
-    pub origins: Arc<[(u32, i16)]>,
+    pub origins: Vec<(u32, i16)>,
+    /// How the wire protocol describes them, once it has. It lasts as long as the plan.
+    pub description: OnceLock<Vec<u8>>,
+}
+
+impl Shape {
+    pub(crate) fn new(fields: Arc<[Field]>, origins: Vec<(u32, i16)>) -> Self {
+        Self(Arc::new(Columns { fields, origins, description: OnceLock::new() }))
+    }
+}
+
+impl Deref for Shape {
+    type Target = Columns;
+
+    fn deref(&self) -> &Columns {
+        &self.0
+    }
 }
 
 impl From<Arc<[Field]>> for Shape {
     fn from(fields: Arc<[Field]>) -> Self {
-        Self { fields, origins: Arc::default() }
+        Self::new(fields, Vec::new())
     }
 }
 

@@ -2,31 +2,37 @@
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::{HashMap, HashSet};
 use freshet_database::database::Version;
 use freshet_expr::program::Evaluator;
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::{Action, Definition, Write};
-use freshet_sql::{Bound, Catalog, Parsed, Plan, Query, Statement};
-use freshet_types::{Error, Field, Result, SqlState, Type, Value, datetime};
+use freshet_sql::{Bound, Catalog, Outline, Parsed, Plan, Query, Statement};
+use freshet_types::{Error, Field, Result, SqlState, Style, TimeZone, Type, Value, datetime};
 use parking_lot::Mutex;
 
+use super::dependencies::Dependencies;
 use super::executables::Executables;
 use super::keyed::Keyed;
 use super::{Context, inspect, subscribe, with_stand_ins};
-use crate::settings::SettingValues;
 use crate::statements::Shape;
 
 /// A plan that orders joins is made anew when a relation has grown or shrunk this many times.
 const DRIFT: u64 = 4;
 
-/// A statement that keeps its plan until the catalog or the settings change.
+/// A statement that keeps its plan until something changes that the plan depends on.
 pub struct Prepared {
     parsed: Parsed,
     /// `None` until it is bound: a simple query is bound as it runs.
     signature: Option<Signature>,
     plan: Mutex<Option<Arc<Planned>>>,
+    /// The values of the literals that a cached plan takes as further parameters. A plan that is
+    /// made later has them written in, and ignores these.
+    pub(super) literals: Vec<Value>,
+    /// The cache lacks it, and is to get its plan when it runs.
+    pub(crate) is_uncached: bool,
     pub(crate) bound_at: Option<i64>,
     /// It comes from `PREPARE`, and not from the protocol.
     pub(crate) is_from_sql: bool,
@@ -39,41 +45,83 @@ struct Signature {
 }
 
 /// A bound statement whose query is optimised, with its parameters left in.
-pub(super) struct Planned {
+pub(crate) struct Planned {
     pub bound: Bound,
     /// The bodies of the functions that are called separately, optimised too.
     pub bodies: HashMap<Oid, Query>,
-    pub executables: Executables,
+    pub(super) executables: Executables,
     /// The form that needs no executor, of a statement by key.
-    pub keyed: Option<Keyed>,
+    pub(super) keyed: Option<Keyed>,
     /// The result's columns, which for `COPY` are not described to the client.
     pub shape: Option<Shape>,
     /// What the query reads, and how many rows each was thought to have.
     relations: Vec<(Oid, u64)>,
-    catalog_version: u64,
-    settings: Arc<SettingValues>,
+    dependencies: Dependencies,
+    /// Some session has found that it no longer holds, so the cache is to replace it.
+    is_outdated: AtomicBool,
 }
 
 impl Prepared {
-    pub fn unbound(parsed: Parsed) -> Self {
-        Self { parsed, signature: None, plan: Mutex::new(None), bound_at: None, is_from_sql: false }
+    pub(crate) fn unbound(parsed: Parsed) -> Self {
+        Self {
+            parsed,
+            signature: None,
+            plan: Mutex::new(None),
+            literals: Vec::new(),
+            is_uncached: false,
+            bound_at: None,
+            is_from_sql: false,
+        }
+    }
+
+    pub(crate) fn uncached(parsed: Parsed) -> Self {
+        Self { is_uncached: true, ..Self::unbound(parsed) }
     }
 
     pub(crate) fn bind(parsed: Parsed, declared: Vec<Type>, context: &mut Context) -> Result<Self> {
         let version = context.transaction.latest()?;
-        let planned = Planned::new(&parsed, Some(&declared), &version, context)?;
+        let planned = Planned::new(&parsed, Some(&declared), None, &version, context)?;
+        Ok(Self::described(parsed, Arc::new(planned)))
+    }
+
+    /// A statement with a plan for all that have its outline. `None` if one of its literals does not
+    /// fit that plan. Unless it `is_described`, it is a simple query.
+    pub(crate) fn lifted(
+        parsed: Parsed,
+        planned: Arc<Planned>,
+        outline: &Outline,
+        is_described: bool,
+    ) -> Option<Self> {
+        let literals = planned.literals(outline)?;
+        if is_described {
+            return Some(Self { literals, ..Self::described(parsed, planned) });
+        }
+        Some(Self { literals, plan: Mutex::new(Some(planned)), ..Self::unbound(parsed) })
+    }
+
+    fn described(parsed: Parsed, planned: Arc<Planned>) -> Self {
         let described = !matches!(
             planned.bound.statement,
             Statement::CopyOut { .. } | Statement::Subscribe { copy: Some(_), .. }
         );
         let shape = planned.shape.clone().filter(|_| described);
         let signature = Signature { parameters: planned.bound.parameters.clone(), shape };
-        Ok(Self {
+        Self {
             signature: Some(signature),
-            plan: Mutex::new(Some(Arc::new(planned))),
+            plan: Mutex::new(Some(planned)),
             bound_at: Some(datetime::now()),
             ..Self::unbound(parsed)
-        })
+        }
+    }
+
+    /// An empty list for the values of its parameters, with room for those that it adds itself.
+    pub fn new_values(&self) -> Vec<Value> {
+        Vec::with_capacity(self.parameters().len() + self.literals.len())
+    }
+
+    pub(crate) fn has_current_plan(&self, context: &mut Context) -> Result<bool> {
+        let version = context.transaction.latest()?;
+        Ok(self.plan.lock().as_ref().is_some_and(|plan| plan.is_current(&version, context)))
     }
 
     /// A statement that only passes its parameters on.
@@ -115,8 +163,11 @@ impl Prepared {
         if let Some(planned) = plan.as_ref().filter(|plan| plan.is_current(version, context)) {
             return Ok(planned.clone());
         }
+        if let Some(outdated) = &*plan {
+            outdated.is_outdated.store(true, Relaxed);
+        }
         let parameters = self.signature.as_ref().map(|_| self.parameters());
-        let planned = Planned::new(&self.parsed, parameters, version, context)?;
+        let planned = Planned::new(&self.parsed, parameters, None, version, context)?;
         if self
             .shape()
             .is_some_and(|old| planned.shape.as_ref().is_none_or(|new| old.fields != new.fields))
@@ -131,14 +182,54 @@ impl Prepared {
 }
 
 impl Planned {
-    fn new(
+    /// A plan that takes the statement's literals as parameters, as far as that changes nothing.
+    pub(crate) fn lifting(
         parsed: &Parsed,
         parameters: Option<&[Type]>,
+        outline: &Outline,
         version: &Arc<Version>,
         context: &Context,
     ) -> Result<Self> {
+        let planned = Self::new(parsed, parameters, Some(outline), version, context)?;
+        let first = planned.bound.parameters.len();
+        if !planned.bound.lifted.is_empty() && planned.queries().any(|it| it.needs_values(first)) {
+            return Self::new(parsed, parameters, None, version, context);
+        }
+        Ok(planned)
+    }
+
+    /// They are read in the plan's own zone and style, since it serves no session that has others.
+    fn literals(&self, outline: &Outline) -> Option<Vec<Value>> {
+        let utc = TimeZone::utc();
+        let notation = match &self.dependencies.notation {
+            Some((zone, style)) => style.in_zone(zone),
+            None => Style::default().in_zone(&utc),
+        };
+        let mut values = Vec::with_capacity(self.bound.lifted.len());
+        for lifted in &self.bound.lifted {
+            values.push(lifted.value(outline, notation)?);
+        }
+        Some(values)
+    }
+
+    pub(super) fn is_outdated(&self) -> bool {
+        self.is_outdated.load(Relaxed)
+    }
+
+    fn new(
+        parsed: &Parsed,
+        parameters: Option<&[Type]>,
+        outline: Option<&Outline>,
+        version: &Arc<Version>,
+        context: &Context,
+    ) -> Result<Self> {
+        context.session.count_plan();
+        // All that follows reads the catalog through this version, which notes what it is asked.
+        let mut recording = Version::clone(version);
+        recording.catalog = version.catalog.recording();
+        let version = &Arc::new(recording);
         let mut bound = context.binding(version, parameters, |binding| {
-            freshet_sql::bind(parsed, &version.catalog, binding)
+            freshet_sql::bind_lifting(parsed, outline, &version.catalog, binding)
         })?;
         let version = &with_stand_ins(version.clone(), &bound);
         let fields = match &bound.statement {
@@ -156,7 +247,7 @@ impl Planned {
             }
             _ => None,
         };
-        let shape = fields.map(|fields| Shape { fields, origins: bound.origins.as_slice().into() });
+        let shape = fields.map(|fields| Shape::new(fields, bound.origins.clone()));
         let mut relations = Vec::new();
         let mut optimize = |query: Query| {
             let query = context.optimize(query, version)?;
@@ -183,18 +274,12 @@ impl Planned {
         }
         relations.sort_unstable();
         relations.dedup();
-        let (catalog_version, settings) = (version.catalog.version(), context.settings.clone());
         let may_be_keyed = bodies.is_empty() && Evaluator::from_environment().takes_rows(1);
-        Ok(Self {
-            keyed: may_be_keyed.then(|| Keyed::compile(&bound, &version.catalog)).flatten(),
-            bound,
-            bodies,
-            executables: Executables::default(),
-            shape,
-            relations,
-            catalog_version,
-            settings,
-        })
+        let keyed = may_be_keyed.then(|| Keyed::compile(&bound, &version.catalog)).flatten();
+        // This comes after all else that reads the catalog.
+        let dependencies = Dependencies::new(&bound, &version.catalog, context)?;
+        let (executables, is_outdated) = (Executables::default(), AtomicBool::new(false));
+        Ok(Self { bound, bodies, executables, keyed, shape, relations, dependencies, is_outdated })
     }
 
     /// Whether the query calls a volatile function that reads a table which the statement writes.
@@ -228,8 +313,7 @@ impl Planned {
         };
         // DDL holds new oids.
         !matches!(self.bound.statement, Statement::Define { .. } | Statement::Truncate { .. })
-            && self.catalog_version == version.catalog.version()
-            && Arc::ptr_eq(&self.settings, &context.settings)
+            && self.dependencies.hold(&version.catalog, context)
             && (self.relations.len() < 2 || !self.relations.iter().any(has_drifted))
     }
 }

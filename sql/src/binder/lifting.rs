@@ -153,7 +153,10 @@ impl<'a> Lifting<'a> {
             _ => written,
         };
         let Some((literal, is_negated)) = self.find(written) else { return };
-        while !is_folded(bound) {
+        if !is_plain(bound) {
+            return;
+        }
+        while needs_session(bound) {
             let Expr::Cast { operand, .. } = bound else { return };
             bound = operand;
         }
@@ -279,21 +282,23 @@ fn reads_column(expr: &Expr) -> bool {
     !columns_of([expr]).is_empty()
 }
 
-/// Whether it is a literal, or casts of one that need no session. The binder reads the names of
-/// objects itself, so their types are left out.
-fn is_folded(expr: &Expr) -> bool {
+/// Whether it is a literal, or casts of one. The binder reads the names of objects itself, so their
+/// types are left out.
+fn is_plain(expr: &Expr) -> bool {
     let is_special =
         |ty: &Type| matches!(ty, Type::Oid | Type::System(_) | Type::Record(_) | Type::Unknown);
     match expr {
         Expr::Literal(_, ty) => !ty.contains(&is_special),
-        Expr::Cast { operand, ty, .. } => {
-            !ty.contains(&is_special)
-                && !cast::uses_zone(&operand.ty(), ty)
-                && !cast::uses_style(&operand.ty(), ty)
-                && is_folded(operand)
-        }
+        Expr::Cast { operand, ty, .. } => !ty.contains(&is_special) && is_plain(operand),
         _ => false,
     }
+}
+
+/// Whether one of these casts needs the zone or the style, so that the optimiser would not fold it.
+fn needs_session(expr: &Expr) -> bool {
+    let Expr::Cast { operand, ty, .. } = expr else { return false };
+    let from = operand.ty();
+    cast::uses_zone(&from, ty) || cast::uses_style(&from, ty) || needs_session(operand)
 }
 
 impl Query {

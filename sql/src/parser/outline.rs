@@ -86,12 +86,12 @@ static IN_WORD: [bool; 256] = {
 };
 
 impl Scanner {
-    /// The number of statements, without the empty ones. `None` if the scan gives up.
-    pub fn scan(&mut self, text: &str) -> Option<usize> {
+    /// The number of statements from `start` on, without the empty ones. `None` if the scan gives up.
+    pub fn scan(&mut self, text: &str, start: usize) -> Option<usize> {
         self.statements.clear();
         self.literals.clear();
         let bytes = text.as_bytes();
-        let (mut at, mut span, mut parameters) = (0, 0..0, 0);
+        let (mut at, mut span, mut parameters) = (start, 0..0, 0);
         while let Some(&byte) = bytes.get(at) {
             let start = at;
             at += 1;

@@ -40,7 +40,7 @@ fn the_scanner_agrees_with_the_tokenizer() {
     for _ in 0..30_000 {
         let length = random.random_range(1..10);
         let text: String = (0..length).map(|_| *PIECES.choose(&mut random).unwrap()).collect();
-        let (Some(count), Ok(tokens)) = (scanner.scan(&text), tokenize(&text)) else {
+        let (Some(count), Ok(tokens)) = (scanner.scan(&text, 0), tokenize(&text)) else {
             continue;
         };
         let statements: Vec<_> = tokens
@@ -72,7 +72,7 @@ fn the_scanner_agrees_with_the_tokenizer() {
             };
             let (mut other, mut rescanner) = (text.clone(), Scanner::default());
             other.replace_range(span.clone(), examples(*kind).choose(&mut random).unwrap());
-            assert_eq!(rescanner.scan(&other), Some(count), "{text:?} {other:?}");
+            assert_eq!(rescanner.scan(&other, 0), Some(count), "{text:?} {other:?}");
             let (mut key, mut other_key) = (Vec::new(), Vec::new());
             outline.write_key(&mut key);
             rescanner.outline(&other, number).write_key(&mut other_key);

@@ -159,3 +159,33 @@ fn a_statement_times_out_while_another_system_does_not_answer() {
     ));
     client.fails("SELECT llm('m', 'anybody there?')", "57014");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_idle_connection_takes_little_memory_whatever_it_has_carried() {
+    let (freshet, _admin) = Freshet::start(SETUP);
+    let before = freshet.process.heap_kib();
+    let mut clients: Vec<_> = (0..200).map(|_| connect(&freshet, "freshet").unwrap()).collect();
+    // The stacks of a build without optimisation are more than twice as deep.
+    let limit = before + clients.len() * if cfg!(debug_assertions) { 384 } else { 256 };
+    for client in &mut clients {
+        assert_eq!(client.run("TABLE t"), "1");
+    }
+    assert!(freshet.process.heap_kib() <= limit);
+    let long = "x".repeat(2 << 20);
+    for client in clients.iter_mut().step_by(8) {
+        assert_eq!(client.query_one("SELECT $1::text", &[&long]).unwrap().get::<_, &str>(0), long);
+    }
+    eventually(
+        || format!("{} KiB too many", freshet.process.heap_kib().saturating_sub(limit)),
+        "0 KiB too many",
+    );
+}
+
+#[test]
+fn activity_shows_the_text_of_each_client_that_shares_a_plan() {
+    let (freshet, mut admin) = Freshet::start(SETUP);
+    admin.run("SELECT id FROM t WHERE id = 1");
+    let _wire = sent(&freshet, " SELECT id FROM t WHERE id = 12345;");
+    admin.reaches(&format!("SELECT query {OTHERS}"), "SELECT id FROM t WHERE id = 12345");
+}

@@ -54,6 +54,14 @@ impl Process {
         Process { child, output, url: url.expect("the line that connects") }
     }
 
+    /// Its resident memory, apart from files.
+    #[cfg(target_os = "linux")]
+    pub fn heap_kib(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, figure) = status.split_once("RssAnon:").unwrap();
+        figure.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// The line of the greeting that follows the one that connects.
     pub fn console_line(&mut self) -> String {
         (&mut self.output).lines().map(Result::unwrap).find(|line| !line.is_empty()).unwrap()
