@@ -10,40 +10,42 @@ use base64::prelude::BASE64_STANDARD as BASE64;
 use freshet_session::scram;
 use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::{Error, SqlState};
+use hyper::StatusCode;
 
-use super::message::{Exchange, Refusal, Request};
+use super::message::{Refusal, Request};
 use crate::access::{Proof, log_failure};
 use crate::{Access, DATABASE_NAME, Database, Session};
 
 const WRONG: &str = "the user or the password is wrong";
 
-pub fn check_transport(
-    request: &Request,
-    exchange: &Exchange,
-    access: &Access,
-) -> Result<(), Refusal> {
-    let Err(error) = access.check_transport(request.peer, exchange.is_encrypted()) else {
+pub fn check_transport(request: &Request, access: &Access) -> Result<(), Refusal> {
+    let Err(error) = access.check_transport(request.peer, request.is_encrypted) else {
         return Ok(());
     };
     if request.header("Authorization")?.is_some() {
         log_failure("http", request.peer, None, error.message());
     }
-    Err(explained(403, &error))
+    Err(explained(StatusCode::FORBIDDEN, &error))
 }
 
 pub fn check_site(request: &Request, known: &[String]) -> Result<(), Refusal> {
-    let host = request.header("Host")?.ok_or_else(|| Refusal::new(400, "send a Host"))?;
+    let host = request
+        .header("Host")?
+        .ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "send a Host"))?;
     let name = host_name(host);
     let mut known = known.iter().map(|known| host_name(known)).chain(["localhost"]);
     if name.parse::<IpAddr>().is_err() && !known.any(|known| known.eq_ignore_ascii_case(name)) {
-        return Err(Refusal::new(403, "this Host is unknown; allow it with --http-host"));
+        return Err(Refusal::new(
+            StatusCode::FORBIDDEN,
+            "this Host is unknown; allow it with --http-host",
+        ));
     }
     let is_own = |origin: &str| {
         let site = origin.strip_prefix("http://").or_else(|| origin.strip_prefix("https://"));
         site.is_some_and(|site| site.eq_ignore_ascii_case(host))
     };
     if !request.header("Origin")?.is_none_or(is_own) {
-        return Err(Refusal::new(403, "requests from other sites are refused"));
+        return Err(Refusal::new(StatusCode::FORBIDDEN, "requests from other sites are refused"));
     }
     Ok(())
 }
@@ -56,19 +58,16 @@ pub fn host_name(host: &str) -> &str {
 }
 
 /// By the rules of a SQL connection, with the password in a `Basic` authorization.
-pub fn log_in(
-    request: &Request,
-    exchange: &Exchange,
-    access: &Access,
-    database: &Database,
-) -> Result<Session, Refusal> {
-    let fail = |user: Option<&str>, status: u16, error: &Error| {
+pub fn log_in(request: &Request, access: &Access, database: &Database) -> Result<Session, Refusal> {
+    let fail = |user: Option<&str>, status: StatusCode, error: &Error| {
         log_failure("http", request.peer, user, error.message());
         explained(status, error)
     };
     let wrong = Error::new(SqlState::INVALID_PASSWORD, WRONG);
     let credentials = match request.header("Authorization")? {
-        Some(header) => Some(decode(header).ok_or_else(|| fail(None, 401, &wrong))?),
+        Some(header) => {
+            Some(decode(header).ok_or_else(|| fail(None, StatusCode::UNAUTHORIZED, &wrong))?)
+        }
         None => None,
     };
     let attempts = match &credentials {
@@ -77,21 +76,28 @@ pub fn log_in(
     };
     for &(user, password) in &attempts {
         let session = database.session(user);
-        let proof = access.proof(exchange.stream, &session);
-        let is_proved = match (proof.map_err(|error| fail(Some(user), 401, &error))?, password) {
+        let proof = access.proof(&request.socket, &session);
+        let is_proved = match (
+            proof.map_err(|error| fail(Some(user), StatusCode::UNAUTHORIZED, &error))?,
+            password,
+        ) {
             (Proof::Nothing, _) => true,
             (Proof::Password(verifier), Some(password)) => {
                 scram::fits(user, verifier.as_deref(), password)
             }
             // This is how a client learns that it needs a password. It has not tried one.
-            (Proof::Password(_), None) => return Err(Refusal::new(401, WRONG)),
+            (Proof::Password(_), None) => {
+                return Err(Refusal::new(StatusCode::UNAUTHORIZED, WRONG));
+            }
         };
         if is_proved {
-            session.admit(request.peer).map_err(|error| fail(Some(user), 403, &error))?;
+            session
+                .admit(request.peer)
+                .map_err(|error| fail(Some(user), StatusCode::FORBIDDEN, &error))?;
             return Ok(session);
         }
     }
-    Err(fail(attempts.last().map(|(user, _)| *user), 401, &wrong))
+    Err(fail(attempts.last().map(|(user, _)| *user), StatusCode::UNAUTHORIZED, &wrong))
 }
 
 /// The `user:password` of a `Basic` authorization.
@@ -117,7 +123,7 @@ fn readings<'a>(credentials: &'a str, database: &Database) -> Vec<(&'a str, Opti
     found
 }
 
-fn explained(status: u16, error: &Error) -> Refusal {
+fn explained(status: StatusCode, error: &Error) -> Refusal {
     let hint = error.hint().map(|hint| format!(". {hint}")).unwrap_or_default();
     Refusal::new(status, format!("{}{hint}", error.message()))
 }

@@ -1,32 +1,31 @@
 //! The HTTP server: the console, `/metrics`, `/healthz` and `/readyz`.
 //!
-//! A connection has a thread and carries one request. The console is a page that runs SQL through
-//! `/sql`, so it sees and may do just what its role may.
+//! One tokio thread serves all connections, and sessions run on its pool for blocking work. The
+//! console is a page that runs SQL through `/sql`, so it sees and may do just what its role may.
 
 mod access;
+mod connection;
 mod message;
 mod metrics;
 mod sql;
 
 use std::io;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
 
 pub(crate) use access::host_name;
-use freshet_engine::catch_panic;
-use message::{Exchange, Refusal, Request};
+use hyper::StatusCode;
+use message::{Refusal, Request, Response, TEXT, whole};
 use parking_lot::RwLock;
+use tokio::runtime::Builder;
+use tokio::sync::Semaphore;
 
 use crate::{Access, Database, STACK_BYTES};
 
-/// Beyond this many at once, connections are closed unanswered.
-const MAX_CONNECTIONS: usize = 128;
-/// Of those, how many may run SQL. The rest are room for probes, and to explain a refusal.
+/// How many connections may run SQL. The rest are room for probes, and to explain a refusal.
 const MAX_SESSIONS: usize = 64;
 
-const TEXT: &str = "text/plain; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// The path, the type and the contents of each of the console's files.
@@ -55,9 +54,7 @@ pub(crate) struct Http {
     hosts: Vec<String>,
     /// Or why there is none.
     database: RwLock<Result<Database, &'static str>>,
-    /// Each holder of a clone is one.
-    connections: Arc<()>,
-    sessions: Arc<()>,
+    sessions: Arc<Semaphore>,
 }
 
 impl Http {
@@ -66,18 +63,17 @@ impl Http {
         access: Access,
         hosts: Vec<String>,
     ) -> io::Result<Arc<Self>> {
-        let (connections, sessions) = Default::default();
-        let database = RwLock::new(Err("starting"));
-        let http = Arc::new(Self { access, hosts, database, connections, sessions });
-        let own = http.clone();
-        thread::Builder::new().name("accept http".into()).spawn(move || {
-            for stream in listener.incoming() {
-                if let Err(error) = stream.and_then(|stream| own.accept(stream)) {
-                    tracing::warn!("could not accept an HTTP connection: {error}");
-                    thread::sleep(Duration::from_millis(100));
-                }
-            }
-        })?;
+        let (database, sessions) = (RwLock::new(Err("starting")), Semaphore::new(MAX_SESSIONS));
+        let http = Arc::new(Self { access, hosts, database, sessions: Arc::new(sessions) });
+        let runtime = Builder::new_current_thread()
+            .thread_name("http session")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()?;
+        listener.set_nonblocking(true)?;
+        let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+        let serving = connection::accept_all(listener, http.clone());
+        thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(serving))?;
         Ok(http)
     }
 
@@ -89,62 +85,37 @@ impl Http {
         *self.database.write() = Err("stopping");
     }
 
-    fn accept(self: &Arc<Self>, stream: TcpStream) -> io::Result<()> {
-        let Some(place) = take_place(&self.connections, MAX_CONNECTIONS) else { return Ok(()) };
-        let http = self.clone();
-        let serve = move || {
-            let _place = place;
-            // An error here means that the client has gone.
-            catch_panic(|| Ok(http.serve(&stream)?)).ok();
-        };
-        thread::Builder::new().name("http".into()).stack_size(STACK_BYTES).spawn(serve).map(drop)
-    }
-
-    fn serve(&self, stream: &TcpStream) -> io::Result<()> {
-        let mut exchange = Exchange::open(stream, self.access.tls.as_ref())?;
-        match exchange.request().and_then(|request| self.answer(&request, &mut exchange)) {
-            Ok(()) => {}
-            Err(Refusal::Gone(error)) => return Err(error),
-            Err(Refusal::Method(allowed)) => exchange.refuse_method(allowed)?,
-            Err(Refusal::Status(status, why)) => exchange.respond(status, TEXT, &(why + "\n"))?,
-        }
-        exchange.close()
-    }
-
-    fn answer(&self, request: &Request, exchange: &mut Exchange) -> Result<(), Refusal> {
-        let path = request.path.as_str();
+    fn answer(&self, request: &Request) -> Result<Response, Refusal> {
+        let path = request.head.uri.path();
         let allowed = if path == "/sql" { "POST" } else { "GET, HEAD" };
-        if allowed.split(", ").all(|method| method != request.method) {
+        if allowed.split(", ").all(|method| method != request.head.method) {
             return Err(Refusal::Method(allowed));
         }
-        let database = || self.database.read().clone().map_err(|why| Refusal::new(503, why));
+        let unavailable = |why: &str| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, why);
+        let database = || self.database.read().clone().map_err(unavailable);
         // Probes call the server by any name, even in plain text, and learn nothing of its data.
         if !matches!(path, "/healthz" | "/readyz") {
-            access::check_transport(request, exchange, &self.access)?;
+            access::check_transport(request, &self.access)?;
             access::check_site(request, &self.hosts)?;
         }
         match path {
-            "/healthz" => Ok(exchange.respond(200, TEXT, "ok\n")?),
-            "/readyz" if database()?.shared.refuses_writes() => Err(Refusal::new(503, "read-only")),
-            "/readyz" => Ok(exchange.respond(200, TEXT, "ready\n")?),
+            "/healthz" => Ok(whole(TEXT, "ok\n")),
+            "/readyz" if database()?.shared.refuses_writes() => Err(unavailable("read-only")),
+            "/readyz" => Ok(whole(TEXT, "ready\n")),
             "/metrics" | "/sql" => {
-                let _place = take_place(&self.sessions, MAX_SESSIONS).ok_or_else(|| {
-                    Refusal::new(503, format!("{MAX_SESSIONS} requests are running already"))
+                let place = self.sessions.clone().try_acquire_owned().map_err(|_| {
+                    unavailable(&format!("{MAX_SESSIONS} requests are running already"))
                 })?;
-                let mut session = access::log_in(request, exchange, &self.access, &database()?)?;
+                let mut session = access::log_in(request, &self.access, &database()?)?;
                 match path {
-                    "/sql" => sql::answer(request, exchange, session),
-                    _ => Ok(exchange.respond(200, metrics::TYPE, &metrics::all(&mut session)?)?),
+                    "/sql" => sql::answer(request, session, place),
+                    _ => Ok(whole(metrics::TYPE, metrics::all(&mut session)?)),
                 }
             }
             _ => match FILES.iter().find(|(known, ..)| *known == path) {
-                Some((_, kind, contents)) => Ok(exchange.respond(200, kind, contents)?),
-                None => Err(Refusal::new(404, "there is no such page")),
+                Some((_, kind, contents)) => Ok(whole(kind, *contents)),
+                None => Err(Refusal::new(StatusCode::NOT_FOUND, "there is no such page")),
             },
         }
     }
-}
-
-fn take_place(places: &Arc<()>, limit: usize) -> Option<Arc<()>> {
-    Some(places.clone()).filter(|place| Arc::strong_count(place) <= limit + 1)
 }

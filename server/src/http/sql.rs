@@ -2,18 +2,20 @@
 //! line of JSON for each thing that happens.
 
 use std::io;
-use std::net::{Shutdown, TcpStream};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrow::array::ArrayRef;
+use bytes::Bytes;
 use freshet_engine::catch_panic;
 use freshet_types::{Batch, Error, Field, Notation, Result, SqlState, text};
+use http_body_util::channel::Sender;
+use hyper::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use tokio::runtime::Handle;
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::message::{Exchange, Refusal, Request};
+use super::message::{Refusal, Request, Response, streamed};
 use crate::copy::utf8;
 use crate::{Outcome, RowStream, Session, Tag, TransactionStatus};
 
@@ -33,62 +35,41 @@ struct Query {
 
 pub fn answer(
     request: &Request,
-    exchange: &mut Exchange,
     mut session: Session,
-) -> Result<(), Refusal> {
+    place: OwnedSemaphorePermit,
+) -> Result<Response, Refusal> {
     // No form can send this type, and another site's script would have to ask first.
     if !request.header("Content-Type")?.is_some_and(|it| it.starts_with("application/json")) {
-        return Err(Refusal::new(415, "send application/json"));
+        return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send application/json"));
     }
     let query: Query = serde_json::from_slice(&request.body)
-        .map_err(|_| Refusal::new(400, r#"send {"sql": "..."}"#))?;
+        .map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, r#"send {"sql": "..."}"#))?;
     session.configure("application_name", "console")?;
+    session.canceller().watch(&request.socket);
+    let (mut response, body) = streamed("application/x-ndjson");
     // With the pid, a client can cancel the text and still learn what became of it.
-    exchange.start_chunks("application/x-ndjson", &format!("Freshet-Pid: {}\r\n", session.id()))?;
-    let (stream, canceller) = (exchange.stream, session.canceller());
-    let mut reply = Reply { exchange, pending: String::new() };
-    let outcome =
-        unless_abandoned(stream, || canceller.cancel(), || reply.run(&mut session, &query));
-    if let Err(error) = outcome {
-        session.fail();
-        reply.send(json!({ "error": report(&error) }))?;
-    }
-    // Whoever has the whole answer must find the session's locks released.
-    drop(session);
-    reply.flush()?;
-    Ok(reply.exchange.send_chunk("")?)
-}
-
-/// A client has nothing more to send, so any input means that it has gone.
-fn unless_abandoned(
-    stream: &TcpStream,
-    cancel: impl Fn() + Send,
-    work: impl FnOnce() -> Result<()>,
-) -> Result<()> {
-    stream.set_read_timeout(None)?;
-    let (running, ended) = mpsc::channel::<()>();
-    let watch = move || {
-        stream.peek(&mut [0]).ok();
-        // Again and again, since a statement that starts forgets earlier requests.
-        while ended.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
-            cancel();
+    response.headers_mut().insert("freshet-pid", session.id().into());
+    let socket = request.socket.clone();
+    tokio::task::spawn_blocking(move || {
+        let mut reply = Reply { body, pending: String::new() };
+        if let Err(error) = catch_panic(|| reply.run(&mut session, &query)) {
+            session.fail();
+            reply.add(json!({ "error": report(&error) }));
         }
-    };
-    thread::scope(|scope| {
-        thread::Builder::new().name("http watch".into()).spawn_scoped(scope, watch)?;
-        let outcome = catch_panic(work);
-        drop(running);
-        stream.shutdown(Shutdown::Read).ok();
-        outcome
-    })
+        // Whoever has the whole answer must find the session's locks released.
+        drop((session, place, socket));
+        // An error here means that the client has gone.
+        reply.flush().ok();
+    });
+    Ok(response)
 }
 
-struct Reply<'a, 'stream> {
-    exchange: &'a mut Exchange<'stream>,
+struct Reply {
+    body: Sender<Bytes>,
     pending: String,
 }
 
-impl Reply<'_, '_> {
+impl Reply {
     fn run(&mut self, session: &mut Session, query: &Query) -> Result<()> {
         let limit = query.limit.map_or(MAX_ROWS, |limit| limit.min(MAX_ROWS));
         let mut statements = session.parse(utf8(query.sql.as_bytes())?)?.into_iter();
@@ -152,16 +133,22 @@ impl Reply<'_, '_> {
         Ok(rows.tag(sent))
     }
 
-    fn send(&mut self, line: Json) -> io::Result<()> {
+    fn add(&mut self, line: Json) {
         self.pending += &format!("{line}\n");
+    }
+
+    fn send(&mut self, line: Json) -> io::Result<()> {
+        self.add(line);
         if self.pending.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// Waits while the client is behind, and fails once its connection has ended.
     fn flush(&mut self) -> io::Result<()> {
-        match std::mem::take(&mut self.pending) {
-            lines if lines.is_empty() => Ok(()),
-            lines => self.exchange.send_chunk(&lines),
+        if self.pending.is_empty() {
+            return Ok(());
         }
+        let sent = self.body.send_data(std::mem::take(&mut self.pending).into());
+        Handle::current().block_on(sent).map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 }
 

@@ -29,7 +29,6 @@ use tokio::runtime::{Builder, Runtime};
 use crate::access::is_loopback;
 use crate::{Access, DATABASE_NAME, Database, STACK_BYTES, Tls};
 use clients::Clients;
-pub(crate) use transport::Transport;
 
 /// Sessions beyond this many are refused with SQLSTATE 53300.
 pub const MAX_CONNECTIONS: usize = 500;

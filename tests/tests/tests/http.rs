@@ -1,7 +1,7 @@
 //! The HTTP server: who is let in, its limits, `/sql` and `/metrics`.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -133,7 +133,10 @@ fn bad_requests_are_refused() {
         (post(&"A: b\r\n".repeat(200)), 431),
         (post("Content-Length: 99999999999\r\n\r\n"), 413),
         (post("Content-Length: -1\r\n\r\n"), 400),
-        (post("Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n"), 411),
+        (
+            post(&format!("Transfer-Encoding: chunked\r\n\r\n100001\r\n{}", " ".repeat(0x10_0001))),
+            413,
+        ),
         (post("Content-Type: text/plain\r\nContent-Length: 10\r\n\r\n{\"sql\":\"\"}"), 415),
         (post("Content-Type: application/json\r\nContent-Length: 1\r\n\r\n{"), 400),
     ] {
@@ -143,6 +146,34 @@ fn bad_requests_are_refused() {
     site.send(format!("PUT / HTTP/1.1\r\n{LOCAL}\r\n")).read_to_string(&mut refusal).unwrap();
     assert!(refusal.contains("\r\nAllow: GET, HEAD\r\n"), "{refusal}");
     assert_eq!(response(site.send(format!("HEAD / HTTP/1.1\r\n{LOCAL}\r\n"))), (200, "".into()));
+}
+
+#[test]
+fn a_body_may_come_in_chunks_and_a_client_may_stop_sending() {
+    let (_freshet, _client, site) = Site::start("");
+    let head = "Content-Type: application/json\r\nTransfer-Encoding: chunked";
+    let chunks = "7\r\n{\"sql\":\r\nb\r\n\"SELECT 7\"}\r\n0\r\n\r\n";
+    let stream = site.send(format!("POST /sql HTTP/1.1\r\n{LOCAL}{head}\r\n\r\n{chunks}"));
+    assert_eq!(messages(stream).find_map(|it| it.get("row").cloned()), Some(json!(["7"])));
+    let stream = site.send("GET /healthz HTTP/1.1\r\n\r\n");
+    stream.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(response(stream), (200, "ok\n".into()));
+}
+
+#[test]
+fn a_client_that_stalls_is_dropped_but_a_slow_statement_is_not() {
+    let (_freshet, mut client, site) = Site::start("");
+    let in_head = site.send("GET / HTTP/1.1\r\n");
+    let in_body = site.send(format!("POST /sql HTTP/1.1\r\n{LOCAL}Content-Length: 9\r\n\r\n{{"));
+    let slow = site.post("SELECT pg_sleep(11)", LOCAL);
+    let _unread = site.post("SELECT repeat('x', 16000) FROM generate_series(1, 4000)", LOCAL);
+    let running = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'console'";
+    client.reaches(running, "2");
+    for mut stream in [in_head, in_body] {
+        assert_eq!(stream.read(&mut [0]).unwrap_or(0), 0);
+    }
+    assert_eq!(messages(slow).last().unwrap()["tag"], "SELECT 1");
+    client.reaches(running, "0");
 }
 
 #[test]
