@@ -69,9 +69,10 @@ fn nothing_of_one_execution_is_left_for_the_next() {
 fn parameters_seek_and_the_narrower_index_wins() {
     let fixture = Fixture::new(SETUP);
     let mut client = fixture.client();
+    // With an aggregate, the query does not take the path for statements by key.
     let mut rows_read = |types: &str, condition: &str, executions: &[(&str, u64)]| {
         client.run(&format!(
-            "DEALLOCATE ALL; PREPARE p({types}) AS SELECT id FROM t WHERE {condition}"
+            "DEALLOCATE ALL; PREPARE p({types}) AS SELECT sum(id) FROM t WHERE {condition}"
         ));
         for (arguments, expected) in executions {
             let before = entries_touched();
@@ -84,6 +85,24 @@ fn parameters_seek_and_the_narrower_index_wins() {
     rows_read("int[]", "id = ANY($1)", &[("'{1,2,3}'", 3), ("'{4}'", 1)]);
     rows_read("text", "s LIKE $1", &[("'k99%'", 11), ("'%9'", 1000), ("'k100%'", 2)]);
     rows_read("int, int", "a = $1 AND id < $2", &[("7, 900", 20), ("7, 4", 3)]);
+}
+
+#[test]
+fn a_kept_plan_follows_the_indexes_that_other_sessions_make_and_drop() {
+    let fixture = Fixture::new(SETUP);
+    let (mut client, mut other) = (fixture.client(), fixture.client());
+    client.run("PREPARE p(int) AS SELECT sum(id) FROM bare WHERE a = $1");
+    for (change, read) in [
+        ("SELECT", 1000),
+        ("CREATE INDEX by_a ON bare (a)", 20),
+        ("DROP INDEX by_a", 1000),
+        ("ALTER TABLE bare ADD PRIMARY KEY (a, id)", 20),
+    ] {
+        other.run(change);
+        let before = entries_touched();
+        assert_eq!(client.run("EXECUTE p(7)"), "9640", "{change}");
+        assert_eq!(entries_touched() - before, read, "{change}");
+    }
 }
 
 #[test]
