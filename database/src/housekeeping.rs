@@ -57,8 +57,11 @@ impl Database {
         &self,
         work: impl FnOnce(&mut Transaction, &Catalog) -> Result<()>,
     ) -> Result<()> {
-        let mut transaction =
-            Transaction::new(self.shared.clone(), self.shared.counters.allocate_session());
+        let mut transaction = Transaction::new(
+            self.shared.clone(),
+            self.shared.counters.allocate_session(),
+            Arc::default(),
+        );
         transaction.is_housekeeping = true;
         work(&mut transaction, &self.shared.latest().catalog)?;
         transaction.commit(Vec::new()).map(drop)

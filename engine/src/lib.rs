@@ -22,6 +22,6 @@ pub use panics::catch_panic;
 pub use plan::Program;
 pub use runtime::{Interrupt, Progress, Watcher, Workers};
 pub use snapshot::{
-    Cost, Lineage, Merged, Move, Moved, PendingMerge, REFRESH_HINT, Reads, Saved, Scope, Snapshot,
-    UNREADABLE_PLAN,
+    Cost, Footprint, Lineage, Merged, Move, Moved, PendingMerge, REFRESH_HINT, Reads, Saved, Scope,
+    Snapshot, UNREADABLE_PLAN,
 };

@@ -23,9 +23,6 @@ pub trait File: Send + Sync {
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Makes the contents and size survive a power cut.
     fn sync(&self) -> io::Result<()>;
-
-    /// Begins the work of a later sync, without waiting for it.
-    fn start_sync(&self) {}
 }
 
 /// The operating system's files.
@@ -73,13 +70,6 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
-    }
-
-    #[cfg(target_os = "linux")]
-    fn start_sync(&self) {
-        use std::os::fd::AsRawFd;
-        // SAFETY: the descriptor is open, and no memory is passed. The sync reports any failure.
-        unsafe { libc::sync_file_range(self.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 }
 

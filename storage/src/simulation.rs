@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -26,6 +27,8 @@ pub struct State {
     pub bytes_written: usize,
     pub failing: std::ops::Range<usize>,
     pub fault: Fault,
+    /// How long a sync takes, during which other threads go on.
+    pub sync_time: Duration,
 }
 
 /// A write that fails is half done. A sync that fails forgets what it was to write, as Linux does.
@@ -162,6 +165,8 @@ impl File for Handle {
     }
 
     fn sync(&self) -> io::Result<()> {
+        let time = self.0.state().sync_time;
+        std::thread::sleep(time);
         let has_grown = |contents: &Contents| contents.current.len() > contents.durable.len();
         let needs_room = has_grown(&self.0.state().files[self.1]);
         let outcome = self.0.change(needs_room).map(drop);

@@ -7,14 +7,14 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use freshet_engine::{Snapshot, catch_panic};
+use freshet_engine::catch_panic;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{RunBuilder, Store};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
 use super::nodes::Keeper;
-use super::{Copies, History, Shared, Version};
+use super::{Copies, History, Shared};
 use crate::STACK_BYTES;
 
 /// A checkpoint is due when the log has this much, or has had anything for this long.
@@ -111,9 +111,9 @@ impl Background {
 
     /// Waits for the group that is being committed, refuses later ones and ends the threads.
     fn stop(&self, Running { store, threads }: Running) -> Arc<Store> {
-        let Shared { sequencer, signals, .. } = &*self.shared;
+        let signals = &self.shared.signals;
         self.shared.links.stop();
-        sequencer.writer.lock().log = Err(shut_down());
+        self.shared.close(shut_down());
         signals.state.lock().stopping = true;
         signals.work.notify_all();
         signals.stop.notify_all();
@@ -176,22 +176,14 @@ fn merge_until_stopped(shared: &Shared) {
 }
 
 fn merge(shared: &Shared) {
-    let merges = shared.latest().snapshot.pending_merges();
+    let merges = shared.stepped().version.snapshot.pending_merges();
     for merge in merges.into_iter().take_while(|_| !shared.signals.state.lock().stopping) {
-        // The merged runs are freed here when this goes, after the writer is released.
+        // The merged runs are freed here when this goes, after the turn has ended.
         match catch_panic(|| Ok(merge.run())) {
-            Ok(merged) => rearrange(shared, |snapshot| snapshot.apply_merge(&merged)),
+            Ok(merged) => shared.rearrange(|snapshot| snapshot.apply_merge(&merged)),
             Err(error) => tracing::error!("cannot merge runs: {}", error.message()),
         }
     }
-}
-
-/// For a change to how indexes are kept, and none to what they hold.
-fn rearrange(shared: &Shared, change: impl FnOnce(&mut Snapshot)) {
-    let _writer = shared.sequencer.writer.lock();
-    let mut next = Version::clone(&shared.latest());
-    change(&mut next.snapshot);
-    shared.publish(next);
 }
 
 fn move_until_stopped(shared: &Shared) {
@@ -199,12 +191,15 @@ fn move_until_stopped(shared: &Shared) {
     let (mut pause, mut last_error) = (MOVE_POLL, None);
     while shared.signals.pause(pause) {
         cluster.release();
-        let due =
-            if cluster.is_whole() { shared.latest().snapshot.pending_moves() } else { Vec::new() };
+        let due = if cluster.is_whole() {
+            shared.stepped().version.snapshot.pending_moves()
+        } else {
+            Vec::new()
+        };
         let mut due = due.into_iter().take_while(|_| !shared.signals.state.lock().stopping);
         let outcome = due.try_for_each(|due| {
             let moved = catch_panic(|| due.run())?;
-            rearrange(shared, |snapshot| snapshot.apply_move(&moved));
+            shared.rearrange(|snapshot| snapshot.apply_move(&moved));
             Ok::<_, Error>(())
         });
         let error = outcome.err();
@@ -225,10 +220,7 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
             trim_histories(shared);
             Ok(())
         });
-        let bytes = match &shared.sequencer.writer.lock().log {
-            Ok(log) => log.bytes_since_checkpoint(),
-            Err(_) => return,
-        };
+        let Some(bytes) = shared.bytes_since_checkpoint() else { return };
         let is_clean =
             bytes == 0 && !shared.nodes.as_ref().is_some_and(|it| it.cluster.wants_checkpoint());
         let has_failed = shared.monitor.has_checkpoint_failed.load(Ordering::Relaxed);
@@ -267,17 +259,16 @@ fn trim_histories(shared: &Shared) {
         let Some(mut kept) = history.trimmed(cutoff, held.unwrap_or(version.commit)) else {
             continue;
         };
-        let _writer = shared.sequencer.writer.lock();
-        let mut next = Version::clone(&shared.latest());
-        let history = next.snapshot.index(id);
-        if History(history).first() == History(version.snapshot.index(id)).first() {
-            let mut since = RunBuilder::new(0);
-            let later = history.range(&(version.commit + 1).to_be_bytes(), None);
-            later.for_each(|entry| since.push(entry.key, entry.row, entry.weight));
-            kept.push(Arc::new(since.finish()));
-            next.snapshot.set_index(id, kept);
-            shared.publish(next);
-        }
+        shared.rearrange(|snapshot| {
+            let history = snapshot.index(id);
+            if History(history).first() == History(version.snapshot.index(id)).first() {
+                let mut since = RunBuilder::new(0);
+                let later = history.range(&(version.commit + 1).to_be_bytes(), None);
+                later.for_each(|entry| since.push(entry.key, entry.row, entry.weight));
+                kept.push(Arc::new(since.finish()));
+                snapshot.set_index(id, kept);
+            }
+        });
     }
 }
 

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use freshet_engine::cluster::Cluster;
 use freshet_engine::{IndexId, Saved};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{CatalogChange, Object, Oid};
+use freshet_sql::catalog::{CatalogChange, DOCUMENT_PREFIX, Object, Oid};
 use freshet_storage::FORMAT_VERSION;
 use freshet_types::{Error, Field, Result, SqlState};
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ pub const PLAN: &str = "plan/";
 pub const PIECES: &str = "pieces/";
 const SWAP: &str = "swap/";
 pub const SEQUENCE: &str = "sequence/";
-const ROW_IDS: &str = "row_ids";
+pub const ROW_IDS: &str = "row_ids";
 
 /// A document to write, or with `None` to remove.
 pub type Edit = (String, Option<Arc<[u8]>>);
@@ -78,10 +78,7 @@ impl Documents {
     }
 
     pub fn apply(&mut self, edits: &[Edit]) {
-        for (name, contents) in edits
-            .iter()
-            .filter(|(name, _)| ![PLAN, PIECES, SWAP].iter().any(|it| name.starts_with(it)))
-        {
+        for (name, contents) in edits.iter().filter(|(name, _)| !is_for_engine(name)) {
             match contents {
                 Some(contents) => self.0.insert(name.clone(), contents.clone()),
                 None => self.0.remove(name),
@@ -151,6 +148,15 @@ pub struct Layout {
 pub fn read_catalog(catalog: &mut Catalog, edits: &[Edit]) -> Result<Vec<Oid>> {
     let read = catalog.read(edits.iter().map(|(name, json)| (name.as_str(), json.as_deref())))?;
     Ok(built_in::binding_alone(|context| freshet_sql::bind_stored(catalog, &read, context)))
+}
+
+/// Whether an edit is to the catalog or to the engine's stages.
+pub fn is_definition((name, _): &Edit) -> bool {
+    name.starts_with(DOCUMENT_PREFIX) || is_for_engine(name)
+}
+
+pub fn is_for_engine(name: &str) -> bool {
+    [PLAN, PIECES, SWAP].iter().any(|kind| name.starts_with(kind))
 }
 
 /// What says that this release wrote the other documents.

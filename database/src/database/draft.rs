@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use freshet_engine::{Changes, Index, IndexId, Program, Saved, Scope, Snapshot, Watcher, Workers};
+use freshet_engine::{Changes, Index, IndexId, Program, Scope, Snapshot, Watcher, Workers};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
@@ -133,21 +133,30 @@ impl Draft {
         &self.changes
     }
 
-    pub(super) fn apply_to(&self, catalog: &Catalog) -> Result<Catalog> {
+    /// The commit that it was last moved onto, with its definitions.
+    pub(super) fn version(&self) -> &Version {
+        &self.version
+    }
+
+    /// The roots of the indexes that it has built.
+    pub(super) fn built(&self) -> &[IndexId] {
+        &self.built
+    }
+
+    fn apply_to(&self, catalog: &Catalog) -> Result<Catalog> {
         let mut catalog = catalog.clone();
         self.changes.iter().try_for_each(|change| catalog.apply(change))?;
         Ok(catalog)
     }
 
-    /// Adds the stages that a snapshot of the draft's commit lacks, and gives them too.
-    pub(super) fn load_into(&self, snapshot: &mut Snapshot) -> Result<Vec<Saved>> {
-        let load = |root: &IndexId| {
+    /// Adds the stages that a snapshot of the draft's commit lacks.
+    fn load_into(&self, snapshot: &mut Snapshot) -> Result<()> {
+        for root in &self.built {
             let saved = self.version.snapshot.export(*root, snapshot);
             snapshot.load(saved.clone())?;
             snapshot.inherit_work(&self.version.snapshot, &saved);
-            Ok(saved)
-        };
-        self.built.iter().map(load).collect()
+        }
+        Ok(())
     }
 }
 

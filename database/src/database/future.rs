@@ -75,7 +75,7 @@ impl<T> Default for Tail<T> {
 
 impl<T> Tail<T> {
     /// Adds an item of so many bytes at the list's `end`, and gives the new end.
-    pub fn extend(&mut self, end: &Arc<Future<T>>, item: T, bytes: usize) -> Arc<Future<T>> {
+    pub fn extend(&mut self, end: &Arc<Future<T>>, item: Arc<T>, bytes: usize) -> Arc<Future<T>> {
         while let Some((place, size)) = self
             .places
             .pop_front_if(|(place, _)| self.bytes > MAX_BYTES || place.strong_count() == 0)
@@ -86,10 +86,24 @@ impl<T> Tail<T> {
             }
         }
         let next = Arc::new(Future::default());
-        let last = std::mem::replace(&mut *end.0.lock(), Link::Next(Arc::new(item), next.clone()));
+        let last = std::mem::replace(&mut *end.0.lock(), Link::Next(item, next.clone()));
         assert!(matches!(last, Link::End), "a version has one successor");
         self.places.push_back((Arc::downgrade(end), bytes + ITEM_BYTES));
         self.bytes += bytes + ITEM_BYTES;
         next
+    }
+
+    /// Makes an earlier place the list's end again.
+    pub fn rewind(&mut self, end: &Arc<Future<T>>) {
+        let last = std::mem::replace(&mut *end.0.lock(), Link::End);
+        if matches!(last, Link::End) {
+            return;
+        }
+        while let Some((place, size)) = self.places.pop_back() {
+            self.bytes -= size;
+            if place.as_ptr() == Arc::as_ptr(end) {
+                break;
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use freshet_engine::{Changes, Index, IndexId, Scope, Snapshot, Workers};
+use freshet_engine::{Changes, Index, IndexId, Snapshot};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{Entry, RunBuilder};
@@ -45,26 +45,13 @@ pub fn combined(retained: impl Iterator<Item = (IndexId, i64)>) -> Retained {
     retained.into()
 }
 
-/// Reads all that [`step`] may touch, so that it cannot meet damage.
+/// Reads all that a step and [`record`] may touch, so that it cannot meet damage.
 pub fn load_for(
     snapshot: &Snapshot,
     changed: impl Iterator<Item = IndexId>,
     retained: &[(IndexId, i64)],
 ) -> Result<()> {
     snapshot.load_for(changed.chain(retained.iter().map(|(id, _)| id.history())))
-}
-
-/// Steps a commit, and adds it to the history of each relation that it changes.
-pub fn step(
-    snapshot: &mut Snapshot,
-    tables: Changes,
-    retained: &[(IndexId, i64)],
-    moment: Moment,
-    workers: &Workers,
-) -> Result<Changes> {
-    let changes = snapshot.step(tables, Scope::All, workers)?;
-    record(snapshot, &changes, retained, moment)?;
-    Ok(changes)
 }
 
 /// Adds changes that a snapshot has already to the histories of their relations.

@@ -44,6 +44,18 @@ impl Arrival<'_> {
     }
 }
 
+/// The same changes, as those of another commit.
+pub(super) fn renumbered(run: &Run, commit: u64) -> Run {
+    let mut renumbered = RunBuilder::new(0);
+    for entry in run.iter() {
+        // A transaction may also delete earlier late rows.
+        let [old, ordinal] = split_key(entry.key);
+        let commit = if entry.weight > 0 { commit } else { old };
+        renumbered.push(&key([commit, ordinal]), entry.row, entry.weight);
+    }
+    renumbered.finish()
+}
+
 /// The key of a commit and an ordinal.
 pub fn key(parts: [u64; 2]) -> Vec<u8> {
     parts.map(u64::to_be_bytes).concat()

@@ -90,7 +90,7 @@ impl Shared {
         copies.fail(&error);
         self.links.stop();
         copies.lease.fenced.notify_one();
-        self.sequencer.writer.lock().log = Err(error);
+        self.close(error);
     }
 
     /// Returns once it is certain that no successor had committed when this was called.

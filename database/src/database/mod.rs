@@ -1,8 +1,10 @@
 //! The database: what all sessions share.
 
+mod apply;
 mod background;
 mod copies;
 mod counters;
+mod dependencies;
 mod documents;
 mod draft;
 mod feeds;
@@ -32,6 +34,7 @@ use background::{Background, Signals};
 use copies::Copies;
 pub use copies::Persistence;
 use counters::Counters;
+pub use dependencies::{Dependencies, Head};
 pub use documents::Edit;
 pub use draft::Draft;
 pub use feeds::{Feed, Feeds, Update};
@@ -43,8 +46,8 @@ pub use history::{History, Moment};
 pub use nodes::Membership;
 use nodes::Nodes;
 use parking_lot::RwLock;
-pub use sequencer::Commit;
 use sequencer::Sequencer;
+pub use sequencer::{Commit, Indexed, LongStep};
 pub use sequences::{Counter, Sequences};
 pub use version::{TableChanges, Version};
 
@@ -134,7 +137,7 @@ impl Database {
         if is_adopted || version.commit > logged || nodes.is_some() {
             store.checkpoint(&recovery::checkpoint(&version))?;
         }
-        let row_id_ceiling = version.documents.row_id_ceiling()?;
+        let version = Arc::new(version);
         let shared = Arc::new(Shared {
             workers,
             locks: Arc::default(),
@@ -142,12 +145,12 @@ impl Database {
             feeds: Feeds::default(),
             links: Links::new(&config.data, vault),
             monitor: Monitor::new(),
-            counters: Counters::new(version.catalog.next_oid(), row_id_ceiling),
+            counters: Counters::new(version.catalog.next_oid(), version.row_id_ceiling),
             copies: persistence.as_ref().map(|it| Copies::new(it.is_synchronous)),
             nodes,
             is_loaded: AtomicBool::new(false),
-            latest: RwLock::new(Arc::new(version)),
-            sequencer: Sequencer::new(log, row_id_ceiling),
+            latest: RwLock::new(version.clone()),
+            sequencer: Sequencer::new(log, version),
             signals: Signals::default(),
         });
         shared.signals.merges_are_due();
@@ -192,28 +195,13 @@ impl Database {
 }
 
 impl Shared {
+    /// Every commit that is durable. Writers build on [`Shared::sequenced`] instead.
     pub fn latest(&self) -> Arc<Version> {
         self.latest.read().clone()
     }
 
     pub fn commit_number(&self) -> u64 {
         self.latest.read().commit
-    }
-
-    /// Whether commits fail until a restart. It does not wait for one that is being written.
-    pub fn refuses_writes(&self) -> bool {
-        let writer = self.sequencer.writer.try_lock_for(std::time::Duration::from_millis(100));
-        writer.is_some_and(|writer| writer.log.is_err())
-    }
-
-    /// Only the holder of the sequencer's writer may call this.
-    fn publish(&self, version: Version) {
-        let merges_due = version.snapshot.has_pending_merges();
-        let previous = std::mem::replace(&mut *self.latest.write(), Arc::new(version));
-        drop(previous);
-        if merges_due {
-            self.signals.merges_are_due();
-        }
     }
 }
 

@@ -5,21 +5,20 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use freshet_engine::cluster::Cluster;
 use freshet_engine::{IndexId, Saved, Snapshot, UNREADABLE_PLAN, Workers, catch_panic};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::DOCUMENT_PREFIX;
-use freshet_storage::{Checkpoint, Recovered, Run, StoredRun};
+use freshet_storage::{Checkpoint, Record, Recovered, StoredRun};
 use freshet_types::{Result, datetime};
 
+use super::apply::{self, Applier, Lacking};
 use super::documents::{self, Documents, Edit};
 use super::history::{self, Moment};
 use super::refill::{Refill, Stored};
-use super::version::{Version, retain, roots, sum};
-use super::{format_1, semantics};
+use super::version::{Version, retain, roots};
+use super::{format_1, marks, semantics};
 use crate::STACK_BYTES;
-use crate::database::links;
 
 /// Small commits are replayed together, in steps of about this many rows.
 const REPLAY_ROWS: usize = 1 << 14;
@@ -120,156 +119,90 @@ fn replay(
     workers: Workers,
     cluster: Option<&Arc<Cluster>>,
     rebuilds: bool,
-    refill: Option<Refill>,
+    mut refill: Option<Refill>,
 ) -> Result<Version> {
-    let mut replay = Replay {
-        documents: Documents::empty(),
-        snapshot: Snapshot::default(),
-        roots: HashMap::default(),
-        retained: HashMap::default(),
-        moment: Moment { commit: checkpoint.commit, time: 0 },
-        unstepped: Vec::new(),
-        unstepped_rows: 0,
-        workers,
-        cluster: cluster.cloned(),
-        refill,
-    };
-    cluster.inspect(|cluster| replay.snapshot.divide(Arc::clone(cluster), []));
-    replay.define(edits_of(checkpoint.documents), checkpoint.indexes)?;
+    let applier = Applier { workers, cluster, defined: None, stepped: None };
+    let mut version = Version::empty(checkpoint.commit);
+    if let Some(cluster) = cluster {
+        version.snapshot.divide(cluster.clone(), []);
+    }
+    let mut edits = edits_of(checkpoint.documents);
+    let mut indexes =
+        checkpoint.indexes.into_iter().map(|(id, runs)| (IndexId(id), runs)).collect();
+    if let Some(refill) = &mut refill {
+        build_again(refill, &mut version, &mut edits, std::mem::take(&mut indexes), cluster)?;
+    }
+    applier.define(&mut version, &edits, indexes)?;
     if rebuilds {
-        replay.snapshot.rebuild(&workers)?;
+        version.snapshot.rebuild(&workers)?;
     }
 
-    for record in tail {
-        if record
-            .documents
-            .iter()
-            .all(|(name, _)| name.starts_with(documents::SEQUENCE) || links::is_note(name))
-        {
-            replay.documents.apply(&record.documents);
-        } else {
-            let installed = record.installed.chunk_by(|left, right| left.0 == right.0);
-            let runs = |parts: &[(u128, Arc<Run>)]| {
-                parts.iter().map(|(_, run)| run.clone().into()).collect()
-            };
-            replay.define(
-                record.documents,
-                installed.map(|parts| (parts[0].0, runs(parts))).collect(),
-            )?;
+    let mut tail = tail.into_iter().peekable();
+    while let Some(mut record) = tail.next() {
+        if let Some(refill) = refill.as_mut().filter(|_| defines(&record)) {
+            let indexes = apply::installed(&record);
+            let lacking =
+                build_again(refill, &mut version, &mut record.documents, indexes, cluster)?;
+            record.changes.extend(lacking.into_iter().map(|(view, run)| (view.0, run)));
+            record.installed.clear();
         }
-        replay.change(record.changes, Moment { commit: record.commit, time: record.time })?;
-    }
-    replay.step()?;
-    replay.end_refill()?;
-    let Replay { documents, snapshot, moment, retained, .. } = replay;
-    let catalog = documents.catalog()?;
-    Ok(Version {
-        commit: moment.commit,
-        time: datetime::now().max(moment.time),
-        retained: history::combined(retained.into_values()),
-        watermarked: super::marks::watermarked(&catalog),
-        catalog,
-        snapshot,
-        documents,
-        future: Arc::default(),
-        moves: Arc::default(),
-    })
-}
-
-struct Replay {
-    documents: Documents,
-    snapshot: Snapshot,
-    /// The indexes that each document names, so that a drop need not read the whole catalog again.
-    roots: HashMap<String, Vec<IndexId>>,
-    retained: HashMap<String, (IndexId, i64)>,
-    moment: Moment,
-    unstepped: Vec<(IndexId, Arc<Run>)>,
-    unstepped_rows: usize,
-    workers: Workers,
-    cluster: Option<Arc<Cluster>>,
-    refill: Option<Refill>,
-}
-
-impl Replay {
-    /// Does what a commit does before its step.
-    fn define(&mut self, mut edits: Vec<Edit>, indexes: Vec<(u128, Vec<StoredRun>)>) -> Result<()> {
-        self.step()?;
-        let indexes = indexes.into_iter().map(|(index, runs)| (IndexId(index), runs)).collect();
-        let saved = Saved { indexes, ..documents::for_engine(&edits, self.cluster.as_ref())? };
-        let swaps = documents::swaps(&edits)?;
-        if let Some(refill) = &mut self.refill {
-            let mut stored =
-                Stored { indexes: Snapshot::default(), swaps: swaps.into_iter().collect() };
-            stored.indexes.load(Saved { plans: Vec::new(), ..saved })?;
-            self.unstepped.extend(refill.define(&mut edits, &stored, &mut self.snapshot)?);
-        } else {
-            self.snapshot.load(saved)?;
-            for (view, successor) in swaps {
-                self.unstepped.push((view, self.snapshot.swap(view, successor)?));
-            }
-        }
-        self.documents.apply(&edits);
-        let mut may_have_dropped = false;
-        for (name, json) in &edits {
-            may_have_dropped |= self.roots.remove(name).is_some();
-            let mut object = Catalog::empty();
-            object.read([(name.as_str(), json.as_deref())])?;
-            self.retained.remove(name);
-            self.retained
-                .extend(history::retained(&object).map(|retained| (name.clone(), retained)));
-            let named: Vec<IndexId> = roots(&object).collect();
-            if !named.is_empty() {
-                self.roots.insert(name.clone(), named);
-            }
-        }
-        if may_have_dropped {
-            retain(&mut self.snapshot, self.roots.values().flatten().copied());
-        }
-        Ok(())
-    }
-
-    /// What views gained by the refill is a commit of its own, since sinks may have sent all before it.
-    fn end_refill(&mut self) -> Result<()> {
-        let Some(Refill { corrections, .. }) = self.refill.take() else { return Ok(()) };
-        let time = datetime::now().max(self.moment.time + 1);
-        self.moment = Moment { commit: self.moment.commit + 1, time };
-        self.documents.apply(&documents::stamps());
-        let mut retained: Vec<_> = history::combined(self.retained.values().copied()).to_vec();
-        // Damage fails the statements that need it, and keeps no database from opening.
-        retained.retain(|(id, _)| self.snapshot.load_index(id.history()).is_ok());
-        history::record(&mut self.snapshot, &corrections, &retained, self.moment)
-    }
-
-    fn change(&mut self, changes: Vec<(u128, Arc<Run>)>, moment: Moment) -> Result<()> {
-        let rows: usize = changes.iter().map(|(_, run)| run.len()).sum();
-        self.moment = moment;
-        self.unstepped_rows += rows;
-        self.unstepped.extend(changes.into_iter().map(|(table, run)| (IndexId(table), run)));
         // History tells commits apart, and so do some stages.
-        if self.unstepped_rows > REPLAY_ROWS
-            || !self.retained.is_empty()
-            || self.snapshot.has_memory()
-        {
-            self.step()?;
+        if !defines(&record) && version.retained.is_empty() && !version.snapshot.has_memory() {
+            let mut rows = changed_rows(&record);
+            while let Some(next) = tail.next_if(|next| rows <= REPLAY_ROWS && !defines(next)) {
+                rows += changed_rows(&next);
+                (record.commit, record.time) = (next.commit, next.time);
+                record.documents.extend(next.documents);
+                record.changes.extend(next.changes);
+            }
         }
-        Ok(())
+        let changed = record.changes.iter().map(|(id, _)| IndexId(*id));
+        history::load_for(&version.snapshot, changed, &version.retained)?;
+        version = applier.apply(version, &record)?.version;
     }
+    if let Some(refill) = refill {
+        end_refill(refill, &mut version)?;
+    }
+    version.time = datetime::now().max(version.time);
+    version.catalog = version.documents.catalog()?;
+    version.watermarked = marks::watermarked(&version.catalog);
+    Ok(version)
+}
 
-    fn step(&mut self) -> Result<()> {
-        // With no record in the log, nothing need be read.
-        if self.moment.time == 0 {
-            return Ok(());
-        }
-        let retained = history::combined(self.retained.values().copied());
-        history::load_for(&self.snapshot, self.unstepped.iter().map(|(id, _)| *id), &retained)?;
-        history::step(
-            &mut self.snapshot,
-            sum(self.unstepped.drain(..)),
-            &retained,
-            self.moment,
-            &self.workers,
-        )?;
-        self.unstepped_rows = 0;
-        Ok(())
-    }
+fn defines(record: &Record) -> bool {
+    !record.installed.is_empty() || record.documents.iter().any(documents::is_definition)
+}
+
+fn changed_rows(record: &Record) -> usize {
+    record.changes.iter().map(|(_, run)| run.len()).sum()
+}
+
+/// Fills what another release's edits define, and leaves the edits as if this release had made them,
+/// less their stages. Gives the rows that replaced views lack.
+fn build_again(
+    refill: &mut Refill,
+    version: &mut Version,
+    edits: &mut Vec<Edit>,
+    indexes: Vec<(IndexId, Vec<StoredRun>)>,
+    cluster: Option<&Arc<Cluster>>,
+) -> Result<Lacking> {
+    let swaps = documents::swaps(edits)?.into_iter().collect();
+    let mut stored = Stored { indexes: Snapshot::default(), swaps };
+    let pieces = documents::for_engine(edits, cluster)?.pieces;
+    stored.indexes.load(Saved { plans: Vec::new(), indexes, pieces })?;
+    let lacking = refill.define(edits, &stored, &mut version.snapshot)?;
+    edits.retain(|(name, _)| !documents::is_for_engine(name));
+    retain(&mut version.snapshot, roots(refill.catalog()));
+    Ok(lacking)
+}
+
+/// What views gained by the refill is a commit of its own, since sinks may have sent all before it.
+fn end_refill(Refill { corrections, .. }: Refill, version: &mut Version) -> Result<()> {
+    (version.commit, version.time) = (version.commit + 1, datetime::now().max(version.time + 1));
+    version.documents.apply(&documents::stamps());
+    let mut retained = version.retained.to_vec();
+    // Damage fails the statements that need it, and keeps no database from opening.
+    retained.retain(|(id, _)| version.snapshot.load_index(id.history()).is_ok());
+    let moment = Moment { commit: version.commit, time: version.time };
+    history::record(&mut version.snapshot, &corrections, &retained, moment)
 }

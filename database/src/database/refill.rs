@@ -74,6 +74,10 @@ impl Refill {
         Self { catalog, workers, may_defer, corrections, renamed }
     }
 
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
     /// Builds what the edits define, and makes them describe that. Gives what replaced views lack,
     /// for the next step to add.
     pub fn define(

@@ -26,6 +26,10 @@ pub struct Version {
     pub time: i64,
     pub catalog: Catalog,
     pub snapshot: Snapshot,
+    /// Its tables and their indexes also have the rows of later commits, which its views lack.
+    pub(super) has_unstepped_rows: bool,
+    /// Above every hidden row id that it has.
+    pub(super) row_id_ceiling: i64,
     pub(super) documents: Documents,
     pub(super) retained: Retained,
     pub(super) watermarked: Watermarked,
@@ -57,6 +61,23 @@ pub(super) fn size_of_runs(runs: &[(IndexId, Arc<Run>)]) -> usize {
 }
 
 impl Version {
+    /// What a checkpoint of this commit is loaded into.
+    pub(super) fn empty(commit: u64) -> Self {
+        Self {
+            commit,
+            time: 0,
+            catalog: Catalog::empty(),
+            snapshot: Snapshot::default(),
+            has_unstepped_rows: false,
+            row_id_ceiling: 0,
+            documents: Documents::empty(),
+            retained: Retained::default(),
+            watermarked: Watermarked::default(),
+            future: Arc::default(),
+            moves: Arc::default(),
+        }
+    }
+
     /// The committed schema versions of a relation, in order.
     pub fn layouts(&self, relation: Oid) -> Vec<(u32, Layout)> {
         self.documents.layouts_of(relation)
@@ -81,10 +102,21 @@ impl Version {
         table: IndexId,
         wanted: &Run,
     ) -> Result<bool> {
-        if let Some(commits) = earlier.future.until(&self.future) {
+        if std::ptr::eq(self, earlier) {
+            return Ok(false);
+        }
+        // The future has only commits that are stepped.
+        if !earlier.has_unstepped_rows
+            && let Some(commits) = earlier.future.until(&self.future)
+        {
             let mut runs = commits.iter().flat_map(|commit| &commit.rows);
-            return Ok(runs
-                .any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some()));
+            if runs.any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some())
+            {
+                return Ok(true);
+            }
+            if !self.has_unstepped_rows {
+                return Ok(false);
+            }
         }
         let keys = || wanted.iter().map(|entry| entry.key);
         let then = earlier.snapshot.index(table).fetch(keys())?;

@@ -91,6 +91,11 @@ impl Canceller {
         }
     }
 
+    /// Makes the session end with this error, for the thread that serves it.
+    pub fn end(&self, error: Error) {
+        self.0.ending.get_or_init(|| error);
+    }
+
     /// From now on, a statement stops when this connection's client leaves.
     pub fn watch(&self, client: &Arc<TcpStream>) {
         self.0.client.get_or_init(|| Arc::downgrade(client));

@@ -157,6 +157,20 @@ impl Locks {
         }
     }
 
+    /// Gives up the keys of a transaction that is ending, and keeps its objects.
+    pub(crate) fn release_keys(&mut self) {
+        for (lock, _) in self.runs.drain() {
+            self.manager.relax_run(lock, self.owner, None);
+        }
+        // Backwards, since the first entry of a key is the one that frees it.
+        for position in (0..self.entries.len()).rev() {
+            if matches!(self.entries[position].0, Name::Key(..)) {
+                let (name, before) = self.entries.remove(position);
+                self.manager.set(&name, self.owner, before);
+            }
+        }
+    }
+
     pub(crate) fn held(&self) -> Held {
         let runs = self.runs.iter().map(|(lock, keys)| (*lock, keys.clone())).collect();
         Held { entries: self.entries.len(), runs }

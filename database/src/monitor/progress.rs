@@ -10,6 +10,8 @@ use freshet_types::{Error, SqlState, datetime};
 pub enum Work {
     /// Of a view or an index.
     Backfill,
+    /// The step of a commit.
+    Commit,
     Copy,
     /// `CREATE TABLE AS`.
     Fill,
@@ -23,6 +25,7 @@ impl Work {
     pub fn name(self) -> &'static str {
         match self {
             Self::Backfill => "backfill",
+            Self::Commit => "commit",
             Self::Copy => "copy",
             Self::Fill => "fill",
             Self::Rewrite => "rewrite",

@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use freshet_engine::{Snapshot, past_prefix};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{Oid, Relation, RelationKind};
-use freshet_storage::Run;
+use freshet_sql::catalog::{Oid, RelationKind};
 use freshet_types::{Error, Result, SqlState};
 
 use super::Transaction;
@@ -55,14 +54,10 @@ impl Transaction {
         self.pinned.is_some()
     }
 
-    pub(super) fn base(&self) -> Arc<Version> {
-        self.pinned.clone().unwrap_or_else(|| self.database.latest())
-    }
-
     /// What constraints on a locked table are checked against, whatever the level.
     pub fn newest(&mut self, table: Oid) -> Result<Arc<Version>> {
         match self.is_pinned() && !self.locks.is_sole_writer(table) {
-            true => Ok(self.database.latest()),
+            true => self.sequenced(),
             false => self.latest(),
         }
     }
@@ -86,23 +81,6 @@ impl Transaction {
         Ok(is_new)
     }
 
-    /// Whether no commit has followed a version, so that nothing read there is stale.
-    pub fn is_newest(&self, version: &Version) -> bool {
-        self.database.commit_number() == version.commit
-    }
-
-    /// Whether rows that were read at `version` and are now locked must be read again.
-    pub fn is_stale(&self, version: &Version, table: &Relation, keys: &Run) -> Result<bool> {
-        let (own, latest) = (table.indexes[0].id, self.database.latest());
-        match &self.pinned {
-            Some(pinned) if latest.has_changed_since(pinned, own, keys)? => {
-                Err(concurrent_update())
-            }
-            Some(_) => Ok(false),
-            None => latest.has_changed_since(version, own, keys),
-        }
-    }
-
     /// Makes a snapshot note what is read of it.
     pub(super) fn watch(
         &self,
@@ -110,7 +88,13 @@ impl Transaction {
         catalog: &Catalog,
         relations: impl IntoIterator<Item = Oid>,
     ) {
-        let Some(reads) = &self.reads else { return };
+        let Some(reads) = &self.reads else {
+            if let Some(ranges) = self.dependencies.ranges() {
+                snapshot.record_reads(ranges);
+            }
+            return;
+        };
+        self.dependencies.note_everything();
         snapshot.record_reads(reads.clone());
         // Another's rows may meet this transaction's in a view, and no commit shows that change.
         let is_view =

@@ -15,6 +15,7 @@ mod replaced;
 mod row_program;
 mod row_writes;
 mod rows;
+mod sequenced;
 mod writes;
 
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use freshet_engine::{Changes, Index, IndexId, Program, Reads, Snapshot, Watcher}
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, CatalogChange, Oid, Relation, RelationKind};
 use freshet_storage::Run;
-use freshet_types::{Result, datetime};
+use freshet_types::{Result, SqlState, datetime, interrupt};
 pub use isolation::{Isolation, concurrent_update};
 use overlay::Overlay;
 use replaced::Replaced;
@@ -34,11 +35,12 @@ pub use replaced::Since;
 pub use row_program::{KeyProgram, RowProgram};
 pub use row_writes::{RowRules, RowWriter, Stored};
 pub use rows::{EncodedRows, Targets, claims, encode_keys};
+pub use sequenced::Reach;
 use writes::Writes;
 
 use crate::database::inheritance::Inheritance;
 use crate::database::marks::{Late, Rewritten};
-use crate::database::{Commit, Counter, Draft, Edit, Shared, Version};
+use crate::database::{Commit, Counter, Dependencies, Draft, Edit, Shared, Version};
 use crate::interrupt::Interrupt;
 use crate::locks::{Held, Locks, Mode};
 
@@ -51,7 +53,11 @@ const UNKNOWN_ROWS: u64 = 1000;
 
 pub struct Transaction {
     database: Arc<Shared>,
+    session: u32,
     pub locks: Locks,
+    dependencies: Arc<Dependencies>,
+    /// Of the running statement.
+    reach: Reach,
     start_time: i64,
     writes: Writes,
     draft: Option<Draft>,
@@ -84,8 +90,12 @@ pub struct Mark {
 }
 
 impl Transaction {
-    pub fn new(database: Arc<Shared>, session: u32) -> Self {
+    /// The session keeps `dependencies`, since its answers may be sent after the transaction has ended.
+    pub fn new(database: Arc<Shared>, session: u32, dependencies: Arc<Dependencies>) -> Self {
         Self {
+            session,
+            dependencies,
+            reach: Reach::default(),
             locks: Locks::new(database.locks.clone(), session.into()),
             database,
             start_time: datetime::now(),
@@ -124,6 +134,7 @@ impl Transaction {
 
     pub fn roll_back_to(&mut self, mark: &Mark) {
         self.undo(mark);
+        self.reach = Reach::default();
         self.locks.restore(mark.locks.clone());
     }
 
@@ -137,7 +148,7 @@ impl Transaction {
 
     /// The commit that a statement reads, with this transaction's DDL but without its rows.
     pub fn latest(&mut self) -> Result<Arc<Version>> {
-        let latest = self.base();
+        let latest = self.base()?;
         match &mut self.draft {
             Some(draft) => draft.rebase(&latest, &self.database.workers).cloned(),
             None => Ok(latest),
@@ -160,7 +171,7 @@ impl Transaction {
 
     /// Whether a version shows a table just as this transaction sees it, with no read to be noted.
     pub fn reads_as_committed(&self, table: &Relation) -> bool {
-        self.reads.is_none() && !self.has_written(table)
+        self.reads.is_none() && self.dependencies.is_empty() && !self.has_written(table)
     }
 
     /// `version`, where these relations and their indexes also show this transaction's rows.
@@ -286,7 +297,8 @@ impl Transaction {
         self.draft().swap(view, successor);
     }
 
-    /// Returns once the commit is durable and visible. Only then are the locks released.
+    /// Returns once the commit is durable and visible. Its rows are unlocked as soon as it is sequenced.
+    /// Its objects stay locked, so whoever gets a stronger lock on one finds all its commits durable.
     pub fn commit(mut self, sequences: Vec<Counter>) -> Result<Late> {
         self.overlay = None;
         let changes = std::mem::take(&mut self.writes).finish();
@@ -301,25 +313,53 @@ impl Transaction {
                 }
             }
         } else if !has_changes && sequences.is_empty() && self.documents.is_empty() {
+            if !self.dependencies.is_empty() {
+                self.locks.release_keys();
+                self.dependencies.await_transaction(&interrupt::poll)?;
+            }
             return Ok(Late::new());
         }
         let (draft, documents) = (self.draft.take(), std::mem::take(&mut self.documents));
-        self.database.commit(Commit {
+        let (defines, is_checked) = (draft.is_some(), read.is_some());
+        let is_plain = !defines && !is_checked && documents.is_empty();
+        let commit = Commit {
+            indexed: if is_plain { self.indexed(&changes) } else { None },
             changes,
             draft,
             documents,
             sequences,
             read,
+            dependencies: (!self.dependencies.is_empty()).then(|| self.dependencies.clone()),
+            session: Some(self.session),
             is_expiring: self.is_expiring,
             is_housekeeping: self.is_housekeeping,
-            ..Commit::default()
-        })
+            moves_watermarks: false,
+        };
+        // The keys of DDL are names, which others look up in the durable catalog.
+        let outcome = self.database.commit_releasing(commit, || {
+            if !defines {
+                self.locks.release_keys();
+            }
+        });
+        // A conflict tells of another's commit, which a retry would meet again until it is durable.
+        if is_checked
+            && outcome.as_ref().is_err_and(|it| it.code() == SqlState::SERIALIZATION_FAILURE)
+        {
+            self.see_whole(self.database.stepped())?;
+        }
+        outcome
     }
 
     fn draft(&mut self) -> &mut Draft {
         self.overlay = None;
-        let base = self.base();
-        self.draft.get_or_insert_with(|| Draft::new(base))
+        self.draft.get_or_insert_with(|| {
+            Draft::new(self.pinned.clone().unwrap_or_else(|| {
+                let head = self.database.stepped();
+                // If the transaction has lost what it built on, its next read or its commit fails too.
+                let _ = self.dependencies.see(&head, true);
+                head.version
+            }))
+        })
     }
 
     fn record(&mut self, table: &Relation, delta: Run) {

@@ -97,9 +97,10 @@ impl Transaction {
         &mut self,
         table: &Relation,
         index: &RelationIndex,
-        keys: impl Iterator<Item = &'k [u8]>,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
     ) -> Result<(Index, Arc<Version>)> {
         let version = self.newest(table.oid)?;
+        self.dependencies.note_keys(index.id, || keys::run_of(keys.clone()));
         let committed = version.snapshot.index(index.id).fetch(keys)?;
         let rows = match self.has_written(table) {
             true => committed.stacked(self.writes.delta(table, index)?),
@@ -194,7 +195,7 @@ impl Transaction {
     }
 
     /// Locks the keys of rows that were just recorded, and only then looks for them in the latest
-    /// commit: whoever held one of them has published its rows by now.
+    /// commit: whoever held one of them has sequenced its rows by now.
     fn claim(
         &mut self,
         table: &Relation,
@@ -206,6 +207,7 @@ impl Transaction {
     ) -> Result<(), WriteError> {
         self.lock_keys(table, index, &claims.distinct, interrupt)?;
         let version = self.newest(table.oid)?;
+        self.dependencies.note_keys(index.id, || claims.distinct.clone());
         let committed =
             version.snapshot.index(index.id).fetch(claims.distinct.iter().map(|it| it.key))?;
         let own = self.writes.delta(table, index)?;

@@ -101,7 +101,7 @@ impl Writes {
 }
 
 /// A table's rows under the key of another of its indexes.
-fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Result<Run> {
+pub(super) fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Result<Run> {
     let entries: Vec<_> = rows.scan().collect();
     let rows: Vec<_> = entries.iter().map(|entry| entry.row).collect();
     let claims = claims(table, index, &Batch::new(row::decode(&rows, &table.cells()), rows.len()))?;

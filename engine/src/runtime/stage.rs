@@ -55,13 +55,29 @@ enum Kind {
 /// What a stage has done since the process started.
 #[derive(Default)]
 pub(crate) struct Work {
+    /// How many threads are running it now.
+    pub running: AtomicU64,
     pub steps: AtomicU64,
     pub rows_read: AtomicU64,
     pub rows_written: AtomicU64,
     pub nanoseconds: AtomicU64,
 }
 
+/// Counts in [`Work::running`] until it is dropped.
+struct Running<'a>(&'a Work);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Work {
+    fn begin(&self) -> Running<'_> {
+        self.running.fetch_add(1, Relaxed);
+        Running(self)
+    }
+
     /// Adds the steps and the time of a stage that this one takes over from. Its rows are left out,
     /// since those that fill a view are no changes to it.
     pub fn inherit(&self, other: &Work) {
@@ -149,6 +165,7 @@ impl PreparedStage {
 
     /// What this step writes, worked out here or, if there is much to do, on the workers.
     pub fn run(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Outcome> {
+        let _running = self.work.begin();
         let started = Instant::now();
         let outcome = match self.run_on_nodes(step)? {
             Some(outcome) => outcome,

@@ -6,6 +6,7 @@ mod damage;
 mod division;
 mod expiry;
 mod explain;
+mod footprint;
 mod graph;
 mod lineage;
 mod merges;
@@ -19,6 +20,7 @@ use agenda::{Agenda, Stages};
 pub use costs::Cost;
 use division::Divisions;
 pub use division::{Move, Moved};
+pub use footprint::Footprint;
 use freshet_storage::{Run, StoredRun};
 use freshet_types::{Error, Result, SqlState};
 use graph::Graph;
@@ -107,6 +109,14 @@ impl Snapshot {
     /// Stacks private changes on an index and derives nothing from them.
     pub fn overlay(&mut self, id: IndexId, changes: &Index) {
         self.indexes.set(id, self.index(id).stacked(changes));
+    }
+
+    /// As [`Snapshot::overlay`], but what is cheap to merge is merged, so it may be done many times.
+    pub fn add_rows(&mut self, id: IndexId, changes: &Index) {
+        let index = self.indexes.get_mut(id);
+        for run in changes.runs() {
+            index.push(run.clone());
+        }
     }
 
     /// Replaces an index that no stage writes, and derives nothing from the change.

@@ -26,9 +26,9 @@ const TRIM_DELAY: Duration = Duration::from_millis(100);
 /// Runs a connection to its end. Its open transaction, if any, is rolled back.
 pub fn serve(client: &Client, database: &Database) {
     let mut socket = Socket::new(&client.stream);
-    let stop = startup::open_session(&mut socket, client, database).and_then(|session| {
+    let stop = startup::open_session(&mut socket, client, database).and_then(|mut session| {
         let canceller = session.canceller();
-        socket.serve(canceller.clone())?;
+        socket.serve(canceller.clone(), session.hold_answers())?;
         let stop = Connection { socket: &mut socket, session, portals: Portals::default() }.run();
         // Whatever a session that must end was doing, its client is told why.
         canceller.check_session().map_err(Stop::Fatal).and(stop)

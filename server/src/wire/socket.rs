@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use freshet_database::database::Dependencies;
 use freshet_types::{Error, SqlState, interrupt};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message};
@@ -73,6 +75,7 @@ pub struct Socket<'a> {
     read_timeout: Option<Duration>,
     /// Of the session, once there is one.
     canceller: Canceller,
+    dependencies: Arc<Dependencies>,
 }
 
 impl<'a> Socket<'a> {
@@ -86,12 +89,13 @@ impl<'a> Socket<'a> {
             scratch: BytesMut::new(),
             read_timeout: None,
             canceller: Canceller::default(),
+            dependencies: Arc::default(),
         }
     }
 
     /// From now on, a client that does not read cannot keep this session from being stopped.
-    pub fn serve(&mut self, canceller: Canceller) -> Flow {
-        self.canceller = canceller;
+    pub fn serve(&mut self, canceller: Canceller, dependencies: Arc<Dependencies>) -> Flow {
+        (self.canceller, self.dependencies) = (canceller, dependencies);
         Ok(self.input.get_ref().stream.set_write_timeout(Some(PATIENCE))?)
     }
 
@@ -288,9 +292,21 @@ impl<'a> Socket<'a> {
         if self.whole >= OUTPUT_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// Waits for the commits that the output tells of. If one is lost, the output is dropped. The client
+    /// could not match later answers to its requests, so the session ends.
+    fn await_durability(&mut self) -> Flow {
+        let Err(error) = self.dependencies.await_answers(&|| self.canceller.check_session()) else {
+            return Ok(());
+        };
+        (self.output, self.whole, self.dependencies) = Default::default();
+        self.canceller.end(error.clone());
+        Err(Stop::Fatal(error))
+    }
+
     /// The thread's interrupt can end the wait for the client. What is unsent then goes out later.
     pub fn flush(&mut self) -> Flow {
         self.output.truncate(self.whole);
+        self.await_durability()?;
         let mut unsent = &self.output[..];
         let outcome = loop {
             match self.input.get_mut().send_some(&mut unsent).map_err(|error| error.kind()) {

@@ -1,18 +1,19 @@
 //! The sequencer, over a disk whose syncs can be held up or failed.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
 use freshet_server::{Config, Database};
 use freshet_storage::{Disk, File, FileSystem, Options};
+use freshet_types::Error;
 use parking_lot::Mutex;
 
-use crate::support::{Fixture, eventually};
+use crate::support::{Client, Fixture, Running, eventually};
 
-/// Every sync takes the lock, and fails if it holds true.
+/// Every sync takes the lock. If that holds an error, the sync takes it and fails with it.
 #[derive(Clone, Default)]
-struct Gate(Arc<Mutex<bool>>);
+pub struct Gate(pub Arc<Mutex<Option<ErrorKind>>>);
 
 struct GatedFile(Box<dyn File>, Gate);
 
@@ -56,11 +57,12 @@ impl File for GatedFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        if *self.1.0.lock() { Err(io::Error::other("the disk failed")) } else { self.0.sync() }
+        let fault = self.1.0.lock().take();
+        fault.map_or_else(|| self.0.sync(), |kind| Err(kind.into()))
     }
 }
 
-fn gated() -> (Fixture, Gate) {
+pub fn gated() -> (Fixture, Gate) {
     let (folder, gate) = (tempfile::tempdir().unwrap(), Gate::default());
     let options = Options { files: Arc::new(gate.clone()), ..Options::default() };
     let database = Database::open_with(Config { data: folder.path().into(), workers: 1 }, options);
@@ -72,9 +74,8 @@ fn gated() -> (Fixture, Gate) {
 }
 
 #[test]
-fn waiting_transactions_share_a_commit_and_are_invisible_until_it_is_durable() {
+fn waiting_transactions_are_invisible_until_they_are_durable() {
     let (fixture, gate) = gated();
-    let before = fixture.database.commit_number();
     let held = gate.0.lock();
     let statements = [
         "INSERT INTO t VALUES (1)",
@@ -89,22 +90,159 @@ fn waiting_transactions_share_a_commit_and_are_invisible_until_it_is_durable() {
     for waiter in waiters {
         waiter.finish().1.unwrap();
     }
-    // Two, unless a slow machine kept some from the queue.
-    assert!(fixture.database.commit_number() < before + statements.len() as u64);
     assert_eq!(fixture.client().run("SELECT * FROM a, b"), "6 6");
     assert_eq!(fixture.reopen(1).client().run("SELECT * FROM a, b"), "6 6");
 }
 
+const ACCOUNTS: &str = "
+    CREATE TABLE accounts (id int PRIMARY KEY, balance int, owner text UNIQUE, credit int CHECK (credit >= 0));
+    INSERT INTO accounts VALUES (1, 0, 'a', 0), (2, 0, 'b', 0), (3, 0, 'c', 0), (4, 0, 'd', 0);
+    CREATE TABLE payments (account int REFERENCES accounts);
+    CREATE MATERIALIZED VIEW total AS SELECT sum(balance) FROM accounts";
+
+/// Commits a text while syncs are held up, and returns once other writers can build on it.
+pub fn sequence(fixture: &Fixture, sql: &str) -> Running {
+    let version = || fixture.database.shared.sequenced().version;
+    let (before, running) = (version(), fixture.client().waits_for("IO", sql));
+    eventually("it is sequenced", || !Arc::ptr_eq(&before, &version()));
+    running
+}
+
+/// Starts a sync that stays under way while the gate is held.
+pub fn start_sync(fixture: &Fixture) -> Running {
+    let running = sequence(fixture, "INSERT INTO t VALUES (-1)");
+    // Commits gather once a sync has taken much longer than the last step.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    running
+}
+
+/// A client whose answers wait only when it asks, as those of a connection do when they are sent.
+pub fn holding(fixture: &Fixture) -> (Client, impl Fn() -> bool + use<>) {
+    let mut client = fixture.client();
+    let answers = client.0.hold_answers();
+    (client, move || answers.await_answers(&|| Err(Error::internal("it waits"))).is_err())
+}
+
+#[test]
+fn updates_of_a_hot_row_during_one_sync_are_one_change_to_its_views() {
+    let (fixture, gate) = gated();
+    let mut client = fixture.client();
+    client.run(ACCOUNTS);
+    let (before, held) = (fixture.database.commit_number(), gate.0.lock());
+    let mut waiters = vec![start_sync(&fixture)];
+    let touched = fixture.database.snapshot().rows_touched();
+    for _ in 0..100 {
+        waiters.push(sequence(&fixture, "UPDATE accounts SET balance = balance + 1 WHERE id = 1"));
+    }
+    assert_eq!(client.run("SELECT sum, balance FROM total, accounts WHERE id = 1"), "0 0");
+    drop(held);
+    waiters.into_iter().for_each(|waiter| _ = waiter.finish().1.unwrap());
+    // Two, unless the machine was so slow that steps seemed to be.
+    assert!(fixture.database.commit_number() <= before + 10);
+    assert!(fixture.database.snapshot().rows_touched() - touched < 100);
+    assert_eq!(client.run("SELECT sum, balance FROM total, accounts WHERE id = 1"), "100 100");
+    drop(client);
+    assert_eq!(fixture.reopen(1).client().run("TABLE total"), "100");
+}
+
+#[test]
+fn an_answer_waits_only_if_it_tells_of_a_commit_that_is_not_durable() {
+    let add = "UPDATE accounts SET balance = balance + 1 WHERE id";
+    let cases = [
+        ("SELECT balance FROM accounts WHERE id = 1", "0", false),
+        ("TABLE total", "0", false),
+        (&format!("{add} = 1"), "UPDATE 1", false),
+        (&format!("{add} = 1; INSERT INTO payments VALUES (1)"), "INSERT 0 1", false),
+        (&format!("{add} = 2 RETURNING balance"), "1", false),
+        (&format!("{add} = 1; SELECT balance FROM accounts WHERE id = 2"), "0", false),
+        ("INSERT INTO accounts VALUES (6)", "INSERT 0 1", false),
+        (&format!("{add} = 1 RETURNING balance"), "11", true),
+        (&format!("{add} = 1; SELECT balance FROM accounts WHERE id = 1"), "11", true),
+        (&format!("{add} = 2; SELECT balance FROM accounts WHERE owner = 'a'"), "10", true),
+        (&format!("{add} = 1 AND balance = 10"), "UPDATE 1", true),
+        (&format!("{add} = 1 AND balance = 0"), "UPDATE 0", true),
+        (&format!("{add} = 3"), "UPDATE 0", true),
+        (&format!("{add} = 5"), "UPDATE 1", true),
+        ("UPDATE accounts SET credit = credit - 1 WHERE id = 1", "UPDATE 1", true),
+        ("UPDATE accounts SET balance = 100 / balance WHERE id = 1", "UPDATE 1", true),
+        ("UPDATE accounts SET balance = balance + 2147483640 WHERE id = 1", "22003", true),
+        ("SELECT balance FROM accounts WHERE id = 1 FOR UPDATE", "10", true),
+        ("INSERT INTO accounts VALUES (3)", "INSERT 0 1", true),
+        ("INSERT INTO accounts VALUES (5)", "23505", true),
+        ("INSERT INTO accounts VALUES (6, 0, 'e')", "23505", true),
+        ("INSERT INTO accounts VALUES (5) ON CONFLICT DO NOTHING", "INSERT 0 0", true),
+        ("INSERT INTO payments VALUES (5)", "INSERT 0 1", true),
+        ("DELETE FROM accounts WHERE id = 4", "23503", true),
+        (&format!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {add} = 1"), "40001", true),
+        // It has the commit stepped, so the cases run again with no rows laid over the tables.
+        (&format!("{add} = 2; TABLE total"), "11", true),
+    ];
+    let (fixture, gate) = gated();
+    fixture.client().run(ACCOUNTS);
+    let held = gate.0.lock();
+    let first = start_sync(&fixture);
+    let second = sequence(
+        &fixture,
+        "UPDATE accounts SET balance = 10, credit = 10 WHERE id = 1; DELETE FROM accounts WHERE id = 3;
+         INSERT INTO accounts VALUES (5, 0, 'e'); INSERT INTO payments VALUES (4)",
+    );
+    for (sql, result, waits) in cases.iter().chain(&cases) {
+        let (mut client, has_to_wait) = holding(&fixture);
+        assert_eq!(client.result(&format!("BEGIN; {sql}")), *result, "{sql}");
+        assert_eq!(has_to_wait(), *waits, "{sql}");
+    }
+    // Without `hold_answers`, the statement itself waits. So does a commit that writes nothing.
+    let third = fixture.client().waits_for("IO", &format!("BEGIN; {add} = 5 RETURNING balance"));
+    let (client, _) = holding(&fixture);
+    let fourth = client.waits_for("IO", "SELECT balance FROM accounts WHERE id = 1 FOR SHARE");
+    drop(held);
+    let results = [first, second, third, fourth].map(Running::result);
+    assert_eq!(results, ["INSERT 0 1", "INSERT 0 1", "1", "10"]);
+}
+
+#[test]
+fn a_full_disk_fails_all_that_built_on_a_commit_and_no_later_one() {
+    let (fixture, gate) = gated();
+    fixture.client().run(ACCOUNTS);
+    let add = "UPDATE accounts SET balance = balance + 1 WHERE id = 1";
+    let mut held = gate.0.lock();
+    let doomed = [add, add, add].map(|sql| sequence(&fixture, sql));
+    let (mut open, mut reading) = (fixture.client(), fixture.client());
+    assert_eq!(open.run(&format!("BEGIN; {add}")), "UPDATE 1");
+    reading.run("BEGIN; TABLE accounts");
+    let returning = fixture
+        .client()
+        .waits_for("IO", "BEGIN; SELECT * FROM accounts WHERE id = 2 FOR UPDATE; TABLE total");
+    *held = Some(ErrorKind::StorageFull);
+    drop(held);
+    assert_eq!(doomed.map(Running::result), ["53100"; 3]);
+    assert_eq!(returning.result(), "53100");
+    open.fails("COMMIT", "53100");
+    assert_eq!(reading.run(&format!("{add}; COMMIT; TABLE total")), "1");
+    assert_eq!(open.run(&format!("{add}; TABLE total")), "2");
+    drop((open, reading));
+    assert_eq!(fixture.reopen(1).client().run("TABLE total"), "2");
+}
+
+#[test]
+fn a_lock_on_a_table_waits_until_its_commits_are_durable() {
+    let (fixture, gate) = gated();
+    let held = gate.0.lock();
+    let writer = sequence(&fixture, "INSERT INTO t VALUES (1)");
+    let locker = fixture.client().blocks("BEGIN ISOLATION LEVEL SERIALIZABLE; LOCK t; TABLE n");
+    drop(held);
+    assert_eq!([writer, locker].map(Running::result), ["INSERT 0 1", "1"]);
+}
+
 #[test]
 fn a_log_error_ends_writing_until_a_restart() {
-    // The second is large enough to be logged beside its step.
-    for rows in [1, 1000] {
+    // The second is too large for the log's buffer.
+    for rows in [1, 5000] {
         let (fixture, gate) = gated();
         let mut client = fixture.client();
         client.run("INSERT INTO t VALUES (0)");
-        *gate.0.lock() = true;
+        *gate.0.lock() = Some(ErrorKind::Other);
         client.fails(&format!("INSERT INTO t SELECT generate_series(1, {rows})"), "58030");
-        *gate.0.lock() = false;
         client.fails("DELETE FROM t", "58030");
         assert_eq!(client.run("SELECT * FROM n"), "1");
         drop(client);

@@ -14,6 +14,7 @@ mod kept_plans;
 mod late_keys;
 mod late_rows;
 mod locks;
+mod long_steps;
 mod own_rows;
 mod plan_cache;
 mod recovery;

@@ -4,6 +4,7 @@
 //! a simple query is `script`, then `execute` for each statement, and `sync` before the last command
 //! tag is sent. Any error from a method that takes `&mut self` has already failed the transaction.
 
+mod answers;
 mod block;
 mod control;
 mod cursors;
@@ -53,6 +54,8 @@ pub struct Session {
     transaction: Option<Transaction>,
     /// Innermost last.
     savepoints: Vec<Savepoint>,
+    /// See [`Session::hold_answers`].
+    are_answers_held: bool,
     epoch: Epoch,
     cursors: HashMap<String, Cursor>,
     statements: HashMap<String, Named>,
@@ -76,6 +79,7 @@ impl Session {
             is_implicit_block: false,
             transaction: None,
             savepoints: Vec::new(),
+            are_answers_held: false,
             epoch: Epoch::default(),
             cursors: HashMap::default(),
             statements: HashMap::default(),
@@ -158,6 +162,9 @@ impl Session {
             };
             if let Outcome::Rows(rows) | Outcome::CopyOut(rows, _) = &outcome {
                 session.note_rows(rows);
+            }
+            if let Some(transaction) = &mut session.transaction {
+                transaction.end_statement();
             }
             Ok(outcome)
         })
@@ -321,7 +328,11 @@ impl Session {
     /// There is no undoing half a statement: whatever goes wrong discards the transaction, or all
     /// since its last savepoint.
     fn guard<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        catch_panic(|| work(self)).inspect_err(|_| self.fail())
+        let outcome = catch_panic(|| work(self)).inspect_err(|_| self.fail());
+        if !self.are_answers_held {
+            self.await_answer()?;
+        }
+        outcome
     }
 
     /// Starts the clock of a statement, or of a further part of its rows.
@@ -331,8 +342,7 @@ impl Session {
     }
 
     pub fn transaction(&mut self) -> &mut Transaction {
-        self.transaction
-            .get_or_insert_with(|| Transaction::new(self.database.shared.clone(), self.state.id))
+        self.transaction.get_or_insert_with(|| self.state.begin(&self.database.shared))
     }
 
     fn context(&mut self) -> Context<'_> {
@@ -341,8 +351,7 @@ impl Session {
 
     fn context_with(&mut self, interrupt: Interrupt) -> Context<'_> {
         let (database, session) = (&self.database.shared, &self.state);
-        let transaction =
-            self.transaction.get_or_insert_with(|| Transaction::new(database.clone(), session.id));
+        let transaction = self.transaction.get_or_insert_with(|| session.begin(database));
         Context {
             _scope: interrupt.enter(),
             interrupt,

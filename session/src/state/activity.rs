@@ -2,10 +2,12 @@
 //! it fails, so its time includes sending its rows and the commit that follows it.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use freshet_database::built_in::DATABASE_NAME;
+use freshet_database::database::Dependencies;
 use freshet_database::interrupt::Canceller;
 use freshet_sql::{Catalog, Parsed};
 use freshet_types::{Error, Result, SqlState, datetime};
@@ -24,6 +26,7 @@ pub struct Activity {
     pub started: i64,
     pub canceller: Canceller,
     pub is_committing: AtomicBool,
+    pub dependencies: Arc<Dependencies>,
     doing: Mutex<Doing>,
 }
 
@@ -47,6 +50,7 @@ impl Activity {
             started: datetime::now(),
             canceller: Canceller::default(),
             is_committing: AtomicBool::new(false),
+            dependencies: Arc::default(),
             doing: Mutex::default(),
         }
     }

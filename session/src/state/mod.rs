@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use freshet_database::database::{Counter, Shared, Version};
 use freshet_database::interrupt::Interrupt;
 use freshet_database::locks::{LockManager, Mode, Resource};
+use freshet_database::transaction::Transaction;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{FIRST_ROLE, Oid, TEMPORARY_PREFIX, denied};
 use freshet_types::{Error, Result, SqlState};
@@ -85,6 +86,10 @@ impl SessionState {
             advisory: Mutex::default(),
             advisory_locks_taken: AtomicU64::new(0),
         }
+    }
+
+    pub(crate) fn begin(&self, database: &Arc<Shared>) -> Transaction {
+        Transaction::new(database.clone(), self.id, self.activity.dependencies.clone())
     }
 
     pub(crate) fn values(&self) -> Arc<SettingValues> {
@@ -287,6 +292,7 @@ impl SessionState {
         self.settings.lock().end_transaction(has_committed);
         self.sequences.lock().unlogged.clear();
         self.exported.lock().clear();
+        self.activity.dependencies.end_transaction();
         self.release_transient(0);
     }
 

@@ -13,6 +13,7 @@ mod outcome;
 mod past;
 mod plan_cache;
 mod prepared;
+mod reach;
 mod references;
 mod refresh;
 mod subscribe;
@@ -215,7 +216,10 @@ impl Context<'_> {
                 continue;
             }
             let planned = prepared.plan(&version, self)?;
-            if !self.lock(&planned.bound, &version, prepared.parsed().discards_state())? {
+            let is_too_narrow = self.transaction.reach(&planned.reach);
+            if !self.lock(&planned.bound, &version, prepared.parsed().discards_state())?
+                && !is_too_narrow
+            {
                 return Ok(Ready { version: with_stand_ins(version, &planned.bound), planned });
             }
         }

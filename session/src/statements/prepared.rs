@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::{HashMap, HashSet};
 use freshet_database::database::Version;
+use freshet_database::transaction::Reach;
 use freshet_expr::program::Evaluator;
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::{Action, Definition, Write};
@@ -54,6 +55,7 @@ pub(crate) struct Planned {
     pub(super) keyed: Option<Keyed>,
     /// The result's columns, which for `COPY` are not described to the client.
     pub shape: Option<Shape>,
+    pub reach: Reach,
     /// What the query reads, and how many rows each was thought to have.
     relations: Vec<(Oid, u64)>,
     dependencies: Dependencies,
@@ -276,10 +278,22 @@ impl Planned {
         relations.dedup();
         let may_be_keyed = bodies.is_empty() && Evaluator::from_environment().takes_rows(1);
         let keyed = may_be_keyed.then(|| Keyed::compile(&bound, &version.catalog)).flatten();
+        let read = relations.iter().map(|(oid, _)| *oid);
+        let reach = super::reach::of(&bound, read, bodies.values(), &version.catalog);
         // This comes after all else that reads the catalog.
         let dependencies = Dependencies::new(&bound, &version.catalog, context)?;
         let (executables, is_outdated) = (Executables::default(), AtomicBool::new(false));
-        Ok(Self { bound, bodies, executables, keyed, shape, relations, dependencies, is_outdated })
+        Ok(Self {
+            bound,
+            bodies,
+            executables,
+            keyed,
+            shape,
+            reach,
+            relations,
+            dependencies,
+            is_outdated,
+        })
     }
 
     /// Whether the query calls a volatile function that reads a table which the statement writes.

@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use freshet_database::built_in::DATABASE_NAME;
-use freshet_database::monitor::Task;
+use freshet_database::database::LongStep;
+use freshet_database::monitor::{Task, Work};
 use freshet_sql::catalog::denied;
 use freshet_types::{Error, Result, SqlState};
 
@@ -65,6 +66,7 @@ impl View {
 }
 
 pub fn sessions(view: &View) -> Vec<Row> {
+    let steps = view.database.long_steps();
     let describe = |session: Arc<SessionState>| {
         let (doing, settings) = (session.activity.doing(), session.values());
         let public = row![
@@ -73,8 +75,13 @@ pub fn sessions(view: &View) -> Vec<Row> {
             leader_pid: None::<i32>, query_id: None::<i64>,
         ];
         let lock = view.database.locks.wait_event(session.id.into()).map(|kind| ("Lock", kind));
-        let commit = session.activity.is_committing.load(Relaxed).then_some(("IO", "WalSync"));
-        let (wait_type, wait) = lock.or(commit).unzip();
+        let is_held_up = |step: &&LongStep| {
+            step.session == Some(session.id) || step.blocked.contains(&session.id)
+        };
+        let step = steps.iter().find(is_held_up).map(|step| ("View", &*step.relation));
+        let activity = &session.activity;
+        let is_syncing = activity.is_committing.load(Relaxed) || activity.dependencies.is_waiting();
+        let (wait_type, wait) = lock.or(step).or(is_syncing.then_some(("IO", "WalSync"))).unzip();
         let private = match view.may_watch(&session) {
             false => row![client_port: None::<i32>, query: "<insufficient privilege>"],
             true => row![
@@ -99,5 +106,10 @@ pub fn progress(view: &View) -> Vec<Row> {
             done: done as i64, total: total.map(|total| total as i64), started_at: task.started,
         ]
     };
-    view.database.monitor.tasks().into_iter().map(describe).collect()
+    let mut tasks = view.database.monitor.tasks();
+    for LongStep { relation, session, started, .. } in view.database.long_steps() {
+        let progress = Arc::default();
+        tasks.push(Arc::new(Task { work: Work::Commit, relation, session, started, progress }));
+    }
+    tasks.into_iter().map(describe).collect()
 }

@@ -59,26 +59,17 @@ impl Log {
         appended.inspect_err(|_| self.abandon_group())
     }
 
-    /// Hands the current group to the disk, so that [`Log::sync`] has less to wait for.
-    pub fn start_sync(&mut self) -> Result<()> {
-        self.write(|end| end.flush().map(|()| end.file.start_sync()))
-    }
-
     /// Makes the current group durable, or drops it. After an error other than a full disk, every
     /// later write fails until the folder is opened again.
     pub fn sync(&mut self) -> Result<()> {
         let has_records = self.end.group_start < self.end.sequence;
-        self.write(End::sync)?;
+        let end = &mut self.end;
+        let synced = self.shared.fuse.guard(|| end.sync().doing("write", &end.path));
+        synced.inspect_err(|_| self.abandon_group())?;
         if has_records {
             self.extent_file.write(Extent { sequence: self.end.sequence, commit: self.commit });
         }
         Ok(())
-    }
-
-    fn write(&mut self, work: impl FnOnce(&mut End) -> io::Result<()>) -> Result<()> {
-        let end = &mut self.end;
-        let written = self.shared.fuse.guard(|| work(end).doing("write", &end.path));
-        written.inspect_err(|_| self.abandon_group())
     }
 
     /// Tries to keep commits that are reported as failed from coming back at the next start.
@@ -127,27 +118,36 @@ impl End {
 
     /// Returns the record's size.
     fn append(&mut self, record: &Record) -> io::Result<u64> {
-        let (mut body_bytes, mut hasher) = (0, crc32fast::Hasher::new());
-        record.write_body(|piece| {
-            body_bytes += piece.len() as u64;
-            hasher.update(piece);
-        });
-        let header = Header {
+        let mut header = Header {
             sequence: self.sequence,
             group_start: self.group_start,
             commit: record.commit,
-            body_bytes,
-            body_checksum: hasher.finalize(),
+            body_bytes: record.body_bytes(),
+            body_checksum: 0,
         };
-        header.write(self.written + self.buffer.len() as u64, &mut self.buffer);
-        let mut result = Ok(());
-        record.write_body(|piece| {
-            if result.is_ok() {
-                result = self.write(piece);
-            }
-        });
-        result?;
-        let padding = header.record_bytes() - Header::BYTES as u64 - body_bytes;
+        let start = self.buffer.len();
+        let offset = self.written + start as u64;
+        if start as u64 + header.record_bytes() <= BUFFER_BYTES as u64 {
+            // A checksum is much quicker over one slice than over the many pieces of a small body.
+            self.buffer.extend_from_slice(&[0; Header::BYTES]);
+            record.write_body(|piece| self.buffer.extend_from_slice(piece));
+            let (head, body) = self.buffer[start..].split_at_mut(Header::BYTES);
+            header.body_checksum = crc32fast::hash(body);
+            head.copy_from_slice(&header.to_bytes(offset));
+        } else {
+            let mut hasher = crc32fast::Hasher::new();
+            record.write_body(|piece| hasher.update(piece));
+            header.body_checksum = hasher.finalize();
+            self.buffer.extend_from_slice(&header.to_bytes(offset));
+            let mut result = Ok(());
+            record.write_body(|piece| {
+                if result.is_ok() {
+                    result = self.write(piece);
+                }
+            });
+            result?;
+        }
+        let padding = header.record_bytes() - Header::BYTES as u64 - header.body_bytes;
         self.write(&ZEROS[..padding as usize])?;
         self.sequence += 1;
         Ok(header.record_bytes())

@@ -90,14 +90,16 @@ impl Header {
         Self::BYTES as u64 + self.body_bytes.next_multiple_of(ALIGNMENT as u64)
     }
 
-    pub fn write(&self, offset: u64, output: &mut Vec<u8>) {
-        let start = output.len();
-        output.extend(MAGIC);
-        for field in [self.sequence, self.group_start, self.commit, self.body_bytes] {
-            output.extend(field.to_le_bytes());
-        }
-        output.extend(self.body_checksum.to_le_bytes());
-        output.extend(checksum(&output[start..], offset).to_le_bytes());
+    /// As it is written at `offset` of a log file.
+    pub fn to_bytes(&self, offset: u64) -> [u8; Self::BYTES] {
+        let mut bytes = [0; Self::BYTES];
+        bytes[..8].copy_from_slice(&MAGIC);
+        let fields = [self.sequence, self.group_start, self.commit, self.body_bytes];
+        bytes[8..40].copy_from_slice(fields.map(u64::to_le_bytes).as_flattened());
+        bytes[40..44].copy_from_slice(&self.body_checksum.to_le_bytes());
+        let checksum = checksum(&bytes[..44], offset);
+        bytes[44..].copy_from_slice(&checksum.to_le_bytes());
+        bytes
     }
 
     /// The header at `offset` of a log file, if a sound one is there.

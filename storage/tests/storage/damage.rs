@@ -58,8 +58,11 @@ fn a_torn_record_that_was_never_acknowledged_is_dropped() {
     for kept in [0, 1, 47, 48, 200] {
         let folder = prepared(Options::default());
         let (store, mut log, _) = Store::open(&folder).unwrap();
-        log.append(&record(11)).and_then(|()| log.start_sync()).unwrap();
+        let extent = folder.path().join("wal.end");
+        let acknowledged = std::fs::read(&extent).unwrap();
+        log.append(&record(11)).and_then(|()| log.sync()).unwrap();
         drop((store, log));
+        std::fs::write(extent, acknowledged).unwrap();
         edit(&log_files(folder.path())[0], |bytes| bytes.truncate(record_start(bytes, 9) + kept));
         assert_intact(&folder);
     }

@@ -1,20 +1,27 @@
 //! Faults of a simulated disk, at seeded points of commits, checkpoints, DDL and recovery.
+//!
+//! A schedule has two rounds, each of which ends in a crash. In the first, one session works alone, so
+//! its seed repeats it exactly. In the second, [other clients](super::hot_rows) work beside it.
 
-use freshet_server::{Config, Database, Session};
+use std::thread;
+use std::time::Duration;
+
+use freshet_server::{Config, Database, STACK_BYTES, Session};
 use freshet_storage::simulation::{Fault, Memory};
 use freshet_types::{SqlState, Value};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use super::hot_rows::{self, Told};
 use super::workload::{Fate, Fates, SETUP, transaction};
 
-const ROUNDS: usize = 2;
 const ACTIONS: usize = 8;
 
 struct Schedule {
     rng: StdRng,
     disk: Memory,
     fates: Fates,
+    told: Told,
     last: i32,
     failures: usize,
 }
@@ -24,15 +31,15 @@ struct Schedule {
 pub fn simulate(seed: u64) -> usize {
     let (folder, mut rng) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(seed));
     let last = rng.random_range(10..1_000_000);
-    let mut schedule =
-        Schedule { rng, disk: Memory::default(), fates: Fates::default(), last, failures: 0 };
+    let (disk, fates, told) = Default::default();
+    let mut schedule = Schedule { rng, disk, fates, told, last, failures: 0 };
     let options = schedule.disk.options();
     let open =
         || Database::open_with(Config { data: folder.path().into(), workers: 1 }, options.clone());
     let mut database = open().unwrap();
-    database.session("").query(SETUP).unwrap();
-    for _ in 0..ROUNDS {
-        schedule.work(&database);
+    database.session("").query(&format!("{SETUP}; {}", hot_rows::SETUP)).unwrap();
+    for clients in [0, hot_rows::CLIENTS] {
+        schedule.work(&database, clients);
         drop(database);
         schedule.crash();
         if schedule.rng.random_bool(0.4) {
@@ -67,21 +74,38 @@ impl Schedule {
         }
     }
 
-    fn work(&mut self, database: &Database) {
+    fn work(&mut self, database: &Database, clients: i32) {
         let (mut session, fault) = (database.session(""), self.arm(50));
-        for _ in 0..ACTIONS {
-            let outcome = if self.rng.random_bool(0.25) {
-                database.checkpoint()
-            } else {
-                self.commit(&mut session)
-            };
-            if let Err(error) = outcome {
-                let expected =
-                    if fault == Fault::Full { SqlState::DISK_FULL } else { SqlState::IO_ERROR };
-                assert_eq!(error.code(), expected, "{error:?}");
-                self.failures += 1;
-            }
+        if clients > 0 {
+            self.disk.state().sync_time = Duration::from_micros(self.rng.random_range(0..3000));
         }
+        let mut failures = Vec::new();
+        thread::scope(|scope| {
+            let mut others = Vec::new();
+            for client in 0..clients {
+                let (builder, seed) =
+                    (thread::Builder::new().stack_size(STACK_BYTES), self.rng.random());
+                let work = move || hot_rows::run(database, client, seed);
+                others.push(builder.spawn_scoped(scope, work).unwrap());
+            }
+            for _ in 0..ACTIONS {
+                let outcome = if self.rng.random_bool(0.25) {
+                    database.checkpoint()
+                } else {
+                    self.commit(&mut session)
+                };
+                failures.extend(outcome.err().map(|error| error.code()));
+            }
+            for other in others {
+                let told = other.join().unwrap();
+                failures.extend(&told.failures);
+                self.told.add(told);
+            }
+        });
+        self.disk.state().sync_time = Duration::ZERO;
+        let expected = if fault == Fault::Full { SqlState::DISK_FULL } else { SqlState::IO_ERROR };
+        assert!(failures.iter().all(|code| *code == expected), "{failures:?}");
+        self.failures += failures.len();
         if fault == Fault::Full {
             self.check(&mut session, false);
             self.disk.state().failing = 0..0;
@@ -113,5 +137,6 @@ impl Schedule {
             values.map(|value| value.as_text().unwrap_or_default().to_owned()).collect()
         };
         self.fates.check(&mut query, has_restarted);
+        self.told.check(&mut query);
     }
 }

@@ -28,7 +28,7 @@ fn choice(id: i32, choices: u32) -> u32 {
     (id.cast_unsigned().wrapping_add(choices).wrapping_mul(0x9e37_79b1) >> 12) % choices
 }
 
-/// The largest are logged beside their step, merged in the background, and saved as segments.
+/// The largest are stepped before they are sequenced, merged in the background, and saved as segments.
 fn rows(id: i32) -> i32 {
     [1, 1, 2, 3, 20, 300][choice(id, 6) as usize]
 }
@@ -104,7 +104,9 @@ impl Fates {
         let views: BTreeSet<_> =
             views.map(|id| format!("v{id}")).chain(["best".into(), "totals".into()]).collect();
         assert_eq!(
-            BTreeSet::from_iter(query("SELECT relname::text FROM pg_class WHERE relkind = 'm'")),
+            BTreeSet::from_iter(query(
+                "SELECT relname::text FROM pg_class WHERE relkind = 'm' AND relname <> 'tally'"
+            )),
             views
         );
         for view in views {

@@ -18,7 +18,7 @@ use freshet_engine::{Changes, IndexId, Run};
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Error, Result, SqlState};
 use models::Models;
-pub use notes::{Note, is_note};
+pub use notes::Note;
 use parking_lot::{Condvar, Mutex};
 pub use sink_notes::delivered;
 pub use startup::Rewind;

@@ -16,10 +16,6 @@ use freshet_sql::catalog::Oid;
 
 const PREFIX: &str = "link/";
 
-pub fn is_note(name: &str) -> bool {
-    name.starts_with(PREFIX)
-}
-
 /// The names of one relation's documents.
 #[derive(Clone, Copy)]
 pub struct Note(pub Oid);

@@ -94,7 +94,7 @@ impl Context<'_> {
                 if locks {
                     self.transaction.lock_keys(table, index, &claims.distinct, &self.interrupt)?;
                 }
-                let keys = claims.distinct.iter().map(|it| it.key);
+                let keys = (0..claims.distinct.len()).map(|position| claims.distinct.key(position));
                 let (contents, version) = self.transaction.current(table, index, keys)?;
                 first.get_or_insert(version);
                 indexes.push((claims, contents));
