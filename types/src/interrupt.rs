@@ -21,6 +21,9 @@ use crate::{Error, Result, SqlState};
 /// How long work may go on before its interrupt is asked again.
 const TICK: Duration = Duration::from_millis(10);
 
+/// Any linear work gets through this much in well under a tick.
+const PIECE_BYTES: usize = 16 << 10;
+
 /// Detached work may need as much stack as the statement that it is a part of.
 const DETACHED_STACK_BYTES: usize = 64 << 20;
 
@@ -125,6 +128,11 @@ pub fn check_now() {
 /// The same items, with a [`check`] before each.
 pub fn interruptible<I: Iterator>(items: I) -> impl Iterator<Item = I::Item> {
     items.inspect(|_| check())
+}
+
+/// The same bytes in pieces, for a library that cannot [`check`] but takes its input bit by bit.
+pub fn pieces(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    interruptible(bytes.chunks(PIECE_BYTES))
 }
 
 /// Sleeps, unless `interrupt` gives an error first.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
 use arrow::compute::take;
+use freshet_types::interrupt::interruptible;
 use freshet_types::{Error, Result, Rows, SqlState, Type, Value, text};
 use hashbrown::HashSet;
 
@@ -201,14 +202,15 @@ fn overlap(call: &Call, container: usize, all: bool) -> Result<ArrayRef> {
         (keys(&values, ty), values)
     };
     let fixed = call.scalar(container).map(|_| keys_of(call.row(0), container).0);
-    let fixed: Option<HashSet<_>> = fixed.as_ref().map(|keys| keys.iter().collect());
+    let fixed: Option<HashSet<_>> = fixed.as_ref().map(|keys| interruptible(keys.iter()).collect());
     call.map(&mut |row| {
         let (sought, values) = keys_of(row, 1 - container);
         let test = |held: &HashSet<&[u8]>| {
             let is_held = |at| values.is_valid(at) && held.contains(sought.get(at));
-            if all { (0..values.len()).all(is_held) } else { (0..values.len()).any(is_held) }
+            let mut positions = interruptible(0..values.len());
+            if all { positions.all(is_held) } else { positions.any(is_held) }
         };
-        let own = |held: Rows| test(&held.iter().collect());
+        let own = |held: Rows| test(&interruptible(held.iter()).collect());
         Ok(Value::Bool(fixed.as_ref().map_or_else(|| own(keys_of(row, container).0), test)))
     })
 }

@@ -1,7 +1,7 @@
 //! Text to tokens: sqlparser's, with names folded and operators cut by PostgreSQL's rules.
 
 use freshet_types::text::MAX_NAME_BYTES;
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Error, Result, SqlState, interrupt};
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::tokenizer::{Location, Token as Raw, Tokenizer};
 
@@ -9,6 +9,9 @@ use super::ast::Offset;
 
 /// Of a text, with all its statements.
 const MAX_TEXT_BYTES: usize = 64 << 20;
+
+/// The library cannot be interrupted, so it reads a longer text on a thread that can be abandoned.
+const MAX_ATTACHED_BYTES: usize = 1 << 20;
 
 pub(super) const OPERATOR_CHARACTERS: &[u8] = b"+-*/<>=~!@#%^&|`?";
 
@@ -40,12 +43,19 @@ pub fn tokenize(text: &str) -> Result<Vec<Token>> {
             .with_hint("Use parameters, or COPY."));
     }
     let mut cursor = Cursor { text, offset: 0, location: Location::new(1, 1) };
-    let raw = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
+    let split = |text: &str| Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
+    let raw = if text.len() <= MAX_ATTACHED_BYTES {
+        split(text)
+    } else {
+        let text = text.to_owned();
+        interrupt::detach(move |_| Ok(split(&text)))?
+    };
     let raw =
         raw.map_err(|error| syntax(error.message.to_lowercase(), cursor.seek(error.location)))?;
     let mut tokens: Vec<Token> = Vec::with_capacity(raw.len());
     let mut operators: Option<Offset> = None;
     for token in raw {
+        interrupt::check();
         let (at, end) = (cursor.offset, cursor.seek(token.span.end));
         let source = &text[at..end];
         let is_blank = matches!(token.token, Raw::Whitespace(_));

@@ -38,7 +38,10 @@ impl Json {
     /// An object of these members, in which the last of equal keys wins.
     pub fn object(mut members: Vec<(String, Json)>) -> Self {
         members.reverse();
-        members.sort_by(|a, b| key_order(&a.0, &b.0));
+        members.sort_by(|a, b| {
+            crate::interrupt::check();
+            key_order(&a.0, &b.0)
+        });
         members.dedup_by(|a, b| a.0 == b.0);
         Self::Object(members)
     }
@@ -92,6 +95,7 @@ pub fn write_string(text: &str, out: &mut String) {
 fn quote(mut text: &str, out: &mut impl Write) -> fmt::Result {
     out.write_char('"')?;
     while let Some(special) = text.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+        crate::interrupt::check();
         out.write_str(&text[..special])?;
         match text.as_bytes()[special] {
             0x08 => out.write_str("\\b"),

@@ -189,6 +189,7 @@ fn string_length(text: &str) -> Result<usize> {
 pub(super) fn unescape(mut text: &str) -> Result<Cow<'_, str>> {
     let mut out = String::new();
     while let Some((plain, escape)) = text.split_once('\\') {
+        crate::interrupt::check();
         out.push_str(plain);
         let (c, length) = match escape.as_bytes()[0] {
             b'b' => ('\x08', 1),

@@ -1,7 +1,7 @@
 //! `bytea` and `uuid` as text.
 
 use super::invalid_syntax;
-use crate::{Error, Result, SqlState};
+use crate::{Error, Result, SqlState, interrupt};
 
 pub fn parse_bytea(text: &str) -> Result<Vec<u8>> {
     text.strip_prefix("\\x").map_or_else(|| parse_escaped(text.as_bytes()), parse_hex)
@@ -17,6 +17,7 @@ fn parse_hex(text: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len() / 2);
     let mut chars = text.chars();
     while let Some(high) = chars.find(|c| !matches!(c, ' ' | '\t' | '\n' | '\r')) {
+        interrupt::check();
         let high = digit(high)?;
         bytes.push(
             high << 4 | digit(chars.next().ok_or_else(|| invalid("data: odd number of digits"))?)?,
@@ -28,6 +29,7 @@ fn parse_hex(text: &str) -> Result<Vec<u8>> {
 fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
     loop {
+        interrupt::check();
         let (byte, length) = match *text {
             [] => return Ok(bytes),
             [b'\\', b'\\', ..] => (b'\\', 2),
@@ -49,7 +51,9 @@ fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
 
 fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
     let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
-    out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+    for piece in interrupt::pieces(bytes) {
+        out.extend(piece.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+    }
 }
 
 pub fn write_bytea(bytes: &[u8], out: &mut Vec<u8>) {
@@ -59,7 +63,7 @@ pub fn write_bytea(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// What is not printable ASCII is written in octal.
 pub fn write_escaped(bytes: &[u8], out: &mut Vec<u8>) {
-    for &byte in bytes {
+    for &byte in interrupt::pieces(bytes).flatten() {
         match byte {
             b'\\' => out.extend_from_slice(b"\\\\"),
             b' '..=b'~' => out.push(byte),

@@ -58,7 +58,6 @@ pub fn parse_array(text: &str, element: &Type, notation: Notation) -> Result<Vec
     let mut rest = trim(body).strip_prefix('}');
     let mut chars = body.chars();
     while rest.is_none() {
-        crate::interrupt::check();
         let (item, end) = read_element(&mut chars).map_err(|detail| malformed(&detail))?;
         values.push(item.map_or(Ok(Value::Null), |item| parse(&item, element, notation))?);
         rest = (end == '}').then_some(chars.as_str());
@@ -74,7 +73,10 @@ pub fn parse_array(text: &str, element: &Type, notation: Notation) -> Result<Vec
 
 /// Reads an element, `None` for NULL, and the comma or brace that ends it.
 fn read_element(chars: &mut Chars) -> Result<(Option<String>, char), String> {
-    let mut next = || chars.next().ok_or_else(|| "Unexpected end of input.".to_owned());
+    let mut next = || {
+        crate::interrupt::check();
+        chars.next().ok_or_else(|| "Unexpected end of input.".to_owned())
+    };
     let mut item = String::new();
     // Quoted and escaped characters are taken literally, even spaces at the end.
     let (mut literal_length, mut was_quoted) = (None, false);
@@ -164,7 +166,7 @@ fn needs_quotes(text: &[u8], brackets: &[u8; 2]) -> bool {
 fn quote(out: &mut Vec<u8>, start: usize, escape: impl Fn(u8) -> u8) {
     let text = out.split_off(start);
     out.push(b'"');
-    for byte in text {
+    for &byte in crate::interrupt::pieces(&text).flatten() {
         out.extend(matches!(byte, b'"' | b'\\').then(|| escape(byte)));
         out.push(byte);
     }

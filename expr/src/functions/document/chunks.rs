@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use freshet_types::interrupt::{self, interruptible};
 use unicode_segmentation::UnicodeSegmentation;
 
 pub const DEFAULT_WORDS: i64 = 120;
@@ -22,6 +23,7 @@ pub fn split(text: &str, size: usize, overlap: usize) -> Vec<Range<usize>> {
         let words = words(&text[paragraph.clone()]);
         let mut first = 0;
         while first < words.len() {
+            interrupt::check();
             let mut end = words.len().min(first + size);
             if end < words.len() {
                 let least = first + overlap.max(size / 4);
@@ -39,7 +41,7 @@ pub fn split(text: &str, size: usize, overlap: usize) -> Vec<Range<usize>> {
 
 fn paragraphs(text: &str) -> Vec<Range<usize>> {
     let (mut paragraphs, mut at) = (Vec::<Range<usize>>::new(), 0);
-    for line in text.split_inclusive('\n') {
+    for line in interruptible(text.split_inclusive('\n')) {
         match paragraphs.last_mut() {
             _ if line.trim().is_empty() => {}
             Some(last) if last.end == at => last.end += line.len(),
@@ -53,8 +55,9 @@ fn paragraphs(text: &str) -> Vec<Range<usize>> {
 fn words(paragraph: &str) -> Vec<Word> {
     let mut words: Vec<Word> = Vec::new();
     let mut has_letters = false;
-    for (mut at, mut piece) in paragraph.split_word_bound_indices() {
+    for (mut at, mut piece) in interruptible(paragraph.split_word_bound_indices()) {
         while !piece.trim().is_empty() {
+            interrupt::check();
             let (part, rest) = piece.split_at(piece.floor_char_boundary(MAX_WORD_BYTES));
             let is_letters = part.contains(char::is_alphanumeric);
             let clings = |last: &&mut Word| {

@@ -1,5 +1,6 @@
 //! The text that a reader of HTML or Markdown sees.
 
+use freshet_types::interrupt::interruptible;
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use pulldown_cmark::{Options, Parser};
 
@@ -27,7 +28,7 @@ pub fn markdown_text(markdown: &str) -> String {
         | Options::ENABLE_STRIKETHROUGH
         | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
     let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, Parser::new_ext(markdown, options));
+    pulldown_cmark::html::push_html(&mut html, interruptible(Parser::new_ext(markdown, options)));
     html_text(&html)
 }
 
@@ -35,7 +36,7 @@ pub fn html_text(html: &str) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
     let (mut text, mut hidden, mut is_verbatim) = (String::new(), 0_usize, false);
-    for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
+    for token in interruptible(Tokenizer::new_with_emitter(html, emitter).flatten()) {
         let (name, opens) = match &token {
             Token::StartTag(tag) => (String::from_utf8_lossy(&tag.name), true),
             Token::EndTag(tag) => (String::from_utf8_lossy(&tag.name), false),

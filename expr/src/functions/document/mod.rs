@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs::{Encoding, UTF_8};
-use freshet_types::Value;
+use freshet_types::{Value, interrupt};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::invalid_parameter;
@@ -21,6 +21,8 @@ use crate::table::{Row, Table};
 
 /// Of a file, and of what it unpacks to.
 const MAX_BYTES: usize = 64 << 20;
+/// The libraries cannot be interrupted, so a larger file is parsed on a thread that can be abandoned.
+const MAX_ATTACHED_BYTES: usize = 16 << 10;
 /// A view that calls a model reads each document several times over before it commits it.
 const REMEMBERED_BYTES: usize = 32 << 20;
 const REMEMBERED_DOCUMENTS: usize = 1024;
@@ -105,7 +107,9 @@ fn detect(bytes: &[u8], name: &str, encoding: &'static Encoding) -> Format {
         "md" | "markdown" => Format::Markdown,
         "txt" | "text" => Format::Text,
         _ if markup::is_html(&start) => Format::Html,
-        _ if markup::is_markdown(&encoding.decode(bytes).0) => Format::Markdown,
+        _ if bytes.len() <= MAX_BYTES && markup::is_markdown(&encoding.decode(bytes).0) => {
+            Format::Markdown
+        }
         _ => Format::Text,
     }
 }
@@ -114,13 +118,22 @@ fn parse(bytes: &[u8], format: Format, encoding: &'static Encoding) -> Parsed {
     if bytes.len() > MAX_BYTES {
         return Err(too_large());
     }
+    // A small PDF or DOCX may unpack to much.
+    if bytes.len() <= MAX_ATTACHED_BYTES && !matches!(format, Format::Pdf | Format::Docx) {
+        return extract(bytes, format, encoding);
+    }
+    let bytes = bytes.to_vec();
+    let parsed = interrupt::detach(move |abandoned| {
+        let _scope = interrupt::enter(Some(abandoned.clone()));
+        Ok(extract(&bytes, format, encoding))
+    });
+    // A lack of threads is no error of the document, which a view would store.
+    parsed.unwrap_or_else(|error| error.unwind())
+}
+
+fn extract(bytes: &[u8], format: Format, encoding: &'static Encoding) -> Parsed {
     let text = match format {
-        Format::Pdf => {
-            let bytes = bytes.to_vec();
-            let text = freshet_types::interrupt::detach(move |_| Ok(pdf::text(&bytes)));
-            // A lack of threads is no error of the document, which a view would store.
-            text.unwrap_or_else(|error| error.unwind())?
-        }
+        Format::Pdf => pdf::text(bytes)?,
         Format::Docx => docx::text(bytes)?,
         Format::Html => markup::html_text(&decode(bytes, encoding)?),
         Format::Markdown => markup::markdown_text(&decode(bytes, encoding)?),

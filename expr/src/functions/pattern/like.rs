@@ -62,7 +62,7 @@ fn may_dangle(arguments: &[Expr]) -> bool {
 /// Rewrites a pattern with another escape character, or none, to use the backslash.
 fn with_backslashes(row: Row, out: &mut String) -> Result<()> {
     let (escape, mut escaped) = (escape_character(row.text(1))?, false);
-    for character in row.text(0).chars() {
+    for character in freshet_types::interrupt::interruptible(row.text(0).chars()) {
         let escapes = !escaped && Some(character) == escape;
         if escapes || !escaped && character == '\\' {
             out.push('\\');
@@ -102,6 +102,7 @@ impl Pattern {
         let (mut pieces, mut runs, mut run) = (Vec::new(), Vec::new(), String::new());
         let (mut characters, mut dangles) = (pattern.chars(), false);
         loop {
+            freshet_types::interrupt::check();
             match characters.next() {
                 Some('\\') if !characters.as_str().is_empty() => run.extend(characters.next()),
                 Some('\\') => (characters, dangles) = ("_%".chars(), true),

@@ -15,6 +15,7 @@ pub fn translate(row: Row, pattern: usize, out: &mut String) -> Result<()> {
     let (mut depth, mut members) = (0, 0);
     out.push_str("^(?:");
     while let Some(character) = rest.next() {
+        freshet_types::interrupt::check();
         match character {
             _ if Some(character) == escape => match rest.next() {
                 Some('"') if depth == 0 => out.push_str(separators.next().ok_or_else(|| {

@@ -3,8 +3,9 @@
 use base64::Engine;
 use base64::alphabet::STANDARD as ALPHABET;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use freshet_types::{Error, Result, SqlState, Type, Value, text};
+use freshet_types::{Error, Result, SqlState, Type, Value, interrupt, text};
 use md5::Md5;
+use sha2::digest::Output;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use super::within_limit;
@@ -30,7 +31,7 @@ pub(super) fn register(table: &mut Table) {
         Ok(Value::Text(text::from_utf8(row.bytes(0))?.into()))
     });
     let md5 = |bytes: &[u8], out: &mut String| {
-        out.extend(hex(&Md5::digest(bytes)));
+        out.extend(hex(&hash::<Md5>(bytes)));
         Ok(())
     };
     table.text("md5(text) -> text", move |row, out| md5(row.text(0).as_bytes(), out)).infallible();
@@ -42,7 +43,15 @@ pub(super) fn register(table: &mut Table) {
 }
 
 fn digest<D: Digest>(row: Row) -> Result<Value> {
-    Ok(Value::Bytes(D::digest(row.bytes(0)).to_vec()))
+    Ok(Value::Bytes(hash::<D>(row.bytes(0)).to_vec()))
+}
+
+fn hash<D: Digest>(bytes: &[u8]) -> Output<D> {
+    let mut hasher = D::new();
+    for piece in interrupt::pieces(bytes) {
+        hasher.update(piece);
+    }
+    hasher.finalize()
 }
 
 fn hex(bytes: &[u8]) -> impl Iterator<Item = char> {
@@ -53,15 +62,15 @@ fn hex(bytes: &[u8]) -> impl Iterator<Item = char> {
 fn encode(row: Row, out: &mut String) -> Result<()> {
     let bytes = row.bytes(0);
     match &*row.text(1).to_ascii_lowercase() {
-        "hex" => out.extend(hex(bytes)),
+        "hex" => out.extend(interrupt::pieces(bytes).flat_map(hex)),
         "base64" => {
-            for line in bytes.chunks(LINE_BYTES) {
+            for line in interrupt::interruptible(bytes.chunks(LINE_BYTES)) {
                 BASE64.encode_string(line, out);
                 out.extend((line.len() == LINE_BYTES).then_some('\n'));
             }
         }
         "escape" => {
-            for &byte in bytes {
+            for &byte in interrupt::pieces(bytes).flatten() {
                 match byte {
                     0 | 0x80.. => out.push_str(&format!("\\{byte:03o}")),
                     b'\\' => out.push_str("\\\\"),
@@ -84,7 +93,8 @@ fn decode(row: Row) -> Result<Value> {
         )),
         "escape" => text::parse(encoded, &Type::Bytea, row.zone()),
         "base64" => {
-            let symbols = encoded.replace([' ', '\t', '\n', '\r'], "");
+            let symbols: String =
+                interrupt::interruptible(encoded.split([' ', '\t', '\n', '\r'])).collect();
             BASE64.decode(&symbols).map(Value::Bytes).map_err(|_| {
                 invalid_parameter(
                     match symbols

@@ -90,7 +90,7 @@ fn join(row: Row, first: usize, separator: &str, out: &mut String) -> Result<()>
 fn format(row: Row, out: &mut String) -> Result<()> {
     let mut template = Template { row, rest: row.text(0), next_argument: 1 };
     while let Some((plain, rest)) = template.rest.split_once('%') {
-        out.push_str(plain);
+        append(out, plain)?;
         template.rest = rest;
         if template.skip('%') { out.push('%') } else { template.specifier(out)? }
     }

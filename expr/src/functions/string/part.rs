@@ -1,5 +1,6 @@
 //! Measuring text, finding things in it and cutting parts out of it.
 
+use freshet_types::interrupt::interruptible;
 use freshet_types::{Error, Result, SqlState, Value};
 
 use crate::Expr;
@@ -143,11 +144,11 @@ fn split_part(row: Row<'_>) -> Result<&str> {
         0 => return Err(invalid_parameter("field position must not be zero")),
         field if separator.is_empty() => return Ok(if field.abs() == 1 { text } else { "" }),
         field @ 1.. => field - 1,
-        from_end => text.split(separator).count() as i64 + from_end,
+        from_end => interruptible(text.split(separator)).count() as i64 + from_end,
     };
     Ok(usize::try_from(skipped)
         .ok()
-        .and_then(|skipped| text.split(separator).nth(skipped))
+        .and_then(|skipped| interruptible(text.split(separator)).nth(skipped))
         .unwrap_or(""))
 }
 

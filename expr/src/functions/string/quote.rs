@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use arrow::array::ArrayRef;
 use freshet_types::Result;
+use freshet_types::interrupt::interruptible;
 use hashbrown::HashSet;
 
 use super::append;
@@ -47,13 +48,26 @@ pub fn quote_identifier(name: &str) -> Cow<'_, str> {
     let is_plain = name.starts_with(|first| matches!(first, 'a'..='z' | '_'))
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         && !RESERVED.contains(name);
-    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
+    if is_plain { name.into() } else { enclosed("", name, '"', &['"']).into() }
 }
 
 /// `text` as an SQL string constant.
 pub fn quote_literal(text: &str) -> String {
     let prefix = if text.contains('\\') { "E" } else { "" };
-    format!("{prefix}'{}'", text.replace('\'', "''").replace('\\', "\\\\"))
+    enclosed(prefix, text, '\'', &['\'', '\\'])
+}
+
+/// `text` between two of `quote`, with each of the `doubled` characters twice.
+fn enclosed(prefix: &str, text: &str, quote: char, doubled: &[char]) -> String {
+    let mut out = format!("{prefix}{quote}");
+    for character in interruptible(text.chars()) {
+        if doubled.contains(&character) {
+            out.push(character);
+        }
+        out.push(character);
+    }
+    out.push(quote);
+    out
 }
 
 fn literals(call: &Call) -> Result<ArrayRef> {

@@ -48,6 +48,7 @@ impl Template {
     pub fn new(mut text: &str) -> Result<Template> {
         let mut template = Template::default();
         while !text.is_empty() {
+            freshet_types::interrupt::check();
             let is_upper = text.starts_with(char::is_uppercase);
             match PATTERNS.split(' ').find(|name| take_pattern(&mut text, name)) {
                 Some("D") => template.add(".", is_upper)?,

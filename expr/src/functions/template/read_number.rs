@@ -4,6 +4,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use freshet_types::interrupt::interruptible;
 use freshet_types::{Error, Numeric, Result, SqlState, Value};
 
 use super::number_tokens::{Template, Token};
@@ -20,9 +21,14 @@ fn read(text: &str, template: &Template) -> Result<Numeric> {
     if template.has("RN") || template.has("EEEE") {
         return Err(Error::unsupported("reading the patterns RN and EEEE"));
     }
-    let mut reader =
-        Reader { template, rest: text.chars().peekable(), sign: None, digits: String::new() };
-    for token in &template.tokens {
+    let mut reader = Reader {
+        template,
+        rest: text.chars().peekable(),
+        sign: None,
+        digits: String::new(),
+        point: None,
+    };
+    for token in interruptible(template.tokens.iter()) {
         match token {
             Token::Text(text) => text.chars().for_each(|_| _ = reader.rest.next()),
             Token::Pattern(name @ ("9" | "0" | "."), _) => reader.place(*name == "."),
@@ -52,6 +58,8 @@ struct Reader<'a> {
     sign: Option<char>,
     /// With the point, once that has been read.
     digits: String,
+    /// Where that is among them.
+    point: Option<usize>,
 }
 
 impl Reader<'_> {
@@ -85,13 +93,16 @@ impl Reader<'_> {
             self.take_sign(if template.has("PR") { "+-<" } else { "+-" });
         }
         let Some(next) = self.rest.next() else { return };
-        let decimals = self.digits.find('.').map(|point| self.digits.len() - point - 1);
+        let decimals = self.point.map(|point| self.digits.len() - point - 1);
         if next.is_ascii_digit() && decimals == Some(template.fraction) {
             return;
         }
         let is_read =
             next.is_ascii_digit() || next == '.' && decimals.is_none() && template.has(".");
         if is_read {
+            if next == '.' {
+                self.point = Some(self.digits.len());
+            }
             self.digits.push(next);
         }
         if self.sign.is_some() || !self.has_digit() {

@@ -40,7 +40,7 @@ fn read(row: Row) -> Result<Fields> {
     let (mut fields, tokens) = (Fields::default(), tokens(row.text(1)));
     let text = row.text(0);
     let mut reader = Reader { text, rest: text, is_exact: false, surplus: 0, is_abutted: false };
-    for (position, token) in tokens.iter().enumerate() {
+    for (position, token) in freshet_types::interrupt::interruptible(tokens.iter()).enumerate() {
         if reader.rest.is_empty() {
             break;
         }

@@ -37,6 +37,7 @@ pub enum Token {
 pub fn tokens(mut template: &str) -> Vec<Token> {
     let mut tokens = Vec::new();
     while !template.is_empty() {
+        freshet_types::interrupt::check();
         let is_filled = take_pattern(&mut template, "FM");
         let is_translated = !is_filled && take_pattern(&mut template, "TM");
         let case = if template.starts_with(char::is_uppercase) { Case::Upper } else { Case::Lower };

@@ -1,5 +1,6 @@
 //! `to_char` for numbers, in the C locale.
 
+use freshet_types::interrupt::interruptible;
 use freshet_types::{Error, Numeric, Result, SqlState, Type, Value};
 
 use super::number_tokens::{Template, Token};
@@ -48,7 +49,7 @@ fn numeral(template: &Template, value: &Value) -> Result<String> {
         if (1..4000).contains(&number) { roman(number.into()) } else { "#".repeat(ROMAN_WIDTH) };
     let (width, blank) = if template.has("FM") { (0, "") } else { (ROMAN_WIDTH, " ") };
     let mut out = String::new();
-    for token in &template.tokens {
+    for token in interruptible(template.tokens.iter()) {
         match token {
             Token::Text(text) => out.push_str(text),
             Token::Pattern("RN", true) => out += &format!("{numeral:>width$}"),
@@ -166,7 +167,7 @@ impl<'a> Layout<'a> {
         let places = template.whole + self.fraction + usize::from(template.has("."));
         let ends_in_point = self.last_shown.is_some_and(|last| digits[last] == b'.');
         let (mut out, mut place, mut is_in_number) = (String::new(), 0_usize, false);
-        for token in &template.tokens {
+        for token in interruptible(template.tokens.iter()) {
             let (name, is_upper) = match token {
                 Token::Pattern(name, is_upper) => (*name, *is_upper),
                 Token::Text(text) => {

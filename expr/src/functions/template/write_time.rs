@@ -76,7 +76,7 @@ impl Parts {
 
     fn write(&self, tokens: &[Token]) -> Result<Value> {
         let mut out = String::new();
-        for token in tokens {
+        for token in freshet_types::interrupt::interruptible(tokens.iter()) {
             match token {
                 Token::Separator(character) => out.push(*character),
                 Token::Text(text) => out.push_str(text),

@@ -157,6 +157,7 @@ impl Machine {
     }
 
     fn add(&mut self, state: State) -> u32 {
+        interrupt::check();
         if let State::Require(constraint, _) = state {
             self.required |= constraint;
         }

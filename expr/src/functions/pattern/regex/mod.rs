@@ -34,6 +34,8 @@ const STEPS_PER_BYTE: u64 = 1000;
 /// The library cannot be interrupted, and may take a step for each state at each byte. Beyond this many
 /// such steps, the automata do its part too.
 const MAX_LIBRARY_STEPS: usize = 1 << 25;
+/// Nor can its compiler be interrupted, so the automata do all the work for a longer pattern.
+const MAX_LIBRARY_BYTES: usize = 64 << 10;
 /// The library compiles by recursion.
 const COMPILER_STACK_BYTES: usize = 2 << 20;
 
@@ -78,7 +80,8 @@ impl Regex {
             arounds.push((automaton, is_behind, is_negated));
         }
         let library = stacker::maybe_grow(COMPILER_STACK_BYTES / 2, COMPILER_STACK_BYTES, || {
-            meta::Regex::builder().build_from_hir(&pattern.root.to_hir()?).ok()
+            let hir = (source.len() <= MAX_LIBRARY_BYTES).then(|| pattern.root.to_hir())??;
+            meta::Regex::builder().build_from_hir(&hir).ok()
         });
         let starts = Automaton::backward(joined(pattern.root, Node::anything()));
         let (groups, ignores_case) = (pattern.groups, pattern.ignores_case);

@@ -56,6 +56,7 @@ impl Node {
     }
 
     pub fn with_greed(kind: Kind, greed: Option<Greed>) -> Rc<Node> {
+        freshet_types::interrupt::check();
         let (greed, mut groups, children) = match &kind {
             Kind::Sequence(nodes) => (greed, 0..0, &nodes[..]),
             Kind::Choice(nodes) => (Some(Greed::Longest), 0..0, &nodes[..]),

@@ -373,6 +373,7 @@ impl Parser<'_> {
         let is_negated = self.eat("^");
         let (mut class, mut is_first) = (ClassUnicode::empty(), true);
         while is_first || !self.eat("]") {
+            freshet_types::interrupt::check();
             let sees_range = |rest: &str| rest.starts_with('-') && !rest.starts_with("-]");
             if !is_first && sees_range(self.rest) {
                 return Err(bad_range());
