@@ -7,21 +7,33 @@ use arrow::datatypes::Int64Type;
 use freshet_expr::{Expr, SetCall, set};
 use freshet_types::Result;
 
+use crate::effects::Effects;
 use crate::execution::Execution;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::{self, BATCH_ROWS, Stream};
 
 /// Each row beside the rows that set-returning functions give for it.
 pub struct Expand {
-    pub input: Node,
-    pub calls: Vec<SetCall>,
-    pub ordinality: bool,
+    input: Node,
+    calls: Vec<SetCall>,
+    ordinality: bool,
+    effects: Effects,
+}
+
+impl Expand {
+    pub fn new(input: Node, calls: Vec<SetCall>, ordinality: bool) -> Self {
+        let arguments: Vec<Expr> = calls.iter().flat_map(SetCall::exprs).cloned().collect();
+        Self { input, calls, ordinality, effects: Effects::of(&arguments) }
+    }
 }
 
 impl Operator for Expand {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
         let execution = request.execution.clone();
-        Ok(stream::flat_map(self.input.open(request), move |batch| {
+        // One row of input may give all the rows that are wanted.
+        let wanted = request.wanted.map(|_| 1);
+        let input = self.effects.paced(self.input.open(Request { wanted, ..request }), wanted);
+        Ok(stream::flat_map(input, move |batch| {
             let chunks = set::expand(&self.calls, self.ordinality, &batch, &execution.context())?;
             Ok(Box::new(chunks.map(move |chunk| {
                 let (rows, columns) = chunk?;

@@ -64,7 +64,8 @@ impl Operator for Limit {
             return Ok(stream::empty());
         }
         let last = cut.end.filter(|_| self.partition.is_empty());
-        let wanted = last.or(request.wanted.map(|rows| rows.saturating_add(cut.offset)));
+        let asked = request.wanted.map(|rows| rows.saturating_add(cut.offset));
+        let wanted = last.into_iter().chain(asked).min();
         let mut input = self.input.open(Request { wanted, ..request });
         let mut progress = Progress::default();
         Ok(stream::from_fn(move || {

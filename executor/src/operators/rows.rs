@@ -17,17 +17,29 @@ pub struct Values {
     pub rows: Vec<Vec<Expr>>,
 }
 
-impl Operator for Values {
-    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let context = &request.execution.context();
-        let mut columns = vec![Vec::with_capacity(self.rows.len()); self.types.len()];
-        for row in &self.rows {
+impl Values {
+    fn evaluate(&self, rows: &[Vec<Expr>], execution: &Execution) -> Result<Batch> {
+        let context = &execution.context();
+        let mut columns = vec![Vec::with_capacity(rows.len()); self.types.len()];
+        for row in rows {
             for (column, expr) in columns.iter_mut().zip(row) {
                 column.push(expr.evaluate_constant(context)?);
             }
         }
         let columns = self.types.iter().zip(columns).map(|(ty, values)| Value::collect(ty, values));
-        Ok(stream::pieces(Batch::new(columns.collect(), self.rows.len())))
+        Ok(Batch::new(columns.collect(), rows.len()))
+    }
+}
+
+impl Operator for Values {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        if request.wanted.is_some() && self.rows.iter().flatten().any(Expr::has_effects) {
+            return Ok(Box::new(
+                (0..self.rows.len())
+                    .map(move |at| self.evaluate(&self.rows[at..=at], &request.execution)),
+            ));
+        }
+        Ok(stream::pieces(self.evaluate(&self.rows, &request.execution)?))
     }
 
     fn describe(&self, _: &Execution) -> Result<String> {
@@ -123,8 +135,18 @@ pub struct Union {
 
 impl Operator for Union {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let inputs = 0..self.inputs.len();
-        Ok(Box::new(inputs.flat_map(move |input| self.inputs[input].open(request.clone()))))
+        let (mut current, mut next, mut wanted) = (stream::empty(), 0, request.wanted);
+        Ok(stream::from_fn(move || {
+            loop {
+                if let Some(batch) = current.next().transpose()? {
+                    // A later input is asked only for what the earlier ones have not given.
+                    wanted = wanted.map(|rows| rows.saturating_sub(batch.rows).max(1));
+                    return Ok(Some(batch));
+                }
+                let Some(input) = self.inputs.get(next) else { return Ok(None) };
+                (current, next) = (input.open(Request { wanted, ..request.clone() }), next + 1);
+            }
+        }))
     }
 
     fn describe(&self, _: &Execution) -> Result<String> {

@@ -234,8 +234,7 @@ impl<'a> Planner<'a> {
                 bind(&input.ids, calls.iter_mut().flat_map(|call| call.exprs_mut()))?;
                 let added = calls.iter().flat_map(|call| call.columns.iter().cloned());
                 let types = input.types_and(added.chain(ordinality.map(|_| Type::Int8)));
-                let expand =
-                    Expand { input: input.node.clone(), calls, ordinality: ordinality.is_some() };
+                let expand = Expand::new(input.node.clone(), calls, ordinality.is_some());
                 Ok(input.under(Node::new(types, expand), ids))
             }
             Plan::Shared { id, plan, columns } => {

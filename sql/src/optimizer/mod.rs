@@ -34,6 +34,9 @@ use crate::plan::{Ids, JoinKind, Plan, Query, rename_in};
 pub fn optimize(mut query: Query, catalog: &Catalog, rows: &dyn Fn(Oid) -> u64) -> Result<Query> {
     let read = read_columns(&query);
     let mut plan = std::mem::take(&mut query.plan);
+    if plan.all_operators().flat_map(Plan::exprs).any(Expr::is_volatile) {
+        decorrelate::keep_correlation(&mut plan);
+    }
     prune::prune(&mut plan, &read, catalog);
     // As in PostgreSQL, a constant that fails does so even if no row would reach it.
     plan.try_for_all_mut(&mut |plan| {

@@ -8,7 +8,7 @@ use super::{fields_of, record};
 use crate::binder::pending::Pending;
 use crate::binder::{Binder, fail};
 use crate::parser::ast;
-use crate::plan::{JoinKind, Plan, Query, not};
+use crate::plan::{JoinKind, Plan, Query, columns_of, not};
 
 impl<'a> Binder<'a> {
     fn subquery(&mut self, query: &'a ast::Query) -> Result<Query> {
@@ -30,6 +30,16 @@ impl<'a> Binder<'a> {
     pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query) -> Result<Expr> {
         let (query, value) = self.one_column(query)?;
         self.collations.add(self.common_collation([&value])?);
+        // Without `FROM`, a correlated subquery is its expression. Its volatile calls are then made
+        // only for the rows that are read, and in their order.
+        if let Plan::Project { input, columns } = &query.plan
+            && let [(_, only)] = &columns[..]
+            && input.is_unit()
+            && only.is_volatile()
+            && !columns_of([only]).is_empty()
+        {
+            return Ok(only.clone());
+        }
         Ok(self.single(query.plan, value))
     }
 

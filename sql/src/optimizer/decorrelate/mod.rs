@@ -14,6 +14,7 @@
 mod domain;
 mod hoist;
 mod mark;
+mod per_row;
 mod prepare;
 mod subquery;
 
@@ -23,6 +24,7 @@ use freshet_expr::{AggregateCall, AggregateFunction, Comparison, Expr};
 use freshet_types::{Error, Result, SqlState, Type};
 use recursive::recursive;
 
+pub use self::per_row::keep_correlation;
 use self::subquery::Subquery;
 use super::anchor::anchor;
 use super::exprs::{case, conjunction, equal, is_true, only_if, reads_any, reads_only, take};
@@ -62,13 +64,23 @@ impl<'a> Decorrelation<'a> {
 
     /// `left` is done already.
     #[recursive]
-    fn join(&mut self, kind: JoinKind, left: Plan, right: Plan, condition: Expr) -> Result<Plan> {
-        let outer = right.outer_columns();
+    fn join(
+        &mut self,
+        kind: JoinKind,
+        mut left: Plan,
+        mut right: Plan,
+        condition: Expr,
+    ) -> Result<Plan> {
+        let mut outer = right.outer_columns();
         if outer.is_empty() && !matches!(kind, JoinKind::Single | JoinKind::Mark(_)) {
             return Ok(left.join(kind, self.run(right)?, condition));
         }
         if kind == JoinKind::Inner && expands_each_row(&right) {
             return Ok(self.apply_to_each_row(left, right)?.filter(condition));
+        }
+        if !outer.is_empty() {
+            left = per_row::number_rows(left, &mut right, self.ids);
+            outer = right.outer_columns();
         }
         let mut subquery = Subquery::open(right, condition, &kind, outer, self.ids);
         if kind == JoinKind::Single && !subquery.has_at_most_one_match(self.catalog) {
