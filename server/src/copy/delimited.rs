@@ -27,6 +27,8 @@ pub struct DelimitedReader {
     target: Target,
     stage: Stage,
     lines: Lines,
+    /// The number of the first line that was skipped as blank.
+    first_blank: Option<u64>,
     warnings: Vec<Error>,
 }
 
@@ -43,6 +45,7 @@ impl DelimitedReader {
             lines: Lines::new(&target.options),
             target,
             stage: Stage::Start,
+            first_blank: None,
             warnings: Vec::new(),
         }
     }
@@ -64,7 +67,10 @@ impl DelimitedReader {
         while self.stage == Stage::Rows {
             match self.lines.next(&mut rest, is_last) {
                 Ok(Some(line)) if line.bytes == br"\." => self.stage = Stage::Ended,
-                Ok(Some(line)) => lines.extend((!is_blank(&line, target)).then_some(line)),
+                Ok(Some(line)) if is_blank(&line, target) => {
+                    self.first_blank.get_or_insert(line.number);
+                }
+                Ok(Some(line)) => lines.push(line),
                 Ok(None) => break,
                 Err(error) => {
                     failure = Some(error.with_context(target.place(self.lines.next_number())));
@@ -88,7 +94,11 @@ impl DelimitedReader {
         Ok(if self.stage == Stage::Ended { data.len() } else { data.len() - rest.len() })
     }
 
-    pub fn into_warnings(self) -> Vec<Error> {
+    pub fn into_warnings(mut self) -> Vec<Error> {
+        if let Some(line) = self.first_blank {
+            let warning = Error::new(SqlState::WARNING, "a blank line was skipped");
+            self.warnings.push(warning.with_detail(format!("The first such line is line {line}.")));
+        }
         self.warnings
     }
 }

@@ -111,3 +111,18 @@ fn a_mark_or_the_option_gives_the_encoding() {
     let lacking = load(&mut client, "(ENCODING 'WIN1252')", b"\x81\n").unwrap_err();
     assert_eq!(lacking.code().code(), "22P05");
 }
+
+#[test]
+fn a_blank_line_is_a_row_of_one_column_and_otherwise_skipped_with_a_warning() {
+    let (freshet, mut client) = Freshet::start("CREATE TABLE t (a text)");
+    assert_eq!(load(&mut client, "", b"a\n\n \n"), Ok(3));
+    client.run("DROP TABLE t; CREATE TABLE t (a text, b text)");
+    let (sender, warnings) = std::sync::mpsc::channel();
+    let mut config: postgres::Config = freshet.process.url.parse().unwrap();
+    config.notice_callback(move |notice| sender.send(notice.detail().map(str::to_owned)).unwrap());
+    let mut client = config.connect(postgres::NoTls).unwrap();
+    assert_eq!(load(&mut client, "", b"x\ty\n\n\t\n\n"), Ok(2));
+    client.run("SELECT");
+    let details: Vec<_> = warnings.try_iter().flatten().collect();
+    assert_eq!(details, ["The first such line is line 2."]);
+}
