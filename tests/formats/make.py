@@ -1,7 +1,7 @@
 """Has a release write the folders that every later one must open.
 
-Usage: make.py FRESHET FOLDER. The folder has computed.sql and remembered.sql, and gets an archive
-for each way that a database can be left. It needs psycopg.
+Usage: make.py FRESHET FOLDER [KIND...]. The folder has computed.sql and remembered.sql, and gets an
+archive for each way that a database can be left, and one more for expressions.sql. It needs psycopg.
 """
 
 import json
@@ -20,7 +20,8 @@ from pathlib import Path
 
 import psycopg
 
-BINARY, FOLDER = (Path(argument).resolve() for argument in sys.argv[1:])
+BINARY, FOLDER = (Path(argument).resolve() for argument in sys.argv[1:3])
+KINDS = ["stopped", "killed", "unsaved", "backup", "copy", "cluster", "expressions"]
 ENVIRONMENT = {"FRESHET_HTTP": "off", "FRESHET_CLUSTER_SECRET": "sixteen letters or more"}
 
 
@@ -47,9 +48,9 @@ def start(place, *flags):
     return server
 
 
-def fill(address, model, checkpoints):
-    """Runs the first halves of both scripts, a checkpoint, and their second halves."""
-    scripts = [(FOLDER / name).read_text() for name in ("computed.sql", "remembered.sql")]
+def fill(address, names, model, checkpoints):
+    """Runs the first halves of the scripts, a checkpoint, and their second halves."""
+    scripts = [(FOLDER / name).read_text() for name in names]
     halves = [text.replace("MODEL_URL", model).split("CHECKPOINT;\n") for text in scripts]
     clients = [psycopg.connect(f"postgresql://freshet@{address}", autocommit=True) for _ in scripts]
     for half in (0, 1):
@@ -77,7 +78,8 @@ def make(kind, place, model):
         servers.append(start(place, "--data", "1", "--node", "1", *cluster))
         flags += ["--node", "0", *cluster]
     servers.insert(0, start(place, *flags))
-    fill(address, model, checkpoints=kind != "unsaved")
+    names = ["expressions.sql"] if kind == "expressions" else ["computed.sql", "remembered.sql"]
+    fill(address, names, model, checkpoints=kind != "unsaved")
     for server in servers:
         server.send_signal(signal.SIGTERM if kind == "stopped" else signal.SIGKILL)
         server.wait()
@@ -92,6 +94,6 @@ def make(kind, place, model):
 
 model = HTTPServer(("127.0.0.1", 0), Model)
 threading.Thread(target=model.serve_forever, daemon=True).start()
-for kind in ("stopped", "killed", "unsaved", "backup", "copy", "cluster"):
+for kind in sys.argv[3:] or KINDS:
     with tempfile.TemporaryDirectory() as place:
         make(kind, Path(place), f"http://127.0.0.1:{model.server_port}")

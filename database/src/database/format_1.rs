@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use freshet_engine::IndexId;
 use freshet_sql::catalog::{
-    Accepted, Attribute, DOCUMENT_PREFIX, Link, LinkOption, Meta, Named, Object, Oid, Promises,
-    Relation, RelationIndex, RelationKind, Role, Schema, Sql, Upkeep,
+    Accepted, Attribute, Catalog, DOCUMENT_PREFIX, Link, LinkOption, Meta, Named, Object, Oid,
+    Promises, Relation, RelationIndex, RelationKind, Role, Schema, Sql, Upkeep,
 };
 use freshet_storage::{Checkpoint, Record, Recovered, RunBuilder};
 use freshet_types::{Result, TimeZone, Type, Value, text};
@@ -18,12 +18,30 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::documents::{self, Documents, Edit, PLAN, unreadable};
+use super::links::group_name;
 use super::rejections::Rejection;
 use crate::secrets::{KEY_FILE, Vault};
 
 /// A remote copy or a backup carried the key to its secrets, as one more document.
 pub(super) fn take_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
     checkpoint.documents.remove(KEY_FILE).map_or(Ok(()), |key| vault.import(&key))
+}
+
+/// Whether a source that does not name its upstream follows this one. Its group was named by the
+/// upstream and the secrets' key, so this is `None` if that key is not at hand.
+pub(super) fn follows(
+    source: &Relation,
+    upstream: &str,
+    vault: &Vault,
+    catalog: &Catalog,
+) -> Result<Option<bool>> {
+    let Some(group) = source.link.as_ref().and_then(|link| link.identity.as_ref()) else {
+        return Ok(Some(false));
+    };
+    if vault.keys.all()?.iter().any(|key| group_name(key.sign(upstream)) == *group) {
+        return Ok(Some(true));
+    }
+    Ok(vault.options(source, catalog).is_ok().then_some(false))
 }
 
 pub(super) fn migrate(Recovered { checkpoint, tail }: &mut Recovered) -> Result<()> {
@@ -96,7 +114,11 @@ struct Migration {
     /// The tables that have a ttl, or were altered and so may have had one.
     expiring: BTreeSet<Oid>,
     dependencies: BTreeMap<Oid, BTreeSet<Oid>>,
+    functions: Bodies,
 }
+
+/// The bodies of the functions in SQL.
+type Bodies = BTreeMap<Oid, Sql>;
 
 impl Migration {
     fn convert(&mut self, edits: &mut [Edit]) -> Result<()> {
@@ -105,16 +127,20 @@ impl Migration {
             self.plans.extend(self.plans.get(&successor).cloned().map(|plan| (view, plan)));
         }
         convert_postgres_positions(edits)?;
-        let mut objects = Vec::new();
-        for (name, document) in
-            edits.iter_mut().filter(|(name, _)| name.starts_with(DOCUMENT_PREFIX))
-        {
-            if let Some(document) = document {
-                let object =
-                    parse(document).and_then(convert_object).ok_or_else(|| unreadable(name))?;
-                self.note(&object);
-                objects.push((document, object));
+        let mut parsed = Vec::new();
+        for (name, document) in edits {
+            if let Some(document) = document.as_mut().filter(|_| name.starts_with(DOCUMENT_PREFIX))
+            {
+                let json = parse(document).ok_or_else(|| unreadable(name))?;
+                self.functions.extend(function_body(&json["Relation"]));
+                parsed.push((name, document, json));
             }
+        }
+        let mut objects = Vec::new();
+        for (name, document, json) in parsed {
+            let object = convert_object(json, &self.functions).ok_or_else(|| unreadable(name))?;
+            self.note(&object);
+            objects.push((document, object));
         }
         for (document, mut object) in objects {
             if let Object::Relation(view) = &mut object
@@ -192,9 +218,14 @@ impl Migration {
     }
 }
 
-fn convert_object(mut object: Json) -> Option<Object> {
+fn function_body(relation: &Json) -> Option<(Oid, Sql)> {
+    relation["kind"].get("Function")?;
+    from_json(&relation["oid"]).zip(from_json(&relation["source"]["sql"]))
+}
+
+fn convert_object(mut object: Json, functions: &Bodies) -> Option<Object> {
     if let Some(relation) = object.get_mut("Relation") {
-        convert_relation(relation)?;
+        convert_relation(relation, functions)?;
     } else if let Some(role) = object.get_mut("Role") {
         add_missing(role, &Role::default());
     } else if let Some(schema) = object.get_mut("Schema") {
@@ -205,7 +236,7 @@ fn convert_object(mut object: Json) -> Option<Object> {
     from_json(&object)
 }
 
-fn convert_relation(relation: &mut Json) -> Option<()> {
+fn convert_relation(relation: &mut Json, functions: &Bodies) -> Option<()> {
     let mut is_ordered = false;
     for kind in ["View", "MaterializedView"] {
         if let Some(query) = relation["kind"].get(kind) {
@@ -213,7 +244,7 @@ fn convert_relation(relation: &mut Json) -> Option<()> {
             relation["kind"] = json!(kind);
         }
     }
-    convert_row_exprs(relation);
+    convert_row_exprs(relation, functions);
     // A DSN without `sslmode` had libpq's default.
     if relation["link"]["connector"] == "postgres" {
         relation["link"]["options"]["sslmode"] = json!({"Plain": "prefer"});
@@ -280,43 +311,103 @@ fn add_missing(object: &mut Json, new: &impl Serialize) {
 }
 
 /// Replaces the bound tree of each default, check and index expression by a time zone.
-fn convert_row_exprs(json: &mut Json) {
+fn convert_row_exprs(json: &mut Json, functions: &Bodies) {
     match json {
         Json::Object(fields) if fields.contains_key("sql") && fields.contains_key("expr") => {
             let tree = fields.remove("expr").unwrap_or_default();
-            let zone = zone_of(&tree, fields["sql"]["text"].as_str().unwrap_or_default());
-            fields.insert("zone".into(), json!(zone));
-            convert_stars(&mut fields["sql"]);
+            let Some(mut sql) = from_json::<Sql>(&fields["sql"]) else { return };
+            convert_stars(&mut sql);
+            convert_field_stars(&mut sql, &tree);
+            let bodies = called_bodies(&sql, functions);
+            // A body that is a query was a text, with the plan and the zone.
+            let mut queries = members(&tree, "plan").filter_map(Json::as_str);
+            let of_query = queries.find_map(|query| from_json(&parse(query.as_bytes())?[1]));
+            let is_in_bodies =
+                of_query.is_some() || !bodies.is_empty() && !instants(&tree).is_empty();
+            let zone = of_query.unwrap_or_else(|| zone_of(&tree, &format!("{}{bodies}", sql.text)));
+            if is_in_bodies {
+                sql = sql.in_time_zone(&zone);
+            }
+            fields.extend([("sql".into(), json!(sql)), ("zone".into(), json!(zone))]);
         }
-        Json::Object(fields) => fields.values_mut().for_each(convert_row_exprs),
-        Json::Array(items) => items.iter_mut().for_each(convert_row_exprs),
+        Json::Object(fields) => fields.values_mut().for_each(|it| convert_row_exprs(it, functions)),
+        Json::Array(items) => items.iter_mut().for_each(|it| convert_row_exprs(it, functions)),
         _ => {}
     }
 }
 
+/// The texts of all the functions that some SQL calls, however indirectly.
+fn called_bodies(sql: &Sql, functions: &Bodies) -> String {
+    let (mut text, mut seen, mut open) = (String::new(), BTreeSet::new(), vec![sql]);
+    while let Some(caller) = open.pop() {
+        for body in
+            caller.objects().filter(|oid| seen.insert(*oid)).filter_map(|oid| functions.get(&oid))
+        {
+            text += &format!(" {}", body.text);
+            open.push(body);
+        }
+    }
+    text
+}
+
+fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || "_$\"".contains(character)
+}
+
 /// Of the columns that `table.*` stood for, only the last was noted.
-fn convert_stars(json: &mut Json) {
-    let Some(mut sql) = from_json::<Sql>(json) else { return };
+fn convert_stars(sql: &mut Sql) {
     for (at, named) in &mut sql.names {
         let before_star = sql.text[*at..].split_once('*').map(|(before, _)| before.trim_end());
         let table = before_star.and_then(|before| before.strip_suffix('.'));
-        let is_name = |it: &str| it.chars().all(|c| c.is_alphanumeric() || "_$\"".contains(c));
         if let Named::Column(last) = *named
-            && table.is_some_and(is_name)
+            && table.is_some_and(|table| table.chars().all(is_in_name))
         {
             *named = Named::Columns(0, last);
         }
     }
-    *json = json!(sql);
+}
+
+/// For `(table).*` nothing was noted, but the tree reads all the columns that it stood for.
+fn convert_field_stars(sql: &mut Sql, tree: &Json) {
+    let Some(last) = last_column(tree) else { return };
+    for (open, _) in sql.text.match_indices('(') {
+        let name = sql.text[open + 1..].trim_start();
+        let rest = match name.strip_prefix('"') {
+            Some(quoted) => quoted.split_once('"').map_or("", |(_, rest)| rest),
+            None => name.trim_start_matches(is_in_name),
+        };
+        let after: String = rest.chars().filter(|it| !it.is_whitespace()).take(5).collect();
+        if rest.len() < name.len() && (after.starts_with(").*") || after == ".*).*") {
+            sql.names.insert(sql.text.len() - name.len(), Named::Columns(0, last));
+        }
+    }
+}
+
+/// The columns within a function's body or an `ANY`'s test are not the table's.
+fn last_column(tree: &Json) -> Option<usize> {
+    match tree {
+        Json::Object(fields) if fields.contains_key("Column") => from_json(&fields["Column"][0]),
+        Json::Object(fields) => {
+            let own =
+                fields.iter().filter(|(name, _)| !["routine", "test"].contains(&name.as_str()));
+            own.filter_map(|(_, field)| last_column(field)).max()
+        }
+        Json::Array(items) => items.iter().filter_map(last_column).max(),
+        _ => None,
+    }
+}
+
+/// The literals of a tree that are or hold a `timestamptz`.
+fn instants(tree: &Json) -> Vec<(Value, Type)> {
+    let is_zoned = |(_, ty): &(Value, Type)| ty.contains(&|ty| matches!(ty, Type::TimestampTz(_)));
+    members(tree, "Literal").filter_map(from_json).filter(is_zoned).collect()
 }
 
 /// The zone in which an expression was written was not stored. This finds one in which its strings
 /// mean the instants that its tree has.
 fn zone_of(tree: &Json, sql: &str) -> TimeZone {
-    let is_zoned = |(_, ty): &(Value, Type)| ty.contains(&|ty| matches!(ty, Type::TimestampTz(_)));
-    let literals: Vec<_> =
-        members(tree, "Literal").filter_map(from_json).filter(is_zoned).collect();
-    // Each instant, with the strings that could be it. One from a function's body may have none.
+    let literals = instants(tree);
+    // Each instant, with the strings that could be it. A `timestamp` that was cast has none.
     let written = literals.iter().map(|(value, ty)| {
         let strings =
             sql.split(['\'', '$']).filter(|it| text::parse(it, ty, &TimeZone::utc()).is_ok());

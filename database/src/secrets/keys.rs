@@ -66,8 +66,8 @@ impl Key {
         String::from_utf8(text.to_vec()).ok()
     }
 
-    pub fn as_hmac(self) -> hmac::Key {
-        hmac::Key::new(hmac::HMAC_SHA256, &self.0)
+    pub fn sign(self, text: &str) -> hmac::Tag {
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.0), text.as_bytes())
     }
 }
 

@@ -109,6 +109,7 @@ fn configured(
         return Err(Error::new(SqlState::INVALID_CATALOG_NAME, message)
             .with_hint(format!("Freshet has one database, \"{DATABASE_NAME}\".")));
     }
+    session.note_database(&name);
     let replication = parameters.remove("replication");
     if replication.is_some_and(|mode| !["false", "off", "no", "0"].contains(&mode.as_str())) {
         return Err(Error::unsupported("a replication connection"));

@@ -317,6 +317,11 @@ impl Session {
         }
     }
 
+    /// The name by which the client asked for the database.
+    pub fn note_database(&self, name: &str) {
+        self.state.activity.note_database(name);
+    }
+
     pub fn note_encryption(&self, is_encrypted: bool) {
         self.state.activity.note_encryption(is_encrypted);
     }

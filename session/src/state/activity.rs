@@ -34,6 +34,8 @@ pub struct Activity {
 pub struct Doing {
     pub client: Option<SocketAddr>,
     pub is_encrypted: bool,
+    /// The client asked for the database `postgres`, from which PostgreSQL's tools manage the others.
+    pub is_outside_database: bool,
     /// As `pg_stat_activity` has it. `None` until the client has logged in.
     pub state: Option<&'static str>,
     pub state_change: Option<i64>,
@@ -65,6 +67,10 @@ impl Activity {
 
     pub fn note_encryption(&self, is_encrypted: bool) {
         self.doing.lock().is_encrypted = is_encrypted;
+    }
+
+    pub fn note_database(&self, name: &str) {
+        self.doing.lock().is_outside_database = name == "postgres";
     }
 
     pub fn note_endless(&self) {

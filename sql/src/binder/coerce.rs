@@ -16,6 +16,10 @@ impl Binder<'_> {
         let expr = match expr {
             Expr::Literal(Value::Text(literal), Type::Unknown) => {
                 let value = self.literal(&literal, &bare)?;
+                if self.awaits_zone(&literal, &bare) {
+                    let text = Expr::Literal(Value::Text(literal), Type::Text);
+                    return Ok(text.cast(ty.clone(), CastContext::Explicit));
+                }
                 self.readings.note(&literal, &value, &bare, self.context.zone);
                 Expr::Literal(value, bare)
             }
@@ -45,6 +49,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn arguments(&mut self, exprs: Vec<Expr>, types: &[Type]) -> Result<Vec<Expr>> {
+        self.readings.expect_in_order(&exprs);
         exprs.into_iter().zip(types).map(|(expr, ty)| self.argument(expr, ty)).collect()
     }
 

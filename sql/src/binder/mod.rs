@@ -10,8 +10,10 @@ mod lifting;
 mod literal;
 mod names;
 mod objects;
+mod oid_order;
 mod pending;
 mod query;
+mod readings;
 mod scope;
 mod utility;
 mod write;
@@ -24,14 +26,16 @@ use freshet_types::{Error, Result, SqlState, Style, TimeZone, Type};
 
 use self::collation::Collations;
 pub use self::define::{bind_stored, rebind};
+use self::expr::CallZone;
 pub use self::expr::bind_body;
 pub use self::lifting::Lifted;
 use self::lifting::Lifting;
 pub use self::objects::find_object;
 use self::query::CommonTable;
+use self::readings::Readings;
 use self::scope::{Level, Mention};
 use crate::catalog::{
-    Catalog, CatalogChange, Collation, Named, Object, Oid, Privilege, Relation, Source,
+    Catalog, CatalogChange, Collation, Named, Object, Oid, Privilege, Relation, Source, StarColumn,
 };
 use crate::parser::ast::{self, ObjectKind, Offset};
 use crate::parser::{Outline, Parsed, locate};
@@ -128,19 +132,21 @@ struct Binder<'a> {
     key_uses: Vec<(Oid, u32)>,
     /// The relations whose whole rows a definition reads.
     whole_rows: BTreeSet<Oid>,
-    /// The columns that each bare `*` of a definition stands for, as a list in SQL.
-    stars: BTreeMap<Offset, String>,
+    /// The columns that each bare `*` of a definition stands for.
+    stars: BTreeMap<Offset, Vec<StarColumn>>,
     /// What was named, and where.
     named: BTreeMap<Offset, Named>,
-    /// The quoted literals of a definition, any of which may turn out to name a relation.
-    strings: Vec<(Offset, &'a str)>,
-    /// What each of those was read as.
-    readings: define::Readings,
+    readings: Readings,
+    /// The enums whose names `pg_typeof` has made part of a definition.
+    printed_types: BTreeSet<Oid>,
+    call_zone: CallZone,
     /// The functions that were stored unchecked, as they have now been bound.
     checked_functions: Vec<Relation>,
     is_defining: bool,
     /// This is the body of a function that an expression over a table's row calls.
     is_called_from_row: bool,
+    /// This is the body of a function that a view or a table calls.
+    is_called_from_stored: bool,
     /// The style of the session that writes a definition, which is itself bound in the default one.
     author_style: Style,
     /// The session's temporary schema, if the statement must create it.
@@ -183,11 +189,13 @@ impl<'a> Binder<'a> {
             whole_rows: BTreeSet::new(),
             stars: BTreeMap::new(),
             named: BTreeMap::new(),
-            strings: Vec::new(),
-            readings: define::Readings::default(),
+            readings: Readings::default(),
+            printed_types: BTreeSet::new(),
+            call_zone: CallZone::default(),
             checked_functions: Vec::new(),
             is_defining: false,
             is_called_from_row: false,
+            is_called_from_stored: false,
             author_style: Style::default(),
             new_schema: None,
             written: None,

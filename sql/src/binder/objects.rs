@@ -143,9 +143,12 @@ impl Binder<'_> {
 
     /// A definition follows the object in a literal as it follows one that it names.
     fn quoted_object(&mut self, name: &str, ty: &Type) -> Result<Oid> {
-        let mut places = self.strings.iter().filter(|(_, text)| *text == name).map(|(at, _)| *at);
-        let place = places.rfind(|at| !self.named.contains_key(at));
-        let frozen = self.frozen.zip(place).and_then(|(source, at)| source.sql.names.get(&at));
+        let place = self.readings.note_name(name);
+        let places = place.into_iter().chain(self.readings.places(name));
+        // Stored SQL may have its note at another literal with the same text.
+        let frozen = self.frozen.and_then(|source| {
+            places.into_iter().find_map(|at| source.sql.names.get(&at).filter(|it| it.is_quoted()))
+        });
         let oid = match frozen {
             Some(Named::Quoted(oid) | Named::QuotedIndex(oid)) => *oid,
             Some(Named::QuotedArray(oid))
@@ -187,38 +190,27 @@ impl Binder<'_> {
         Ok(oid)
     }
 
-    /// What a value that names an object sorts by, since it is held as that name.
-    pub(super) fn sorted_oid(&self, value: &Expr) -> Option<Expr> {
-        let ty = value.ty();
-        match value {
-            Expr::Call { function, arguments, .. }
-                if function.hosted() == Some(HostFunction::NameOf) =>
-            {
-                Some(arguments[0].clone())
-            }
-            // Not every function's name can be looked up, and a view cannot look up a type's.
-            _ if !ty.names_object() => None,
-            _ if matches!(ty, Type::System(SystemType::RegProc)) => None,
-            _ if self.is_defining && matches!(ty, Type::System(SystemType::RegType)) => None,
-            _ => Some(oid_of(value.clone().cast(Type::Text, CastContext::Explicit), &ty, true)),
-        }
-    }
-
     /// `to_regclass` and its kin.
     pub(super) fn lookup_call(&mut self, name: Expr, ty: &Type) -> Result<Expr> {
         Ok(name_of(oid_of(self.implicit(name, &Type::Text)?, ty, true), ty))
     }
 
-    pub(super) fn type_of(&self, value: &Expr) -> Expr {
+    pub(super) fn type_of(&mut self, value: &Expr) -> Result<Expr> {
+        let ty = value.ty();
+        if let Type::Enum(printed) = ty.element().unwrap_or(&ty) {
+            self.printed_types.insert(printed.oid);
+        }
         // A stored definition must give the same name when no session binds it.
-        let (public, is_stored) =
-            (["public".to_owned()], self.is_defining && self.function.is_none());
-        let search_path = if is_stored { &public } else { self.context.search_path };
+        let public = ["public".to_owned()];
+        let search_path = if self.is_stored() { &public } else { self.context.search_path };
         let speller = Speller { catalog: self.catalog, search_path };
-        Expr::Literal(
-            Value::Text(speller.bare_type_name(&value.ty())),
-            Type::System(SystemType::RegType),
-        )
+        let name = Value::Text(speller.bare_type_name(&ty));
+        Ok(Expr::Literal(name, Type::System(SystemType::RegType)))
+    }
+
+    /// Whether what is being bound becomes part of a view or a table.
+    pub(super) fn is_stored(&self) -> bool {
+        self.is_called_from_stored || self.is_defining && self.function.is_none()
     }
 }
 
@@ -240,7 +232,7 @@ fn name_of(oid: Expr, ty: &Type) -> Expr {
 }
 
 /// `name` is a text or an array of texts, each of which is read as a value of `ty`.
-fn oid_of(name: Expr, ty: &Type, may_be_missing: bool) -> Expr {
+pub fn oid_of(name: Expr, ty: &Type, may_be_missing: bool) -> Expr {
     let (key, result) = match name.ty().element() {
         Some(_) => ("freshet_oids_of(text[],oid,bool)", Type::array(Type::Oid)),
         None => ("freshet_oid_of(text,oid,bool)", Type::Oid),

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use freshet_expr::{AggregateCall, Expr, quote_identifier};
+use freshet_expr::{AggregateCall, Expr};
 use freshet_types::{Error, Field, Result, SqlState, Type};
 
 use super::expr::Windowed;
 use super::objects::oid_literal;
 use super::pending::Pending;
 use super::{Binder, fail};
-use crate::catalog::{Collation, Named, Oid};
+use crate::catalog::{Collation, Named, Oid, StarColumn};
 use crate::parser::ast::{self, Ident, Offset};
 use crate::plan::{Column, ColumnId};
 
@@ -119,6 +119,11 @@ impl Item {
         Item { name: name.map(str::to_owned), columns, ..Item::default() }
     }
 
+    /// The relation that a definition reads here, if that goes by its own name and not by an alias.
+    fn unaliased_relation(&self) -> Option<Oid> {
+        self.schema.and(self.whole_row.as_ref()).map(|row| row.relation)
+    }
+
     fn relation_row(&self) -> Option<&WholeRow> {
         let shown = || self.columns.iter().map(|(_, column)| &column.id);
         self.whole_row.as_ref().filter(|row| row.shown.iter().eq(shown()))
@@ -194,6 +199,7 @@ impl<'a> Binder<'a> {
                 _ => self.whole_row(parts, at),
             };
         }
+        self.note_qualifier(qualifiers, at);
         if name == "tableoid" {
             let item = if qualifiers.is_empty() {
                 self.levels.last().and_then(|level| level.items.first())
@@ -237,6 +243,7 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn whole_row(&mut self, qualifiers: &[String], at: Offset) -> Result<Expr> {
+        self.note_qualifier(qualifiers, at);
         let (level, item) = self.item(qualifiers)?;
         let (name, row) = (qualified(item, "*"), item.whole_row());
         let relation = item.relation_row().map(|row| row.relation);
@@ -258,6 +265,7 @@ impl<'a> Binder<'a> {
         qualifiers: &[String],
         at: Offset,
     ) -> Result<Vec<(String, Expr)>> {
+        self.note_qualifier(qualifiers, at);
         let (level, items) = if qualifiers.is_empty() {
             let level = self.levels.len() - 1;
             (level, self.levels[level].items.iter().filter(|item| !item.is_joined).collect())
@@ -281,9 +289,8 @@ impl<'a> Binder<'a> {
         if !self.levels[level].is_row {
             let has_relation = self.levels[level].items.iter().any(|it| it.whole_row.is_some());
             if has_relation && self.text.as_bytes().get(at) == Some(&b'*') {
-                let list = columns.iter().map(|(label, _, it)| self.spelled(label, it, level));
-                let list = list.collect::<Vec<_>>().join(", ");
-                self.stars.insert(at, list);
+                let list = columns.iter().map(|(label, _, it)| self.star_column(label, it, level));
+                self.stars.insert(at, list.collect());
             }
         } else if let Some(((.., first), (.., last))) = columns.first().zip(columns.last()) {
             self.named.insert(at, Named::Columns(first.id, last.id));
@@ -291,15 +298,40 @@ impl<'a> Binder<'a> {
         Ok(expanded)
     }
 
-    /// A column of a level as SQL would name it.
-    fn spelled(&self, label: &str, column: &Column, level: usize) -> String {
+    fn star_column(&self, label: &str, column: &Column, level: usize) -> StarColumn {
         let mut holders = self.levels[level].items.iter().filter(|item| {
             item.columns.iter().any(|(name, own)| name == label && own.id == column.id)
         });
-        let holder = holders.find_map(|item| item.name.as_ref());
-        match holder.filter(|_| self.levels[level].items.len() > 1) {
-            Some(item) => format!("{}.{}", quote_identifier(item), quote_identifier(label)),
-            None => quote_identifier(label).into(),
+        let holder = holders.find(|item| item.name.is_some());
+        let holder = holder.filter(|_| self.levels[level].items.len() > 1);
+        StarColumn {
+            qualifier: holder.and_then(|item| item.name.clone()),
+            relation: holder.and_then(Item::unaliased_relation),
+            label: label.to_owned(),
+        }
+    }
+
+    /// Notes which relation the name before a column means, so that a definition can be shown with another.
+    fn note_qualifier(&mut self, parts: &[String], at: Offset) {
+        if !self.is_defining || parts.is_empty() {
+            return;
+        }
+        let Ok((_, item)) = self.item(parts) else { return };
+        let Some(relation) = item.unaliased_relation() else { return };
+        let nearest = self.item(&parts[parts.len() - 1..]);
+        let needs_schema = !nearest.is_ok_and(|(_, nearest)| std::ptr::eq(nearest, item));
+        self.named
+            .insert(at, Named::Qualifier { relation, parts: parts.len() as u8, needs_schema });
+    }
+
+    /// Whether a name in a table's expression means the table's row.
+    pub(super) fn is_own_row(&mut self, name: &[String], at: Offset) -> bool {
+        match self.stored_columns(at) {
+            Some((named, _)) => matches!(named, Named::Columns(..)),
+            None => {
+                let is_column = name.last().is_some_and(|last| self.is_local_column(last));
+                self.level().is_row && !is_column && self.item(name).is_ok()
+            }
         }
     }
 

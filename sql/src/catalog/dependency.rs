@@ -33,6 +33,21 @@ impl Catalog {
         views.any(|view| view.whole_rows.contains(&relation))
     }
 
+    /// The views whose results have a name that changes when `new` replaces a schema or an enum.
+    pub fn views_printing(&self, new: &Object) -> Vec<Oid> {
+        let is_renamed = |old: &Object| (old.schema(), old.name()) != (new.schema(), new.name());
+        if !matches!(new, Object::Schema(_) | Object::Enum { .. })
+            || !self.object(new.oid()).is_some_and(is_renamed)
+        {
+            return Vec::new();
+        }
+        let is_concerned = |ty: &Oid| {
+            *ty == new.oid() || self.object(*ty).and_then(Object::schema) == Some(new.oid())
+        };
+        let views = self.relations().filter(|view| view.printed_types.iter().any(is_concerned));
+        self.in_dependency_order(&views.map(|view| view.oid).collect::<Vec<_>>())
+    }
+
     /// These objects, each after those among them that it depends on, however indirectly.
     pub fn in_dependency_order(&self, objects: &[Oid]) -> Vec<Oid> {
         let wanted: HashSet<Oid> = objects.iter().copied().collect();

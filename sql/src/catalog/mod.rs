@@ -47,7 +47,7 @@ pub use relation::{
     RelationKind,
 };
 pub use sequence::{Identity, Sequence};
-pub use source::{BoundQuery, Named, RowExpr, Source, Speller, Sql};
+pub use source::{BoundQuery, IN_TIME_ZONE, Named, RowExpr, Source, Speller, Sql, StarColumn};
 pub use timing::{Accepted, CLOCK, Closing, Horizon, LATE_ROWS, Timing, Upkeep, WATERMARK_RULE};
 pub use tuning::{
     ColumnTuning, IndexTuning, Method, PartTuning, ReplicaIdentity, Statistics, Tuning,

@@ -41,7 +41,10 @@ pub struct Relation {
     pub whole_rows: BTreeSet<Oid>,
     /// The list of columns that each bare `*` of a view stands for, by its place in the text.
     #[serde(skip)]
-    pub stars: BTreeMap<usize, String>,
+    pub stars: BTreeMap<usize, Vec<super::StarColumn>>,
+    /// The enums whose names, with their schemas, are part of a view's result.
+    #[serde(skip)]
+    pub printed_types: BTreeSet<Oid>,
     pub source: Option<Arc<Source>>,
     /// The sizes of the relations that a materialized view was planned for.
     pub planned_rows: BTreeMap<Oid, u64>,
@@ -84,6 +87,7 @@ impl Relation {
             uses: BTreeSet::new(),
             whole_rows: BTreeSet::new(),
             stars: BTreeMap::new(),
+            printed_types: BTreeSet::new(),
             source: None,
             planned_rows: BTreeMap::new(),
             retain_history: None,

@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_expr::{Expr, quote_identifier};
+use freshet_expr::{Expr, quote_identifier, quote_literal};
 use freshet_types::{Error, Result, TimeZone, Type};
 use serde::{Deserialize, Serialize};
 
 use super::{Catalog, Object, Oid, Relation};
 use crate::parser::{Spelling, respell};
 use crate::plan::Query;
+
+/// The name of the call by which a table's expression gives a time zone to the functions in it.
+pub const IN_TIME_ZONE: [&str; 2] = ["freshet", "in_time_zone"];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sql {
@@ -37,6 +40,24 @@ pub enum Named {
     Columns(usize, usize),
     /// That table's whole row, with the columns that it has now.
     Row,
+    /// A relation of `FROM` that has no alias, before a column or a `*`, or as its whole row.
+    Qualifier {
+        relation: Oid,
+        /// How many dotted names it was written as.
+        parts: u8,
+        /// Its name alone would mean another item, or several.
+        needs_schema: bool,
+    },
+}
+
+/// One of the columns that a bare `*` stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StarColumn {
+    /// The name of its item of `FROM`, if there are several.
+    pub qualifier: Option<String>,
+    /// The relation whose own name that is.
+    pub relation: Option<Oid>,
+    pub label: String,
 }
 
 /// An expression whose columns are the positions of a table's attributes.
@@ -97,8 +118,16 @@ impl Named {
             | Named::Quoted(oid)
             | Named::QuotedArray(oid)
             | Named::Function(oid) => Some(oid),
-            Named::QuotedIndex(_) | Named::Column(_) | Named::Columns(..) | Named::Row => None,
+            Named::QuotedIndex(_)
+            | Named::Column(_)
+            | Named::Columns(..)
+            | Named::Row
+            | Named::Qualifier { .. } => None,
         }
+    }
+
+    pub fn is_quoted(self) -> bool {
+        matches!(self, Named::Quoted(_) | Named::QuotedArray(_) | Named::QuotedIndex(_))
     }
 
     pub fn positions(self) -> Range<usize> {
@@ -118,6 +147,26 @@ impl Sql {
     /// The attributes that an expression of a table names. Its whole row can do without any.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
         self.names.values().flat_map(|named| named.positions())
+    }
+
+    /// The same SQL, with the names where binding it again has found them. It gains no dependency.
+    pub(crate) fn with_names(&self, found: &BTreeMap<usize, Named>) -> Sql {
+        let mut names = self.names.clone();
+        names.retain(|_, named| !named.is_quoted() || !found.values().any(|it| it == named));
+        let objects: BTreeSet<Oid> = self.objects().collect();
+        names.extend(
+            found
+                .iter()
+                .filter(|(_, named)| named.object().is_none_or(|oid| objects.contains(&oid))),
+        );
+        Sql { text: self.text.clone(), names }
+    }
+
+    /// The same expression, whose functions are read in `zone` whoever binds it.
+    pub fn in_time_zone(self, zone: &TimeZone) -> Sql {
+        let start = format!("{}({}, ", IN_TIME_ZONE.join("."), quote_literal(zone.name()));
+        let names = self.names.into_iter().map(|(at, named)| (start.len() + at, named));
+        Sql { names: names.collect(), text: format!("{start}{})", self.text) }
     }
 
     pub fn reads_whole_row(&self) -> bool {
@@ -203,6 +252,7 @@ impl Speller<'_> {
                 names.join(", ")
             }
             Named::Row => quote_identifier(&table.name).into(),
+            Named::Qualifier { .. } => return None,
         })
     }
 
@@ -240,7 +290,7 @@ impl Speller<'_> {
 
     /// SQL whose columns are the table's.
     pub fn over_row(self, sql: &Sql, table: &Relation) -> String {
-        respell(&sql.text, |at| {
+        respell(&sql.text, BTreeMap::new(), |at| {
             let named = *sql.names.get(&at)?;
             Some(self.exactly(named, self.spell(named, &sql.text[at..], table)?, table))
         })

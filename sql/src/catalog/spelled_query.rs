@@ -4,11 +4,18 @@
 //! still groups by a primary key, follows whole rows and is updatable. Otherwise a subquery gives the
 //! old columns.
 
+use std::collections::BTreeMap;
+
 use freshet_expr::quote_identifier;
 
-use super::{Attribute, Named, PRIMARY_KEY_USE, Relation, RelationKind, Source, Speller};
-use crate::parser::ast::Offset;
-use crate::parser::{Spelling, has_bare_star, has_inner_star, respell};
+use super::{
+    Attribute, Named, Oid, PRIMARY_KEY_USE, Relation, RelationKind, Source, Speller, StarColumn,
+};
+use crate::parser::ast::{Name, Offset};
+use crate::parser::{Spelling, has_bare_star, has_inner_star, kept_labels, names_at, respell};
+
+/// How much of a relation's name an alias repeats, so that its number fits in a name.
+const MAX_ALIAS_STEM_BYTES: usize = 50;
 
 impl Speller<'_> {
     /// The query of a view or a function.
@@ -21,11 +28,27 @@ impl Speller<'_> {
         };
         let mut reads = source.sql.names.keys().filter_map(|at| read_at(*at));
         let expands_stars = reads.any(|(read, then)| has_grown(read, then));
-        Some(respell(text, |at| {
+        let names = names_at(text, |at| source.sql.names.contains_key(&at));
+        let aliases = self.aliases(source, &names);
+        let is_renamed = |name: &&Name| match source.sql.names[&name.at] {
+            Named::Function(oid) => {
+                self.catalog.object(oid).is_some_and(|it| it.name() != name.last())
+            }
+            Named::Qualifier { relation, parts, .. } => {
+                aliases.contains_key(&relation) && usize::from(parts) == name.parts.len()
+            }
+            _ => false,
+        };
+        let labels = kept_labels(text, &names.iter().filter(is_renamed).collect::<Vec<_>>());
+        Some(respell(text, labels, |at| {
             if let Some(columns) = reader.stars.get(&at) {
-                return expands_stars.then(|| Spelling::Plain(columns.clone()));
+                return expands_stars.then(|| Spelling::Plain(listed(columns, &aliases)));
             }
             let (named, written) = (*source.sql.names.get(&at)?, &text[at..]);
+            if let Named::Qualifier { relation, parts, .. } = named {
+                let alias = aliases.get(&relation).cloned();
+                return Some(Spelling::Qualifier { parts: parts.into(), alias });
+            }
             // A function's body is shown as it was written, for as long as that means the same.
             let qualified = Speller { search_path: &[], ..self }.spell(named, written, reader)?;
             let name = match reader.function() {
@@ -33,11 +56,58 @@ impl Speller<'_> {
                 _ => self.spell(named, written, reader)?,
             };
             Some(match read_at(at) {
-                Some((read, _)) => as_it_was(read, name, reader, source),
+                Some((read, _)) => {
+                    as_it_was(read, name, aliases.get(&read.oid).cloned(), reader, source)
+                }
                 None => self.exactly(named, name, reader),
             })
         }))
     }
+
+    /// New aliases for the relations that cannot go by the names that they were written with, since
+    /// only their schemas told them from others.
+    fn aliases(self, source: &Source, names: &[Name]) -> BTreeMap<Oid, String> {
+        let mut reads = Vec::new();
+        for name in names {
+            if let Named::Object(oid) = source.sql.names[&name.at]
+                && let Some(read) = self.catalog.get_relation(oid)
+                && let Some(then) = source.columns.get(&oid)
+            {
+                reads.push((oid, name.last(), read.name == name.last() && has_columns(read, then)));
+            }
+        }
+        let has_changed = reads.iter().any(|(.., is_as_written)| !is_as_written);
+        let (text, mut aliases) = (source.sql.text.to_lowercase(), BTreeMap::new());
+        let mut numbers = 1..;
+        for (oid, written, _) in &reads {
+            let has_twin = reads.iter().any(|(other, name, _)| other != oid && name == written);
+            let is_hidden = source.sql.names.values().any(|named| {
+                matches!(named, Named::Qualifier { relation, needs_schema: true, .. } if relation == oid)
+            });
+            if (is_hidden || has_twin && has_changed) && !aliases.contains_key(oid) {
+                let stem = &written[..written.floor_char_boundary(MAX_ALIAS_STEM_BYTES)];
+                let mut candidates = numbers.by_ref().map(|number| format!("{stem}_{number}"));
+                let alias = candidates.find(|alias| !text.contains(&alias.to_lowercase()));
+                aliases.insert(*oid, alias.expect("an endless range"));
+            }
+        }
+        aliases
+    }
+}
+
+fn listed(columns: &[StarColumn], aliases: &BTreeMap<Oid, String>) -> String {
+    let spell = |StarColumn { qualifier, relation, label }: &StarColumn| match relation
+        .and_then(|oid| aliases.get(&oid))
+        .or(qualifier.as_ref())
+    {
+        Some(item) => format!("{}.{}", quote_identifier(item), quote_identifier(label)),
+        None => quote_identifier(label).into_owned(),
+    };
+    columns.iter().map(spell).collect::<Vec<_>>().join(", ")
+}
+
+fn has_columns(read: &Relation, then: &[(u32, String)]) -> bool {
+    read.visible().map(|(_, now)| (now.id, &now.name)).eq(then.iter().map(|(id, old)| (*id, old)))
 }
 
 fn has_grown(read: &Relation, then: &[(u32, String)]) -> bool {
@@ -45,14 +115,16 @@ fn has_grown(read: &Relation, then: &[(u32, String)]) -> bool {
 }
 
 /// The item of `FROM` that shows `read`, now called `name`, with the columns that it had.
-fn as_it_was(read: &Relation, name: String, reader: &Relation, source: &Source) -> Spelling {
+fn as_it_was(
+    read: &Relation,
+    name: String,
+    new_alias: Option<String>,
+    reader: &Relation,
+    source: &Source,
+) -> Spelling {
     let (then, text) = (&source.columns[&read.oid], source.sql.text.to_lowercase());
-    if read
-        .visible()
-        .map(|(_, now)| (now.id, &now.name))
-        .eq(then.iter().map(|(id, old)| (*id, old)))
-    {
-        return Spelling::Source { sql: name, own_name: Some(read.name.clone()) };
+    if has_columns(read, then) {
+        return Spelling::Source { sql: name, own_name: Some(read.name.clone()), alias: new_alias };
     }
     let is_system = read.kind == RelationKind::System;
     let is_used = |id: u32| is_system || reader.uses.contains(&(read.oid, id));
@@ -72,7 +144,7 @@ fn as_it_was(read: &Relation, name: String, reader: &Relation, source: &Source) 
     let old_name = |now: &Attribute| then.iter().position(|(id, _)| *id == now.id);
     let keeps_order = read.visible().filter_map(|(_, now)| old_name(now)).is_sorted();
     if is_system || may_show_more || !keeps_order {
-        return Spelling::Source { sql: subquery, own_name: None };
+        return Spelling::Source { sql: subquery, own_name: None, alias: new_alias };
     }
     let alias = |(_, now): (usize, &Attribute)| match old_name(now) {
         Some(at) => then[at].1.clone(),
@@ -88,5 +160,5 @@ fn as_it_was(read: &Relation, name: String, reader: &Relation, source: &Source) 
     let columns: Vec<String> = read.visible().map(alias).collect();
     let has_aliases = columns.iter().ne(read.visible().map(|(_, now)| &now.name));
     let shown = then.iter().map(|(_, old)| old.clone()).collect();
-    Spelling::Aliased { sql: name, columns, has_aliases, shown, subquery }
+    Spelling::Aliased { sql: name, columns, has_aliases, shown, subquery, alias: new_alias }
 }

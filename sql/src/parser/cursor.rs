@@ -8,6 +8,7 @@ use freshet_types::{Error, Result, SqlState};
 
 use super::Parsed;
 use super::ast::{Ident, Name, Offset, Setting, Statement};
+use super::implied::Implied;
 use super::keywords::{is_function_only, is_reserved};
 use super::tokens::{Kind, Token, syntax, tokenize};
 
@@ -25,6 +26,8 @@ pub struct Parser<'a> {
     depth: usize,
     /// The unqualified names of the relations read so far.
     pub mentions: Vec<String>,
+    /// Collected only to show stored SQL.
+    pub(super) implied: Option<Vec<Implied>>,
 }
 
 impl<'a> Parser<'a> {
@@ -37,6 +40,7 @@ impl<'a> Parser<'a> {
             start: 0,
             depth: 0,
             mentions: Vec::new(),
+            implied: None,
         })
     }
 

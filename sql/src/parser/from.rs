@@ -93,6 +93,9 @@ impl Parser<'_> {
             return Err(self.unsupported("a column definition list without an alias"));
         }
         let alias = self.alias()?;
+        if let SourceKind::Functions { calls, .. } = &kind {
+            self.note_functions(at, calls, alias.as_ref());
+        }
         if let SourceKind::Relation(_, as_of @ None) = &mut kind {
             *as_of = self.as_of()?;
         }

@@ -57,7 +57,7 @@ impl Parser<'_> {
         self.refuse(&["returns setof", "returns table", "returns trigger"])?;
         self.expect("returns")?;
         let (ty, mut strict, mut language, mut body) = (self.type_name()?, false, None, None);
-        let mut promises = Promises::default();
+        let (mut promises, mut is_expression) = (Promises::default(), false);
         let nulls = [
             ("strict", true),
             ("returns null on null input", true),
@@ -74,6 +74,7 @@ impl Parser<'_> {
                 let span = self.spanned()?.span;
                 body = Some(format!("SELECT {}", self.text_of(span)));
                 language.get_or_insert("sql".into());
+                is_expression = true;
             } else if !self.promise(&mut promises)? {
                 self.refuse(&[
                     "begin atomic",
@@ -106,6 +107,7 @@ impl Parser<'_> {
             is_rhai,
             promises,
             body,
+            is_expression,
         }))
     }
 

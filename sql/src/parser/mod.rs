@@ -13,7 +13,9 @@ mod define;
 mod expr;
 mod from;
 mod function;
+mod implied;
 mod keywords;
+mod label;
 mod link;
 mod outline;
 mod primary;
@@ -35,8 +37,12 @@ use std::sync::Arc;
 pub use commands::ColumnEdit;
 pub(crate) use cursor::Parser;
 use freshet_types::{Error, Result};
+pub(crate) use implied::kept_labels;
+pub(crate) use label::label;
 pub use outline::{Literal, LiteralKind, Outline, Scanner};
-pub(crate) use respell::{Spelling, has_bare_star, has_inner_star, replace_tokens, respell};
+pub(crate) use respell::{
+    Spelling, has_bare_star, has_inner_star, names_at, replace_tokens, respell,
+};
 pub use shown::without_strings;
 pub(crate) use tokens::syntax;
 
@@ -109,6 +115,7 @@ impl Parsed {
                 ast::Reindexed::Named(..) => None,
                 ast::Reindexed::Database(_) => Some("REINDEX DATABASE"),
             },
+            ast::Define::Restore(ast::Restore::DropDatabase { .. }) => Some("DROP DATABASE"),
             ast::Define::Cluster { table: None, .. } => Some("CLUSTER"),
             _ => None,
         }

@@ -172,6 +172,9 @@ impl Parser<'_> {
                 Kind::Word(word) => !needs_as(word),
                 kind => matches!(kind, Kind::Quoted(_)),
             };
+        if !is_labelled {
+            self.note_unlabelled(at, &expr);
+        }
         let label = is_labelled.then(|| self.label()).transpose()?;
         Ok(Target { expr, label: label.map(|label| label.text) })
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use freshet_expr::quote_identifier;
 
 use super::Parser;
-use super::ast::Offset;
+use super::ast::{Name, Offset};
 use super::tokens::{Kind, tokenize};
 use crate::catalog::Sql;
 
@@ -16,10 +16,18 @@ pub enum Spelling {
         name: String,
         types: Vec<String>,
     },
-    /// An item of `FROM`. Unless its own name is the one written, that one becomes its alias.
+    /// The so many names before a column, which become `alias`, or else the last of them. That holds
+    /// wherever their relation is now.
+    Qualifier {
+        parts: usize,
+        alias: Option<String>,
+    },
+    /// An item of `FROM`. If it has no alias, it gets `alias`, or else the name that was written,
+    /// unless that is its own.
     Source {
         sql: String,
         own_name: Option<String>,
+        alias: Option<String>,
     },
     /// An item of `FROM` whose `columns` get these names, and for which `alias.*` stands for
     /// those that are `shown`. Where no such names can be given, the `subquery` takes its place.
@@ -30,17 +38,36 @@ pub enum Spelling {
         has_aliases: bool,
         shown: Vec<String>,
         subquery: String,
+        alias: Option<String>,
     },
 }
 
 /// Replaces the string or the dotted name that starts at each offset for which there is a spelling.
-pub fn respell(text: &str, spelling: impl Fn(Offset) -> Option<Spelling>) -> String {
+/// Each of `suffixes` follows the token that ends at its offset.
+pub fn respell(
+    text: &str,
+    mut suffixes: BTreeMap<Offset, String>,
+    spelling: impl Fn(Offset) -> Option<Spelling>,
+) -> String {
     let Ok(mut parser) = Parser::new(text) else { return text.into() };
     let (mut out, mut copied, mut stars) = (String::new(), 0, Vec::new());
-    let (mut sources, mut insertions) = (Vec::new(), BTreeMap::<Offset, String>::new());
+    let mut insertions = BTreeMap::<Offset, String>::new();
     // The token before this one, and where it starts.
     let mut previous = (String::new(), 0);
-    while *parser.kind(0) != Kind::End {
+    loop {
+        if parser.next > 0
+            && let Some(suffix) = suffixes.remove(&parser.end_of_last())
+        {
+            out += &text[copied..parser.end_of_last()];
+            out += &suffix;
+            copied = parser.end_of_last();
+            if text[copied..].starts_with(char::is_alphabetic) {
+                out.push(' ');
+            }
+        }
+        if *parser.kind(0) == Kind::End {
+            break;
+        }
         let (at, start) = (parser.at(), parser.next);
         let (after, after_at) = std::mem::replace(&mut previous, (parser.peek(0).to_owned(), at));
         if let Some(insertion) = insertions.remove(&at) {
@@ -50,8 +77,16 @@ pub fn respell(text: &str, spelling: impl Fn(Offset) -> Option<Spelling>) -> Str
         }
         let spelling = match spelling(at) {
             // It is the argument of a function, the start of a join, or follows `TABLE`.
-            Some(Spelling::Aliased { subquery, .. }) if after == "(" || after == "table" => {
-                Spelling::Source { sql: subquery, own_name: None }
+            Some(Spelling::Aliased { subquery, alias, .. }) if after == "(" || after == "table" => {
+                Spelling::Source { sql: subquery, own_name: None, alias }
+            }
+            Some(Spelling::Qualifier { parts, alias }) => {
+                parser.next += 2 * (parts - 1);
+                out += &text[copied..at];
+                out += &alias.as_deref().map_or(parser.source(0).into(), quote_identifier);
+                parser.next += 1;
+                copied = parser.end_of_last();
+                continue;
             }
             Some(spelling) => spelling,
             None => {
@@ -64,34 +99,38 @@ pub fn respell(text: &str, spelling: impl Fn(Offset) -> Option<Spelling>) -> Str
         if written.is_some() && (parser.peek(0), parser.peek(1)) == (".", "*") {
             parser.next += 2;
         }
-        if let Spelling::Source { sql, .. } | Spelling::Aliased { sql, .. } = &spelling {
-            sources.extend(written.clone().map(|name| (name, sql.clone())));
-        }
-        let needs_alias =
-            matches!(&spelling, Spelling::Source { own_name, .. } if *own_name != written);
+        let needs_alias = matches!(&spelling, Spelling::Source { own_name, alias, .. } if *own_name != written || alias.is_some());
         if needs_alias && after == "table" {
             out += &text[copied..after_at];
             out += "SELECT * FROM ";
+        } else if after == "(" && matches!(spelling, Spelling::Plain(_)) && parser.eat(") . *") {
+            // All of `(table).*` becomes the list of columns.
+            out += &text[copied..after_at];
         } else {
             out += &text[copied..at];
         }
         match spelling {
             Spelling::Plain(sql) => out += &sql,
+            Spelling::Qualifier { .. } => unreachable!("it has been written"),
             Spelling::Call { name, types } => {
                 out += &name;
                 for ((start, end), ty) in arguments(&mut parser).into_iter().zip(types) {
                     insertions.extend([(start, "CAST(".into()), (end, format!(" AS {ty})"))]);
                 }
             }
-            Spelling::Source { sql, .. } => {
+            Spelling::Source { sql, alias, .. } => {
                 out += &sql;
                 if needs_alias && !parser.sees("as") && !parser.sees_ident() {
-                    out += &format!(" AS {}", quote_identifier(&written.unwrap_or_default()));
+                    out += &format!(
+                        " AS {}",
+                        quote_identifier(&alias.or(written).unwrap_or_default())
+                    );
                 }
             }
-            Spelling::Aliased { sql, columns, has_aliases, shown, .. } => {
+            Spelling::Aliased { sql, columns, has_aliases, shown, alias, .. } => {
                 parser.eat("as");
-                let alias = parser.ident().ok().map(|it| it.text).or(written).unwrap_or_default();
+                let alias =
+                    parser.ident().ok().map(|it| it.text).or(alias).or(written).unwrap_or_default();
                 let given = parser.column_list().unwrap_or_default();
                 // The aliases that are written go by the places that the columns had then.
                 let renamed = |names: &[String]| -> Vec<String> {
@@ -111,7 +150,6 @@ pub fn respell(text: &str, spelling: impl Fn(Offset) -> Option<Spelling>) -> Str
         copied = parser.end_of_last();
     }
     out += &text[copied..];
-    let out = without_schemas(&out, &sources);
     stars.iter().fold(out, |text, (alias, columns)| expand_stars(&text, alias, columns))
 }
 
@@ -137,32 +175,18 @@ fn arguments(parser: &mut Parser) -> Vec<(Offset, Offset)> {
     found
 }
 
-/// Turns `schema.table.column` into `table.column`, which holds wherever the table is now, and for
-/// an alias too. `sources` has the name that each item of `FROM` was written with, and its spelling.
-fn without_schemas(text: &str, sources: &[(String, String)]) -> String {
-    let Ok(mut parser) = Parser::new(text) else { return text.into() };
-    let is_unambiguous = |table: &str| {
-        let mut alike = sources.iter().filter(|(name, _)| name == table);
-        alike.next().is_some_and(|first| alike.all(|other| other == first))
-    };
-    let (mut out, mut copied) = (String::new(), 0);
+/// The names that start at the wanted offsets.
+pub fn names_at(text: &str, is_wanted: impl Fn(Offset) -> bool) -> Vec<Name> {
+    let Ok(mut parser) = Parser::new(text) else { return Vec::new() };
+    let mut names = Vec::new();
     while *parser.kind(0) != Kind::End {
-        let (at, start) = (parser.at(), parser.next);
-        let Ok(name) = parser.any_name() else {
-            parser.next = start + 1;
-            continue;
-        };
-        let (end, is_star) = (parser.next, parser.peek(0) == ".");
-        if let [_, .., table] = &name.parts[..name.parts.len() - usize::from(!is_star)]
-            && parser.peek(0) != "("
-            && is_unambiguous(table)
-        {
-            parser.next = end - if is_star { 1 } else { 3 };
-            out += &text[copied..at];
-            (copied, parser.next) = (parser.at(), end);
+        let start = parser.next;
+        if is_wanted(parser.at()) {
+            names.extend(parser.any_name().ok());
         }
+        parser.next = start + 1;
     }
-    out + &text[copied..]
+    names
 }
 
 /// Whether a select list has a `*` without a qualifier.

@@ -20,6 +20,13 @@ impl Parser<'_> {
             }
             return Ok(Some(Restore::CreateDatabase { name, options }));
         }
+        if self.eat("drop database") {
+            let (if_exists, name) = (self.eat("if exists"), self.ident()?);
+            if !self.is_at_end() {
+                return Err(self.unsupported("DROP DATABASE with options"));
+            }
+            return Ok(Some(Restore::DropDatabase { name, if_exists }));
+        }
         if self.peek(3) == "owner" && self.eat("alter database") {
             let name = self.ident()?;
             self.expect("owner to")?;

@@ -65,7 +65,7 @@ fn subscribers_sinks_and_waiters_sleep_through_other_commits() {
     }
     let last = format!("1,1,{}", BYSTANDERS + 1);
     for files in &folders {
-        eventually(|| crate::file_sinks::written(files).ends_with(&last).to_string(), "true");
+        eventually(|| crate::support::written(files).ends_with(&last).to_string(), "true");
     }
 }
 

@@ -109,6 +109,7 @@ fn postgres_dump_restores_whole_in_every_format() {
 
     let writes = "INSERT INTO writers (name) VALUES ('Cy');
         INSERT INTO book VALUES (3, '2024-01-01 16:00+00', 6), (3, '2024-01-01 01:00+00', 7);
+        INSERT INTO noons DEFAULT VALUES;
         INSERT INTO taps VALUES (4, '2024-01-01 12:10+00'), (5, '2024-01-01 09:00+00')";
     client.run(writes);
     for (_, restored) in &mut copies {
@@ -117,6 +118,45 @@ fn postgres_dump_restores_whole_in_every_format() {
         restored.fails("DELETE FROM taps", "55000");
         assert_eq!(contents(restored), contents(&mut client));
     }
+}
+
+#[test]
+fn postgres_dump_drops_and_creates_the_database() {
+    if !has_programs() {
+        return;
+    }
+    let (original, mut client) = Freshet::start("");
+    load(&original, SCHEMA);
+    let (dump, _) = run("pg_dump", &original, &["--create", "--clean", "--if-exists"], "");
+    let (copy, mut restored) = with_roles_of(&original);
+    load(&copy, &dump);
+    restored.run("CREATE SCHEMA extra; CREATE TABLE extra.t (id serial); CREATE TABLE stale ()");
+    drop(restored);
+    load(&copy, &format!("\\connect postgres\n{dump}"));
+    assert_eq!(contents(&mut copy.process.connect()), contents(&mut client));
+}
+
+#[test]
+fn the_database_is_dropped_only_by_its_owner_and_while_nobody_is_in_it() {
+    let (server, mut inside) = Freshet::start("CREATE TABLE t (); CREATE USER ada");
+    inside.run("ALTER DATABASE freshet SET lock_timeout = '1h'");
+    inside.fails("DROP DATABASE freshet", "55006");
+    let mut config: postgres::Config = server.process.url.parse().unwrap();
+    let mut outside = config.dbname("postgres").connect(postgres::NoTls).unwrap();
+    outside.fails("DROP DATABASE freshet", "55006");
+    drop(inside);
+    outside.fails("DROP DATABASE other", "3D000");
+    outside.run("BEGIN");
+    outside.fails("DROP DATABASE freshet", "25001");
+    outside.run("ROLLBACK");
+    outside.run("SET ROLE ada");
+    outside.fails("DROP DATABASE freshet", "42501");
+    outside.run("RESET ROLE");
+    assert_eq!(outside.run("SELECT to_regclass('t')"), "t");
+    outside.run("DROP DATABASE freshet");
+    let left =
+        "SELECT to_regclass('t'), to_regrole('ada'), (SELECT count(*) FROM pg_db_role_setting)";
+    assert_eq!(outside.run(left), "NULL ada 0");
 }
 
 #[test]

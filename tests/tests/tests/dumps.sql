@@ -86,6 +86,51 @@ ALTER TABLE public.shelf RENAME b TO breadth;
 ALTER INDEX public.shelf_pkey RENAME TO rack_pkey;
 ALTER TABLE public.shelf RENAME TO rack;
 
+-- Times in the bodies of functions.
+SET TIME ZONE 'Asia/Tokyo';
+CREATE FUNCTION fixed_noon() RETURNS timestamptz RETURN '2020-01-01 12:00'::timestamptz;
+CREATE FUNCTION local_noon() RETURNS timestamptz IMMUTABLE LANGUAGE sql AS $$ SELECT '2020-01-01 12:00'::timestamptz $$;
+CREATE TABLE noons (
+    fixed timestamptz DEFAULT fixed_noon(),
+    local timestamptz DEFAULT local_noon(),
+    since interval GENERATED ALWAYS AS (fixed - local_noon()) STORED,
+    CHECK (fixed = local_noon()),
+    CHECK (ROW((noons).*) IS NOT NULL)
+);
+CREATE INDEX ON noons ((local - local_noon()));
+INSERT INTO noons DEFAULT VALUES;
+ALTER TABLE noons ADD remark text;
+SET TIME ZONE 'UTC';
+
+-- Names that a function gives to columns and to items of FROM.
+CREATE FUNCTION inc(n integer) RETURNS integer RETURN n + 1;
+CREATE VIEW labelled AS SELECT inc(1), (SELECT s.inc FROM (SELECT inc(2)::bigint)s) AS inner_one ORDER BY inc;
+CREATE VIEW sourced AS SELECT inc.inc, inc AS whole FROM inc(3);
+CREATE VIEW several AS SELECT r.inc, r.key, s.inc AS other, first
+    FROM ROWS FROM (json_each_text('{"a": 1}'), inc(4)) r, ROWS FROM (abs(5), inc(5)) s (first);
+CREATE FUNCTION inc_twice(n integer) RETURNS integer RETURN (SELECT inc + 1 FROM inc(n));
+CREATE VIEW through_body AS SELECT inc_twice(1);
+ALTER FUNCTION inc RENAME TO successor;
+
+-- Tables that only their schemas tell apart.
+CREATE TABLE public.twin AS SELECT 1 AS x;
+CREATE TABLE tools.twin AS SELECT 2 AS x, 3 AS y;
+CREATE VIEW twins AS SELECT public.twin.x, tools.twin.x AS other FROM public.twin, tools.twin;
+CREATE VIEW twin_stars (a, b, c) AS SELECT * FROM public.twin, tools.twin;
+CREATE VIEW nested_twins AS SELECT twin, (SELECT twin.x * 10 + public.twin.x FROM tools.twin) AS both_ FROM (SELECT 0 AS twin) s, public.twin;
+CREATE VIEW hidden AS SELECT (SELECT twin.x * 10 + public.twin.x FROM (SELECT 7 AS x) twin) FROM public.twin;
+CREATE FUNCTION twin_sum() RETURNS integer RETURN (SELECT public.twin.x * 10 + tools.twin.x FROM public.twin, tools.twin);
+CREATE VIEW twins_in_body AS SELECT twin_sum();
+ALTER TABLE tools.twin RENAME TO sibling;
+ALTER TABLE tools.sibling SET SCHEMA public;
+ALTER TABLE public.twin ADD z integer;
+
+-- Equal strings, of which only one names an object.
+CREATE SEQUENCE q;
+CREATE FUNCTION described(a regclass, b text, c regclass) RETURNS text RETURN b || (a = c);
+CREATE VIEW same_strings AS SELECT setval('q', length('q')), described('q', 'q', 'q');
+ALTER SEQUENCE q RENAME TO counter;
+
 -- Every kind of name changes afterwards.
 ALTER TABLE writer RENAME TO author;
 ALTER TABLE author RENAME name TO handle;

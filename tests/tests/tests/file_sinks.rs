@@ -2,18 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Files, Freshet, Sql, eventually};
-
-/// The lines of all CSV files, in order, from their `_diff` on.
-pub fn written(files: &Files) -> String {
-    let entries = fs::read_dir(files.path("")).into_iter().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|it| it == "csv"));
-    paths.sort();
-    let texts: Vec<_> = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
-    let lines = texts.iter().flat_map(|text| text.lines().skip(1));
-    lines.map(|line| line.splitn(3, ',').last().unwrap()).collect::<Vec<_>>().join(" ")
-}
+use crate::support::{Files, Freshet, Sql, eventually, written};
 
 #[test]
 fn each_change_is_written_once_through_crashes() {

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use crate::file_sinks::written;
-use crate::support::{Files, Freshet, Process, Sql, eventually, serving};
+use crate::support::{Files, Freshet, Process, Sql, eventually, serving, written};
 use crate::upkeep::run;
 
 const STATES: &str = "SELECT state, paused_by FROM freshet.sources

@@ -10,7 +10,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use crate::cluster::nodes::Nodes;
-use crate::support::{Files, Freshet, Process, Sql, command, eventually, serving};
+use crate::support::{Files, Freshet, Process, Sql, command, eventually, serving, written};
 
 fn format_1() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("formats/1")
@@ -89,7 +89,7 @@ fn assert_remembered(client: &mut Client, place: &Path) {
     assert_eq!(client.run(&past("prices")), "a 100; b 200; gone 300");
     assert_eq!(client.run(&past("alerts")), "a 100 10; b 200 NULL; gone 300 NULL");
     let sent = "1,a,100, 1,b,200, 1,gone,300, -1,a,100, 1,a,100,10 -1,b,200, 1,b,210, -1,a,100,10 1,a,106,10";
-    eventually(|| written(&place.join("out")), sent);
+    eventually(|| written(place.join("out")), sent);
 
     assert_eq!(client.run("SELECT count(*) FROM freshet.source_errors"), "1");
     fs::write(place.join("in/.draft"), "currency,rate\nJPY,10\n").unwrap();
@@ -107,16 +107,6 @@ fn assert_remembered(client: &mut Client, place: &Path) {
     client.run("INSERT INTO notes VALUES (3, 'one'); DELETE FROM notes WHERE id = 1");
     client.run("REFRESH MATERIALIZED VIEW shouted");
     assert_eq!(client.run("SELECT * FROM shouted ORDER BY 1"), "2 TWO; 3 ONE");
-}
-
-/// The lines of a sink's files, in order, from their `_diff` on.
-fn written(folder: &Path) -> String {
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|it| it == "csv"));
-    paths.sort();
-    let texts: Vec<_> = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
-    let lines = texts.iter().flat_map(|text| text.lines().skip(1));
-    lines.map(|line| line.splitn(3, ',').last().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
@@ -185,4 +175,56 @@ fn a_sharded_database_of_format_1_opens() {
     nodes.start_all();
     nodes.kill(0);
     assert_whole(&mut nodes.start_all(), &place);
+}
+
+#[test]
+fn expressions_of_format_1_keep_their_meaning_also_as_they_are_shown() {
+    let place = unpack("expressions");
+    let process = Process::spawn(&mut server(&place));
+    let mut client = process.connect();
+    let times = "2020-01-01 03:00:00+00 2020-01-01 03:00:00+00 2020-01-01 03:00:00+00 00:00:00";
+    let inserted = "INSERT INTO timed (id) VALUES (2) RETURNING called, written, queried, since";
+    assert_eq!(client.run(inserted), times);
+    client.fails("INSERT INTO timed VALUES (3, '2020-01-01 03:01Z')", "23514");
+    let shown = client.run("SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = 'timed'::regclass ORDER BY adnum");
+    let [called, written, queried, since] = shown.split("; ").collect::<Vec<_>>()[..] else {
+        panic!("{shown}")
+    };
+    client.run(&format!(
+        "DROP TABLE timed; CREATE TABLE timed (id int, called timestamptz DEFAULT {called},
+         written timestamptz DEFAULT {written}, queried timestamptz DEFAULT {queried},
+         since interval GENERATED ALWAYS AS ({since}) STORED)"
+    ));
+    assert_eq!(client.run(inserted), times);
+
+    client.run("ALTER TABLE starred ADD d int; INSERT INTO starred VALUES (1, 2)");
+    client.fails("INSERT INTO starred VALUES (1, NULL, 3, 4)", "23514");
+
+    client.run("ALTER SEQUENCE q RENAME TO renamed");
+    assert_eq!(client.run("TABLE counted"), "1");
+    assert_eq!(
+        client.run("SELECT pg_get_viewdef('counted')"),
+        " SELECT setval('renamed', length('q'));"
+    );
+}
+
+#[test]
+fn a_table_of_format_1_opens_although_its_literals_are_now_refused() {
+    let place = unpack("expressions");
+    let process = Process::spawn(&mut server(&place));
+    let mut client = process.connect();
+    assert_eq!(
+        client.run("SELECT * FROM refused ORDER BY id"),
+        "1 infinity f; 2 2020-01-01 00:00:00 f"
+    );
+    client.fails("INSERT INTO refused (id) VALUES (3)", "22007");
+    for mending in [
+        "DROP INDEX early",
+        "ALTER TABLE refused DROP CONSTRAINT bounded",
+        "ALTER TABLE refused DROP is_late",
+        "ALTER TABLE refused ALTER at SET DEFAULT 'infinity'",
+    ] {
+        client.run(mending);
+    }
+    assert_eq!(client.run("INSERT INTO refused (id) VALUES (3) RETURNING at"), "infinity");
 }

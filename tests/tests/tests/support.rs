@@ -1,5 +1,6 @@
 //! The binary as a child process, and its answers as text.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
@@ -215,6 +216,23 @@ impl Drop for SetOnDrop<'_> {
 /// A folder for a source to follow, or for a sink to fill.
 pub struct Files(pub TempDir);
 
+impl AsRef<Path> for Files {
+    fn as_ref(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+/// The lines of all the CSV files that a sink has written, in order, from their `_diff` on.
+pub fn written(folder: impl AsRef<Path>) -> String {
+    let entries = fs::read_dir(folder).into_iter().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|it| it == "csv"));
+    paths.sort();
+    let texts: Vec<_> = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
+    let lines = texts.iter().flat_map(|text| text.lines().skip(1));
+    lines.map(|line| line.splitn(3, ',').last().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
 impl Files {
     pub fn new() -> Files {
         Files(tempfile::tempdir().unwrap())
@@ -226,13 +244,13 @@ impl Files {
 
     /// The file appears whole.
     pub fn save(&self, name: &str, contents: impl AsRef<[u8]>) {
-        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::fs::write(self.path(".draft"), contents).unwrap();
-        std::fs::rename(self.path(".draft"), self.path(name)).unwrap();
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(".draft"), contents).unwrap();
+        fs::rename(self.path(".draft"), self.path(name)).unwrap();
     }
 
     pub fn append(&self, name: &str, text: &str) {
-        let mut file = std::fs::File::options().append(true).open(self.path(name)).unwrap();
+        let mut file = fs::File::options().append(true).open(self.path(name)).unwrap();
         file.write_all(text.as_bytes()).unwrap();
     }
 

@@ -7,6 +7,7 @@ use freshet_types::Result;
 use ring::hmac;
 
 use super::Links;
+use crate::database::format_1;
 
 impl Links {
     /// The group that follows this upstream already, or else a name that no other data folder gives.
@@ -19,31 +20,25 @@ impl Links {
             }
         }
         let identity = Identity::of(&self.vault.keys.folder)?;
-        Ok(name(&hmac::Key::new(hmac::HMAC_SHA256, &identity.to_bytes()), upstream))
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &identity.to_bytes());
+        Ok(group_name(hmac::sign(&key, upstream.as_bytes())))
     }
 
-    /// Whether a source follows this upstream. One from format 1 does not say, but its group is
-    /// named by its upstream and the secrets' key. So this is `None` if that key is not at hand.
+    /// Whether a source follows this upstream. `None` if that cannot be told.
     pub fn follows(
         &self,
         source: &Relation,
         upstream: &str,
         catalog: &Catalog,
     ) -> Result<Option<bool>> {
-        let link = source.link.as_ref().expect("a source");
-        if link.upstream.is_some() || link.identity.is_none() {
-            return Ok(Some(link.upstream.as_deref() == Some(upstream)));
+        match &source.link.as_ref().expect("a source").upstream {
+            Some(followed) => Ok(Some(followed == upstream)),
+            None => format_1::follows(source, upstream, &self.vault, catalog),
         }
-        let keys = self.vault.keys.all()?;
-        if keys.iter().any(|key| link.identity == Some(name(&key.as_hmac(), upstream))) {
-            return Ok(Some(true));
-        }
-        Ok(self.vault.options(source, catalog).is_ok().then_some(false))
     }
 }
 
-fn name(key: &hmac::Key, upstream: &str) -> String {
-    let tag = hmac::sign(key, upstream.as_bytes());
+pub(in crate::database) fn group_name(tag: hmac::Tag) -> String {
     let number = u64::from_be_bytes(*tag.as_ref().first_chunk().expect("it has 32 bytes"));
     format!("freshet_{number:016x}")
 }

@@ -17,6 +17,7 @@ use foldhash::HashMap;
 use freshet_engine::{Changes, IndexId, Run};
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Error, Result, SqlState};
+pub(super) use groups::group_name;
 use models::Models;
 pub use notes::Note;
 use parking_lot::{Condvar, Mutex};

@@ -48,6 +48,9 @@ impl<'a> Needs<'a> {
                 self.existing(object.oid());
                 self.foundations(object.dependencies());
                 self.names.push((object.schema(), object.name()));
+                for view in self.catalog.views_printing(object) {
+                    self.relation(self.catalog.relation(view), true);
+                }
             }
             CatalogChange::Remove(oid) => self.existing(*oid),
             CatalogChange::AddIndex { relation, index } => self.index(*relation, index),

@@ -1,5 +1,6 @@
 //! DDL: the state that it builds, and its changes to the catalog.
 
+mod database;
 mod defaults;
 pub(super) mod lasting;
 mod link;
@@ -36,8 +37,18 @@ impl Context<'_> {
         let occasion = |cause| Occasion { cause, may_discard };
         match definition {
             Definition::Changes(changes) => {
+                let removes = |change: &CatalogChange| matches!(change, CatalogChange::Remove(_));
+                if tag == "DROP DATABASE" && changes.iter().any(removes) {
+                    self.require_unused_database()?;
+                }
                 self.transaction.change_catalog(changes)?;
                 for change in changes {
+                    if let CatalogChange::Put(object) = change {
+                        self.redefine(
+                            &version.catalog.views_printing(object),
+                            occasion(Cause::Definition),
+                        )?;
+                    }
                     if let CatalogChange::Put(Object::Relation(relation)) = change
                         && version.catalog.is_read_whole(relation.oid)
                     {

@@ -33,6 +33,17 @@ impl Context<'_> {
         Ok(())
     }
 
+    /// Binds those of these views again that still exist, and defines them with their readers.
+    pub(super) fn redefine(&mut self, views: &[Oid], occasion: Occasion) -> Result<()> {
+        for oid in views {
+            let version = self.transaction.latest()?;
+            if let Some(view) = version.catalog.get_relation(*oid) {
+                self.define_with_readers(self.rebind(view, &version)?, occasion)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Tells whether the views that read it must be redefined. Only a view that the statement
     /// writes must be free of errors.
     fn define_view(&mut self, mut view: Relation, occasion: Occasion) -> Result<bool> {

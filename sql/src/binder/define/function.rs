@@ -37,7 +37,9 @@ impl<'a> Binder<'a> {
                 &create.body,
                 function.parameters.iter().map(|(name, _)| name.clone()).collect(),
             )?;
-        } else if let Err(error) = self.attach_body(&mut relation, &create.body) {
+        } else if let Err(error) =
+            self.attach_body(&mut relation, &create.body, create.is_expression)
+        {
             // What calls the function is bound again with it, and needs its body for that.
             if self.context.checks_bodies || self.catalog.dependents(relation.oid).next().is_some()
             {
@@ -50,13 +52,18 @@ impl<'a> Binder<'a> {
         self.finish_function(relation)
     }
 
-    /// Binds a body in SQL, and notes in the function what it names.
+    /// Binds a body in SQL, and notes in the function what it names. With `fixes_times`, its literals
+    /// keep the instants that they mean now, and are not read anew at each call.
     pub(in crate::binder) fn attach_body(
         &mut self,
         function: &mut Relation,
         text: &str,
+        fixes_times: bool,
     ) -> Result<()> {
-        let body = self.function_body(function, text)?;
+        let mut body = self.function_body(function, text)?;
+        if fixes_times {
+            body.source.sql = body.readings.apply(body.source.sql, 0);
+        }
         function.dependencies.extend(body.source.sql.objects());
         (function.source, function.uses) = (Some(Arc::new(body.source)), body.uses);
         Ok(())

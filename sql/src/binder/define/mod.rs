@@ -11,7 +11,6 @@ mod drop;
 mod function;
 mod index;
 mod index_tuning;
-mod instants;
 mod key_from_index;
 mod like;
 mod link;
@@ -32,7 +31,6 @@ use std::sync::Arc;
 use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 
-pub use self::instants::Readings;
 use self::storage_options::Holder;
 pub use self::stored::bind_stored;
 pub use self::view::rebind;

@@ -1,12 +1,16 @@
 //! The statements that only a dump needs. `pg_dump --create` makes the database that is there
-//! already, and `pg_dump --clean` drops a watermark as the rule that the catalogs show it as.
+//! already, and with `--clean` drops it first. `pg_dump --clean` alone drops a watermark as the rule
+//! that the catalogs show it as.
+
+use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState};
 
 use super::nothing;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{
-    CatalogChange, FIRST_ROLE, Object, PUBLIC_SCHEMA, Relation, RelationKind, WATERMARK_RULE,
+    Catalog, CatalogChange, FIRST_ROLE, Object, PUBLIC_SCHEMA, Relation, RelationKind, Scope,
+    WATERMARK_RULE,
 };
 use crate::parser::ast::{Ident, Name, Restore, Setting};
 use crate::statement::Definition;
@@ -28,6 +32,9 @@ impl Binder<'_> {
             Restore::CreateDatabase { name, options } => {
                 self.create_database(name, options)?;
                 ("CREATE DATABASE", nothing())
+            }
+            Restore::DropDatabase { name, if_exists } => {
+                ("DROP DATABASE", self.drop_database(name, *if_exists)?)
             }
             Restore::DatabaseOwner { name, owner } => {
                 if name.text != self.context.database {
@@ -56,6 +63,42 @@ impl Binder<'_> {
         })
     }
 
+    /// The objects that a new database does not have. Roles belong to the server.
+    fn contents(&self) -> impl Iterator<Item = &Object> {
+        self.catalog.objects().filter(|object| {
+            let schema = object.schema().unwrap_or(object.oid());
+            !matches!(object, Object::Role(_))
+                && object.oid() != PUBLIC_SCHEMA
+                && !self.catalog.is_temporary(schema)
+        })
+    }
+
+    /// The one database cannot go, so it becomes as it was when new.
+    fn drop_database(&mut self, name: &Ident, if_exists: bool) -> Result<Definition> {
+        if name.text != self.context.database {
+            let message = format!("database \"{}\" does not exist", name.text);
+            if !if_exists {
+                return fail(SqlState::INVALID_CATALOG_NAME, message);
+            }
+            self.notice(SqlState::SUCCESSFUL_COMPLETION, format!("{message}, skipping"));
+            return Ok(nothing());
+        }
+        self.require_database_owner()?;
+        let mut changes = self.drop_objects(self.contents().map(Object::oid).collect(), true)?;
+        changes.extend(Catalog::new().object(PUBLIC_SCHEMA).cloned().map(CatalogChange::Put));
+        for object in self.catalog.objects() {
+            let Object::Role(old) = object else { continue };
+            let mut role = Arc::unwrap_or_clone(old.clone());
+            role.defaults
+                .retain(|scope, _| !matches!(scope, Scope::Database | Scope::RoleInDatabase));
+            role.database_connection_limit = None;
+            if role != **old {
+                changes.push(CatalogChange::Put(Object::Role(Arc::new(role))));
+            }
+        }
+        Ok(Definition::Changes(changes))
+    }
+
     /// The one database counts as new for as long as it is empty.
     fn create_database(&self, name: &Ident, options: &[Setting]) -> Result<()> {
         let database = self.context.database;
@@ -64,13 +107,7 @@ impl Binder<'_> {
                 .with_hint(format!("Freshet has one database, \"{database}\".")));
         }
         self.require_superuser("create a database")?;
-        let is_content = |object: &Object| {
-            let schema = object.schema().unwrap_or(object.oid());
-            !matches!(object, Object::Role(_))
-                && object.oid() != PUBLIC_SCHEMA
-                && !self.catalog.is_temporary(schema)
-        };
-        if self.catalog.objects().any(is_content) {
+        if self.contents().next().is_some() {
             return fail(
                 SqlState::DUPLICATE_DATABASE,
                 format!("database \"{database}\" already exists"),

@@ -6,6 +6,7 @@ use freshet_expr::{Context, Expr};
 use freshet_types::{Error, Result, SqlState, Style, Type};
 
 use super::sequence::next_value;
+use crate::binder::expr::CallZone;
 use crate::binder::scope::{Clause, Item};
 use crate::binder::{BindContext, Binder, Locate, fail};
 use crate::catalog::{
@@ -14,6 +15,8 @@ use crate::catalog::{
 use crate::parser::ast::{self, Offset, Spanned};
 use crate::parser::{Parser, parse_part};
 use crate::plan::Column;
+
+const DEFAULTS: &str = "DEFAULT expressions";
 
 impl<'a> Binder<'a> {
     /// A part of the statement's text, with the names that have been bound in it.
@@ -34,6 +37,9 @@ impl<'a> Binder<'a> {
         let columns =
             table.visible().map(|(at, a)| (a.name.clone(), Column::new(at, a.ty.clone())));
         self.mentions.clear();
+        self.printed_types.clear();
+        let fixed = (clause != DEFAULTS).then(|| self.context.zone.clone());
+        self.call_zone = CallZone { fixed, has_mattered: false };
         self.collated = table.visible().filter_map(|(at, a)| Some((at, a.collation?))).collect();
         self.within(|binder| {
             let item = Item::new(Some(&table.name), columns.collect());
@@ -53,7 +59,18 @@ impl<'a> Binder<'a> {
         let mut bound =
             self.over_row(table, clause, expr).and_then(|bound| convert(self, bound)).at(expr.at)?;
         bound.pin_default_style();
-        Ok(RowExpr { expr: bound, sql: self.sql(span), zone: self.context.zone.clone() })
+        // Nothing binds a table's expressions again when the enum's schema is renamed.
+        if !self.printed_types.is_empty() {
+            return Err(Error::unsupported(format!("pg_typeof of an enum in {clause}")))
+                .at(expr.at);
+        }
+        let sql = match std::mem::take(&mut self.call_zone) {
+            CallZone { fixed: Some(zone), has_mattered: true } => {
+                self.sql(span).in_time_zone(&zone)
+            }
+            _ => self.sql(span),
+        };
+        Ok(RowExpr { expr: bound, sql, zone: self.context.zone.clone() })
     }
 
     pub(super) fn default_value(
@@ -62,9 +79,8 @@ impl<'a> Binder<'a> {
         value: &'a Spanned,
         attribute: &Attribute,
     ) -> Result<RowExpr> {
-        let mut default = self.row_expr(table, "DEFAULT expressions", value, |binder, bound| {
-            binder.assign(bound, attribute)
-        })?;
+        let mut default =
+            self.row_expr(table, DEFAULTS, value, |binder, bound| binder.assign(bound, attribute))?;
         if default.sql.positions().next().is_some() || default.sql.reads_whole_row() {
             return fail(
                 SqlState::FEATURE_NOT_SUPPORTED,
@@ -145,7 +161,7 @@ impl Purpose<'_> {
     }
 }
 
-/// Also notes the names that an earlier release left out.
+/// Also notes the names, and spells the times, that an earlier release left out.
 fn bind_row_expr(
     stored: &mut RowExpr,
     purpose: Purpose,
@@ -165,6 +181,9 @@ fn bind_row_expr(
         Purpose::Value(Attribute { identity: Some(identity), .. }) => {
             next_value(identity.sequence, true)
         }
+        Purpose::Value(Attribute { generated: None, .. }) => {
+            binder.over_row(table, DEFAULTS, &syntax.expr)?
+        }
         _ => binder.over_row(table, CLAUSE, &syntax.expr)?,
     };
     let mut bound = match purpose {
@@ -173,7 +192,7 @@ fn bind_row_expr(
         Purpose::Key => binder.settle(bound)?,
     };
     bound.pin_default_style();
-    stored.sql.names.extend(binder.named.iter().filter(|(_, named)| named.object().is_none()));
+    stored.sql = binder.readings.apply(source.sql.with_names(&binder.named), 0);
     Ok(bound)
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::row_expr::bind_row_exprs;
 use super::view::rebind;
-use crate::binder::BindContext;
+use crate::binder::{BindContext, Binder};
 use crate::catalog::{
     BoundQuery, Catalog, FIRST_USER_OID, Named, Object, Oid, Relation, RelationKind, Source,
 };
@@ -28,6 +28,7 @@ pub fn bind_stored(catalog: &mut Catalog, objects: &[Oid], context: &BindContext
             RelationKind::View(_) | RelationKind::MaterializedView(_) => {
                 relation = bound_view(relation, catalog, context);
             }
+            RelationKind::Function(_) => note_names(&mut relation, catalog, context),
             _ => {}
         }
         catalog.restate(relation);
@@ -52,6 +53,17 @@ fn bound_view(mut view: Relation, catalog: &Catalog, context: &BindContext) -> R
             }
             view
         }
+    }
+}
+
+/// Notes the names in a function's body that an earlier release left out.
+fn note_names(function: &mut Relation, catalog: &Catalog, context: &BindContext) {
+    let Some(source) = function.source.clone() else { return };
+    let mut binder = Binder::new(catalog, *context, "");
+    binder.is_trusted = true;
+    if let Ok(body) = binder.function_body(function, &source.sql.text) {
+        let sql = source.sql.with_names(&body.source.sql.names);
+        function.source = Some(Arc::new(Source { sql, ..Source::clone(&source) }));
     }
 }
 

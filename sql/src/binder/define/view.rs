@@ -42,7 +42,9 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
             attribute.ty = column.ty.clone();
         }
         let stars = std::mem::take(&mut binder.stars);
-        binder.finish_view(Relation { attributes, stars, ..view.clone() }, query)
+        let sql = source.sql.with_names(&binder.named);
+        let source = Some(Arc::new(Source { sql, ..source.clone() }));
+        binder.finish_view(Relation { attributes, stars, source, ..view.clone() }, query)
     };
     bound().map_err(|error| {
         let message =
@@ -152,6 +154,7 @@ impl<'a> Binder<'a> {
         view.dependencies = named.chain(super::enum_types(&view)).collect();
         view.uses = self.used_columns();
         view.whole_rows.clone_from(&self.whole_rows);
+        view.printed_types.clone_from(&self.printed_types);
         Ok(view)
     }
 

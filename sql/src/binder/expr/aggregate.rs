@@ -16,7 +16,8 @@ const MAX_GROUPING_ARGUMENTS: usize = 31;
 impl<'a> Binder<'a> {
     pub(super) fn aggregate(&mut self, name: &str, call: &'a ast::Call) -> Result<Expr> {
         let earlier = self.aggregate_levels.len();
-        let call = self.aggregate_call(name, call)?;
+        let mut call = self.aggregate_call(name, call)?;
+        let named = self.aggregate_by_oids(&mut call);
         let of_nothing = call.reducer.as_ref().map(|reducer| match &reducer.finish {
             None => Expr::Literal(reducer.initial.clone(), call.ty.clone()),
             Some(finish) => {
@@ -38,6 +39,9 @@ impl<'a> Binder<'a> {
                 let message = "outer-level aggregate cannot contain a lower-level variable in its direct arguments";
                 return fail(SqlState::GROUPING_ERROR, message);
             }
+        }
+        if let Some(ty) = named {
+            return self.named_again(result, &ty);
         }
         // Decorrelation takes all but counts to be NULL over no rows, which a user's need not be.
         let is_nested = self.levels.len() > 1;
@@ -92,11 +96,6 @@ impl<'a> Binder<'a> {
             let message =
                 "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
             return fail(SqlState::INVALID_COLUMN_REFERENCE, message);
-        }
-        for key in order.iter_mut().filter(|_| !call.distinct && !call.within_group) {
-            if let Some(oid) = self.sorted_oid(&key.expr) {
-                key.expr = oid;
-            }
         }
         let direct = arguments.len();
         arguments.extend(order.iter().filter(|_| call.within_group).map(|key| key.expr.clone()));

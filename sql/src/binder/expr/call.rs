@@ -9,6 +9,7 @@ use super::{composed, int4};
 use crate::binder::coerce::{check_comparable, types_of};
 use crate::binder::pending::Pending;
 use crate::binder::{Binder, fail};
+use crate::catalog::IN_TIME_ZONE;
 use crate::parser::ast::{self, Ident};
 use crate::plan::columns_of;
 
@@ -43,6 +44,9 @@ impl<'a> Binder<'a> {
     }
 
     pub(in crate::binder) fn call(&mut self, call: &'a ast::Call) -> Result<Expr> {
+        if call.name.parts == IN_TIME_ZONE && self.is_over_row() {
+            return self.in_time_zone(call);
+        }
         let name = self.function_name(call)?;
         if composed::NAMES.contains(&name) && self.overloads(&call.name)?.is_empty() {
             return self.composed_aggregate(name, call);
@@ -81,17 +85,22 @@ impl<'a> Binder<'a> {
             ("greatest" | "least", [_, ..]) => {
                 let arguments = self.unify(&name.to_uppercase(), arguments)?;
                 check_comparable(&arguments[0].ty(), "ordering")?;
-                Expr::call(name, arguments)
+                let oids: Option<Vec<Expr>> =
+                    arguments.iter().map(|it| self.sorted_oid(it)).collect();
+                match oids {
+                    Some(oids) => self.named_again(Expr::call(name, oids)?, &arguments[0].ty()),
+                    None => Expr::call(name, arguments),
+                }
             }
             ("lower" | "upper", [text]) if self.folds_ascii_only() && is_string(text) => {
                 self.ascii_case(text.clone(), name == "upper")
             }
             ("nullif", [_, _]) => self.null_if(arguments),
             ("pg_typeof", [value]) if value.can_fail() || !columns_of([value]).is_empty() => {
-                let ty = self.type_of(value);
+                let ty = self.type_of(value)?;
                 Ok(after(arguments, ty))
             }
-            ("pg_typeof", [value]) => Ok(self.type_of(value)),
+            ("pg_typeof", [value]) => self.type_of(value),
             (_, [text])
                 if let Some(ty) = name
                     .strip_prefix("to_")

@@ -39,7 +39,8 @@ impl<'a> Binder<'a> {
                 check_comparable(&value.ty(), "ordering")?;
                 let function =
                     if name == "arg_min" { AggregateFunction::Min } else { AggregateFunction::Max };
-                let pair = record(vec![value.clone(), shown.clone()]);
+                let key = self.sorted_oid(value).unwrap_or_else(|| value.clone());
+                let pair = record(vec![key, shown.clone()]);
                 let filter =
                     Some(Expr::and(filter.into_iter().chain([is_not_null(value.clone())])));
                 let extreme = AggregateCall {

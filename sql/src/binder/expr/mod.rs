@@ -2,9 +2,9 @@
 
 mod aggregate;
 mod call;
+mod call_zone;
 mod composed;
 mod evaluation;
-mod label;
 mod model;
 mod operator;
 mod routine;
@@ -13,11 +13,11 @@ mod subquery;
 mod unchecked;
 mod window;
 
+pub use call_zone::CallZone;
 use freshet_expr::{Comparison, Expr};
 use freshet_types::{
     CastContext, Error, Field, Numeric, Result, SqlState, Type, Value, cast, text,
 };
-pub use label::label;
 use recursive::recursive;
 pub use separate::bind_body;
 pub use window::Windowed;
@@ -50,7 +50,6 @@ impl<'a> Binder<'a> {
             ExprKind::Number(digits) => self.number(digits),
             ExprKind::String(text) => {
                 if self.is_defining {
-                    self.strings.push((*at, text.as_str()));
                     self.readings.add_literal(text, *at);
                 }
                 Ok(Expr::Literal(Value::Text(text.clone()), Type::Unknown))
@@ -113,7 +112,15 @@ impl<'a> Binder<'a> {
     pub(super) fn expansion(&mut self, expr: &'a ast::Expr) -> Result<Option<Vec<(String, Expr)>>> {
         match &expr.kind {
             ExprKind::Star(qualifiers) => self.star(qualifiers, expr.at).map(Some),
-            ExprKind::Field(record, None) => self.fields(record).map(Some),
+            ExprKind::Field(record, None) => match &record.kind {
+                // As `t.*` does, `(t).*` keeps to the columns that its table has now.
+                ExprKind::Column(name) | ExprKind::Star(name)
+                    if self.is_own_row(name, record.at) =>
+                {
+                    self.star(name, record.at).map(Some)
+                }
+                _ => self.fields(record).map(Some),
+            },
             _ => Ok(None),
         }
         .at(expr.at)

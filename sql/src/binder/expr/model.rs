@@ -11,7 +11,7 @@ use crate::parser::ast::{self, Name, ObjectKind};
 use crate::parser::{Parser, parse_part};
 
 impl Binder<'_> {
-    pub(super) fn is_over_row(&self) -> bool {
+    pub(in crate::binder) fn is_over_row(&self) -> bool {
         self.is_called_from_row || self.levels.iter().any(|level| level.is_row)
     }
 

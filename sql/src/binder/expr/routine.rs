@@ -17,6 +17,7 @@ use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Valu
 use super::evaluation::after;
 use crate::binder::coerce::is_assignable;
 use crate::binder::query::Rows;
+use crate::binder::readings::Readings;
 use crate::binder::{BindContext, Binder, fail};
 use crate::catalog::{Callee, Function, Language, Named, Oid, Relation, Source};
 use crate::parser::ast::{self, Name};
@@ -45,6 +46,7 @@ pub struct FunctionBody {
     pub query: Query,
     pub source: Source,
     pub uses: BTreeSet<(Oid, u32)>,
+    pub readings: Readings,
 }
 
 impl<'a> Binder<'a> {
@@ -143,7 +145,8 @@ impl<'a> Binder<'a> {
                         Body::Sql(value)
                     }
                     _ if is_self_contained(&query) => {
-                        let plan = query.to_body(self.context.style.in_zone(self.context.zone));
+                        let zone = self.zone_of_body(&query, function.parameters.len())?;
+                        let plan = query.to_body(self.context.style.in_zone(&zone));
                         self.spend_on_bodies(plan.len() / 16)?;
                         Body::Query(QueryBody::new(plan))
                     }
@@ -228,11 +231,12 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("a function's body other than one SELECT"));
         };
         let types = function.types();
-        let mut binder = Binder::new(
-            self.catalog,
-            BindContext { parameters: Some(&types), ..self.context },
-            text,
-        );
+        let call_zone = self.call_zone.clone();
+        let zone = call_zone.fixed.as_ref().unwrap_or(self.context.zone);
+        let context = BindContext { parameters: Some(&types), zone, ..self.context };
+        let mut binder = Binder::new(self.catalog, context, text);
+        binder.call_zone = call_zone.clone();
+        binder.is_called_from_stored = self.is_stored();
         (binder.function, binder.frozen) = (Some(relation), relation.source.as_deref());
         (binder.is_defining, binder.is_trusted) = (true, self.is_trusted);
         binder.author_style = self.author_style;
@@ -246,6 +250,8 @@ impl<'a> Binder<'a> {
         self.body_bytes = binder.body_bytes;
         self.checked_functions.append(&mut binder.checked_functions);
         self.whole_rows.append(&mut binder.whole_rows);
+        self.printed_types.append(&mut binder.printed_types);
+        self.call_zone.has_mattered = binder.call_zone.has_mattered;
         if binder.parameters.len() > types.len() {
             return fail(
                 SqlState::UNDEFINED_PARAMETER,
@@ -258,6 +264,7 @@ impl<'a> Binder<'a> {
         Ok(FunctionBody {
             source: binder.source_of(&(0..text.len()), &query),
             uses: binder.used_columns(),
+            readings: binder.readings,
             query,
         })
     }

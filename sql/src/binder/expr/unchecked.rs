@@ -33,7 +33,7 @@ impl Binder<'_> {
         let function = Function { language: Language::Sql, ..function.clone() };
         let mut checked =
             Relation { kind: RelationKind::Function(Arc::new(function)), ..relation.clone() };
-        binder.attach_body(&mut checked, body)?;
+        binder.attach_body(&mut checked, body, false)?;
         self.body_bytes = binder.body_bytes;
         self.checked_functions.append(&mut binder.checked_functions);
         self.checked_functions.push(checked.clone());

@@ -57,7 +57,12 @@ impl<'a> Binder<'a> {
         }
         self.level().clause =
             Clause { name: "window function calls", windows: false, sets: false, ..clause };
-        let (function, ty) = self.window_function(name, call)?;
+        let (mut function, mut ty) = self.window_function(name, call)?;
+        let mut named_type = None;
+        if let WindowFunction::Aggregate(call) = &mut function {
+            named_type = self.aggregate_by_oids(call);
+            ty = call.ty.clone();
+        }
 
         self.level().clause = Clause { name: "window definitions", windows: false, ..clause };
         let named = self.level().named_windows;
@@ -70,8 +75,9 @@ impl<'a> Binder<'a> {
             check_comparable(&key.ty(), "equality").and(Ok(key))
         });
         let partition = partition.collect::<Result<Vec<_>>>()?;
-        let order = self.sort_keys(definition.order)?;
+        let mut order = self.sort_keys(definition.order)?;
         let frame = self.frame(definition.frame, &order)?;
+        self.sort_by_oids(&mut order);
         self.level().clause = clause;
 
         let call = WindowCall { function, frame, ty: ty.clone(), zone: None };
@@ -84,7 +90,10 @@ impl<'a> Binder<'a> {
             Some(known) => known.id,
             None => windows.push_mut(Windowed { id: fresh, partition, order, call }).id,
         };
-        Ok(Expr::Column(id, ty))
+        match named_type {
+            Some(named) => self.named_again(Expr::Column(id, ty), &named),
+            None => Ok(Expr::Column(id, ty)),
+        }
     }
 
     fn window_function(

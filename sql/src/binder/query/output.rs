@@ -6,10 +6,10 @@ use freshet_types::{Result, SqlState, Type};
 
 use super::Rows;
 use crate::binder::coerce::check_comparable;
-use crate::binder::expr::label;
 use crate::binder::scope::Clause;
 use crate::binder::{Binder, Locate, fail};
 use crate::parser::ast::{self, ExprKind};
+use crate::parser::label;
 use crate::plan::Plan;
 
 const MAX_TARGETS: usize = 1664;

@@ -20,6 +20,8 @@ pub struct CreateFunction {
     pub promises: Promises,
     /// A script, or a `SELECT`.
     pub body: String,
+    /// The body followed `RETURN`, and was not a string.
+    pub is_expression: bool,
 }
 
 #[derive(Clone, Debug)]

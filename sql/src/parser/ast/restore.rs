@@ -5,6 +5,7 @@ use super::{Ident, Name, Setting};
 #[derive(Clone, Debug)]
 pub enum Restore {
     CreateDatabase { name: Ident, options: Vec<Setting> },
+    DropDatabase { name: Ident, if_exists: bool },
     DatabaseOwner { name: Ident, owner: Ident },
     DropRule { name: Ident, table: Name, if_exists: bool, cascade: bool },
 }

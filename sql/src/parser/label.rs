@@ -2,7 +2,7 @@
 
 use recursive::recursive;
 
-use crate::parser::ast::{Body, Expr, ExprKind, Query};
+use super::ast::{Body, Expr, ExprKind, Query};
 
 pub fn label(expr: &Expr) -> &str {
     suggested(expr).map_or("?column?", |(name, _)| name)
