@@ -1,7 +1,9 @@
 //! PostgreSQL's meaning: parser, catalog, binder, optimiser and lowering.
 
+mod bind;
 mod binder;
 pub mod catalog;
+mod define;
 pub mod lower;
 mod optimizer;
 pub mod parameter;
@@ -9,10 +11,10 @@ mod parser;
 pub mod plan;
 pub mod statement;
 
-pub use binder::{
-    BindContext, Lifted, bind, bind_body, bind_lifting, bind_stored, find_object, rebind,
-};
+pub use bind::bind;
+pub use binder::{BindContext, Lifted, bind_body, find_object};
 pub use catalog::Catalog;
+pub use define::{bind_stored, rebind};
 pub use optimizer::optimize;
 pub use parser::{
     ColumnEdit, Literal, LiteralKind, Outline, Parsed, Scanner, parse, tokens, without_strings,

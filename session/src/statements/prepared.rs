@@ -231,7 +231,7 @@ impl Planned {
         recording.catalog = version.catalog.recording();
         let version = &Arc::new(recording);
         let mut bound = context.binding(version, parameters, |binding| {
-            freshet_sql::bind_lifting(parsed, outline, &version.catalog, binding)
+            freshet_sql::bind(parsed, outline, &version.catalog, binding)
         })?;
         let version = &with_stand_ins(version.clone(), &bound);
         let fields = match &bound.statement {

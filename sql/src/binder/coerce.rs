@@ -20,7 +20,7 @@ impl Binder<'_> {
                     let text = Expr::Literal(Value::Text(literal), Type::Text);
                     return Ok(text.cast(ty.clone(), CastContext::Explicit));
                 }
-                self.readings.note(&literal, &value, &bare, self.context.zone);
+                self.recording.readings.note(&literal, &value, &bare, self.context.zone);
                 Expr::Literal(value, bare)
             }
             Expr::Parameter(index, Type::Unknown) => {
@@ -49,17 +49,17 @@ impl Binder<'_> {
     }
 
     pub(super) fn arguments(&mut self, exprs: Vec<Expr>, types: &[Type]) -> Result<Vec<Expr>> {
-        self.readings.expect_in_order(&exprs);
+        self.recording.readings.expect_in_order(&exprs);
         exprs.into_iter().zip(types).map(|(expr, ty)| self.argument(expr, ty)).collect()
     }
 
     /// What nothing has given a type is text.
-    pub(super) fn settle(&mut self, expr: Expr) -> Result<Expr> {
+    pub(crate) fn settle(&mut self, expr: Expr) -> Result<Expr> {
         if expr.ty() == Type::Unknown { self.implicit(expr, &Type::Text) } else { Ok(expr) }
     }
 
     /// The argument of a `construct` such as `WHERE` or `LIMIT`.
-    pub(super) fn require(&mut self, expr: Expr, ty: &Type, construct: &str) -> Result<Expr> {
+    pub(crate) fn require(&mut self, expr: Expr, ty: &Type, construct: &str) -> Result<Expr> {
         let found = expr.ty();
         if !is_assignable(&found, ty) {
             let message = format!("argument of {construct} must be type {ty}, not type {found}");
@@ -68,7 +68,7 @@ impl Binder<'_> {
         self.convert(expr, ty, CastContext::Assignment)
     }
 
-    pub(super) fn assign(
+    pub(crate) fn assign(
         &mut self,
         expr: Expr,
         Attribute { name, ty, .. }: &Attribute,

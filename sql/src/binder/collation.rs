@@ -66,7 +66,7 @@ impl Binder<'_> {
     }
 
     /// Gives the attributes of a new relation the collations of its query's columns.
-    pub(super) fn take_collations(&self, attributes: &mut [Attribute], query: &Query) {
+    pub(crate) fn take_collations(&self, attributes: &mut [Attribute], query: &Query) {
         for (attribute, (_, column)) in attributes.iter_mut().zip(&query.output) {
             attribute.collation = self.collated.get(&column.id).copied();
         }

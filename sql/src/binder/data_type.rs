@@ -16,7 +16,7 @@ const UNSUPPORTED: &str = "bit box cid cidr circle datemultirange daterange half
     tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector varbit xid xid8 xml";
 
 impl Binder<'_> {
-    pub(super) fn data_type(&mut self, name: &TypeName) -> Result<Type> {
+    pub(crate) fn data_type(&mut self, name: &TypeName) -> Result<Type> {
         let ty = self.named_type(name).and_then(|ty| modified(ty, name)).at(name.name.at)?;
         Ok(if name.array && ty.element().is_none() { Type::array(ty) } else { ty })
     }
@@ -37,7 +37,7 @@ impl Binder<'_> {
             _ => self.search(name, |schema, name| catalog.find_enum(schema, name))?,
         };
         if let Some(ty) = found {
-            self.named.insert(name.at, Named::Object(ty.oid));
+            self.recording.named.insert(name.at, Named::Object(ty.oid));
             return Ok(Type::Enum(ty.clone()));
         }
         if may_be_built_in && UNSUPPORTED.split(' ').any(|known| known == name.last()) {

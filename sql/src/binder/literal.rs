@@ -9,7 +9,7 @@ use freshet_types::{Error, Interval, Result, Style, Type, Value, cast, text};
 use super::Binder;
 
 impl Binder<'_> {
-    pub(super) fn literal(&self, text: &str, ty: &Type) -> Result<Value> {
+    pub(crate) fn literal(&self, text: &str, ty: &Type) -> Result<Value> {
         if !cast::uses_style(&Type::Unknown, ty) {
             return text::parse(text, ty, self.context.zone);
         }

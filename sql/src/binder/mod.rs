@@ -1,46 +1,44 @@
 //! Syntax trees to statements, by PostgreSQL's rules for names and types.
 
 mod coerce;
-mod collation;
+pub(crate) mod collation;
 mod copy;
 mod data_type;
-mod define;
 mod expr;
 mod lifting;
 mod literal;
-mod names;
-mod objects;
+pub(crate) mod names;
+pub(crate) mod objects;
 mod oid_order;
 mod pending;
 mod query;
 mod readings;
+mod recording;
 mod scope;
 mod utility;
 mod write;
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState, Style, TimeZone, Type};
 
 use self::collation::Collations;
-pub use self::define::{bind_stored, rebind};
-use self::expr::CallZone;
 pub use self::expr::bind_body;
+pub(crate) use self::expr::{CallZone, DEFAULTS};
 pub use self::lifting::Lifted;
 use self::lifting::Lifting;
 pub use self::objects::find_object;
 use self::query::CommonTable;
-use self::readings::Readings;
+pub(crate) use self::query::fixed_length;
+use self::recording::Recording;
 use self::scope::{Level, Mention};
-use crate::catalog::{
-    Catalog, CatalogChange, Collation, Named, Object, Oid, Privilege, Relation, Source, StarColumn,
-};
+use crate::catalog::{Catalog, Collation, Object, Oid, Privilege, Relation, Source};
 use crate::parser::ast::{self, ObjectKind, Offset};
 use crate::parser::{Outline, Parsed, locate};
 use crate::plan::{Column, ColumnId, Ids};
-use crate::statement::{Bound, Definition, Notice, Past, Statement, Write};
+use crate::statement::{Bound, Definition, Past, Statement, Write};
 
 /// What a statement's meaning depends on, besides the catalog.
 #[derive(Clone, Copy)]
@@ -70,47 +68,24 @@ pub struct BindContext<'a> {
     pub allocate_oid: &'a dyn Fn() -> Oid,
 }
 
-pub fn bind(parsed: &Parsed, catalog: &Catalog, context: &BindContext) -> Result<Bound> {
-    bind_lifting(parsed, None, catalog, context)
-}
-
-/// As [`bind`]. Given the statement's outline, it turns literals into parameters where it can.
-pub fn bind_lifting(
+/// Binds any statement but a definition. Given its outline, it turns literals into parameters where it can.
+pub fn bind(
     parsed: &Parsed,
     outline: Option<&Outline>,
     catalog: &Catalog,
     context: &BindContext,
 ) -> Result<Bound> {
-    let parsed = parsed.with_tree()?;
     let mut binder = Binder::new(catalog, *context, &parsed.text);
     binder.lifting = outline.map(|outline| Lifting::new(outline, binder.parameters.len()));
     let statement = binder.statement(&parsed.statement).map_err(|e| locate(e, &parsed.text))?;
-    if let Some(unknown) = binder.parameters.iter().position(|ty| *ty == Type::Unknown) {
-        return Err(undetermined_parameter(unknown));
-    }
-    let lifted = match binder.lifting.take() {
-        Some(lifting) => lifting.finish(binder.parameters.len())?,
-        None => Vec::new(),
-    };
-    Ok(Bound {
-        lifted,
-        // The body of a function has a binder of its own.
-        uses_notation: binder.uses_notation.get() || binder.body_bytes > 0,
-        origins: binder.origins_of(&statement),
-        statement,
-        stand_ins: binder.stand_ins,
-        writes: binder.writes,
-        parameters: binder.parameters,
-        notices: binder.notices,
-        pasts: binder.pasts,
-    })
+    binder.finish(statement)
 }
 
 /// The state of binding one statement. It is not used again after an error.
-struct Binder<'a> {
+pub(crate) struct Binder<'a> {
     catalog: &'a Catalog,
-    context: BindContext<'a>,
-    text: &'a str,
+    pub context: BindContext<'a>,
+    pub text: &'a str,
     ids: Ids,
     parameters: Vec<Type>,
     lifting: Option<Lifting<'a>>,
@@ -128,20 +103,8 @@ struct Binder<'a> {
     collations: Collations,
     /// The level of each aggregate, in the order in which they were bound.
     aggregate_levels: Vec<usize>,
-    /// The primary keys that `GROUP BY` relies on.
-    key_uses: Vec<(Oid, u32)>,
-    /// The relations whose whole rows a definition reads.
-    whole_rows: BTreeSet<Oid>,
-    /// The columns that each bare `*` of a definition stands for.
-    stars: BTreeMap<Offset, Vec<StarColumn>>,
-    /// What was named, and where.
-    named: BTreeMap<Offset, Named>,
-    readings: Readings,
-    /// The enums whose names `pg_typeof` has made part of a definition.
-    printed_types: BTreeSet<Oid>,
-    call_zone: CallZone,
-    /// The functions that were stored unchecked, as they have now been bound.
-    checked_functions: Vec<Relation>,
+    pub recording: Recording,
+    /// What is bound will be stored as SQL, so `recording` must be complete.
     is_defining: bool,
     /// This is the body of a function that an expression over a table's row calls.
     is_called_from_row: bool,
@@ -149,12 +112,10 @@ struct Binder<'a> {
     is_called_from_stored: bool,
     /// The style of the session that writes a definition, which is itself bound in the default one.
     author_style: Style,
-    /// The session's temporary schema, if the statement must create it.
-    new_schema: Option<CatalogChange>,
     /// What names meant when the stored SQL that is being bound again was written.
     frozen: Option<&'a Source>,
     /// Privileges were checked when the view was written.
-    is_trusted: bool,
+    pub is_trusted: bool,
     /// Whose body this is, how many others are calling it, and how much of all has been bound.
     function: Option<&'a Relation>,
     depth: usize,
@@ -162,14 +123,13 @@ struct Binder<'a> {
     /// The table of the write that is being bound.
     written: Option<Oid>,
     stand_ins: Vec<Arc<Relation>>,
-    pasts: Vec<Past>,
-    writes: Vec<Write>,
+    pub pasts: Vec<Past>,
+    pub writes: Vec<Write>,
     copied_nodes: usize,
-    notices: Vec<Notice>,
 }
 
 impl<'a> Binder<'a> {
-    fn new(catalog: &'a Catalog, context: BindContext<'a>, text: &'a str) -> Self {
+    pub fn new(catalog: &'a Catalog, context: BindContext<'a>, text: &'a str) -> Self {
         Binder {
             catalog,
             context,
@@ -185,19 +145,11 @@ impl<'a> Binder<'a> {
             collated: HashMap::new(),
             collations: Collations::default(),
             aggregate_levels: Vec::new(),
-            key_uses: Vec::new(),
-            whole_rows: BTreeSet::new(),
-            stars: BTreeMap::new(),
-            named: BTreeMap::new(),
-            readings: Readings::default(),
-            printed_types: BTreeSet::new(),
-            call_zone: CallZone::default(),
-            checked_functions: Vec::new(),
+            recording: Recording::default(),
             is_defining: false,
             is_called_from_row: false,
             is_called_from_stored: false,
             author_style: Style::default(),
-            new_schema: None,
             written: None,
             stand_ins: Vec::new(),
             writes: Vec::new(),
@@ -208,8 +160,48 @@ impl<'a> Binder<'a> {
             body_bytes: 0,
             pasts: Vec::new(),
             copied_nodes: 0,
-            notices: Vec::new(),
         }
+    }
+
+    /// For the expressions and queries of a definition.
+    pub fn defining(catalog: &'a Catalog, context: BindContext<'a>, text: &'a str) -> Self {
+        Binder { is_defining: true, ..Binder::new(catalog, context, text) }
+    }
+
+    /// For SQL that was stored, whose names keep their meanings and whose privileges were checked.
+    pub fn of_stored(catalog: &'a Catalog, context: BindContext<'a>, stored: &'a Source) -> Self {
+        let (zone, style) = (&stored.zone, Style::default());
+        let context = BindContext { zone, style, parameters: None, ..context };
+        let binder = Binder::defining(catalog, context, &stored.sql.text);
+        Binder { frozen: Some(stored), is_trusted: true, ..binder }
+    }
+
+    /// What follows is stored and not run, so it has no parameters and is read in the default style.
+    pub fn leave_session(&mut self) {
+        self.context.parameters = None;
+        self.author_style = std::mem::take(&mut self.context.style);
+    }
+
+    pub fn finish(mut self, statement: Statement) -> Result<Bound> {
+        if let Some(unknown) = self.parameters.iter().position(|ty| *ty == Type::Unknown) {
+            return Err(undetermined_parameter(unknown));
+        }
+        let lifted = match self.lifting.take() {
+            Some(lifting) => lifting.finish(self.parameters.len())?,
+            None => Vec::new(),
+        };
+        Ok(Bound {
+            lifted,
+            // The body of a function has a binder of its own.
+            uses_notation: self.uses_notation.get() || self.body_bytes > 0,
+            origins: self.origins_of(&statement),
+            statement,
+            stand_ins: self.stand_ins,
+            writes: self.writes,
+            parameters: self.parameters,
+            notices: Vec::new(),
+            pasts: self.pasts,
+        })
     }
 
     fn statement(&mut self, statement: &'a ast::Statement) -> Result<Statement> {
@@ -242,7 +234,7 @@ impl<'a> Binder<'a> {
                 Statement::Query(self.execute_arguments(arguments)?)
             }
             ast::Statement::Copy(copy) => self.copy(copy)?,
-            ast::Statement::Define(define) => self.define(define)?,
+            ast::Statement::Define(_) => unreachable!("a definition has a binder of its own"),
             // It has no parameters or result to describe, and its steps are bound as they run.
             ast::Statement::Sequence(_) => {
                 Statement::Define { tag: "", definition: Definition::Changes(Vec::new()) }
@@ -269,10 +261,6 @@ impl<'a> Binder<'a> {
         })
     }
 
-    fn oid(&self) -> Oid {
-        (self.context.allocate_oid)()
-    }
-
     /// Where the columns of a statement's result come from.
     fn origins_of(&self, statement: &Statement) -> Vec<(Oid, i16)> {
         let (Statement::Query(query) | Statement::Write { returning: Some(query) }) = statement
@@ -290,10 +278,6 @@ impl<'a> Binder<'a> {
         };
         query.output.iter().map(|(_, column)| origin(column).unwrap_or_default()).collect()
     }
-
-    fn notice(&mut self, code: SqlState, message: String) {
-        self.notices.push(Notice { code, message, detail: None });
-    }
 }
 
 fn undetermined_parameter(index: usize) -> Error {
@@ -301,11 +285,11 @@ fn undetermined_parameter(index: usize) -> Error {
     Error::new(SqlState::INDETERMINATE_DATATYPE, message)
 }
 
-fn fail<T>(code: SqlState, message: impl Into<String>) -> Result<T> {
+pub(crate) fn fail<T>(code: SqlState, message: impl Into<String>) -> Result<T> {
     Err(Error::new(code, message))
 }
 
-trait Locate {
+pub(crate) trait Locate {
     /// Points an error here, unless it points somewhere already.
     fn at(self, offset: Offset) -> Self;
 }

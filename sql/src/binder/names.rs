@@ -5,15 +5,12 @@ use std::sync::Arc;
 use freshet_types::{Error, Result, SqlState, Type};
 
 use super::{BindContext, Binder, Locate, fail};
-use crate::catalog::{
-    CatalogChange, Meta, Named, Object, Oid, Privilege, Relation, RelationKind, Schema,
-    TEMPORARY_PREFIX,
-};
+use crate::catalog::{Named, Object, Oid, Privilege, Relation, RelationKind};
 use crate::parser::ast::{Ident, Name, ObjectKind};
 
 impl<'a> Binder<'a> {
     /// The schema that a name is qualified with.
-    pub(super) fn qualifier<'n>(&self, name: &'n Name) -> Result<Option<&'n str>>
+    pub(crate) fn qualifier<'n>(&self, name: &'n Name) -> Result<Option<&'n str>>
     where
         'a: 'n,
     {
@@ -31,14 +28,14 @@ impl<'a> Binder<'a> {
         .at(name.at)
     }
 
-    pub(super) fn schema(&self, name: &str) -> Result<Oid> {
+    pub(crate) fn schema(&self, name: &str) -> Result<Oid> {
         self.catalog.find_schema(name).ok_or_else(|| {
             Error::new(SqlState::INVALID_SCHEMA_NAME, format!("schema \"{name}\" does not exist"))
         })
     }
 
     /// The empty name is the current role.
-    pub(super) fn role(&self, name: &str) -> Result<Oid> {
+    pub(crate) fn role(&self, name: &str) -> Result<Oid> {
         let found = if name.is_empty() {
             Some(self.context.role)
         } else {
@@ -49,7 +46,7 @@ impl<'a> Binder<'a> {
         })
     }
 
-    pub(super) fn require_privilege(&self, oid: Oid, privilege: Privilege) -> Result<()> {
+    pub(crate) fn require_privilege(&self, oid: Oid, privilege: Privilege) -> Result<()> {
         if self.is_trusted {
             Ok(())
         } else {
@@ -57,12 +54,12 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(super) fn check_changeable(&self, object: &Object) -> Result<()> {
+    pub(crate) fn check_changeable(&self, object: &Object) -> Result<()> {
         self.catalog.require_owner(self.context.role, object)
     }
 
     /// The first thing that `find` finds in the schemas where the name may be.
-    pub(super) fn search<T>(
+    pub(crate) fn search<T>(
         &self,
         name: &Name,
         find: impl Fn(Oid, &str) -> Option<T>,
@@ -80,62 +77,6 @@ impl<'a> Binder<'a> {
         Ok(find(schema, name.last()))
     }
 
-    /// Where a new object goes.
-    pub(super) fn creation_schema(&mut self, name: &Name, temporary: bool) -> Result<Oid> {
-        let own = self.context.temporary_schema;
-        let named = match self.qualifier(name)? {
-            None if temporary => Some(own),
-            None => self.default_schema(),
-            named => named,
-        };
-        match named {
-            None => fail(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected to create in"),
-            Some(schema) if schema != own && temporary => fail(
-                SqlState::INVALID_TABLE_DEFINITION,
-                "cannot create temporary relation in non-temporary schema",
-            ),
-            Some(schema) if schema != own => self.open_schema(schema),
-            _ => Ok(self.catalog.find_schema(own).unwrap_or_else(|| {
-                let schema = Schema {
-                    meta: Meta::owned_by(self.context.role),
-                    ..Schema::new(self.oid(), own)
-                };
-                let oid = schema.oid;
-                self.new_schema = Some(CatalogChange::Put(Object::Schema(Arc::new(schema))));
-                oid
-            })),
-        }
-        .at(name.at)
-    }
-
-    /// The first schema of the search path that the role may use.
-    fn default_schema(&self) -> Option<&'a str> {
-        let BindContext { temporary_schema, search_path, .. } = self.context;
-        search_path.iter().find_map(|name| {
-            if name == "pg_temp" {
-                return Some(temporary_schema);
-            }
-            let schema = self.catalog.find_schema(name)?;
-            self.require_privilege(schema, Privilege::Usage).is_ok().then_some(name.as_str())
-        })
-    }
-
-    /// Whether a schema that [`Binder::creation_schema`] gave is the temporary one.
-    pub(super) fn is_temporary(&self, schema: Oid) -> bool {
-        self.new_schema.is_some() || self.catalog.is_temporary(schema)
-    }
-
-    /// A schema in which the role may create lasting objects.
-    pub(super) fn open_schema(&self, name: &str) -> Result<Oid> {
-        if name.starts_with(TEMPORARY_PREFIX) {
-            return Err(Error::unsupported(
-                "putting an object in a temporary schema other than by creating it",
-            ));
-        }
-        let schema = self.schema(name)?;
-        self.require_privilege(schema, Privilege::Create).and(Ok(schema))
-    }
-
     pub(super) fn frozen_name(&self, name: &Name) -> Option<Oid> {
         if let Named::Object(oid) = self.frozen?.sql.names.get(&name.at)? {
             Some(*oid)
@@ -144,14 +85,14 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(super) fn relation(&mut self, name: &Name) -> Result<&'a Arc<Relation>> {
+    pub(crate) fn relation(&mut self, name: &Name) -> Result<&'a Arc<Relation>> {
         let frozen = self.frozen_name(name).and_then(|oid| self.catalog.get_relation(oid));
         let relation = frozen.map_or_else(|| self.lookup(name).at(name.at), Ok)?;
-        self.named.insert(name.at, Named::Object(relation.oid));
+        self.recording.named.insert(name.at, Named::Object(relation.oid));
         Ok(relation)
     }
 
-    pub(super) fn lookup(&self, name: &Name) -> Result<&'a Arc<Relation>> {
+    pub(crate) fn lookup(&self, name: &Name) -> Result<&'a Arc<Relation>> {
         let catalog = self.catalog;
         match self.search(name, |schema, name| catalog.find_owner(schema, name))? {
             Some(other) if !other.kind.has_rows() => {
@@ -163,7 +104,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(super) fn relation_of_kind(
+    pub(crate) fn relation_of_kind(
         &mut self,
         name: &Name,
         kind: ObjectKind,
@@ -173,7 +114,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The object with this name; for an index, its relation.
-    pub(super) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
+    pub(crate) fn find(&self, kind: ObjectKind, name: &Name) -> Result<Option<Oid>> {
         let catalog = self.catalog;
         match kind {
             ObjectKind::Schema => Ok(catalog.find_schema(&name.to_string())),
@@ -198,25 +139,6 @@ impl<'a> Binder<'a> {
                         .with_hint(format!("\"{name}\" is a {}.", found.noun()))),
                 }
             }
-        }
-    }
-
-    /// Fails for an object that was not found, unless `IF EXISTS` makes that a notice.
-    pub(super) fn missing(&mut self, kind: ObjectKind, name: &Name, if_exists: bool) -> Result<()> {
-        let message = format!("{} \"{}\" does not exist", kind.noun(), name.last());
-        if if_exists {
-            self.notice(SqlState::SUCCESSFUL_COMPLETION, format!("{message}, skipping"));
-            return Ok(());
-        }
-        self.qualifier(name)?.map(|schema| self.schema(schema)).transpose()?;
-        match kind {
-            ObjectKind::Schema => fail(SqlState::INVALID_SCHEMA_NAME, message),
-            ObjectKind::Type
-            | ObjectKind::Index
-            | ObjectKind::Sink
-            | ObjectKind::Secret
-            | ObjectKind::Model => fail(SqlState::UNDEFINED_OBJECT, message),
-            _ => fail(SqlState::UNDEFINED_TABLE, message),
         }
     }
 }

@@ -143,8 +143,8 @@ impl Binder<'_> {
 
     /// A definition follows the object in a literal as it follows one that it names.
     fn quoted_object(&mut self, name: &str, ty: &Type) -> Result<Oid> {
-        let place = self.readings.note_name(name);
-        let places = place.into_iter().chain(self.readings.places(name));
+        let place = self.recording.readings.note_name(name);
+        let places = place.into_iter().chain(self.recording.readings.places(name));
         // Stored SQL may have its note at another literal with the same text.
         let frozen = self.frozen.and_then(|source| {
             places.into_iter().find_map(|at| source.sql.names.get(&at).filter(|it| it.is_quoted()))
@@ -161,7 +161,7 @@ impl Binder<'_> {
         if let Some(at) = place
             && let Some(named) = frozen.copied().or_else(|| self.quoted(oid, name, ty))
         {
-            self.named.insert(at, named);
+            self.recording.named.insert(at, named);
         }
         Ok(oid)
     }
@@ -198,7 +198,7 @@ impl Binder<'_> {
     pub(super) fn type_of(&mut self, value: &Expr) -> Result<Expr> {
         let ty = value.ty();
         if let Type::Enum(printed) = ty.element().unwrap_or(&ty) {
-            self.printed_types.insert(printed.oid);
+            self.recording.printed_types.insert(printed.oid);
         }
         // A stored definition must give the same name when no session binds it.
         let public = ["public".to_owned()];

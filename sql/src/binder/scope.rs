@@ -248,10 +248,10 @@ impl<'a> Binder<'a> {
         let (name, row) = (qualified(item, "*"), item.whole_row());
         let relation = item.relation_row().map(|row| row.relation);
         if self.levels[level].is_row {
-            self.named.insert(at, Named::Row);
+            self.recording.named.insert(at, Named::Row);
         }
         let Some(relation) = relation else { return Ok(self.mention(row, level, &name, at)) };
-        self.whole_rows.insert(relation);
+        self.recording.whole_rows.insert(relation);
         row.visit_columns(&mut |id| {
             let mention = || Mention { level, name: name.clone(), at, is_named: false };
             self.mentions.entry(id).or_insert_with(mention);
@@ -290,10 +290,10 @@ impl<'a> Binder<'a> {
             let has_relation = self.levels[level].items.iter().any(|it| it.whole_row.is_some());
             if has_relation && self.text.as_bytes().get(at) == Some(&b'*') {
                 let list = columns.iter().map(|(label, _, it)| self.star_column(label, it, level));
-                self.stars.insert(at, list.collect());
+                self.recording.stars.insert(at, list.collect());
             }
         } else if let Some(((.., first), (.., last))) = columns.first().zip(columns.last()) {
-            self.named.insert(at, Named::Columns(first.id, last.id));
+            self.recording.named.insert(at, Named::Columns(first.id, last.id));
         }
         Ok(expanded)
     }
@@ -320,7 +320,8 @@ impl<'a> Binder<'a> {
         let Some(relation) = item.unaliased_relation() else { return };
         let nearest = self.item(&parts[parts.len() - 1..]);
         let needs_schema = !nearest.is_ok_and(|(_, nearest)| std::ptr::eq(nearest, item));
-        self.named
+        self.recording
+            .named
             .insert(at, Named::Qualifier { relation, parts: parts.len() as u8, needs_schema });
     }
 
@@ -351,7 +352,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn mention(&mut self, expr: Expr, level: usize, name: &str, at: Offset) -> Expr {
         if let (true, Expr::Column(position, _)) = (self.levels[level].is_row, &expr) {
-            self.named.insert(at, Named::Column(*position));
+            self.recording.named.insert(at, Named::Column(*position));
         }
         let is_column = matches!(expr, Expr::Column(..));
         expr.visit_columns(&mut |id| {

@@ -44,13 +44,13 @@ impl<'a> Binder<'a> {
         }
         tables.sort_unstable();
         tables.dedup();
-        let owned = self.owned_sequences(|table, _| restarts && tables.contains(&table));
+        let owned = self.catalog.owned_sequences(|table, _| restarts && tables.contains(&table));
         for (sequence, _) in &owned {
             self.check_changeable(&Relation::clone(sequence).into())?;
         }
         let restart = |(relation, sequence): (&Relation, &Sequence)| {
             let kind = RelationKind::Sequence(Sequence {
-                counter: (self.oid(), sequence.start),
+                counter: ((self.context.allocate_oid)(), sequence.start),
                 ..sequence.clone()
             });
             CatalogChange::Put(Relation { kind, ..relation.clone() }.into())

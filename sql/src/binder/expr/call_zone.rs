@@ -30,9 +30,9 @@ impl<'a> Binder<'a> {
             return fail(SqlState::UNDEFINED_FUNCTION, message);
         };
         let inner = CallZone { fixed: Some(TimeZone::parse(zone)?), has_mattered: false };
-        let outer = std::mem::replace(&mut self.call_zone, inner);
+        let outer = std::mem::replace(&mut self.recording.call_zone, inner);
         let value = self.expr(value)?;
-        self.call_zone = outer;
+        self.recording.call_zone = outer;
         Ok(value)
     }
 
@@ -47,8 +47,8 @@ impl<'a> Binder<'a> {
         {
             return false;
         }
-        self.call_zone.has_mattered = true;
-        self.call_zone.fixed.is_none()
+        self.recording.call_zone.has_mattered = true;
+        self.recording.call_zone.fixed.is_none()
     }
 
     /// The zone for a body that is a query of its own, which cannot take one later.
@@ -59,14 +59,14 @@ impl<'a> Binder<'a> {
                 && body.uses_zone()
         };
         if self.is_over_row() && uses_zone() {
-            if self.call_zone.fixed.is_none() {
+            if self.recording.call_zone.fixed.is_none() {
                 let what =
                     "a default that calls a function whose subquery depends on the time zone";
                 return Err(Error::unsupported(what)
                     .with_hint("Name a zone, as in freshet.in_time_zone('UTC', expression)."));
             }
-            self.call_zone.has_mattered = true;
+            self.recording.call_zone.has_mattered = true;
         }
-        Ok(self.call_zone.fixed.as_ref().unwrap_or(self.context.zone).clone())
+        Ok(self.recording.call_zone.fixed.as_ref().unwrap_or(self.context.zone).clone())
     }
 }

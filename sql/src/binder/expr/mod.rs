@@ -10,6 +10,7 @@ mod operator;
 mod routine;
 mod separate;
 mod subquery;
+mod table_row;
 mod unchecked;
 mod window;
 
@@ -20,6 +21,7 @@ use freshet_types::{
 };
 use recursive::recursive;
 pub use separate::bind_body;
+pub use table_row::DEFAULTS;
 pub use window::Windowed;
 
 use super::collation::check_collatable;
@@ -50,7 +52,7 @@ impl<'a> Binder<'a> {
             ExprKind::Number(digits) => self.number(digits),
             ExprKind::String(text) => {
                 if self.is_defining {
-                    self.readings.add_literal(text, *at);
+                    self.recording.readings.add_literal(text, *at);
                 }
                 Ok(Expr::Literal(Value::Text(text.clone()), Type::Unknown))
             }

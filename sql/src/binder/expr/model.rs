@@ -11,10 +11,6 @@ use crate::parser::ast::{self, Name, ObjectKind};
 use crate::parser::{Parser, parse_part};
 
 impl Binder<'_> {
-    pub(in crate::binder) fn is_over_row(&self) -> bool {
-        self.is_called_from_row || self.levels.iter().any(|level| level.is_row)
-    }
-
     /// `embed('model', text)` or `llm('model', text)`.
     pub(super) fn model_call(
         &mut self,
@@ -49,7 +45,7 @@ impl Binder<'_> {
             }
         };
         self.require_privilege(oid, Privilege::Usage)?;
-        self.named.insert(*at, Named::Quoted(oid));
+        self.recording.named.insert(*at, Named::Quoted(oid));
         let ty = match (task, &self.catalog.relation(oid).kind) {
             (Task::Embed, RelationKind::Model { dimensions, .. }) => Type::Vector(*dimensions),
             (_, RelationKind::Model { only_embeds: true, .. }) => {

@@ -51,10 +51,7 @@ pub struct FunctionBody {
 
 impl<'a> Binder<'a> {
     /// The users' functions that a name may mean.
-    pub(in crate::binder) fn overloads(
-        &self,
-        name: &Name,
-    ) -> Result<Vec<(&'a Arc<Relation>, &'a Function)>> {
+    pub(crate) fn overloads(&self, name: &Name) -> Result<Vec<(&'a Arc<Relation>, &'a Function)>> {
         let catalog = self.catalog;
         if let Some(source) = self.frozen {
             let Some(Named::Function(oid)) = source.sql.names.get(&name.at) else {
@@ -74,7 +71,7 @@ impl<'a> Binder<'a> {
     }
 
     /// The one that takes these types, unless none does or a built-in function takes just these.
-    pub(in crate::binder) fn overload(
+    pub(crate) fn overload(
         &mut self,
         name: &Name,
         types: &[Type],
@@ -100,7 +97,7 @@ impl<'a> Binder<'a> {
             types,
         ) {
             Ok(found) => {
-                self.named.insert(name.at, Named::Function(found.function.oid));
+                self.recording.named.insert(name.at, Named::Function(found.function.oid));
                 Ok(Some(found.function))
             }
             Err(error) if error.code() == SqlState::UNDEFINED_FUNCTION && name.parts.len() == 1 => {
@@ -214,7 +211,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Names mean what they did when the function was written, unless it is being written now.
-    pub(in crate::binder) fn function_body(
+    pub(crate) fn function_body(
         &mut self,
         relation: &Relation,
         text: &str,
@@ -231,11 +228,11 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("a function's body other than one SELECT"));
         };
         let types = function.types();
-        let call_zone = self.call_zone.clone();
+        let call_zone = self.recording.call_zone.clone();
         let zone = call_zone.fixed.as_ref().unwrap_or(self.context.zone);
         let context = BindContext { parameters: Some(&types), zone, ..self.context };
         let mut binder = Binder::new(self.catalog, context, text);
-        binder.call_zone = call_zone.clone();
+        binder.recording.call_zone = call_zone.clone();
         binder.is_called_from_stored = self.is_stored();
         (binder.function, binder.frozen) = (Some(relation), relation.source.as_deref());
         (binder.is_defining, binder.is_trusted) = (true, self.is_trusted);
@@ -248,10 +245,10 @@ impl<'a> Binder<'a> {
             .and_then(|rows| binder.returned(rows, function))
             .map_err(in_body)?;
         self.body_bytes = binder.body_bytes;
-        self.checked_functions.append(&mut binder.checked_functions);
-        self.whole_rows.append(&mut binder.whole_rows);
-        self.printed_types.append(&mut binder.printed_types);
-        self.call_zone.has_mattered = binder.call_zone.has_mattered;
+        self.recording.checked_functions.append(&mut binder.recording.checked_functions);
+        self.recording.whole_rows.append(&mut binder.recording.whole_rows);
+        self.recording.printed_types.append(&mut binder.recording.printed_types);
+        self.recording.call_zone.has_mattered = binder.recording.call_zone.has_mattered;
         if binder.parameters.len() > types.len() {
             return fail(
                 SqlState::UNDEFINED_PARAMETER,
@@ -264,7 +261,7 @@ impl<'a> Binder<'a> {
         Ok(FunctionBody {
             source: binder.source_of(&(0..text.len()), &query),
             uses: binder.used_columns(),
-            readings: binder.readings,
+            readings: binder.recording.readings,
             query,
         })
     }
@@ -331,11 +328,7 @@ impl<'a> Binder<'a> {
     }
 
     /// What takes exactly these types, for where no subquery can stand.
-    pub(in crate::binder) fn callee_routine(
-        &mut self,
-        callee: &Callee,
-        types: &[Type],
-    ) -> Result<Routine> {
+    pub(crate) fn callee_routine(&mut self, callee: &Callee, types: &[Type]) -> Result<Routine> {
         let columns: Vec<_> =
             types.iter().cloned().enumerate().map(|(at, ty)| Expr::Column(at, ty)).collect();
         let (name, strict, body) = match callee {
@@ -409,6 +402,31 @@ impl<'a> Binder<'a> {
                 .as_ref()
                 .map(|finish| self.callee_routine(finish, &types[..1]))
                 .transpose()?,
+        })
+    }
+
+    /// Binds a body in SQL, and notes in the function what it names. With `fixes_times`, its literals
+    /// keep the instants that they mean now, and are not read anew at each call.
+    pub(crate) fn attach_body(
+        &mut self,
+        function: &mut Relation,
+        text: &str,
+        fixes_times: bool,
+    ) -> Result<()> {
+        let mut body = self.function_body(function, text)?;
+        if fixes_times {
+            body.source.sql = body.readings.apply(body.source.sql, 0);
+        }
+        function.dependencies.extend(body.source.sql.objects());
+        (function.source, function.uses) = (Some(Arc::new(body.source)), body.uses);
+        Ok(())
+    }
+
+    /// A function that is named without being called.
+    pub(crate) fn callee(&mut self, name: &Name, types: &[Type]) -> Result<Callee> {
+        Ok(match self.overload(name, types)? {
+            Some(function) => Callee::Stored(function.oid),
+            None => Callee::BuiltIn(name.last().to_owned()),
         })
     }
 }

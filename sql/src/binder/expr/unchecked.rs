@@ -9,7 +9,7 @@ use std::sync::Arc;
 use freshet_types::Result;
 
 use crate::binder::{BindContext, Binder};
-use crate::catalog::{CatalogChange, Function, Language, Relation, RelationKind};
+use crate::catalog::{Function, Language, Relation, RelationKind};
 
 impl Binder<'_> {
     /// The function as it would be if it were written now. `None` if it has been checked already.
@@ -35,14 +35,8 @@ impl Binder<'_> {
             Relation { kind: RelationKind::Function(Arc::new(function)), ..relation.clone() };
         binder.attach_body(&mut checked, body, false)?;
         self.body_bytes = binder.body_bytes;
-        self.checked_functions.append(&mut binder.checked_functions);
-        self.checked_functions.push(checked.clone());
+        self.recording.checked_functions.append(&mut binder.recording.checked_functions);
+        self.recording.checked_functions.push(checked.clone());
         Ok(Some(checked))
-    }
-
-    /// What makes the names last in the bodies that the statement has checked.
-    pub(in crate::binder) fn take_checked_functions(&mut self) -> Vec<CatalogChange> {
-        let checked = std::mem::take(&mut self.checked_functions);
-        checked.into_iter().map(|function| CatalogChange::Put(function.into())).collect()
     }
 }

@@ -148,7 +148,7 @@ impl<'a> Binder<'a> {
         rewritten.map_err(|column| self.ungrouped(column))?;
 
         let Regrouping { groups: Groups { keys, sets }, mut columns, keyed, .. } = regrouping;
-        self.key_uses.extend(keyed.into_iter().map(|table| (table, PRIMARY_KEY_USE)));
+        self.recording.key_uses.extend(keyed.into_iter().map(|table| (table, PRIMARY_KEY_USE)));
         let mut groupings = Vec::new();
         for (id, arguments) in std::mem::take(&mut self.level().groupings) {
             let positions =

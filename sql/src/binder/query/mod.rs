@@ -44,7 +44,7 @@ impl Rows {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn query(&mut self, query: &'a ast::Query) -> Result<Query> {
+    pub(crate) fn query(&mut self, query: &'a ast::Query) -> Result<Query> {
         let rows = self.rows(query)?;
         self.settled(rows)
     }

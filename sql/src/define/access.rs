@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState};
 
-use crate::binder::{Binder, fail};
+use super::Definer;
+use crate::binder::fail;
 use crate::catalog::{CatalogChange, EVERYBODY, FIRST_ROLE, Object, Oid, Privilege, Role, denied};
 use crate::parser::ast::{Access, Ident, ObjectKind, RoleOptions, Securables};
 use crate::statement::Definition;
 
-impl Binder<'_> {
+impl Definer<'_> {
     pub(super) fn access(&mut self, access: &Access) -> Result<(&'static str, Definition)> {
         let put = |role: Role| CatalogChange::Put(Object::Role(Arc::new(role)));
         let (tag, changes) = match access {
@@ -33,7 +34,7 @@ impl Binder<'_> {
                     rename,
                     member_of,
                 } = options;
-                if role.oid != self.context.role
+                if role.oid != self.binder.context.role
                     || superuser.or(*login).is_some()
                     || connection_limit.is_some()
                     || rename.is_some()
@@ -57,7 +58,7 @@ impl Binder<'_> {
             Access::Membership { grants, roles, members, grantor } => {
                 self.require_superuser("change a role's members")?;
                 if let Some(grantor) = grantor
-                    && self.role(&grantor.text)? != FIRST_ROLE
+                    && self.binder.role(&grantor.text)? != FIRST_ROLE
                 {
                     return Err(Error::unsupported("GRANTED BY other than the first superuser"));
                 }
@@ -78,7 +79,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn require_superuser(&self, action: &str) -> Result<()> {
-        match self.catalog.is_superuser(self.context.role) {
+        match self.catalog.is_superuser(self.binder.context.role) {
             true => Ok(()),
             false => Err(denied(format!("permission denied to {action}"))
                 .with_detail("Only a superuser may.")),
@@ -86,7 +87,7 @@ impl Binder<'_> {
     }
 
     fn existing_role(&self, name: &Ident) -> Result<Role> {
-        Ok(self.catalog.role(self.role(&name.text)?).cloned().unwrap_or_default())
+        Ok(self.catalog.role(self.binder.role(&name.text)?).cloned().unwrap_or_default())
     }
 
     fn configured(
@@ -113,7 +114,7 @@ impl Binder<'_> {
             role.verifier = password
                 .as_deref()
                 .filter(|password| !password.is_empty())
-                .map(self.context.make_verifier)
+                .map(self.binder.context.make_verifier)
                 .transpose()?;
         }
         self.catalog.check_names(&Object::Role(Arc::new(role.clone())))?;
@@ -122,7 +123,7 @@ impl Binder<'_> {
 
     fn with_memberships(&self, mut member: Role, roles: &[Ident], grants: bool) -> Result<Role> {
         for role in roles {
-            let oid = self.role(&role.text)?;
+            let oid = self.binder.role(&role.text)?;
             if grants && self.catalog.memberships(oid).contains(&member.oid) {
                 let message =
                     format!("role \"{}\" is a member of role \"{}\"", role.text, member.name);
@@ -137,12 +138,12 @@ impl Binder<'_> {
         self.require_superuser("drop a role")?;
         let mut dropped = BTreeSet::new();
         for Ident { text, .. } in names {
-            match self.role(text) {
+            match self.binder.role(text) {
                 Err(error) if if_exists => self.notice(
                     SqlState::SUCCESSFUL_COMPLETION,
                     format!("{}, skipping", error.message()),
                 ),
-                Ok(oid) if oid == self.context.role || oid == FIRST_ROLE => {
+                Ok(oid) if oid == self.binder.context.role || oid == FIRST_ROLE => {
                     return fail(
                         SqlState::OBJECT_IN_USE,
                         format!("role \"{text}\" is in use, and cannot be dropped"),
@@ -180,14 +181,14 @@ impl Binder<'_> {
         on: &Securables,
         grantees: &[Ident],
     ) -> Result<Vec<CatalogChange>> {
-        let grantees = grantees
-            .iter()
-            .map(|name| if name.text == "public" { Ok(EVERYBODY) } else { self.role(&name.text) });
+        let grantees = grantees.iter().map(|name| {
+            if name.text == "public" { Ok(EVERYBODY) } else { self.binder.role(&name.text) }
+        });
         let grantees: Vec<Oid> = grantees.collect::<Result<_>>()?;
         let mut changed = BTreeMap::new();
         for oid in self.securables(on)? {
             let mut object = self.catalog.object(oid).expect("it was found").clone();
-            self.check_changeable(&object)?;
+            self.binder.check_changeable(&object)?;
             let possible = Privilege::of_kind(object.acl_kind());
             if let Some(other) = listed.iter().find(|privilege| !possible.contains(privilege)) {
                 let message = format!(
@@ -217,7 +218,7 @@ impl Binder<'_> {
         match on {
             Securables::Database => Ok(Vec::new()),
             Securables::Named(ObjectKind::Schema, names) => {
-                names.iter().map(|name| self.schema(name.last())).collect()
+                names.iter().map(|name| self.binder.schema(name.last())).collect()
             }
             Securables::Named(ObjectKind::Model, names) => {
                 let missing = |name| {
@@ -228,15 +229,19 @@ impl Binder<'_> {
                 };
                 names
                     .iter()
-                    .map(|name| self.find(ObjectKind::Model, name)?.ok_or_else(|| missing(name)))
+                    .map(|name| {
+                        self.binder.find(ObjectKind::Model, name)?.ok_or_else(|| missing(name))
+                    })
                     .collect()
             }
             Securables::Named(_, names) => {
-                names.iter().map(|name| Ok(self.relation(name)?.oid)).collect()
+                names.iter().map(|name| Ok(self.binder.relation(name)?.oid)).collect()
             }
             Securables::Within(kind, names) => {
-                let schemas: Vec<Oid> =
-                    names.iter().map(|name| self.schema(name.last())).collect::<Result<_>>()?;
+                let schemas: Vec<Oid> = names
+                    .iter()
+                    .map(|name| self.binder.schema(name.last()))
+                    .collect::<Result<_>>()?;
                 let within =
                     self.catalog.relations().filter(|relation| schemas.contains(&relation.schema));
                 Ok(within

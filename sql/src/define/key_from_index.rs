@@ -3,12 +3,13 @@
 use freshet_types::key::Order;
 use freshet_types::{Result, SqlState};
 
+use super::Definer;
 use super::constraint::check_name_is_new;
-use crate::binder::{Binder, fail};
+use crate::binder::fail;
 use crate::parser::ast::Ident;
 use crate::statement::TableChange;
 
-impl Binder<'_> {
+impl Definer<'_> {
     /// The index takes the constraint's name, if that has one.
     pub(super) fn add_key_from_index(
         &mut self,

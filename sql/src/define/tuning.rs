@@ -3,10 +3,10 @@
 use freshet_expr::Expr;
 use freshet_types::{Error, Result, SqlState};
 
-use super::nothing;
 use super::storage_options::Holder;
+use super::{Definer, nothing};
+use crate::binder::fail;
 use crate::binder::names::attribute;
-use crate::binder::{Binder, fail};
 use crate::catalog::{
     Attribute, CatalogChange, Method, Privilege, Relation, RelationKind, ReplicaIdentity,
 };
@@ -15,7 +15,7 @@ use crate::statement::{Definition, Statement};
 
 const MAX_STATISTICS_TARGET: i16 = 10_000;
 
-impl Binder<'_> {
+impl Definer<'_> {
     pub(super) fn tune_relation(&mut self, old: &Relation, tune: &Tune) -> Result<Definition> {
         let applies = match tune {
             Tune::Logged(_) => old.kind == RelationKind::Table || old.sequence().is_some(),
@@ -131,7 +131,7 @@ impl Binder<'_> {
                 return refusal(format!("logged table \"{}\" references it", child.name));
             }
         }
-        let sequences = self.owned_sequences(|table, _| table == old.oid);
+        let sequences = self.catalog.owned_sequences(|table, _| table == old.oid);
         let mut changes = Vec::new();
         for relation in sequences.into_iter().map(|(sequence, _)| sequence).chain([old]) {
             let mut relation = relation.clone();
@@ -276,17 +276,17 @@ impl Binder<'_> {
                 self.require_database_owner()?;
             }
             Reindexed::Named(ObjectKind::Schema, name) => {
-                let schema = self.catalog.object(self.schema(&name.to_string())?);
+                let schema = self.catalog.object(self.binder.schema(&name.to_string())?);
                 if let Some(schema) =
-                    schema.filter(|_| !self.catalog.is_superuser(self.context.role))
+                    schema.filter(|_| !self.catalog.is_superuser(self.binder.context.role))
                 {
-                    self.check_changeable(schema)?;
+                    self.binder.check_changeable(schema)?;
                 }
             }
             Reindexed::Named(ObjectKind::Index, name) => {
-                match self.find(ObjectKind::Index, name)? {
-                    Some(table) => self.require_privilege(table, Privilege::Maintain)?,
-                    None => drop(self.lookup(name)?),
+                match self.binder.find(ObjectKind::Index, name)? {
+                    Some(table) => self.binder.require_privilege(table, Privilege::Maintain)?,
+                    None => drop(self.binder.lookup(name)?),
                 }
             }
             Reindexed::Named(_, name) => drop(self.maintained(name)?),
@@ -295,8 +295,8 @@ impl Binder<'_> {
     }
 
     fn maintained(&mut self, name: &Name) -> Result<Relation> {
-        let relation = self.relation(name)?;
-        self.require_privilege(relation.oid, Privilege::Maintain)?;
+        let relation = self.binder.relation(name)?;
+        self.binder.require_privilege(relation.oid, Privilege::Maintain)?;
         if !relation.kind.is_stored() {
             let message = format!("\"{}\" is not a table or materialized view", relation.name);
             return fail(SqlState::WRONG_OBJECT_TYPE, message);

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use freshet_types::Result;
 
+use super::Definer;
 use super::alter::constraint;
-use crate::binder::Binder;
 use crate::binder::names::attribute;
 use crate::catalog::Object;
 use crate::parser::ast::{Name, ObjectKind, Part};
 use crate::statement::Definition;
 
-impl Binder<'_> {
+impl Definer<'_> {
     pub(super) fn comment(
         &mut self,
         kind: ObjectKind,
@@ -19,12 +19,15 @@ impl Binder<'_> {
         part: Option<&Part>,
         text: Option<String>,
     ) -> Result<Definition> {
-        let found =
-            if part.is_some() { Some(self.relation(name)?.oid) } else { self.find(kind, name)? };
+        let found = if part.is_some() {
+            Some(self.binder.relation(name)?.oid)
+        } else {
+            self.binder.find(kind, name)?
+        };
         let Some(mut object) = found.and_then(|oid| self.catalog.object(oid)).cloned() else {
             return self.missing(kind, name, false).map(|()| super::nothing());
         };
-        self.check_changeable(&object)?;
+        self.binder.check_changeable(&object)?;
         match (&mut object, part) {
             (Object::Relation(relation), Some(Part::Column(column))) => {
                 let position = attribute(relation, column)?;

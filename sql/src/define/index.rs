@@ -7,17 +7,17 @@ use freshet_types::text::MAX_NAME_BYTES;
 use freshet_types::vector::Metric;
 use freshet_types::{Error, Result, SqlState, Type};
 
-use super::nothing;
 use super::row_expr::{check_immutable, check_named_columns};
+use super::{Definer, nothing};
 use crate::binder::{Binder, fail};
 use crate::catalog::{Computed, Object, Relation, RelationIndex, RelationKind, RowExpr};
 use crate::parser::ast::{self, Ident};
 use crate::statement::Definition;
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn create_index(&mut self, create: &'a ast::CreateIndex) -> Result<Definition> {
-        let relation = self.relation(&create.relation)?;
-        self.check_changeable(&Object::Relation(relation.clone()))?;
+        let relation = self.binder.relation(&create.relation)?;
+        self.binder.check_changeable(&Object::Relation(relation.clone()))?;
         if !relation.kind.is_stored() {
             let message =
                 format!("cannot create index on {} \"{}\"", relation.noun(), relation.name);
@@ -27,11 +27,12 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("a unique index on a source"));
         }
         let key = create.key.iter().map(|part| {
-            let value = self.row_expr(relation, "index expressions", &part.value, Self::settle)?;
+            let value =
+                self.row_expr(relation, "index expressions", &part.value, Binder::settle)?;
             Ok((value, part.order.unwrap_or(Order::ASC)))
         });
         let key: Vec<(RowExpr, _)> = key.collect::<Result<_>>()?;
-        let as_test = |binder: &mut Self, bound| binder.require(bound, &Type::Bool, "WHERE");
+        let as_test = |binder: &mut Binder, bound| binder.require(bound, &Type::Bool, "WHERE");
         let predicate = create
             .predicate
             .as_ref()

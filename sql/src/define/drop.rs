@@ -2,12 +2,13 @@
 
 use freshet_types::{Error, Result, SqlState};
 
-use crate::binder::{Binder, fail};
+use super::Definer;
+use crate::binder::fail;
 use crate::catalog::{Attribute, CatalogChange, Oid, Relation, RelationKind};
 use crate::parser::ast::{Name, ObjectKind};
 use crate::statement::{Definition, Notice};
 
-impl Binder<'_> {
+impl Definer<'_> {
     pub(super) fn drop(
         &mut self,
         kind: ObjectKind,
@@ -17,7 +18,7 @@ impl Binder<'_> {
     ) -> Result<Definition> {
         let mut targets = Vec::new();
         for name in names {
-            match self.find(kind, name)? {
+            match self.binder.find(kind, name)? {
                 Some(oid) => targets.push((oid, name)),
                 None => self.missing(kind, name, if_exists)?,
             }
@@ -25,7 +26,7 @@ impl Binder<'_> {
         targets
             .iter()
             .filter_map(|(oid, _)| self.catalog.object(*oid))
-            .try_for_each(|object| self.check_changeable(object))?;
+            .try_for_each(|object| self.binder.check_changeable(object))?;
         if kind == ObjectKind::Index {
             let mut changes = Vec::new();
             for (relation, name) in targets {
@@ -47,7 +48,8 @@ impl Binder<'_> {
         let (mut catalog, mut changes) = (self.catalog.clone(), Vec::new());
         let named = targets.clone();
         targets.extend(
-            self.owned_sequences(|table, _| named.contains(&table))
+            self.catalog
+                .owned_sequences(|table, _| named.contains(&table))
                 .iter()
                 .map(|(sequence, _)| sequence.oid),
         );

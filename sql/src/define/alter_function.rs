@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState, Type};
 
-use crate::binder::{Binder, fail};
+use super::Definer;
+use crate::binder::fail;
 use crate::catalog::{Object, Relation};
 use crate::parser::ast::{FunctionChange, ObjectKind, Signature};
 use crate::statement::Definition;
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn alter_function(
         &mut self,
         kind: ObjectKind,
@@ -39,8 +40,8 @@ impl<'a> Binder<'a> {
         }
         if let Some(source) = new.source.as_ref().filter(|_| new.name != old.name) {
             // The body may qualify a parameter with the function's name.
-            self.is_trusted = true;
-            self.function_body(&new, &source.sql.text)?;
+            self.binder.is_trusted = true;
+            self.binder.function_body(&new, &source.sql.text)?;
         }
         self.put(new.into())
     }
@@ -80,13 +81,13 @@ impl<'a> Binder<'a> {
     ) -> Result<&'a Arc<Relation>> {
         let types: Vec<Type> =
             self.parameter_list(signature)?.into_iter().map(|(_, ty)| ty).collect();
-        let mut found = self.overloads(&signature.name)?;
+        let mut found = self.binder.overloads(&signature.name)?;
         found.retain(|(_, function)| signature.parameters.is_none() || function.types() == types);
         let (noun, name) = (kind.noun(), &signature.name);
         match found[..] {
             [] => fail(SqlState::UNDEFINED_FUNCTION, format!("{noun} {name} does not exist")),
             [(relation, _)] => {
-                self.check_changeable(&Object::Relation(relation.clone()))?;
+                self.binder.check_changeable(&Object::Relation(relation.clone()))?;
                 Ok(relation)
             }
             _ => {

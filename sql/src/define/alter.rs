@@ -4,30 +4,30 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState};
 
-use super::{nothing, set_options};
+use super::{Definer, nothing, set_options};
+use crate::binder::fail;
 use crate::binder::names::attribute;
-use crate::binder::{Binder, fail};
 use crate::catalog::{
     CatalogChange, Constraint, Object, Oid, Relation, RelationKind, Rule, Schema, denied,
 };
 use crate::parser::ast::{Alter, Alteration, ColumnChange, Ident, ObjectKind};
 use crate::statement::{Definition, TableChange};
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn alter(&mut self, alter: &'a Alter) -> Result<Definition> {
         let Alter { kind, name, if_exists, action } = alter;
         let catalog = self.catalog;
         // As in PostgreSQL, `ALTER TABLE` also serves for views and indexes.
         let found = match kind {
-            ObjectKind::Table => {
-                self.search(name, |schema, name| Some(catalog.find_owner(schema, name)?.oid))?
-            }
-            _ => self.find(*kind, name)?,
+            ObjectKind::Table => self
+                .binder
+                .search(name, |schema, name| Some(catalog.find_owner(schema, name)?.oid))?,
+            _ => self.binder.find(*kind, name)?,
         };
         let Some(object) = found.and_then(|oid| catalog.object(oid)) else {
             return self.missing(*kind, name, *if_exists).map(|()| nothing());
         };
-        self.check_changeable(object)?;
+        self.binder.check_changeable(object)?;
         let unsupported =
             || Error::unsupported(format!("this change to {}", catalog.describe(object.oid())));
         match (object, action) {
@@ -80,14 +80,14 @@ impl<'a> Binder<'a> {
 
     /// A table's sequences go with it.
     pub(super) fn give(&mut self, object: &Object, owner: &Ident) -> Result<Definition> {
-        let owner = self.role(&owner.text)?;
-        if !self.catalog.acts_as(self.context.role, owner) {
+        let owner = self.binder.role(&owner.text)?;
+        if !self.catalog.acts_as(self.binder.context.role, owner) {
             return Err(denied(format!(
                 "must be able to SET ROLE to {}",
                 self.catalog.describe(owner)
             )));
         }
-        let sequences = self.owned_sequences(|table, _| table == object.oid()).into_iter();
+        let sequences = self.catalog.owned_sequences(|table, _| table == object.oid()).into_iter();
         let objects =
             sequences.map(|(sequence, _)| sequence.clone().into()).chain([object.clone()]);
         let given = objects.map(|mut object: Object| {
@@ -120,6 +120,7 @@ impl<'a> Binder<'a> {
                     ));
                 }
                 let owned = self
+                    .catalog
                     .owned_sequences(|table, _| table == old.oid)
                     .into_iter()
                     .map(|(sequence, _)| sequence.clone());
@@ -159,7 +160,7 @@ impl<'a> Binder<'a> {
                 let position = attribute(old, name)?;
                 check_column_is_new(old, to)?;
                 relation.attributes[position].name.clone_from(&to.text);
-                super::row_expr::follow_columns(&mut relation, self.catalog, &self.context)?;
+                super::row_expr::follow_columns(&mut relation, self.catalog, &self.binder.context)?;
             }
             Alteration::Column { change: ColumnChange::Default(_), .. }
                 if matches!(old.kind, RelationKind::View(_)) =>
@@ -187,8 +188,8 @@ impl<'a> Binder<'a> {
         change: &mut TableChange,
         action: &'a Alteration,
     ) -> Result<bool> {
-        let skip = |binder: &mut Self, error: Error| {
-            binder
+        let skip = |definer: &mut Self, error: Error| {
+            definer
                 .notice(SqlState::SUCCESSFUL_COMPLETION, format!("{}, skipping", error.message()));
             Ok(false)
         };

@@ -3,6 +3,7 @@
 use freshet_types::key::Order;
 use freshet_types::{CastContext, Error, Result, SqlState, Type, cast};
 
+use super::Definer;
 use super::index::derived_name;
 use crate::binder::names::attributes;
 use crate::binder::{Binder, Locate, fail};
@@ -13,7 +14,7 @@ use crate::catalog::{
 use crate::parser::ast::{self, ConstraintKind, Ident, Name, ObjectKind};
 use crate::statement::TableChange;
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn add_constraint(
         &mut self,
         change: &mut TableChange,
@@ -34,7 +35,7 @@ impl<'a> Binder<'a> {
             }
             ConstraintKind::Check(test) => {
                 let as_test =
-                    |binder: &mut Self, bound| binder.require(bound, &Type::Bool, "CHECK");
+                    |binder: &mut Binder, bound| binder.require(bound, &Type::Bool, "CHECK");
                 (Rule::Check(self.row_expr(table, "check constraints", test, as_test)?), "check")
             }
             ConstraintKind::Foreign { columns, parent, referenced, behaviour } => {
@@ -86,12 +87,13 @@ impl<'a> Binder<'a> {
         'a: 't,
     {
         let is_here = self
+            .binder
             .qualifier(name)?
             .is_none_or(|schema| self.catalog.find_schema(schema) == Some(table.schema));
         if is_here && name.last() == table.name {
             return Ok(table);
         }
-        let parent = self.relation_of_kind(name, ObjectKind::Table)?;
+        let parent = self.binder.relation_of_kind(name, ObjectKind::Table)?;
         if self.catalog.is_temporary(parent.schema) != self.is_temporary(table.schema) {
             return fail(
                 SqlState::INVALID_TABLE_DEFINITION,
@@ -104,7 +106,7 @@ impl<'a> Binder<'a> {
                 "constraints on permanent tables may reference only permanent tables",
             );
         }
-        self.require_privilege(parent.oid, Privilege::References).and(Ok(&**parent))
+        self.binder.require_privilege(parent.oid, Privilege::References).and(Ok(&**parent))
     }
 
     fn add_key(

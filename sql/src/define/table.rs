@@ -8,14 +8,14 @@ use freshet_types::{Error, Result, SqlState, Type};
 
 use super::column::check_storable;
 use super::like::Template;
-use super::nothing;
+use super::{Definer, nothing};
+use crate::binder::fail;
 use crate::binder::names::check_distinct;
-use crate::binder::{Binder, fail};
 use crate::catalog::{Attribute, Link, Object, Oid, Relation, RelationIndex, RelationKind};
 use crate::parser::ast::{self, ConstraintKind, Generation};
 use crate::statement::{Definition, TableChange};
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     /// A new table is an empty one to which columns and constraints are added.
     pub(super) fn create_table(&mut self, create: &'a ast::CreateTable) -> Result<Definition> {
         let schema = self.creation_schema(&create.name, create.temporary)?;
@@ -46,7 +46,7 @@ impl<'a> Binder<'a> {
                 .zip(1..)
                 .map(|((name, column), id)| Attribute::new(id, name, column.ty.clone()));
             change.table.attributes = columns.collect();
-            self.take_collations(&mut change.table.attributes, &query);
+            self.binder.take_collations(&mut change.table.attributes, &query);
             change.rows = with_data.then_some(query);
         }
         check_distinct(change.table.attributes.iter().map(|attribute| &*attribute.name))?;
@@ -118,7 +118,7 @@ impl<'a> Binder<'a> {
 
     pub(super) fn finish_table(&mut self, mut change: TableChange) -> Result<Definition> {
         let table = &mut change.table;
-        super::row_expr::follow_columns(table, self.catalog, &self.context)?;
+        super::row_expr::follow_columns(table, self.catalog, &self.binder.context)?;
         if let Some(old) = self.catalog.get_relation(table.oid) {
             if old.primary_key().is_none() {
                 key_by_primary_key(table);

@@ -5,21 +5,22 @@ use std::sync::Arc;
 use freshet_expr::routine::Script;
 use freshet_types::{Error, Result, SqlState, Type, Value, cast};
 
+use super::Definer;
 use crate::binder::names::check_distinct;
-use crate::binder::{Binder, Locate, fail};
+use crate::binder::{Locate, fail};
 use crate::catalog::{Aggregate, Callee, Function, Language, Object, Oid, Relation, RelationKind};
 use crate::parser::ast::{self, Name, Signature, Transition};
 use crate::statement::Definition;
 
 const MAX_PARAMETERS: usize = 100;
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn create_function(&mut self, create: &ast::CreateFunction) -> Result<Definition> {
         if create.promises.is_leakproof {
             self.require_superuser("define a leakproof function")?;
         }
         let parameters = self.parameter_list(&create.signature)?;
-        let ty = self.data_type(&create.ty)?.unmodified();
+        let ty = self.binder.data_type(&create.ty)?.unmodified();
         let language =
             if create.is_rhai { Language::Rhai(create.body.clone()) } else { Language::Sql };
         let function =
@@ -38,35 +39,20 @@ impl<'a> Binder<'a> {
                 function.parameters.iter().map(|(name, _)| name.clone()).collect(),
             )?;
         } else if let Err(error) =
-            self.attach_body(&mut relation, &create.body, create.is_expression)
+            self.binder.attach_body(&mut relation, &create.body, create.is_expression)
         {
             // What calls the function is bound again with it, and needs its body for that.
-            if self.context.checks_bodies || self.catalog.dependents(relation.oid).next().is_some()
+            if self.binder.context.checks_bodies
+                || self.catalog.dependents(relation.oid).next().is_some()
             {
                 return Err(error);
             }
-            let (body, search_path) = (create.body.clone(), self.context.search_path.to_vec());
+            let (body, search_path) =
+                (create.body.clone(), self.binder.context.search_path.to_vec());
             let language = Language::Unchecked { body, search_path };
             relation.kind = RelationKind::Function(Arc::new(Function { language, ..function }));
         }
         self.finish_function(relation)
-    }
-
-    /// Binds a body in SQL, and notes in the function what it names. With `fixes_times`, its literals
-    /// keep the instants that they mean now, and are not read anew at each call.
-    pub(in crate::binder) fn attach_body(
-        &mut self,
-        function: &mut Relation,
-        text: &str,
-        fixes_times: bool,
-    ) -> Result<()> {
-        let mut body = self.function_body(function, text)?;
-        if fixes_times {
-            body.source.sql = body.readings.apply(body.source.sql, 0);
-        }
-        function.dependencies.extend(body.source.sql.objects());
-        (function.source, function.uses) = (Some(Arc::new(body.source)), body.uses);
-        Ok(())
     }
 
     pub(super) fn create_aggregate(&mut self, create: &ast::CreateAggregate) -> Result<Definition> {
@@ -106,13 +92,13 @@ impl<'a> Binder<'a> {
         prefix: &str,
     ) -> Result<(Aggregate, Type)> {
         let state = given.state.as_ref().ok_or_else(|| unspecified(&format!("{prefix}stype")))?;
-        let state = self.data_type(state)?.unmodified();
-        let initial = given.initial.as_ref().map(|initial| self.literal(initial, &state));
+        let state = self.binder.data_type(state)?.unmodified();
+        let initial = given.initial.as_ref().map(|initial| self.binder.literal(initial, &state));
         let initial = initial.transpose()?.unwrap_or(Value::Null);
         let arguments = [std::slice::from_ref(&state), types].concat();
         let mut stepping = |name: &Name| {
-            let callee = self.callee(name, &arguments)?;
-            let routine = self.callee_routine(&callee, &arguments).at(name.at)?;
+            let callee = self.binder.callee(name, &arguments)?;
+            let routine = self.binder.callee_routine(&callee, &arguments).at(name.at)?;
             if let Callee::Stored(oid) = callee
                 && let Some(function) = self.catalog.relation(oid).function()
                 && !arguments
@@ -141,10 +127,13 @@ impl<'a> Binder<'a> {
             let message = "must not omit initial value when transition function is strict and transition type is not compatible with input type";
             return fail(SqlState::INVALID_FUNCTION_DEFINITION, message);
         }
-        let finish =
-            given.finish.as_ref().map(|name| self.callee(name, &arguments[..1])).transpose()?;
+        let finish = given
+            .finish
+            .as_ref()
+            .map(|name| self.binder.callee(name, &arguments[..1]))
+            .transpose()?;
         let ty = match &finish {
-            Some(finish) => self.callee_routine(finish, &arguments[..1])?.ty,
+            Some(finish) => self.binder.callee_routine(finish, &arguments[..1])?.ty,
             None => state.clone(),
         };
         Ok((
@@ -156,11 +145,11 @@ impl<'a> Binder<'a> {
     pub(super) fn parameter_list(&mut self, signature: &Signature) -> Result<Vec<(String, Type)>> {
         let mut parameters = Vec::new();
         for (name, ty) in signature.parameters.iter().flatten() {
-            if ty.name.last().starts_with("any") && self.data_type(ty).is_err() {
+            if ty.name.last().starts_with("any") && self.binder.data_type(ty).is_err() {
                 return Err(Error::unsupported("a polymorphic parameter").with_position(ty.name.at));
             }
             let name = name.as_ref().map_or_else(String::new, |name| name.text.clone());
-            parameters.push((name, self.data_type(ty)?.unmodified()));
+            parameters.push((name, self.binder.data_type(ty)?.unmodified()));
         }
         if parameters.len() > MAX_PARAMETERS {
             let message = format!("functions cannot have more than {MAX_PARAMETERS} arguments");
@@ -204,7 +193,7 @@ impl<'a> Binder<'a> {
                     format!("function \"{}\" already exists with same argument types", old.name);
                 return fail(SqlState::DUPLICATE_FUNCTION, message);
             }
-            self.check_changeable(&Object::Relation(Arc::clone(old)))?;
+            self.binder.check_changeable(&Object::Relation(Arc::clone(old)))?;
             if was.ty != function.ty {
                 return fail(
                     SqlState::INVALID_FUNCTION_DEFINITION,
@@ -213,7 +202,8 @@ impl<'a> Binder<'a> {
             }
             (relation.oid, relation.meta) = (old.oid, old.meta.clone());
         }
-        relation.dependencies = self.named.values().filter_map(|named| named.object()).collect();
+        relation.dependencies =
+            self.binder.recording.named.values().filter_map(|named| named.object()).collect();
         Ok(relation)
     }
 
@@ -234,14 +224,6 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported(what));
         }
         Ok(Definition::Function(Box::new(function)))
-    }
-
-    /// A function that is named without being called.
-    pub(in crate::binder) fn callee(&mut self, name: &Name, types: &[Type]) -> Result<Callee> {
-        Ok(match self.overload(name, types)? {
-            Some(function) => Callee::Stored(function.oid),
-            None => Callee::BuiltIn(name.last().to_owned()),
-        })
     }
 }
 

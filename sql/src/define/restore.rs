@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use freshet_types::{Error, Result, SqlState};
 
-use super::nothing;
-use crate::binder::{Binder, Locate, fail};
+use super::{Definer, nothing};
+use crate::binder::{Locate, fail};
 use crate::catalog::{
     Catalog, CatalogChange, FIRST_ROLE, Object, PUBLIC_SCHEMA, Relation, RelationKind, Scope,
     WATERMARK_RULE,
@@ -26,7 +26,7 @@ const DATABASE_OPTIONS: [(&str, &[&str]); 7] = [
     ("tablespace", &["pg_default"]),
 ];
 
-impl Binder<'_> {
+impl Definer<'_> {
     pub(super) fn restore(&mut self, restore: &Restore) -> Result<(&'static str, Definition)> {
         Ok(match restore {
             Restore::CreateDatabase { name, options } => {
@@ -37,12 +37,12 @@ impl Binder<'_> {
                 ("DROP DATABASE", self.drop_database(name, *if_exists)?)
             }
             Restore::DatabaseOwner { name, owner } => {
-                if name.text != self.context.database {
+                if name.text != self.binder.context.database {
                     let message = format!("database \"{}\" does not exist", name.text);
                     return fail(SqlState::INVALID_CATALOG_NAME, message);
                 }
                 self.require_superuser("change the owner of the database")?;
-                if self.role(&owner.text)? != FIRST_ROLE {
+                if self.binder.role(&owner.text)? != FIRST_ROLE {
                     return Err(Error::unsupported("changing the owner of the database"));
                 }
                 ("ALTER DATABASE", nothing())
@@ -75,7 +75,7 @@ impl Binder<'_> {
 
     /// The one database cannot go, so it becomes as it was when new.
     fn drop_database(&mut self, name: &Ident, if_exists: bool) -> Result<Definition> {
-        if name.text != self.context.database {
+        if name.text != self.binder.context.database {
             let message = format!("database \"{}\" does not exist", name.text);
             if !if_exists {
                 return fail(SqlState::INVALID_CATALOG_NAME, message);
@@ -101,7 +101,7 @@ impl Binder<'_> {
 
     /// The one database counts as new for as long as it is empty.
     fn create_database(&self, name: &Ident, options: &[Setting]) -> Result<()> {
-        let database = self.context.database;
+        let database = self.binder.context.database;
         if name.text != database {
             return Err(Error::unsupported("CREATE DATABASE")
                 .with_hint(format!("Freshet has one database, \"{database}\".")));
@@ -127,7 +127,7 @@ impl Binder<'_> {
     }
 
     fn drop_rule(&mut self, name: &Ident, table: &Name, cascade: bool) -> Result<Definition> {
-        let old = self.relation(table)?;
+        let old = self.binder.relation(table)?;
         if name.text == "_RETURN" && old.source.is_some() {
             let message = format!(
                 "cannot drop rule _RETURN because {} requires it",
@@ -140,7 +140,7 @@ impl Binder<'_> {
                 format!("rule \"{}\" for relation \"{}\" does not exist", name.text, old.name);
             return fail(SqlState::UNDEFINED_OBJECT, message);
         }
-        self.check_changeable(&Object::Relation(old.clone()))?;
+        self.binder.check_changeable(&Object::Relation(old.clone()))?;
         // A materialized view may have freed state that only the watermark made unnecessary.
         let mut users = self.catalog.derived_from(old.oid);
         users.retain(|oid| {

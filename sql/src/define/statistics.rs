@@ -6,7 +6,7 @@ use freshet_expr::Expr;
 use freshet_types::{Error, Result, SqlState};
 
 use super::index::derived_name;
-use super::nothing;
+use super::{Definer, nothing};
 use crate::binder::{Binder, fail};
 use crate::catalog::{CatalogChange, Object, Oid, Relation, Statistics, denied};
 use crate::parser::ast::{CreateStatistics, Ident, Name, StatisticsChange, StatisticsCommand};
@@ -14,7 +14,7 @@ use crate::statement::Definition;
 
 const MAX_PARTS: usize = 8;
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn statistics(
         &mut self,
         command: &'a StatisticsCommand,
@@ -35,8 +35,8 @@ impl<'a> Binder<'a> {
     }
 
     fn create_statistics(&mut self, create: &'a CreateStatistics) -> Result<Definition> {
-        let old = self.relation(&create.relation)?;
-        self.check_changeable(&Object::Relation(old.clone()))?;
+        let old = self.binder.relation(&create.relation)?;
+        self.binder.check_changeable(&Object::Relation(old.clone()))?;
         if !old.kind.is_stored() {
             let message = format!("cannot define statistics for relation \"{}\"", old.name);
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
@@ -45,7 +45,7 @@ impl<'a> Binder<'a> {
             oid: self.oid(),
             schema: old.schema,
             name: String::new(),
-            owner: self.context.role,
+            owner: self.binder.context.role,
             kinds: String::new(),
             columns: Vec::new(),
             exprs: Vec::new(),
@@ -86,7 +86,7 @@ impl<'a> Binder<'a> {
         }
         let mut seen = Vec::new();
         for part in &create.parts {
-            let part = self.row_expr(table, "statistics expressions", part, Self::settle)?;
+            let part = self.row_expr(table, "statistics expressions", part, Binder::settle)?;
             let (ty, is_column) = (part.expr.ty(), matches!(part.expr, Expr::Column(..)));
             if !ty.is_comparable() && (is_column || create.parts.len() > 1) {
                 return Err(Error::unsupported(format!("statistics on the type {ty}")));
@@ -137,8 +137,8 @@ impl<'a> Binder<'a> {
     ) -> Result<Option<(&'a Relation, &'a Statistics)>> {
         let catalog = self.catalog;
         let missing = format!("statistics object \"{name}\" does not exist");
-        match self.search(name, |schema, name| catalog.find_statistics(schema, name))? {
-            Some((_, it)) if !catalog.acts_as(self.context.role, it.owner) => {
+        match self.binder.search(name, |schema, name| catalog.find_statistics(schema, name))? {
+            Some((_, it)) if !catalog.acts_as(self.binder.context.role, it.owner) => {
                 Err(denied(format!("must be owner of statistics object {}", it.name)))
             }
             None if if_exists => {
@@ -172,8 +172,8 @@ impl<'a> Binder<'a> {
                 }
             }
             StatisticsChange::Owner(to) => {
-                new.owner = self.role(&to.text)?;
-                if !self.catalog.acts_as(self.context.role, new.owner) {
+                new.owner = self.binder.role(&to.text)?;
+                if !self.catalog.acts_as(self.binder.context.role, new.owner) {
                     return Err(denied(format!("must be able to SET ROLE \"{}\"", to.text)));
                 }
             }

@@ -4,10 +4,10 @@ use freshet_expr::Expr;
 use freshet_types::{Result, SqlState, TimeZone, Type};
 
 use super::index::derived_name;
-use super::nothing;
+use super::{Definer, nothing};
+use crate::binder::fail;
 use crate::binder::names::attribute;
 use crate::binder::objects::{host_call, oid_literal};
-use crate::binder::{Binder, fail};
 use crate::catalog::{
     Attribute, CatalogChange, Identity, Named, Oid, Relation, RelationIndex, RelationKind, RowExpr,
     Sequence, Sql,
@@ -15,7 +15,7 @@ use crate::catalog::{
 use crate::parser::ast::{Ident, Name, ObjectKind, SequenceOptions};
 use crate::statement::{Definition, TableChange};
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn create_sequence(
         &mut self,
         name: &Name,
@@ -52,7 +52,7 @@ impl<'a> Binder<'a> {
         options: &SequenceOptions,
     ) -> Result<Sequence> {
         let invalid = |message: String| fail(SqlState::INVALID_PARAMETER_VALUE, message);
-        let ty = options.ty.as_ref().map_or(Ok(ty), |ty| self.data_type(ty))?;
+        let ty = options.ty.as_ref().map_or(Ok(ty), |ty| self.binder.data_type(ty))?;
         let Some(greatest) = greatest(&ty) else {
             return invalid("the type of a sequence must be smallint, integer, or bigint".into());
         };
@@ -106,9 +106,10 @@ impl<'a> Binder<'a> {
         let Some((column, table @ [_, ..])) = parts.split_last() else {
             return fail(SqlState::SYNTAX_ERROR, "OWNED BY takes table.column or NONE");
         };
-        let table =
-            self.relation_of_kind(&Name { parts: table.to_vec(), at: *at }, ObjectKind::Table)?;
-        self.check_changeable(&Relation::clone(table).into())?;
+        let table = self
+            .binder
+            .relation_of_kind(&Name { parts: table.to_vec(), at: *at }, ObjectKind::Table)?;
+        self.binder.check_changeable(&Relation::clone(table).into())?;
         Ok((table.oid, attribute(table, &Ident { text: column.clone(), at: *at })?))
     }
 
@@ -134,7 +135,7 @@ impl<'a> Binder<'a> {
         let mut relation = self.sequence_relation(table.schema, &name, sequence);
         relation.meta.owner = table.meta.owner;
         relation.tuning.is_unlogged = options.is_unlogged.unwrap_or(table.tuning.is_unlogged);
-        let expr = self.assign(next_value(relation.oid, always.is_some()), column)?;
+        let expr = self.binder.assign(next_value(relation.oid, always.is_some()), column)?;
         let sql = Sql {
             text: "nextval(''::regclass)".into(),
             names: [("nextval(".len(), Named::Quoted(relation.oid))].into(),
@@ -144,22 +145,6 @@ impl<'a> Binder<'a> {
         column.identity = always.map(|always| Identity { sequence: relation.oid, always });
         change.before.push(CatalogChange::Put(relation.into()));
         Ok(())
-    }
-
-    /// The sequences that are dropped with certain columns.
-    pub(in crate::binder) fn owned_sequences(
-        &self,
-        is_owner: impl Fn(Oid, usize) -> bool,
-    ) -> Vec<(&'a Relation, &'a Sequence)> {
-        let sequences = self
-            .catalog
-            .relations()
-            .filter_map(|relation| Some((&**relation, relation.sequence()?)));
-        sequences
-            .filter(|(_, sequence)| {
-                sequence.owned_by.is_some_and(|(table, position)| is_owner(table, position))
-            })
-            .collect()
     }
 }
 

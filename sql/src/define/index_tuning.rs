@@ -2,10 +2,11 @@
 
 use freshet_types::{Error, Result, SqlState, Type};
 
+use super::Definer;
 use super::storage_options::Holder;
 use crate::binder::collation::check_collatable;
 use crate::binder::names::attribute;
-use crate::binder::{Binder, Locate, fail};
+use crate::binder::{Locate, fail};
 use crate::catalog::{IndexTuning, Method, OperatorClass, PartTuning, Relation, RelationIndex};
 use crate::parser::ast::{CreateIndex, IndexPart, IndexStorage, Setting};
 use crate::statement::Definition;
@@ -120,7 +121,7 @@ fn check_part(part: &PartTuning, method: Method, ty: &Type, is_unique: bool) -> 
     }
 }
 
-impl Binder<'_> {
+impl Definer<'_> {
     /// `ALTER INDEX … SET` or `RESET`.
     pub(super) fn set_index_options(
         &self,

@@ -1,17 +1,15 @@
 //! Creating and replacing views, and binding them again when what they read has changed.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_expr::routine::SEPARATE_CALL;
 use freshet_expr::{Context, Expr, Function};
-use freshet_types::{Error, Result, SqlState, Style};
+use freshet_types::{Error, Result, SqlState};
 
-use super::{MAX_COLUMNS, nothing, set_options};
+use super::{Definer, MAX_COLUMNS, nothing, set_options};
 use crate::binder::names::{check_distinct, kind_of, wrong_kind};
 use crate::binder::{BindContext, Binder, fail};
-use crate::catalog::{Attribute, Catalog, Named, Object, Oid, Relation, RelationKind, Source};
+use crate::catalog::{Attribute, Catalog, Object, Relation, RelationKind, Source};
 use crate::parser::{Parser, ast, parse_part};
 use crate::plan::Query;
 use crate::statement::Definition;
@@ -21,17 +19,7 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
     let source = view.source.as_deref().expect("a view has a source");
     let bound = || {
         let syntax = parse_part(&source.sql.text, Parser::query)?;
-        let mut binder = Binder::new(
-            catalog,
-            BindContext {
-                zone: &source.zone,
-                style: Style::default(),
-                parameters: None,
-                ..*context
-            },
-            &source.sql.text,
-        );
-        (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(source), true, true);
+        let mut binder = Binder::of_stored(catalog, *context, source);
         let query = binder.query(&syntax)?;
         let mut attributes: Vec<Attribute> =
             view.visible().map(|(_, attribute)| attribute.clone()).collect();
@@ -41,10 +29,11 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
         for (attribute, (_, column)) in attributes.iter_mut().zip(&query.output) {
             attribute.ty = column.ty.clone();
         }
-        let stars = std::mem::take(&mut binder.stars);
-        let sql = source.sql.with_names(&binder.named);
+        let stars = std::mem::take(&mut binder.recording.stars);
+        let sql = source.sql.with_names(&binder.recording.named);
         let source = Some(Arc::new(Source { sql, ..source.clone() }));
-        binder.finish_view(Relation { attributes, stars, source, ..view.clone() }, query)
+        Definer::new(catalog, binder)
+            .finish_view(Relation { attributes, stars, source, ..view.clone() }, query)
     };
     bound().map_err(|error| {
         let message =
@@ -53,11 +42,11 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
     })
 }
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn create_view(&mut self, create: &'a ast::CreateView) -> Result<Definition> {
-        self.context.zone = create.zone.as_ref().unwrap_or(self.context.zone);
-        let query = self.query(&create.query)?;
-        let source = self.source_of(&create.span, &query);
+        self.binder.context.zone = create.zone.as_ref().unwrap_or(self.binder.context.zone);
+        let query = self.binder.query(&create.query)?;
+        let source = self.binder.source_of(&create.span, &query);
         let mut schemas = source.sql.objects().filter_map(|oid| self.catalog.object(oid)?.schema());
         let is_temporary =
             create.temporary || schemas.any(|schema| self.catalog.is_temporary(schema));
@@ -80,7 +69,7 @@ impl<'a> Binder<'a> {
             if kind_of(old) != kind_of(&view) {
                 return Err(wrong_kind(&create.name, kind_of(&view)));
             }
-            self.check_changeable(&Object::Relation(old.clone()))?;
+            self.binder.check_changeable(&Object::Relation(old.clone()))?;
             view = Relation::clone(old);
         }
         // A column stays the same column for as long as it keeps its name.
@@ -96,13 +85,13 @@ impl<'a> Binder<'a> {
             |at: &usize| attributes.get(*at).is_some_and(|new| new.id == view.attributes[*at].id);
         view.tuning.statistics.retain(|statistics| statistics.positions().iter().all(stays));
         view.attributes = attributes;
-        self.take_collations(&mut view.attributes, &query);
+        self.binder.take_collations(&mut view.attributes, &query);
         set_options(&mut view, &create.options, false)?;
         // The stored text spells its times in full, which moves its stars but adds none.
-        let written = self.text[create.span.clone()].match_indices('*');
+        let written = self.binder.text[create.span.clone()].match_indices('*');
         let stars =
             written.zip(source.sql.text.match_indices('*')).filter_map(|((from, _), (to, _))| {
-                Some((to, self.stars.remove(&(create.span.start + from))?))
+                Some((to, self.binder.recording.stars.remove(&(create.span.start + from))?))
             });
         view.stars = stars.collect();
         (view.source, view.upkeep.emits_on_close) = (Some(Arc::new(source)), create.emits_on_close);
@@ -116,25 +105,14 @@ impl<'a> Binder<'a> {
         query: &'a ast::Query,
         names: &[ast::Ident],
     ) -> Result<Query> {
-        relabelled(self.query(query)?, names)
-    }
-
-    pub(in crate::binder) fn source_of(&self, span: &Range<ast::Offset>, query: &Query) -> Source {
-        let sql = self.sql(span);
-        let read = sql.names.values().filter_map(|named| {
-            if let Named::Object(oid) = named { self.catalog.get_relation(*oid) } else { None }
-        });
-        let columns = read
-            .map(|read| (read.oid, read.visible().map(|(_, a)| (a.id, a.name.clone())).collect()));
-        let labels = query.output.iter().map(|(label, _)| label.clone()).collect();
-        Source { columns: columns.collect(), sql, zone: self.context.zone.clone(), labels }
+        relabelled(self.binder.query(query)?, names)
     }
 
     fn finish_view(&mut self, mut view: Relation, mut query: Query) -> Result<Relation> {
-        if !self.pasts.is_empty() {
+        if !self.binder.pasts.is_empty() {
             return Err(Error::unsupported("FOR SYSTEM_TIME or FOR SYSTEM_VERSION in a view"));
         }
-        if !self.writes.is_empty() {
+        if !self.binder.writes.is_empty() {
             return Err(Error::unsupported("writing or locking rows in a view"));
         }
         view.kind = match view.kind {
@@ -144,24 +122,18 @@ impl<'a> Binder<'a> {
                 view.upkeep.is_ordered = !query.order.is_empty();
                 view.upkeep.trails = query.exprs().any(Expr::calls_model);
                 query.resolve(&Context {
-                    zone: self.context.zone,
-                    ..Context::new(&self.context.bodies)
+                    zone: self.binder.context.zone,
+                    ..Context::new(&self.binder.context.bodies)
                 })?;
                 RelationKind::MaterializedView(query.into())
             }
         };
         let named = view.source.iter().flat_map(|source| source.sql.objects());
         view.dependencies = named.chain(super::enum_types(&view)).collect();
-        view.uses = self.used_columns();
-        view.whole_rows.clone_from(&self.whole_rows);
-        view.printed_types.clone_from(&self.printed_types);
+        view.uses = self.binder.used_columns();
+        view.whole_rows.clone_from(&self.binder.recording.whole_rows);
+        view.printed_types.clone_from(&self.binder.recording.printed_types);
         Ok(view)
-    }
-
-    pub(in crate::binder) fn used_columns(&self) -> BTreeSet<(Oid, u32)> {
-        let named = self.mentions.iter().filter(|(_, mention)| mention.is_named);
-        let mentioned = named.filter_map(|(id, _)| self.origins.get(id));
-        mentioned.chain(&self.key_uses).copied().collect()
     }
 
     fn check_maintainable(&self, query: &Query) -> Result<()> {

@@ -1,4 +1,4 @@
-//! DDL, checked against the catalog.
+//! DDL, checked against the catalog. A [`Binder`] binds the expressions and queries in it.
 
 mod access;
 mod alter;
@@ -14,6 +14,7 @@ mod index_tuning;
 mod key_from_index;
 mod like;
 mod link;
+mod names;
 mod restore;
 mod row_expr;
 mod sequence;
@@ -34,19 +35,47 @@ use freshet_types::{EnumType, Error, Interval, Result, SqlState, Type};
 use self::storage_options::Holder;
 pub use self::stored::bind_stored;
 pub use self::view::rebind;
-use super::{Binder, Locate, fail};
-use crate::catalog::{Attribute, CatalogChange, Meta, Object, Oid, Relation, RelationKind, Schema};
+use crate::binder::{BindContext, Binder, Locate, fail};
+use crate::catalog::{
+    Attribute, Catalog, CatalogChange, Meta, Object, Oid, Relation, RelationKind, Schema,
+};
 use crate::parser::ast::{self, Define, Name};
-use crate::statement::{Definition, Statement};
+use crate::parser::locate;
+use crate::statement::{Bound, Definition, Notice, Statement};
 
 const MAX_COLUMNS: usize = 1600;
 
-impl<'a> Binder<'a> {
-    pub(super) fn define(&mut self, define: &'a Define) -> Result<Statement> {
-        self.is_defining = true;
+/// The state of binding one definition. It is not used again after an error.
+struct Definer<'a> {
+    catalog: &'a Catalog,
+    /// For the names, expressions and queries in it.
+    binder: Binder<'a>,
+    /// The session's temporary schema, if the statement must create it.
+    new_schema: Option<CatalogChange>,
+    notices: Vec<Notice>,
+}
+
+/// `text` is the whole of what `define` was parsed from.
+pub fn bind(
+    define: &Define,
+    text: &str,
+    catalog: &Catalog,
+    context: &BindContext,
+) -> Result<Bound> {
+    let mut definer = Definer::new(catalog, Binder::defining(catalog, *context, text));
+    let statement = definer.define(define).map_err(|error| locate(error, text))?;
+    Ok(Bound { notices: definer.notices, ..definer.binder.finish(statement)? })
+}
+
+impl<'a> Definer<'a> {
+    fn new(catalog: &'a Catalog, binder: Binder<'a>) -> Self {
+        Definer { catalog, binder, new_schema: None, notices: Vec::new() }
+    }
+
+    fn define(&mut self, define: &'a Define) -> Result<Statement> {
+        // The query of `CREATE TABLE AS` runs once, in the session.
         if !matches!(define, Define::Table(ast::CreateTable { query: Some(_), .. })) {
-            self.context.parameters = None;
-            self.author_style = std::mem::take(&mut self.context.style);
+            self.binder.leave_session();
         }
         let (tag, mut definition) = match define {
             Define::Schema { name, if_not_exists, owner } => {
@@ -114,8 +143,11 @@ impl<'a> Binder<'a> {
                 (kind.tags().0, self.drop(*kind, names, *if_exists, *cascade)?)
             }
         };
-        if !self.checked_functions.is_empty() {
-            return Ok(Statement::CheckFunctions(self.take_checked_functions()));
+        // The names in the bodies that the statement has checked are made to last first.
+        let checked = std::mem::take(&mut self.binder.recording.checked_functions);
+        if !checked.is_empty() {
+            let changes = checked.into_iter().map(|function| CatalogChange::Put(function.into()));
+            return Ok(Statement::CheckFunctions(changes.collect()));
         }
         if let Some(schema) = self.new_schema.take() {
             match &mut definition {
@@ -127,6 +159,14 @@ impl<'a> Binder<'a> {
             }
         }
         Ok(Statement::Define { tag, definition })
+    }
+
+    fn oid(&self) -> Oid {
+        (self.binder.context.allocate_oid)()
+    }
+
+    fn notice(&mut self, code: SqlState, message: String) {
+        self.notices.push(Notice { code, message, detail: None });
     }
 
     fn put(&self, object: Object) -> Result<Definition> {
@@ -149,7 +189,7 @@ impl<'a> Binder<'a> {
             return Ok(nothing());
         }
         self.require_superuser("create a schema")?;
-        let meta = Meta::owned_by(self.role(owner.map_or("", |owner| &owner.text))?);
+        let meta = Meta::owned_by(self.binder.role(owner.map_or("", |owner| &owner.text))?);
         self.put(Object::Schema(Arc::new(Schema { meta, ..Schema::new(self.oid(), name) })))
     }
 
@@ -177,7 +217,11 @@ impl<'a> Binder<'a> {
             name: name.last().into(),
             labels: labels.to_vec(),
         };
-        self.put(Object::Enum { schema, ty: Arc::new(ty), meta: Meta::owned_by(self.context.role) })
+        self.put(Object::Enum {
+            schema,
+            ty: Arc::new(ty),
+            meta: Meta::owned_by(self.binder.context.role),
+        })
     }
 
     /// Whether a relation or an index may be created with this name; false if it is to be skipped.
@@ -195,7 +239,7 @@ impl<'a> Binder<'a> {
 
     fn new_relation(&mut self, schema: Oid, name: &str, kind: RelationKind) -> Relation {
         Relation {
-            meta: Meta::owned_by(self.context.role),
+            meta: Meta::owned_by(self.binder.context.role),
             ..Relation::new(self.oid(), schema, name, kind)
         }
     }

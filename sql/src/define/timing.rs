@@ -4,15 +4,15 @@ use freshet_expr::Expr;
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, TimeZone, Type, text};
 
-use super::set_options;
+use super::{Definer, set_options};
+use crate::binder::fixed_length;
 use crate::binder::names::attribute;
-use crate::binder::query::fixed_length;
-use crate::binder::{Binder, Locate, fail};
+use crate::binder::{Locate, fail};
 use crate::catalog::{Horizon, Relation, RelationIndex};
 use crate::parser::ast::{self, Ident, Setting};
 use crate::statement::{Definition, TableChange, WatermarkReset};
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn add_watermark(
         &mut self,
         table: &mut Relation,
@@ -28,14 +28,14 @@ impl<'a> Binder<'a> {
             Expr::Cast { operand, .. } => matches!(**operand, Expr::Column(at, _) if at == column),
             _ => matches!(expr, Expr::Column(at, _) if *at == column),
         };
-        let micros = match self.over_row(table, "WATERMARK", value)? {
+        let micros = match self.binder.over_row(table, "WATERMARK", value)? {
             own if is_own(&own) => 0,
             Expr::Call { function, arguments, .. }
                 if function.name() == "-"
                     && is_own(&arguments[0])
                     && arguments[1].ty() == Type::Interval =>
             {
-                fixed_length(&arguments[1], &self.context).at(value.at)?
+                fixed_length(&arguments[1], &self.binder.context).at(value.at)?
             }
             _ => {
                 return Err(Error::unsupported(
@@ -63,7 +63,8 @@ impl<'a> Binder<'a> {
             let message = format!("\"{}\" has no watermark", table.name);
             return fail(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message);
         };
-        let to = to.map(|to| text::parse(to, &table.attributes[column].ty, self.context.zone));
+        let to =
+            to.map(|to| text::parse(to, &table.attributes[column].ty, self.binder.context.zone));
         let to = to.transpose()?.and_then(|to| to.as_int());
         table.timing.reset = Some(self.oid());
         let mut change = TableChange::new(table);
@@ -94,7 +95,7 @@ impl<'a> Binder<'a> {
                     let length =
                         text::parse(given.unwrap_or_default(), &Type::Interval, zone).at(name.at)?;
                     micros = Some(
-                        fixed_length(&Expr::Literal(length, Type::Interval), &self.context)
+                        fixed_length(&Expr::Literal(length, Type::Interval), &self.binder.context)
                             .at(name.at)?,
                     );
                 }

@@ -3,10 +3,10 @@
 use freshet_expr::Expr;
 use freshet_types::{Result, SqlState};
 
-use super::MAX_COLUMNS;
 use super::column::check_storable;
 use super::constraint::check_name_is_new;
-use crate::binder::{Binder, fail};
+use super::{Definer, MAX_COLUMNS};
+use crate::binder::fail;
 use crate::catalog::{
     Attribute, Computed, Constraint, IndexTuning, Named, Privilege, Relation, RelationIndex,
     RowExpr, Rule, Sql, Statistics,
@@ -77,18 +77,18 @@ impl Template<'_> {
     }
 }
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn copy_columns(
         &mut self,
         change: &mut TableChange,
         like: &'a Like,
     ) -> Result<Template<'a>> {
-        let source = self.relation(&like.relation)?;
+        let source = self.binder.relation(&like.relation)?;
         if source.sequence().is_some() {
             let message = format!("relation \"{}\" is invalid in LIKE clause", source.name);
             return fail(SqlState::WRONG_OBJECT_TYPE, message);
         }
-        self.require_privilege(source.oid, Privilege::Select)?;
+        self.binder.require_privilege(source.oid, Privilege::Select)?;
         let template = Template { like, source, start: change.table.attributes.len() };
         if template.start + source.visible().count() > MAX_COLUMNS {
             let message = format!("tables can have at most {MAX_COLUMNS} columns");
@@ -154,7 +154,7 @@ impl<'a> Binder<'a> {
             let mut new = Statistics {
                 oid: self.oid(),
                 schema: table.schema,
-                owner: self.context.role,
+                owner: self.binder.context.role,
                 columns: old.columns.iter().map(|at| template.position(*at)).collect(),
                 exprs: old.exprs.iter().map(|sql| template.sql(sql)).collect(),
                 target: None,

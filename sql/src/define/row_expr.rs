@@ -1,76 +1,43 @@
 //! The expressions that a table keeps: defaults, generated columns, checks and those of indexes.
 
-use std::ops::Range;
-
 use freshet_expr::{Context, Expr};
-use freshet_types::{Error, Result, SqlState, Style, Type};
+use freshet_types::{Error, Result, SqlState, Type};
 
+use super::Definer;
 use super::sequence::next_value;
-use crate::binder::expr::CallZone;
-use crate::binder::scope::{Clause, Item};
-use crate::binder::{BindContext, Binder, Locate, fail};
+use crate::binder::{BindContext, Binder, CallZone, DEFAULTS, Locate, fail};
 use crate::catalog::{
-    Attribute, Catalog, FIRST_USER_OID, Relation, RowExpr, Rule, Source, Speller, Sql,
+    Attribute, Catalog, FIRST_USER_OID, Relation, RowExpr, Rule, Source, Speller,
 };
-use crate::parser::ast::{self, Offset, Spanned};
+use crate::parser::ast::{self, Spanned};
 use crate::parser::{Parser, parse_part};
-use crate::plan::Column;
 
-const DEFAULTS: &str = "DEFAULT expressions";
-
-impl<'a> Binder<'a> {
-    /// A part of the statement's text, with the names that have been bound in it.
-    pub(super) fn sql(&self, span: &Range<Offset>) -> Sql {
-        let names = self.named.range(span.clone()).map(|(at, named)| (at - span.start, *named));
-        let sql = Sql { text: self.text[span.clone()].to_owned(), names: names.collect() };
-        // A function's literals are read anew at each call.
-        if self.function.is_some() { sql } else { self.readings.apply(sql, span.start) }
-    }
-
-    /// Binds an expression whose columns are the positions of a table's attributes.
-    pub(super) fn over_row(
-        &mut self,
-        table: &Relation,
-        clause: &'static str,
-        expr: &'a ast::Expr,
-    ) -> Result<Expr> {
-        let columns =
-            table.visible().map(|(at, a)| (a.name.clone(), Column::new(at, a.ty.clone())));
-        self.mentions.clear();
-        self.printed_types.clear();
-        let fixed = (clause != DEFAULTS).then(|| self.context.zone.clone());
-        self.call_zone = CallZone { fixed, has_mattered: false };
-        self.collated = table.visible().filter_map(|(at, a)| Some((at, a.collation?))).collect();
-        self.within(|binder| {
-            let item = Item::new(Some(&table.name), columns.collect());
-            binder.level().items.push(Item { schema: Some(table.schema), ..item });
-            binder.level().is_row = true;
-            binder.expr_in(Clause { subqueries: false, ..Clause::plain(clause) }, expr)
-        })
-    }
-
+impl<'a> Definer<'a> {
     pub(super) fn row_expr(
         &mut self,
         table: &Relation,
         clause: &'static str,
         Spanned { expr, span }: &'a Spanned,
-        convert: impl FnOnce(&mut Self, Expr) -> Result<Expr>,
+        convert: impl FnOnce(&mut Binder<'a>, Expr) -> Result<Expr>,
     ) -> Result<RowExpr> {
-        let mut bound =
-            self.over_row(table, clause, expr).and_then(|bound| convert(self, bound)).at(expr.at)?;
+        let mut bound = self
+            .binder
+            .over_row(table, clause, expr)
+            .and_then(|bound| convert(&mut self.binder, bound))
+            .at(expr.at)?;
         bound.pin_default_style();
         // Nothing binds a table's expressions again when the enum's schema is renamed.
-        if !self.printed_types.is_empty() {
+        if !self.binder.recording.printed_types.is_empty() {
             return Err(Error::unsupported(format!("pg_typeof of an enum in {clause}")))
                 .at(expr.at);
         }
-        let sql = match std::mem::take(&mut self.call_zone) {
+        let sql = match std::mem::take(&mut self.binder.recording.call_zone) {
             CallZone { fixed: Some(zone), has_mattered: true } => {
-                self.sql(span).in_time_zone(&zone)
+                self.binder.sql(span).in_time_zone(&zone)
             }
-            _ => self.sql(span),
+            _ => self.binder.sql(span),
         };
-        Ok(RowExpr { expr: bound, sql, zone: self.context.zone.clone() })
+        Ok(RowExpr { expr: bound, sql, zone: self.binder.context.zone.clone() })
     }
 
     pub(super) fn default_value(
@@ -173,10 +140,7 @@ fn bind_row_expr(
     let (sql, zone) = (stored.sql.clone(), stored.zone.clone());
     let source = Source { sql, zone, labels: Vec::new(), columns: Default::default() };
     let syntax = parse_part(&source.sql.text, Parser::spanned)?;
-    let (zone, style) = (&source.zone, Style::default());
-    let context = BindContext { zone, style, parameters: None, ..*context };
-    let mut binder = Binder::new(catalog, context, &source.sql.text);
-    (binder.frozen, binder.is_defining, binder.is_trusted) = (Some(&source), true, true);
+    let mut binder = Binder::of_stored(catalog, *context, &source);
     let bound = match purpose {
         Purpose::Value(Attribute { identity: Some(identity), .. }) => {
             next_value(identity.sequence, true)
@@ -192,7 +156,7 @@ fn bind_row_expr(
         Purpose::Key => binder.settle(bound)?,
     };
     bound.pin_default_style();
-    stored.sql = binder.readings.apply(source.sql.with_names(&binder.named), 0);
+    stored.sql = binder.recording.readings.apply(source.sql.with_names(&binder.recording.named), 0);
     Ok(bound)
 }
 

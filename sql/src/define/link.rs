@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use freshet_types::{Error, Result, SqlState};
 
 use super::row_expr::check_immutable;
-use super::{nothing, set_options};
-use crate::binder::{Binder, Locate, fail};
+use super::{Definer, nothing, set_options};
+use crate::binder::{Locate, fail};
 use crate::catalog::{
     Attribute, Link, LinkOption, Pause, Privilege, Relation, RelationIndex, RelationKind,
 };
@@ -19,14 +19,14 @@ use crate::statement::{Definition, TableChange};
 const FIXED_OPTIONS: [&str; 7] =
     ["connector", "dimensions", "envelope", "model", "provider", "snapshot", "topic"];
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn create_secret(
         &mut self,
         name: &Name,
         if_not_exists: bool,
         value: &str,
     ) -> Result<Definition> {
-        let kind = RelationKind::Secret((self.context.seal)(value)?);
+        let kind = RelationKind::Secret((self.binder.context.seal)(value)?);
         self.new_link(name, if_not_exists, kind, "create a secret")?
             .map_or(Ok(nothing()), |secret| self.put(secret.into()))
     }
@@ -53,8 +53,8 @@ impl<'a> Binder<'a> {
         relation: &Name,
         options: &[Setting],
     ) -> Result<Definition> {
-        let of = self.relation(relation)?;
-        self.require_privilege(of.oid, Privilege::Select)?;
+        let of = self.binder.relation(relation)?;
+        self.binder.require_privilege(of.oid, Privilege::Select)?;
         if !of.kind.is_stored() || self.catalog.is_temporary(of.schema) {
             let message = format!("a sink cannot read {}", self.catalog.describe(of.oid));
             return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message)
@@ -168,22 +168,24 @@ impl<'a> Binder<'a> {
                     None => return invalid("is not set"),
                 },
                 (name, Some(secret)) => {
-                    let secret = self.find(ObjectKind::Secret, secret)?.ok_or_else(|| {
-                        Error::new(
-                            SqlState::UNDEFINED_OBJECT,
-                            format!("secret \"{secret}\" does not exist"),
-                        )
-                        .with_position(secret.at)
-                    })?;
+                    let secret =
+                        self.binder.find(ObjectKind::Secret, secret)?.ok_or_else(|| {
+                            Error::new(
+                                SqlState::UNDEFINED_OBJECT,
+                                format!("secret \"{secret}\" does not exist"),
+                            )
+                            .with_position(secret.at)
+                        })?;
                     link.options.insert(name.to_owned(), LinkOption::Secret(secret));
                 }
                 (name, None) if LinkOption::is_plain(name, given, relation.is_model()) => {
                     link.options.insert(name.to_owned(), LinkOption::Plain(given.to_owned()));
                 }
                 (name, None) => {
-                    _ = link
-                        .options
-                        .insert(name.to_owned(), LinkOption::Sealed((self.context.seal)(given)?))
+                    _ = link.options.insert(
+                        name.to_owned(),
+                        LinkOption::Sealed((self.binder.context.seal)(given)?),
+                    )
                 }
             }
         }
@@ -211,7 +213,7 @@ impl<'a> Binder<'a> {
             Some(Link { is_inferred: true, connector, .. }) if connector != "postgres");
         Ok(Some(match (action, &relation.kind) {
             (Alteration::Secret(value), RelationKind::Secret(_)) => {
-                relation.kind = RelationKind::Secret((self.context.seal)(value)?);
+                relation.kind = RelationKind::Secret((self.binder.context.seal)(value)?);
                 self.put(relation.into())?
             }
             (Alteration::Dismiss { place }, RelationKind::Table) => {

@@ -3,10 +3,10 @@
 use freshet_expr::Expr;
 use freshet_types::{CastContext, Error, Result, SqlState, SystemType, Type, Value, cast};
 
-use super::MAX_COLUMNS;
 use super::row_expr::{bind_row_exprs, check_immutable, check_named_columns};
+use super::{Definer, MAX_COLUMNS};
 use crate::binder::collation::check_collatable;
-use crate::binder::{Binder, fail};
+use crate::binder::fail;
 use crate::catalog::{
     Attribute, CatalogChange, Identity, Oid, Relation, RelationIndex, RelationKind, RowExpr,
 };
@@ -23,7 +23,7 @@ const SERIALS: [(&str, Type); 6] = [
     ("serial8", Type::Int8),
 ];
 
-impl<'a> Binder<'a> {
+impl<'a> Definer<'a> {
     pub(super) fn add_column(
         &mut self,
         change: &mut TableChange,
@@ -38,7 +38,8 @@ impl<'a> Binder<'a> {
         }
         let serial =
             SERIALS.iter().find(|(name, _)| column.ty.name.parts == [*name] && !column.ty.array);
-        let ty = serial.map_or_else(|| self.data_type(&column.ty), |(_, ty)| Ok(ty.clone()))?;
+        let ty =
+            serial.map_or_else(|| self.binder.data_type(&column.ty), |(_, ty)| Ok(ty.clone()))?;
         check_storable(&ty)?;
         let mut attribute = Attribute::new(position as u32 + 1, &column.name.text, ty);
         if let Some(name) = &column.collation {
@@ -235,7 +236,7 @@ impl<'a> Binder<'a> {
                 change.replans |= std::mem::take(&mut attribute.not_null)
             }
             ColumnChange::Type { ty, using, cascade } => {
-                let ty = self.data_type(ty)?;
+                let ty = self.binder.data_type(ty)?;
                 check_storable(&ty)?;
                 self.retype(change, position, ty, using.as_ref(), *cascade)?;
             }
@@ -269,7 +270,7 @@ impl<'a> Binder<'a> {
         let constraints =
             table.constraints.iter().filter(|constraint| constraint.columns().contains(&position));
         let parts: Vec<Oid> = constraints.map(|constraint| constraint.oid).chain(indexes).collect();
-        let owned = self.owned_sequences(|owner, at| (owner, at) == (table.oid, position));
+        let owned = self.catalog.owned_sequences(|owner, at| (owner, at) == (table.oid, position));
         change.after.extend(owned.iter().map(|(sequence, _)| CatalogChange::Remove(sequence.oid)));
         change.remove(self.cascade(&what, &users, cascade)?);
         parts.into_iter().try_for_each(|oid| self.drop_constraint(change, oid, cascade))?;
@@ -311,12 +312,15 @@ impl<'a> Binder<'a> {
         let mut new = Attribute { ty: ty.clone(), collation: None, ..old.clone() };
         (new.tuning.storage, new.tuning.compression) = (None, None);
         let stored = Expr::Column(position, old.ty.clone());
-        let value = using
-            .map_or(Ok(stored.clone()), |using| self.over_row(&change.table, "USING", using))?;
+        let value = using.map_or(Ok(stored.clone()), |using| {
+            self.binder.over_row(&change.table, "USING", using)
+        })?;
         if value != stored || !is_widening(&old.ty, &ty) {
             let hint = format!("You might need to specify \"USING {}::{ty:#}\".", old.name);
-            let value =
-                self.assign(value, &new).map_err(|_| mismatch("column".into()).with_hint(hint))?;
+            let value = self
+                .binder
+                .assign(value, &new)
+                .map_err(|_| mismatch("column".into()).with_hint(hint))?;
             change.rewrite([(position, value)]);
             new.missing = Value::Null;
         }
@@ -326,8 +330,10 @@ impl<'a> Binder<'a> {
                 value => value,
             };
             let retyped = Attribute::new(old.id, &old.name, ty.clone());
-            default.expr =
-                self.assign(value, &retyped).map_err(|_| mismatch("default for column".into()))?;
+            default.expr = self
+                .binder
+                .assign(value, &retyped)
+                .map_err(|_| mismatch("default for column".into()))?;
         }
         if let Some(identity) = old.identity {
             self.alter_own_sequence(
@@ -363,7 +369,7 @@ impl<'a> Binder<'a> {
         change.table.attributes[position] = new;
         change.replans = true;
         let reads_it = |stored: &RowExpr| stored.columns().contains(&position);
-        bind_row_exprs(&mut change.table, self.catalog, &self.context, reads_it)?;
+        bind_row_exprs(&mut change.table, self.catalog, &self.binder.context, reads_it)?;
         super::index_tuning::check_types(&change.table)?;
         self.recheck_constraints(change, position)?;
         Ok(())
