@@ -170,7 +170,7 @@ fn forget_dropped_checks(Version { catalog, snapshot, .. }: &mut Version) {
 pub(super) fn is_removal(change: &CatalogChange) -> bool {
     match change {
         CatalogChange::Put(Object::Relation(relation)) => {
-            relation.schema_version > 1 || relation.source.is_some()
+            relation.schema_version > 1 || relation.stored_query.is_some()
         }
         change => matches!(change, CatalogChange::Remove(_) | CatalogChange::RemoveIndex { .. }),
     }

@@ -244,6 +244,7 @@ fn convert_relation(relation: &mut Json, functions: &Bodies) -> Option<()> {
             relation["kind"] = json!(kind);
         }
     }
+    relation["stored_query"] = relation["source"].take();
     convert_row_exprs(relation, functions);
     // A DSN without `sslmode` had libpq's default.
     if relation["link"]["connector"] == "postgres" {

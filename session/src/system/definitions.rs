@@ -180,7 +180,7 @@ impl View {
 
 /// The time zone that a view was written in, if its query would mean something else in another.
 pub fn zone_of(view: &Relation) -> Option<&TimeZone> {
-    let source = view.source.as_deref()?;
+    let source = view.stored_query.as_deref()?;
     let (RelationKind::View(query) | RelationKind::MaterializedView(query)) = &view.kind else {
         return None;
     };

@@ -124,7 +124,7 @@ impl Dependencies<'_> {
 
     /// What a view's rule or a function names: each relation by the columns in use, if any is.
     fn query(&mut self, dependent: Address, user: &Relation) {
-        for named in user.source.iter().flat_map(|source| source.sql.names.values()) {
+        for named in user.stored_query.iter().flat_map(|source| source.sql.names.values()) {
             if let Named::QuotedIndex(oid) = *named {
                 self.add_index(dependent, oid);
             }
@@ -171,7 +171,7 @@ impl Dependencies<'_> {
 
     fn relation(&mut self, relation: &Relation) {
         let (catalog, own, rule) = (self.catalog, (CLASS, relation.oid), (RULE, relation.oid));
-        if relation.source.is_some() {
+        if relation.stored_query.is_some() {
             self.add(rule, 'i', own, 0);
             self.query(rule, relation);
         }

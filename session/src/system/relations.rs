@@ -65,7 +65,7 @@ pub fn has_triggers(view: &View, table: &Relation) -> bool {
 }
 
 fn has_rule(relation: &Relation) -> bool {
-    relation.source.is_some() || relation.timing.watermark.is_some()
+    relation.stored_query.is_some() || relation.timing.watermark.is_some()
 }
 
 fn options(relation: &Relation) -> Vec<String> {
@@ -254,7 +254,7 @@ pub fn constraints(view: &View) -> Vec<Row> {
 /// The one rule of a view, or of a table with a watermark, has the relation's oid.
 pub fn rules(view: &View) -> Vec<Row> {
     let rule = |relation: &Relation| {
-        let is_view = relation.source.is_some();
+        let is_view = relation.stored_query.is_some();
         row![
             oid: relation.oid, rulename: if is_view { "_RETURN" } else { WATERMARK_RULE },
             ev_class: relation.oid, ev_type: if is_view { '1' } else { '3' }, ev_enabled: 'O',

@@ -88,7 +88,7 @@ pub fn functions(view: &View) -> Vec<Row> {
         let function = relation.function()?;
         let (language, body) = match &function.language {
             Language::Sql => {
-                (Some("sql"), relation.source.as_ref().map(|source| &*source.sql.text))
+                (Some("sql"), relation.stored_query.as_ref().map(|source| &*source.sql.text))
             }
             Language::Unchecked { body, .. } => (Some("sql"), Some(&**body)),
             Language::Rhai(script) => (Some("rhai"), Some(&**script)),

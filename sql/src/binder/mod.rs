@@ -34,7 +34,7 @@ use self::query::CommonTable;
 pub(crate) use self::query::fixed_length;
 use self::recording::Recording;
 use self::scope::{Level, Mention};
-use crate::catalog::{Catalog, Collation, Object, Oid, Privilege, Relation, Source};
+use crate::catalog::{Catalog, Collation, Object, Oid, Privilege, Relation, StoredQuery};
 use crate::parser::ast::{self, ObjectKind, Offset};
 use crate::parser::{Outline, Parsed, locate};
 use crate::plan::{Column, ColumnId, Ids};
@@ -113,7 +113,7 @@ pub(crate) struct Binder<'a> {
     /// The style of the session that writes a definition, which is itself bound in the default one.
     author_style: Style,
     /// What names meant when the stored SQL that is being bound again was written.
-    frozen: Option<&'a Source>,
+    frozen: Option<&'a StoredQuery>,
     /// Privileges were checked when the view was written.
     pub is_trusted: bool,
     /// Whose body this is, how many others are calling it, and how much of all has been bound.
@@ -169,7 +169,11 @@ impl<'a> Binder<'a> {
     }
 
     /// For SQL that was stored, whose names keep their meanings and whose privileges were checked.
-    pub fn of_stored(catalog: &'a Catalog, context: BindContext<'a>, stored: &'a Source) -> Self {
+    pub fn of_stored(
+        catalog: &'a Catalog,
+        context: BindContext<'a>,
+        stored: &'a StoredQuery,
+    ) -> Self {
         let (zone, style) = (&stored.zone, Style::default());
         let context = BindContext { zone, style, parameters: None, ..context };
         let binder = Binder::defining(catalog, context, &stored.sql.text);

@@ -146,8 +146,8 @@ impl Binder<'_> {
         let place = self.recording.readings.note_name(name);
         let places = place.into_iter().chain(self.recording.readings.places(name));
         // Stored SQL may have its note at another literal with the same text.
-        let frozen = self.frozen.and_then(|source| {
-            places.into_iter().find_map(|at| source.sql.names.get(&at).filter(|it| it.is_quoted()))
+        let frozen = self.frozen.and_then(|stored| {
+            places.into_iter().find_map(|at| stored.sql.names.get(&at).filter(|it| it.is_quoted()))
         });
         let oid = match frozen {
             Some(Named::Quoted(oid) | Named::QuotedIndex(oid)) => *oid,

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::Binder;
 use super::expr::CallZone;
 use super::readings::Readings;
-use crate::catalog::{Named, Oid, Relation, Source, Sql, StarColumn};
+use crate::catalog::{Named, Oid, Relation, Sql, StarColumn, StoredQuery};
 use crate::parser::ast::Offset;
 use crate::plan::Query;
 
@@ -39,7 +39,7 @@ impl Binder<'_> {
         if self.function.is_some() { sql } else { self.recording.readings.apply(sql, span.start) }
     }
 
-    pub(crate) fn source_of(&self, span: &Range<Offset>, query: &Query) -> Source {
+    pub(crate) fn stored_query(&self, span: &Range<Offset>, query: &Query) -> StoredQuery {
         let sql = self.sql(span);
         let read = sql.names.values().filter_map(|named| {
             if let Named::Object(oid) = named { self.catalog.get_relation(*oid) } else { None }
@@ -47,7 +47,7 @@ impl Binder<'_> {
         let columns = read
             .map(|read| (read.oid, read.visible().map(|(_, a)| (a.id, a.name.clone())).collect()));
         let labels = query.output.iter().map(|(label, _)| label.clone()).collect();
-        Source { columns: columns.collect(), sql, zone: self.context.zone.clone(), labels }
+        StoredQuery { columns: columns.collect(), sql, zone: self.context.zone.clone(), labels }
     }
 
     pub(crate) fn used_columns(&self) -> BTreeSet<(Oid, u32)> {

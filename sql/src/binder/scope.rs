@@ -75,7 +75,7 @@ pub struct Item {
     pub is_scalar: bool,
     /// Of a table, with the table.
     pub primary_key: Option<(Oid, Vec<ColumnId>)>,
-    pub rows: RowSource,
+    pub rows: Lockable,
     /// What `tableoid` is, in a system catalog.
     pub table_oid: Option<Oid>,
     /// A boolean that is NULL where an outer join found no row of it.
@@ -96,7 +96,7 @@ pub struct WholeRow {
 
 /// What `FOR UPDATE` makes of an item.
 #[derive(Clone, Default)]
-pub enum RowSource {
+pub enum Lockable {
     /// With the key of its own index.
     Table(Oid, Vec<Column>),
     /// It reads tables whose rows cannot be told.

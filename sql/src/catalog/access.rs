@@ -194,7 +194,7 @@ impl Catalog {
                 RelationKind::View(_) => (view.meta.owner, caller),
                 _ => (view.meta.owner, view.meta.owner),
             };
-            let source = view.source.iter().filter(|_| seen.insert((oid, caller)));
+            let source = view.stored_query.iter().filter(|_| seen.insert((oid, caller)));
             for named in source.flat_map(|source| source.sql.names.values()) {
                 match *named {
                     Named::Object(read) if self.get_relation(read).is_some() => {

@@ -39,7 +39,7 @@ impl Default for Promises {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Language {
-    /// The query is the relation's source.
+    /// The query is the relation's stored one.
     Sql,
     Rhai(String),
     Aggregate(Aggregate),

@@ -18,8 +18,8 @@ mod operator_class;
 mod procedure;
 mod relation;
 mod sequence;
-mod source;
 mod spelled_query;
+mod stored_sql;
 mod timing;
 mod tuning;
 mod updatable;
@@ -47,7 +47,9 @@ pub use relation::{
     RelationKind,
 };
 pub use sequence::{Identity, Sequence};
-pub use source::{BoundQuery, IN_TIME_ZONE, Named, RowExpr, Source, Speller, Sql, StarColumn};
+pub use stored_sql::{
+    BoundQuery, IN_TIME_ZONE, Named, RowExpr, Speller, Sql, StarColumn, StoredQuery,
+};
 pub use timing::{Accepted, CLOCK, Closing, Horizon, LATE_ROWS, Timing, Upkeep, WATERMARK_RULE};
 pub use tuning::{
     ColumnTuning, IndexTuning, Method, PartTuning, ReplicaIdentity, Statistics, Tuning,

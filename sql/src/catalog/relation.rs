@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     BoundQuery, ColumnTuning, Constraint, Function, Identity, IndexTuning, Link, Meta, RowExpr,
-    Rule, Sequence, Source, Timing, Tuning, Upkeep,
+    Rule, Sequence, StoredQuery, Timing, Tuning, Upkeep,
 };
 
 /// Names a catalog object for as long as it exists, whatever it is called.
@@ -45,7 +45,8 @@ pub struct Relation {
     /// The enums whose names, with their schemas, are part of a view's result.
     #[serde(skip)]
     pub printed_types: BTreeSet<Oid>,
-    pub source: Option<Arc<Source>>,
+    /// Of a view, or of a function in SQL.
+    pub stored_query: Option<Arc<StoredQuery>>,
     /// The sizes of the relations that a materialized view was planned for.
     pub planned_rows: BTreeMap<Oid, u64>,
     /// In microseconds.
@@ -88,7 +89,7 @@ impl Relation {
             whole_rows: BTreeSet::new(),
             stars: BTreeMap::new(),
             printed_types: BTreeSet::new(),
-            source: None,
+            stored_query: None,
             planned_rows: BTreeMap::new(),
             retain_history: None,
             constraints: Vec::new(),

@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use freshet_expr::quote_identifier;
 
 use super::{
-    Attribute, Named, Oid, PRIMARY_KEY_USE, Relation, RelationKind, Source, Speller, StarColumn,
+    Attribute, Named, Oid, PRIMARY_KEY_USE, Relation, RelationKind, Speller, StarColumn,
+    StoredQuery,
 };
 use crate::parser::ast::{Name, Offset};
 use crate::parser::{Spelling, has_bare_star, has_inner_star, kept_labels, names_at, respell};
@@ -20,17 +21,17 @@ const MAX_ALIAS_STEM_BYTES: usize = 50;
 impl Speller<'_> {
     /// The query of a view or a function.
     pub fn query(self, reader: &Relation) -> Option<String> {
-        let source = reader.source.as_deref()?;
-        let text = &source.sql.text;
-        let read_at = |at: Offset| match source.sql.names.get(&at)? {
-            Named::Object(oid) => self.catalog.get_relation(*oid).zip(source.columns.get(oid)),
+        let stored = reader.stored_query.as_deref()?;
+        let text = &stored.sql.text;
+        let read_at = |at: Offset| match stored.sql.names.get(&at)? {
+            Named::Object(oid) => self.catalog.get_relation(*oid).zip(stored.columns.get(oid)),
             _ => None,
         };
-        let mut reads = source.sql.names.keys().filter_map(|at| read_at(*at));
+        let mut reads = stored.sql.names.keys().filter_map(|at| read_at(*at));
         let expands_stars = reads.any(|(read, then)| has_grown(read, then));
-        let names = names_at(text, |at| source.sql.names.contains_key(&at));
-        let aliases = self.aliases(source, &names);
-        let is_renamed = |name: &&Name| match source.sql.names[&name.at] {
+        let names = names_at(text, |at| stored.sql.names.contains_key(&at));
+        let aliases = self.aliases(stored, &names);
+        let is_renamed = |name: &&Name| match stored.sql.names[&name.at] {
             Named::Function(oid) => {
                 self.catalog.object(oid).is_some_and(|it| it.name() != name.last())
             }
@@ -44,7 +45,7 @@ impl Speller<'_> {
             if let Some(columns) = reader.stars.get(&at) {
                 return expands_stars.then(|| Spelling::Plain(listed(columns, &aliases)));
             }
-            let (named, written) = (*source.sql.names.get(&at)?, &text[at..]);
+            let (named, written) = (*stored.sql.names.get(&at)?, &text[at..]);
             if let Named::Qualifier { relation, parts, .. } = named {
                 let alias = aliases.get(&relation).cloned();
                 return Some(Spelling::Qualifier { parts: parts.into(), alias });
@@ -57,7 +58,7 @@ impl Speller<'_> {
             };
             Some(match read_at(at) {
                 Some((read, _)) => {
-                    as_it_was(read, name, aliases.get(&read.oid).cloned(), reader, source)
+                    as_it_was(read, name, aliases.get(&read.oid).cloned(), reader, stored)
                 }
                 None => self.exactly(named, name, reader),
             })
@@ -66,22 +67,22 @@ impl Speller<'_> {
 
     /// New aliases for the relations that cannot go by the names that they were written with, since
     /// only their schemas told them from others.
-    fn aliases(self, source: &Source, names: &[Name]) -> BTreeMap<Oid, String> {
+    fn aliases(self, stored: &StoredQuery, names: &[Name]) -> BTreeMap<Oid, String> {
         let mut reads = Vec::new();
         for name in names {
-            if let Named::Object(oid) = source.sql.names[&name.at]
+            if let Named::Object(oid) = stored.sql.names[&name.at]
                 && let Some(read) = self.catalog.get_relation(oid)
-                && let Some(then) = source.columns.get(&oid)
+                && let Some(then) = stored.columns.get(&oid)
             {
                 reads.push((oid, name.last(), read.name == name.last() && has_columns(read, then)));
             }
         }
         let has_changed = reads.iter().any(|(.., is_as_written)| !is_as_written);
-        let (text, mut aliases) = (source.sql.text.to_lowercase(), BTreeMap::new());
+        let (text, mut aliases) = (stored.sql.text.to_lowercase(), BTreeMap::new());
         let mut numbers = 1..;
         for (oid, written, _) in &reads {
             let has_twin = reads.iter().any(|(other, name, _)| other != oid && name == written);
-            let is_hidden = source.sql.names.values().any(|named| {
+            let is_hidden = stored.sql.names.values().any(|named| {
                 matches!(named, Named::Qualifier { relation, needs_schema: true, .. } if relation == oid)
             });
             if (is_hidden || has_twin && has_changed) && !aliases.contains_key(oid) {
@@ -120,11 +121,15 @@ fn as_it_was(
     name: String,
     new_alias: Option<String>,
     reader: &Relation,
-    source: &Source,
+    stored: &StoredQuery,
 ) -> Spelling {
-    let (then, text) = (&source.columns[&read.oid], source.sql.text.to_lowercase());
+    let (then, text) = (&stored.columns[&read.oid], stored.sql.text.to_lowercase());
     if has_columns(read, then) {
-        return Spelling::Source { sql: name, own_name: Some(read.name.clone()), alias: new_alias };
+        return Spelling::Relation {
+            sql: name,
+            own_name: Some(read.name.clone()),
+            alias: new_alias,
+        };
     }
     let is_system = read.kind == RelationKind::System;
     let is_used = |id: u32| is_system || reader.uses.contains(&(read.oid, id));
@@ -144,14 +149,14 @@ fn as_it_was(
     let old_name = |now: &Attribute| then.iter().position(|(id, _)| *id == now.id);
     let keeps_order = read.visible().filter_map(|(_, now)| old_name(now)).is_sorted();
     if is_system || may_show_more || !keeps_order {
-        return Spelling::Source { sql: subquery, own_name: None, alias: new_alias };
+        return Spelling::Relation { sql: subquery, own_name: None, alias: new_alias };
     }
     let alias = |(_, now): (usize, &Attribute)| match old_name(now) {
         Some(at) => then[at].1.clone(),
         // A new column must not take a name that the query uses for something else.
         None if text.contains(&now.name.to_lowercase())
             || text.contains("natural")
-            || source.columns.values().flatten().any(|(_, old)| *old == now.name) =>
+            || stored.columns.values().flatten().any(|(_, old)| *old == now.name) =>
         {
             format!("added_column_{}", now.id)
         }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use freshet_expr::Expr;
 
 use super::{Catalog, Named, Relation, RelationKind};
-use crate::parser::ast::{Body, Offset, Query, Select, SourceKind};
+use crate::parser::ast::{Body, FromItemKind, Offset, Query, Select};
 use crate::parser::{Parser, parse_part};
 use crate::plan::{ColumnId, Plan};
 
@@ -27,7 +27,7 @@ impl Catalog {
         let RelationKind::View(query) = &view.kind else { return Err(OTHER_SOURCE) };
         let query = query.get().or(Err("a query that no longer binds"))?;
         let (mut views, mut table) = (Vec::new(), view);
-        while let (RelationKind::View(_), Some(source)) = (&table.kind, &table.source) {
+        while let (RelationKind::View(_), Some(source)) = (&table.kind, &table.stored_query) {
             let syntax = parse_part(&source.sql.text, Parser::query).or(Err(OTHER_SOURCE))?;
             let at = sole_relation(plain_select(&syntax)?).ok_or(OTHER_SOURCE)?;
             let Some(Named::Object(next)) = source.sql.names.get(&at) else {
@@ -63,7 +63,7 @@ fn plain_select(query: &Query) -> Result<&Select, &'static str> {
 /// Where the one item of `FROM` is named, if it is a relation.
 fn sole_relation(select: &Select) -> Option<Offset> {
     match &select.from[..] {
-        [source] if let SourceKind::Relation(name, None) = &source.kind => Some(name.at),
+        [source] if let FromItemKind::Relation(name, None) = &source.kind => Some(name.at),
         _ => None,
     }
 }

@@ -38,10 +38,10 @@ impl<'a> Definer<'a> {
         {
             return Err(Error::unsupported("a function and an aggregate of one name"));
         }
-        if let Some(source) = new.source.as_ref().filter(|_| new.name != old.name) {
+        if let Some(stored) = new.stored_query.as_ref().filter(|_| new.name != old.name) {
             // The body may qualify a parameter with the function's name.
             self.binder.is_trusted = true;
-            self.binder.function_body(&new, &source.sql.text)?;
+            self.binder.function_body(&new, &stored.sql.text)?;
         }
         self.put(new.into())
     }

@@ -128,7 +128,7 @@ impl Definer<'_> {
 
     fn drop_rule(&mut self, name: &Ident, table: &Name, cascade: bool) -> Result<Definition> {
         let old = self.binder.relation(table)?;
-        if name.text == "_RETURN" && old.source.is_some() {
+        if name.text == "_RETURN" && old.stored_query.is_some() {
             let message = format!(
                 "cannot drop rule _RETURN because {} requires it",
                 self.catalog.describe(old.oid)

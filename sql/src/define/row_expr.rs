@@ -7,7 +7,7 @@ use super::Definer;
 use super::sequence::next_value;
 use crate::binder::{BindContext, Binder, CallZone, DEFAULTS, Locate, fail};
 use crate::catalog::{
-    Attribute, Catalog, FIRST_USER_OID, Relation, RowExpr, Rule, Source, Speller,
+    Attribute, Catalog, FIRST_USER_OID, Relation, RowExpr, Rule, Speller, StoredQuery,
 };
 use crate::parser::ast::{self, Spanned};
 use crate::parser::{Parser, parse_part};
@@ -138,9 +138,9 @@ fn bind_row_expr(
 ) -> Result<Expr> {
     const CLAUSE: &str = "a table's expressions";
     let (sql, zone) = (stored.sql.clone(), stored.zone.clone());
-    let source = Source { sql, zone, labels: Vec::new(), columns: Default::default() };
-    let syntax = parse_part(&source.sql.text, Parser::spanned)?;
-    let mut binder = Binder::of_stored(catalog, *context, &source);
+    let frozen = StoredQuery { sql, zone, labels: Vec::new(), columns: Default::default() };
+    let syntax = parse_part(&frozen.sql.text, Parser::spanned)?;
+    let mut binder = Binder::of_stored(catalog, *context, &frozen);
     let bound = match purpose {
         Purpose::Value(Attribute { identity: Some(identity), .. }) => {
             next_value(identity.sequence, true)
@@ -156,7 +156,7 @@ fn bind_row_expr(
         Purpose::Key => binder.settle(bound)?,
     };
     bound.pin_default_style();
-    stored.sql = binder.recording.readings.apply(source.sql.with_names(&binder.recording.named), 0);
+    stored.sql = binder.recording.readings.apply(frozen.sql.with_names(&binder.recording.named), 0);
     Ok(bound)
 }
 

@@ -9,7 +9,7 @@ use super::row_expr::bind_row_exprs;
 use super::view::rebind;
 use crate::binder::{BindContext, Binder};
 use crate::catalog::{
-    BoundQuery, Catalog, FIRST_USER_OID, Named, Object, Oid, Relation, RelationKind, Source,
+    BoundQuery, Catalog, FIRST_USER_OID, Named, Object, Oid, Relation, RelationKind, StoredQuery,
 };
 use crate::parser::Parser;
 
@@ -20,8 +20,8 @@ pub fn bind_stored(catalog: &mut Catalog, objects: &[Oid], context: &BindContext
     order.retain(|oid| catalog.get_relation(*oid).is_some());
     for oid in &order {
         let mut relation = Relation::clone(catalog.relation(*oid));
-        if let Some(source) = &mut relation.source {
-            follow_built_ins(Arc::make_mut(source), catalog);
+        if let Some(stored) = &mut relation.stored_query {
+            follow_built_ins(Arc::make_mut(stored), catalog);
         }
         match relation.kind {
             RelationKind::Table => _ = bind_row_exprs(&mut relation, catalog, context, |_| true),
@@ -58,25 +58,25 @@ fn bound_view(mut view: Relation, catalog: &Catalog, context: &BindContext) -> R
 
 /// Notes the names in a function's body that an earlier release left out.
 fn note_names(function: &mut Relation, catalog: &Catalog, context: &BindContext) {
-    let Some(source) = function.source.clone() else { return };
+    let Some(stored) = function.stored_query.clone() else { return };
     let mut binder = Binder::new(catalog, *context, "");
     binder.is_trusted = true;
-    if let Ok(body) = binder.function_body(function, &source.sql.text) {
-        let sql = source.sql.with_names(&body.source.sql.names);
-        function.source = Some(Arc::new(Source { sql, ..Source::clone(&source) }));
+    if let Ok(body) = binder.function_body(function, &stored.sql.text) {
+        let sql = stored.sql.with_names(&body.stored_query.sql.names);
+        function.stored_query = Some(Arc::new(StoredQuery { sql, ..StoredQuery::clone(&stored) }));
     }
 }
 
 /// The oids of built-in relations and the places of their columns belong to a release. Their names last.
-fn follow_built_ins(source: &mut Source, catalog: &Catalog) {
-    let stored_columns = source.columns.clone();
-    source.columns.retain(|oid, _| *oid >= FIRST_USER_OID);
-    for (at, named) in &mut source.sql.names {
+fn follow_built_ins(stored: &mut StoredQuery, catalog: &Catalog) {
+    let stored_columns = stored.columns.clone();
+    stored.columns.retain(|oid, _| *oid >= FIRST_USER_OID);
+    for (at, named) in &mut stored.sql.names {
         let Named::Object(oid @ ..FIRST_USER_OID) = named else { continue };
-        let Some(relation) = built_in(&source.sql.text[*at..], *oid, catalog) else { continue };
+        let Some(relation) = built_in(&stored.sql.text[*at..], *oid, catalog) else { continue };
         let id = |name: &str| relation.position(name).map_or(0, |at| relation.attributes[at].id);
         let columns = stored_columns.get(oid).into_iter().flatten();
-        source.columns.insert(relation.oid, columns.map(|(_, it)| (id(it), it.clone())).collect());
+        stored.columns.insert(relation.oid, columns.map(|(_, it)| (id(it), it.clone())).collect());
         *oid = relation.oid;
     }
 }

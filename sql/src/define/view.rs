@@ -9,17 +9,17 @@ use freshet_types::{Error, Result, SqlState};
 use super::{Definer, MAX_COLUMNS, nothing, set_options};
 use crate::binder::names::{check_distinct, kind_of, wrong_kind};
 use crate::binder::{BindContext, Binder, fail};
-use crate::catalog::{Attribute, Catalog, Object, Relation, RelationKind, Source};
+use crate::catalog::{Attribute, Catalog, Object, Relation, RelationKind, StoredQuery};
 use crate::parser::{Parser, ast, parse_part};
 use crate::plan::Query;
 use crate::statement::Definition;
 
 /// The view, with its query bound against what its relations and columns have become.
 pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Result<Relation> {
-    let source = view.source.as_deref().expect("a view has a source");
+    let stored = view.stored_query.as_deref().expect("a view has a stored query");
     let bound = || {
-        let syntax = parse_part(&source.sql.text, Parser::query)?;
-        let mut binder = Binder::of_stored(catalog, *context, source);
+        let syntax = parse_part(&stored.sql.text, Parser::query)?;
+        let mut binder = Binder::of_stored(catalog, *context, stored);
         let query = binder.query(&syntax)?;
         let mut attributes: Vec<Attribute> =
             view.visible().map(|(_, attribute)| attribute.clone()).collect();
@@ -30,10 +30,10 @@ pub fn rebind(view: &Relation, catalog: &Catalog, context: &BindContext) -> Resu
             attribute.ty = column.ty.clone();
         }
         let stars = std::mem::take(&mut binder.recording.stars);
-        let sql = source.sql.with_names(&binder.recording.named);
-        let source = Some(Arc::new(Source { sql, ..source.clone() }));
+        let sql = stored.sql.with_names(&binder.recording.named);
+        let stored_query = Some(Arc::new(StoredQuery { sql, ..stored.clone() }));
         Definer::new(catalog, binder)
-            .finish_view(Relation { attributes, stars, source, ..view.clone() }, query)
+            .finish_view(Relation { attributes, stars, stored_query, ..view.clone() }, query)
     };
     bound().map_err(|error| {
         let message =
@@ -46,8 +46,8 @@ impl<'a> Definer<'a> {
     pub(super) fn create_view(&mut self, create: &'a ast::CreateView) -> Result<Definition> {
         self.binder.context.zone = create.zone.as_ref().unwrap_or(self.binder.context.zone);
         let query = self.binder.query(&create.query)?;
-        let source = self.binder.source_of(&create.span, &query);
-        let mut schemas = source.sql.objects().filter_map(|oid| self.catalog.object(oid)?.schema());
+        let stored = self.binder.stored_query(&create.span, &query);
+        let mut schemas = stored.sql.objects().filter_map(|oid| self.catalog.object(oid)?.schema());
         let is_temporary =
             create.temporary || schemas.any(|schema| self.catalog.is_temporary(schema));
         drop(schemas);
@@ -90,11 +90,12 @@ impl<'a> Definer<'a> {
         // The stored text spells its times in full, which moves its stars but adds none.
         let written = self.binder.text[create.span.clone()].match_indices('*');
         let stars =
-            written.zip(source.sql.text.match_indices('*')).filter_map(|((from, _), (to, _))| {
+            written.zip(stored.sql.text.match_indices('*')).filter_map(|((from, _), (to, _))| {
                 Some((to, self.binder.recording.stars.remove(&(create.span.start + from))?))
             });
         view.stars = stars.collect();
-        (view.source, view.upkeep.emits_on_close) = (Some(Arc::new(source)), create.emits_on_close);
+        (view.stored_query, view.upkeep.emits_on_close) =
+            (Some(Arc::new(stored)), create.emits_on_close);
         let view = self.finish_view(view, query)?;
         old.map_or(Ok(()), |old| self.check_replacement(old, &view))?;
         Ok(Definition::View { view: Box::new(view), before: Vec::new() })
@@ -128,7 +129,7 @@ impl<'a> Definer<'a> {
                 RelationKind::MaterializedView(query.into())
             }
         };
-        let named = view.source.iter().flat_map(|source| source.sql.objects());
+        let named = view.stored_query.iter().flat_map(|stored| stored.sql.objects());
         view.dependencies = named.chain(super::enum_types(&view)).collect();
         view.uses = self.binder.used_columns();
         view.whole_rows.clone_from(&self.binder.recording.whole_rows);

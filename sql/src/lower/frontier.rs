@@ -9,8 +9,8 @@ use freshet_types::row::{self, Cell};
 use freshet_types::{Error, Result, Type, Value};
 
 use super::Lowering;
+use super::collection::Stream;
 use super::seals::{Changes, Seal};
-use super::source::Stream;
 use crate::catalog::Catalog;
 use crate::plan::{Column, ColumnId, Query};
 

@@ -4,17 +4,18 @@
 //! reads that stage's index.
 
 mod clock;
+mod collection;
 mod frontier;
 mod index;
 mod join;
 mod nearest;
 mod recursion;
 mod seals;
-mod source;
 mod stateful;
 
 use std::collections::BTreeMap;
 
+use collection::{Collection, Stored, Stream};
 use freshet_engine::plan::{Arrange, Flow, Operator, Stage};
 use freshet_engine::{IndexId, Program};
 use freshet_expr::{Expr, SetCall};
@@ -24,7 +25,6 @@ use frontier::Expiry;
 pub use frontier::{Gate, closed_windows};
 pub use index::index;
 use seals::Changes;
-use source::{Source, Stored, Stream};
 
 use crate::catalog::{Accepted, Catalog, Closing, Oid, RelationIndex, Upkeep};
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, JoinKind, Plan, Query, columns_of};
@@ -155,7 +155,7 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     /// The plan's rows, with at least the `needed` columns.
     #[recursive::recursive]
-    fn lower(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Source> {
+    fn lower(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Collection> {
         let source = self.operator(plan, needed)?;
         let Some(gate) = self.upkeep.gate() else { return Ok(source) };
         Ok(match plan {
@@ -171,7 +171,7 @@ impl Lowering<'_> {
         })
     }
 
-    fn operator(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Source> {
+    fn operator(&mut self, plan: &Plan, needed: &ColumnSet) -> Result<Collection> {
         Ok(match plan {
             Plan::Scan { relation, columns } => self.scan(*relation, columns).into(),
             Plan::Values { columns, rows } => {
@@ -245,7 +245,7 @@ impl Lowering<'_> {
             let key: Vec<usize> = ascending.map(|(cell, _)| *cell).collect();
             let is_total = key.iter().all(|cell| relation.attributes[*cell].not_null);
             let unique = index.unique && is_total && key.len() == index.key.len();
-            source::Access { index: index.id, key, unique }
+            collection::Access { index: index.id, key, unique }
         };
         let missing =
             relation.attributes.iter().map(|attribute| attribute.missing.clone()).enumerate();
@@ -307,14 +307,14 @@ impl Lowering<'_> {
     /// Puts rows in an index, under `key`, unless they are in some index already.
     fn store(
         &mut self,
-        source: Source,
+        source: Collection,
         key: &[ColumnId],
         needed: &ColumnSet,
         expiry: Option<Expiry>,
     ) -> Stored {
         match source {
-            Source::Stored(stored) => stored,
-            Source::Stream(stream) => self.arrange(stream.select(needed), key, expiry),
+            Collection::Stored(stored) => stored,
+            Collection::Stream(stream) => self.arrange(stream.select(needed), key, expiry),
         }
     }
 
@@ -328,6 +328,6 @@ impl Lowering<'_> {
         let operator = Operator::Arrange(Arrange::by(ordered));
         let columns = stream.columns.clone();
         let index = self.program.add(stream.into_stage(operator, expiry));
-        Stored::new(source::Access { index, key, unique: false }, &columns)
+        Stored::new(collection::Access { index, key, unique: false }, &columns)
     }
 }

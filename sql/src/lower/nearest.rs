@@ -15,7 +15,7 @@ use freshet_types::key::Order;
 use freshet_types::{Result, Type};
 
 use super::Lowering;
-use super::source::{Access, Stored};
+use super::collection::{Access, Stored};
 use crate::plan::{
     Column, ColumnId, ColumnSet, JoinCondition, JoinKind, Plan, columns_of, is_not_null,
 };

@@ -13,7 +13,7 @@ use freshet_types::row::Cell;
 use freshet_types::{Error, Result, Type};
 
 use super::Lowering;
-use super::source::{Access, Stored, Stream};
+use super::collection::{Access, Stored, Stream};
 use crate::plan::{Column, ColumnId, Ids, JoinKind, Plan};
 
 type Term = (Box<Plan>, Vec<ColumnId>);

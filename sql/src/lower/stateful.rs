@@ -7,9 +7,9 @@ use freshet_expr::{AggregateCall, AggregateFunction, Context, Expr, SortKey, Win
 use freshet_types::{Result, Type};
 
 use super::clock::CLOCK_OID;
+use super::collection::{Access, Collection, Stored, Stream};
 use super::frontier::Expiry;
 use super::seals::{Seal, all_calls, leading_time, seal_of};
-use super::source::{Access, Source, Stored, Stream};
 use super::{Lowering, intern};
 use crate::catalog::Accepted;
 use crate::plan::{Column, ColumnId, Plan, columns_of, row_counts};
@@ -27,7 +27,7 @@ impl Lowering<'_> {
         input: &Plan,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
-    ) -> Result<Source> {
+    ) -> Result<Collection> {
         let (mut keys, only_grows) = (keys.to_vec(), self.only_grows(input));
         let seal = self.lead_with_sealed(input, &mut keys, |(_, key)| key);
         let deduplicate = calls.iter().find(|(_, call)| call.has_memory());
@@ -70,7 +70,7 @@ impl Lowering<'_> {
 
     pub(super) fn reduce(
         &mut self,
-        input: Source,
+        input: Collection,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
         expiry: Option<IndexId>,
@@ -114,7 +114,7 @@ impl Lowering<'_> {
         order: &[SortKey],
         [offset, limit]: [&Expr; 2],
         with_ties: bool,
-    ) -> Result<Source> {
+    ) -> Result<Collection> {
         let (offset, limit) = row_counts(offset, limit, &Context::default())?;
         if let (0, Some(limit @ 1..), false) = (offset, limit, with_ties)
             && let Some(nearest) = self.nearest(input, partition, order, limit as i64)?
@@ -139,7 +139,7 @@ impl Lowering<'_> {
         partition: &[Expr],
         order: &[SortKey],
         calls: &[(ColumnId, WindowCall)],
-    ) -> Result<Source> {
+    ) -> Result<Collection> {
         let mut partition = partition.to_vec();
         let seal = self.lead_with_sealed(input, &mut partition, |key| key);
         let closing = seal.map(|seal| Expiry::by_key(self.frontier(&seal)));
@@ -191,7 +191,7 @@ impl Lowering<'_> {
 }
 
 /// An index that frees its rows can be followed, but not looked up.
-fn readable(stored: Stored, expiry: Option<IndexId>) -> Source {
+fn readable(stored: Stored, expiry: Option<IndexId>) -> Collection {
     match expiry {
         Some(_) => stored.stream(&stored.columns.keys().copied().collect()).into(),
         None => stored.into(),

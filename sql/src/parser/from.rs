@@ -3,7 +3,7 @@
 use freshet_types::Result;
 
 use super::Parser;
-use super::ast::{Alias, AsOf, Call, Join, JoinConstraint, JoinSide, Name, Source, SourceKind};
+use super::ast::{Alias, AsOf, Call, FromItem, FromItemKind, Join, JoinConstraint, JoinSide, Name};
 
 const JOINS: &[(&str, JoinSide)] = &[
     ("join", JoinSide::Inner),
@@ -18,18 +18,18 @@ const JOINS: &[(&str, JoinSide)] = &[
 
 impl Parser<'_> {
     /// The list after `keyword`. It binds to a chain of joins, so each item is a level.
-    pub fn sources(&mut self, keyword: &str) -> Result<Vec<Source>> {
+    pub fn sources(&mut self, keyword: &str) -> Result<Vec<FromItem>> {
         self.nested(|parser| {
             parser.list_after(keyword, |parser| parser.deepen().and_then(|()| parser.joined()))
         })
     }
 
-    pub fn joined(&mut self) -> Result<Source> {
+    pub fn joined(&mut self) -> Result<FromItem> {
         let first = self.nested(Self::single_source)?;
         self.joins(first)
     }
 
-    fn joins(&mut self, mut left: Source) -> Result<Source> {
+    fn joins(&mut self, mut left: FromItem) -> Result<FromItem> {
         loop {
             let (at, natural) = (left.at, self.eat("natural"));
             let is_asof = !natural && self.sees_asof() && self.eat("asof");
@@ -47,8 +47,8 @@ impl Parser<'_> {
             } else {
                 (self.nested(Self::joined)?, self.join_constraint()?)
             };
-            let kind = SourceKind::Join(Join { side, left, right, constraint, is_asof }.into());
-            left = Source { kind, alias: None, at };
+            let kind = FromItemKind::Join(Join { side, left, right, constraint, is_asof }.into());
+            left = FromItem { kind, alias: None, at };
         }
     }
 
@@ -65,7 +65,7 @@ impl Parser<'_> {
         self.expr().map(JoinConstraint::On)
     }
 
-    fn single_source(&mut self) -> Result<Source> {
+    fn single_source(&mut self) -> Result<FromItem> {
         let (at, lateral) = (self.at(), self.eat("lateral"));
         let mut kind = if self.sees("(") {
             self.enclosed_source(lateral)?
@@ -86,21 +86,21 @@ impl Parser<'_> {
                 self.functions(vec![call])
             } else {
                 self.next = start;
-                SourceKind::Relation(self.relation_name()?, self.as_of()?)
+                FromItemKind::Relation(self.relation_name()?, self.as_of()?)
             }
         };
-        if self.sees("as (") && matches!(kind, SourceKind::Functions { .. }) {
+        if self.sees("as (") && matches!(kind, FromItemKind::Functions { .. }) {
             return Err(self.unsupported("a column definition list without an alias"));
         }
         let alias = self.alias()?;
-        if let SourceKind::Functions { calls, .. } = &kind {
+        if let FromItemKind::Functions { calls, .. } = &kind {
             self.note_functions(at, calls, alias.as_ref());
         }
-        if let SourceKind::Relation(_, as_of @ None) = &mut kind {
+        if let FromItemKind::Relation(_, as_of @ None) = &mut kind {
             *as_of = self.as_of()?;
         }
         self.refuse(&["tablesample"])?;
-        Ok(Source { kind, alias, at })
+        Ok(FromItem { kind, alias, at })
     }
 
     pub fn as_of(&mut self) -> Result<Option<Box<AsOf>>> {
@@ -109,8 +109,8 @@ impl Parser<'_> {
         is_time.map(|is_time| Ok(AsOf { is_time, moment: self.operand()? }.into())).transpose()
     }
 
-    fn functions(&mut self, calls: Vec<Call>) -> SourceKind {
-        SourceKind::Functions { calls, ordinality: self.eat("with ordinality") }
+    fn functions(&mut self, calls: Vec<Call>) -> FromItemKind {
+        FromItemKind::Functions { calls, ordinality: self.eat("with ordinality") }
     }
 
     /// No table has children, so `ONLY` and `*` both name the table itself.
@@ -127,16 +127,16 @@ impl Parser<'_> {
     }
 
     /// A subquery or a join. Which it is may show only after an inner parenthesis closes.
-    fn enclosed_source(&mut self, lateral: bool) -> Result<SourceKind> {
+    fn enclosed_source(&mut self, lateral: bool) -> Result<FromItemKind> {
         self.enclosed(|parser| {
             if lateral || parser.sees_query() {
-                return Ok(SourceKind::Query { query: parser.query()?.into(), lateral });
+                return Ok(FromItemKind::Query { query: parser.query()?.into(), lateral });
             }
             match parser.joined()? {
-                Source { kind: SourceKind::Query { query, .. }, alias: None, .. } => {
-                    Ok(SourceKind::Query { query: parser.query_from(*query)?.into(), lateral })
+                FromItem { kind: FromItemKind::Query { query, .. }, alias: None, .. } => {
+                    Ok(FromItemKind::Query { query: parser.query_from(*query)?.into(), lateral })
                 }
-                Source { kind: kind @ SourceKind::Join(_), alias: None, .. } => Ok(kind),
+                FromItem { kind: kind @ FromItemKind::Join(_), alias: None, .. } => Ok(kind),
                 _ => Err(parser.unexpected()),
             }
         })

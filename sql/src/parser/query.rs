@@ -3,8 +3,8 @@
 use freshet_types::{Error, Result, SqlState};
 
 use super::ast::{
-    Body, CommonTable, Expr, ExprKind, Grouping, Locking, Query, Select, SetOperator, Source,
-    SourceKind, Target, With,
+    Body, CommonTable, Expr, ExprKind, FromItem, FromItemKind, Grouping, Locking, Query, Select,
+    SetOperator, Target, With,
 };
 use super::keywords::needs_as;
 use super::tokens::Kind;
@@ -120,9 +120,9 @@ impl Parser<'_> {
         } else if self.eat("values") {
             Body::Values(self.list(|parser| parser.enclosed_list(Self::expr))?)
         } else if self.eat("table") {
-            let kind = SourceKind::Relation(self.relation_name()?, self.as_of()?);
+            let kind = FromItemKind::Relation(self.relation_name()?, self.as_of()?);
             let targets = vec![Target { expr: ExprKind::Star(Vec::new()).at(at), label: None }];
-            let from = vec![Source { kind, alias: None, at }];
+            let from = vec![FromItem { kind, alias: None, at }];
             Body::Select(Select { targets, from, ..Select::default() }.into())
         } else {
             Body::Select(self.select()?.into())

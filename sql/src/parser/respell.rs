@@ -24,7 +24,7 @@ pub enum Spelling {
     },
     /// An item of `FROM`. If it has no alias, it gets `alias`, or else the name that was written,
     /// unless that is its own.
-    Source {
+    Relation {
         sql: String,
         own_name: Option<String>,
         alias: Option<String>,
@@ -78,7 +78,7 @@ pub fn respell(
         let spelling = match spelling(at) {
             // It is the argument of a function, the start of a join, or follows `TABLE`.
             Some(Spelling::Aliased { subquery, alias, .. }) if after == "(" || after == "table" => {
-                Spelling::Source { sql: subquery, own_name: None, alias }
+                Spelling::Relation { sql: subquery, own_name: None, alias }
             }
             Some(Spelling::Qualifier { parts, alias }) => {
                 parser.next += 2 * (parts - 1);
@@ -99,7 +99,7 @@ pub fn respell(
         if written.is_some() && (parser.peek(0), parser.peek(1)) == (".", "*") {
             parser.next += 2;
         }
-        let needs_alias = matches!(&spelling, Spelling::Source { own_name, alias, .. } if *own_name != written || alias.is_some());
+        let needs_alias = matches!(&spelling, Spelling::Relation { own_name, alias, .. } if *own_name != written || alias.is_some());
         if needs_alias && after == "table" {
             out += &text[copied..after_at];
             out += "SELECT * FROM ";
@@ -118,7 +118,7 @@ pub fn respell(
                     insertions.extend([(start, "CAST(".into()), (end, format!(" AS {ty})"))]);
                 }
             }
-            Spelling::Source { sql, alias, .. } => {
+            Spelling::Relation { sql, alias, .. } => {
                 out += &sql;
                 if needs_alias && !parser.sees("as") && !parser.sees_ident() {
                     out += &format!(

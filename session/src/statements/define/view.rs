@@ -177,7 +177,7 @@ impl Context<'_> {
             let is_concerned = view.dependencies.iter().any(|read| changed.contains(read));
             if is_concerned && view.function().is_some() {
                 changed.insert(oid);
-            } else if is_concerned && view.source.is_some() {
+            } else if is_concerned && view.stored_query.is_some() {
                 let view = match self.rebind(view, &version) {
                     Ok(view) => view,
                     // A view that an upgrade has broken does not hold up changes to what it reads.

@@ -27,7 +27,7 @@ impl Binder<'_> {
                 resolve::undefined_function(task.name(), &types_of(&arguments)).with_hint(hint)
             );
         };
-        let oid = match self.frozen.and_then(|source| source.sql.names.get(at)) {
+        let oid = match self.frozen.and_then(|stored| stored.sql.names.get(at)) {
             Some(Named::Quoted(oid)) => *oid,
             _ => {
                 let name = parse_part(written, Parser::any_name);

@@ -19,7 +19,7 @@ use crate::binder::coerce::is_assignable;
 use crate::binder::query::Rows;
 use crate::binder::readings::Readings;
 use crate::binder::{BindContext, Binder, fail};
-use crate::catalog::{Callee, Function, Language, Named, Oid, Relation, Source};
+use crate::catalog::{Callee, Function, Language, Named, Oid, Relation, StoredQuery};
 use crate::parser::ast::{self, Name};
 use crate::plan::{Plan, Query, is_null};
 
@@ -44,7 +44,7 @@ const OPERATORS: [(&str, &str); 8] = [
 pub struct FunctionBody {
     /// Of one column and at most one row. It reads the arguments as parameters.
     pub query: Query,
-    pub source: Source,
+    pub stored_query: StoredQuery,
     pub uses: BTreeSet<(Oid, u32)>,
     pub readings: Readings,
 }
@@ -128,7 +128,7 @@ impl<'a> Binder<'a> {
         let checked = self.checked(relation)?;
         let relation = checked.as_ref().unwrap_or(relation);
         let function = relation.function().expect("it was found as one");
-        let body = match (&function.language, &relation.source) {
+        let body = match (&function.language, &relation.stored_query) {
             (Language::Rhai(source), _) => Body::Rhai(Script::new(
                 source,
                 function.parameters.iter().map(|(name, _)| name.clone()).collect(),
@@ -234,7 +234,7 @@ impl<'a> Binder<'a> {
         let mut binder = Binder::new(self.catalog, context, text);
         binder.recording.call_zone = call_zone.clone();
         binder.is_called_from_stored = self.is_stored();
-        (binder.function, binder.frozen) = (Some(relation), relation.source.as_deref());
+        (binder.function, binder.frozen) = (Some(relation), relation.stored_query.as_deref());
         (binder.is_defining, binder.is_trusted) = (true, self.is_trusted);
         binder.author_style = self.author_style;
         (binder.depth, binder.body_bytes) = (self.depth + 1, self.body_bytes);
@@ -259,7 +259,7 @@ impl<'a> Binder<'a> {
             return Err(Error::unsupported("writing, locking or reading the past in a function"));
         }
         Ok(FunctionBody {
-            source: binder.source_of(&(0..text.len()), &query),
+            stored_query: binder.stored_query(&(0..text.len()), &query),
             uses: binder.used_columns(),
             readings: binder.recording.readings,
             query,
@@ -415,10 +415,10 @@ impl<'a> Binder<'a> {
     ) -> Result<()> {
         let mut body = self.function_body(function, text)?;
         if fixes_times {
-            body.source.sql = body.readings.apply(body.source.sql, 0);
+            body.stored_query.sql = body.readings.apply(body.stored_query.sql, 0);
         }
-        function.dependencies.extend(body.source.sql.objects());
-        (function.source, function.uses) = (Some(Arc::new(body.source)), body.uses);
+        function.dependencies.extend(body.stored_query.sql.objects());
+        (function.stored_query, function.uses) = (Some(Arc::new(body.stored_query)), body.uses);
         Ok(())
     }
 

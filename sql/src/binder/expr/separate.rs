@@ -19,8 +19,8 @@ pub fn bind_body(function: Oid, catalog: &Catalog, context: &BindContext) -> Res
     let (mut binder, function) = (Binder::new(catalog, *context, ""), catalog.relation(function));
     let checked = binder.checked(function)?;
     let function = checked.as_ref().unwrap_or(function);
-    let source = function.source.as_deref().expect("a function in SQL has a source");
-    Ok(binder.function_body(function, &source.sql.text)?.query)
+    let stored = function.stored_query.as_deref().expect("a function in SQL has a stored query");
+    Ok(binder.function_body(function, &stored.sql.text)?.query)
 }
 
 impl Binder<'_> {

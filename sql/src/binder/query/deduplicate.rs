@@ -8,7 +8,7 @@ use freshet_types::{Field, Result, SqlState, Type, Value};
 
 use super::streams::usage;
 use crate::binder::coerce::check_comparable;
-use crate::binder::scope::{Item, RowSource};
+use crate::binder::scope::{Item, Lockable};
 use crate::binder::{Binder, Locate, fail};
 use crate::parser::ast::{self, ExprKind, Name};
 use crate::plan::{Column, Plan};
@@ -37,7 +37,7 @@ impl<'a> Binder<'a> {
             |name| argument(name).map(|keys| self.keys(std::slice::from_ref(keys))).transpose();
         let instance = keys("instance")?.unwrap_or_else(|| vec![Expr::bool(true)]);
         let arrival = keys("order_by")?.unwrap_or_else(|| match &item.rows {
-            RowSource::Table(_, key) => key.iter().map(Column::expr).collect(),
+            Lockable::Table(_, key) => key.iter().map(Column::expr).collect(),
             _ => Vec::new(),
         });
         let outlives_rows = match argument("on_delete").map(|choice| &choice.kind) {

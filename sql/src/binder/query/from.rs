@@ -4,10 +4,10 @@ use freshet_expr::SortKey;
 use freshet_types::{Result, SqlState, Type};
 use recursive::recursive;
 
-use crate::binder::scope::{Clause, Item, RowSource, WholeRow};
+use crate::binder::scope::{Clause, Item, Lockable, WholeRow};
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::{BoundQuery, Privilege, Relation, RelationIndex, RelationKind};
-use crate::parser::ast::{self, Ident, SourceKind};
+use crate::parser::ast::{self, FromItemKind, Ident};
 use crate::plan::{Column, Plan, Query};
 
 const MAX_JOINED: usize = 256;
@@ -26,7 +26,7 @@ impl From<Plan> for Input {
 
 impl<'a> Binder<'a> {
     /// Adds the items to this level.
-    pub(in crate::binder) fn from(&mut self, sources: &'a [ast::Source]) -> Result<Input> {
+    pub(in crate::binder) fn from(&mut self, sources: &'a [ast::FromItem]) -> Result<Input> {
         self.level().clause = Clause::plain("FROM");
         let mut input: Option<Input> = None;
         for source in sources {
@@ -48,30 +48,30 @@ impl<'a> Binder<'a> {
     /// The level's items are those that a lateral source may read. The last item that this gives
     /// has all of the source's columns.
     #[recursive]
-    pub(super) fn source(&mut self, source: &'a ast::Source) -> Result<(Input, Vec<Item>)> {
+    pub(super) fn source(&mut self, source: &'a ast::FromItem) -> Result<(Input, Vec<Item>)> {
         let (input, mut items) = match &source.kind {
-            SourceKind::Relation(name, as_of) => self.named_source(name, as_of.as_deref()),
-            SourceKind::Query { query, lateral: true } => {
+            FromItemKind::Relation(name, as_of) => self.named_source(name, as_of.as_deref()),
+            FromItemKind::Query { query, lateral: true } => {
                 self.query(query).map(|query| derived(None, query))
             }
-            SourceKind::Query { query, lateral: false } => self
+            FromItemKind::Query { query, lateral: false } => self
                 .seeing(&mut Vec::new(), |binder| binder.query(query))
                 .map(|query| derived(None, query)),
-            SourceKind::Functions { calls, ordinality: false }
+            FromItemKind::Functions { calls, ordinality: false }
                 if let [call] = &calls[..]
                     && call.takes_relation()
                     && self.overloads(&call.name)?.is_empty() =>
             {
                 self.over_relation(call).map(|(plan, item)| (plan.into(), vec![item]))
             }
-            SourceKind::Functions { calls, ordinality } => self
+            FromItemKind::Functions { calls, ordinality } => self
                 .functions(calls, *ordinality, source.alias.as_ref())
                 .map(|(plan, item)| (plan.into(), vec![item])),
-            SourceKind::Join(join) => self.join(join).map(|(plan, items)| (plan.into(), items)),
+            FromItemKind::Join(join) => self.join(join).map(|(plan, items)| (plan.into(), items)),
         }
         .at(source.at)?;
         if let Some(alias) = &source.alias {
-            if !alias.types.is_empty() && !matches!(source.kind, SourceKind::Functions { .. }) {
+            if !alias.types.is_empty() && !matches!(source.kind, FromItemKind::Functions { .. }) {
                 return fail(
                     SqlState::SYNTAX_ERROR,
                     "only a function takes a column definition list",
@@ -83,8 +83,8 @@ impl<'a> Binder<'a> {
                 let aliased = item.columns.iter().take(alias.columns.len());
                 item.own_names = aliased.map(|(name, _)| name.clone()).collect();
             }
-            if matches!(source.kind, SourceKind::Join(_)) {
-                item.rows = RowSource::Derived;
+            if matches!(source.kind, FromItemKind::Join(_)) {
+                item.rows = Lockable::Derived;
             }
             rename_columns(&mut item.columns, &alias.columns, &alias.name)?;
             items = vec![Item { name: Some(alias.name.text.clone()), schema: None, ..item }];
@@ -171,11 +171,11 @@ impl<'a> Binder<'a> {
             schema: Some(relation.schema),
             table_oid: (relation.kind == RelationKind::System).then_some(relation.oid),
             rows: match relation.kind {
-                RelationKind::Table => RowSource::Table(
+                RelationKind::Table => Lockable::Table(
                     relation.oid,
                     relation.indexes[0].key.iter().map(|(at, _)| columns[*at].clone()).collect(),
                 ),
-                _ => RowSource::Derived,
+                _ => Lockable::Derived,
             },
             primary_key: relation.primary_key().map(|index| (relation.oid, key(index))),
             ..Item::new(Some(&relation.name), visible)
@@ -186,7 +186,7 @@ impl<'a> Binder<'a> {
 
 fn derived(name: Option<&str>, Query { plan, output, order }: Query) -> (Input, Vec<Item>) {
     // As in PostgreSQL, a locking clause does not reach into a common table.
-    let rows = if name.is_some() { RowSource::Other } else { RowSource::Derived };
+    let rows = if name.is_some() { Lockable::Other } else { Lockable::Derived };
     (Input { plan, order }, vec![Item { rows, ..Item::new(name, output) }])
 }
 

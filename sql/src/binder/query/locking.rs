@@ -6,7 +6,7 @@ use freshet_types::{Error, Result, SqlState};
 
 use super::Rows;
 use super::output::List;
-use crate::binder::scope::RowSource;
+use crate::binder::scope::Lockable;
 use crate::binder::{Binder, Locate, fail};
 use crate::catalog::Privilege;
 use crate::parser::ast;
@@ -35,22 +35,22 @@ impl<'a> Binder<'a> {
             match item.rows {
                 _ if !locking.of.is_empty()
                     && locking.of.iter().all(|name| item.name.as_ref() != Some(&name.text)) => {}
-                RowSource::Other if locking.of.is_empty() => {}
-                RowSource::Other => {
+                Lockable::Other if locking.of.is_empty() => {}
+                Lockable::Other => {
                     return Err(Error::unsupported("locking a join, a function or a WITH query"));
                 }
-                RowSource::Derived => {
+                Lockable::Derived => {
                     return Err(Error::unsupported("locking rows through a view or a subquery"));
                 }
-                RowSource::Table(..) if item.presence.is_some() => {
+                Lockable::Table(..) if item.presence.is_some() => {
                     return Err(Error::unsupported(
                         "locking rows on the nullable side of an outer join",
                     ));
                 }
-                RowSource::Table(table, _) if self.catalog.relation(table).is_source() => {
+                Lockable::Table(table, _) if self.catalog.relation(table).is_source() => {
                     return Err(Error::unsupported("locking the rows of a source"));
                 }
-                RowSource::Table(table, key) => {
+                Lockable::Table(table, key) => {
                     self.require_privilege(table, Privilege::Update)?;
                     tables
                         .push((table, key.iter().map(|column| list.show(column.expr())).collect()));

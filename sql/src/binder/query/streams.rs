@@ -6,7 +6,7 @@ use freshet_types::{Error, Result, SqlState, Type};
 
 use crate::BindContext;
 use crate::binder::coerce::check_comparable;
-use crate::binder::scope::{Clause, Item, RowSource};
+use crate::binder::scope::{Clause, Item, Lockable};
 use crate::binder::{Binder, Locate, fail};
 use crate::parser::ast::{self, ExprKind, Name};
 use crate::plan::{Column, Plan, is_not_null, window_call};
@@ -48,7 +48,7 @@ impl<'a> Binder<'a> {
         // What is known of a level's columns does not outlast the level.
         let level = self.levels.len();
         self.mentions.values_mut().filter(|it| it.level == level).for_each(|it| it.level -= 1);
-        Ok((plan, Item { primary_key: None, rows: RowSource::Derived, ..item }))
+        Ok((plan, Item { primary_key: None, rows: Lockable::Derived, ..item }))
     }
 
     /// Adds the columns `window_start` and `window_end`.

@@ -17,7 +17,7 @@ impl<'a> Binder<'a> {
         &mut self,
         target: &Target<'a>,
         scan: Plan,
-        source: &'a ast::Source,
+        source: &'a ast::FromItem,
         condition: &'a ast::Expr,
         clauses: &'a [MergeClause],
     ) -> Result<(Action, Plan, Vec<Expr>)> {

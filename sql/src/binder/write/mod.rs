@@ -179,7 +179,7 @@ impl<'a> Binder<'a> {
         &mut self,
         target: &Target,
         scan: Plan,
-        others: &'a [ast::Source],
+        others: &'a [ast::FromItem],
         filter: Option<&'a ast::Expr>,
     ) -> Result<Plan> {
         let joined = self.from(others)?.plan;

@@ -140,7 +140,7 @@ impl<'a> Binder<'a> {
             views.map(|(view, at)| (*view, view.meta.owner, Some(*at))).collect();
         let mut seen = HashSet::new();
         while let Some((user, reader, written)) = open.pop() {
-            let names = user.source.iter().flat_map(|source| &source.sql.names);
+            let names = user.stored_query.iter().flat_map(|source| &source.sql.names);
             for (_, named) in names.filter(|(at, _)| Some(**at) != written) {
                 match (*named, named.object().and_then(|oid| self.catalog.get_relation(oid))) {
                     (Named::Object(oid), Some(_)) => {

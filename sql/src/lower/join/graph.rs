@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use freshet_expr::{Comparison, Expr};
 use freshet_types::{CastContext, Type};
 
+use crate::lower::collection::Collection;
 use crate::lower::frontier::Expiry;
 use crate::lower::seals::{Seal, Seals, seal_of};
-use crate::lower::source::Source;
 use crate::plan::{Column, ColumnId, ColumnSet, Ids, columns_of};
 
 #[derive(Clone)]
 pub struct Input {
-    pub source: Source,
+    pub source: Collection,
     pub unique_keys: Vec<ColumnSet>,
     pub rows: f64,
     pub unfiltered_rows: f64,
@@ -21,7 +21,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn of_one_row(source: Source, unique_keys: Vec<ColumnSet>) -> Self {
+    pub fn of_one_row(source: Collection, unique_keys: Vec<ColumnSet>) -> Self {
         Self { source, unique_keys, rows: 1.0, unfiltered_rows: 1.0, expiry: None }
     }
 

@@ -12,8 +12,8 @@ use freshet_types::Result;
 use graph::{Graph, Input};
 
 use super::Lowering;
+use super::collection::{Collection, Stream};
 use super::seals::{Changes, Seals};
-use super::source::{Source, Stream};
 use crate::plan::{ColumnSet, JoinKind, Plan, columns_of, passes_through};
 
 /// A delta join of n inputs has n(n - 1) lookups. Past this, an intermediate result is kept.
@@ -44,7 +44,7 @@ impl Lowering<'_> {
     }
 
     /// Of sources that each have one row at most.
-    pub(super) fn cross_join(&mut self, sources: [Source; 2], needed: &ColumnSet) -> Stream {
+    pub(super) fn cross_join(&mut self, sources: [Collection; 2], needed: &ColumnSet) -> Stream {
         let input = |source| Input::of_one_row(source, Vec::new());
         self.delta_join(sources.map(input).into(), Vec::new(), needed)
     }

@@ -9,9 +9,9 @@ use freshet_types::{CastContext, Result};
 
 use super::graph::{Input, compare, key_column};
 use crate::lower::Lowering;
+use crate::lower::collection::{Collection, Stream};
 use crate::lower::frontier::Expiry;
 use crate::lower::seals::{Seals, seal_of};
-use crate::lower::source::{Source, Stream};
 use crate::plan::{Column, ColumnId, ColumnSet, JoinCondition, JoinKind, Plan, columns_of};
 
 /// One input, in an index, and its side of each equality.
@@ -210,7 +210,7 @@ impl Lowering<'_> {
     /// It counts as the smaller input, so that a view is filled from the rows that it summarises for.
     fn summarize(
         &mut self,
-        rows: Source,
+        rows: Collection,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
         expiry: Option<Expiry>,
@@ -233,7 +233,10 @@ impl Lowering<'_> {
 }
 
 /// A comparison as `outer op inner`, where `inner` reads only `source`, and `outer` does not.
-fn against<'a>(conjunct: &'a Expr, source: &Source) -> Option<(Comparison, &'a Expr, &'a Expr)> {
+fn against<'a>(
+    conjunct: &'a Expr,
+    source: &Collection,
+) -> Option<(Comparison, &'a Expr, &'a Expr)> {
     let Expr::Compare(comparison, a, b) = conjunct else { return None };
     let reads = |expr: &Expr| {
         let columns = columns_of([expr]);

@@ -7,8 +7,8 @@ use freshet_expr::Expr;
 use super::graph::{Graph, Inequality, Term};
 use super::route::{Hop, Reach, route};
 use crate::lower::Lowering;
+use crate::lower::collection::{Access, Stored, Stream};
 use crate::lower::frontier::Expiry;
-use crate::lower::source::{Access, Stored, Stream};
 use crate::plan::{Column, ColumnId, ColumnSet, columns_of};
 
 /// With an `expiry`, which is that of the first class, each input is kept in indexes of the join's own.

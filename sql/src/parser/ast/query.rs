@@ -105,7 +105,7 @@ pub struct Select {
     /// An empty list is plain `DISTINCT`.
     pub distinct: Option<Vec<Expr>>,
     pub targets: Vec<Target>,
-    pub from: Vec<Source>,
+    pub from: Vec<FromItem>,
     pub filter: Option<Expr>,
     pub groups: Vec<Grouping>,
     /// `GROUP BY DISTINCT`.
@@ -131,14 +131,14 @@ pub enum Grouping {
 
 /// An item of `FROM`.
 #[derive(Clone, Debug)]
-pub struct Source {
-    pub kind: SourceKind,
+pub struct FromItem {
+    pub kind: FromItemKind,
     pub alias: Option<Alias>,
     pub at: Offset,
 }
 
 #[derive(Clone, Debug)]
-pub enum SourceKind {
+pub enum FromItemKind {
     Relation(Name, Option<Box<AsOf>>),
     Query {
         query: Box<Query>,
@@ -170,8 +170,8 @@ pub struct Alias {
 #[derive(Clone, Debug)]
 pub struct Join {
     pub side: JoinSide,
-    pub left: Source,
-    pub right: Source,
+    pub left: FromItem,
+    pub right: FromItem,
     pub constraint: JoinConstraint,
     pub is_asof: bool,
 }

@@ -1,6 +1,6 @@
 //! Statements that change rows.
 
-use super::{Expr, Ident, Name, Query, Setting, Source, Subscribe, Target, With};
+use super::{Expr, FromItem, Ident, Name, Query, Setting, Subscribe, Target, With};
 
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -14,9 +14,9 @@ pub struct Write {
 #[derive(Clone, Debug)]
 pub enum Action {
     Insert { insertion: Insertion, conflict: Option<Conflict> },
-    Merge { source: Box<Source>, condition: Expr, clauses: Vec<MergeClause> },
-    Update { assignments: Vec<Assignment>, from: Vec<Source>, filter: Option<Expr> },
-    Delete { using: Vec<Source>, filter: Option<Expr> },
+    Merge { source: Box<FromItem>, condition: Expr, clauses: Vec<MergeClause> },
+    Update { assignments: Vec<Assignment>, from: Vec<FromItem>, filter: Option<Expr> },
+    Delete { using: Vec<FromItem>, filter: Option<Expr> },
 }
 
 #[derive(Clone, Debug)]

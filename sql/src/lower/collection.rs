@@ -11,7 +11,7 @@ use freshet_types::{Type, Value};
 use crate::plan::{Column, ColumnId, ColumnSet, columns_of};
 
 #[derive(Clone)]
-pub enum Source {
+pub enum Collection {
     Stored(Stored),
     Stream(Stream),
 }
@@ -45,19 +45,19 @@ pub struct Stream {
     pub columns: Vec<Column>,
 }
 
-impl From<Stored> for Source {
+impl From<Stored> for Collection {
     fn from(stored: Stored) -> Self {
         Self::Stored(stored)
     }
 }
 
-impl From<Stream> for Source {
+impl From<Stream> for Collection {
     fn from(stream: Stream) -> Self {
         Self::Stream(stream)
     }
 }
 
-impl Source {
+impl Collection {
     pub fn column(&self, id: ColumnId) -> Option<Column> {
         match self {
             Self::Stored(stored) => stored.column(id),

@@ -71,7 +71,7 @@ pub struct RowExpr {
     pub zone: TimeZone,
 }
 
-/// What this release makes of a view's [`Source`], or why that no longer binds. It is never stored.
+/// What this release makes of a view's [`StoredQuery`], or why that no longer binds. It is never stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BoundQuery(pub Result<Arc<Query>>);
 
@@ -95,7 +95,7 @@ impl Default for BoundQuery {
 
 /// The query of a view or a function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
+pub struct StoredQuery {
     pub sql: Sql,
     pub zone: TimeZone,
     /// What the query calls its own columns.
@@ -314,9 +314,9 @@ impl Speller<'_> {
 
     /// The query of a view, under the names that its columns have now.
     pub fn view(self, view: &Relation) -> Option<String> {
-        let (source, text) = (view.source.as_deref()?, self.query(view)?);
+        let (stored, text) = (view.stored_query.as_deref()?, self.query(view)?);
         let names: Vec<&String> = view.visible().map(|(_, attribute)| &attribute.name).collect();
-        if source.labels.iter().eq(names.iter().copied()) {
+        if stored.labels.iter().eq(names.iter().copied()) {
             return Some(text);
         }
         let names: Vec<_> = names.into_iter().map(|name| quote_identifier(name)).collect();
