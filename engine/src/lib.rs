@@ -23,5 +23,5 @@ pub use plan::Program;
 pub use runtime::{Interrupt, Progress, Watcher, Workers};
 pub use snapshot::{
     Cost, Footprint, Lineage, Merged, Move, Moved, PendingMerge, REFRESH_HINT, Reads, Saved, Scope,
-    Snapshot, UNREADABLE_PLAN,
+    Snapshot, UNREADABLE_PLAN, whole_change,
 };

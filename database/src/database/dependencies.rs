@@ -33,7 +33,7 @@ pub struct Head {
 
 /// A commit that is sequenced, and whose fate is open until its sync has ended.
 pub(super) struct Pending {
-    /// Only `derived` counts here.
+    /// Only `derived` and its truncations count here.
     pub changes: Arc<TableChanges>,
     kind: Kind,
     fate: OnceLock<Result<()>>,
@@ -334,7 +334,8 @@ impl Statement {
     }
 
     fn meets(&self, pending: &Pending, counted: Option<&[IndexId]>) -> bool {
-        if self.sees_everything || pending.kind == Kind::Redefinition {
+        if self.sees_everything || pending.kind == Kind::Redefinition || pending.changes.truncates()
+        {
             return true;
         }
         let changes = &pending.changes.derived;

@@ -9,7 +9,7 @@ use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use freshet_engine::{Changes, Index, IndexId};
+use freshet_engine::{Changes, Index, IndexId, Run};
 use freshet_sql::catalog::{Oid, Privilege, Relation};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
@@ -48,9 +48,12 @@ pub struct Feed {
     progress: Option<(u64, Instant)>,
 }
 
+#[derive(Clone)]
 pub struct Update {
     pub commit: u64,
-    pub changes: Index,
+    changes: Index,
+    /// The rows that a truncation took, which only the subscriber's thread turns into retractions.
+    gone: Index,
 }
 
 struct Inbox {
@@ -133,11 +136,12 @@ impl Registry {
         if self.inboxes.is_empty() {
             return;
         }
-        for (id, change) in changes.iter().filter(|(_, change)| !change.is_empty()) {
-            for inbox in self.inboxes.get(id).into_iter().flatten() {
-                if inbox.start < commit {
-                    inbox.state.lock().add(Update { commit, changes: change.clone() });
-                }
+        for (id, change) in changes {
+            let Some(inboxes) = self.inboxes.get(id) else { continue };
+            let gone = changes.get(&id.truncation()).cloned().unwrap_or_default();
+            let update = Update { commit, changes: change.clone(), gone };
+            for inbox in inboxes.iter().filter(|it| it.start < commit && !update.is_empty()) {
+                inbox.state.lock().add(update.clone());
             }
         }
         if !self.awaiting_any.is_empty() {
@@ -225,7 +229,7 @@ impl Feed {
         match self.progress {
             Some((given, due)) if given < announced && due <= Instant::now() => {
                 self.progress = Some((announced, Instant::now() + PROGRESS_INTERVAL));
-                Ok(Some(Update { commit: announced, changes: Index::default() }))
+                Ok(Some(Update::new(announced, Index::default())))
             }
             _ => Ok(None),
         }
@@ -271,7 +275,22 @@ impl Drop for Feed {
 }
 
 impl Update {
+    pub fn new(commit: u64, changes: Index) -> Self {
+        Self { commit, changes, gone: Index::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty() && self.gone.is_empty()
+    }
+
+    pub fn changes(&self) -> Result<Arc<Run>> {
+        Ok(match self.changes.whole()?.stacked(&self.gone.whole()?.negated()).runs() {
+            [only] => only.clone(),
+            runs => Arc::new(Run::merge(runs.iter().map(Arc::as_ref))),
+        })
+    }
+
     fn bytes(&self) -> usize {
-        UPDATE_BYTES + self.changes.size_bytes()
+        UPDATE_BYTES + self.changes.size_bytes() + self.gone.size_bytes()
     }
 }

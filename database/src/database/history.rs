@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use freshet_engine::{Changes, Index, IndexId, Snapshot};
+use freshet_engine::{Changes, Index, IndexId, Snapshot, whole_change};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{Entry, RunBuilder};
@@ -63,8 +63,8 @@ pub fn record(
 ) -> Result<()> {
     for (id, _) in retained {
         let (history, error) = (snapshot.index(id.history()), snapshot.error(*id));
-        let changed = changes.get(id).map(Index::whole).transpose()?;
-        let mut rows = changed.iter().flat_map(Index::scan).peekable();
+        let changed = whole_change(changes, *id)?;
+        let mut rows = changed.scan().peekable();
         if rows.peek().is_none() && History(history).last().is_some_and(|(_, last)| last == error) {
             continue;
         }

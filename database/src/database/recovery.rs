@@ -169,8 +169,11 @@ fn replay(
     Ok(version)
 }
 
+/// Whether it does more than add rows, and so cannot be replayed together with others.
 fn defines(record: &Record) -> bool {
-    !record.installed.is_empty() || record.documents.iter().any(documents::is_definition)
+    !record.installed.is_empty()
+        || record.changes.iter().any(|(id, _)| IndexId(*id).truncated().is_some())
+        || record.documents.iter().any(documents::is_definition)
 }
 
 fn changed_rows(record: &Record) -> usize {

@@ -1,7 +1,8 @@
 //! The database at one commit, and the way from there to later commits.
 //!
-//! What has changed since a version is read from its [`Future`]. Once that has been cut, the two
-//! versions' indexes are compared instead. That is slower, and does not notice a change that was undone.
+//! What has changed since a version is read from its [`Future`]. Once that has been cut, or across a
+//! truncation, the two versions' indexes are compared instead. That is slower, and does not notice a
+//! change that was undone.
 
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
@@ -51,6 +52,10 @@ pub struct TableChanges {
 pub type Moves = Vec<(IndexId, Arc<Run>)>;
 
 impl TableChanges {
+    pub(super) fn truncates(&self) -> bool {
+        self.rows.iter().any(|(id, _)| id.truncated().is_some())
+    }
+
     pub(super) fn size_bytes(&self) -> usize {
         size_of_runs(&self.rows) + self.derived.values().map(Index::size_bytes).sum::<usize>()
     }
@@ -95,6 +100,12 @@ impl Version {
         self.documents.below(prefix)
     }
 
+    /// The commits after `earlier`, unless they are forgotten, or one of them does not list its rows.
+    fn commits_since(&self, earlier: &Version) -> Option<Vec<Arc<TableChanges>>> {
+        let commits = earlier.future.until(&self.future)?;
+        (!commits.iter().any(|commit| commit.truncates())).then_some(commits)
+    }
+
     /// Whether a commit since `earlier` has changed a row of the table that has one of these keys.
     pub fn has_changed_since(
         &self,
@@ -107,7 +118,7 @@ impl Version {
         }
         // The future has only commits that are stepped.
         if !earlier.has_unstepped_rows
-            && let Some(commits) = earlier.future.until(&self.future)
+            && let Some(commits) = self.commits_since(earlier)
         {
             let mut runs = commits.iter().flat_map(|commit| &commit.rows);
             if runs.any(|(id, run)| *id == table && keys::matches(wanted, 0, run).next().is_some())
@@ -125,7 +136,7 @@ impl Version {
     }
 
     pub fn is_written_since(&self, earlier: &Version, table: IndexId) -> Result<bool> {
-        if let Some(commits) = earlier.future.until(&self.future) {
+        if let Some(commits) = self.commits_since(earlier) {
             return Ok(commits.iter().flat_map(|commit| &commit.rows).any(|(id, _)| *id == table));
         }
         let [then, now] = self.unshared(earlier, table)?;
@@ -139,7 +150,7 @@ impl Version {
             |catalog| roots(catalog).filter(|id| reads.contains_key(id)).collect::<HashSet<_>>();
         let is_kept = self.catalog.version() == latest.catalog.version()
             || read_roots(&self.catalog).is_subset(&read_roots(&latest.catalog));
-        let Some(commits) = self.future.until(&latest.future) else {
+        let Some(commits) = latest.commits_since(self) else {
             return is_kept && reads.iter().all(|(id, ranges)| latest.reads_as(self, *id, ranges));
         };
         let mut changed = commits.iter().flat_map(|commit| &commit.derived);
@@ -200,7 +211,7 @@ impl Version {
         earlier: &Version,
         is_wanted: impl Fn(IndexId) -> bool,
     ) -> Option<Changes> {
-        let commits = earlier.future.until(&self.future)?;
+        let commits = self.commits_since(earlier)?;
         let runs = commits.iter().flat_map(|commit| &commit.rows);
         Some(sum(runs.filter(|(id, _)| is_wanted(*id)).cloned()))
     }

@@ -16,6 +16,7 @@ mod row_program;
 mod row_writes;
 mod rows;
 mod sequenced;
+mod truncation;
 mod writes;
 
 use std::sync::Arc;
@@ -162,6 +163,9 @@ impl Transaction {
             return UNKNOWN_ROWS;
         };
         let written = self.writes.rows(relation).map_or(0, Index::estimated_rows);
+        if self.has_truncated(relation) {
+            return written;
+        }
         version.snapshot.estimated_rows(relation.indexes[0].id) + written
     }
 
@@ -217,6 +221,8 @@ impl Transaction {
                 if self.has_written(table) && index.hnsw.is_some() {
                     // A search that finds nothing gives way to a scan.
                     snapshot.set_index(index.id, Index::default());
+                } else if self.has_truncated(table) {
+                    snapshot.set_index(index.id, self.writes.delta(table, index)?.clone());
                 } else if self.has_written(table) && !stacked.contains(&index.id) {
                     snapshot.overlay(index.id, self.writes.delta(table, index)?);
                     stacked.push(index.id);
@@ -244,7 +250,8 @@ impl Transaction {
             let old = own(&before.catalog, oid).filter(|old| Some(*old) != own(&catalog, oid));
             let is_dropped = catalog.object(oid).is_none();
             let beside = [IndexId::late_rows(oid), IndexId::rejections(oid)];
-            self.writes.retain(|id| Some(id) != old && !(is_dropped && beside.contains(&id)));
+            let is_old = |id: IndexId| old.is_some_and(|old| id == old || id == old.truncation());
+            self.writes.retain(|id| !(is_old(id) || is_dropped && beside.contains(&id)));
         }
         Ok(())
     }

@@ -95,7 +95,10 @@ impl Transaction {
     /// Whether the overlay can follow a rollback by itself.
     fn can_undo_overlay(&self) -> bool {
         self.draft.is_none()
-            && self.overlay.as_ref().is_some_and(|it| it.lineage.can_undo(&it.snapshot))
+            && self.overlay.as_ref().is_some_and(|overlay| {
+                overlay.lineage.can_undo(&overlay.snapshot)
+                    && overlay.written.keys().all(|id| id.truncated().is_none())
+            })
     }
 
     /// What a savepoint must keep of the overlay.

@@ -15,6 +15,7 @@ use crate::database::history::{change_key, split_key};
 /// What a table holds, under its new key.
 pub struct Rekeyed {
     committed: Vec<(IndexId, Index)>,
+    is_truncated: bool,
     written: Run,
     /// The new key that each updated row had, with the one that it has.
     moves: Run,
@@ -54,11 +55,14 @@ impl Transaction {
             }
         }
         self.change_catalog(&sinks)?;
-        Ok(Rekeyed { committed, written, moves })
+        Ok(Rekeyed { committed, is_truncated: self.has_truncated(old), written, moves })
     }
 
     pub fn install_rekeyed(&mut self, table: &Relation, rekeyed: Rekeyed) {
         self.install_rows(rekeyed.committed);
+        if rekeyed.is_truncated {
+            self.note_truncation(table);
+        }
         self.record(table, rekeyed.written);
         self.writes.record_moves(table, rekeyed.moves);
     }

@@ -101,7 +101,7 @@ impl Transaction {
     ) -> Result<(Index, Arc<Version>)> {
         let version = self.newest(table.oid)?;
         self.dependencies.note_keys(index.id, || keys::run_of(keys.clone()));
-        let committed = version.snapshot.index(index.id).fetch(keys)?;
+        let committed = self.below_own_rows(&version, table, index).fetch(keys)?;
         let rows = match self.has_written(table) {
             true => committed.stacked(self.writes.delta(table, index)?),
             false => committed.into_owned(),
@@ -167,18 +167,6 @@ impl Transaction {
         Ok(self.claim_all(table, indexes, new, zone, interrupt)?)
     }
 
-    /// Retracts every row of a table whose sole writer this transaction is.
-    pub fn truncate(&mut self, table: &Relation, version: &Version) -> Result<()> {
-        let mut delta = RunBuilder::new(table.schema_version);
-        for entry in version.snapshot.index(table.indexes[0].id).whole()?.scan() {
-            delta.push(entry.key, entry.row, -entry.weight);
-        }
-        self.writes.retain(|id| id != table.indexes[0].id);
-        self.overlay = None;
-        self.record(table, delta.finish());
-        Ok(())
-    }
-
     /// Fails if two rows share a key of an index that this transaction has just built.
     pub fn check_new_index(
         &mut self,
@@ -208,8 +196,9 @@ impl Transaction {
         self.lock_keys(table, index, &claims.distinct, interrupt)?;
         let version = self.newest(table.oid)?;
         self.dependencies.note_keys(index.id, || claims.distinct.clone());
-        let committed =
-            version.snapshot.index(index.id).fetch(claims.distinct.iter().map(|it| it.key))?;
+        let committed = self
+            .below_own_rows(&version, table, index)
+            .fetch(claims.distinct.iter().map(|it| it.key))?;
         let own = self.writes.delta(table, index)?;
         match claims.first_duplicate(committed.runs().iter().chain(own.runs())) {
             Some(row) => Err(constraints::duplicate_key(table, index, rows, row, zone)),

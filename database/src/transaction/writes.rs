@@ -38,6 +38,10 @@ impl Writes {
         self.tables.is_empty()
     }
 
+    pub fn has(&self, id: IndexId) -> bool {
+        self.tables.contains_key(&id)
+    }
+
     pub fn rows(&self, table: &Relation) -> Option<&Index> {
         self.tables.get(&table.indexes.first()?.id).map(|writes| &writes.rows)
     }

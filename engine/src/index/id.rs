@@ -45,6 +45,17 @@ impl IndexId {
         (self == Self::rejections(oid)).then_some(oid)
     }
 
+    /// It holds nothing. A change to it says that this table was emptied.
+    pub fn truncation(self) -> Self {
+        Self(self.0 | 1 << 69)
+    }
+
+    /// The table for which [`IndexId::truncation`] gave it, if it did.
+    #[inline]
+    pub fn truncated(self) -> Option<Self> {
+        (self.0 >> 64 == 1 << 5).then_some(Self(self.0 & !(1 << 69)))
+    }
+
     /// Whether [`IndexId::table`] gave it.
     pub fn is_relation(self) -> bool {
         self.0 >> 64 == 0

@@ -45,8 +45,7 @@ pub struct Index {
 }
 
 impl Index {
-    pub(crate) const EMPTY: &'static Self =
-        &Self { runs: RunList::Empty, placed: None, is_due: None };
+    pub const EMPTY: &'static Self = &Self { runs: RunList::Empty, placed: None, is_due: None };
 
     /// Takes the runs as they are, merging none.
     pub fn from_runs(runs: impl IntoIterator<Item = Arc<Run>>) -> Self {

@@ -73,7 +73,7 @@ impl Snapshot {
         stepped: &Snapshot,
         changes: &Changes,
     ) -> Result<Changes> {
-        let footprint = self.footprint(tables.keys().copied());
+        let footprint = self.footprint(tables.keys().map(|id| id.truncated().unwrap_or(*id)));
         for id in footprint.written {
             if let Some(stage) = self.graph.stage(id).cloned() {
                 self.adopt_stage(&stage, stepped);
@@ -81,7 +81,11 @@ impl Snapshot {
         }
         let mut changes = changes.clone();
         for (table, mut change) in tables {
-            if self.has_stage(table) {
+            if let Some(truncated) = table.truncated() {
+                self.take_index(truncated, stepped, truncated);
+                continue;
+            }
+            if self.has_stage(table) || changes.contains_key(&table.truncation()) {
                 continue;
             }
             self.write_table(table, &mut change)?;

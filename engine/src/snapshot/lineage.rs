@@ -9,7 +9,7 @@ use crate::IndexId;
 use crate::runtime::PreparedStage;
 
 pub struct Lineage {
-    /// The indexes that no stage writes, with their errors.
+    /// The indexes that no stage writes, with their errors and their truncations.
     inputs: HashSet<IndexId>,
     /// In the order of their names.
     stages: Vec<Arc<PreparedStage>>,
@@ -22,7 +22,7 @@ impl Snapshot {
         for id in self.graph.ids_checked_for(roots) {
             match self.graph.stage(id) {
                 Some(stage) => stages.push(stage.clone()),
-                None => inputs.extend([id, id.errors()]),
+                None => inputs.extend([id, id.errors(), id.truncation()]),
             }
         }
         stages.sort_unstable_by_key(|stage| stage.id);

@@ -12,6 +12,7 @@ mod lineage;
 mod merges;
 mod refill;
 mod saved;
+mod truncation;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -27,6 +28,7 @@ use graph::Graph;
 pub use lineage::Lineage;
 pub use merges::{Merged, PendingMerge};
 pub use saved::{Saved, UNREADABLE_PLAN};
+pub use truncation::whole_change;
 
 use crate::answers::{Answers, Questions};
 use crate::index::IdMap;
@@ -191,6 +193,9 @@ impl Snapshot {
     /// stage. A stage that fails is suspended. But if a node or a file does, so does the step, and
     /// the snapshot must be dropped.
     pub fn step(&mut self, tables: Changes, scope: Scope, workers: &Workers) -> Result<Changes> {
+        if tables.keys().any(|id| id.truncated().is_some()) {
+            return self.step_truncating(tables, scope, workers);
+        }
         Ok(self.derive(tables, scope, workers, false)?.0)
     }
 

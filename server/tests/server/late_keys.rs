@@ -1,6 +1,6 @@
 //! A primary key that is added to a table later, and dropped again.
 
-use crate::support::{Client, Fixture};
+use crate::support::{Client, Fixture, eventually};
 
 const TABLE: &str = "CREATE TABLE t (a int, b text, n int) WITH (retain_history = '1 day');
     INSERT INTO t VALUES (3, 'c', 30), (1, 'a', 10), (2, 'b', 20)";
@@ -129,6 +129,25 @@ fn a_deduplicate_keeps_the_rows_that_it_has_accepted() {
     assert_eq!(client.sorted("TABLE v"), ["1 10", "2 20", "3 99"]);
     client.run(DROP);
     assert_eq!(client.sorted("TABLE v"), ["1 10", "2 20", "3 99"]);
+}
+
+#[test]
+fn windows_that_have_outlived_their_rows_stay() {
+    let fixture = Fixture::new(
+        "CREATE TABLE t (id int, at timestamp, WATERMARK FOR at AS at)
+         WITH (ttl = '1 day', ttl_column = 'at');
+         CREATE MATERIALIZED VIEW v AS SELECT window_start, count(*)
+         FROM tumble(t, at, interval '1 day') GROUP BY window_start EMIT ON WINDOW CLOSE",
+    );
+    let mut client = fixture.client();
+    client.run(
+        "INSERT INTO t VALUES (1, '2020-01-01'), (2, '2020-01-01'), (3, now() - interval '1 hour')",
+    );
+    eventually("the old rows expire", || client.run("SELECT id FROM t") == "3");
+    for change in ["ALTER TABLE t ADD PRIMARY KEY (id)", DROP] {
+        client.run(change);
+        assert_eq!(client.run("TABLE v"), "2020-01-01 00:00:00 2");
+    }
 }
 
 #[test]

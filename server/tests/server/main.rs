@@ -26,6 +26,7 @@ mod sessions;
 mod stopping;
 mod support;
 mod time;
+mod truncation;
 mod upgrades;
 mod vectors;
 mod waiting;

@@ -67,7 +67,7 @@ impl Context<'_> {
                 while let Some((_, entry)) = missed.next_if(|(of, _)| *of == commit) {
                     run.push(entry.key, entry.row, entry.weight);
                 }
-                backlog.push_back(Update { commit, changes: run.finish().into() });
+                backlog.push_back(Update::new(commit, run.finish().into()));
             }
         }
         if backlog.back().is_none_or(|last| last.commit < version.commit) {
@@ -76,7 +76,7 @@ impl Context<'_> {
             } else {
                 Index::default()
             };
-            backlog.push_back(Update { commit: version.commit, changes });
+            backlog.push_back(Update::new(version.commit, changes));
         }
         Ok(Changes {
             feed,
@@ -136,14 +136,8 @@ impl Changes {
                     self.feed.take()?
                 }
             };
-            match update.filter(|update| self.marks_progress || !update.changes.is_empty()) {
-                Some(Update { commit, changes }) => {
-                    let run = match changes.whole()?.runs() {
-                        [only] => only.clone(),
-                        runs => Arc::new(Run::merge(runs.iter().map(Arc::as_ref))),
-                    };
-                    self.sending = Some((commit, run, 0));
-                }
+            match update.filter(|update| self.marks_progress || !update.is_empty()) {
+                Some(update) => self.sending = Some((update.commit, update.changes()?, 0)),
                 None => {
                     self.is_quiet = true;
                     return Ok(stamped(0, Vec::new(), row::decode(&[], &cells)));

@@ -108,3 +108,15 @@ fn a_sink_goes_on_when_its_table_gets_a_key_and_loses_it() {
     client.run("INSERT INTO t VALUES (3)");
     eventually(|| written(&files), "1,2 1,1 -1,2 1,3 1,3");
 }
+
+#[test]
+fn a_sink_is_sent_every_row_that_a_truncation_takes() {
+    let files = Files::new();
+    let (_freshet, mut client) = Freshet::start(
+        "CREATE TABLE t (s text); INSERT INTO t SELECT repeat('x', 200) FROM generate_series(1, 1000)",
+    );
+    client.run(&format!("CREATE SINK s FROM t {}", files.options("format = 'csv'")));
+    eventually(|| written(&files).matches("1,x").count().to_string(), "1000");
+    client.run("TRUNCATE t");
+    eventually(|| written(&files).matches("-1,x").count().to_string(), "1000");
+}

@@ -109,7 +109,8 @@ impl Commit {
 
     /// The indexes that its record may change. Only a tick cannot do without the clock.
     fn changed(&self, version: &Version) -> Vec<IndexId> {
-        let mut changed: Vec<IndexId> = self.changes.rows.iter().map(|(id, _)| *id).collect();
+        let tables = self.changes.rows.iter().map(|(id, _)| id.truncated().unwrap_or(*id));
+        let mut changed: Vec<IndexId> = tables.collect();
         for (id, table) in version.watermarked.iter() {
             if self.moves_watermarks || changed.contains(id) {
                 changed.extend([table.mark(), table.times_ahead()].into_iter().flatten());

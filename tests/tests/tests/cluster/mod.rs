@@ -119,6 +119,33 @@ fn a_subscriber_gets_changes_that_are_divided() {
 }
 
 #[test]
+fn a_divided_table_can_get_a_key_and_be_truncated() {
+    for view in ["", "CREATE MATERIALIZED VIEW v AS SELECT n % 7 AS k, count(*) FROM t GROUP BY 1"]
+    {
+        let mut nodes = Nodes::new(3, 50);
+        let (mut writer, mut reader) = (nodes.start_all(), nodes.await_all());
+        writer.run(&format!("CREATE TABLE t (n int, s text); CREATE INDEX ON t (s); {view}"));
+        writer.run("INSERT INTO t SELECT i, repeat('x', 200) FROM generate_series(1, 1000) i");
+        reader.run("BEGIN; DECLARE s CURSOR FOR SUBSCRIBE t WITH (snapshot = false)");
+        writer.run("ALTER TABLE t ADD PRIMARY KEY (n)");
+        writer.fails("INSERT INTO t VALUES (500)", "23505");
+        writer.run("TRUNCATE t; INSERT INTO t SELECT i, 'y' FROM generate_series(1, 100) i");
+        assert_eq!(reader.execute("MOVE 2000 s", &[]).unwrap(), 1100);
+        nodes.kill(0);
+        nodes.start(0);
+        let mut client = nodes.await_all();
+        assert_eq!(
+            client.run("SELECT count(*), count(*) FILTER (WHERE s = 'y') FROM t"),
+            "100 100"
+        );
+        assert_eq!(client.run("SELECT count(*) FROM t WHERE s > 'a'"), "100");
+        if !view.is_empty() {
+            assert_eq!(client.run("SELECT sum(count) FROM v"), "100");
+        }
+    }
+}
+
+#[test]
 fn a_point_read_asks_one_node_and_state_is_even() {
     let mut nodes = Nodes::new(3, 50);
     let mut client = nodes.start_all();
