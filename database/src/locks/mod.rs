@@ -12,6 +12,7 @@ mod deadlock;
 mod listing;
 mod manager;
 mod mode;
+mod mode_map;
 mod queue;
 mod runs;
 
@@ -26,6 +27,7 @@ pub use listing::{Listed, Target};
 pub use manager::LockManager;
 use mode::Name;
 pub use mode::{KeyLock, Mode, Owner, Resource};
+use mode_map::ModeMap;
 
 use crate::interrupt::Interrupt;
 use crate::keys;
@@ -42,7 +44,7 @@ const NAMES: KeyLock = KeyLock::rows(0);
 pub struct Locks {
     manager: Arc<LockManager>,
     owner: Owner,
-    objects: HashMap<Oid, Mode>,
+    objects: ModeMap<Oid>,
     /// Each entry that it has taken or strengthened, in order, with the mode that it had before.
     entries: Vec<(Name, Option<Mode>)>,
     runs: HashMap<KeyLock, Index>,
@@ -63,22 +65,22 @@ impl Locks {
 
     /// Whether no other transaction can write the table, so that its keys need no locks.
     pub fn is_sole_writer(&self, table: Oid) -> bool {
-        self.objects.get(&table).is_some_and(|mode| *mode >= Mode::SoleWriter)
+        self.objects.get(table).is_some_and(|mode| mode >= Mode::SoleWriter)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = (Oid, Mode)> {
-        self.objects.iter().map(|(oid, mode)| (*oid, *mode))
+        self.objects.iter()
     }
 
     /// Tells whether the lock is new: what was read before it was held may be out of date.
     pub fn lock_object(&mut self, oid: Oid, mode: Mode, interrupt: &Interrupt) -> Result<bool> {
-        let held = self.objects.get(&oid).copied();
+        let held = self.objects.get(oid);
         let mode = mode.added_to(held);
         if held == Some(mode) {
             return Ok(false);
         }
         self.lock_entry(Name::Whole(Resource::Object(oid)), mode, interrupt)?;
-        self.objects.insert(oid, mode);
+        self.objects.set(oid, Some(mode));
         Ok(true)
     }
 
@@ -188,10 +190,7 @@ impl Locks {
         {
             self.manager.set(&name, self.owner, before);
             if let Name::Whole(Resource::Object(oid)) = name {
-                match before {
-                    Some(mode) => self.objects.insert(oid, mode),
-                    None => self.objects.remove(&oid),
-                };
+                self.objects.set(oid, before);
             }
         }
     }

@@ -9,14 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::Instant;
 
-use foldhash::HashMap;
-
 use super::mode::{Mode, Name, Owner};
+use super::mode_map::ModeMap;
 use super::runs::RunHolders;
 
 pub(super) struct Lock {
     pub name: Name,
-    holders: HashMap<Owner, Mode>,
+    holders: ModeMap<Owner>,
     /// How many holders have each mode, so that a request need not look at each of them.
     counts: [u32; Mode::ALL.len()],
     queue: VecDeque<Arc<Waiter>>,
@@ -49,7 +48,7 @@ impl Waiter {
 
 impl Lock {
     pub fn new(name: Name) -> Self {
-        Self { name, holders: HashMap::default(), counts: [0; _], queue: VecDeque::new() }
+        Self { name, holders: ModeMap::default(), counts: [0; _], queue: VecDeque::new() }
     }
 
     pub fn is_unused(&self) -> bool {
@@ -57,11 +56,11 @@ impl Lock {
     }
 
     pub fn mode_of(&self, owner: Owner) -> Option<Mode> {
-        self.holders.get(&owner).copied()
+        self.holders.get(owner)
     }
 
     pub fn holders(&self) -> impl Iterator<Item = (Owner, Mode)> {
-        self.holders.iter().map(|(owner, mode)| (*owner, *mode))
+        self.holders.iter()
     }
 
     /// Whether another holder's mode excludes this one.
@@ -80,7 +79,7 @@ impl Lock {
 
     /// Those in the queue may be waiting for a holder, so a holder does not wait for them.
     fn may_pass(&self, owner: Owner) -> bool {
-        matches!(self.name, Name::Key(..)) || self.holders.contains_key(&owner)
+        matches!(self.name, Name::Key(..)) || self.mode_of(owner).is_some()
     }
 
     /// Adds a mode to what the owner holds, unless it would have to wait.
@@ -97,14 +96,10 @@ impl Lock {
     }
 
     pub fn hold(&mut self, owner: Owner, mode: Option<Mode>) {
-        let before = match mode {
-            Some(mode) => {
-                self.counts[mode as usize] += 1;
-                self.holders.insert(owner, mode)
-            }
-            None => self.holders.remove(&owner),
-        };
-        if let Some(before) = before {
+        if let Some(mode) = mode {
+            self.counts[mode as usize] += 1;
+        }
+        if let Some(before) = self.holders.set(owner, mode) {
             self.counts[before as usize] -= 1;
         }
     }
