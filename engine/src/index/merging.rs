@@ -37,10 +37,19 @@ impl Index {
     }
 
     /// Adds a run, and merges what is cheap to merge.
+    #[inline]
     pub fn push(&mut self, run: Arc<Run>) {
         if run.is_empty() {
             return;
         }
+        if let RunList::Empty = self.runs {
+            (self.runs, self.is_due) = (RunList::One(run), Some(false));
+        } else {
+            self.push_beside_others(run);
+        }
+    }
+
+    fn push_beside_others(&mut self, run: Arc<Run>) {
         let (kept, joined) = self.runs.split_at(first_to_join(&self.runs, &run));
         let sum = match joined {
             [] => run,
