@@ -42,6 +42,7 @@ pub fn is_trim_due() -> bool {
 pub fn trim() {
     TAKEN.set(0);
     mi_collect(true);
+    huge_pages::withdraw();
 }
 
 /// The global allocator of a program that is to keep to a memory limit.
@@ -74,11 +75,6 @@ fn count(layout: Layout, sign: isize) {
     }
 }
 
-#[inline]
-fn is_huge(layout: Layout) -> bool {
-    layout.size() >= huge_pages::MIN_BYTES
-}
-
 #[inline(never)]
 fn allocate(layout: Layout, on_heap: impl FnOnce() -> *mut u8) -> *mut u8 {
     if must_spill(layout)
@@ -94,8 +90,8 @@ fn allocate(layout: Layout, on_heap: impl FnOnce() -> *mut u8) -> *mut u8 {
 fn note_new(block: *mut u8, layout: Layout) -> *mut u8 {
     if layout.size() > SMALL_BYTES {
         TAKEN.set(TAKEN.get().saturating_add(layout.size()));
-        if is_huge(layout) {
-            huge_pages::advise(block, layout.size(), true);
+        if layout.size() >= huge_pages::MIN_BYTES && !block.is_null() {
+            huge_pages::request(block, layout.size());
         }
     }
     block
@@ -107,9 +103,6 @@ fn note_new(block: *mut u8, layout: Layout) -> *mut u8 {
 unsafe fn free_large(block: *mut u8, layout: Layout) {
     if !(is_large(layout) && unsafe { spill::shrink(block, 0) }) {
         count(layout, -1);
-        if is_huge(layout) {
-            huge_pages::advise(block, layout.size(), false);
-        }
         unsafe { MiMalloc.dealloc(block, layout) }
     }
 }
@@ -147,7 +140,7 @@ unsafe impl GlobalAlloc for Allocator {
             return block;
         }
         // A block gets huge pages only if it asks for them before it is filled.
-        let outgrows = is_huge(new) && size > old.size();
+        let outgrows = size >= huge_pages::MIN_BYTES && size > old.size() + old.size() / 4;
         if outgrows || must_spill(new) || is_large(old) && spill::has(block) {
             let moved = unsafe { self.alloc(new) };
             if !moved.is_null() {
@@ -158,9 +151,6 @@ unsafe impl GlobalAlloc for Allocator {
         }
         count(old, -1);
         count(new, 1);
-        if is_huge(old) {
-            huge_pages::advise(block, old.size(), false);
-        }
         note_new(unsafe { MiMalloc.realloc(block, old, size) }, new)
     }
 }

@@ -1,12 +1,24 @@
-//! Transparent huge pages, for very large blocks and for nothing else.
+//! Transparent huge pages, for large blocks and not for small ones.
 //!
 //! Each thread has a page of mimalloc's for each size of small block, and uses little of most. Huge
 //! pages would make them all resident, and a connection would take ten times the memory. So mimalloc
-//! is built not to ask for them, and the blocks that gain from them ask for themselves.
+//! is built not to ask for them, and large blocks, which it keeps apart from small ones, ask for
+//! themselves. What they have freed may later hold small ones, so the requests can be withdrawn.
 
-/// A block of this size has a whole huge page inside it, wherever it starts.
-pub const MIN_BYTES: usize = 2 * PAGE_BYTES;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Blocks of this size and more are those of batches and runs, whose page faults add up.
+pub(super) const MIN_BYTES: usize = 128 << 10;
 const PAGE_BYTES: usize = 2 << 20;
+
+/// The addresses, divided by [`PAGE_BYTES`], at which huge pages have been requested.
+static REQUESTED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+fn requested() -> MutexGuard<'static, BTreeSet<usize>> {
+    REQUESTED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Keeps a system that gives huge pages unasked from giving them to this process.
 pub fn take_only_on_request() {
@@ -26,16 +38,38 @@ pub fn take_only_on_request() {
     }
 }
 
-/// Asks for huge pages in a block of at least [`MIN_BYTES`], or withdraws that before it is freed.
+/// Asks for huge pages wherever the block has a part. It allocates only small blocks itself.
 #[cold]
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub fn advise(block: *mut u8, size: usize, is_wanted: bool) {
-    #[cfg(target_os = "linux")]
-    if !block.is_null() {
-        let start = block.addr().next_multiple_of(PAGE_BYTES);
-        let end = (block.addr() + size) / PAGE_BYTES * PAGE_BYTES;
-        let advice = if is_wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-        // SAFETY: the range is inside the block, and neither advice changes its contents.
-        unsafe { libc::madvise(block.with_addr(start).cast(), end - start, advice) };
+pub(super) fn request(block: *mut u8, size: usize) {
+    let pages = block.addr() / PAGE_BYTES..(block.addr() + size).div_ceil(PAGE_BYTES);
+    let (mut requested, mut is_new) = (requested(), false);
+    for page in pages.clone() {
+        is_new |= requested.insert(page);
+    }
+    if is_new {
+        advise(pages, true);
     }
 }
+
+/// Withdraws all requests. The huge pages that are in use stay.
+pub fn withdraw() {
+    let mut requested = requested();
+    while let Some(start) = requested.pop_first() {
+        let mut end = start + 1;
+        while requested.remove(&end) {
+            end += 1;
+        }
+        advise(start..end, false);
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn advise(pages: Range<usize>, is_wanted: bool) {
+    let start = std::ptr::without_provenance_mut(pages.start * PAGE_BYTES);
+    let advice = if is_wanted { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
+    // SAFETY: neither advice reads or changes memory, and what is not mapped is passed over.
+    unsafe { libc::madvise(start, pages.len() * PAGE_BYTES, advice) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise(_: Range<usize>, _: bool) {}

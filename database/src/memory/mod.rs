@@ -8,7 +8,7 @@
 //! Small blocks cannot spill. If they fill the limit, the statement that holds them fails.
 
 mod allocator;
-mod huge_pages;
+pub mod huge_pages;
 mod spill;
 
 use std::cell::Cell;
@@ -20,7 +20,6 @@ use std::time::Duration;
 
 pub use allocator::{Allocator, is_trim_due, trim};
 use freshet_types::{Error, Result, SqlState};
-pub use huge_pages::take_only_on_request as take_huge_pages_only_on_request;
 
 pub const MIN_LIMIT: usize = 128 << 20;
 /// No faster than this can memory be filled, which says how long the limit may go unwatched.

@@ -147,7 +147,7 @@ struct Place {
 pub fn main() -> ExitCode {
     let arguments = parse_arguments();
     logs::start(arguments.log_format);
-    memory::take_huge_pages_only_on_request();
+    memory::huge_pages::take_only_on_request();
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -22,6 +22,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use freshet_database::memory::huge_pages;
 use freshet_types::Result;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::runtime::{Builder, Runtime};
@@ -119,6 +120,8 @@ async fn accept(
     stream.set_nodelay(true)?;
     SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
     let Some(client) = clients.add(stream) else { return Ok(()) };
+    // The new thread's pages are not to land among huge ones.
+    huge_pages::withdraw();
     let database = database.clone();
     let thread = thread::Builder::new().name("connection".into()).stack_size(STACK_BYTES);
     thread.spawn(move || connection::serve(&client, &database))?;

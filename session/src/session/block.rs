@@ -119,7 +119,9 @@ impl Session {
         self.finish_held_cursors()?;
         let has_changes = self.transaction.as_ref().is_some_and(Transaction::has_changes);
         if has_changes {
-            self.context().check_deferred(true)?;
+            if !self.transaction().deferred.checks.is_empty() {
+                self.context().check_deferred(true)?;
+            }
             self.empty_temporary_tables()?;
         }
         let sequences = self.state.take_drawn();

@@ -10,9 +10,9 @@ impl Session {
     pub(super) fn empty_temporary_tables(&mut self) -> Result<()> {
         let version = self.transaction().latest()?;
         let catalog = &version.catalog;
-        let schema = catalog.find_schema(&self.state.temporary_schema);
-        let relations = schema.into_iter().flat_map(|schema| catalog.dependents(schema));
-        let tables: Vec<_> = relations.filter_map(|oid| catalog.get_relation(oid)).collect();
+        let Some(schema) = self.state.temporary_schema(catalog) else { return Ok(()) };
+        let tables: Vec<_> =
+            catalog.dependents(schema).filter_map(|oid| catalog.get_relation(oid)).collect();
         let mut doomed = Vec::new();
         for table in &tables {
             match table.on_commit {

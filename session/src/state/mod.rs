@@ -126,6 +126,14 @@ impl SessionState {
         Ok(identity)
     }
 
+    /// Its schema for temporary objects, if it has made one.
+    pub(crate) fn temporary_schema(&self, catalog: &Catalog) -> Option<Oid> {
+        match &*self.identity.lock() {
+            Some((version, _, last)) if *version == catalog.version() => last.temporary_schema,
+            _ => catalog.find_schema(&self.temporary_schema),
+        }
+    }
+
     /// Sessions that differ in this are likely to bind a text differently.
     pub(crate) fn binding_digest(&self) -> u64 {
         let temporary_schema = self.identity.lock().as_ref().and_then(|it| it.2.temporary_schema);
