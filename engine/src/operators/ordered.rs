@@ -8,7 +8,6 @@ use std::ops::Range;
 use freshet_storage::{Entry, Run, Weight};
 use smallvec::SmallVec;
 
-use crate::index::successor;
 use crate::{Cursor, Index};
 
 /// A number of rows: wide enough for any sum of weights, offsets and limits.
@@ -16,6 +15,15 @@ pub type Rank = i128;
 
 /// A key that takes no allocation unless it is long.
 pub type Key = SmallVec<[u8; 48]>;
+
+/// The key with one more byte: 0 gives the least key after it, and `0xff` the least key after all
+/// that begin with its parts.
+#[inline]
+pub fn extended(key: &[u8], byte: u8) -> Key {
+    let mut key = Key::from_slice(key);
+    key.push(byte);
+    key
+}
 
 /// A place in a partition: a key, and how many rows come before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,9 +55,7 @@ impl<'a> Ordered<'a> {
     pub fn new(index: &'a Index, delta: &'a Run, from: usize, prefix: &[u8]) -> Self {
         let start = delta.seek_from(from, prefix);
         let changed = start..delta.skip_while(start, |key| key.starts_with(prefix));
-        let mut end = Key::from_slice(prefix);
-        end.push(0xff);
-        Self { index, delta, changed, end }
+        Self { index, delta, changed, end: extended(prefix, 0xff) }
     }
 
     pub fn prefix(&self) -> &[u8] {
@@ -116,7 +122,7 @@ impl<'a> Ordered<'a> {
             for entry in self.new_rows(self.prefix(), from.key).rev() {
                 rank -= Rank::from(entry.weight);
                 if rank <= target {
-                    let equal = self.new_rows(entry.key, &successor(entry.key));
+                    let equal = self.new_rows(entry.key, &extended(entry.key, 0));
                     let earlier = equal.take_while(|other| other.row < entry.row);
                     rank -= earlier.map(|other| Rank::from(other.weight)).sum::<Rank>();
                     return Mark { key: entry.key, rank };

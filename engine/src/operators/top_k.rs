@@ -12,11 +12,10 @@ use freshet_expr::aggregate::state::{read_bytes, read_wide, write_bytes, write_w
 use freshet_storage::{Entry, Run, Weight};
 use freshet_types::{Arena, Result, Type};
 
-use super::ordered::{Mark, Ordered, Rank, growth};
+use super::ordered::{Key, Mark, Ordered, Rank, extended, growth};
 use super::sorting::Sorting;
 use super::{Input, Operate, Outbox, Row, Spool, State, Writes};
-use crate::index::successor;
-use crate::{Delta, past_prefix, plan};
+use crate::{Delta, plan};
 
 const ROWS: usize = 0;
 const BOUNDARIES: usize = 1;
@@ -42,7 +41,7 @@ struct Top {
 
 /// Where a [`Top`] ends: after all rows before `key`, and `copies` more at it.
 struct Cut {
-    key: Vec<u8>,
+    key: Key,
     copies: Rank,
 }
 
@@ -175,24 +174,24 @@ impl Top {
 
     fn cut(&self, partition: &Ordered, last: Mark) -> Cut {
         match self.reach(partition, last) {
-            None => Cut { key: last.key.to_vec(), copies: 0 },
-            Some(tied) if self.with_ties => Cut { key: past_prefix(tied), copies: 0 },
-            Some(key) => Cut { key: key.to_vec(), copies: self.rows - last.rank },
+            None => Cut { key: Key::from_slice(last.key), copies: 0 },
+            Some(tied) if self.with_ties => Cut { key: extended(tied, 0xff), copies: 0 },
+            Some(key) => Cut { key: Key::from_slice(key), copies: self.rows - last.rank },
         }
     }
 }
 
 impl Cut {
     /// The least key of which nothing is taken.
-    fn upper(&self) -> Vec<u8> {
-        if self.copies > 0 { successor(&self.key) } else { self.key.clone() }
+    fn upper(&self) -> Key {
+        if self.copies > 0 { extended(&self.key, 0) } else { Key::from_slice(&self.key) }
     }
 
     /// Takes the surplus off rows that end at [`Cut::upper`].
     fn trim<'a>(&self, rows: impl Iterator<Item = Entry<'a>>) -> impl Iterator<Item = Entry<'a>> {
         let mut copies = self.copies;
         rows.map(move |mut entry| {
-            if entry.key == self.key {
+            if entry.key == self.key.as_slice() {
                 entry.weight = copies.min(entry.weight.into()) as Weight;
                 copies -= Rank::from(entry.weight);
             }

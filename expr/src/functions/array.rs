@@ -19,7 +19,10 @@ pub(super) fn register(table: &mut Table) {
     measure(table);
     build(table);
     search(table);
-    table.batch("array_subscript(anyarray, int4) -> anyelement", subscript).infallible();
+    table
+        .batch("array_subscript(anyarray, int4) -> anyelement", subscript)
+        .for_row(subscript_row)
+        .infallible();
     table
         .rows("array_slice(anyarray, int4, int4) -> anyarray", |row| {
             Ok(slice(row, row.int(1), row.int(2)))
@@ -184,6 +187,12 @@ fn subscript(call: &Call) -> Result<ArrayRef> {
     };
     let positions: UInt64Array = call.live_rows().map(|row| row.and_then(position)).collect();
     Ok(take(elements(call.row(0), 0).0, &positions, None)?)
+}
+
+fn subscript_row(row: Row) -> Result<Value> {
+    let skipped = usize::try_from(row.int(1) - 1).ok();
+    let element = skipped.and_then(|skipped| row.datum(0).items(row.ty(0)).nth(skipped));
+    Ok(element.map_or(Value::Null, |(element, ty)| element.to_value(ty)))
 }
 
 fn slice(row: Row, first: i64, last: i64) -> Value {

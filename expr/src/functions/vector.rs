@@ -19,7 +19,9 @@ pub(super) fn register(table: &mut Table) {
                 let distances = call.live_rows().map(|row| row.map(distance).transpose());
                 Ok(Arc::new(distances.collect::<Result<Float64Array>>()?))
             });
-            entry.fails_if(may_differ);
+            entry
+                .for_row(move |row| metric.distance(row.bytes(0), row.bytes(1)).map(Value::Float))
+                .fails_if(may_differ);
         }
     }
     let product = |row: Row| Metric::InnerProduct.distance(row.bytes(0), row.bytes(1));

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use arrow::array::ArrayRef;
-use freshet_types::{CastContext, Error, Result, SqlState, Type, Value, cast, text};
+use freshet_types::cast::Conversion;
+use freshet_types::{Arena, CastContext, Datum, Error, Result, SqlState, Type, Value, cast, text};
 
 use super::quote::{quote_identifier, quote_literal};
 use super::{append, characters, within_limit};
@@ -14,12 +15,9 @@ use crate::table::{Call, Row, Table};
 const PERCENT_HINT: &str = "For a single \"%\" use \"%%\".";
 
 pub(super) fn register(table: &mut Table) {
-    table.batch("||(text, text) -> text", concatenate).for_row(|row| {
-        within_limit(row.text(0).len() + row.text(1).len())?;
-        Ok(Value::Text([row.text(0), row.text(1)].concat()))
-    });
-    table.batch("||(text, anynonarray) -> text", concatenate).prints();
-    table.batch("||(anynonarray, text) -> text", concatenate).prints();
+    table.batch("||(text, text) -> text", concatenate).for_row(concatenate_row);
+    table.batch("||(text, anynonarray) -> text", concatenate).for_row(concatenate_row).prints();
+    table.batch("||(anynonarray, text) -> text", concatenate).for_row(concatenate_row).prints();
     table
         .text("concat(any...) -> text", |row, out| join(row, 0, "", out))
         .takes_nulls()
@@ -60,6 +58,26 @@ fn concatenate(call: &Call) -> Result<ArrayRef> {
     let sides = [left.texts(), right.texts()];
     call.map_text(&mut |row, out| {
         sides.iter().try_for_each(|side| append(out, side.get(row.position())))
+    })
+}
+
+fn concatenate_row(row: Row) -> Result<Value> {
+    Arena::with(|arena| {
+        let mut out = String::new();
+        for side in 0..2 {
+            let (types, context) = ([row.ty(side), &Type::Text], CastContext::Explicit);
+            match Conversion::ToText.apply(
+                row.datum(side),
+                types,
+                context,
+                row.notation(),
+                arena,
+            )? {
+                Datum::Text(text) => append(&mut out, text)?,
+                other => unreachable!("a cast to text gave {other:?}"),
+            }
+        }
+        Ok(Value::Text(out))
     })
 }
 

@@ -30,19 +30,23 @@ enum Piece {
     Word(String, usize),
 }
 
+fn to_char(row: Row, tokens: &[Token]) -> Result<Value> {
+    match Parts::new(row) {
+        Some(parts) if !row.text(1).is_empty() => parts.write(tokens),
+        _ => Ok(Value::Null),
+    }
+}
+
 pub(super) fn register(table: &mut Table) {
     for t in ["timestamp", "timestamptz", "interval"] {
         let entry = table.batch(&format!("to_char({t}, text) -> text"), |call| {
             let constant = call.scalar(1).and_then(Value::as_text).map(tokens);
-            call.map(&mut |row| match (
-                Parts::new(row).filter(|_| !row.text(1).is_empty()),
-                &constant,
-            ) {
-                (None, _) => Ok(Value::Null),
-                (Some(parts), Some(tokens)) => parts.write(tokens),
-                (Some(parts), None) => parts.write(&tokens(row.text(1))),
+            call.map(&mut |row| match &constant {
+                Some(tokens) => to_char(row, tokens),
+                None => to_char(row, &tokens(row.text(1))),
             })
         });
+        entry.for_row(|row| to_char(row, &tokens(row.text(1))));
         if t == "timestamptz" {
             entry.zoned();
         }
