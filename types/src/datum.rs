@@ -139,6 +139,26 @@ impl<'a> Datum<'a> {
         matches!(self, Self::Null)
     }
 
+    /// Whether both have the same representation, as `1.0` and `1.00` do not.
+    #[inline]
+    pub fn is_identical(&self, other: &Datum) -> bool {
+        match (self, other) {
+            (Self::Int(left), Datum::Int(right)) => left == right,
+            (Self::Null, Datum::Null) => true,
+            (Self::Bool(left), Datum::Bool(right)) => left == right,
+            (Self::Float(left), Datum::Float(right)) => left.to_bits() == right.to_bits(),
+            (Self::Decimal(left, scale), Datum::Decimal(right, other_scale)) => {
+                left == right && scale == other_scale
+            }
+            (Self::Text(left), Datum::Text(right)) => left == right,
+            (Self::WideNumeric(left), Datum::WideNumeric(right))
+            | (Self::Bytes(left), Datum::Bytes(right))
+            | (Self::List(left), Datum::List(right)) => left == right,
+            (Self::Interval(left), Datum::Interval(right)) => left == right,
+            _ => false,
+        }
+    }
+
     /// The elements of an array of type `ty` or the fields of a record, each with its type.
     pub fn items<'t>(
         self,

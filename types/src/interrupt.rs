@@ -88,6 +88,12 @@ pub fn current() -> Option<Interrupt> {
     CURRENT.with_borrow(Clone::clone)
 }
 
+/// Whether `interrupt` is this thread's already, so that it need not be entered.
+#[inline]
+pub fn is_current(interrupt: &Interrupt) -> bool {
+    CURRENT.with_borrow(|current| current.as_ref().is_some_and(|it| Arc::ptr_eq(it, interrupt)))
+}
+
 /// Asks this thread's interrupt now, and returns its error.
 pub fn poll() -> Result<()> {
     CURRENT.with_borrow(|current| current.as_ref().map_or(Ok(()), |interrupt| interrupt()))

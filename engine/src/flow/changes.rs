@@ -37,13 +37,8 @@ pub fn read(step: &Step, index: IndexId, cells: &[Cell], share: Share, sink: Sin
     share.of(&chunks.0).iter().filter_map(|chunk| chunk.read(cells)).try_for_each(sink)
 }
 
-/// This worker's entries of a change that is read as rows, without the updates that leave `cells`
-/// as they were.
-pub fn entries<'a>(
-    changed: &'a Index,
-    cells: &'a [Cell],
-    share: Share,
-) -> impl Iterator<Item = Entry<'a>> {
+/// This worker's entries of a change that is read as rows. The halves of an update are neighbours.
+pub fn entries(changed: &Index, share: Share) -> impl Iterator<Item = Entry<'_>> {
     let (mut runs, mut at) = (changed.runs(), 0);
     std::iter::from_fn(move || {
         loop {
@@ -54,21 +49,10 @@ pub fn entries<'a>(
             }
             let entry = run.entry(at);
             at += 1;
-            if share.owner(entry.key) != share.worker {
-                continue;
-            }
-            note_touched(1);
-            let is_ignored = at < run.len() && run.retractions() > 0 && {
-                let next = run.entry(at);
-                next.weight == entry.weight.wrapping_neg()
-                    && row::agree_in(entry.row, next.row, cells)
-                    && next.key == entry.key
-            };
-            if !is_ignored {
+            if share.owner(entry.key) == share.worker {
+                note_touched(1);
                 return Some(entry);
             }
-            note_touched(1);
-            at += 1;
         }
     })
 }

@@ -48,13 +48,15 @@ struct Gatherer<'a> {
 impl Gatherer<'_> {
     fn take_batch(&mut self, delta: Delta) -> Result<()> {
         (self.batches)(delta, self.outbox)?;
+        self.budget.check()?;
         self.charge()
     }
 
+    #[inline]
     fn charge(&mut self) -> Result<()> {
         let grown = self.outbox.size_bytes().saturating_sub(self.charged);
         self.charged += grown;
-        self.budget.spend_bytes(grown)
+        self.budget.count_bytes(grown)
     }
 }
 
@@ -122,9 +124,9 @@ impl<'a> Input<'a> {
                 let sink: Sink = &mut |delta| self.run_batch(path, delta, end);
                 changes::read(step, index, cells, share, sink)?;
             } else if step.is_filling() {
-                self.run_rows(path, cells, &mut changed.part(share.worker, share.workers), end)?;
+                self.run_rows(path, cells, changed.part(share.worker, share.workers), end)?;
             } else {
-                self.run_rows(path, cells, &mut changes::entries(changed, cells, share), end)?;
+                self.run_rows(path, cells, changes::entries(changed, share), end)?;
             }
         }
         Ok(())
@@ -141,32 +143,53 @@ impl<'a> Input<'a> {
         &self,
         path: &Path,
         cells: &[Cell],
-        entries: &mut dyn Iterator<Item = Entry<'a>>,
+        mut entries: impl Iterator<Item = Entry<'a>>,
         end: &mut Gatherer,
     ) -> Result<()> {
-        let mut next = entries.next();
-        while next.is_some() {
+        let mut is_done = false;
+        while !is_done {
             Arena::with(|arena| {
-                let mut rows = RowList::new();
-                while let Some(entry) = next.filter(|_| rows.len() < CHUNK_ROWS) {
-                    rows.push(Row::read(entry, cells, arena));
-                    next = entries.next();
-                }
-                self.progress().inspect(|progress| progress.advance(rows.len()));
-                match (self.push_rows(path.first, &mut rows, arena)?, end.rows) {
-                    _ if rows.is_empty() => Ok(()),
-                    (None, Some(gather)) => {
-                        gather(&rows, arena, end.outbox);
-                        end.charge()
+                let (mut rows, mut read) = (RowList::new(), 0);
+                for entry in entries.by_ref().take(CHUNK_ROWS) {
+                    let row = Row::read(entry, cells, arena);
+                    // An update that changes none of these cells goes no further.
+                    match rows.last() {
+                        Some(last) if last.cancels(&row) => _ = rows.pop(),
+                        _ => rows.push(row),
                     }
-                    (pipe, _) => {
-                        let delta = rows::to_delta(&rows, self.flow.types_at(pipe), arena);
-                        self.push(pipe, delta, &mut |delta| end.take_batch(delta))
-                    }
+                    read += 1;
                 }
+                is_done = read < CHUNK_ROWS;
+                self.progress().inspect(|progress| progress.advance(read));
+                self.deliver(path.first, &mut rows, arena, end)
             })?;
         }
         Ok(())
+    }
+
+    /// Sends rows through a pipe and all after it, and then to the operator.
+    fn deliver<'r>(
+        &self,
+        first: Option<usize>,
+        rows: &mut RowList<'r>,
+        arena: &'r Arena,
+        end: &mut Gatherer,
+    ) -> Result<()>
+    where
+        'a: 'r,
+    {
+        let stop = if first.is_some() { self.push_rows(first, rows, arena)? } else { None };
+        match (stop, end.rows) {
+            _ if rows.is_empty() => Ok(()),
+            (None, Some(gather)) => {
+                gather(rows, arena, end.outbox);
+                end.charge()
+            }
+            _ => {
+                let delta = rows::to_delta(rows, self.flow.types_at(stop), arena);
+                self.push(stop, delta, &mut |delta| end.take_batch(delta))
+            }
+        }
     }
 
     /// Only a stage that is being filled reports its progress.

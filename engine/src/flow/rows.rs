@@ -29,6 +29,13 @@ impl<'a> Row<'a> {
         Self { columns: row::read(entry.row, cells, arena), weight: entry.weight }
     }
 
+    /// Whether the two add up to nothing.
+    #[inline]
+    pub(super) fn cancels(&self, other: &Row) -> bool {
+        self.weight == other.weight.wrapping_neg()
+            && self.columns.iter().zip(other.columns).all(|(own, theirs)| own.is_identical(theirs))
+    }
+
     /// Appends the key over these columns. `types` has every column's.
     #[inline]
     pub fn write_key(
@@ -54,7 +61,7 @@ impl<'a> Row<'a> {
     }
 
     /// Appends the cells of as many leading columns as there are `types`.
-    #[inline]
+    #[inline(always)]
     pub fn write_cells(&self, types: &[Type], out: &mut Vec<u8>) {
         for (datum, ty) in self.columns.iter().zip(types) {
             row::write(*datum, ty, out);
@@ -76,6 +83,7 @@ pub(super) fn to_delta(rows: &[Row], types: &[Type], arena: &Arena) -> Delta {
 impl<'a> Input<'a> {
     /// Sends rows through a pipe and all after it, as far as they can go as rows. Returns the pipe
     /// that they must enter as a batch, if there is one.
+    #[inline(never)]
     pub(super) fn push_rows<'r>(
         &self,
         mut position: Option<usize>,
@@ -116,7 +124,7 @@ impl<'a> Input<'a> {
                     let Some(joined) = lookup::join_rows(rows, lookup, index, limit, arena) else {
                         return Ok(position);
                     };
-                    self.budget.spend_rows(joined.len())?;
+                    self.budget.count_rows(joined.len())?;
                     *rows = joined;
                 }
             }

@@ -90,6 +90,10 @@ impl Operate for Arrange {
         self.plan.unique.is_some()
     }
 
+    fn only_gathers(&self) -> bool {
+        self.plan.unique.is_none()
+    }
+
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()> {
         input.for_each_form(
             outbox,

@@ -46,6 +46,11 @@ pub(crate) trait Operate: Send + Sync {
         true
     }
 
+    /// Whether `apply` would only write what was gathered to the output, and so can be left out.
+    fn only_gathers(&self) -> bool {
+        false
+    }
+
     /// Rows arrive in no order and unconsolidated: one may be retracted before it is inserted.
     fn gather(&self, input: Input, outbox: &mut Outbox) -> Result<()>;
 

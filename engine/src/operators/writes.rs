@@ -1,7 +1,9 @@
 //! Where operators put what they produce.
 
+use std::cell::Cell;
+
 use freshet_storage::{Run, RunBuilder, Weight};
-use freshet_types::{Error, SqlState};
+use freshet_types::{Error, Result, SqlState};
 use smallvec::SmallVec;
 
 use crate::Index;
@@ -13,7 +15,7 @@ use crate::runtime::Share;
 #[derive(Default)]
 pub(crate) struct Spool {
     open: RunBuilder,
-    closed: SmallVec<[Run; 1]>,
+    closed: Vec<Run>,
 }
 
 impl Spool {
@@ -28,7 +30,7 @@ impl Spool {
     #[inline]
     fn close_if_full(&mut self) {
         if self.open.len() >= Self::OPEN_ENTRIES {
-            self.closed.push(std::mem::take(&mut self.open).finish());
+            self.close();
         }
     }
 
@@ -45,6 +47,7 @@ impl Spool {
         }
     }
 
+    #[inline]
     pub fn size_bytes(&self) -> usize {
         self.open.size_bytes() + self.closed.iter().map(|run| run.bytes().len()).sum::<usize>()
     }
@@ -57,20 +60,26 @@ impl Spool {
     /// The sum of the entries, unless nothing is left of them. The spool is then empty.
     #[inline]
     pub fn finish(&mut self) -> Option<Run> {
-        let run = match (self.open.is_empty(), self.closed.len()) {
-            (true, 0 | 1) => return self.closed.pop().filter(|run| !run.is_empty()),
-            (false, 0) => std::mem::take(&mut self.open).finish(),
-            _ => self.merge(),
+        let run = match self.closed.is_empty() {
+            true if self.open.is_empty() => return None,
+            true => std::mem::take(&mut self.open).finish(),
+            false => self.merge(),
         };
         (!run.is_empty()).then_some(run)
     }
 
+    #[inline(never)]
     fn merge(&mut self) -> Run {
-        let Self { open, mut closed } = std::mem::take(self);
-        if !open.is_empty() {
-            closed.push(open.finish());
+        if !self.open.is_empty() {
+            self.close();
         }
-        Run::merge(&closed)
+        let mut closed = std::mem::take(&mut self.closed);
+        if closed.len() == 1 { closed.remove(0) } else { Run::merge(&closed) }
+    }
+
+    #[cold]
+    fn close(&mut self) {
+        self.closed.push(std::mem::take(&mut self.open).finish());
     }
 }
 
@@ -139,6 +148,20 @@ pub(crate) struct Writes {
 impl Writes {
     /// The most private indexes that any operator has.
     pub const MAX_PRIVATE: usize = 4;
+
+    /// Lends `work` this thread's empty spools. It must finish every one, unless it fails.
+    #[inline]
+    pub fn with(work: impl FnOnce(&mut Writes) -> Result<()>) -> Result<()> {
+        thread_local!(static SPARE: Cell<Option<Box<Writes>>> = const { Cell::new(None) });
+        let mut writes = SPARE.take().unwrap_or_default();
+        work(&mut writes)?;
+        debug_assert!(
+            writes.private.iter().chain([&writes.output, &writes.errors.0]).all(Spool::is_empty),
+            "a spool was left unfinished"
+        );
+        SPARE.set(Some(writes));
+        Ok(())
+    }
 }
 
 /// Errors as weighted rows, keyed by all that they say. While any has weight, reading fails.

@@ -21,28 +21,46 @@ impl Budget {
         Self { interrupt, ..Self::default() }
     }
 
-    /// Counts bytes that are held until the stage ends.
+    /// Asks the interrupt, and then counts bytes.
     pub fn spend_bytes(&self, bytes: usize) -> Result<()> {
-        self.spend(&self.bytes, bytes, MAX_BYTES, "bytes")
+        self.check()?;
+        self.count_bytes(bytes)
+    }
+
+    /// Asks the interrupt, and then counts rows.
+    pub fn spend_rows(&self, rows: usize) -> Result<()> {
+        self.check()?;
+        self.count_rows(rows)
+    }
+
+    /// Counts bytes that are held until the stage ends.
+    #[inline]
+    pub fn count_bytes(&self, bytes: usize) -> Result<()> {
+        count(&self.bytes, bytes, MAX_BYTES, "bytes")
     }
 
     /// Counts rows that joins and set-returning functions produce.
-    pub fn spend_rows(&self, rows: usize) -> Result<()> {
-        self.spend(&self.rows, rows, MAX_ROWS, "rows")
+    #[inline]
+    pub fn count_rows(&self, rows: usize) -> Result<()> {
+        count(&self.rows, rows, MAX_ROWS, "rows")
     }
 
     /// For work that takes long and produces little.
     pub fn check(&self) -> Result<()> {
         self.interrupt.iter().try_for_each(|interrupt| interrupt())
     }
+}
 
-    fn spend(&self, spent: &AtomicU64, amount: usize, limit: u64, unit: &str) -> Result<()> {
-        self.check()?;
-        if spent.fetch_add(amount as u64, Ordering::Relaxed) + amount as u64 <= limit {
-            return Ok(());
-        }
-        let message =
-            format!("an operator of the view produced more than {limit} {unit} in one step");
-        Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+#[inline]
+fn count(spent: &AtomicU64, amount: usize, limit: u64, unit: &str) -> Result<()> {
+    if spent.fetch_add(amount as u64, Ordering::Relaxed) + amount as u64 <= limit {
+        return Ok(());
     }
+    Err(exceeded(limit, unit))
+}
+
+#[cold]
+fn exceeded(limit: u64, unit: &str) -> Error {
+    let message = format!("an operator of the view produced more than {limit} {unit} in one step");
+    Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message)
 }

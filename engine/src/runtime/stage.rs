@@ -257,7 +257,7 @@ impl PreparedStage {
 
     /// Applies what was gathered for this worker, here or on the nodes that hold the state, and
     /// adds the errors that its flow met.
-    #[inline]
+    #[inline(always)]
     fn settle(
         &self,
         step: &Step,
@@ -293,6 +293,7 @@ impl PreparedStage {
     }
 
     /// The second half of the operator, against indexes that can be read.
+    #[inline(always)]
     pub fn apply(
         &self,
         gathered: Run,
@@ -302,15 +303,24 @@ impl PreparedStage {
         context: &Context,
     ) -> Result<Written> {
         let Kind::Operator(operator) = &self.kind else { unreachable!("recursion has no halves") };
-        let (mut writes, private) = (Writes::default(), operator.private_indexes());
-        let state = State { id: self.id, indexes, initial, budget, context };
-        operator.apply(gathered, &state, &mut writes)?;
+        let private = operator.private_indexes();
         let mut written = Written::with_capacity(private + 1);
-        for (number, spool) in writes.private[..private].iter_mut().enumerate() {
-            collect(self.id.private(number), spool, &mut written);
+        if operator.only_gathers() {
+            if !gathered.is_empty() {
+                written.push((self.id, gathered));
+            }
+            return Ok(written);
         }
-        collect(self.id, &mut writes.output, &mut written);
-        collect(self.id.errors(), &mut writes.errors.0, &mut written);
+        let state = State { id: self.id, indexes, initial, budget, context };
+        Writes::with(|writes| {
+            operator.apply(gathered, &state, writes)?;
+            for (number, spool) in writes.private[..private].iter_mut().enumerate() {
+                collect(self.id.private(number), spool, &mut written);
+            }
+            collect(self.id, &mut writes.output, &mut written);
+            collect(self.id.errors(), &mut writes.errors.0, &mut written);
+            Ok(())
+        })?;
         Ok(written)
     }
 
@@ -318,7 +328,10 @@ impl PreparedStage {
     /// place, so a panic leaves nothing half done.
     fn guarded<T>(&self, step: &Step, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let touched = entries_touched();
-        let _scope = step.interrupt.is_some().then(|| interrupt::enter(step.interrupt.clone()));
+        let _scope = match &step.interrupt {
+            Some(own) if !interrupt::is_current(own) => Some(interrupt::enter(Some(own.clone()))),
+            _ => None,
+        };
         let result = catch_panic(work);
         self.work.rows_read.fetch_add(entries_touched() - touched, Relaxed);
         result
@@ -326,7 +339,7 @@ impl PreparedStage {
 }
 
 /// Adds the run of a spool to `written`, unless nothing is left of its entries.
-#[inline]
+#[inline(always)]
 fn collect(id: IndexId, spool: &mut Spool, written: &mut Written) {
     if !spool.is_empty()
         && let Some(run) = spool.finish()

@@ -92,6 +92,7 @@ pub enum Family {
 }
 
 impl AggregateFunction {
+    #[inline]
     pub fn family(self) -> Family {
         match self {
             Self::Min | Self::Max | Self::AnyValue => Family::Extreme,

@@ -5,16 +5,35 @@
 /// Appends a zigzag, little-endian, base-128 integer.
 #[inline]
 pub fn write_wide(out: &mut Vec<u8>, value: i128) {
-    let mut rest = ((value << 1) ^ (value >> 127)) as u128;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
+    match i64::try_from(value) {
+        Ok(value) => write_int(out, value),
+        Err(_) => {
+            let mut rest = ((value << 1) ^ (value >> 127)) as u128;
+            while rest >= 0x80 {
+                out.push(rest as u8 | 0x80);
+                rest >>= 7;
+            }
+            out.push(rest as u8);
+        }
     }
-    out.push(rest as u8);
 }
 
 #[inline]
 pub fn read_wide(bytes: &mut &[u8]) -> i128 {
+    // Nine bytes are the most that always fit a word, whose shifts cost far less.
+    let mut value = 0u64;
+    for (at, byte) in bytes.iter().take(9).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * at);
+        if *byte < 0x80 {
+            *bytes = &bytes[at + 1..];
+            return ((value >> 1) as i64 ^ -((value & 1) as i64)).into();
+        }
+    }
+    read_long(bytes)
+}
+
+#[inline(never)]
+fn read_long(bytes: &mut &[u8]) -> i128 {
     let (mut value, mut shift) = (0u128, 0);
     loop {
         let byte = *bytes.split_off_first().expect("a whole state");
@@ -26,13 +45,15 @@ pub fn read_wide(bytes: &mut &[u8]) -> i128 {
     }
 }
 
+/// Writes what [`write_wide`] does.
 #[inline]
 pub fn write_int(out: &mut Vec<u8>, value: i64) {
-    // Most counts and lengths take one byte.
-    match value {
-        -64..64 => out.push(((value << 1) ^ (value >> 63)) as u8),
-        _ => write_wide(out, value.into()),
+    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
     }
+    out.push(rest as u8);
 }
 
 #[inline]
@@ -44,10 +65,12 @@ pub fn read_int(bytes: &mut &[u8]) -> i64 {
     read_wide(bytes) as i64
 }
 
-#[inline]
+#[inline(always)]
 pub fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     write_int(out, bytes.len() as i64);
-    out.extend_from_slice(bytes);
+    if !bytes.is_empty() {
+        out.extend_from_slice(bytes);
+    }
 }
 
 #[inline]

@@ -2,7 +2,7 @@
 
 use freshet_types::cast::Conversion;
 use freshet_types::key::{self, Order};
-use freshet_types::{Arena, Datum, Error, SqlState, Style, TimeZone, Type};
+use freshet_types::{Arena, Datum, Error, SqlState, Style, TimeZone, Type, Value};
 use recursive::recursive;
 
 use super::Program;
@@ -140,7 +140,7 @@ fn operation(expr: &Expr) -> Option<Operation> {
     let types = |exprs: &[Expr]| exprs.iter().map(Expr::ty).collect();
     Some(match expr {
         Expr::Column(position, _) => Operation::Column(*position),
-        Expr::Literal(value, ty) => Operation::Literal(value.clone(), ty.clone()),
+        Expr::Literal(value, ty) => literal(value, ty),
         Expr::Parameter(index, ty) => Operation::Parameter(*index, ty.clone()),
         Expr::Compare(comparison, left, _) => Operation::Compare(*comparison, left.ty()),
         Expr::Not(_) => Operation::Not,
@@ -176,6 +176,17 @@ fn operation(expr: &Expr) -> Option<Operation> {
             Operation::Raise(Error::new(SqlState::new(code), message.clone()))
         }
         _ => return None,
+    })
+}
+
+fn literal(value: &Value, ty: &Type) -> Operation {
+    Operation::Constant(match Datum::from_value(value, ty, &Arena::default()) {
+        Datum::Null => Datum::Null,
+        Datum::Bool(value) => Datum::Bool(value),
+        Datum::Int(value) => Datum::Int(value),
+        Datum::Float(value) => Datum::Float(value),
+        Datum::Decimal(digits, scale) => Datum::Decimal(digits, scale),
+        _ => return Operation::Literal(value.clone(), ty.clone()),
     })
 }
 

@@ -1,7 +1,7 @@
 //! What a program is made of.
 
 use freshet_types::cast::Conversion;
-use freshet_types::{CastContext, Error, Notation, Style, TimeZone, Type, Value};
+use freshet_types::{CastContext, Datum, Error, Notation, Style, TimeZone, Type, Value};
 
 use super::Program;
 use crate::table::RowKernel;
@@ -16,6 +16,8 @@ pub(super) struct Instruction {
 
 pub(super) enum Operation {
     Column(usize),
+    /// A literal that borrows nothing.
+    Constant(Datum<'static>),
     Literal(Value, Type),
     Parameter(usize, Type),
     /// The time of the transaction.

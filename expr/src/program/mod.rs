@@ -80,6 +80,7 @@ impl Program {
     }
 
     /// Whether the predicate is true, and so neither false nor NULL.
+    #[inline]
     pub fn passes<'a>(
         &'a self,
         columns: &[Datum<'a>],

@@ -1,5 +1,7 @@
 //! The loop that carries out a program's instructions.
 
+use std::cmp::Ordering;
+
 use freshet_types::key::{self, Order};
 use freshet_types::{Arena, Batch, Datum, Error, Result, Type, Value, interrupt, row};
 use recursive::recursive;
@@ -18,6 +20,7 @@ pub(super) struct Frame<'a, 'c> {
 }
 
 impl<'a> Frame<'a, '_> {
+    #[inline]
     pub fn execute(
         &self,
         instructions: &'a [Instruction],
@@ -27,17 +30,24 @@ impl<'a> Frame<'a, '_> {
         while let Some(Instruction { register, operation }) = instructions.get(next) {
             let operands = &mut registers[*register..];
             next += 1;
-            match (operation, operands[0]) {
-                (Operation::JumpUnlessTrue(_), Datum::Bool(true))
-                | (Operation::JumpUnlessNull(_), Datum::Null) => {}
-                (
-                    Operation::Jump(target)
-                    | Operation::JumpUnlessTrue(target)
-                    | Operation::JumpUnlessNull(target),
-                    _,
-                ) => next = *target,
-                (Operation::Connect { decides, end }, so_far) => {
-                    operands[0] = connect(*decides, so_far, operands[1]);
+            match operation {
+                Operation::Column(position) => operands[0] = *self.column(*position)?,
+                Operation::Constant(datum) => operands[0] = *datum,
+                Operation::Compare(comparison, ty) => {
+                    operands[0] = match operands[..2] {
+                        [Datum::Int(left), Datum::Int(right)] => {
+                            Datum::Bool(holds(*comparison, left.cmp(&right)))
+                        }
+                        _ => compare(*comparison, operands[0], operands[1], ty),
+                    }
+                }
+                Operation::JumpUnlessTrue(_) if is(operands[0], true) => {}
+                Operation::JumpUnlessNull(_) if operands[0].is_null() => {}
+                Operation::Jump(target)
+                | Operation::JumpUnlessTrue(target)
+                | Operation::JumpUnlessNull(target) => next = *target,
+                Operation::Connect { decides, end } => {
+                    operands[0] = connect(*decides, operands[0], operands[1]);
                     if is(operands[0], *decides) {
                         next = *end;
                     }
@@ -48,11 +58,11 @@ impl<'a> Frame<'a, '_> {
         Ok(())
     }
 
-    #[inline(always)]
+    /// The operations that are too large for the loop itself.
+    #[inline(never)]
     fn compute(&self, operation: &'a Operation, operands: &[Datum<'a>]) -> Result<Datum<'a>> {
         let (arena, first) = (self.arena, operands[0]);
         Ok(match operation {
-            Operation::Column(position) => self.column(*position)?,
             Operation::Literal(value, ty) => Datum::from_value(value, ty, arena),
             Operation::Parameter(index, ty) => {
                 Datum::from_value(self.context.parameter(*index)?, ty, arena)
@@ -61,7 +71,6 @@ impl<'a> Frame<'a, '_> {
                 let now = self.context.session("now")?.call(HostFunction::TransactionTime, &[])?;
                 now.as_int().map_or(Datum::Null, Datum::Int)
             }
-            Operation::Compare(comparison, ty) => compare(*comparison, first, operands[1], ty),
             Operation::Not => match first {
                 Datum::Bool(value) => Datum::Bool(!value),
                 _ => Datum::Null,
@@ -96,17 +105,20 @@ impl<'a> Frame<'a, '_> {
             }
             Operation::Raise(error) => return Err(error.clone()),
             Operation::Batch { expr, columns } => self.batch_of_one(expr, columns)?,
-            Operation::Connect { .. }
+            Operation::Column(_)
+            | Operation::Constant(_)
+            | Operation::Compare(..)
+            | Operation::Connect { .. }
             | Operation::Jump(_)
             | Operation::JumpUnlessTrue(_)
-            | Operation::JumpUnlessNull(_) => unreachable!("a jump has no value"),
+            | Operation::JumpUnlessNull(_) => unreachable!("the loop carries it out"),
         })
     }
 
     #[inline]
-    fn column(&self, position: usize) -> Result<Datum<'a>> {
+    fn column(&self, position: usize) -> Result<&Datum<'a>> {
         let missing = || Error::internal(format!("column #{position} is not in the row"));
-        self.columns.get(position).copied().ok_or_else(missing)
+        self.columns.get(position).ok_or_else(missing)
     }
 
     fn call(&self, call: &'a Call, arguments: &[Datum<'a>]) -> Result<Datum<'a>> {
@@ -215,7 +227,7 @@ fn connect(decides: bool, left: Datum, right: Datum) -> Datum<'static> {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn compare(comparison: Comparison, left: Datum, right: Datum, ty: &Type) -> Datum<'static> {
     if left.is_null() || right.is_null() {
         return match comparison {
@@ -223,13 +235,17 @@ fn compare(comparison: Comparison, left: Datum, right: Datum, ty: &Type) -> Datu
             _ => Datum::Null,
         };
     }
-    let ordering = left.compare(right, ty);
-    Datum::Bool(match comparison {
+    Datum::Bool(holds(comparison, left.compare(right, ty)))
+}
+
+#[inline]
+fn holds(comparison: Comparison, ordering: Ordering) -> bool {
+    match comparison {
         Comparison::Eq | Comparison::NotDistinct => ordering.is_eq(),
         Comparison::NotEq => ordering.is_ne(),
         Comparison::Lt => ordering.is_lt(),
         Comparison::LtEq => ordering.is_le(),
         Comparison::Gt => ordering.is_gt(),
         Comparison::GtEq => ordering.is_ge(),
-    })
+    }
 }

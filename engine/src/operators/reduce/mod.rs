@@ -40,6 +40,8 @@ struct Reduce {
     types: Vec<Type>,
     /// Whether equal keys can have different cells.
     has_spellings: bool,
+    /// Whether a group stays after its last row has gone.
+    outlives_rows: bool,
     slots: Vec<Slot>,
     /// Those of each slot, unless one of them can only be read from a batch.
     row_arguments: Option<Vec<RowArguments>>,
@@ -63,7 +65,8 @@ pub fn prepare(plan: &plan::Reduce, mut types: Vec<Type>, only_grows: bool) -> B
     let calls = plan.calls.iter().map(place).collect();
     let has_spellings = types.iter().any(Type::has_spellings);
     let row_arguments = slots.iter().map(|slot| RowArguments::new(&slot.call)).collect();
-    Box::new(Reduce { types, has_spellings, slots, row_arguments, calls })
+    let outlives_rows = plan.calls.iter().any(AggregateCall::outlives_rows);
+    Box::new(Reduce { types, has_spellings, outlives_rows, slots, row_arguments, calls })
 }
 
 impl Operate for Reduce {

@@ -92,7 +92,27 @@ impl Slot {
     }
 
     /// Moves this slot's part from the old state to the new. A linear call leaves it in `totals`.
+    #[inline]
     pub fn update<'a>(
+        &self,
+        group: &mut Group<'a, '_>,
+        totals: &mut Totals,
+        writes: &mut Writes,
+    ) -> Outcome<'a> {
+        if !self.is_summed() {
+            return self.update_from_values(group, totals, writes);
+        }
+        totals.clear();
+        if let Some(old) = group.old {
+            totals.add_saved(0, old);
+        }
+        group.partials.iter_mut().for_each(|partial| totals.add_saved(0, partial));
+        totals.save(0, group.new);
+        Outcome::Totals
+    }
+
+    #[inline(never)]
+    fn update_from_values<'a>(
         &self,
         group: &mut Group<'a, '_>,
         totals: &mut Totals,
@@ -100,7 +120,7 @@ impl Slot {
     ) -> Outcome<'a> {
         match self.call.function.family() {
             Family::Linear => {
-                self.update_totals(group, totals);
+                self.update_distinct_totals(group, totals);
                 Outcome::Totals
             }
             Family::Extreme => {
@@ -132,23 +152,19 @@ impl Slot {
         Ordered::new(group.state.private(VALUES), group.gathered, group.values, &prefix)
     }
 
-    fn update_totals(&self, group: &mut Group, totals: &mut Totals) {
+    fn update_distinct_totals(&self, group: &mut Group, totals: &mut Totals) {
         totals.clear();
         if let Some(old) = group.old {
             totals.add_saved(0, old);
         }
-        if self.call.distinct {
-            let values = self.values(group);
-            values.for_each_change(values.end(), |_, spellings| {
-                let [old, new] = representatives(spellings);
-                if old != new {
-                    old.inspect(|cells| totals.add_cells(&self.call, cells, -1));
-                    new.inspect(|cells| totals.add_cells(&self.call, cells, 1));
-                }
-            });
-        } else {
-            group.partials.iter_mut().for_each(|partial| totals.add_saved(0, partial));
-        }
+        let values = self.values(group);
+        values.for_each_change(values.end(), |_, spellings| {
+            let [old, new] = representatives(spellings);
+            if old != new {
+                old.inspect(|cells| totals.add_cells(&self.call, cells, -1));
+                new.inspect(|cells| totals.add_cells(&self.call, cells, 1));
+            }
+        });
         totals.save(0, group.new);
     }
 

@@ -115,13 +115,38 @@ impl<'a> Update<'a> {
 
     /// The cells of the key, if a group that has been there stays without its rows.
     fn lasting_cells(&self, was_there: bool) -> Option<&'a [u8]> {
-        let stays = was_there && self.reduce.calls.iter().any(|(call, _)| call.outlives_rows());
+        let stays = was_there && self.reduce.outlives_rows;
         self.partials.first().filter(|_| stays).map(|partial| read_bytes(&mut &**partial))
     }
 
     /// Updates the counts. If the group now has a row, returns the cells of its key.
     fn count_rows(&mut self, old: &mut Option<&'a [u8]>) -> Option<&'a [u8]> {
-        let has_spellings = self.reduce.has_spellings;
+        if self.reduce.has_spellings {
+            return self.count_spellings(old);
+        }
+        // A key with only one spelling is not stored: every partial brings it.
+        let (mut cells, mut count): (&[u8], Weight) = (&[], 0);
+        while let Some(old) = old
+            && let stored = read_int(old)
+            && stored != 0
+        {
+            read_bytes(old);
+            count = stored;
+        }
+        for partial in &mut self.partials {
+            cells = read_bytes(partial);
+            count = count.wrapping_add(read_int(partial));
+        }
+        if count != 0 {
+            write_int(&mut self.new_state, count);
+            write_bytes(&mut self.new_state, &[]);
+        }
+        write_int(&mut self.new_state, 0);
+        (count > 0 || self.reduce.types.is_empty()).then_some(cells)
+    }
+
+    /// As [`Update::count_rows`], with a count for each spelling. The least that has rows is shown.
+    fn count_spellings(&mut self, old: &mut Option<&'a [u8]>) -> Option<&'a [u8]> {
         self.spellings.clear();
         while let Some(old) = old
             && let count = read_int(old)
@@ -129,14 +154,11 @@ impl<'a> Update<'a> {
         {
             self.spellings.push((read_bytes(old), count));
         }
-        // A key with only one spelling is not stored: every partial brings it.
-        let mut cells: &[u8] = &[];
         for partial in &mut self.partials {
-            cells = read_bytes(partial);
-            self.spellings.push((if has_spellings { cells } else { &[] }, read_int(partial)));
+            self.spellings.push((read_bytes(partial), read_int(partial)));
         }
         self.spellings.sort_unstable();
-        let mut least = self.reduce.types.is_empty().then_some(cells);
+        let mut least = None;
         for equal in self.spellings.chunk_by(|left, right| left.0 == right.0) {
             let count = equal.iter().fold(0, |sum: Weight, (_, count)| sum.wrapping_add(*count));
             if count != 0 {
@@ -144,7 +166,7 @@ impl<'a> Update<'a> {
                 write_bytes(&mut self.new_state, equal[0].0);
             }
             if count > 0 {
-                least.get_or_insert(if has_spellings { equal[0].0 } else { cells });
+                least.get_or_insert(equal[0].0);
             }
         }
         write_int(&mut self.new_state, 0);

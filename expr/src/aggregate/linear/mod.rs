@@ -52,6 +52,7 @@ impl Kind {
     }
 
     /// Tallies per group.
+    #[inline]
     fn width(self) -> usize {
         match self {
             Self::Count => 0,
@@ -219,6 +220,7 @@ impl Totals {
     }
 
     /// Appends a group's state, which depends only on the rows that the group holds.
+    #[inline]
     pub fn save(&self, group: usize, out: &mut Vec<u8>) {
         match self.kind {
             Kind::Count => state::write_int(out, self.counts[group]),
@@ -227,15 +229,18 @@ impl Totals {
     }
 
     /// Adds the saved state at the front of `bytes` to a group, and moves past it.
+    #[inline]
     pub fn add_saved(&mut self, group: usize, bytes: &mut &[u8]) {
         if self.kind == Kind::Count {
             self.counts[group] = self.counts[group].wrapping_add(state::read_int(bytes));
+            return;
         }
         let width = self.kind.width();
         self.tallies[group * width..][..width].iter_mut().for_each(|tally| tally.add_saved(bytes));
     }
 
     /// A group's result for `call`, which is this one or shares its totals.
+    #[inline]
     pub fn result(&self, group: usize, call: &AggregateCall) -> Result<Value> {
         let tallies = self.group(group);
         match self.kind {
@@ -249,6 +254,7 @@ impl Totals {
         }
     }
 
+    #[inline]
     fn group(&self, group: usize) -> &[Tally] {
         &self.tallies[group * self.kind.width()..][..self.kind.width()]
     }

@@ -8,38 +8,31 @@ use crate::value::float_bits;
 use crate::{Arena, Datum, Type};
 
 /// A value for each of `cells`, whose positions ascend.
-#[inline]
 pub fn read<'a>(row: &'a [u8], cells: &'a [Cell], arena: &'a Arena) -> &'a [Datum<'a>] {
+    let datums = arena.repeat(Datum::Null, cells.len());
     let (mut rest, mut position) = (row, 0);
-    arena.collect(cells.iter().map(|cell| {
-        if cell.is_whole_row() {
-            return Datum::Bytes(row);
+    for (at, cell) in cells.iter().enumerate() {
+        if cell.position != position {
+            if cell.is_whole_row() {
+                datums[at] = Datum::Bytes(row);
+                continue;
+            }
+            if cell.position < position {
+                assert!(cell.position + 1 == position, "cell positions must ascend");
+                datums[at] = datums[at - 1];
+                continue;
+            }
+            skip(&mut rest, cell.position - position);
         }
-        // The cursor stays before the cell, which may be asked for again.
-        let skipped = cell.position.checked_sub(position).expect("cell positions ascend");
-        skip(&mut rest, skipped);
-        position = cell.position;
-        if rest.is_empty() {
-            Datum::from_value(&cell.missing, &cell.ty, arena)
-        } else {
-            read_cell(rest, &cell.ty)
-        }
-    }))
+        position = cell.position + 1;
+        datums[at] = if rest.is_empty() { missing(cell, arena) } else { take(&mut rest, &cell.ty) };
+    }
+    datums
 }
 
-/// Whether two rows have the same bytes in each of `cells`, whose positions ascend.
-#[inline]
-pub fn agree_in(left: &[u8], right: &[u8], cells: &[Cell]) -> bool {
-    let (mut rests, mut position) = ([left, right], 0);
-    cells.iter().all(|cell| {
-        if cell.is_whole_row() {
-            return left == right;
-        }
-        let skipped = cell.position - std::mem::replace(&mut position, cell.position);
-        rests.iter_mut().for_each(|rest| skip(rest, skipped));
-        let [mut left, mut right] = rests;
-        take_cell(&mut left) == take_cell(&mut right)
-    })
+#[inline(never)]
+fn missing<'a>(cell: &'a Cell, arena: &'a Arena) -> Datum<'a> {
+    Datum::from_value(&cell.missing, &cell.ty, arena)
 }
 
 /// The value of the cell that `bytes` begin with.
@@ -49,7 +42,7 @@ pub fn read_cell<'a>(mut bytes: &'a [u8], ty: &Type) -> Datum<'a> {
 }
 
 /// Takes the next cell off `row`. Cells past the end are NULL.
-#[inline]
+#[inline(always)]
 pub(crate) fn take<'a>(row: &mut &'a [u8], ty: &Type) -> Datum<'a> {
     let Some(payload) = next(row) else { return Datum::Null };
     match ty {
@@ -85,8 +78,15 @@ pub(crate) fn take<'a>(row: &mut &'a [u8], ty: &Type) -> Datum<'a> {
 }
 
 /// Appends the cell of a value that is NULL or of type `ty`.
-#[inline]
+#[inline(always)]
 pub fn write(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
+    match datum {
+        Datum::Int(value) => write_integer(value, out),
+        _ => write_other(datum, ty, out),
+    }
+}
+
+fn write_other(datum: Datum, ty: &Type, out: &mut Vec<u8>) {
     match datum {
         Datum::Null => out.push(NULL),
         Datum::Bool(value) => write_integer(value.into(), out),

@@ -26,7 +26,7 @@ use arrow::datatypes::{
     Int64Type, IntervalMonthDayNanoType, LargeBinaryType, LargeUtf8Type,
 };
 pub(crate) use datums::take;
-pub use datums::{agree_in, padded_cells, read, read_cell, splice, write};
+pub use datums::{padded_cells, read, read_cell, splice, write};
 use num_bigint::BigInt;
 use serde::{Deserialize, Serialize};
 
@@ -285,6 +285,7 @@ impl Cell {
         Cell::new(Cell::WHOLE_ROW, Type::Bytea)
     }
 
+    #[inline]
     pub fn is_whole_row(&self) -> bool {
         self.position == Cell::WHOLE_ROW
     }
