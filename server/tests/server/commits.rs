@@ -1,10 +1,11 @@
 //! The sequencer, over a disk whose syncs can be held up or failed.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 
-use freshet_server::{Config, Database};
+use freshet_server::{Config, Database, Server};
 use freshet_storage::{Disk, File, FileSystem, Options};
 use freshet_types::Error;
 use parking_lot::Mutex;
@@ -222,6 +223,73 @@ fn a_full_disk_fails_all_that_built_on_a_commit_and_no_later_one() {
     assert_eq!(open.run(&format!("{add}; TABLE total")), "2");
     drop((open, reading));
     assert_eq!(fixture.reopen(1).client().run("TABLE total"), "2");
+}
+
+/// A client of the wire protocol that shows which messages it is sent.
+struct Connection(TcpStream);
+
+impl Connection {
+    fn open(address: SocketAddr) -> Self {
+        let mut connection = Self(TcpStream::connect(address).unwrap());
+        connection.send(b"", b"\0\x03\0\0user\0freshet\0\0");
+        assert!(connection.receive().0.ends_with('Z'));
+        connection
+    }
+
+    fn send(&mut self, kind: &[u8], body: &[u8]) {
+        let length = (body.len() as u32 + 4).to_be_bytes();
+        self.0.write_all(&[kind, &length, body].concat()).unwrap();
+    }
+
+    fn query(&mut self, sql: &str) {
+        self.send(b"Q", format!("{sql}\0").as_bytes());
+    }
+
+    /// The types and the text of the messages, until the server is ready or has hung up.
+    fn receive(&mut self) -> (String, String) {
+        let (mut kinds, mut text, mut header) = (String::new(), String::new(), [0; 5]);
+        while !kinds.ends_with('Z') && self.0.read_exact(&mut header).is_ok() {
+            let [kind, length @ ..] = header;
+            let mut body = vec![0; u32::from_be_bytes(length) as usize - 4];
+            self.0.read_exact(&mut body).unwrap();
+            kinds.push(kind.into());
+            text += &String::from_utf8_lossy(&body);
+        }
+        (kinds, text)
+    }
+}
+
+#[test]
+fn a_connection_holds_answers_back_but_no_locks_and_drops_them_if_the_sync_fails() {
+    for fault in [None, Some(ErrorKind::StorageFull)] {
+        let (fixture, gate) = gated();
+        fixture.client().run(ACCOUNTS);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        let _server = Server::start(fixture.database.clone(), listener).unwrap();
+        let [mut pipelined, mut blind, mut reading] = [(); 3].map(|()| Connection::open(address));
+        let add = "UPDATE accounts SET balance = balance + 1 WHERE id = 1";
+        let mut held = gate.0.lock();
+        let first = sequence(&fixture, add);
+
+        let before = fixture.database.shared.sequenced().version;
+        pipelined.query(&format!("BEGIN; {add} RETURNING balance; COMMIT"));
+        eventually("it is sequenced", || !fixture.database.shared.is_last_sequenced(&before));
+        blind.query(&format!("BEGIN; {add}; ROLLBACK"));
+        assert_eq!(blind.receive().0, "CCCZ");
+        reading.query(&format!("BEGIN; {add} RETURNING balance * 1001"));
+        let waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'IO'";
+        eventually("all wait", || fixture.client().run(waiting) == "3");
+        *held = fault;
+        drop(held);
+
+        let [(pipelined, _), (reading, text)] = [pipelined.receive(), reading.receive()];
+        let found = [&*first.result(), &pipelined, &reading].join(" ");
+        match fault {
+            None => assert!(found == "UPDATE 1 CTDCCZ CTDCZ" && text.contains("3003"), "{found}"),
+            Some(_) => assert!(found == "53100 E E" && text.contains("53100"), "{found}"),
+        }
+    }
 }
 
 #[test]

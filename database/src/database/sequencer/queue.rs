@@ -22,7 +22,9 @@ use crate::database::version::{Moves, TableChanges, Version, size_of_runs};
 /// A group takes no more rows than this, since a long step can only be set aside if it is one commit's.
 const GROUP_ROWS: usize = 4096;
 /// Commits gather until a sync ends, unless a step is more than one part in so many of a sync.
-const STEP_SHARE: u32 = 4;
+const STEP_SHARE: u32 = 2;
+/// They always do if a step is quicker than this, since waking a thread for it would gain nothing.
+const QUICK_STEP: Duration = Duration::from_micros(250);
 
 pub(super) struct Queue {
     /// The version of the last group that was stepped.
@@ -242,7 +244,9 @@ impl Queue {
     /// Whether overlapping a step with a sync gains more than a larger group would.
     fn are_steps_slow(&self) -> bool {
         let least_sync = self.last_step * STEP_SHARE;
-        self.last_sync < least_sync && self.sync_started.is_none_or(|it| it.elapsed() < least_sync)
+        self.last_step >= QUICK_STEP
+            && self.last_sync < least_sync
+            && self.sync_started.is_none_or(|it| it.elapsed() < least_sync)
     }
 
     /// The positions of the commits to step now, if any.
