@@ -32,7 +32,8 @@ pub(super) struct Applier<'a> {
 }
 
 pub(super) struct Applied {
-    pub version: Version,
+    /// Nobody else holds it yet.
+    pub version: Arc<Version>,
     /// What the record did to every table and stage.
     pub changes: Changes,
     pub redefinition: Redefinition,
@@ -49,12 +50,12 @@ pub(super) struct Redefinition {
 pub(super) type Lacking = Vec<(IndexId, Arc<Run>)>;
 
 impl Applier<'_> {
-    pub fn apply(&self, mut version: Version, record: &Record) -> Result<Applied> {
+    pub fn apply(&self, mut shared: Arc<Version>, record: &Record) -> Result<Applied> {
+        let version = Arc::make_mut(&mut shared);
         (version.commit, version.time) = (record.commit, record.time);
         let (mut redefinition, mut lacking) = Default::default();
         if !record.documents.is_empty() || !record.installed.is_empty() {
-            (redefinition, lacking) =
-                self.define(&mut version, &record.documents, installed(record))?;
+            (redefinition, lacking) = self.define(version, &record.documents, installed(record))?;
         }
         let rows = record.changes.iter().map(|(table, run)| (IndexId(*table), run.clone()));
         let tables = sum(rows.chain(lacking));
@@ -66,7 +67,7 @@ impl Applier<'_> {
         };
         let moment = Moment { commit: record.commit, time: record.time };
         history::record(&mut version.snapshot, &changes, &version.retained, moment)?;
-        Ok(Applied { version, changes, redefinition })
+        Ok(Applied { version: shared, changes, redefinition })
     }
 
     /// The part before the step, which is all that a checkpoint needs. Also gives the rows that

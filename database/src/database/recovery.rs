@@ -158,7 +158,7 @@ fn replay(
         }
         let changed = record.changes.iter().map(|(id, _)| IndexId(*id));
         history::load_for(&version.snapshot, changed, &version.retained)?;
-        version = applier.apply(version, &record)?.version;
+        version = Arc::unwrap_or_clone(applier.apply(Arc::new(version), &record)?.version);
     }
     if let Some(refill) = refill {
         end_refill(refill, &mut version)?;

@@ -143,6 +143,10 @@ impl Transaction {
         !self.writes.is_empty() || self.draft.is_some()
     }
 
+    pub fn has_definitions(&self) -> bool {
+        self.draft.is_some()
+    }
+
     pub fn start_time(&self) -> i64 {
         self.start_time
     }

@@ -118,14 +118,17 @@ impl Session {
         self.savepoints.clear();
         self.finish_held_cursors()?;
         let has_changes = self.transaction.as_ref().is_some_and(Transaction::has_changes);
-        if has_changes {
-            if !self.transaction().deferred.checks.is_empty() {
+        if let Some(transaction) = self.transaction.as_ref().filter(|_| has_changes) {
+            self.has_defined |= transaction.has_definitions();
+            if !transaction.deferred.checks.is_empty() {
                 self.context().check_deferred(true)?;
             }
-            self.empty_temporary_tables()?;
+            if self.has_defined {
+                self.empty_temporary_tables()?;
+            }
         }
         let sequences = self.state.take_drawn();
-        // New views catch up before the commit is handed over, and that can still be stopped.
+        // The commit can be stopped while it updates views.
         let scope = has_changes.then(|| self.interrupt().enter());
         let is_committing = &self.state.activity.is_committing;
         is_committing.store(has_changes, Relaxed);

@@ -54,6 +54,8 @@ pub struct Session {
     transaction: Option<Transaction>,
     /// Innermost last.
     savepoints: Vec<Savepoint>,
+    /// It has run DDL, and so may have temporary tables.
+    has_defined: bool,
     /// See [`Session::hold_answers`].
     are_answers_held: bool,
     epoch: Epoch,
@@ -79,6 +81,7 @@ impl Session {
             is_implicit_block: false,
             transaction: None,
             savepoints: Vec::new(),
+            has_defined: false,
             are_answers_held: false,
             epoch: Epoch::default(),
             cursors: HashMap::default(),

@@ -20,7 +20,7 @@ use parking_lot::MutexGuard;
 
 use super::proposal::Proposal;
 use super::queue::Queue;
-use super::{Commit, Ticket};
+use super::{Commit, Few, Ticket};
 use crate::database::apply::Applied;
 use crate::database::{Shared, Version};
 
@@ -31,7 +31,7 @@ const GROUP_PATIENCE: Duration = Duration::from_millis(250);
 
 /// One try at stepping a group.
 pub(super) struct Attempt {
-    pub tickets: Vec<Arc<Ticket>>,
+    pub tickets: Few<Arc<Ticket>>,
     /// The position of the ticket whose thread does the work.
     leader: usize,
     pub base: Arc<Version>,
@@ -143,7 +143,7 @@ impl Queue {
     /// Gives the turn to the commits at these positions.
     pub(super) fn begin_step(&mut self, group: &[usize], leader: usize) -> Arc<Attempt> {
         let mut moves_clock = self.stepped.snapshot.has_readers(CLOCK);
-        let mut tickets = Vec::with_capacity(group.len());
+        let mut tickets = Few::with_capacity(group.len());
         for position in group {
             let waiting = &mut self.waiting[*position];
             waiting.is_taken = true;
@@ -286,7 +286,7 @@ impl Shared {
         let mut scope = None;
         if self.nodes.is_none() {
             let attempt = attempt.clone();
-            scope = Some(interrupt::enter(Some(Arc::new(move || attempt.check()))));
+            scope = Some(interrupt::enter_lazily(Arc::new(move || attempt.check())));
         }
         let outcome = catch_panic(work);
         drop(scope);

@@ -31,12 +31,16 @@ use freshet_storage::Log;
 use freshet_types::{Error, Result, interrupt};
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use queue::{Queue, Turn};
+use smallvec::SmallVec;
 
 use super::dependencies::{Dependencies, Head};
 use super::draft::{Draft, is_removal};
 use super::marks::Late;
 use super::version::{TableChanges, Version};
 use super::{Counter, Edit, Shared, history};
+
+/// A list of the commits of a group, or of the groups of a sync. A lone commit allocates none.
+type Few<T> = SmallVec<[T; 1]>;
 
 /// What a transaction hands over.
 #[derive(Default)]

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use freshet_engine::{IndexId, catch_panic};
-use freshet_storage::Record;
+use freshet_storage::{Record, Run};
 use freshet_types::{Error, Result, SqlState, datetime};
 
-use super::Commit;
 use super::attempt::Attempt;
+use super::{Commit, Few};
 use crate::database::apply::{Applied, Applier};
 use crate::database::late_rows::{self, Arrival};
 use crate::database::marks::{self, Late};
@@ -20,9 +20,11 @@ const ROW_IDS_AHEAD: i64 = 1 << 16;
 
 pub(super) struct Proposal {
     pub record: Record,
+    /// The record's changes, for later transactions to compare theirs with.
+    pub rows: Vec<(IndexId, Arc<Run>)>,
     pub moves: Moves,
     /// For each commit of the group, its late rows, or why it is left out.
-    pub admitted: Vec<Result<Late>>,
+    pub admitted: Few<Result<Late>>,
     /// The record's documents that hold whichever version it follows.
     documents: Vec<Edit>,
     /// The version that the record was made for, with the group's definitions.
@@ -42,15 +44,15 @@ impl Proposal {
         mut self,
         shared: &Shared,
         attempt: &Attempt,
-        base: &Version,
+        base: &Arc<Version>,
         stepped: Option<Applied>,
     ) -> Result<Stepped> {
         check_reads(&attempt.leader().commit, base)?;
         let Moment { commit, time } = next_moment(base);
         (self.record.commit, self.record.time) = (commit, time);
         for (table, _) in self.admitted.iter().flatten().flatten() {
-            let id = IndexId::late_rows(table.oid).0;
-            for (_, run) in self.record.changes.iter_mut().filter(|(other, _)| *other == id) {
+            let id = IndexId::late_rows(table.oid);
+            for (_, run) in self.rows.iter_mut().filter(|(other, _)| *other == id) {
                 *run = Arc::new(late_rows::renumbered(run, commit));
             }
         }
@@ -61,8 +63,9 @@ impl Proposal {
         let (base, moment) = (&attempt.base, next_moment(&attempt.base));
         let mut proposal = Self {
             record: Record { commit: moment.commit, time: moment.time, ..Record::default() },
+            rows: Vec::new(),
             moves: Moves::new(),
-            admitted: Vec::with_capacity(attempt.tickets.len()),
+            admitted: Few::with_capacity(attempt.tickets.len()),
             documents: Vec::new(),
             defined: base.clone(),
         };
@@ -102,8 +105,7 @@ impl Proposal {
         if attempt.moves_clock && shared.nodes.as_ref().is_none_or(|it| it.cluster.is_whole()) {
             changes.rows.extend(marks::clock(&defined.snapshot, moment.time));
         }
-        proposal.record.changes = changes.rows.into_iter().map(|(id, run)| (id.0, run)).collect();
-        proposal.moves = changes.moves;
+        (proposal.rows, proposal.moves) = (changes.rows, changes.moves);
         Ok(proposal)
     }
 
@@ -139,7 +141,7 @@ impl Proposal {
         mut self,
         shared: &Shared,
         attempt: &Attempt,
-        base: &Version,
+        base: &Arc<Version>,
         stepped: Option<&Applied>,
     ) -> Result<Stepped> {
         if self.admitted.iter().all(Result::is_err) {
@@ -148,9 +150,10 @@ impl Proposal {
         let draft = attempt.leader().commit.draft.as_ref();
         let defined = if draft.is_some() { &*self.defined } else { base };
         self.record.documents = self.all_documents(shared, attempt, base, defined);
+        self.record.changes = self.rows.iter().map(|(id, run)| (id.0, run.clone())).collect();
         let mut version = base.clone();
         if let Some(nodes) = shared.nodes.as_ref().filter(|_| draft.is_some()) {
-            nodes.divide(&mut version.snapshot, &defined.catalog);
+            nodes.divide(&mut Arc::make_mut(&mut version).snapshot, &defined.catalog);
         }
         let cluster = shared.nodes.as_ref().map(|nodes| &nodes.cluster);
         let applier = Applier { workers: shared.workers, cluster, defined: Some(defined), stepped };

@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use freshet_engine::{Changes, IndexId};
+use freshet_engine::Changes;
 use freshet_storage::Record;
 use freshet_types::{Error, Result, SqlState};
 
 use super::attempt::{Aside, Attempt};
 use super::proposal::Proposal;
-use super::{Indexed, Ticket};
+use super::{Few, Indexed, Ticket};
 use crate::database::apply::{Applied, Redefinition};
 use crate::database::dependencies::{Head, Kind, Pending};
 use crate::database::future::Tail;
@@ -76,7 +76,7 @@ pub(super) struct Group {
     pub version: Arc<Version>,
     pub pending: Arc<Pending>,
     pub redefinition: Redefinition,
-    pub members: Vec<(Waiting, Late)>,
+    pub members: Few<(Waiting, Late)>,
 }
 
 pub(super) enum Turn {
@@ -250,8 +250,8 @@ impl Queue {
     }
 
     /// The positions of the commits to step now, if any.
-    fn next_group(&self) -> Vec<usize> {
-        let mut group = Vec::new();
+    fn next_group(&self) -> Few<usize> {
+        let mut group = Few::new();
         if self.waiting.is_empty() || self.is_stepping() || !self.claimants.is_empty() {
             return group;
         }
@@ -293,8 +293,8 @@ impl Queue {
     /// Makes a step's result the stepped version, and its commits a group that waits for a sync.
     pub fn install(&mut self, attempt: &Attempt, proposal: Proposal, applied: Option<Applied>) {
         (self.step, self.last_step) = (None, attempt.started.elapsed());
-        let Proposal { record, moves, admitted, .. } = proposal;
-        let mut members = Vec::with_capacity(admitted.len());
+        let Proposal { record, rows, moves, admitted, .. } = proposal;
+        let mut members = Few::with_capacity(admitted.len());
         for (ticket, admitted) in attempt.tickets.iter().zip(admitted) {
             let position = self.position(ticket).expect("the attempt is not abandoned");
             let waiting = self.waiting.remove(position).expect("it has a position");
@@ -305,8 +305,8 @@ impl Queue {
         }
         let Some(applied) = applied else { return };
         self.abandon_outdated(&record, &applied);
-        let Applied { mut version, changes: derived, redefinition } = applied;
-        let rows = record.changes.iter().map(|(id, run)| (IndexId(*id), run.clone())).collect();
+        let Applied { version: mut next, changes: derived, redefinition } = applied;
+        let version = Arc::make_mut(&mut next);
         let changes = Arc::new(TableChanges { rows, moves: Moves::new(), derived });
         version.future =
             self.future.extend(&self.stepped.future, changes.clone(), changes.size_bytes());
@@ -322,7 +322,7 @@ impl Queue {
         }
         let kind =
             if redefinition.has_changed_catalog { Kind::Redefinition } else { Kind::Stepped };
-        self.stepped = Arc::new(version);
+        self.stepped = next;
         self.unsynced.push_back(Group {
             record: Some(record),
             version: self.stepped.clone(),
@@ -353,9 +353,13 @@ impl Queue {
     }
 
     /// Ends a sync, and gives the groups that it has made durable.
-    pub fn end_sync(&mut self, groups: usize) -> Vec<Group> {
+    pub fn end_sync(&mut self, groups: usize) -> Few<Group> {
         self.last_sync = self.sync_started.take().expect("one is under way").elapsed();
-        self.unsynced.drain(..groups).collect()
+        let mut synced = Few::with_capacity(groups);
+        for _ in 0..groups {
+            synced.push(self.unsynced.pop_front().expect("its record was synced"));
+        }
+        synced
     }
 
     /// Goes back to the durable version. Every stepped commit fails, and so does each that built on one.
