@@ -90,7 +90,8 @@ fn allocate(layout: Layout, on_heap: impl FnOnce() -> *mut u8) -> *mut u8 {
 fn note_new(block: *mut u8, layout: Layout) -> *mut u8 {
     if layout.size() > SMALL_BYTES {
         TAKEN.set(TAKEN.get().saturating_add(layout.size()));
-        if layout.size() >= huge_pages::MIN_BYTES && !block.is_null() {
+        // Only large work has enough page faults to gain.
+        if is_trim_due() && !block.is_null() {
             huge_pages::request(block, layout.size());
         }
     }
@@ -140,7 +141,7 @@ unsafe impl GlobalAlloc for Allocator {
             return block;
         }
         // A block gets huge pages only if it asks for them before it is filled.
-        let outgrows = size >= huge_pages::MIN_BYTES && size > old.size() + old.size() / 4;
+        let outgrows = is_large(new) && size > old.size() + old.size() / 4;
         if outgrows || must_spill(new) || is_large(old) && spill::has(block) {
             let moved = unsafe { self.alloc(new) };
             if !moved.is_null() {

@@ -9,8 +9,6 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Blocks of this size and more are those of batches and runs, whose page faults add up.
-pub(super) const MIN_BYTES: usize = 128 << 10;
 const PAGE_BYTES: usize = 2 << 20;
 
 /// The addresses, divided by [`PAGE_BYTES`], at which huge pages have been requested.
