@@ -121,7 +121,7 @@ impl Session {
         if let Some(transaction) = self.transaction.as_ref().filter(|_| has_changes) {
             self.has_defined |= transaction.has_definitions();
             if !transaction.deferred.checks.is_empty() {
-                self.context().check_deferred(true)?;
+                self.context().writer().check_deferred(true)?;
             }
             if self.has_defined {
                 self.empty_temporary_tables()?;

@@ -31,7 +31,7 @@ impl Session {
             Control::Release(name) => self.release(name).and(Ok("RELEASE"))?,
             Control::RollbackTo(name) => self.roll_back_to(name).and(Ok("ROLLBACK"))?,
             Control::Constraints { names, deferred } => {
-                self.context().defer(names, *deferred).and(Ok("SET CONSTRAINTS"))?
+                self.context().writer().defer(names, *deferred).and(Ok("SET CONSTRAINTS"))?
             }
             Control::Set { name, value, local } => {
                 self.set(name, value.as_deref(), *local).and(Ok("SET"))?

@@ -86,8 +86,10 @@ impl CopyIn {
             self.sources.iter().map(|source| source.evaluate(&batch, &self.environment.context()));
         let rows = Batch::new(columns.collect::<Result<_>>()?, batch.rows);
         self.task.progress.advance(rows.rows);
-        let written =
-            context.insert(&self.table, rows, &self.environment, &mut self.changes).map(drop);
+        let written = context
+            .writer()
+            .insert(&self.table, rows, &self.environment, &mut self.changes)
+            .map(drop);
         written.map_err(|WriteError { error, row }| match row.and_then(|row| lines.get(row)) {
             Some(line) => error.with_context(format!("COPY {}, line {line}", self.table.name)),
             None => error,
@@ -96,6 +98,7 @@ impl CopyIn {
 
     pub(crate) fn finish(self, context: &mut Context) -> Result<Tag> {
         context
+            .writer()
             .settle(self.changes, &self.environment)
             .and(Ok(Tag::counted("COPY", self.task.progress.rows().0 as usize)))
     }

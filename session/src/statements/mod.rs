@@ -15,6 +15,7 @@ mod plan_cache;
 mod prepared;
 mod reach;
 mod references;
+mod refills;
 mod refresh;
 mod subscribe;
 mod trailing;
@@ -103,12 +104,19 @@ impl Context<'_> {
             Notice { severity: Severity::Notice, report }
         }));
         let mut recheck = None;
-        if let Some(outcome) = self.run_keyed(prepared, &mut ready, environment, &mut recheck)? {
+        if let Some(outcome) =
+            self.writer().run_keyed(prepared, &mut ready, environment, &mut recheck)?
+        {
             self.session.peers.statements.by_key.fetch_add(1, Relaxed);
             return Ok(outcome);
         }
-        let (snapshot, written) =
-            self.write_all(prepared, &mut ready, recheck, environment, calls.as_deref())?;
+        let (snapshot, written) = self.writer().write_all(
+            prepared,
+            &mut ready,
+            recheck,
+            environment,
+            calls.as_deref(),
+        )?;
         let Ready { planned, version } = &ready;
         let source = Source { version, snapshot: &snapshot, environment, planned: Some(planned) };
         let tag = match &planned.bound.statement {
@@ -172,7 +180,8 @@ impl Context<'_> {
                 for table in tables {
                     // A parallel restore truncates each new table before it fills it.
                     if self.transaction.estimated_rows(version, *table) > 0 {
-                        self.check_removable(version.catalog.relation(*table), "truncate")?;
+                        self.writer()
+                            .check_removable(version.catalog.relation(*table), "truncate")?;
                     }
                     self.transaction.truncate(version.catalog.relation(*table), version)?;
                 }
@@ -180,15 +189,18 @@ impl Context<'_> {
                 Tag::plain("TRUNCATE TABLE")
             }
             Statement::Lock { .. } => Tag::plain("LOCK TABLE"),
-            Statement::Define { tag, definition } => {
-                self.define(tag, definition, source, prepared.parsed().discards_state())?
-            }
+            Statement::Define { tag, definition } => self.definer().define(
+                tag,
+                definition,
+                source,
+                prepared.parsed().discards_state(),
+            )?,
             Statement::CheckFunctions(changes) => {
                 self.transaction.change_catalog(changes)?;
                 return self.execute(prepared, environment.parameters.to_vec());
             }
             Statement::Refresh(view) => {
-                self.refresh(*view, version, prepared.parsed().discards_state())?;
+                self.definer().refresh(*view, version, prepared.parsed().discards_state())?;
                 Tag::plain("REFRESH MATERIALIZED VIEW")
             }
             Statement::Maintain(tag) => Tag::plain(tag),
@@ -237,7 +249,9 @@ impl Context<'_> {
             Statement::CopyIn { table, .. } => needs.push(("COPY FROM", vec![*table], Mode::Write)),
             Statement::Truncate { tables, restarts } => {
                 needs.push(("TRUNCATE TABLE", tables.clone(), Mode::SoleWriter));
-                any |= self.lock_definition(&Definition::Changes(restarts.clone()), catalog)?;
+                any |= self
+                    .definer()
+                    .lock_definition(&Definition::Changes(restarts.clone()), catalog)?;
             }
             Statement::Lock { relations, mode, nowait } => {
                 let interrupt = self.interrupt.impatient_if(*nowait);
@@ -254,7 +268,7 @@ impl Context<'_> {
             }
             // It must be able to undo a default that makes every transaction read-only.
             Statement::Define { tag: "ALTER SYSTEM", definition } => {
-                any |= self.lock_definition(definition, catalog)?;
+                any |= self.definer().lock_definition(definition, catalog)?;
             }
             Statement::Define { tag, definition } => {
                 self.check_writable(match (definition, *tag) {
@@ -262,15 +276,17 @@ impl Context<'_> {
                     (_, "SELECT") => "CREATE TABLE AS",
                     _ => tag,
                 })?;
-                any |= self.lock_definition(definition, catalog)?;
+                any |= self.definer().lock_definition(definition, catalog)?;
             }
             Statement::CheckFunctions(changes) => {
-                any |= self.lock_definition(&Definition::Changes(changes.clone()), catalog)?;
+                any |= self
+                    .definer()
+                    .lock_definition(&Definition::Changes(changes.clone()), catalog)?;
             }
             Statement::Refresh(view) => {
                 self.check_writable("REFRESH MATERIALIZED VIEW")?;
-                if let Some(definition) = self.rebuilding(*view, version, may_discard) {
-                    any |= self.lock_definition(&definition, catalog)?;
+                if let Some(definition) = self.definer().rebuilding(*view, version, may_discard) {
+                    any |= self.definer().lock_definition(&definition, catalog)?;
                 }
             }
             _ => {}
@@ -350,7 +366,7 @@ impl Context<'_> {
                 let rows =
                     match planned.bound.pasts.iter().find(|past| past.stand_in == relation.oid) {
                         Some(past) => self.past_rows(past, version, environment)?,
-                        None if relation.oid == LATE_ROWS => self.late_rows(version)?,
+                        None if relation.oid == LATE_ROWS => self.writer().late_rows(version)?,
                         None => system::rows(relation, &self.view(version)?, self.holdings),
                     };
                 snapshot.set_index(relation.indexes[0].id, rows);

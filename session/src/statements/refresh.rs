@@ -1,25 +1,16 @@
-//! `REFRESH`, which builds again a view that is suspended or wrong, and the wait for views that are
-//! being [refilled](crate::database::refill).
+//! `REFRESH`, which builds again a view that is suspended or wrong.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use freshet_database::database::Version;
-use freshet_database::database::refill::{self, is_refilling};
-use freshet_database::locks::Mode;
-use freshet_engine::Snapshot;
-use freshet_sql::Statement;
-use freshet_sql::catalog::{Oid, Relation, RelationKind};
+use freshet_sql::catalog::{Oid, Relation};
 use freshet_sql::statement::Definition;
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::Result;
 
-use super::Context;
+use super::define::Definer;
 use super::define::lasting::{Cause, Occasion};
-use super::prepared::{Planned, Prepared};
 
-const POLL: Duration = Duration::from_millis(10);
-
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// The definition that a `REFRESH` amounts to, if the view needs one. It says what to lock.
     pub(super) fn rebuilding(
         &self,
@@ -28,7 +19,7 @@ impl Context<'_> {
         may_discard: bool,
     ) -> Option<Definition> {
         let (view, snapshot) = (version.catalog.relation(view), &version.snapshot);
-        let root = self.transaction.stage_of(view.indexes[0].id);
+        let root = self.context.transaction.stage_of(view.indexes[0].id);
         let is_suspended =
             || snapshot.stages_of(root).iter().any(|id| snapshot.suspension(*id).is_some());
         let is_due = snapshot.is_wrong(root)
@@ -50,7 +41,7 @@ impl Context<'_> {
             return self
                 .define_with_readers(bound, Occasion { cause: Cause::Refreshed, may_discard });
         }
-        let root = self.transaction.stage_of(relation.indexes[0].id);
+        let root = self.context.transaction.stage_of(relation.indexes[0].id);
         if version.snapshot.has_failures() && self.reads_suspended(relation, version) {
             let error = version.snapshot.error(root);
             let hint = "A view that this one reads is suspended. Refresh that one.";
@@ -66,89 +57,7 @@ impl Context<'_> {
     ) -> bool {
         let below = catalog.foundations(view.dependencies.iter().copied());
         let own = below.iter().filter_map(|oid| catalog.get_relation(*oid)?.indexes.first());
-        own.flat_map(|own| snapshot.stages_of(self.transaction.stage_of(own.id)))
+        own.flat_map(|own| snapshot.stages_of(self.context.transaction.stage_of(own.id)))
             .any(|id| snapshot.suspension(id).is_some())
     }
-
-    /// Waits until no view that a statement needs is being refilled. Tells whether it had to wait.
-    pub(super) fn await_refills(
-        &self,
-        prepared: &Prepared,
-        version: &Arc<Version>,
-    ) -> Result<bool> {
-        if !refill::has_any(&version.snapshot) {
-            return Ok(false);
-        }
-        let planned = &prepared.plan(version, self)?;
-        let is_awaited = |view: &Relation, snapshot: &Snapshot| {
-            is_refilling(view, snapshot)
-                && self.transaction.stage_of(view.indexes[0].id) == view.indexes[0].id
-        };
-        let below = version.catalog.foundations(needed(planned, version));
-        let mut views = below.iter().filter_map(|oid| version.catalog.get_relation(*oid));
-        let Some(view) = views.find(|view| is_awaited(view, &version.snapshot)) else {
-            return Ok(false);
-        };
-        let unready = |code, why: &str| {
-            let message =
-                format!("materialized view {} is being refilled after an upgrade", view.name);
-            Error::new(code, message).with_detail(why)
-        };
-        // The refill takes the locks of DDL, and the lock manager does not see this wait.
-        let may_block = |(oid, mode): (Oid, Mode)| {
-            let is_view = |it: &Arc<Relation>| {
-                matches!(it.kind, RelationKind::View(_) | RelationKind::MaterializedView(_))
-            };
-            let committed = self.database.latest();
-            committed.catalog.object(oid).is_some()
-                && (mode == Mode::Exclusive
-                    || committed.catalog.get_relation(oid).is_some_and(is_view))
-        };
-        if self.transaction.locks.objects().any(may_block) {
-            let why = "This transaction cannot wait for that, as it holds locks that the refill may need.";
-            return Err(unready(SqlState::LOCK_NOT_AVAILABLE, why));
-        }
-        loop {
-            let latest = self.database.latest();
-            let relations = below.iter().filter_map(|oid| latest.catalog.get_relation(*oid));
-            let waiting: Vec<_> =
-                relations.filter(|it| is_refilling(it, &latest.snapshot)).collect();
-            if waiting.is_empty() {
-                break;
-            }
-            for status in waiting.iter().map(|it| self.database.links.statuses.get(it.oid)) {
-                if let ("paused" | "retrying", Some((cause, _))) = (status.state, status.error) {
-                    return Err(unready(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, &cause));
-                }
-            }
-            drop(latest);
-            self.interrupt.sleep(POLL)?;
-        }
-        if self.transaction.is_pinned() {
-            let why = "That has ended, but after this transaction's snapshot was taken.";
-            return Err(unready(SqlState::SERIALIZATION_FAILURE, why));
-        }
-        Ok(true)
-    }
-}
-
-/// The relations whose rows a statement reads, or builds on.
-fn needed(planned: &Planned, version: &Version) -> Vec<Oid> {
-    let mut needed: Vec<Oid> = planned.relations().collect();
-    needed.extend(planned.bound.pasts.iter().map(|past| past.of));
-    match &planned.bound.statement {
-        Statement::Subscribe { subscription, .. } => needed.push(subscription.relation),
-        Statement::Verify(view) | Statement::ExplainView { view, .. } => needed.push(*view),
-        Statement::Refresh(view) => needed.extend(&version.catalog.relation(*view).dependencies),
-        Statement::Define { definition, .. } => match definition {
-            Definition::View { view, .. } if view.kind.is_stored() => {
-                needed.extend(&view.dependencies)
-            }
-            Definition::Link(link) => needed.extend(&link.dependencies),
-            Definition::Index { relation, .. } => needed.push(*relation),
-            _ => {}
-        },
-        _ => {}
-    }
-    needed
 }

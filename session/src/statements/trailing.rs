@@ -7,28 +7,28 @@ use freshet_engine::{IndexId, Questions};
 use freshet_sql::catalog::Oid;
 use freshet_types::{Error, Result, SqlState, interrupt};
 
-use super::Context;
+use super::define::Definer;
 
 const POLL: Duration = Duration::from_millis(2);
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// Lets a new view's input in at once if its models have answered already. One that `replaces`
     /// another waits for them, so that its readers do not see it empty.
     pub(super) fn open_gate(&mut self, gate: IndexId, root: IndexId, replaces: bool) -> Result<()> {
         // The first round closes what is waiting, and the second lets it in.
         let mut rounds = 2;
         while rounds > 0 {
-            let version = self.transaction.latest()?;
+            let version = self.context.transaction.latest()?;
             let (changes, _) = links::next_round(&version, gate);
             let questions =
-                version.snapshot.rehearse(changes.clone(), root, &self.database.workers)?;
+                version.snapshot.rehearse(changes.clone(), root, &self.context.database.workers)?;
             if questions.is_empty() {
-                self.transaction.advance(changes, root)?;
+                self.context.transaction.advance(changes, root)?;
                 rounds -= 1;
             } else if self.answer_privately(&questions, &version, root)? {
                 continue;
             } else if replaces && self.will_see_answers(&questions, &version) {
-                let database = self.database.clone();
+                let database = self.context.database.clone();
                 interrupt::detach(move |abandoned| {
                     let wait = |duration| interrupt::sleep(abandoned, duration);
                     database.store_answers(&questions, &wait)
@@ -48,27 +48,29 @@ impl Context<'_> {
         version: &Version,
         root: IndexId,
     ) -> Result<bool> {
-        let (committed, mut has_asked) = (self.database.latest().catalog.clone(), false);
+        let (committed, mut has_asked) = (self.context.database.latest().catalog.clone(), false);
         for (&(answers, task), inputs) in questions {
             let Some(model) = version.catalog.model_with_answers(answers) else { continue };
             if committed.get_relation(model.oid).is_none_or(|old| old.indexes[0].oid == answers) {
                 continue;
             }
-            let (database, catalog) = (self.database.clone(), version.catalog.clone());
+            let (database, catalog) = (self.context.database.clone(), version.catalog.clone());
             let (model, inputs) = (model.clone(), inputs.clone());
             let run = interrupt::detach(move |abandoned| {
                 let wait = |duration| interrupt::sleep(abandoned, duration);
                 database.fetch_answers(&model, &catalog, task, &inputs, &wait)
             })?;
-            self.transaction.advance([(IndexId::table(answers), run.into())].into(), root)?;
+            self.context
+                .transaction
+                .advance([(IndexId::table(answers), run.into())].into(), root)?;
             has_asked = true;
         }
         Ok(has_asked)
     }
 
     fn will_see_answers(&self, questions: &Questions, version: &Version) -> bool {
-        let committed = &self.database.latest().catalog;
-        !self.transaction.is_pinned()
+        let committed = &self.context.database.latest().catalog;
+        !self.context.transaction.is_pinned()
             && questions.keys().all(|(answers, _)| {
                 committed.model_with_answers(*answers)
                     == version.catalog.model_with_answers(*answers)
@@ -77,18 +79,18 @@ impl Context<'_> {
 
     /// Returns once a view shows every commit that was made before.
     pub(super) fn await_models(&self, view: Oid) -> Result<()> {
-        for view in links::trailing_views(view, &self.database.latest()) {
-            let wanted = self.database.commit_number();
-            while links::backlog(&view, &self.database.latest())
+        for view in links::trailing_views(view, &self.context.database.latest()) {
+            let wanted = self.context.database.commit_number();
+            while links::backlog(&view, &self.context.database.latest())
                 .is_some_and(|(_, applied)| applied < wanted)
             {
-                let status = self.database.links.statuses.get(view.oid);
+                let status = self.context.database.links.statuses.get(view.oid);
                 if let ("paused", Some((cause, _))) = (status.state, status.error) {
                     let message = format!("materialized view {} cannot catch up", view.name);
                     return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
                         .with_detail(cause));
                 }
-                self.interrupt.sleep(POLL)?;
+                self.context.interrupt.sleep(POLL)?;
             }
         }
         Ok(())

@@ -7,29 +7,29 @@ use std::time::{Duration, Instant};
 use freshet_database::built_in::DATABASE_NAME;
 use freshet_types::{Error, Result, SqlState, interrupt};
 
+use super::Definer;
 use crate::state::SessionState;
-use crate::statements::Context;
 
 /// As in PostgreSQL, sessions that are just leaving are given this long.
 const GRACE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     pub(super) fn require_unused_database(&self) -> Result<()> {
         let is_inside = |session: &SessionState| !session.activity.doing().is_outside_database;
-        if is_inside(self.session) {
+        if is_inside(self.context.session) {
             let message = "cannot drop the currently open database";
             return Err(Error::new(SqlState::OBJECT_IN_USE, message)
                 .with_hint("Connect to the database \"postgres\" to drop all of its objects."));
         }
         let start = Instant::now();
-        while self.session.peers.listed().iter().any(|session| is_inside(session)) {
+        while self.context.session.peers.listed().iter().any(|session| is_inside(session)) {
             if start.elapsed() > GRACE {
                 let message =
                     format!("database \"{DATABASE_NAME}\" is being accessed by other users");
                 return Err(Error::new(SqlState::OBJECT_IN_USE, message));
             }
-            interrupt::sleep(&self.interrupt.shared(), POLL)?;
+            interrupt::sleep(&self.context.interrupt.shared(), POLL)?;
         }
         Ok(())
     }

@@ -7,10 +7,10 @@ use freshet_sql::catalog::{CatalogChange, Object, Oid, Scope, assign};
 use freshet_sql::statement::DefaultsEdit;
 use freshet_types::Result;
 
+use super::Definer;
 use crate::settings::check_default;
-use crate::statements::Context;
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     pub(super) fn change_defaults(
         &mut self,
         holder: Oid,
@@ -18,7 +18,8 @@ impl Context<'_> {
         edit: &DefaultsEdit,
         catalog: &Catalog,
     ) -> Result<()> {
-        let is_superuser = catalog.is_superuser(self.session.role(&self.settings, catalog)?);
+        let is_superuser =
+            catalog.is_superuser(self.context.session.role(&self.context.settings, catalog)?);
         let check = |name: &str, value| check_default(name, value, scope, is_superuser);
         let mut role = catalog.role(holder).expect("the binder found it").clone();
         let assignments = role.defaults.entry(scope).or_default();
@@ -27,7 +28,7 @@ impl Context<'_> {
                 assign(assignments, &check(name, Some(value))?, value.clone());
             }
             DefaultsEdit::FromCurrent(name) => {
-                let value = self.session.setting(name)?;
+                let value = self.context.session.setting(name)?;
                 let name = check_default(name, Some(&value), scope, is_superuser)?;
                 assign(assignments, &name, value);
             }
@@ -40,6 +41,6 @@ impl Context<'_> {
             DefaultsEdit::ResetAll => assignments.retain(|(name, _)| check(name, None).is_err()),
         }
         role.defaults.retain(|_, assignments| !assignments.is_empty());
-        self.transaction.change_catalog(&[CatalogChange::Put(Object::Role(Arc::new(role)))])
+        self.context.transaction.change_catalog(&[CatalogChange::Put(Object::Role(Arc::new(role)))])
     }
 }

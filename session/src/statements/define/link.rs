@@ -8,14 +8,14 @@ use freshet_sql::catalog::{Attribute, CatalogChange, Link, Relation, RelationInd
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, SqlState, Type, interrupt};
 
+use super::Definer;
 use crate::notice::{Notice, Severity};
-use crate::statements::Context;
 
 fn link(relation: &mut Relation) -> &mut Link {
     relation.link.as_mut().expect("a source or a sink")
 }
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// A sink or a model.
     pub(super) fn define_link(&mut self, mut relation: Relation, catalog: &Catalog) -> Result<()> {
         link(&mut relation)
@@ -23,7 +23,7 @@ impl Context<'_> {
             .get_or_insert_with(|| format!("{:016x}", rand::random::<u64>()));
         if relation.is_model() {
             let (database, model, known) =
-                (self.database.clone(), relation.clone(), catalog.clone());
+                (self.context.database.clone(), relation.clone(), catalog.clone());
             let Abilities { dimensions, only_embeds, .. } =
                 interrupt::detach(move |_| database.load_model(&model, &known))?.abilities();
             let kind = RelationKind::Model { dimensions, only_embeds };
@@ -37,10 +37,10 @@ impl Context<'_> {
         {
             // The options are as they were, and may be waiting for their key.
             if !relation.is_paused() {
-                link(&mut relation).resumed_at = self.database.commit_number();
+                link(&mut relation).resumed_at = self.context.database.commit_number();
             }
         } else {
-            let opened = self.database.links.vault.options(&relation, catalog)?;
+            let opened = self.context.database.links.vault.options(&relation, catalog)?;
             let connected =
                 freshet_connectors::sink(&opened.options, links::outlet(&relation, catalog));
             connected
@@ -48,7 +48,7 @@ impl Context<'_> {
                 .and(links::max_backlog(&opened.options))
                 .map_err(|error| opened.redact(error))?;
         }
-        self.transaction.change_catalog(&[CatalogChange::Put(relation.into())])
+        self.context.transaction.change_catalog(&[CatalogChange::Put(relation.into())])
     }
 
     /// A change to the columns or to `on_error` is not checked, so that it can be made while upstream is away.
@@ -58,7 +58,7 @@ impl Context<'_> {
         if old.is_some_and(|old| options(old) == options(source)) {
             return Ok(());
         }
-        let opened = self.database.links.vault.options(source, catalog)?;
+        let opened = self.context.database.links.vault.options(source, catalog)?;
         self.describe_source(source, &opened, old.is_none(), catalog)
             .map_err(|error| opened.redact(error))
     }
@@ -75,7 +75,7 @@ impl Context<'_> {
         let description =
             interrupt::detach(move |_| freshet_connectors::source(&options)?.describe(&table))?;
         if let Some(upstream) = &description.upstream {
-            let links = &self.database.links;
+            let links = &self.context.database.links;
             if is_new {
                 link(source).identity = Some(links.group_for(upstream, catalog)?);
             } else if links.follows(catalog.relation(source.oid), upstream, catalog)? == Some(false)
@@ -89,7 +89,7 @@ impl Context<'_> {
         }
         for message in &description.notices {
             let report = Error::new(SqlState::SUCCESSFUL_COMPLETION, message.clone());
-            self.notices.push(Notice { severity: Severity::Notice, report });
+            self.context.notices.push(Notice { severity: Severity::Notice, report });
         }
         match (&description.fields, declared.is_inferred) {
             (Some(_), true) => self.infer(source, &declared, &description, catalog)?,
@@ -112,7 +112,7 @@ impl Context<'_> {
                 ..Attribute::new(position as u32 + 1, "origin", Type::Bytea)
             });
             source.indexes.push(RelationIndex::new(
-                self.database.counters.allocate_oid(),
+                self.context.database.counters.allocate_oid(),
                 vec![(position, Order::ASC)],
             ));
         }
@@ -150,7 +150,7 @@ impl Context<'_> {
             let name = Some(format!("{}_pkey", source.name))
                 .filter(|name| catalog.find_owner(source.schema, name).is_none());
             let index = RelationIndex::new(
-                self.database.counters.allocate_oid(),
+                self.context.database.counters.allocate_oid(),
                 key.into_iter().map(|at| (at, Order::ASC)).collect(),
             );
             source.indexes.push(RelationIndex {

@@ -9,8 +9,8 @@ use freshet_sql::catalog::{
 use freshet_sql::statement::Definition;
 use freshet_types::Result;
 
+use super::Definer;
 use super::model::may_answer_otherwise;
-use crate::statements::Context;
 
 struct Needs<'a> {
     catalog: &'a Catalog,
@@ -116,7 +116,7 @@ impl<'a> Needs<'a> {
     }
 }
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// Tells whether any lock is new.
     pub(in crate::statements) fn lock_definition(
         &mut self,
@@ -136,12 +136,13 @@ impl Context<'_> {
         };
         let mut any = false;
         for (oid, mode) in needs.objects.into_iter().filter(|(oid, _)| exists(*oid)) {
-            any |= self.transaction.lock_object(oid, mode, &self.interrupt)?;
+            any |= self.context.transaction.lock_object(oid, mode, &self.context.interrupt)?;
         }
         for (schema, name) in
             needs.names.into_iter().filter(|(schema, _)| schema.is_none_or(exists))
         {
-            any |= self.transaction.locks.lock_name(schema, name, &self.interrupt)?;
+            any |=
+                self.context.transaction.locks.lock_name(schema, name, &self.context.interrupt)?;
         }
         Ok(any)
     }

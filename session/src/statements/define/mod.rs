@@ -25,7 +25,18 @@ use lasting::{Cause, Occasion};
 use super::{Context, Source};
 use crate::statements::Tag;
 
-impl Context<'_> {
+/// Runs the statements that create, alter, drop or refresh objects.
+pub(crate) struct Definer<'c, 'a> {
+    pub(super) context: &'c mut Context<'a>,
+}
+
+impl<'a> Context<'a> {
+    pub fn definer(&mut self) -> Definer<'_, 'a> {
+        Definer { context: self }
+    }
+}
+
+impl Definer<'_, '_> {
     pub(super) fn define(
         &mut self,
         tag: &'static str,
@@ -41,7 +52,7 @@ impl Context<'_> {
                 if tag == "DROP DATABASE" && changes.iter().any(removes) {
                     self.require_unused_database()?;
                 }
-                self.transaction.change_catalog(changes)?;
+                self.context.transaction.change_catalog(changes)?;
                 for change in changes {
                     if let CatalogChange::Put(object) = change {
                         self.redefine(
@@ -65,23 +76,31 @@ impl Context<'_> {
             Definition::Table(change) => {
                 self.change_table(change, version, source.environment, may_discard)?;
                 if let Some(query) = &change.rows {
-                    let table =
-                        self.transaction.latest()?.catalog.relation(change.table.oid).clone();
-                    let task = self.start_task(Work::Fill, &table.name);
-                    for batch in self.run(query, source)? {
+                    let table = self
+                        .context
+                        .transaction
+                        .latest()?
+                        .catalog
+                        .relation(change.table.oid)
+                        .clone();
+                    let task = self.context.start_task(Work::Fill, &table.name);
+                    for batch in self.context.run(query, source)? {
                         task.progress.advance(
-                            self.insert(&table, batch?, source.environment, &mut Vec::new())?.rows,
+                            self.context
+                                .writer()
+                                .insert(&table, batch?, source.environment, &mut Vec::new())?
+                                .rows,
                         );
                     }
                     return Ok(Tag::counted(tag, task.progress.rows().0 as usize));
                 }
             }
             Definition::View { view, before } => {
-                self.transaction.change_catalog(before)?;
+                self.context.transaction.change_catalog(before)?;
                 self.define_with_readers(Relation::clone(view), occasion(Cause::Written))?;
                 if tag == "SELECT" {
-                    let version = self.transaction.latest()?;
-                    let snapshot = self.transaction.snapshot(&version, [view.oid])?;
+                    let version = self.context.transaction.latest()?;
+                    let snapshot = self.context.transaction.snapshot(&version, [view.oid])?;
                     let pages =
                         snapshot.index(version.catalog.relation(view.oid).indexes[0].id).pages();
                     let rows =
@@ -96,10 +115,13 @@ impl Context<'_> {
                 }
             }
             Definition::Dismiss { source, place } => {
-                self.transaction.dismiss(version.catalog.relation(*source), place.as_deref())?;
+                self.context
+                    .transaction
+                    .dismiss(version.catalog.relation(*source), place.as_deref())?;
             }
             Definition::Function(function) => {
-                self.transaction
+                self.context
+                    .transaction
                     .change_catalog(&[CatalogChange::Put(Relation::clone(function).into())])?;
                 self.replan_dependents(function.oid, occasion(Cause::Definition))?;
             }
@@ -108,7 +130,7 @@ impl Context<'_> {
                 let program = lower::index(relation, &mut index);
                 let change =
                     CatalogChange::AddIndex { relation: relation.oid, index: index.clone() };
-                self.transaction.change_catalog(&[change])?;
+                self.context.transaction.change_catalog(&[change])?;
                 self.build_index(relation, &index, &program)?;
             }
         }
@@ -121,7 +143,7 @@ impl Context<'_> {
         mut relation: Relation,
         build_own: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let version = self.transaction.latest()?;
+        let version = self.context.transaction.latest()?;
         let old = version.catalog.get_relation(relation.oid).map_or(&[][..], |old| &old.indexes);
         let mut new = Vec::new();
         for position in 1..relation.indexes.len() {
@@ -135,7 +157,8 @@ impl Context<'_> {
             relation.indexes[position] = index;
         }
         let relation = Arc::new(relation);
-        self.transaction
+        self.context
+            .transaction
             .change_catalog(&[CatalogChange::Put(Object::Relation(relation.clone()))])?;
         build_own(self)?;
         new.iter().try_for_each(|(at, program)| {
@@ -144,9 +167,9 @@ impl Context<'_> {
     }
 
     fn backfill(&mut self, name: &str, program: &Program) -> Result<()> {
-        let task = self.start_task(Work::Backfill, name);
-        let (interrupt, progress) = (self.interrupt.shared(), task.progress.clone());
-        self.transaction.build(program, Watcher { interrupt, progress })
+        let task = self.context.start_task(Work::Backfill, name);
+        let (interrupt, progress) = (self.context.interrupt.shared(), task.progress.clone());
+        self.context.transaction.build(program, Watcher { interrupt, progress })
     }
 
     fn build_index(
@@ -157,13 +180,17 @@ impl Context<'_> {
     ) -> Result<()> {
         self.backfill(index.name.as_ref().unwrap_or(&relation.name), program)?;
         if index.computed.is_some() {
-            let version = self.transaction.latest()?;
+            let version = self.context.transaction.latest()?;
             version.snapshot.error(index.id).map_or(Ok(()), Err)?;
-            self.transaction.snapshot(&version, [relation.oid])?;
+            self.context.transaction.snapshot(&version, [relation.oid])?;
         }
         if index.unique {
-            self.transaction.check_new_index(relation, index, &self.settings.zone)?;
+            self.context.transaction.check_new_index(
+                relation,
+                index,
+                &self.context.settings.zone,
+            )?;
         }
-        self.interrupt.check()
+        self.context.interrupt.check()
     }
 }

@@ -10,8 +10,8 @@ use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Relation, RelationIndex};
 use freshet_types::Result;
 
+use super::Definer;
 use super::lasting::{Cause, Occasion};
-use crate::statements::Context;
 
 const BEARING_ON_ANSWERS: [&str; 5] =
     ["keep_cut_answers", "max_tokens", "system", "temperature", "url"];
@@ -25,18 +25,19 @@ pub(super) fn may_answer_otherwise(model: &Relation, catalog: &Catalog) -> bool 
     BEARING_ON_ANSWERS.iter().any(|name| old.options.get(*name) != new.options.get(*name))
 }
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     pub(super) fn forget_failures(&mut self, model: &Relation, may_discard: bool) -> Result<()> {
-        let version = self.transaction.latest()?;
+        let version = self.context.transaction.latest()?;
         let mut model = Relation::clone(version.catalog.relation(model.oid));
         let Some(kept) = without_failures(version.snapshot.index(model.indexes[0].id)) else {
             return Ok(());
         };
-        model.indexes[0] = RelationIndex::new(self.database.counters.allocate_oid(), Vec::new());
+        model.indexes[0] =
+            RelationIndex::new(self.context.database.counters.allocate_oid(), Vec::new());
         model.schema_version += 1;
         let (oid, id) = (model.oid, model.indexes[0].id);
-        self.transaction.change_catalog(&[CatalogChange::Put(model.into())])?;
-        self.transaction.install_rows(vec![(id, kept)]);
+        self.context.transaction.change_catalog(&[CatalogChange::Put(model.into())])?;
+        self.context.transaction.install_rows(vec![(id, kept)]);
         self.replan_dependents(oid, Occasion { cause: Cause::Definition, may_discard })
     }
 }

@@ -11,9 +11,9 @@ use freshet_sql::catalog::Relation;
 use freshet_storage::{Entry, RunBuilder};
 use freshet_types::{Batch, Error, Result, Value, row, text};
 
+use super::Definer;
 use super::lasting::Occasion;
 use super::table::contains_nulls;
-use crate::statements::Context;
 
 struct Conversion<'a> {
     old: &'a Relation,
@@ -24,7 +24,7 @@ struct Conversion<'a> {
     progress: &'a Progress,
 }
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// The contents of the table's new indexes. The transaction's own rows become part of them.
     pub(super) fn rewrite(
         &mut self,
@@ -45,7 +45,7 @@ impl Context<'_> {
             }
         };
         let values: Vec<_> = (0..new.attributes.len()).map(value).collect();
-        let task = self.start_task(Work::Rewrite, &new.name);
+        let task = self.context.start_task(Work::Rewrite, &new.name);
         let conversion = Conversion {
             old,
             new,
@@ -55,9 +55,9 @@ impl Context<'_> {
         };
 
         let (version, from, to) =
-            (self.transaction.latest()?, old.indexes[0].id, new.indexes[0].id);
-        self.transaction.note_rewrite(old, &version)?;
-        let snapshot = self.transaction.snapshot(&version, [old.oid])?;
+            (self.context.transaction.latest()?, old.indexes[0].id, new.indexes[0].id);
+        self.context.transaction.note_rewrite(old, &version)?;
+        let snapshot = self.context.transaction.snapshot(&version, [old.oid])?;
         let (present, history) = (snapshot.index(from).whole()?, snapshot.index(from.history()));
         task.progress.expect(present.estimated_rows() + history.estimated_rows());
         let mut indexes = vec![(to, self.convert(&conversion, &present, false)?)];
@@ -70,15 +70,15 @@ impl Context<'_> {
                 .values
                 .iter()
                 .all(|value| value.as_ref().is_some_and(|v| !v.is_volatile()));
-            let is_convertible = is_repeatable && !self.transaction.has_written(old);
+            let is_convertible = is_repeatable && !self.context.transaction.has_written(old);
             let converted = is_convertible.then(|| self.convert(&conversion, history, true));
-            self.interrupt.check()?;
+            self.context.interrupt.check()?;
             match converted {
                 Some(Ok(history)) => indexes.push((to.history(), history)),
                 _ => occasion.permit_losing_history(old, &snapshot)?,
             }
         }
-        self.interrupt.check().and(Ok(indexes))
+        self.context.interrupt.check().and(Ok(indexes))
     }
 
     fn convert(&self, conversion: &Conversion, index: &Index, is_history: bool) -> Result<Index> {
@@ -86,7 +86,7 @@ impl Context<'_> {
         let (mut run, mut entries) =
             (RunBuilder::new(if is_history { 0 } else { new.schema_version }), index.scan());
         loop {
-            self.interrupt.check()?;
+            self.context.interrupt.check()?;
             let mut chunk: Vec<Entry> = entries.by_ref().take(CHUNK_ROWS).collect();
             if chunk.is_empty() {
                 return Ok(run.finish().with_filter().into());
@@ -103,7 +103,7 @@ impl Context<'_> {
                     Some(value) => value
                         .evaluate(&rows, &conversion.context)
                         .map_err(|error| conversion.blame(position, &rows, error))?,
-                    None => self.database.counters.allocate_row_ids(rows.rows),
+                    None => self.context.database.counters.allocate_row_ids(rows.rows),
                 };
                 if !is_history && new.attributes[position].not_null && column.null_count() > 0 {
                     return Err(contains_nulls(new, position));

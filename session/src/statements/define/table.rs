@@ -10,10 +10,11 @@ use freshet_sql::catalog::{Oid, Relation};
 use freshet_sql::statement::TableChange;
 use freshet_types::{Error, Result, SqlState};
 
+use super::Definer;
 use super::lasting::{Cause, Occasion};
-use crate::statements::{Context, values};
+use crate::statements::values;
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     pub(super) fn change_table(
         &mut self,
         change: &TableChange,
@@ -26,7 +27,7 @@ impl Context<'_> {
         let takes_own_rows = version
             .catalog
             .get_relation(table.oid)
-            .is_some_and(|old| self.transaction.has_written(old));
+            .is_some_and(|old| self.context.transaction.has_written(old));
         let converted = table.attributes.iter().enumerate().filter(|(at, _)| {
             change.conversions.as_ref().is_some_and(|it| takes_own_rows || it.contains_key(at))
         });
@@ -38,23 +39,27 @@ impl Context<'_> {
         let occasion = Occasion { cause, may_discard };
         let grew =
             version.catalog.get_relation(table.oid).is_some_and(|old| old.timing.only_grows());
-        if table.timing.only_grows() && !grew && self.transaction.has_written(&table) {
+        if table.timing.only_grows() && !grew && self.context.transaction.has_written(&table) {
             return Err(Error::unsupported(
                 "making a table append-only in a transaction that has written to it",
             ));
         }
         if let Some(old) = version.catalog.get_relation(table.oid) {
-            self.transaction.deferred.check_kept(old, &table)?;
+            self.context.transaction.deferred.check_kept(old, &table)?;
         }
         if table.is_source() {
             self.link_source(&mut table, &version.catalog)?;
         }
-        self.transaction.lock_object(table.oid, Mode::Exclusive, &self.interrupt)?;
-        self.transaction.change_catalog(&change.before)?;
+        self.context.transaction.lock_object(
+            table.oid,
+            Mode::Exclusive,
+            &self.context.interrupt,
+        )?;
+        self.context.transaction.change_catalog(&change.before)?;
         // A new column may draw from a sequence that has only just been made.
-        let latest = self.transaction.latest()?;
+        let latest = self.context.transaction.latest()?;
         let environment = &Environment {
-            host: self.environment(&latest, Vec::new())?.host,
+            host: self.context.environment(&latest, Vec::new())?.host,
             ..environment.clone()
         };
         if let Some((position, value)) = &change.filled {
@@ -68,20 +73,22 @@ impl Context<'_> {
         let indexes = rewritten.transpose()?;
         let rekeyed = match old {
             Some(old) if indexes.is_none() && old.indexes[0].id != table.indexes[0].id => {
-                let task = self.start_task(Work::Rewrite, &table.name);
-                Some(self.transaction.rekey(old, &table, &task.progress)?)
+                let task = self.context.start_task(Work::Rewrite, &table.name);
+                Some(self.context.transaction.rekey(old, &table, &task.progress)?)
             }
             _ => None,
         };
-        self.put(table.clone(), |context| {
+        self.put(table.clone(), |definer| {
             match (indexes, rekeyed) {
-                (Some(indexes), _) => context.transaction.install_rows(indexes),
-                (None, Some(rekeyed)) => context.transaction.install_rekeyed(&table, rekeyed),
+                (Some(indexes), _) => definer.context.transaction.install_rows(indexes),
+                (None, Some(rekeyed)) => {
+                    definer.context.transaction.install_rekeyed(&table, rekeyed)
+                }
                 (None, None) => return Ok(()),
             }
             match &table.indexes[0] {
                 own if own.unique => {
-                    context.transaction.check_new_index(&table, own, &environment.zone)
+                    definer.context.transaction.check_new_index(&table, own, &environment.zone)
                 }
                 _ => Ok(()),
             }
@@ -97,7 +104,7 @@ impl Context<'_> {
                     && change.conversions.is_none(),
             )?;
         }
-        self.transaction.change_catalog(&change.after)?;
+        self.context.transaction.change_catalog(&change.after)?;
         for (table, constraint) in &change.validates {
             self.validate(*table, *constraint, environment)?;
         }
@@ -108,15 +115,17 @@ impl Context<'_> {
     }
 
     fn validate(&mut self, table: Oid, constraint: Oid, environment: &Environment) -> Result<()> {
-        let version = self.transaction.latest()?;
-        let (table, snapshot) =
-            (version.catalog.relation(table), self.transaction.snapshot(&version, [table])?);
+        let version = self.context.transaction.latest()?;
+        let (table, snapshot) = (
+            version.catalog.relation(table),
+            self.context.transaction.snapshot(&version, [table])?,
+        );
         let Some(constraint) = table.constraints.iter().find(|other| other.oid == constraint)
         else {
             return Ok(());
         };
         snapshot.index(table.indexes[0].id).read_while(&table.cells(), |Delta { batch, .. }| {
-            self.interrupt.check()?;
+            self.context.interrupt.check()?;
             if check_rule(constraint, &batch, &environment.context())?.is_some() {
                 let message = format!(
                     "check constraint \"{}\" of relation \"{}\" is violated by some row",
@@ -128,7 +137,10 @@ impl Context<'_> {
                     &constraint.name,
                 ));
             }
-            self.validate_reference(table.oid, constraint.oid, &batch, environment).and(Ok(true))
+            self.context
+                .writer()
+                .validate_reference(table.oid, constraint.oid, &batch, environment)
+                .and(Ok(true))
         })
     }
 
@@ -139,10 +151,10 @@ impl Context<'_> {
         position: usize,
         is_uniform: bool,
     ) -> Result<()> {
-        let version = self.transaction.latest()?;
-        let snapshot = self.transaction.snapshot(&version, [table.oid])?;
+        let version = self.context.transaction.latest()?;
+        let snapshot = self.context.transaction.snapshot(&version, [table.oid])?;
         snapshot.index(table.indexes[0].id).read_while(&[table.cell(position)], |rows| {
-            self.interrupt.check()?;
+            self.context.interrupt.check()?;
             if rows.batch.columns[0].null_count() > 0 {
                 let error = contains_nulls(table, position);
                 let hint = "Give the column a default, or allow NULL.";

@@ -16,10 +16,10 @@ use freshet_sql::catalog::{Attribute, Oid, Relation, RelationIndex, RelationKind
 use freshet_sql::lower::{self, Gate};
 use freshet_types::{Result, Type};
 
+use super::Definer;
 use super::lasting::{Cause, Occasion, Predecessor};
-use crate::statements::Context;
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// Defines a view, and then those that read it, as far as they are concerned.
     pub(in crate::statements) fn define_with_readers(
         &mut self,
@@ -36,7 +36,7 @@ impl Context<'_> {
     /// Binds those of these views again that still exist, and defines them with their readers.
     pub(super) fn redefine(&mut self, views: &[Oid], occasion: Occasion) -> Result<()> {
         for oid in views {
-            let version = self.transaction.latest()?;
+            let version = self.context.transaction.latest()?;
             if let Some(view) = version.catalog.get_relation(*oid) {
                 self.define_with_readers(self.rebind(view, &version)?, occasion)?;
             }
@@ -47,7 +47,8 @@ impl Context<'_> {
     /// Tells whether the views that read it must be redefined. Only a view that the statement
     /// writes must be free of errors.
     fn define_view(&mut self, mut view: Relation, occasion: Occasion) -> Result<bool> {
-        let (version, is_written) = (self.transaction.latest()?, occasion.cause == Cause::Written);
+        let (version, is_written) =
+            (self.context.transaction.latest()?, occasion.cause == Cause::Written);
         let (catalog, snapshot) = (&version.catalog, &version.snapshot);
         let old = catalog.get_relation(view.oid);
         view.schema_version +=
@@ -58,7 +59,7 @@ impl Context<'_> {
             return self.put(view, |_| Ok(())).map(|()| old.is_some());
         };
         let predecessor = old.map(|old| {
-            let root = self.transaction.stage_of(old.indexes[0].id);
+            let root = self.context.transaction.stage_of(old.indexes[0].id);
             Predecessor { view: old, root, snapshot, catalog }
         });
         let mut avoided: Vec<IndexId> = snapshot.suspended_stages().collect();
@@ -67,9 +68,9 @@ impl Context<'_> {
         {
             avoided.extend(snapshot.stages_of(root));
         }
-        let lower = |context: &Self, view: &mut Relation| {
+        let lower = |definer: &Self, view: &mut Relation| {
             let program = Program::avoiding(avoided.iter().copied());
-            context.lower(view, query.get()?, old.map(|old| &**old), &version, program)
+            definer.lower(view, query.get()?, old.map(|old| &**old), &version, program)
         };
         let mut lowered = lower(self, &mut view)?;
         let kept = old.filter(|old| {
@@ -82,7 +83,7 @@ impl Context<'_> {
                 snapshot.plan(*root) == Some(&lowered.root) && !avoided.contains(root)
             });
         if !is_unchanged && lowered.program.has_expiry() {
-            view.upkeep.build = self.database.counters.allocate_oid();
+            view.upkeep.build = self.context.database.counters.allocate_oid();
             lowered = lower(self, &mut view)?;
         }
         let has_same_rows = kept.is_some_and(|kept| kept.attributes.len() == view.attributes.len());
@@ -92,7 +93,7 @@ impl Context<'_> {
         };
         view.upkeep.keeps_windows = has_windows || outlives_its_rows(&view, catalog);
         (view.upkeep.closing, view.upkeep.accepted) = (lowered.closing, lowered.accepted);
-        let (oid, mut program) = (self.database.counters.allocate_oid(), lowered.program);
+        let (oid, mut program) = (self.context.database.counters.allocate_oid(), lowered.program);
         let own = match (kept, old) {
             (Some(kept), _) => kept.indexes[0].clone(),
             (None, old) => {
@@ -106,25 +107,26 @@ impl Context<'_> {
         view.indexes = [own].into_iter().chain(others).collect();
         let (id, relation, gate) = (view.indexes[0].id, view.oid, view.upkeep.gate());
         let name = view.name.clone();
-        self.put(view, |context| {
+        self.put(view, |definer| {
             if is_unchanged {
                 return Ok(());
             }
             program.add_as(IndexId::table(oid), lowered.root);
             let shut = gate.map(|gate| (gate, Gate::default().replacing(&Index::default()).into()));
-            context.transaction.install_rows(shut.into_iter().collect());
-            context.backfill(&name, &program)?;
-            gate.map_or(Ok(()), |gate| context.open_gate(gate, program.root(), old.is_some()))?;
-            context.transaction.inherit(&inheritance, program.root())?;
+            definer.context.transaction.install_rows(shut.into_iter().collect());
+            definer.backfill(&name, &program)?;
+            gate.map_or(Ok(()), |gate| definer.open_gate(gate, program.root(), old.is_some()))?;
+            definer.context.transaction.inherit(&inheritance, program.root())?;
             if kept.is_some() {
-                context.transaction.swap(id, program.root());
+                definer.context.transaction.swap(id, program.root());
             }
-            context.interrupt.check()
+            definer.context.interrupt.check()
         })?;
         if is_written {
-            let version = self.transaction.latest()?;
-            if let Some(error) = self.transaction.snapshot(&version, [relation])?.error(id) {
-                return Err(self.view_error(
+            let version = self.context.transaction.latest()?;
+            if let Some(error) = self.context.transaction.snapshot(&version, [relation])?.error(id)
+            {
+                return Err(self.context.view_error(
                     version.catalog.relation(relation),
                     &version.catalog,
                     error,
@@ -147,7 +149,7 @@ impl Context<'_> {
         for oid in query.relations() {
             view.planned_rows
                 .entry(oid)
-                .or_insert_with(|| self.transaction.estimated_rows(version, oid));
+                .or_insert_with(|| self.context.transaction.estimated_rows(version, oid));
         }
         let rows = |oid| view.planned_rows[&oid];
         view.attributes.retain(|attribute| !attribute.hidden);
@@ -171,8 +173,8 @@ impl Context<'_> {
     /// Redefines the views that read a relation, and those that this concerns in turn.
     pub(super) fn replan_dependents(&mut self, relation: Oid, occasion: Occasion) -> Result<()> {
         let mut changed = HashSet::from_iter([relation]);
-        for oid in self.transaction.latest()?.catalog.derived_from(relation) {
-            let version = self.transaction.latest()?;
+        for oid in self.context.transaction.latest()?.catalog.derived_from(relation) {
+            let version = self.context.transaction.latest()?;
             let view = version.catalog.relation(oid);
             let is_concerned = view.dependencies.iter().any(|read| changed.contains(read));
             if is_concerned && view.function().is_some() {
@@ -195,7 +197,8 @@ impl Context<'_> {
         view: &Relation,
         version: &Arc<Version>,
     ) -> Result<Relation> {
-        self.binding(version, None, |binding| freshet_sql::rebind(view, &version.catalog, binding))
+        self.context
+            .binding(version, None, |binding| freshet_sql::rebind(view, &version.catalog, binding))
     }
 }
 

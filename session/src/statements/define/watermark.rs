@@ -10,9 +10,9 @@ use freshet_sql::statement::WatermarkReset;
 use freshet_storage::Weight;
 use freshet_types::{Error, Result, SqlState, datetime};
 
-use crate::statements::Context;
+use super::Definer;
 
-impl Context<'_> {
+impl Definer<'_, '_> {
     /// `table` is in the private catalog already, and names the new indexes.
     pub(super) fn reset_watermark(
         &mut self,
@@ -21,7 +21,7 @@ impl Context<'_> {
         WatermarkReset { to }: WatermarkReset,
         may_discard: bool,
     ) -> Result<()> {
-        let (version, now) = (self.transaction.latest()?, datetime::now());
+        let (version, now) = (self.context.transaction.latest()?, datetime::now());
         let horizon = table.timing.watermark.expect("the binder has checked");
         if to.is_some_and(|to| to > now) {
             let message = "a watermark cannot be later than the server's clock";
@@ -40,8 +40,9 @@ impl Context<'_> {
                     })?;
                     Ok::<_, Error>(latest)
                 };
-                let mut latest = latest_in(&self.transaction.snapshot(&version, [table.oid])?)?;
-                if self.transaction.has_written(table) {
+                let mut latest =
+                    latest_in(&self.context.transaction.snapshot(&version, [table.oid])?)?;
+                if self.context.transaction.has_written(table) {
                     // Its own rows move the watermark at its commit, and must not make each other late.
                     latest = latest.min(latest_in(&version.snapshot)?);
                 }
@@ -53,7 +54,7 @@ impl Context<'_> {
         for_each_time(table, horizon, &version.snapshot, |time, copies| {
             ahead.extend((time > now).then_some((time, copies)));
         })?;
-        self.transaction.install_rows(marks::start(table, watermark, &ahead));
+        self.context.transaction.install_rows(marks::start(table, watermark, &ahead));
         Ok(())
     }
 }

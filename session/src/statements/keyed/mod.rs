@@ -25,8 +25,8 @@ use lookup::{Found, Lookup};
 use smallvec::SmallVec;
 
 use super::outcome::EncodedRows;
-use super::write::Stale;
-use super::{Context, Outcome, Prepared, Ready, RowStream, Tag, references};
+use super::write::{Stale, Writer};
+use super::{Outcome, Prepared, Ready, RowStream, Tag, references};
 
 /// How one try at a statement has ended.
 #[expect(clippy::large_enum_variant, reason = "nearly every one is `Done`")]
@@ -47,7 +47,7 @@ struct Execution<'a> {
     arena: &'a Arena,
 }
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     /// `None` if batches must run the statement. Only the rows in `recheck` then count, if it is set.
     pub(super) fn run_keyed(
         &mut self,
@@ -70,7 +70,7 @@ impl Context<'_> {
                 Attempt::Done(outcome) => return Ok(Some(outcome)),
                 Attempt::Declined => return Ok(None),
                 Attempt::Stale(Stale(table, keys)) => {
-                    let (own, next) = (keyed.relation.indexes[0].id, self.ready(prepared)?);
+                    let (own, next) = (keyed.relation.indexes[0].id, self.context.ready(prepared)?);
                     let followed = next.version.follow_keys(&ready.version, own, &keys);
                     *recheck = Some(Stale(table, followed.ok_or_else(concurrent_update)?));
                     *ready = next;
@@ -84,9 +84,11 @@ impl Context<'_> {
         let lookup = match &keyed.work {
             Work::Read(lookup) | Work::Change { lookup, .. } => lookup,
             Work::Insert { values, rules } => {
-                let writer = execution.writer(rules, &self.interrupt);
-                let inserted = writer.insert(self.transaction, values.run(&[], context, arena)?);
-                let row = inserted.map_err(|error| self.concealed(&keyed.relation, error))?;
+                let writer = execution.writer(rules, &self.context.interrupt);
+                let inserted =
+                    writer.insert(self.context.transaction, values.run(&[], context, arena)?);
+                let row =
+                    inserted.map_err(|error| self.context.concealed(&keyed.relation, error))?;
                 self.settle_rows(execution, rules, None, Some(&[row]))?;
                 return self.finish(execution, "INSERT", [row].into_iter()).map(Attempt::Done);
             }
@@ -129,12 +131,12 @@ impl Context<'_> {
         prefix: &[u8],
     ) -> Result<Option<Index>> {
         let (relation, id) = (&keyed.relation, keyed.relation.indexes[lookup.index].id);
-        self.database.require_lease(&self.interrupt)?;
+        self.context.database.require_lease(&self.context.interrupt)?;
         let is_table = matches!(relation.kind, RelationKind::Table) && relation.link.is_none();
-        let index = if is_table && self.transaction.reads_as_committed(relation) {
+        let index = if is_table && self.context.transaction.reads_as_committed(relation) {
             ready.version.snapshot.index(id).clone()
         } else {
-            let snapshot = self.transaction.snapshot(&ready.version, [relation.oid])?;
+            let snapshot = self.context.transaction.snapshot(&ready.version, [relation.oid])?;
             if !is_table && snapshot.error(relation.indexes[0].id).is_some() {
                 return Ok(None);
             }
@@ -156,23 +158,24 @@ impl Context<'_> {
         keys.sort_unstable();
         let (mut lock, mut interrupt, impatient) = (
             KeyLock::rows(table.indexes[0].oid),
-            &self.interrupt,
-            self.interrupt.impatient_if(true),
+            &self.context.interrupt,
+            self.context.interrupt.impatient_if(true),
         );
         if let Change::Lock { is_exclusive, waits } = change {
             lock = lock.exclusive_if(*is_exclusive);
             interrupt = if *waits { interrupt } else { &impatient };
         }
-        if !self.transaction.locks.is_sole_writer(table.oid) {
+        if !self.context.transaction.locks.is_sole_writer(table.oid) {
             for key in &keys {
-                self.transaction.locks.lock_key(lock, key, interrupt)?;
+                self.context.transaction.locks.lock_key(lock, key, interrupt)?;
             }
         }
-        if self.transaction.is_newest(&ready.version) {
+        if self.context.transaction.is_newest(&ready.version) {
             return Ok(None);
         }
         let keys = keys::run_of(keys);
         Ok(self
+            .context
             .transaction
             .is_stale(&ready.version, table, &keys)?
             .then_some(Stale(table.oid, keys)))
@@ -188,11 +191,11 @@ impl Context<'_> {
     ) -> Result<Outcome> {
         let Execution { keyed, context, arena, .. } = execution;
         let old = arena.collect(found.iter().map(|stored| stored.row));
-        let writer = execution.writer(rules, &self.interrupt);
+        let writer = execution.writer(rules, &self.context.interrupt);
         let (command, shown) = match change {
             Change::Lock { .. } => ("SELECT", old),
             Change::Delete => {
-                writer.delete(self.transaction, found)?;
+                writer.delete(self.context.transaction, found)?;
                 self.settle_rows(execution, rules, Some(old), None)?;
                 ("DELETE", old)
             }
@@ -200,12 +203,12 @@ impl Context<'_> {
                 let new = arena.repeat::<&[u8]>(&[], old.len());
                 for (old, new) in old.iter().zip(&mut *new) {
                     let values = values.run(old, context, arena)?;
-                    match writer.updated(self.transaction, old, values) {
+                    match writer.updated(self.context.transaction, old, values) {
                         Ok(row) => *new = row,
-                        Err(error) => return Err(self.concealed(&keyed.relation, error)),
+                        Err(error) => return Err(self.context.concealed(&keyed.relation, error)),
                     }
                 }
-                writer.update(self.transaction, found, new);
+                writer.update(self.context.transaction, found, new);
                 self.settle_rows(execution, rules, Some(old), Some(new))?;
                 ("UPDATE", &*new)
             }
@@ -228,7 +231,7 @@ impl Context<'_> {
         if !may_gain && !may_lose {
             return Ok(());
         }
-        let writer = execution.writer(rules, &self.interrupt);
+        let writer = execution.writer(rules, &self.context.interrupt);
         let [old, new] = [old, new].map(|rows| rows.map(|rows| writer.batch(rows)));
         self.settle(vec![references::Change { table: table.oid, old, new }], execution.environment)
     }
@@ -254,7 +257,7 @@ impl Context<'_> {
             command,
             shape.clone(),
             encoded,
-            self.interrupt.clone(),
+            self.context.interrupt.clone(),
         )))
     }
 }

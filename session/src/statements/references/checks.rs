@@ -11,8 +11,7 @@ use freshet_sql::catalog::Oid;
 use freshet_types::{Batch, Error, Result, SqlState};
 
 use super::reference::{Reference, changed, converted};
-use crate::statements::Context;
-use crate::statements::write::kept;
+use crate::statements::write::{Writer, kept};
 
 fn defers(deferred: &Deferred, reference: &Reference) -> bool {
     let asked = deferred.named.get(&reference.constraint.oid).copied().or(deferred.all);
@@ -27,7 +26,7 @@ impl Reference {
     }
 }
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     /// Checks rows that were there before the constraint.
     pub(in crate::statements) fn validate_reference(
         &mut self,
@@ -43,12 +42,12 @@ impl Context<'_> {
 
     /// Runs the deferred checks that are due: at a commit, all of them.
     pub(crate) fn check_deferred(&mut self, all: bool) -> Result<()> {
-        let checks = std::mem::take(&mut self.transaction.deferred.checks);
+        let checks = std::mem::take(&mut self.context.transaction.deferred.checks);
         if checks.is_empty() {
             return Ok(());
         }
-        let version = self.transaction.latest()?;
-        self.run_checks(checks, all, &self.environment(&version, Vec::new())?)
+        let version = self.context.transaction.latest()?;
+        self.run_checks(checks, all, &self.context.environment(&version, Vec::new())?)
     }
 
     /// `SET CONSTRAINTS`. No names mean all.
@@ -57,9 +56,9 @@ impl Context<'_> {
         names: &[(Option<String>, String)],
         deferred: bool,
     ) -> Result<()> {
-        let catalog = &self.transaction.latest()?.catalog;
+        let catalog = &self.context.transaction.latest()?.catalog;
         if names.is_empty() {
-            let settings = &mut self.transaction.deferred;
+            let settings = &mut self.context.transaction.deferred;
             (settings.all, settings.named) = (Some(deferred), HashMap::default());
         }
         for (schema, name) in names {
@@ -73,19 +72,23 @@ impl Context<'_> {
                 let message = format!("constraint \"{name}\" is not deferrable");
                 return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
             }
-            self.transaction.deferred.named.extend(named.iter().map(|(oid, _)| (*oid, deferred)));
+            self.context
+                .transaction
+                .deferred
+                .named
+                .extend(named.iter().map(|(oid, _)| (*oid, deferred)));
         }
         self.check_deferred(false)
     }
 
     /// Where to look for a name, in order.
     fn schemas(&self, qualifier: Option<&str>, catalog: &Catalog) -> Result<Vec<Oid>> {
-        let temporary = catalog.find_schema(&self.session.temporary_schema).into_iter();
+        let temporary = catalog.find_schema(&self.context.session.temporary_schema).into_iter();
         match qualifier {
-            None => {
-                Ok(catalog
-                    .searched_with(&self.session.temporary_schema, &self.settings.search_path))
-            }
+            None => Ok(catalog.searched_with(
+                &self.context.session.temporary_schema,
+                &self.context.settings.search_path,
+            )),
             Some("pg_temp") => Ok(temporary.collect()),
             Some(name) => catalog.find_schema(name).map(|schema| vec![schema]).ok_or_else(|| {
                 let message = format!("schema \"{name}\" does not exist");
@@ -104,22 +107,22 @@ impl Context<'_> {
             let Some(reference) = self.lock_reference(check.child, check.constraint)? else {
                 continue;
             };
-            if !is_final && defers(&self.transaction.deferred, &reference) {
-                self.transaction.deferred.checks.push(check);
+            if !is_final && defers(&self.context.transaction.deferred, &reference) {
+                self.context.transaction.deferred.checks.push(check);
                 continue;
             }
             let wanted = converted(&check.keys, &check.types, &reference.types(), environment)?;
             let (index, encoded) = (reference.index(), reference.encode(&wanted));
-            if !self.transaction.locks.is_sole_writer(reference.parent.oid) {
+            if !self.context.transaction.locks.is_sole_writer(reference.parent.oid) {
                 let lock = KeyLock::existence(index.oid).exclusive_if(false);
-                self.transaction.locks.lock_keys(
+                self.context.transaction.locks.lock_keys(
                     lock,
                     &keys::run_of(encoded.iter()),
-                    &self.interrupt,
+                    &self.context.interrupt,
                 )?;
             }
             let (present, _) =
-                self.transaction.current(&reference.parent, index, encoded.iter())?;
+                self.context.transaction.current(&reference.parent, index, encoded.iter())?;
             let missing =
                 kept(&wanted, encoded.iter().map(|key| present.get(key).next().is_none()));
             if missing.rows > 0 {
@@ -160,7 +163,7 @@ impl Context<'_> {
             shown.columns[*at] = rows.columns[*own].clone();
             parts.push(Expr::Column(*at, reference.child.attributes[*own].ty.clone()));
         }
-        let key = match self.may_read(table) {
+        let key = match self.context.may_read(table) {
             true => describe_key(table, &parts, &shown, 0, &environment.zone),
             false => "Key".into(),
         };

@@ -21,8 +21,8 @@ use freshet_sql::{Plan, Query};
 use freshet_types::{Batch, CastContext, Result, Value, row};
 use reference::{Reference, changed};
 
-use super::write::{columns, kept};
-use super::{Context, Source};
+use super::Source;
+use super::write::{Writer, columns, kept};
 
 /// Whole rows that a statement has removed, added, or replaced one for one.
 pub(super) struct Change {
@@ -31,12 +31,12 @@ pub(super) struct Change {
     pub new: Option<Batch>,
 }
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     /// Ends a statement's writes: runs the actions that they call for, and then the checks.
     pub(super) fn settle(&mut self, changes: Vec<Change>, environment: &Environment) -> Result<()> {
         let (mut changes, mut checks) = (VecDeque::from(changes), Vec::new());
         while let Some(Change { table, old, new }) = changes.pop_front() {
-            let catalog = &self.transaction.latest()?.catalog;
+            let catalog = &self.context.transaction.latest()?.catalog;
             if let Some(old) = old.as_ref().filter(|old| old.rows > 0) {
                 for (child, constraint, _) in catalog.references_to(table) {
                     let Some(reference) = self.lock_reference(child.oid, constraint.oid)? else {
@@ -66,16 +66,21 @@ impl Context<'_> {
     fn lock_reference(&mut self, child: Oid, constraint: Oid) -> Result<Option<Reference>> {
         loop {
             let Some(reference) =
-                Reference::find(&self.transaction.latest()?.catalog, child, constraint)
+                Reference::find(&self.context.transaction.latest()?.catalog, child, constraint)
             else {
                 return Ok(None);
             };
-            let is_new = self.transaction.lock_object(
+            let is_new = self.context.transaction.lock_object(
                 reference.parent.oid,
                 Mode::Reference,
-                &self.interrupt,
+                &self.context.interrupt,
             )?;
-            if !self.transaction.lock_object(child, Mode::Reference, &self.interrupt)? && !is_new {
+            if !self.context.transaction.lock_object(
+                child,
+                Mode::Reference,
+                &self.context.interrupt,
+            )? && !is_new
+            {
                 return Ok(Some(reference));
             }
         }
@@ -100,10 +105,10 @@ impl Context<'_> {
         if lost.rows == 0 {
             return Ok(changes);
         }
-        self.transaction.locks.lock_keys(
+        self.context.transaction.locks.lock_keys(
             KeyLock::existence(reference.index().oid),
             &keys::run_of(reference.encode(&lost).iter()),
-            &self.interrupt,
+            &self.context.interrupt,
         )?;
         let reaction = if new.is_some() {
             reference.key.behaviour.on_update
@@ -130,12 +135,12 @@ impl Context<'_> {
         }
         let (child, width, mut pairs) = (&reference.child, reference.child.attributes.len(), lost);
         pairs.columns.extend(new.iter().flat_map(|new| kept(new, is_lost.iter().copied()).columns));
-        self.transaction.lock_object(child.oid, Mode::Write, &self.interrupt)?;
+        self.context.transaction.lock_object(child.oid, Mode::Write, &self.context.interrupt)?;
         let (old, rows) = loop {
             let (rows, version) = self.children(reference, &pairs, environment)?;
             let old = Targets::new(child, columns(&rows, 0, width))?;
-            self.transaction.lock_rows(child, &old, &self.interrupt)?;
-            if !self.transaction.is_stale(&version, child, old.keys())? {
+            self.context.transaction.lock_rows(child, &old, &self.context.interrupt)?;
+            if !self.context.transaction.is_stale(&version, child, old.keys())? {
                 break (old, rows);
             }
         };
@@ -198,11 +203,13 @@ impl Context<'_> {
             output: all.iter().map(|column| (String::new(), column.clone())).collect(),
             order: Vec::new(),
         };
-        let version = self.transaction.newest(child.oid)?;
-        let (query, snapshot) =
-            (self.optimize(query, &version)?, self.transaction.snapshot(&version, [child.oid])?);
+        let version = self.context.transaction.newest(child.oid)?;
+        let (query, snapshot) = (
+            self.context.optimize(query, &version)?,
+            self.context.transaction.snapshot(&version, [child.oid])?,
+        );
         Ok((
-            self.collect(
+            self.context.collect(
                 &query,
                 Source { version: &version, snapshot: &snapshot, environment, planned: None },
             )?,

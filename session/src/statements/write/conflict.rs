@@ -7,12 +7,12 @@ use freshet_sql::statement::Conflict;
 use freshet_types::{Batch, Result, row};
 
 use super::touched::changed_twice;
-use super::{Attempt, columns, completed, kept, numbered, types};
-use crate::statements::{Context, Source};
+use super::{Attempt, Writer, columns, completed, kept, numbered, types};
+use crate::statements::Source;
 
 const COMMAND: &str = "ON CONFLICT DO UPDATE";
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     pub(super) fn upsert(
         &mut self,
         table: &Relation,
@@ -21,11 +21,12 @@ impl Context<'_> {
         source: Source,
         attempt: &mut Attempt,
     ) -> Result<()> {
-        let mut rows = completed(table, self.transaction.widen(table, rows), source.environment)?;
+        let mut rows =
+            completed(table, self.context.transaction.widen(table, rows), source.environment)?;
         check_row(table, &rows, &source.environment.context())
-            .map_err(|it| self.concealed(table, it.error))?;
+            .map_err(|it| self.context.concealed(table, it.error))?;
         let is_skipping = conflict.update.is_none();
-        if is_skipping && !self.transaction.is_pinned() {
+        if is_skipping && !self.context.transaction.is_pinned() {
             // A row that is left alone needs no lock.
             let (found, _) = self.existing(table, &rows, conflict, false)?;
             rows = kept(&rows, found.iter().copied().map(|is_found| !is_found));
@@ -52,7 +53,7 @@ impl Context<'_> {
                 let mut snapshot = source.snapshot.clone();
                 let id = source.version.catalog.relation(*stand_in).indexes[0].id;
                 snapshot.set_index(id, numbered(&[pairs]));
-                self.collect(query, Source { snapshot: &snapshot, ..source })
+                self.context.collect(query, Source { snapshot: &snapshot, ..source })
             };
             if last.len() < pairs.rows {
                 // Several may meet one row, so long as `WHERE` lets none but the last change it.
@@ -92,10 +93,15 @@ impl Context<'_> {
             for index in arbiters(table, conflict) {
                 let claims = claims(table, index, rows)?;
                 if locks {
-                    self.transaction.lock_keys(table, index, &claims.distinct, &self.interrupt)?;
+                    self.context.transaction.lock_keys(
+                        table,
+                        index,
+                        &claims.distinct,
+                        &self.context.interrupt,
+                    )?;
                 }
                 let keys = (0..claims.distinct.len()).map(|position| claims.distinct.key(position));
-                let (contents, version) = self.transaction.current(table, index, keys)?;
+                let (contents, version) = self.context.transaction.current(table, index, keys)?;
                 first.get_or_insert(version);
                 indexes.push((claims, contents));
             }
@@ -111,8 +117,8 @@ impl Context<'_> {
                 Batch::new(row::decode(&stored, &table.cells()), stored.len()),
             )?;
             if let Some(version) = first.filter(|_| locks) {
-                self.transaction.lock_rows(table, &existing, &self.interrupt)?;
-                if self.transaction.is_stale(&version, table, existing.keys())? {
+                self.context.transaction.lock_rows(table, &existing, &self.context.interrupt)?;
+                if self.context.transaction.is_stale(&version, table, existing.keys())? {
                     continue;
                 }
             }

@@ -11,19 +11,19 @@ use freshet_sql::statement::Write;
 use freshet_storage::RunBuilder;
 use freshet_types::{Result, Type, Value, row};
 
-use super::{Attempt, Stale};
-use crate::statements::{Context, Source};
+use super::{Attempt, Stale, Writer};
+use crate::statements::Source;
 
 /// The positions of the columns that identify a row.
 const RELID: usize = 0;
 const COMMIT: usize = 3;
 const ORDINAL: usize = 4;
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     /// The relation's rows, in the order of their arrival.
     pub(in crate::statements) fn late_rows(&self, version: &Version) -> Result<Index> {
         let catalog = &version.catalog;
-        let role = self.session.role(&self.settings, catalog)?;
+        let role = self.context.session.role(&self.context.settings, catalog)?;
         let (mut run, mut cells) = (RunBuilder::new(0), Vec::new());
         for table in catalog.relations() {
             let has_any = table.late_rows().is_some_and(|id| version.snapshot.size_bytes(id) > 0);
@@ -37,7 +37,7 @@ impl Context<'_> {
                 row::write_value(&Value::Text(name.into()), &Type::Text, &mut cells);
             }
             let shared = cells.len();
-            for entry in self.transaction.late_rows(version, table).scan() {
+            for entry in self.context.transaction.late_rows(version, table).scan() {
                 cells.truncate(shared);
                 for part in late_rows::split_key(entry.key) {
                     row::write_value(&Value::Int(part.cast_signed()), &Type::Int8, &mut cells);
@@ -57,7 +57,9 @@ impl Context<'_> {
         Source { version, snapshot, environment, planned }: Source,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
-        let rows = self.collect(&write.rows, Source { version, snapshot, environment, planned })?;
+        let rows = self
+            .context
+            .collect(&write.rows, Source { version, snapshot, environment, planned })?;
         let mut by_table: BTreeMap<Oid, Vec<Vec<u8>>> = BTreeMap::new();
         for row in 0..rows.rows {
             let int = |at: usize| Value::get(&rows.columns[at], row).as_int().unwrap_or(0);
@@ -65,18 +67,23 @@ impl Context<'_> {
             by_table.entry(int(RELID) as Oid).or_default().push(key);
         }
         let (catalog, mut doomed) = (&version.catalog, Vec::new());
-        let role = self.session.role(&self.settings, catalog)?;
+        let role = self.context.session.role(&self.context.settings, catalog)?;
         for (oid, keys) in by_table {
             catalog.require_owner(role, catalog.object(oid).expect("its rows were just read"))?;
             doomed.push((catalog.relation(oid), keys::run_of(keys.iter().map(Vec::as_slice))));
         }
         for (table, keys) in &doomed {
-            if !self.transaction.lock_late_rows(version, table, keys, &self.interrupt)? {
+            if !self.context.transaction.lock_late_rows(
+                version,
+                table,
+                keys,
+                &self.context.interrupt,
+            )? {
                 return Ok(Some(Stale(LATE_ROWS, keys::run_of([]))));
             }
         }
         for (table, keys) in &doomed {
-            self.transaction.delete_late_rows(version, table, keys);
+            self.context.transaction.delete_late_rows(version, table, keys);
         }
         attempt.count = rows.rows;
         attempt.output.extend(write.output.map(|_| rows));

@@ -8,10 +8,10 @@ use freshet_sql::catalog::Relation;
 use freshet_sql::statement::{Locking, Wait};
 use freshet_types::{Batch, Error, Result, Rows, SqlState, key};
 
-use super::{Attempt, Stale};
-use crate::statements::{Context, Source, values};
+use super::{Attempt, Stale, Writer};
+use crate::statements::{Source, values};
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     /// Locks the query's rows in its order, until there are enough.
     pub(super) fn lock_output(
         &mut self,
@@ -32,7 +32,7 @@ impl Context<'_> {
                 .unwrap_or(0);
         let limit = count(&locking.limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?;
         let wanted = limit.map_or(usize::MAX, |limit| limit.saturating_add(offset));
-        for batch in self.run_on_demand(query, source)? {
+        for batch in self.context.run_on_demand(query, source)? {
             let (batch, mut at) = (batch?, 0);
             while at < batch.rows && attempt.count < wanted {
                 let size = if locking.wait == Wait::Skip {
@@ -69,17 +69,17 @@ impl Context<'_> {
         rows: &Batch,
         source: Source,
     ) -> Result<Option<Stale>> {
-        let interrupt = self.interrupt.impatient_if(locking.wait != Wait::Block);
+        let interrupt = self.context.interrupt.impatient_if(locking.wait != Wait::Block);
         for (table, columns) in &locking.tables {
             let table = source.version.catalog.relation(*table);
             let own = &table.indexes[0];
             let keys = keys::run_of(own_keys(table, columns, rows).iter());
-            self.transaction.locks.lock_keys(
+            self.context.transaction.locks.lock_keys(
                 KeyLock::rows(own.oid).exclusive_if(locking.is_exclusive),
                 &keys,
                 &interrupt,
             )?;
-            if self.transaction.is_stale(source.version, table, &keys)? {
+            if self.context.transaction.is_stale(source.version, table, &keys)? {
                 return Ok(Some(Stale(table.oid, keys)));
             }
         }

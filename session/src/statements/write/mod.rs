@@ -42,7 +42,18 @@ struct Attempt {
 /// Rows of a table that were changed before they could be locked.
 pub(super) struct Stale(pub Oid, pub Arc<Run>);
 
-impl Context<'_> {
+/// Runs the parts of a statement that change or lock rows, and what their foreign keys call for.
+pub(crate) struct Writer<'c, 'a> {
+    pub(super) context: &'c mut Context<'a>,
+}
+
+impl<'a> Context<'a> {
+    pub fn writer(&mut self) -> Writer<'_, 'a> {
+        Writer { context: self }
+    }
+}
+
+impl Writer<'_, '_> {
     /// What the statement's own query reads, and how many rows its last write changed.
     /// `recheck` is from an earlier try at its first write.
     pub(super) fn write_all(
@@ -55,9 +66,9 @@ impl Context<'_> {
     ) -> Result<(Snapshot, usize)> {
         let mut rechecks: HashMap<usize, Stale> = recheck.map(|it| (0, it)).into_iter().collect();
         let has_parts = ready.planned.bound.writes.len() > 1 || calls.is_some();
-        let start = has_parts.then(|| self.transaction.mark());
+        let start = has_parts.then(|| self.context.transaction.mark());
         'again: loop {
-            let mut snapshot = self.read(ready, environment)?;
+            let mut snapshot = self.context.read(ready, environment)?;
             if let Some(calls) = calls {
                 calls.show(ready, snapshot.clone());
             }
@@ -81,8 +92,8 @@ impl Context<'_> {
                 };
                 if let Some(stale) = stale {
                     rechecks.insert(position, stale);
-                    start.iter().for_each(|start| self.transaction.undo(start));
-                    let next = self.ready(prepared)?;
+                    start.iter().for_each(|start| self.context.transaction.undo(start));
+                    let next = self.context.ready(prepared)?;
                     for Stale(table, keys) in rechecks.values_mut() {
                         let own = ready.version.catalog.relation(*table).indexes[0].id;
                         let followed = next.version.follow_keys(&ready.version, own, keys);
@@ -121,7 +132,7 @@ impl Context<'_> {
                 values::evaluate(&write.rows, rows, source.environment)?
             }
             Action::Insert { conflict: None, .. } => {
-                for rows in self.run(&write.rows, source)? {
+                for rows in self.context.run(&write.rows, source)? {
                     self.write_rows(write, rows?, None, source, attempt)?;
                 }
                 return Ok(None);
@@ -129,7 +140,7 @@ impl Context<'_> {
             Action::Delete { table: LATE_ROWS } => {
                 return self.clear_late_rows(write, source, attempt);
             }
-            _ => self.collect(&write.rows, source)?,
+            _ => self.context.collect(&write.rows, source)?,
         };
         self.write_rows(write, rows, recheck, source, attempt)
     }
@@ -149,7 +160,7 @@ impl Context<'_> {
             Some(rows) => {
                 Box::new(rows.chunks(1).map(|row| values::evaluate(query, row, environment)))
             }
-            None => Box::new(self.run_on_demand(query, source)?),
+            None => Box::new(self.context.run_on_demand(query, source)?),
         };
         for rows in batches {
             if let Some(stale) = self.write_rows(write, rows?, None, source, attempt)? {
@@ -167,7 +178,7 @@ impl Context<'_> {
         environment: &Environment,
     ) -> Result<()> {
         if let Some(calls) = calls {
-            calls.show(ready, self.read(ready, environment)?);
+            calls.show(ready, self.context.read(ready, environment)?);
         }
         Ok(())
     }
@@ -209,7 +220,7 @@ impl Context<'_> {
         environment: &Environment,
         changes: &mut Vec<Change>,
     ) -> Result<Batch, WriteError> {
-        let rows = completed(table, self.transaction.widen(table, rows), environment)?;
+        let rows = completed(table, self.context.transaction.widen(table, rows), environment)?;
         self.insert_whole(table, &rows, environment, changes).and(Ok(rows))
     }
 
@@ -220,9 +231,11 @@ impl Context<'_> {
         environment: &Environment,
         changes: &mut Vec<Change>,
     ) -> Result<(), WriteError> {
-        self.interrupt.check()?;
-        let inserted = self.transaction.insert(table, rows, environment, &self.interrupt);
-        inserted.map_err(|it| WriteError { error: self.concealed(table, it.error), ..it })?;
+        self.context.interrupt.check()?;
+        let inserted =
+            self.context.transaction.insert(table, rows, environment, &self.context.interrupt);
+        inserted
+            .map_err(|it| WriteError { error: self.context.concealed(table, it.error), ..it })?;
         if table.constraints.iter().any(|constraint| constraint.foreign_key().is_some()) {
             changes.push(Change { table: table.oid, old: None, new: Some(rows.clone()) });
         }
@@ -240,9 +253,15 @@ impl Context<'_> {
     ) -> Result<Batch> {
         self.check_removable(table, "update")?;
         let new = completed(table, new, environment)?;
-        let updated =
-            self.transaction.update(table, old, &new, assigned, environment, &self.interrupt);
-        updated.map_err(|error| self.concealed(table, error))?;
+        let updated = self.context.transaction.update(
+            table,
+            old,
+            &new,
+            assigned,
+            environment,
+            &self.context.interrupt,
+        );
+        updated.map_err(|error| self.context.concealed(table, error))?;
         changes.push(Change {
             table: table.oid,
             old: Some(old.rows.clone()),
@@ -259,11 +278,13 @@ impl Context<'_> {
     ) -> Result<()> {
         self.check_removable(table, "delete from")?;
         changes.push(Change { table: table.oid, old: Some(old.rows.clone()), new: None });
-        self.transaction.delete(table, old, &self.interrupt)
+        self.context.transaction.delete(table, old, &self.context.interrupt)
     }
 
     pub(super) fn check_removable(&self, table: &Relation, verb: &str) -> Result<()> {
-        if !table.timing.append_only || self.transaction.is_expiring && table.timing.ttl.is_some() {
+        if !table.timing.append_only
+            || self.context.transaction.is_expiring && table.timing.ttl.is_some()
+        {
             return Ok(());
         }
         let message = format!("cannot {verb} table \"{}\", which is append-only", table.name);

@@ -8,10 +8,10 @@ use freshet_sql::statement::{Action, MergeKind, Write};
 use freshet_types::{Batch, Result};
 
 use super::touched::changed_twice;
-use super::{Attempt, Stale, columns, kept};
-use crate::statements::{Context, Source};
+use super::{Attempt, Stale, Writer, columns, kept};
+use crate::statements::Source;
 
-impl Context<'_> {
+impl Writer<'_, '_> {
     /// Locks the rows of every clause before it writes any.
     pub(super) fn modify(
         &mut self,
@@ -51,8 +51,8 @@ impl Context<'_> {
                 rows = kept(&rows, Targets::new(table, columns(&rows, 0, width))?.among(keys));
             }
             let old = Targets::new(table, columns(&rows, 0, width))?;
-            self.transaction.lock_rows(table, &old, &self.interrupt)?;
-            if self.transaction.is_stale(version, table, old.keys())? {
+            self.context.transaction.lock_rows(table, &old, &self.context.interrupt)?;
+            if self.context.transaction.is_stale(version, table, old.keys())? {
                 return Ok(Some(Stale(table.oid, old.keys().clone())));
             }
             parts.push((kind, Some(old), rows));
