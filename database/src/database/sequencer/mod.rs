@@ -221,11 +221,13 @@ impl Shared {
         }
         loop {
             let turn = queue.turn(ticket, self.nodes.is_none());
+            // The queue stays locked from the sequencing of a commit until the head shows it. Read
+            // later, the flag could free rows whose changes the next writer would not see yet.
+            let is_sequenced = ticket.is_sequenced.load(Ordering::Relaxed);
             let wakes = queue.wakes();
             drop(queue);
             drop(wakes);
-            if let Some(release) = release.take_if(|_| ticket.is_sequenced.load(Ordering::Relaxed))
-            {
+            if let Some(release) = release.take_if(|_| is_sequenced) {
                 release();
             }
             match turn {
