@@ -33,13 +33,14 @@ fn a_runaway_step_is_named_passed_and_cancelled() {
         let (mut client, (pid, runaway)) = (fixture.client(), start(&fixture, RUNAWAY));
         assert_eq!(client.run("INSERT INTO other VALUES (1); COMMIT; TABLE others"), "1");
         client.run("CREATE TABLE third (id int); INSERT INTO third VALUES (1)");
+        // Those commits may have made the step start over.
+        let progress = "SELECT pid, task, relation FROM freshet.progress";
+        eventually("it runs", || client.run(progress) == format!("{pid} commit pairs"));
         let (_, sharing) = start(&fixture, "INSERT INTO items VALUES (21, 0, 2)");
         let (impatient, cancelled) = start(&fixture, "INSERT INTO items VALUES (22, 0, 2)");
         let waits =
             "SELECT DISTINCT wait_event FROM pg_stat_activity WHERE wait_event_type = 'View'";
         assert_eq!(client.run(waits), "pairs");
-        let progress = client.run("SELECT pid, task, relation FROM freshet.progress");
-        assert_eq!(progress, format!("{pid} commit pairs"));
         cancel(&mut client, impatient);
         assert_eq!(cancelled.result(), "57014");
         cancel(&mut client, pid);
