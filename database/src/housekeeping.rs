@@ -22,12 +22,12 @@ impl Database {
         let (database, logged) = Self::recover(config, options, persistence, membership)?;
         database.drop_schemas(|name| name.starts_with(TEMPORARY_PREFIX))?;
         let shared = &database.shared;
-        let (changes, documents) = shared.links.changes_at_start(&shared.latest(), logged)?;
+        let (changes, documents) = shared.connectors.changes_at_start(&shared.latest(), logged)?;
         database.administer(|transaction, _| {
             transaction.documents = documents;
             transaction.change_catalog(&changes)
         })?;
-        shared.links.note_definitions(&shared.latest());
+        shared.connectors.note_definitions(&shared.latest());
         Ok(database)
     }
 

@@ -13,9 +13,10 @@ pub use access::{Access, Tls};
 pub use database::Database;
 pub use freshet_database::STACK_BYTES;
 pub use freshet_database::built_in::DATABASE_NAME;
-pub use freshet_database::database::{Config, semantics};
+pub use freshet_database::database::Config;
 pub use freshet_database::interrupt::Canceller;
 pub use freshet_database::memory::Allocator;
+pub use freshet_database::version::semantics;
 pub use freshet_session::{
     CopyIn, Notice, Outcome, PlanCache, Prepared, RowStream, Script, Session, Severity, Tag,
     TransactionStatus,

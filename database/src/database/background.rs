@@ -14,8 +14,9 @@ use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Condvar, Mutex};
 
 use super::nodes::Keeper;
-use super::{Copies, History, Shared};
+use super::{Copies, Shared};
 use crate::STACK_BYTES;
+use crate::version::History;
 
 /// A checkpoint is due when the log has this much, or has had anything for this long.
 const CHECKPOINT_BYTES: u64 = 256 << 20;
@@ -112,7 +113,7 @@ impl Background {
     /// Waits for the group that is being committed, refuses later ones and ends the threads.
     fn stop(&self, Running { store, threads }: Running) -> Arc<Store> {
         let signals = &self.shared.signals;
-        self.shared.links.stop();
+        self.shared.connectors.stop();
         self.shared.close(shut_down());
         signals.state.lock().stopping = true;
         signals.work.notify_all();
@@ -255,7 +256,7 @@ fn trim_histories(shared: &Shared) {
         let sinks = version.catalog.relations().filter(reads);
         let (id, cutoff) = (id.history(), datetime::now().saturating_sub(*retention));
         let history = History(version.snapshot.index(id));
-        let held = sinks.filter_map(|sink| shared.links.held(sink, history, &version)).min();
+        let held = sinks.filter_map(|sink| shared.connectors.held(sink, history, &version)).min();
         let Some(mut kept) = history.trimmed(cutoff, held.unwrap_or(version.commit)) else {
             continue;
         };

@@ -202,7 +202,7 @@ pub(super) fn claim(
 
 /// The thread is never waited for, since it may be stuck on a network.
 pub(super) fn start(shared: &Arc<Shared>, mut copier: Copier, url: &str) -> Result<()> {
-    shared.links.vault.warn_that_copies_lack_key(&shared.latest().catalog);
+    shared.connectors.vault.warn_that_copies_lack_key(&shared.latest().catalog);
     lease::start(shared, copier.own_claim(), freshet_connectors::place(url)?)?;
     let shared = shared.clone();
     let work =

@@ -14,8 +14,9 @@ use freshet_sql::catalog::{Oid, Privilege, Relation};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
 
-use super::{Shared, Version};
+use super::Shared;
 use crate::interrupt::Interrupt;
+use crate::version::Version;
 
 /// A subscriber may be this far behind before the next commit ends its subscription.
 const BUFFER_BYTES: usize = 64 << 20;
@@ -105,11 +106,11 @@ impl Shared {
         registry.deliver(version.commit, changes);
         drop(registry);
         if is_redefined {
-            self.links.note_definitions(version);
+            self.connectors.note_definitions(version);
         } else if has_other_failures {
-            self.links.wake_all();
+            self.connectors.wake_all();
         } else {
-            self.links.note_changes(changes);
+            self.connectors.note_changes(changes);
         }
     }
 }

@@ -88,7 +88,7 @@ impl Shared {
         let Some(copies) = &self.copies else { return };
         *copies.lease.state.lock() = State { expiry: None, error: Some(error.clone()) };
         copies.fail(&error);
-        self.links.stop();
+        self.connectors.stop();
         copies.lease.fenced.notify_one();
         self.close(error);
     }

@@ -1,60 +1,39 @@
 //! The database: what all sessions share.
 
-mod apply;
 mod background;
+pub mod connectors;
 mod copies;
-mod counters;
-mod dependencies;
-mod documents;
-mod draft;
 mod feeds;
-mod format_1;
-mod future;
-pub mod history;
-pub mod inheritance;
-pub mod late_rows;
 mod lease;
-pub mod links;
-pub mod marks;
 mod nodes;
-mod recovery;
-pub mod refill;
-pub mod rejections;
-pub mod semantics;
 mod sequencer;
-mod sequences;
-pub mod upkeep;
-mod version;
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use background::{Background, Signals};
+use connectors::Connectors;
 use copies::Copies;
 pub use copies::Persistence;
-use counters::Counters;
-pub use dependencies::{Dependencies, Head};
-pub use documents::Edit;
-pub use draft::Draft;
 pub use feeds::{Feed, Feeds, Update};
 use freshet_engine::{Snapshot, Workers};
 use freshet_sql::catalog::FIRST_ROLE;
 use freshet_storage::{Options, Store};
 use freshet_types::Result;
-pub use history::{History, Moment};
 pub use nodes::Membership;
 use nodes::Nodes;
 use parking_lot::RwLock;
 use sequencer::Sequencer;
 pub use sequencer::{Commit, Indexed, LongStep};
-pub use sequences::{Counter, Sequences};
-pub use version::{TableChanges, Version};
 
-use self::links::Links;
+use crate::counters::Counters;
 use crate::locks::LockManager;
 use crate::monitor::Monitor;
+use crate::recovery::{self, format_1};
 use crate::secrets::Vault;
+use crate::version::Version;
+use crate::version::sequences::Sequences;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -89,7 +68,7 @@ pub struct Shared {
     pub counters: Counters,
     pub sequences: Sequences,
     pub feeds: Feeds,
-    pub links: Links,
+    pub connectors: Connectors,
     pub monitor: Monitor,
     pub copies: Option<Copies>,
     pub nodes: Option<Nodes>,
@@ -111,7 +90,7 @@ impl Database {
     ) -> Result<(Self, u64)> {
         let vault = Vault::new(&config.data)?;
         let (store, log, mut recovered) = Store::open_with(&config.data, options)?;
-        let workers = workers(config.workers);
+        let workers = recovery::workers(config.workers);
         let claim = |it: &Persistence| copies::claim(it, &config.data, recovered.commit());
         let (copier, fetched) = persistence.as_ref().map(claim).transpose()?.unzip();
         let fetched = fetched.flatten();
@@ -143,7 +122,7 @@ impl Database {
             locks: Arc::default(),
             sequences: Sequences::default(),
             feeds: Feeds::default(),
-            links: Links::new(&config.data, vault),
+            connectors: Connectors::new(&config.data, vault),
             monitor: Monitor::new(),
             counters: Counters::new(version.catalog.next_oid(), version.row_id_ceiling),
             copies: persistence.as_ref().map(|it| Copies::new(it.is_synchronous)),
@@ -203,9 +182,4 @@ impl Shared {
     pub fn commit_number(&self) -> u64 {
         self.latest.read().commit
     }
-}
-
-/// Workers that can run every function that a view may call.
-pub fn workers(count: usize) -> Workers {
-    Workers::new(count).with_bodies(freshet_executor::BODIES)
 }

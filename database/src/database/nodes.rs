@@ -11,13 +11,15 @@ use freshet_mesh::Mesh;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::RelationKind;
 use freshet_storage::{Checkpoint, Pieces, Recovered};
-use freshet_types::{Error, Result, SqlState};
+use freshet_types::{Result, SqlState};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::recovery::checkpoint;
-use super::{Edit, Shared, Version, semantics};
+use super::Shared;
 use crate::STACK_BYTES;
+use crate::recovery::checkpoint;
+use crate::version::documents::unreadable;
+use crate::version::{Edit, Version, semantics};
 
 /// It rises whenever nodes of one release could not understand each other.
 const PROTOCOL: u32 = 1;
@@ -77,10 +79,7 @@ impl Membership {
             .and_then(|(_, json)| json.as_ref())
             .or(recovered.checkpoint.documents.get(DOCUMENT));
         let known = json
-            .map(|json| {
-                serde_json::from_slice::<Record>(json)
-                    .map_err(|_| super::documents::unreadable(DOCUMENT))
-            })
+            .map(|json| serde_json::from_slice::<Record>(json).map_err(|_| unreadable(DOCUMENT)))
             .transpose()?;
         let pieces = self.pieces(data)?;
         let database =
@@ -203,12 +202,4 @@ fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
             outcome => return outcome,
         }
     }
-}
-
-pub(super) fn needs_cluster() -> Error {
-    Error::new(
-        SqlState::FEATURE_NOT_SUPPORTED,
-        "the data is divided among the nodes of a cluster, and cannot be used without them",
-    )
-    .with_hint("Start with --cluster. If that names only this node, it takes all the data back.")
 }

@@ -9,9 +9,9 @@ use freshet_connectors::Options;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{LinkOption, Relation, RelationKind};
 use freshet_types::{Error, Result, SqlState};
-
-pub use self::keys::KEY_FILE;
-use self::keys::{KEY_VARIABLE, Keys};
+pub use keys::KEY_FILE;
+use keys::{KEY_VARIABLE, Keys};
+use ring::hmac;
 
 /// Shorter values would match by chance, and show where they did.
 const MIN_REDACTED_BYTES: usize = 4;
@@ -101,4 +101,10 @@ impl Opened {
         let redacted = error.hint().map(clean).into_iter().fold(redacted, Error::with_hint);
         error.context().map(clean).into_iter().fold(redacted, Error::with_context)
     }
+}
+
+/// The name that a key gives to the group of sources that follow an upstream database.
+pub(crate) fn group_name(tag: hmac::Tag) -> String {
+    let number = u64::from_be_bytes(*tag.as_ref().first_chunk().expect("it has 32 bytes"));
+    format!("freshet_{number:016x}")
 }

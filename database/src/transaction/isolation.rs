@@ -12,9 +12,9 @@ use freshet_sql::catalog::{Oid, RelationKind};
 use freshet_types::{Error, Result, SqlState};
 
 use super::Transaction;
-use crate::database::Version;
 use crate::interrupt::Interrupt;
 use crate::locks::Mode;
+use crate::version::Version;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {

@@ -8,9 +8,9 @@ use freshet_storage::{Run, RunBuilder};
 use freshet_types::Result;
 
 use super::Transaction;
-use crate::database::Version;
 use crate::interrupt::Interrupt;
 use crate::locks::{KeyLock, Mode};
+use crate::version::Version;
 
 impl Transaction {
     /// Without those that this transaction has deleted.

@@ -39,11 +39,12 @@ pub use rows::{EncodedRows, Targets, claims, encode_keys};
 pub use sequenced::Reach;
 use writes::Writes;
 
-use crate::database::inheritance::Inheritance;
-use crate::database::marks::{Late, Rewritten};
-use crate::database::{Commit, Counter, Dependencies, Draft, Edit, Shared, Version};
+use crate::database::{Commit, Shared};
 use crate::interrupt::Interrupt;
 use crate::locks::{Held, Locks, Mode};
+use crate::version::inheritance::Inheritance;
+use crate::version::watermarks::{Late, Rewritten};
+use crate::version::{Counter, Dependencies, Draft, Edit, Version};
 
 /// New indexes catch up outside the sequencer until a round is this quick, or rounds run out.
 const QUICK_ROUND: Duration = Duration::from_millis(2);
@@ -81,7 +82,7 @@ pub struct Transaction {
 
 /// A state to go back to.
 #[derive(Clone)]
-pub struct Mark {
+pub struct RestorePoint {
     writes: Writes,
     draft: Option<Draft>,
     deferred: Deferred,
@@ -114,9 +115,9 @@ impl Transaction {
         }
     }
 
-    pub fn mark(&self) -> Mark {
+    pub fn mark(&self) -> RestorePoint {
         let Self { writes, draft, deferred, locks, .. } = self;
-        Mark {
+        RestorePoint {
             writes: writes.clone(),
             draft: draft.clone(),
             deferred: deferred.clone(),
@@ -127,13 +128,14 @@ impl Transaction {
     }
 
     /// Takes back what was written since, and keeps the locks.
-    pub fn undo(&mut self, mark: &Mark) {
+    pub fn undo(&mut self, mark: &RestorePoint) {
         self.undo_overlay(mark.overlay.as_ref());
-        Mark { writes: self.writes, draft: self.draft, deferred: self.deferred, .. } = mark.clone();
+        RestorePoint { writes: self.writes, draft: self.draft, deferred: self.deferred, .. } =
+            mark.clone();
         self.replaced = mark.replaced.clone();
     }
 
-    pub fn roll_back_to(&mut self, mark: &Mark) {
+    pub fn roll_back_to(&mut self, mark: &RestorePoint) {
         self.undo(mark);
         self.reach = Reach::default();
         self.locks.restore(mark.locks.clone());

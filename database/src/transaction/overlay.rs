@@ -13,7 +13,7 @@ use freshet_storage::Run;
 use freshet_types::Result;
 
 use super::Transaction;
-use crate::database::{Draft, Version, marks};
+use crate::version::{Draft, Version, watermarks};
 
 #[derive(Clone)]
 pub(super) struct Overlay {
@@ -85,7 +85,7 @@ impl Transaction {
         for (view, successor) in self.draft.iter().flat_map(Draft::swaps) {
             changes.entry(*view).or_default().push(snapshot.swap(*view, *successor)?);
         }
-        if let Some((clock, run)) = marks::clock(&snapshot, self.start_time) {
+        if let Some((clock, run)) = watermarks::clock(&snapshot, self.start_time) {
             changes.entry(clock).or_default().push(run);
         }
         let (base, lineage) = (Arc::new(version.clone()), Arc::new(snapshot.lineage(&scope)));

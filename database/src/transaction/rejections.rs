@@ -8,7 +8,7 @@ use freshet_storage::RunBuilder;
 use freshet_types::{Error, Result, SqlState, interrupt};
 
 use super::Transaction;
-use crate::database::rejections::Rejection;
+use crate::version::rejections::Rejection;
 
 impl Transaction {
     /// Retracts the rejections at one place, or all. The caller has locked the source, so its

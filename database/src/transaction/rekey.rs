@@ -10,7 +10,7 @@ use freshet_storage::{Entry, Run, RunBuilder};
 use freshet_types::{Result, interrupt, key, row};
 
 use super::Transaction;
-use crate::database::history::{change_key, split_key};
+use crate::version::history::{change_key, split_key};
 
 /// What a table holds, under its new key.
 pub struct Rekeyed {

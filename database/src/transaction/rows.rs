@@ -14,10 +14,10 @@ use freshet_types::{Batch, Error, Result, Rows, SqlState, TimeZone, Value, key, 
 
 use super::Transaction;
 use super::constraints::{self, Claims, WriteError};
-use crate::database::Version;
 use crate::interrupt::Interrupt;
 use crate::keys;
 use crate::locks::KeyLock;
+use crate::version::Version;
 
 /// Rows that a statement is about to change or delete, with a column for each attribute.
 pub struct Targets {

@@ -2,7 +2,7 @@
 //!
 //! One that holds no lock reads the durable version. One that does may have got a row's lock from a
 //! commit that is only sequenced, so it reads the sequenced version, and notes in its
-//! [`Dependencies`](crate::database::Dependencies) what it has read there.
+//! [`Dependencies`](crate::version::Dependencies) what it has read there.
 
 use std::sync::Arc;
 
@@ -13,8 +13,9 @@ use freshet_types::Result;
 
 use super::writes::rekey;
 use super::{Transaction, concurrent_update};
-use crate::database::{Head, Indexed, TableChanges, Version};
+use crate::database::Indexed;
 use crate::locks::Mode;
+use crate::version::{Head, TableChanges, Version};
 
 /// A commit with more rows is stepped before it is sequenced.
 const MAX_UNSTEPPED_ROWS: usize = 256;

@@ -9,8 +9,8 @@ use freshet_storage::RunBuilder;
 use freshet_types::Result;
 
 use super::Transaction;
-use crate::database::Version;
 use crate::keys;
+use crate::version::Version;
 
 /// The rows of a table this small are deleted instead. That is as quick, and other transactions can
 /// follow it without comparing versions.

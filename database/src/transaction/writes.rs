@@ -9,7 +9,7 @@ use freshet_storage::{Run, RunBuilder};
 use freshet_types::{Batch, Result, row};
 
 use super::claims;
-use crate::database::TableChanges;
+use crate::version::TableChanges;
 
 #[derive(Clone, Default)]
 pub struct Writes {

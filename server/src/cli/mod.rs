@@ -17,9 +17,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use freshet_database::database::upkeep;
-use freshet_database::memory;
 use freshet_database::monitor::transfer;
+use freshet_database::{memory, upkeep};
 use freshet_types::{Error, Result, SqlState};
 
 const MAX_WORKERS: u64 = 256;
@@ -193,7 +192,7 @@ impl Arguments {
 
 fn run(arguments: Arguments) -> Result<()> {
     let (data, workers) =
-        (&arguments.data, freshet_database::database::workers(arguments.workers()));
+        (&arguments.data, freshet_database::recovery::workers(arguments.workers()));
     let limited = || arguments.limit_memory(data);
     let report = |damage: Vec<Error>| {
         damage.iter().for_each(|error| println!("{}", with_hint(error)));

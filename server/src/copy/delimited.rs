@@ -15,7 +15,7 @@ const QUOTED_CHARACTERS: usize = 100;
 const MIN_PART_ROWS: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Phase {
     Start,
     Header,
     Rows,
@@ -25,7 +25,7 @@ enum Stage {
 
 pub struct DelimitedReader {
     target: Target,
-    stage: Stage,
+    stage: Phase,
     lines: Lines,
     /// The number of the first line that was skipped as blank.
     first_blank: Option<u64>,
@@ -44,7 +44,7 @@ impl DelimitedReader {
         Self {
             lines: Lines::new(&target.options),
             target,
-            stage: Stage::Start,
+            stage: Phase::Start,
             first_blank: None,
             warnings: Vec::new(),
         }
@@ -53,20 +53,20 @@ impl DelimitedReader {
     /// Reads the whole rows in `data`, and returns how many bytes they took.
     pub fn read(&mut self, data: &[u8], is_last: bool, sink: &mut Sink) -> Result<usize> {
         let (target, mut rest) = (&self.target, data);
-        if self.stage == Stage::Start {
+        if self.stage == Phase::Start {
             header::skip_byte_order_mark(&mut rest, target)?;
             let has_header = target.options.header != CopyHeader::Absent;
-            self.stage = if has_header { Stage::Header } else { Stage::Rows };
+            self.stage = if has_header { Phase::Header } else { Phase::Rows };
         }
-        if self.stage == Stage::Header
+        if self.stage == Phase::Header
             && header::skip_header(&mut rest, is_last, &mut self.lines, target, &mut self.warnings)?
         {
-            self.stage = Stage::Rows;
+            self.stage = Phase::Rows;
         }
         let (mut lines, mut failure) = (Vec::new(), None);
-        while self.stage == Stage::Rows {
+        while self.stage == Phase::Rows {
             match self.lines.next(&mut rest, is_last) {
-                Ok(Some(line)) if line.bytes == br"\." => self.stage = Stage::Ended,
+                Ok(Some(line)) if line.bytes == br"\." => self.stage = Phase::Ended,
                 Ok(Some(line)) if is_blank(&line, target) => {
                     self.first_blank.get_or_insert(line.number);
                 }
@@ -91,7 +91,7 @@ impl DelimitedReader {
             }
         }
         failure.map_or(Ok(()), Err)?;
-        Ok(if self.stage == Stage::Ended { data.len() } else { data.len() - rest.len() })
+        Ok(if self.stage == Phase::Ended { data.len() } else { data.len() - rest.len() })
     }
 
     pub fn into_warnings(mut self) -> Vec<Error> {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use freshet_database::database::{Shared, Version};
+use freshet_database::database::Shared;
 use freshet_database::secrets::Opened;
+use freshet_database::version::Version;
 use freshet_sql::catalog::Relation;
 use freshet_types::Result;
 
@@ -24,14 +25,14 @@ impl<'a> Definition<'a> {
     pub fn read(jobs: &'a Jobs, job: &'a Job, version: &Version) -> Result<Self> {
         let (shared, relations) = (&jobs.shared, job.relations(version));
         let linked = relations.iter().filter(|it| it.link.is_some());
-        let options = linked.map(|it| shared.links.vault.options(it, &version.catalog));
+        let options = linked.map(|it| shared.connectors.vault.options(it, &version.catalog));
         let options = options.collect::<Result<_>>()?;
         Ok(Self { jobs, shared, job, relations, options, catalog: version.catalog.version() })
     }
 
     /// The latest version, if it still has this definition.
     pub fn check(&mut self) -> Result<Arc<Version>> {
-        self.shared.links.wait(&self.shared.links.redefined, Duration::ZERO, || true)?;
+        self.shared.connectors.wait(&self.shared.connectors.redefined, Duration::ZERO, || true)?;
         let version = self.shared.latest();
         if version.catalog.version() != self.catalog {
             let now = Self::read(self.jobs, self.job, &version)?;
@@ -54,7 +55,7 @@ impl<'a> Definition<'a> {
             if left.is_zero() {
                 return Ok(());
             }
-            shared.links.wait(&shared.links.redefined, left, || {
+            shared.connectors.wait(&shared.connectors.redefined, left, || {
                 shared.latest().catalog.version() != self.catalog
             })?;
         }

@@ -4,7 +4,7 @@
 //! sink, is sent as part of the next one that has neither fault.
 
 use freshet_connectors::{EventNumber, Events, Outlet, Sink};
-use freshet_database::database::{History, Version};
+use freshet_database::version::{History, Version};
 use freshet_engine::{Delta, Entry, IndexId};
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::row::Cell;

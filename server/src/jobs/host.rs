@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_connectors::{Evolution, Host, Row, Table, restart};
-use freshet_database::database::links::{Note, lock, table_of};
-use freshet_database::database::rejections::Rejection;
-use freshet_database::database::{Commit, TableChanges, Version};
+use freshet_database::database::Commit;
+use freshet_database::database::connectors::{lock, table_of};
 use freshet_database::locks::Mode;
 use freshet_database::monitor::{Task, Work};
+use freshet_database::version::notes::Note;
+use freshet_database::version::rejections::Rejection;
+use freshet_database::version::{TableChanges, Version};
 use freshet_engine::IndexId;
 use freshet_sql::catalog::Relation;
 use freshet_sql::{ColumnEdit, Parsed};
@@ -207,7 +209,7 @@ impl Host for SourceHost<'_> {
         if !rows.is_empty() || !documents.is_empty() {
             let changes = TableChanges { rows, ..TableChanges::default() };
             shared.commit(Commit { changes, documents, ..Commit::default() })?;
-            self.active().for_each(|source| shared.links.statuses.recover(source));
+            self.active().for_each(|source| shared.connectors.statuses.recover(source));
         }
         Ok(())
     }
@@ -223,19 +225,19 @@ impl Host for SourceHost<'_> {
             self.tasks.fill(None);
         }
         self.active()
-            .for_each(|source| self.definition.shared.links.statuses.report(source, backlog));
+            .for_each(|source| self.definition.shared.connectors.statuses.report(source, backlog));
     }
 
     fn report_retained(&mut self, bytes: u64) {
         for source in &self.definition.relations {
-            self.definition.shared.links.statuses.report_retained(source.oid, bytes);
+            self.definition.shared.connectors.statuses.report_retained(source.oid, bytes);
         }
     }
 
     fn pause(&mut self, table: usize, cause: &Error) {
         (self.paused[table], self.tasks[table]) = (true, None);
         let cause = self.definition.options[table].redact(cause.clone());
-        self.definition.shared.links.statuses.fail(&self.definition.relations[table], &cause);
+        self.definition.shared.connectors.statuses.fail(&self.definition.relations[table], &cause);
     }
 
     fn wait(&mut self, duration: Duration) -> Result<()> {

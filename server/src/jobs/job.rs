@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use freshet_database::database::links::Note;
-use freshet_database::database::{Version, refill};
+use freshet_database::recovery::refill;
+use freshet_database::version::Version;
+use freshet_database::version::notes::Note;
 use freshet_sql::catalog::{CLOCK, Oid, Relation, RelationKind};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -37,8 +38,8 @@ impl Job {
     /// all paused is none, and keeps its slot.
     pub fn all(version: &Version) -> impl Iterator<Item = Self> {
         let has_sources = |group: &str| {
-            let mut links = version.catalog.relations().filter_map(|it| it.link.as_ref());
-            links.any(|link| link.identity.as_deref() == Some(group))
+            let mut connectors = version.catalog.relations().filter_map(|it| it.link.as_ref());
+            connectors.any(|link| link.identity.as_deref() == Some(group))
         };
         let groups = version.documents(Note::GROUPS).filter(move |(name, _)| !has_sources(name));
         let groups = groups.map(|(name, _)| Self::Group(name.to_owned()));

@@ -51,11 +51,11 @@ pub(crate) fn start(database: &Database, sessions: Arc<Sessions>) -> Result<()> 
         running: Mutex::default(),
     });
     let follow_catalog = move || {
-        let (shared, links) = (&jobs.shared, &jobs.shared.links);
+        let (shared, connectors) = (&jobs.shared, &jobs.shared.connectors);
         loop {
             let catalog = jobs.start_missing();
             let is_redefined = || shared.latest().catalog.version() != catalog;
-            if links.wait(&links.redefined, RETRY, is_redefined).is_err() {
+            if connectors.wait(&connectors.redefined, RETRY, is_redefined).is_err() {
                 return;
             }
         }

@@ -1,11 +1,11 @@
-//! Fills the views that a [refill](freshet_database::database::refill) has left for later, while the server runs.
+//! Fills the views that a [refill](freshet_database::recovery::refill) has left for later, while the server runs.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_database::database::Version;
-use freshet_database::database::refill::{self, is_refilling};
 use freshet_database::monitor::is_lasting;
+use freshet_database::recovery::refill::{self, is_refilling};
+use freshet_database::version::Version;
 use freshet_sql::Parsed;
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Result, SqlState};
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 /// Tries each view once, after those that it reads.
 pub(super) fn run(jobs: &Jobs) -> Result<()> {
     let shared = &jobs.shared;
-    let (links, mut failed, mut passing) = (&shared.links, Vec::new(), None);
+    let (connectors, mut failed, mut passing) = (&shared.connectors, Vec::new(), None);
     loop {
         let version = shared.latest();
         let Some((view, mut session)) = next(&version, &failed).zip(jobs.session()) else { break };
@@ -26,12 +26,12 @@ pub(super) fn run(jobs: &Jobs) -> Result<()> {
         drop(version);
         match session.run(refresh).and_then(|_| session.sync()) {
             Ok(()) => {
-                links.statuses.recover(view.oid);
+                connectors.statuses.recover(view.oid);
                 tracing::info!(name = view.name, "a materialized view has been refilled");
             }
             Err(error) if matches!(&error.code().as_str()[..2], "40" | "57") => return Err(error),
             Err(error) => {
-                links.statuses.fail(&view, &error);
+                connectors.statuses.fail(&view, &error);
                 failed.push(view.oid);
                 if !is_lasting(&error) && error.code() != SqlState::OUT_OF_MEMORY {
                     passing = Some(error);
@@ -44,7 +44,7 @@ pub(super) fn run(jobs: &Jobs) -> Result<()> {
         (version.catalog.version(), refill::has_any(&version.snapshot))
     };
     passing.map_or(Ok(()), Err)?;
-    links.wait(&links.redefined, PATIENCE, || {
+    connectors.wait(&connectors.redefined, PATIENCE, || {
         !is_left || shared.latest().catalog.version() != catalog
     })
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use freshet_database::database::rejections::Rejection;
+use freshet_database::version::rejections::Rejection;
 use freshet_engine::Index;
 use freshet_storage::{Run, RunBuilder};
 

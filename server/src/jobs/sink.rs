@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use freshet_connectors::{Delivery, Noted, Outlet, Sink, Standing};
-use freshet_database::database::Version;
-use freshet_database::database::links::sink_notes::{self, Partial, delivered};
-use freshet_database::database::links::{outlet, source_of};
+use freshet_database::database::connectors::sink_notes::{self, Partial, delivered};
+use freshet_database::database::connectors::{outlet, source_of};
+use freshet_database::version::Version;
 use freshet_sql::catalog::Relation;
 use freshet_storage::Run;
 use freshet_types::row::Cell;
@@ -165,7 +165,7 @@ impl Runner<'_> {
 
     fn follow(&mut self, mut deliveries: Deliveries) -> Result<()> {
         let shared = self.definition.shared;
-        let links = &shared.links;
+        let connectors = &shared.connectors;
         loop {
             let version = self.version()?;
             let input = input(&self.own, &version);
@@ -180,20 +180,20 @@ impl Runner<'_> {
             drop(version);
             let Some(&(last, _)) = commits.last() else {
                 match &deliveries.error {
-                    Some(error) => links.statuses.fail(&self.own, error),
-                    None => links.statuses.report(self.own.oid, 0),
+                    Some(error) => connectors.statuses.fail(&self.own, error),
+                    None => connectors.statuses.report(self.own.oid, 0),
                 }
                 let usual = if deliveries.error.is_some() { RECHECK } else { PATIENCE };
                 let patience = self.sink.idle()?.unwrap_or(usual);
-                links.await_change(&[index], patience, || shared.latest().commit > seen)?;
+                connectors.await_change(&[index], patience, || shared.latest().commit > seen)?;
                 continue;
             };
-            links.statuses.report(self.own.oid, commits.len() as u64);
+            connectors.statuses.report(self.own.oid, commits.len() as u64);
             // A successor must not lack a commit that the destination has.
             shared.await_copy(last)?;
             self.send(commits, partial, schema_version)?;
             self.note_delivery(last)?;
-            links.statuses.recover(self.own.oid);
+            connectors.statuses.recover(self.own.oid);
         }
     }
 
@@ -222,7 +222,7 @@ impl Runner<'_> {
                 .flat_map(|(commit, run)| events(*commit, run, &cells, arrived)),
             wait: &|duration| definition.lock().wait(duration),
             confirm: &mut |last| {
-                shared.links.statuses.recover(oid);
+                shared.connectors.statuses.recover(oid);
                 unsaved = Some(last);
                 if saved_at.elapsed() >= PARTIAL_INTERVAL {
                     save(last)?;

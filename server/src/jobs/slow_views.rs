@@ -6,8 +6,9 @@ use std::thread;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use freshet_database::database::{Shared, Version};
+use freshet_database::database::Shared;
 use freshet_database::monitor::named_indexes;
+use freshet_database::version::Version;
 use freshet_engine::{Cost, IndexId};
 use freshet_sql::catalog::RelationKind;
 

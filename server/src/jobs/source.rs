@@ -1,8 +1,8 @@
 //! Runs a source, or a group of them.
 
 use freshet_connectors::Options;
-use freshet_database::database::links::Note;
 use freshet_database::database::{Commit, Shared};
+use freshet_database::version::notes::Note;
 use freshet_types::{Error, Result};
 
 use super::host::SourceHost;
@@ -25,7 +25,7 @@ pub(super) fn run(definition: Definition) -> Result<()> {
 /// Saves how to reach a group's upstream before anything is made there, so that it is cleaned up
 /// even after a crash. Without `options` the last source has gone, and the time has come.
 fn keep_for_cleaning(shared: &Shared, group: &str, options: Option<&Options>) -> Result<()> {
-    let (name, vault) = (format!("{}{group}", Note::GROUPS), &shared.links.vault);
+    let (name, vault) = (format!("{}{group}", Note::GROUPS), &shared.connectors.vault);
     let sealed =
         shared.latest().document(&name).map(|sealed| String::from_utf8_lossy(sealed).into_owned());
     let kept = sealed.as_ref().map(|sealed| vault.open(sealed)).transpose()?.flatten();

@@ -11,13 +11,13 @@ const FIRST_DELAY: Duration = Duration::from_millis(50);
 const MAX_DELAY: Duration = Duration::from_secs(5);
 
 pub(super) fn supervise(jobs: &Jobs, job: &Job) {
-    let (shared, links, mut delay) = (&jobs.shared, &jobs.shared.links, FIRST_DELAY);
+    let (shared, connectors, mut delay) = (&jobs.shared, &jobs.shared.connectors, FIRST_DELAY);
     loop {
         let mut running = jobs.running.lock();
         let version = shared.latest();
-        if links.is_stopping() || Job::all(&version).all(|other| other != *job) {
+        if connectors.is_stopping() || Job::all(&version).all(|other| other != *job) {
             running.remove(job);
-            return links.statuses.retain(&version.catalog);
+            return connectors.statuses.retain(&version.catalog);
         }
         drop(running);
         let (relations, catalog, started) =
@@ -44,7 +44,7 @@ pub(super) fn supervise(jobs: &Jobs, job: &Job) {
             && error != freshet_connectors::restart();
         let is_trouble = lacks_node || !matches!(&error.code().as_str()[..2], "40" | "57");
         if is_trouble {
-            relations.iter().for_each(|relation| links.statuses.fail(relation, &error));
+            relations.iter().for_each(|relation| connectors.statuses.fail(relation, &error));
         }
         if !is_trouble || started.elapsed() > 2 * MAX_DELAY {
             delay = FIRST_DELAY;
@@ -55,7 +55,7 @@ pub(super) fn supervise(jobs: &Jobs, job: &Job) {
             FIRST_DELAY / 5
         };
         // The next round sees that the database is closing.
-        let _ = links.wait(&links.redefined, pause, || {
+        let _ = connectors.wait(&connectors.redefined, pause, || {
             is_trouble && shared.latest().catalog.version() != catalog
         });
         delay = MAX_DELAY.min(2 * delay);

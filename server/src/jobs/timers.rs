@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use freshet_database::database::{Commit, Shared, marks};
+use freshet_database::database::{Commit, Shared};
+use freshet_database::version::watermarks;
 use freshet_engine::{Changes, IndexId, Scope};
 use freshet_sql::Parsed;
 use freshet_sql::catalog::{CLOCK, Oid};
@@ -16,7 +17,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 fn repeat(shared: &Shared, work: impl Fn() -> Result<()>) -> Result<()> {
     let catalog = shared.latest().catalog.version();
     while shared.latest().catalog.version() == catalog {
-        shared.links.wait(&shared.links.redefined, INTERVAL, || false)?;
+        shared.connectors.wait(&shared.connectors.redefined, INTERVAL, || false)?;
         work()?;
     }
     Ok(())
@@ -28,7 +29,7 @@ pub(super) fn tick(shared: &Shared) -> Result<()> {
     repeat(shared, || {
         let mut snapshot = shared.latest().snapshot.clone();
         let mut moved = Changes::default();
-        marks::clock(&snapshot, datetime::now())
+        watermarks::clock(&snapshot, datetime::now())
             .into_iter()
             .for_each(|(id, run)| moved.entry(id).or_default().push(run));
         let changes = snapshot.step(moved, Scope::All, &shared.workers)?;
@@ -61,7 +62,7 @@ pub(super) fn expire(jobs: &Jobs, table: Oid) -> Result<()> {
         session.transaction().is_expiring = true;
         session.run(statement)?;
         session.sync()?;
-        shared.links.statuses.report(table, 0);
+        shared.connectors.statuses.report(table, 0);
         Ok(())
     })
 }

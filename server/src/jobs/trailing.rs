@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use freshet_database::database::Shared;
-use freshet_database::database::links::{backlog, commit_rows, next_round};
-use freshet_database::database::refill::is_refilling;
+use freshet_database::database::connectors::{backlog, commit_rows, next_round};
 use freshet_database::monitor::is_lasting;
+use freshet_database::recovery::refill::is_refilling;
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Result, datetime};
 
@@ -17,7 +17,7 @@ use freshet_types::{Result, datetime};
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
-    let links = &shared.links;
+    let connectors = &shared.connectors;
     // Since when the closed round and the open one may have had changes.
     let (mut closed, mut open) = (None, None);
     loop {
@@ -27,15 +27,15 @@ pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
         let (commit, catalog) = (version.commit, version.catalog.version());
         if backlog(&view, &version).is_none() {
             if !is_refilling(&view, &version.snapshot) {
-                links.statuses.report(oid, 0);
+                connectors.statuses.report(oid, 0);
             }
             let stages = version.snapshot.stages_of(view.indexes[0].id);
             drop(version);
             (closed, open) = (None, None);
-            links.await_change(&stages, PATIENCE, || shared.latest().commit != commit)?;
+            connectors.await_change(&stages, PATIENCE, || shared.latest().commit != commit)?;
             continue;
         }
-        links.statuses.trail(oid, closed.unwrap_or(*open.get_or_insert_with(datetime::now)));
+        connectors.statuses.trail(oid, closed.unwrap_or(*open.get_or_insert_with(datetime::now)));
         let (changes, run) = next_round(&version, gate);
         let questions = version.snapshot.rehearse(changes, view.indexes[0].id, &shared.workers)?;
         drop(version);
@@ -45,7 +45,7 @@ pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
             continue;
         }
         let wait = |duration| {
-            links.wait(&links.redefined, duration, || false)?;
+            connectors.wait(&connectors.redefined, duration, || false)?;
             let is_same = |now: &Arc<Relation>| now.upkeep.gate() == Some(gate);
             shared
                 .latest()
@@ -56,11 +56,11 @@ pub(super) fn run(shared: &Shared, oid: Oid) -> Result<()> {
                 .ok_or_else(freshet_connectors::restart)
         };
         match shared.store_answers(&questions, &wait) {
-            Ok(()) => links.statuses.recover(oid),
+            Ok(()) => connectors.statuses.recover(oid),
             // A wrong key or a spent quota does not get better for being tried again.
             Err(error) if is_lasting(&error) => {
-                links.statuses.fail(&view, &error);
-                links.wait(&links.redefined, PATIENCE, || {
+                connectors.statuses.fail(&view, &error);
+                connectors.wait(&connectors.redefined, PATIENCE, || {
                     shared.latest().catalog.version() != catalog
                 })?;
             }

@@ -15,7 +15,7 @@ use super::clients::Client;
 use super::extended::Portals;
 use super::messages::{Bind, Execute, Parse, Target};
 use super::rows::{self, Formats, Results};
-use super::socket::{Flow, Socket, Stop, violation};
+use super::socket::{Socket, Stop, WireResult, violation};
 use super::{progress, startup};
 use crate::copy::utf8;
 use crate::{Database, Outcome, Session, Severity, Tag, TransactionStatus};
@@ -49,7 +49,7 @@ pub struct Connection<'a, 'stream> {
 }
 
 impl Connection<'_, '_> {
-    fn run(&mut self) -> Flow {
+    fn run(&mut self) -> WireResult {
         self.session.note_encryption(self.socket.is_encrypted());
         self.session.warn_of_omissions();
         let mut body = Vec::new();
@@ -78,7 +78,7 @@ impl Connection<'_, '_> {
     }
 
     /// Waits for the next message, if something is to happen when it is long in coming.
-    fn await_input(&mut self) -> Flow {
+    fn await_input(&mut self) -> WireResult {
         if self.socket.has_buffered_input() {
             return Ok(());
         }
@@ -99,7 +99,7 @@ impl Connection<'_, '_> {
     }
 
     /// A signal can end a wait early.
-    fn has_input_within(&mut self, limit: Duration) -> Flow<bool> {
+    fn has_input_within(&mut self, limit: Duration) -> WireResult<bool> {
         let (start, mut left) = (Instant::now(), limit);
         while !left.is_zero() {
             if self.socket.has_input(left)? {
@@ -110,7 +110,7 @@ impl Connection<'_, '_> {
         Ok(false)
     }
 
-    fn handle(&mut self, kind: u8, body: &[u8]) -> Flow {
+    fn handle(&mut self, kind: u8, body: &[u8]) -> WireResult {
         match kind {
             b'Q' => self.simple_query(body),
             b'P' => self.parse(Parse::read(body)?),
@@ -127,7 +127,7 @@ impl Connection<'_, '_> {
     }
 
     /// Says whether `work` succeeded. If not, the transaction has failed and the client knows.
-    fn attempt(&mut self, work: impl FnOnce(&mut Self) -> Flow) -> Flow<bool> {
+    fn attempt(&mut self, work: impl FnOnce(&mut Self) -> WireResult) -> WireResult<bool> {
         // What a statement changes is private to its transaction, so a panic is like any error.
         let error = match catch_panic(|| Ok(work(self))) {
             Ok(Ok(())) => return Ok(true),
@@ -141,7 +141,7 @@ impl Connection<'_, '_> {
         Ok(false)
     }
 
-    fn simple_query(&mut self, body: &[u8]) -> Flow {
+    fn simple_query(&mut self, body: &[u8]) -> WireResult {
         let text = body.strip_suffix(&[0]).ok_or_else(|| violation("invalid string in message"))?;
         self.forget_unnamed();
         let mut script = self.session.script(utf8(text)?)?;
@@ -175,7 +175,7 @@ impl Connection<'_, '_> {
         Ok(())
     }
 
-    pub fn complete(&mut self, tag: Tag) -> Flow {
+    pub fn complete(&mut self, tag: Tag) -> WireResult {
         if matches!(tag.command, "COMMIT" | "ROLLBACK") {
             self.close_ended_portals();
         }
@@ -186,7 +186,7 @@ impl Connection<'_, '_> {
         })
     }
 
-    fn send_notices(&mut self) -> Flow {
+    fn send_notices(&mut self) -> WireResult {
         self.session.take_notices().iter().try_for_each(|notice| {
             let severity = match notice.severity {
                 Severity::Notice => "NOTICE",
@@ -196,7 +196,7 @@ impl Connection<'_, '_> {
         })
     }
 
-    fn ready(&mut self, body: &mut Vec<u8>) -> Flow {
+    fn ready(&mut self, body: &mut Vec<u8>) -> WireResult {
         if self.session.status() == TransactionStatus::Idle {
             self.close_ended_portals();
         }

@@ -9,12 +9,12 @@ use pgwire::messages::copy::{
 
 use super::connection::Connection;
 use super::rows::check_binary;
-use super::socket::{Flow, Stop, decode, violation};
+use super::socket::{Stop, WireResult, decode, violation};
 use crate::copy::{Reader, Target, Writer};
 use crate::{CopyIn, RowStream, Severity, Tag};
 
 impl Connection<'_, '_> {
-    pub fn copy_in(&mut self, mut copy: CopyIn) -> Flow<Tag> {
+    pub fn copy_in(&mut self, mut copy: CopyIn) -> WireResult<Tag> {
         let (format, count, formats) = announcement(copy.options(), copy.fields().len());
         self.socket.send(CopyInResponse::new(format, count, formats))?;
         self.socket.flush()?;
@@ -60,7 +60,7 @@ impl Connection<'_, '_> {
         Ok(self.session.finish_copy(copy)?)
     }
 
-    pub fn copy_out(&mut self, stream: RowStream, options: &CopyOptions) -> Flow<Tag> {
+    pub fn copy_out(&mut self, stream: RowStream, options: &CopyOptions) -> WireResult<Tag> {
         let fields = stream.fields().to_vec();
         let (format, count, formats) = announcement(options, fields.len());
         self.socket.send(CopyOutResponse::new(format, count, formats))?;

@@ -20,7 +20,7 @@ use super::connection::Connection;
 use super::messages::{Bind, Execute, Parse, Target};
 use super::progress;
 use super::rows::{self, Formats, Results};
-use super::socket::{Flow, violation};
+use super::socket::{WireResult, violation};
 use crate::copy::utf8;
 use crate::{Outcome, Prepared, TransactionStatus};
 
@@ -38,18 +38,18 @@ struct Portal {
     /// `None` for an empty statement.
     prepared: Option<Arc<Prepared>>,
     formats: Formats,
-    stage: Stage,
+    stage: PortalState,
     opened: Epoch,
 }
 
-enum Stage {
+enum PortalState {
     Bound(Vec<Value>),
     Sending(Box<Results>),
     Finished,
 }
 
 impl Connection<'_, '_> {
-    pub fn parse(&mut self, Parse { name, query, type_oids }: Parse) -> Flow {
+    pub fn parse(&mut self, Parse { name, query, type_oids }: Parse) -> WireResult {
         if name.is_empty() {
             self.session.close_statement("");
         }
@@ -59,7 +59,7 @@ impl Connection<'_, '_> {
         self.socket.signal(MESSAGE_TYPE_BYTE_PARSE_COMPLETE)
     }
 
-    pub fn bind(&mut self, message: Bind) -> Flow {
+    pub fn bind(&mut self, message: Bind) -> WireResult {
         let statement = message.statement;
         let prepared = self.session.named_statement(statement)?;
         if let Some(prepared) = &prepared {
@@ -101,12 +101,12 @@ impl Connection<'_, '_> {
             Some(query) if !name.is_empty() && query.only_reads() => {
                 match self.session.execute(query, values)? {
                     Outcome::Rows(stream) => {
-                        Stage::Sending(Box::new(Results::new(stream, formats.clone())))
+                        PortalState::Sending(Box::new(Results::new(stream, formats.clone())))
                     }
                     _ => unreachable!("a query gives rows"),
                 }
             }
-            _ => Stage::Bound(values),
+            _ => PortalState::Bound(values),
         };
         let portal = Portal { prepared, formats, stage, opened: self.session.epoch() };
         match name {
@@ -116,7 +116,7 @@ impl Connection<'_, '_> {
         self.socket.signal(MESSAGE_TYPE_BYTE_BIND_COMPLETE)
     }
 
-    pub fn describe(&mut self, Target { kind, name }: Target) -> Flow {
+    pub fn describe(&mut self, Target { kind, name }: Target) -> WireResult {
         match kind {
             b'S' => {
                 let prepared = self.session.named_statement(name)?;
@@ -138,14 +138,14 @@ impl Connection<'_, '_> {
         }
     }
 
-    pub fn execute(&mut self, message: Execute) -> Flow {
+    pub fn execute(&mut self, message: Execute) -> WireResult {
         let name = message.portal;
         let portal = self.portals.find(name)?;
         let Some(prepared) = &portal.prepared else {
             return self.socket.send(EmptyQueryResponse::new());
         };
-        let mut results = match mem::replace(&mut portal.stage, Stage::Finished) {
-            Stage::Bound(values) => {
+        let mut results = match mem::replace(&mut portal.stage, PortalState::Finished) {
+            PortalState::Bound(values) => {
                 match progress::execute(self.socket, &mut self.session, prepared, values)? {
                     Outcome::Rows(stream) => Box::new(Results::new(stream, portal.formats.clone())),
                     Outcome::Done(tag) => return self.complete(tag),
@@ -160,21 +160,21 @@ impl Connection<'_, '_> {
             _ if self.session.status() == TransactionStatus::Failed => {
                 return Err(aborted().into());
             }
-            Stage::Sending(results) => {
+            PortalState::Sending(results) => {
                 self.session.resume(prepared, &results.stream);
                 results
             }
-            Stage::Finished => return Err(cannot_be_run(name).into()),
+            PortalState::Finished => return Err(cannot_be_run(name).into()),
         };
         let limit = if message.max_rows > 0 { message.max_rows as u64 } else { u64::MAX };
         let sent =
             results.send(self.socket, self.session.style().in_zone(&self.session.zone()), limit)?;
         let tag = results.tag(sent);
-        portal.stage = Stage::Sending(results);
+        portal.stage = PortalState::Sending(results);
         if sent == limit { self.socket.send(PortalSuspended::new()) } else { self.complete(tag) }
     }
 
-    pub fn close(&mut self, Target { kind, name }: Target) -> Flow {
+    pub fn close(&mut self, Target { kind, name }: Target) -> WireResult {
         match kind {
             b'S' => self.session.close_statement(name),
             b'P' if self.session.close_cursor(name).is_ok() => {}

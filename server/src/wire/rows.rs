@@ -9,7 +9,7 @@ use pgwire::messages::data::{
 };
 
 use super::messages::FormatCodes;
-use super::socket::{Flow, Socket};
+use super::socket::{Socket, WireResult};
 use crate::copy::write_tuple;
 use crate::{RowStream, Tag};
 
@@ -54,7 +54,7 @@ pub fn check_binary(ty: &Type) -> Result<()> {
 }
 
 /// `shape` is `None` for a statement that gives no rows.
-pub fn describe(socket: &mut Socket, shape: Option<&Shape>, formats: &Formats) -> Flow {
+pub fn describe(socket: &mut Socket, shape: Option<&Shape>, formats: &Formats) -> WireResult {
     let Some(shape) = shape else { return socket.signal(MESSAGE_TYPE_BYTE_NO_DATA) };
     socket.put(MESSAGE_TYPE_BYTE_ROW_DESCRITION, |output| {
         if !matches!(formats, Formats::All { is_binary: false }) {
@@ -99,7 +99,7 @@ impl Results {
     }
 
     /// Sends up to `limit` rows, and says how many there were.
-    pub fn send(&mut self, socket: &mut Socket, notation: Notation, limit: u64) -> Flow<u64> {
+    pub fn send(&mut self, socket: &mut Socket, notation: Notation, limit: u64) -> WireResult<u64> {
         if self.stream.is_encoded() {
             return self.send_encoded(socket, notation, limit);
         }
@@ -132,7 +132,12 @@ impl Results {
         Ok(sent)
     }
 
-    fn send_encoded(&mut self, socket: &mut Socket, notation: Notation, limit: u64) -> Flow<u64> {
+    fn send_encoded(
+        &mut self,
+        socket: &mut Socket,
+        notation: Notation,
+        limit: u64,
+    ) -> WireResult<u64> {
         let mut sent = 0;
         while sent < limit
             && let Some((cells, fields)) = self.stream.next_encoded()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use freshet_database::database::Dependencies;
+use freshet_database::version::Dependencies;
 use freshet_types::{Error, SqlState, interrupt};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{DecodeContext, Message};
@@ -39,7 +39,7 @@ pub enum Stop {
     Disconnected,
 }
 
-pub type Flow<T = ()> = Result<T, Stop>;
+pub type WireResult<T = ()> = Result<T, Stop>;
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
@@ -94,17 +94,17 @@ impl<'a> Socket<'a> {
     }
 
     /// From now on, a client that does not read cannot keep this session from being stopped.
-    pub fn serve(&mut self, canceller: Canceller, dependencies: Arc<Dependencies>) -> Flow {
+    pub fn serve(&mut self, canceller: Canceller, dependencies: Arc<Dependencies>) -> WireResult {
         (self.canceller, self.dependencies) = (canceller, dependencies);
         Ok(self.input.get_ref().stream.set_write_timeout(Some(PATIENCE))?)
     }
 
-    pub fn check_session(&self) -> Flow {
+    pub fn check_session(&self) -> WireResult {
         self.canceller.check_session().map_err(Stop::Fatal)
     }
 
     /// The body of a message from before the session, which has no type byte.
-    pub fn receive_untyped(&mut self) -> Flow<Vec<u8>> {
+    pub fn receive_untyped(&mut self) -> WireResult<Vec<u8>> {
         let mut body = Vec::new();
         self.receive_body(MAX_STARTUP_BYTES, &mut body).and(Ok(body))
     }
@@ -114,7 +114,7 @@ impl<'a> Socket<'a> {
     }
 
     /// Answers a request for encryption.
-    pub fn negotiate(&mut self, tls: Option<&Tls>) -> Flow {
+    pub fn negotiate(&mut self, tls: Option<&Tls>) -> WireResult {
         let tls = tls.filter(|_| !self.is_encrypted());
         // Such bytes would pass for encrypted ones.
         if tls.is_some() && !self.input.buffer().is_empty() {
@@ -126,7 +126,7 @@ impl<'a> Socket<'a> {
     }
 
     /// The body of a client's answer to a challenge.
-    pub fn receive_credentials(&mut self) -> Flow<Vec<u8>> {
+    pub fn receive_credentials(&mut self) -> WireResult<Vec<u8>> {
         match self.read_array(&mut Vec::new())? {
             [b'p'] => self.receive_untyped(),
             [other] => Err(Stop::Fatal(violation(format!(
@@ -140,7 +140,7 @@ impl<'a> Socket<'a> {
     }
 
     /// Tells whether the client has sent anything, or does within this time.
-    pub fn has_input(&mut self, patience: Duration) -> Flow<bool> {
+    pub fn has_input(&mut self, patience: Duration) -> WireResult<bool> {
         if self.has_buffered_input() {
             return Ok(true);
         }
@@ -148,7 +148,7 @@ impl<'a> Socket<'a> {
         self.fill()
     }
 
-    fn set_read_timeout(&mut self, timeout: Option<Duration>) -> Flow {
+    fn set_read_timeout(&mut self, timeout: Option<Duration>) -> WireResult {
         if self.read_timeout != timeout {
             self.input.get_ref().stream.set_read_timeout(timeout)?;
             self.read_timeout = timeout;
@@ -158,7 +158,7 @@ impl<'a> Socket<'a> {
 
     /// Sends what there is of endless rows, and stops if nobody is there to read on. The end of the
     /// input may lie behind messages that wait their turn, as a Sync does after an Execute.
-    pub fn pause(&mut self) -> Flow {
+    pub fn pause(&mut self) -> WireResult {
         self.flush()?;
         let stream = self.input.get_ref().stream;
         stream.set_nonblocking(true)?;
@@ -167,7 +167,7 @@ impl<'a> Socket<'a> {
         is_there
     }
 
-    fn read_ahead(&mut self) -> Flow {
+    fn read_ahead(&mut self) -> WireResult {
         while self.ahead.len() < ADVANCE_BYTES && self.fill()? {
             self.ahead.extend(self.input.buffer());
             self.input.consume(self.input.buffer().len());
@@ -176,7 +176,7 @@ impl<'a> Socket<'a> {
     }
 
     /// Tells whether `input` has bytes, after waiting for them as long as the stream does.
-    fn fill(&mut self) -> Flow<bool> {
+    fn fill(&mut self) -> WireResult<bool> {
         match self.input.fill_buf().map_err(|error| error.kind()) {
             Err(ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => Ok(false),
             Ok([]) | Err(_) => Err(Stop::Disconnected),
@@ -185,7 +185,7 @@ impl<'a> Socket<'a> {
     }
 
     /// Replaces the contents of `buffer` with the next bytes, however long they are in coming.
-    fn read(&mut self, length: usize, buffer: &mut Vec<u8>) -> Flow {
+    fn read(&mut self, length: usize, buffer: &mut Vec<u8>) -> WireResult {
         buffer.clear();
         // Memory is taken as bytes arrive, not on a header's word.
         buffer.reserve(length.min(ADVANCE_BYTES));
@@ -201,13 +201,13 @@ impl<'a> Socket<'a> {
         Ok(())
     }
 
-    fn read_array<const N: usize>(&mut self, buffer: &mut Vec<u8>) -> Flow<[u8; N]> {
+    fn read_array<const N: usize>(&mut self, buffer: &mut Vec<u8>) -> WireResult<[u8; N]> {
         self.read(N, buffer)?;
         Ok(buffer[..].try_into().expect("it has that length"))
     }
 
     /// Gives the type of the next message, and puts its body in `body`.
-    pub fn receive(&mut self, body: &mut Vec<u8>) -> Flow<u8> {
+    pub fn receive(&mut self, body: &mut Vec<u8>) -> WireResult<u8> {
         if self.ahead.is_empty() {
             while !self.fill()? {
                 self.set_read_timeout(None)?;
@@ -228,14 +228,14 @@ impl<'a> Socket<'a> {
     }
 
     /// As [`Socket::receive`], but the thread's interrupt can end the wait for a message.
-    pub fn receive_within_statement(&mut self, body: &mut Vec<u8>) -> Flow<u8> {
+    pub fn receive_within_statement(&mut self, body: &mut Vec<u8>) -> WireResult<u8> {
         while !self.has_input(PATIENCE)? {
             interrupt::poll()?;
         }
         self.receive(body)
     }
 
-    fn receive_body(&mut self, limit: usize, body: &mut Vec<u8>) -> Flow {
+    fn receive_body(&mut self, limit: usize, body: &mut Vec<u8>) -> WireResult {
         let declared = u32::from_be_bytes(self.read_array(body)?) as usize;
         let Some(length) = declared.checked_sub(size_of::<u32>()).filter(|length| *length <= limit)
         else {
@@ -245,7 +245,7 @@ impl<'a> Socket<'a> {
         self.read(length, body)
     }
 
-    pub fn send(&mut self, message: impl Message) -> Flow {
+    pub fn send(&mut self, message: impl Message) -> WireResult {
         self.scratch.clear();
         message.encode(&mut self.scratch).map_err(|error| Error::internal(error.to_string()))?;
         self.output.truncate(self.whole);
@@ -255,19 +255,19 @@ impl<'a> Socket<'a> {
 
     /// As [`Socket::put`], for one of any number of rows. The thread's interrupt can stop it.
     #[inline]
-    pub fn send_with(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> Flow {
+    pub fn send_with(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> WireResult {
         interrupt::check();
         self.put(kind, write_body)
     }
 
     /// Sends a message that has no body.
-    pub fn signal(&mut self, kind: u8) -> Flow {
+    pub fn signal(&mut self, kind: u8) -> WireResult {
         self.put(kind, |_| {})
     }
 
     /// Sends a message whose body is written straight into the output.
     #[inline]
-    pub fn put(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> Flow {
+    pub fn put(&mut self, kind: u8, write_body: impl FnOnce(&mut Vec<u8>)) -> WireResult {
         self.output.truncate(self.whole);
         self.output.extend_from_slice(&[kind, 0, 0, 0, 0]);
         write_body(&mut self.output);
@@ -278,23 +278,23 @@ impl<'a> Socket<'a> {
         self.end_message()
     }
 
-    pub fn send_error(&mut self, severity: &str, error: &Error) -> Flow {
+    pub fn send_error(&mut self, severity: &str, error: &Error) -> WireResult {
         self.send(ErrorResponse::new(report_fields(severity, error)))?;
         self.flush()
     }
 
-    pub fn send_notice(&mut self, severity: &str, notice: &Error) -> Flow {
+    pub fn send_notice(&mut self, severity: &str, notice: &Error) -> WireResult {
         self.send(NoticeResponse::new(report_fields(severity, notice)))
     }
 
-    fn end_message(&mut self) -> Flow {
+    fn end_message(&mut self) -> WireResult {
         self.whole = self.output.len();
         if self.whole >= OUTPUT_BYTES { self.flush() } else { Ok(()) }
     }
 
     /// Waits for the commits that the output tells of. If one is lost, the output is dropped. The client
     /// could not match later answers to its requests, so the session ends.
-    fn await_durability(&mut self) -> Flow {
+    fn await_durability(&mut self) -> WireResult {
         let Err(error) = self.dependencies.await_answers(&|| self.canceller.check_session()) else {
             return Ok(());
         };
@@ -304,7 +304,7 @@ impl<'a> Socket<'a> {
     }
 
     /// The thread's interrupt can end the wait for the client. What is unsent then goes out later.
-    pub fn flush(&mut self) -> Flow {
+    pub fn flush(&mut self) -> WireResult {
         self.output.truncate(self.whole);
         self.await_durability()?;
         let mut unsent = &self.output[..];

@@ -11,13 +11,17 @@ use pgwire::messages::startup::{
 };
 
 use super::clients::{CancelKey, Client};
-use super::socket::{Flow, Socket, Stop, decode, violation};
+use super::socket::{Socket, Stop, WireResult, decode, violation};
 use crate::access::{self, Proof};
 use crate::{DATABASE_NAME, Database, Session};
 
 const CANCEL_CODE: i32 = 80_877_102;
 
-pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -> Flow<Session> {
+pub fn open_session(
+    socket: &mut Socket,
+    client: &Client,
+    database: &Database,
+) -> WireResult<Session> {
     let peer = client.stream.peer_addr()?;
     let Startup { protocol_number_minor, mut parameters, .. } = receive_startup(socket, client)?;
 
@@ -44,7 +48,7 @@ pub fn open_session(socket: &mut Socket, client: &Client, database: &Database) -
     Ok(session)
 }
 
-fn receive_startup(socket: &mut Socket, client: &Client) -> Flow<Startup> {
+fn receive_startup(socket: &mut Socket, client: &Client) -> WireResult<Startup> {
     loop {
         let body = socket.receive_untyped()?;
         let code = body.first_chunk().ok_or_else(|| violation("invalid startup packet"))?;
@@ -67,7 +71,7 @@ fn receive_startup(socket: &mut Socket, client: &Client) -> Flow<Startup> {
     }
 }
 
-fn authenticate(socket: &mut Socket, client: &Client, session: &Session, user: &str) -> Flow {
+fn authenticate(socket: &mut Socket, client: &Client, session: &Session, user: &str) -> WireResult {
     let (access, peer) = (&client.all.access, client.stream.peer_addr()?);
     access.check_transport(peer, socket.is_encrypted())?;
     if let Proof::Password(verifier) = access.proof(&client.stream, session)? {

@@ -2,7 +2,7 @@
 //!
 //! A test stands in for a new release by changing a function's stored body behind its views' backs.
 
-use freshet_database::database::links::Links;
+use freshet_database::database::connectors::Connectors;
 use freshet_database::secrets::Vault;
 use freshet_server::semantics;
 use freshet_sql::catalog::{Catalog, Link, Relation, RelationKind};
@@ -260,7 +260,7 @@ fn a_source_of_format_1_is_known_by_the_name_of_its_group() {
     let folder = tempfile::tempdir().unwrap();
     let (vault, catalog) = (Vault::new(folder.path()).unwrap(), Catalog::new());
     vault.import(&[7; 32]).unwrap();
-    let links = Links::new(folder.path(), vault);
+    let links = Connectors::new(folder.path(), vault);
     // The start of the HMAC-SHA256 of "1/shop" under that key.
     let link = Link { identity: Some("freshet_cd00f33cddea9925".into()), ..Link::default() };
     let source =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_database::database::Dependencies;
+use freshet_database::version::Dependencies;
 use freshet_types::Result;
 
 use super::Session;

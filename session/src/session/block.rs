@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use freshet_database::transaction::{Mark, Transaction};
+use freshet_database::transaction::{RestorePoint, Transaction};
 use freshet_engine::catch_panic;
 use freshet_sql::Parsed;
 use freshet_sql::statement::Control;
@@ -17,7 +17,7 @@ pub(super) struct Savepoint {
     name: String,
     /// What comes after it has this epoch or a later one.
     epoch: Epoch,
-    mark: Mark,
+    mark: RestorePoint,
     settings: Scopes,
     /// How many advisory locks the session had ever taken.
     advisory_locks: u64,

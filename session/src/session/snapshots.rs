@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use freshet_database::database::Version;
 use freshet_database::transaction::Isolation;
+use freshet_database::version::Version;
 use freshet_types::{Error, Result, SqlState};
 
 use super::Session;

@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use freshet_database::built_in::DATABASE_NAME;
-use freshet_database::database::Dependencies;
 use freshet_database::interrupt::Canceller;
+use freshet_database::version::Dependencies;
 use freshet_sql::{Catalog, Parsed};
 use freshet_types::{Error, Result, SqlState, datetime};
 use parking_lot::{Mutex, MutexGuard};

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Weak};
 
-use freshet_database::database::Version;
+use freshet_database::version::Version;
 use freshet_engine::Snapshot;
 use freshet_expr::model::Task;
 use freshet_expr::routine::Compiled;

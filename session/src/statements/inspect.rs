@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
-use freshet_database::database::{Version, links};
+use freshet_database::database::connectors;
+use freshet_database::version::Version;
 use freshet_engine::Snapshot;
 use freshet_expr::{AggregateCall, Environment};
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
@@ -12,7 +13,7 @@ use freshet_sql::{Query, lower};
 use freshet_storage::RunBuilder;
 use freshet_types::{Batch, Error, Field, Result, SqlState, Type, Value, row};
 
-use super::{Context, Source};
+use super::{Context, QueryInput};
 
 pub fn plan_fields() -> Arc<[Field]> {
     [Field { name: "QUERY PLAN".into(), ty: Type::Text }].into()
@@ -47,7 +48,7 @@ fn check_verifiable(view: &Relation, query: &Query, version: &Version) -> Result
             "Its rows follow from what its tables held, and not only from what they hold.",
         ));
     }
-    if links::backlog(view, version).is_some() {
+    if connectors::backlog(view, version).is_some() {
         let message = format!("materialized view {} is waiting for a model", view.name);
         return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)
             .with_hint("REFRESH MATERIALIZED VIEW returns when it has caught up."));
@@ -61,7 +62,12 @@ fn lines(lines: Vec<String>) -> Batch {
 }
 
 impl Context<'_> {
-    pub(super) fn explain(&self, query: &Query, analyze: bool, source: Source) -> Result<Batch> {
+    pub(super) fn explain(
+        &self,
+        query: &Query,
+        analyze: bool,
+        source: QueryInput,
+    ) -> Result<Batch> {
         // The plan shows the values of parameters.
         let mut resolved = query.clone();
         resolved.resolve(&source.environment.context())?;
@@ -84,7 +90,7 @@ impl Context<'_> {
     /// exact representation, so a different spelling of a value is a difference.
     pub(super) fn verify(
         &mut self,
-        Source { version, environment, .. }: Source,
+        QueryInput { version, environment, .. }: QueryInput,
         view: Oid,
     ) -> Result<Batch> {
         let view = version.catalog.relation(view);

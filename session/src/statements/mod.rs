@@ -27,11 +27,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use copy::CopyIn;
 pub(crate) use cursor::LockedRows;
-use freshet_database::database::{Shared, Version};
+use freshet_database::database::Shared;
 use freshet_database::interrupt::Interrupt;
 use freshet_database::locks::Mode;
 use freshet_database::monitor::{Task, Work};
 use freshet_database::transaction::{Isolation, Transaction};
+use freshet_database::version::Version;
 use freshet_engine::Snapshot;
 use freshet_expr::Environment;
 use freshet_sql::catalog::{LATE_ROWS, RelationKind};
@@ -47,7 +48,7 @@ pub use prepared::Prepared;
 use crate::notice::{Notice, Severity};
 use crate::settings::SettingValues;
 use crate::state::SessionState;
-use crate::system::{self, Holdings, View};
+use crate::system::{self, Holdings, Introspection};
 
 /// What one statement may use of its session.
 pub(crate) struct Context<'a> {
@@ -70,7 +71,7 @@ struct Ready {
 
 /// What a query reads.
 #[derive(Clone, Copy)]
-struct Source<'a> {
+struct QueryInput<'a> {
     version: &'a Version,
     snapshot: &'a Snapshot,
     environment: &'a Environment,
@@ -78,7 +79,7 @@ struct Source<'a> {
     planned: Option<&'a Planned>,
 }
 
-impl Source<'_> {
+impl QueryInput<'_> {
     fn executable(&self, query: &Query) -> Result<Arc<freshet_executor::Executable>> {
         match self.planned {
             Some(planned) => planned.executable(query, &self.version.catalog),
@@ -118,7 +119,8 @@ impl Context<'_> {
             calls.as_deref(),
         )?;
         let Ready { planned, version } = &ready;
-        let source = Source { version, snapshot: &snapshot, environment, planned: Some(planned) };
+        let source =
+            QueryInput { version, snapshot: &snapshot, environment, planned: Some(planned) };
         let tag = match &planned.bound.statement {
             Statement::Query(query) => {
                 let rows = self.run_on_demand(query, source)?;
@@ -316,8 +318,8 @@ impl Context<'_> {
     }
 
     /// The database as this statement's functions and system relations show it.
-    fn view(&self, version: &Arc<Version>) -> Result<View> {
-        Ok(View {
+    fn introspection(&self, version: &Arc<Version>) -> Result<Introspection> {
+        Ok(Introspection {
             role: self.session.role(&self.settings, &version.catalog)?,
             database: self.database.clone(),
             version: version.clone(),
@@ -336,7 +338,7 @@ impl Context<'_> {
             parameters: if parameters.is_empty() { Arc::default() } else { parameters.into() },
             zone: self.settings.zone.clone(),
             style: self.settings.style,
-            host: Arc::new(self.view(version)?),
+            host: Arc::new(self.introspection(version)?),
         })
     }
 
@@ -346,7 +348,7 @@ impl Context<'_> {
         parameters: Option<&[Type]>,
         bind: impl FnOnce(&BindContext) -> Result<T>,
     ) -> Result<T> {
-        self.view(version)?.binding(parameters, bind)
+        self.introspection(version)?.binding(parameters, bind)
     }
 
     fn optimize(&self, query: Query, version: &Version) -> Result<Query> {
@@ -367,7 +369,9 @@ impl Context<'_> {
                     match planned.bound.pasts.iter().find(|past| past.stand_in == relation.oid) {
                         Some(past) => self.past_rows(past, version, environment)?,
                         None if relation.oid == LATE_ROWS => self.writer().late_rows(version)?,
-                        None => system::rows(relation, &self.view(version)?, self.holdings),
+                        None => {
+                            system::rows(relation, &self.introspection(version)?, self.holdings)
+                        }
                     };
                 snapshot.set_index(relation.indexes[0].id, rows);
             } else {
@@ -378,18 +382,18 @@ impl Context<'_> {
         Ok(snapshot)
     }
 
-    fn run(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
+    fn run(&self, query: &Query, source: QueryInput) -> Result<freshet_executor::Rows> {
         let breadth = self.settings.search_breadth;
         Ok(source.executable(query)?.open(source.snapshot, source.environment, breadth))
     }
 
     /// For a reader that may stop early: no call with effects is made for a row that it leaves.
-    fn run_on_demand(&self, query: &Query, source: Source) -> Result<freshet_executor::Rows> {
+    fn run_on_demand(&self, query: &Query, source: QueryInput) -> Result<freshet_executor::Rows> {
         let breadth = self.settings.search_breadth;
         Ok(source.executable(query)?.open_on_demand(source.snapshot, source.environment, breadth))
     }
 
-    fn collect(&self, query: &Query, source: Source) -> Result<Batch> {
+    fn collect(&self, query: &Query, source: QueryInput) -> Result<Batch> {
         let batches = self.run(query, source)?;
         Ok(Batch::concat(&output_types(query), &batches.collect::<Result<Vec<_>>>()?))
     }

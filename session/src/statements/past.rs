@@ -1,6 +1,6 @@
 //! Reading a relation as it was: the present, less the changes since.
 
-use freshet_database::database::{History, Moment, Version};
+use freshet_database::version::{History, Moment, Version};
 use freshet_engine::Index;
 use freshet_expr::Environment;
 use freshet_sql::catalog::Relation;

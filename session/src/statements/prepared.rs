@@ -2,11 +2,12 @@
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::{HashMap, HashSet};
-use freshet_database::database::Version;
 use freshet_database::transaction::Reach;
+use freshet_database::version::Version;
 use freshet_expr::program::Evaluator;
 use freshet_sql::catalog::Oid;
 use freshet_sql::statement::{Action, Definition, Write};

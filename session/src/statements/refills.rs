@@ -1,11 +1,11 @@
-//! The wait for views that are being [refilled](freshet_database::database::refill).
+//! The wait for views that are being [refilled](freshet_database::recovery::refill).
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use freshet_database::database::Version;
-use freshet_database::database::refill::{self, is_refilling};
 use freshet_database::locks::Mode;
+use freshet_database::recovery::refill::{self, is_refilling};
+use freshet_database::version::Version;
 use freshet_engine::Snapshot;
 use freshet_sql::Statement;
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
@@ -64,7 +64,7 @@ impl Context<'_> {
             if waiting.is_empty() {
                 break;
             }
-            for status in waiting.iter().map(|it| self.database.links.statuses.get(it.oid)) {
+            for status in waiting.iter().map(|it| self.database.connectors.statuses.get(it.oid)) {
                 if let ("paused" | "retrying", Some((cause, _))) = (status.state, status.error) {
                     return Err(unready(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, &cause));
                 }

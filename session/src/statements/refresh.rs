@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use freshet_database::database::Version;
+use freshet_database::version::Version;
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_sql::statement::Definition;
 use freshet_types::Result;

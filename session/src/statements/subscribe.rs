@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use freshet_database::database::{Feed, History, Update, Version};
+use freshet_database::database::{Feed, Update};
 use freshet_database::interrupt::Interrupt;
+use freshet_database::version::{History, Version};
 use freshet_engine::{CHUNK_ROWS, Index};
 use freshet_expr::Environment;
 use freshet_sql::catalog::Relation;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use freshet_database::database::{Version, links};
+use freshet_database::database::connectors;
+use freshet_database::version::Version;
 use freshet_engine::{IndexId, Questions};
 use freshet_sql::catalog::Oid;
 use freshet_types::{Error, Result, SqlState, interrupt};
@@ -19,7 +20,7 @@ impl Definer<'_, '_> {
         let mut rounds = 2;
         while rounds > 0 {
             let version = self.context.transaction.latest()?;
-            let (changes, _) = links::next_round(&version, gate);
+            let (changes, _) = connectors::next_round(&version, gate);
             let questions =
                 version.snapshot.rehearse(changes.clone(), root, &self.context.database.workers)?;
             if questions.is_empty() {
@@ -79,12 +80,12 @@ impl Definer<'_, '_> {
 
     /// Returns once a view shows every commit that was made before.
     pub(super) fn await_models(&self, view: Oid) -> Result<()> {
-        for view in links::trailing_views(view, &self.context.database.latest()) {
+        for view in connectors::trailing_views(view, &self.context.database.latest()) {
             let wanted = self.context.database.commit_number();
-            while links::backlog(&view, &self.context.database.latest())
+            while connectors::backlog(&view, &self.context.database.latest())
                 .is_some_and(|(_, applied)| applied < wanted)
             {
-                let status = self.context.database.links.statuses.get(view.oid);
+                let status = self.context.database.connectors.statuses.get(view.oid);
                 if let ("paused", Some((cause, _))) = (status.state, status.error) {
                     let message = format!("materialized view {} cannot catch up", view.name);
                     return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message)

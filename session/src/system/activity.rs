@@ -11,13 +11,13 @@ use freshet_sql::catalog::denied;
 use freshet_types::{Error, Result, SqlState};
 
 use super::objects::DATABASE;
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 use crate::state::SessionState;
 
 /// How often `pg_terminate_backend` looks whether the session has ended.
 const POLL: Duration = Duration::from_millis(5);
 
-impl View {
+impl Introspection {
     pub(super) fn may_watch(&self, session: &SessionState) -> bool {
         let catalog = self.catalog();
         catalog.is_superuser(self.role) || catalog.acts_as(self.role, session.login.1)
@@ -65,7 +65,7 @@ impl View {
     }
 }
 
-pub fn sessions(view: &View) -> Vec<Row> {
+pub fn sessions(view: &Introspection) -> Vec<Row> {
     let steps = view.database.long_steps();
     let describe = |session: Arc<SessionState>| {
         let (doing, settings) = (session.activity.doing(), session.values());
@@ -97,7 +97,7 @@ pub fn sessions(view: &View) -> Vec<Row> {
     view.session.peers.listed().into_iter().map(describe).collect()
 }
 
-pub fn progress(view: &View) -> Vec<Row> {
+pub fn progress(view: &Introspection) -> Vec<Row> {
     let describe = |task: Arc<Task>| {
         let (stage, stages) = task.progress.stage().map(|(at, of)| (at as i64, of as i64)).unzip();
         let (done, total) = task.progress.rows();

@@ -5,9 +5,9 @@ use freshet_sql::catalog::{Object, Oid};
 use super::dependencies::{CLASS, CONSTRAINT, class_of};
 use super::extended_statistics::STATISTICS;
 use super::relations::numbered;
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
-pub fn all(view: &View) -> Vec<Row> {
+pub fn all(view: &Introspection) -> Vec<Row> {
     let describe = |(class, oid, column, text): (Oid, Oid, i16, &str)| {
         row![
             classoid: class, objoid: oid, objsubid: column, description: text,
@@ -16,7 +16,7 @@ pub fn all(view: &View) -> Vec<Row> {
     view.described().flat_map(comments).map(describe).collect()
 }
 
-impl View {
+impl Introspection {
     /// `class` is the name of the catalog that lists the object.
     pub(super) fn comment(&self, oid: Oid, column: i64, class: Option<&str>) -> Option<&str> {
         let catalog = self.catalog();

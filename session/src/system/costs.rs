@@ -5,9 +5,9 @@ use freshet_database::monitor::named_indexes;
 use freshet_engine::Cost;
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
 
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
-impl View {
+impl Introspection {
     /// Those that rows pass through. Only a materialized view has stages.
     fn with_stages(&self) -> Vec<(&Relation, Vec<Cost>)> {
         let named = named_indexes(self.catalog());
@@ -41,7 +41,7 @@ fn carries_rows(relation: &Relation) -> bool {
         || matches!(relation.kind, RelationKind::View(_) | RelationKind::Sink { .. })
 }
 
-pub fn relations(view: &View) -> Vec<Row> {
+pub fn relations(view: &Introspection) -> Vec<Row> {
     let snapshot = &view.version.snapshot;
     let describe = |(relation, stages): (&Relation, Vec<Cost>)| {
         let own = relation.kind.is_stored().then(|| relation.indexes[0].id);
@@ -61,7 +61,7 @@ pub fn relations(view: &View) -> Vec<Row> {
     view.with_stages().into_iter().map(describe).collect()
 }
 
-pub fn stages(view: &View) -> Vec<Row> {
+pub fn stages(view: &Introspection) -> Vec<Row> {
     let (all, mut users) = (view.with_stages(), HashMap::<_, i32>::default());
     for cost in all.iter().flat_map(|(_, stages)| stages) {
         *users.entry(cost.stage).or_default() += 1;

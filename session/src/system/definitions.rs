@@ -7,9 +7,9 @@ use freshet_sql::catalog::{
 };
 use freshet_types::{Interval, TimeZone, Type, Value, text};
 
-use super::{View, tuning};
+use super::{Introspection, tuning};
 
-impl View {
+impl Introspection {
     pub(super) fn find_index(&self, oid: Oid) -> Option<(&Relation, &RelationIndex, &str)> {
         self.indexes().find(|(_, index, _)| index.oid == oid)
     }

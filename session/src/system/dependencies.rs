@@ -13,7 +13,7 @@ use super::extended_statistics::STATISTICS;
 use super::objects::DATABASE;
 use super::omissions::has_memory;
 use super::relations::{default, default_oid, numbered};
-use super::{FRESHET_OID, Row, View, row};
+use super::{FRESHET_OID, Introspection, Row, row};
 
 // The oids of the catalogs that hold each class of object.
 pub const CLASS: Oid = 1259;
@@ -45,7 +45,7 @@ struct Dependencies<'a> {
     all: BTreeSet<(Address, char, Address, i16)>,
 }
 
-pub fn all(view: &View) -> Vec<Row> {
+pub fn all(view: &Introspection) -> Vec<Row> {
     let mut found = Dependencies { catalog: view.catalog(), all: BTreeSet::new() };
     // As members of a built-in extension, the objects of the schema `freshet` stay out of dumps.
     for procedure in Procedure::built_in().iter().filter(|it| it.schema == FRESHET_OID) {
@@ -76,7 +76,7 @@ pub fn all(view: &View) -> Vec<Row> {
 }
 
 /// The roles that own each object, or have privileges on it. The first superuser is never listed.
-pub fn on_roles(view: &View) -> Vec<Row> {
+pub fn on_roles(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for object in view.described() {
         let meta = object.meta();

@@ -3,12 +3,12 @@
 use freshet_expr::quote_identifier as quote;
 use freshet_sql::catalog::{Oid, Relation, Statistics};
 
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// The oid of `pg_statistic_ext`.
 pub const STATISTICS: Oid = 3381;
 
-pub fn all(view: &View) -> Vec<Row> {
+pub fn all(view: &Introspection) -> Vec<Row> {
     let describe = |(table, statistics): (&Relation, &Statistics)| {
         let keys: Vec<_> =
             statistics.columns.iter().map(|at| table.number(*at).to_string()).collect();
@@ -24,7 +24,7 @@ pub fn all(view: &View) -> Vec<Row> {
     view.catalog().statistics().map(describe).collect()
 }
 
-impl View {
+impl Introspection {
     fn find_statistics(&self, oid: Oid) -> Option<(&Relation, &Statistics)> {
         self.catalog().statistics().find(|(_, statistics)| statistics.oid == oid)
     }

@@ -10,10 +10,10 @@ use freshet_expr::{Advisory, Host, HostFunction};
 use freshet_sql::catalog::{Oid, Privilege};
 use freshet_types::{Error, Result, SqlState, Value};
 
-use super::View;
+use super::Introspection;
 use super::rows::Datum;
 
-impl Host for View {
+impl Host for Introspection {
     fn is_session(&self) -> bool {
         true
     }
@@ -177,7 +177,7 @@ impl Host for View {
     }
 }
 
-impl View {
+impl Introspection {
     fn advisory(
         &self,
         action: Advisory,

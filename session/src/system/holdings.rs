@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use freshet_types::{Field, Type};
 
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// A session's prepared statements and cursors. A statement with no SQL in it is `None`.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub(crate) struct HeldCursor {
 }
 
 /// The unnamed statement is left out.
-pub fn statements(view: &View, holdings: Holdings) -> Vec<Row> {
+pub fn statements(view: &Introspection, holdings: Holdings) -> Vec<Row> {
     let type_name = |ty: &Type| view.speller().bare_type_name(ty);
     let mut rows = Vec::new();
     for (name, prepared) in

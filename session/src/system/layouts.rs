@@ -8,14 +8,14 @@ use freshet_expr::quote_identifier;
 use freshet_sql::catalog::Relation;
 use freshet_storage::Run;
 
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// `schema_versions` without its counts, which read every row.
-pub fn layouts(view: &View) -> Vec<Row> {
+pub fn layouts(view: &Introspection) -> Vec<Row> {
     relations(view).flat_map(|relation| layouts_of(relation, view)).map(|(_, row)| row).collect()
 }
 
-pub fn schema_versions(view: &View) -> Vec<Row> {
+pub fn schema_versions(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for relation in relations(view) {
         let stored =
@@ -31,11 +31,11 @@ pub fn schema_versions(view: &View) -> Vec<Row> {
     rows
 }
 
-fn relations(view: &View) -> impl Iterator<Item = &Arc<Relation>> {
+fn relations(view: &Introspection) -> impl Iterator<Item = &Arc<Relation>> {
     view.catalog().relations().filter(|relation| relation.kind.has_rows())
 }
 
-fn layouts_of(relation: &Relation, view: &View) -> impl Iterator<Item = (u32, Row)> {
+fn layouts_of(relation: &Relation, view: &Introspection) -> impl Iterator<Item = (u32, Row)> {
     view.version.layouts(relation.oid).into_iter().map(move |(number, layout)| {
         let columns = layout.columns.iter();
         let columns =

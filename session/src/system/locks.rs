@@ -8,7 +8,7 @@ use freshet_sql::catalog::{Object, Oid};
 use freshet_types::{Value, datetime};
 
 use super::objects::DATABASE;
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// The oids of the catalogs that list what is not a relation.
 const PG_TYPE: Oid = 1247;
@@ -28,7 +28,7 @@ const PLACES: [&str; 9] = [
     "objsubid",
 ];
 
-impl View {
+impl Introspection {
     /// A source, which has no session, is given as 0.
     pub(super) fn blocking_pids(&self, blocked: i64) -> Vec<u32> {
         let blockers = self.database.locks.blockers(blocked.cast_unsigned());
@@ -36,7 +36,7 @@ impl View {
     }
 }
 
-pub fn locks(view: &View) -> Vec<Row> {
+pub fn locks(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for session in view.session.peers.listed() {
         if session.activity.doing().transaction_start.is_some() {
@@ -61,7 +61,7 @@ pub fn locks(view: &View) -> Vec<Row> {
     rows
 }
 
-fn object(view: &View, oid: Oid, mode: Mode) -> Row {
+fn object(view: &Introspection, oid: Oid, mode: Mode) -> Row {
     let mode = match mode {
         Mode::Reference => "AccessShareLock",
         Mode::Write => "RowExclusiveLock",

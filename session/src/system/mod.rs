@@ -3,6 +3,7 @@
 
 mod activity;
 mod comments;
+mod connectors;
 mod costs;
 mod definitions;
 mod dependencies;
@@ -11,7 +12,6 @@ mod functions;
 mod holdings;
 mod information;
 mod layouts;
-mod links;
 mod locks;
 mod models;
 mod names;
@@ -35,8 +35,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use freshet_database::built_in::DATABASE_NAME;
-use freshet_database::database::{Shared, Version};
+use freshet_database::database::Shared;
 use freshet_database::interrupt::Interrupt;
+use freshet_database::version::Version;
 use freshet_engine::Index;
 use freshet_expr::model::Task;
 use freshet_sql::catalog::{
@@ -61,7 +62,7 @@ const VIEWS: std::ops::Range<Oid> = 12000..FRESHET_OID;
 type Answers = BTreeMap<(Oid, Task, String), Result<Value>>;
 
 /// The database as one statement sees it.
-pub(crate) struct View {
+pub(crate) struct Introspection {
     pub database: Arc<Shared>,
     pub version: Arc<Version>,
     /// The commit that the whole transaction reads, above `READ COMMITTED`.
@@ -76,7 +77,7 @@ pub(crate) struct View {
     pub answers: Mutex<Answers>,
 }
 
-impl View {
+impl Introspection {
     pub fn binding<T>(
         &self,
         parameters: Option<&[Type]>,
@@ -88,7 +89,7 @@ impl View {
             temporary_schema: &self.session.temporary_schema,
             role: self.role,
             make_verifier: scram::make_verifier,
-            seal: &|text| self.database.links.vault.seal(text),
+            seal: &|text| self.database.connectors.vault.seal(text),
             zone: &self.settings.zone,
             style: self.settings.style,
             bodies: freshet_executor::BODIES,
@@ -140,7 +141,7 @@ fn is_described(object: &Object) -> bool {
 }
 
 /// Relations about kinds of object that Freshet does not have are empty.
-pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
+pub fn rows(relation: &Relation, view: &Introspection, holdings: Holdings) -> Index {
     if let Some(sequence) = relation.sequence() {
         let (last, is_called) =
             *view.database.sequences.position(relation.oid, sequence, &view.version);
@@ -205,10 +206,10 @@ pub fn rows(relation: &Relation, view: &View, holdings: Holdings) -> Index {
         "relations" => costs::relations(view),
         "stages" => costs::stages(view),
         "schema_versions" => layouts::schema_versions(view),
-        "secrets" => links::secrets(view),
-        "sinks" => links::sinks(view),
-        "source_errors" => links::source_errors(view),
-        "sources" => links::sources(view),
+        "secrets" => connectors::secrets(view),
+        "sinks" => connectors::sinks(view),
+        "source_errors" => connectors::source_errors(view),
+        "sources" => connectors::sources(view),
         "functions" => streams::functions(view),
         "memory" => resources::memory(),
         "nodes" => resources::nodes(view),

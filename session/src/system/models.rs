@@ -8,9 +8,9 @@ use freshet_expr::model::Task;
 use freshet_types::{Error, Result, SqlState, Value, interrupt};
 use parking_lot::Mutex;
 
-use super::{Answers, View};
+use super::{Answers, Introspection};
 
-impl View {
+impl Introspection {
     pub(super) fn answers_to(&self, model: u32, task: Task, inputs: &[&str]) -> Result<Vec<Value>> {
         let catalog = self.catalog();
         let relation = catalog.get_relation(model).or_else(|| catalog.model_with_answers(model));

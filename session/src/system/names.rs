@@ -4,10 +4,10 @@ use freshet_expr::quote_identifier;
 use freshet_sql::catalog::{Object, Oid, PSEUDO_TYPES, Privilege};
 use freshet_types::{Result, SqlState, SystemType, Type, Value};
 
-use super::View;
+use super::Introspection;
 use super::rows::Datum;
 
-impl View {
+impl Introspection {
     /// As a value of the type `ty`, such as `regclass`.
     pub(super) fn name_of(&self, oid: Oid, ty: Oid) -> Option<String> {
         let speller = self.speller();

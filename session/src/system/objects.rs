@@ -4,7 +4,7 @@ use freshet_database::built_in::{DATABASE_NAME, FRESHET_SCHEMA};
 use freshet_sql::catalog::{FIRST_ROLE, Method, Object, Oid, PSEUDO_TYPES, Role, SYSTEM_SCHEMA};
 use freshet_types::{Category, Type};
 
-use super::{FRESHET_OID, Row, View, row};
+use super::{FRESHET_OID, Introspection, Row, row};
 
 pub const HEAP: Oid = 2;
 pub const HNSW: Oid = 15102;
@@ -36,7 +36,7 @@ pub fn named_collation(name: &str) -> Option<Oid> {
     COLLATIONS.iter().find(|(_, known)| *known == name).map(|(oid, _)| *oid)
 }
 
-pub fn databases(view: &View) -> Vec<Row> {
+pub fn databases(view: &Introspection) -> Vec<Row> {
     vec![row![
         oid: DATABASE, datname: DATABASE_NAME, datdba: FIRST_ROLE, encoding: UTF8,
         datlocprovider: 'c', datallowconn: true,
@@ -56,7 +56,7 @@ pub fn tablespaces() -> Vec<Row> {
     vec![row![oid: DEFAULT_TABLESPACE, spcname: "pg_default", spcowner: FIRST_ROLE]]
 }
 
-pub fn schemas(view: &View) -> Vec<Row> {
+pub fn schemas(view: &Introspection) -> Vec<Row> {
     let describe = |schema: &Object| {
         row![
             oid: schema.oid(), nspname: schema.name(), nspowner: schema.meta().owner,
@@ -67,11 +67,11 @@ pub fn schemas(view: &View) -> Vec<Row> {
     schemas.map(describe).chain(super::tuning::toast_schema(view)).collect()
 }
 
-pub fn each_role(view: &View) -> impl Iterator<Item = &Role> {
+pub fn each_role(view: &Introspection) -> impl Iterator<Item = &Role> {
     view.catalog().objects().filter_map(|object| view.catalog().role(object.oid()))
 }
 
-pub fn roles(view: &View) -> Vec<Row> {
+pub fn roles(view: &Introspection) -> Vec<Row> {
     let describe = |role: &Role| {
         row![
             oid: role.oid, rolname: &*role.name, rolsuper: role.is_superuser, rolinherit: true,
@@ -83,7 +83,7 @@ pub fn roles(view: &View) -> Vec<Row> {
     each_role(view).map(describe).collect()
 }
 
-pub fn memberships(view: &View) -> Vec<Row> {
+pub fn memberships(view: &Introspection) -> Vec<Row> {
     let describe = |role: &Role, of: Oid| {
         row![
             roleid: of, member: role.oid, grantor: FIRST_ROLE, inherit_option: true,
@@ -93,7 +93,7 @@ pub fn memberships(view: &View) -> Vec<Row> {
     each_role(view).flat_map(|role| role.member_of.iter().map(|of| describe(role, *of))).collect()
 }
 
-pub fn enum_labels(view: &View) -> Vec<Row> {
+pub fn enum_labels(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for object in view.objects() {
         let Object::Enum { ty, .. } = object else { continue };
@@ -107,7 +107,7 @@ pub fn enum_labels(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn types(view: &View) -> Vec<Row> {
+pub fn types(view: &Introspection) -> Vec<Row> {
     let built_in =
         Type::built_in().flat_map(|(ty, array)| with_array(ty, array, SYSTEM_SCHEMA, FIRST_ROLE));
     let enums = view.objects().filter_map(|object| {

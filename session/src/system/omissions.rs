@@ -1,6 +1,6 @@
 //! What a dump of the database cannot hold, since PostgreSQL's catalogs have no place for it.
 
-use freshet_database::database::Version;
+use freshet_database::version::Version;
 use freshet_sql::catalog::{Relation, RelationKind};
 
 /// The most objects that one warning names.

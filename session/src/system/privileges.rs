@@ -7,13 +7,13 @@ use freshet_expr::quote_identifier;
 use freshet_sql::catalog::{EVERYBODY, Oid, Privilege};
 use freshet_types::{Error, Result, SqlState, Value};
 
-use super::View;
+use super::Introspection;
 use super::objects::DATABASE;
 
 const GRANT_OPTION: &str = " with grant option";
 const ADMIN_OPTION: &str = " with admin option";
 
-impl View {
+impl Introspection {
     /// An error can quote a row.
     pub(super) fn may_read(&self, relation: Oid) -> bool {
         self.catalog().require(self.role, relation, Privilege::Select).is_ok()

@@ -6,13 +6,13 @@ use freshet_sql::catalog::{
 };
 use freshet_types::{Error, Result, SqlState, text};
 
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 const INTERNAL: (Oid, &str) = (12, "internal");
 const SQL: (Oid, &str) = (14, "sql");
 const RHAI: (Oid, &str) = (15103, "rhai");
 
-impl View {
+impl Introspection {
     /// Users' functions and aggregates.
     pub(super) fn stored_functions(&self) -> impl Iterator<Item = &Relation> {
         self.catalog().relations().map(|it| &**it).filter(|it| it.function().is_some())
@@ -149,7 +149,7 @@ pub fn languages() -> Vec<Row> {
     [INTERNAL, SQL, RHAI].map(describe).into()
 }
 
-pub fn all(view: &View) -> Vec<Row> {
+pub fn all(view: &Introspection) -> Vec<Row> {
     let describe = |procedure: &Procedure| {
         let Procedure { parameters, columns, variadic, .. } = procedure;
         let (((language, _), body), promises) =
@@ -186,7 +186,7 @@ pub fn all(view: &View) -> Vec<Row> {
 }
 
 /// A built-in aggregate is not made of functions, so it names none.
-pub fn aggregates(view: &View) -> Vec<Row> {
+pub fn aggregates(view: &Introspection) -> Vec<Row> {
     let describe = |procedure: &Procedure| {
         // A `regproc` is held as its text, which must tell one overload from the others.
         let name = match view.is_overloaded(procedure) {
@@ -208,7 +208,7 @@ pub fn aggregates(view: &View) -> Vec<Row> {
 }
 
 /// An aggregate with moving functions keeps only those, and they serve as its plain ones too.
-fn transition(view: &View, stored: &Relation) -> Option<Row> {
+fn transition(view: &Introspection, stored: &Relation) -> Option<Row> {
     let Language::Aggregate(aggregate) = &stored.function()?.language else { return None };
     let name = |callee: Option<&Callee>| match callee {
         Some(Callee::Stored(oid)) => {

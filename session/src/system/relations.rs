@@ -7,9 +7,9 @@ use freshet_sql::catalog::{
 use freshet_types::{Type, text};
 
 use super::objects::{HEAP, HNSW, collation, is_by_value, named_collation, storage};
-use super::{Row, View, definitions, row, tuning};
+use super::{Introspection, Row, definitions, row, tuning};
 
-pub fn classes(view: &View) -> Vec<Row> {
+pub fn classes(view: &Introspection) -> Vec<Row> {
     let shared = |relation: &Relation, oid: Oid, name: &str| {
         let rows = relation.indexes.first().map(|own| view.version.snapshot.estimated_rows(own.id));
         row![
@@ -59,7 +59,7 @@ pub fn kind_letter(relation: &Relation) -> char {
 }
 
 /// In PostgreSQL a foreign key is a set of triggers, and clients look for none without this.
-pub fn has_triggers(view: &View, table: &Relation) -> bool {
+pub fn has_triggers(view: &Introspection, table: &Relation) -> bool {
     table.constraints.iter().any(|constraint| constraint.foreign_key().is_some())
         || view.catalog().references_to(table.oid).next().is_some()
 }
@@ -89,7 +89,7 @@ pub fn numbered(relation: &Relation) -> impl Iterator<Item = (i16, &Attribute)> 
     (1..).zip(relation.attributes.iter().filter(|attribute| attribute.dropped || !attribute.hidden))
 }
 
-pub fn attributes(view: &View) -> Vec<Row> {
+pub fn attributes(view: &Introspection) -> Vec<Row> {
     let column = |relation: Oid, number: i16, name: &str, ty: &Type| {
         row![
             attrelid: relation, attnum: number, attname: name, atttypid: ty.oid(),
@@ -148,7 +148,7 @@ pub fn default_oid(table: &Relation, number: i16) -> Oid {
     (table.oid << 11) | number as Oid
 }
 
-pub fn defaults(view: &View) -> Vec<Row> {
+pub fn defaults(view: &Introspection) -> Vec<Row> {
     let of = |table| {
         numbered(table).filter_map(move |(number, attribute)| {
             Some(row![
@@ -166,7 +166,7 @@ pub fn key_numbers(relation: &Relation, index: &RelationIndex) -> Vec<i16> {
     index.parts(relation).into_iter().map(number).collect()
 }
 
-pub fn indexes(view: &View) -> Vec<Row> {
+pub fn indexes(view: &Introspection) -> Vec<Row> {
     fn vector<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
         items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
     }
@@ -202,7 +202,7 @@ pub fn indexes(view: &View) -> Vec<Row> {
 }
 
 /// A key has the oid of its index.
-pub fn constraints(view: &View) -> Vec<Row> {
+pub fn constraints(view: &Introspection) -> Vec<Row> {
     let shared = |table: &Relation, oid: Oid, name: &str| {
         row![
             oid: oid, conname: name, connamespace: table.schema, conrelid: table.oid,
@@ -252,7 +252,7 @@ pub fn constraints(view: &View) -> Vec<Row> {
 }
 
 /// The one rule of a view, or of a table with a watermark, has the relation's oid.
-pub fn rules(view: &View) -> Vec<Row> {
+pub fn rules(view: &Introspection) -> Vec<Row> {
     let rule = |relation: &Relation| {
         let is_view = relation.stored_query.is_some();
         row![
@@ -264,7 +264,7 @@ pub fn rules(view: &View) -> Vec<Row> {
     view.relations().filter(|relation| has_rule(relation)).map(rule).collect()
 }
 
-pub fn sequences(view: &View) -> Vec<Row> {
+pub fn sequences(view: &Introspection) -> Vec<Row> {
     let describe = |relation: &Relation| {
         let sequence = relation.sequence()?;
         Some(row![

@@ -4,7 +4,7 @@ use freshet_database::memory;
 use freshet_engine::cluster::NodeStatus;
 use freshet_storage::remote::is_fenced;
 
-use super::{Row, View, lag, row};
+use super::{Introspection, Row, lag, row};
 
 pub fn memory() -> Vec<Row> {
     let ((limit, spilled), resident) = (memory::figures(), memory::resident());
@@ -15,7 +15,7 @@ pub fn memory() -> Vec<Row> {
     ]]
 }
 
-pub fn nodes(view: &View) -> Vec<Row> {
+pub fn nodes(view: &Introspection) -> Vec<Row> {
     let Some(cluster) = view.database.nodes.as_ref().map(|nodes| &nodes.cluster) else {
         return Vec::new();
     };
@@ -33,7 +33,7 @@ pub fn nodes(view: &View) -> Vec<Row> {
     bytes.into_iter().enumerate().map(describe).collect()
 }
 
-pub fn persistence(view: &View) -> Vec<Row> {
+pub fn persistence(view: &Introspection) -> Vec<Row> {
     let Some(copies) = &view.database.copies else { return Vec::new() };
     let (progress, latest) = (copies.progress(), view.database.commit_number());
     let state = match &progress.error {

@@ -3,11 +3,11 @@
 use freshet_sql::catalog::{Oid, Privilege, Relation, Sequence, Speller, denied};
 use freshet_types::{Error, Result, SqlState};
 
-use super::View;
+use super::Introspection;
 
 const TO_READ: &[Privilege] = &[Privilege::Usage, Privilege::Select];
 
-impl View {
+impl Introspection {
     pub(super) fn next_value(&self, oid: Oid, needs: &[Privilege]) -> Result<i64> {
         let (relation, sequence) = self.sequence(oid, needs)?;
         self.check_movable(relation, "nextval")?;

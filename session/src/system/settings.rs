@@ -5,10 +5,10 @@ use freshet_types::Result;
 
 use super::objects::DATABASE;
 use super::tuning::options;
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 use crate::settings::Listed as ListedSetting;
 
-pub fn all(view: &View) -> Vec<Row> {
+pub fn all(view: &Introspection) -> Vec<Row> {
     let describe = |setting: ListedSetting| {
         let quantity = setting.quantity;
         row![
@@ -25,7 +25,7 @@ pub fn all(view: &View) -> Vec<Row> {
 }
 
 /// `pg_db_role_setting`.
-pub fn defaults(view: &View) -> Vec<Row> {
+pub fn defaults(view: &Introspection) -> Vec<Row> {
     let (catalog, mut rows) = (view.catalog(), Vec::new());
     for holder in catalog.objects().filter_map(|object| catalog.role(object.oid())) {
         for (scope, assignments) in &holder.defaults {
@@ -43,7 +43,7 @@ pub fn defaults(view: &View) -> Vec<Row> {
 }
 
 /// `pg_file_settings`: what `ALTER SYSTEM` has stored. Only a superuser sees it.
-pub fn of_system(view: &View) -> Vec<Row> {
+pub fn of_system(view: &Introspection) -> Vec<Row> {
     if !view.catalog().is_superuser(view.role) {
         return Vec::new();
     }
@@ -56,7 +56,7 @@ pub fn of_role(role: &Role) -> Option<Vec<String>> {
     options(role.defaults.get(&Scope::Role)?)
 }
 
-impl View {
+impl Introspection {
     /// `pg_reload_conf()`.
     pub(super) fn reload_settings(&self) -> Result<bool> {
         if !self.catalog().is_superuser(self.role) {

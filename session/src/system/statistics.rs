@@ -6,7 +6,7 @@ use freshet_sql::catalog::{FIRST_USER_OID, Relation};
 
 use super::objects::DATABASE;
 use super::relations::kind_letter;
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// The type, the name and the meaning of each event that `pg_stat_activity` can show.
 const WAIT_EVENTS: [(&str, &str, &str); 4] = [
@@ -17,7 +17,7 @@ const WAIT_EVENTS: [(&str, &str, &str); 4] = [
 ];
 
 /// Those about replication, vacuuming, buffers and tracked functions are empty.
-pub fn rows(name: &str, view: &View) -> Vec<Row> {
+pub fn rows(name: &str, view: &Introspection) -> Vec<Row> {
     let words: Vec<&str> = name.split('_').collect();
     match words[1..] {
         // As in `pg_stat_xact_user_tables` and `pg_statio_all_indexes`.
@@ -53,11 +53,15 @@ pub fn wait_events() -> Vec<Row> {
     WAIT_EVENTS.map(describe).into()
 }
 
-fn named(view: &View, relation: &Relation) -> Row {
+fn named(view: &Introspection, relation: &Relation) -> Row {
     row![relid: relation.oid, schemaname: view.object_name(relation.schema), relname: &*relation.name]
 }
 
-fn tables(view: &View, is_listed: impl Fn(&Relation) -> bool, counts_rows: bool) -> Vec<Row> {
+fn tables(
+    view: &Introspection,
+    is_listed: impl Fn(&Relation) -> bool,
+    counts_rows: bool,
+) -> Vec<Row> {
     let describe = |table: &Relation| {
         let mut row = named(view, table);
         if counts_rows && table.kind.is_stored() {
@@ -71,7 +75,7 @@ fn tables(view: &View, is_listed: impl Fn(&Relation) -> bool, counts_rows: bool)
     tables.map(describe).collect()
 }
 
-fn indexes(view: &View, is_listed: impl Fn(&Relation) -> bool) -> Vec<Row> {
+fn indexes(view: &Introspection, is_listed: impl Fn(&Relation) -> bool) -> Vec<Row> {
     let mut rows = Vec::new();
     for (table, index, name) in view.indexes().filter(|(table, ..)| is_listed(table)) {
         rows.push([named(view, table), row![indexrelid: index.oid, indexrelname: name]].concat());
@@ -79,17 +83,17 @@ fn indexes(view: &View, is_listed: impl Fn(&Relation) -> bool) -> Vec<Row> {
     rows
 }
 
-fn sequences(view: &View, is_listed: impl Fn(&Relation) -> bool) -> Vec<Row> {
+fn sequences(view: &Introspection, is_listed: impl Fn(&Relation) -> bool) -> Vec<Row> {
     let sequences = view.relations().filter(|it| it.sequence().is_some() && is_listed(it));
     sequences.map(|sequence| named(view, sequence)).collect()
 }
 
-fn encryption(view: &View) -> Vec<Row> {
+fn encryption(view: &Introspection) -> Vec<Row> {
     let sessions = view.session.peers.listed().into_iter().filter(|it| view.may_watch(it));
     sessions.map(|it| row![pid: it.id, ssl: it.activity.doing().is_encrypted]).collect()
 }
 
-fn copies(view: &View) -> Vec<Row> {
+fn copies(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for task in view.database.monitor.tasks().iter().filter(|it| matches!(it.work, Work::Copy)) {
         rows.push(row![
@@ -101,7 +105,7 @@ fn copies(view: &View) -> Vec<Row> {
 }
 
 /// A materialized view is built as an index is, so both are listed.
-fn index_builds(view: &View) -> Vec<Row> {
+fn index_builds(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for task in view.database.monitor.tasks().iter().filter(|it| matches!(it.work, Work::Backfill))
     {

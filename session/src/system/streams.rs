@@ -1,21 +1,22 @@
 //! `freshet.views`, `freshet.watermarks`, `freshet.models` and `freshet.functions`.
 
-use freshet_database::database::refill::REFILLING;
-use freshet_database::database::{links, marks};
+use freshet_database::database::connectors;
 use freshet_database::monitor::named_indexes;
+use freshet_database::recovery::refill::REFILLING;
+use freshet_database::version::watermarks;
 use freshet_sql::catalog::{Language, Relation, RelationKind};
 use freshet_types::Interval;
 
-use super::{Row, View, lag, row};
+use super::{Introspection, Row, lag, row};
 
-pub fn views(view: &View) -> Vec<Row> {
-    let (version, statuses) = (&view.version, &view.database.links.statuses);
+pub fn views(view: &Introspection) -> Vec<Row> {
+    let (version, statuses) = (&view.version, &view.database.connectors.statuses);
     let named = named_indexes(view.catalog());
     let describe = |relation: &Relation| {
         let id = relation.indexes[0].id;
-        let behind: Vec<_> = links::trailing_views(relation.oid, version)
+        let behind: Vec<_> = connectors::trailing_views(relation.oid, version)
             .iter()
-            .filter_map(|it| Some((links::backlog(it, version)?, statuses.get(it.oid))))
+            .filter_map(|it| Some((connectors::backlog(it, version)?, statuses.get(it.oid))))
             .collect();
         let sources = statuses.of_sources(relation.oid, view.catalog());
         let awaited = || behind.iter().map(|(_, status)| status).chain(&sources);
@@ -54,10 +55,10 @@ pub fn views(view: &View) -> Vec<Row> {
         .collect()
 }
 
-pub fn watermarks(view: &View) -> Vec<Row> {
+pub fn watermarks(view: &Introspection) -> Vec<Row> {
     let describe = |table: &Relation| {
         let (declared, mark) =
-            (table.timing.watermark?, marks::watermark(&view.version.snapshot, table));
+            (table.timing.watermark?, watermarks::watermark(&view.version.snapshot, table));
         Some(row![
             schema: view.object_name(table.schema), relation: &*table.name,
             column_name: &*table.attributes[declared.column].name,
@@ -69,7 +70,7 @@ pub fn watermarks(view: &View) -> Vec<Row> {
     view.relations().filter_map(describe).collect()
 }
 
-pub fn models(view: &View) -> Vec<Row> {
+pub fn models(view: &Introspection) -> Vec<Row> {
     let rows = view.catalog().relations().filter_map(|model| {
         let RelationKind::Model { dimensions, only_embeds } = model.kind else { return None };
         let (snapshot, answers) = (&view.version.snapshot, model.indexes[0].id);
@@ -83,7 +84,7 @@ pub fn models(view: &View) -> Vec<Row> {
     rows.collect()
 }
 
-pub fn functions(view: &View) -> Vec<Row> {
+pub fn functions(view: &Introspection) -> Vec<Row> {
     let rows = view.catalog().relations().filter_map(|relation| {
         let function = relation.function()?;
         let (language, body) = match &function.language {

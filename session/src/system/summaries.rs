@@ -8,7 +8,7 @@ use freshet_types::{Interval, Value};
 use super::objects::{self, each_role};
 use super::relations::{has_triggers, kind_letter};
 use super::rows::{Datum, renamed};
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// What `pg_user` calls the columns of `pg_roles`.
 const USER_COLUMNS: [(&str, &str); 9] = [
@@ -29,7 +29,7 @@ const EXTENSIONS: [(&str, &str); 2] = [
     ("vector", "the type vector and hnsw indexes"),
 ];
 
-impl View {
+impl Introspection {
     fn of_kind(&self, kind: char) -> impl Iterator<Item = &Relation> {
         self.relations().filter(move |relation| kind_letter(relation) == kind)
     }
@@ -39,7 +39,7 @@ fn has_indexes(relation: &Relation) -> bool {
     relation.indexes.iter().any(|index| index.name.is_some())
 }
 
-pub fn tables(view: &View) -> Vec<Row> {
+pub fn tables(view: &Introspection) -> Vec<Row> {
     let describe = |table: &Relation| {
         row![
             schemaname: view.object_name(table.schema), tablename: &*table.name,
@@ -50,7 +50,7 @@ pub fn tables(view: &View) -> Vec<Row> {
     view.of_kind('r').map(describe).collect()
 }
 
-pub fn views(view: &View) -> Vec<Row> {
+pub fn views(view: &Introspection) -> Vec<Row> {
     let describe = |relation: &Relation| {
         row![
             schemaname: view.object_name(relation.schema), viewname: &*relation.name,
@@ -61,7 +61,7 @@ pub fn views(view: &View) -> Vec<Row> {
     view.of_kind('v').map(describe).collect()
 }
 
-pub fn materialized_views(view: &View) -> Vec<Row> {
+pub fn materialized_views(view: &Introspection) -> Vec<Row> {
     let describe = |relation: &Relation| {
         row![
             schemaname: view.object_name(relation.schema), matviewname: &*relation.name,
@@ -72,7 +72,7 @@ pub fn materialized_views(view: &View) -> Vec<Row> {
     view.of_kind('m').map(describe).collect()
 }
 
-pub fn indexes(view: &View) -> Vec<Row> {
+pub fn indexes(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for (table, index, name) in view.indexes() {
         rows.push(row![
@@ -83,7 +83,7 @@ pub fn indexes(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn sequences(view: &View) -> Vec<Row> {
+pub fn sequences(view: &Introspection) -> Vec<Row> {
     let describe = |relation: &Relation| {
         let sequence = relation.sequence()?;
         Some(row![
@@ -99,7 +99,7 @@ pub fn sequences(view: &View) -> Vec<Row> {
     view.relations().filter_map(describe).collect()
 }
 
-pub fn rules(view: &View) -> Vec<Row> {
+pub fn rules(view: &Introspection) -> Vec<Row> {
     let describe = |table: &Relation| {
         row![
             schemaname: view.object_name(table.schema), tablename: &*table.name,
@@ -110,7 +110,7 @@ pub fn rules(view: &View) -> Vec<Row> {
 }
 
 /// The rows of `pg_roles`, with each verifier in the place of the asterisks.
-fn with_verifiers(view: &View) -> Vec<Row> {
+fn with_verifiers(view: &Introspection) -> Vec<Row> {
     let mut rows = objects::roles(view);
     for (row, role) in rows.iter_mut().zip(each_role(view)) {
         row.retain(|(column, _)| *column != "rolpassword");
@@ -119,20 +119,20 @@ fn with_verifiers(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn authorizations(view: &View) -> Vec<Row> {
+pub fn authorizations(view: &Introspection) -> Vec<Row> {
     let mut rows = with_verifiers(view);
     rows.iter_mut().for_each(|row| row.retain(|(column, _)| *column != "rolconfig"));
     rows
 }
 
 /// `pg_user`, or with the verifiers `pg_shadow`.
-pub fn users(view: &View, shows_verifiers: bool) -> Vec<Row> {
+pub fn users(view: &Introspection, shows_verifiers: bool) -> Vec<Row> {
     let mut roles = if shows_verifiers { with_verifiers(view) } else { objects::roles(view) };
     roles.retain(|role| role.contains(&("rolcanlogin", Value::Bool(true))));
     roles.into_iter().map(|role| renamed(role, &USER_COLUMNS)).collect()
 }
 
-pub fn groups(view: &View) -> Vec<Row> {
+pub fn groups(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for group in each_role(view).filter(|role| !role.can_log_in) {
         let members = each_role(view).filter(|role| role.member_of.contains(&group.oid));
@@ -158,7 +158,7 @@ pub fn extension_versions() -> Vec<Row> {
     EXTENSIONS.map(describe).into()
 }
 
-pub fn configuration(view: &View) -> Vec<Row> {
+pub fn configuration(view: &Introspection) -> Vec<Row> {
     let version = view.settings.get("server_version").unwrap_or_default();
     vec![row![name: "VERSION", setting: format!("PostgreSQL {version}")]]
 }

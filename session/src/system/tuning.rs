@@ -5,7 +5,7 @@ use freshet_sql::catalog::{Attribute, FIRST_ROLE, Oid, Relation, RelationIndex, 
 use freshet_types::Type;
 
 use super::objects::{HEAP, collation, named_collation, storage};
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 const TOAST_SCHEMA: Oid = 99;
 
@@ -32,7 +32,7 @@ pub fn toast_oid(relation: &Relation) -> Oid {
 }
 
 /// Rows of `pg_class`.
-pub fn toast_tables(view: &View) -> impl Iterator<Item = Row> {
+pub fn toast_tables(view: &Introspection) -> impl Iterator<Item = Row> {
     view.relations().filter(|relation| toast_oid(relation) != 0).map(|relation| {
         row![
             oid: toast_oid(relation), relname: format!("pg_toast_{}", relation.oid),
@@ -44,12 +44,12 @@ pub fn toast_tables(view: &View) -> impl Iterator<Item = Row> {
 }
 
 /// The row of `pg_namespace` that those need, if there are any.
-pub fn toast_schema(view: &View) -> Option<Row> {
+pub fn toast_schema(view: &Introspection) -> Option<Row> {
     toast_tables(view).next()?;
     Some(row![oid: TOAST_SCHEMA, nspname: "pg_toast", nspowner: FIRST_ROLE])
 }
 
-pub fn persistence(view: &View, relation: &Relation) -> char {
+pub fn persistence(view: &Introspection, relation: &Relation) -> char {
     match relation.tuning.is_unlogged {
         _ if view.catalog().is_temporary(relation.schema) => 't',
         true => 'u',

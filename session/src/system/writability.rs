@@ -2,7 +2,7 @@
 
 use freshet_sql::catalog::{Oid, Relation, RelationKind};
 
-use super::View;
+use super::Introspection;
 
 // The bits of `pg_relation_is_updatable`.
 const UPDATE: i32 = 4;
@@ -30,7 +30,7 @@ impl Writability {
     }
 }
 
-impl View {
+impl Introspection {
     pub(super) fn writability(&self, oid: Oid) -> Writability {
         let writable = |relation: &Relation| {
             if relation.kind == RelationKind::Table && !relation.is_source() {

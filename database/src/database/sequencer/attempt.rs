@@ -21,8 +21,9 @@ use parking_lot::MutexGuard;
 use super::proposal::Proposal;
 use super::queue::Queue;
 use super::{Commit, Few, Ticket};
-use crate::database::apply::Applied;
-use crate::database::{Shared, Version};
+use crate::database::Shared;
+use crate::version::Version;
+use crate::version::apply::Applied;
 
 /// How long one commit's step may keep others waiting.
 pub(super) const PATIENCE: Duration = Duration::from_millis(50);

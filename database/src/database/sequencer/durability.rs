@@ -5,7 +5,8 @@ use freshet_storage::Record;
 use freshet_types::{Error, Result, SqlState};
 
 use super::queue::Group;
-use crate::database::{Shared, Version};
+use crate::database::Shared;
+use crate::version::Version;
 
 impl Shared {
     /// Does a turn's sync. Afterwards, the commits of these records have their outcome.

@@ -33,11 +33,11 @@ use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use queue::{Queue, Turn};
 use smallvec::SmallVec;
 
-use super::dependencies::{Dependencies, Head};
-use super::draft::{Draft, is_removal};
-use super::marks::Late;
-use super::version::{TableChanges, Version};
-use super::{Counter, Edit, Shared, history};
+use super::Shared;
+use crate::version::dependencies::{Dependencies, Head};
+use crate::version::draft::{Draft, is_removal};
+use crate::version::watermarks::Late;
+use crate::version::{Counter, Edit, TableChanges, Version, history};
 
 /// A list of the commits of a group, or of the groups of a sync. A lone commit allocates none.
 type Few<T> = SmallVec<[T; 1]>;

@@ -9,11 +9,11 @@ use freshet_types::{Error, Result, SqlState, datetime};
 
 use super::attempt::Attempt;
 use super::{Commit, Few};
-use crate::database::apply::{Applied, Applier};
-use crate::database::late_rows::{self, Arrival};
-use crate::database::marks::{self, Late};
-use crate::database::version::{Moves, TableChanges, Version};
-use crate::database::{Draft, Edit, Moment, Shared, documents, rejections};
+use crate::database::Shared;
+use crate::version::apply::{Applied, Applier};
+use crate::version::late_rows::{self, Arrival};
+use crate::version::watermarks::{self, Late};
+use crate::version::{Draft, Edit, Moment, Moves, TableChanges, Version, documents, rejections};
 
 /// Row ids are logged this far ahead, so that few commits have to.
 const ROW_IDS_AHEAD: i64 = 1 << 16;
@@ -92,7 +92,7 @@ impl Proposal {
         if !defined.watermarked.is_empty() {
             let next = Version { time: moment.time, ..Version::clone(&defined) };
             let rewritten = draft.map_or(&[][..], |draft| &draft.rewritten);
-            changes.rows.extend(marks::advance(
+            changes.rows.extend(watermarks::advance(
                 &changes,
                 rewritten,
                 &late,
@@ -103,7 +103,7 @@ impl Proposal {
         changes.rows.extend(rejections::errors(&changes.rows, &defined, draft.is_some())?);
         // Moving the clock asks every node, and readers move it for themselves anyway.
         if attempt.moves_clock && shared.nodes.as_ref().is_none_or(|it| it.cluster.is_whole()) {
-            changes.rows.extend(marks::clock(&defined.snapshot, moment.time));
+            changes.rows.extend(watermarks::clock(&defined.snapshot, moment.time));
         }
         (proposal.rows, proposal.moves) = (changes.rows, changes.moves);
         Ok(proposal)
@@ -112,7 +112,7 @@ impl Proposal {
     /// Adds a draft's catalog, and its new stages with their contents.
     fn define(&mut self, shared: &Shared, mut draft: Draft, base: &Version) -> Result<()> {
         let defined = draft.rebase(base, &shared.workers)?;
-        let watermarked = marks::watermarked(&defined.catalog);
+        let watermarked = watermarks::watermarked(&defined.catalog);
         self.defined = Arc::new(Version { watermarked, ..Version::clone(defined) });
         self.documents = self.defined.catalog.diff(&base.catalog);
         for (view, successor) in draft.swaps() {
@@ -220,7 +220,7 @@ fn add_rows(
         let mut own =
             TableChanges { rows: rows.clone(), moves: moves.clone(), ..Default::default() };
         late = catch_panic(|| {
-            marks::screen(&mut own, &defined.watermarked, &defined.snapshot, arrival)
+            watermarks::screen(&mut own, &defined.watermarked, &defined.snapshot, arrival)
         })?;
         group.rows.append(&mut own.rows);
     }

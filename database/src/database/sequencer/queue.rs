@@ -13,11 +13,11 @@ use freshet_types::{Error, Result, SqlState};
 use super::attempt::{Aside, Attempt};
 use super::proposal::Proposal;
 use super::{Few, Indexed, Ticket};
-use crate::database::apply::{Applied, Redefinition};
-use crate::database::dependencies::{Head, Kind, Pending};
-use crate::database::future::Tail;
-use crate::database::marks::Late;
-use crate::database::version::{Moves, TableChanges, Version, size_of_runs};
+use crate::version::apply::{Applied, Redefinition};
+use crate::version::dependencies::{Head, Kind, Pending};
+use crate::version::later_commits::Tail;
+use crate::version::watermarks::Late;
+use crate::version::{Moves, TableChanges, Version, size_of_runs};
 
 /// A group takes no more rows than this, since a long step can only be set aside if it is one commit's.
 const GROUP_ROWS: usize = 4096;
@@ -50,7 +50,7 @@ pub(super) struct Queue {
     losses: u64,
     /// Why nothing more may be committed.
     pub refusal: Option<Error>,
-    future: Tail<TableChanges>,
+    later: Tail<TableChanges>,
     moves: Tail<Moves>,
 }
 
@@ -111,7 +111,7 @@ impl Queue {
             hurried: 0,
             losses: 0,
             refusal: None,
-            future: Tail::default(),
+            later: Tail::default(),
             moves: Tail::default(),
         }
     }
@@ -308,8 +308,8 @@ impl Queue {
         let Applied { version: mut next, changes: derived, redefinition } = applied;
         let version = Arc::make_mut(&mut next);
         let changes = Arc::new(TableChanges { rows, moves: Moves::new(), derived });
-        version.future =
-            self.future.extend(&self.stepped.future, changes.clone(), changes.size_bytes());
+        version.later =
+            self.later.extend(&self.stepped.later, changes.clone(), changes.size_bytes());
         if !moves.is_empty() {
             let bytes = size_of_runs(&moves);
             version.moves = self.moves.extend(&self.stepped.moves, Arc::new(moves), bytes);
@@ -369,7 +369,7 @@ impl Queue {
             group.pending.settle(Err(error.clone()));
             group.members.iter().for_each(|(waiting, _)| fail(waiting, error, error));
         }
-        self.future.rewind(&durable.future);
+        self.later.rewind(&durable.later);
         self.moves.rewind(&durable.moves);
         self.stepped = durable;
         self.fail_dependents();

@@ -1,8 +1,8 @@
 //! What a redefinition does about state that cannot be computed again: it keeps that state, or is
 //! refused until the statement ends with `DISCARD STATE`.
 
-use freshet_database::database::History;
-use freshet_database::database::inheritance::{Inheritance, successors};
+use freshet_database::version::History;
+use freshet_database::version::inheritance::{Inheritance, successors};
 use freshet_engine::plan::Flow;
 use freshet_engine::{IndexId, Snapshot};
 use freshet_sql::Catalog;

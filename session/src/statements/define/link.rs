@@ -1,7 +1,7 @@
 //! Checks a source, a sink or a model against the world outside, and completes its definition.
 
 use freshet_connectors::{Abilities, Description, Table};
-use freshet_database::database::links;
+use freshet_database::database::connectors;
 use freshet_database::secrets::Opened;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Attribute, CatalogChange, Link, Relation, RelationIndex, RelationKind};
@@ -40,12 +40,12 @@ impl Definer<'_, '_> {
                 link(&mut relation).resumed_at = self.context.database.commit_number();
             }
         } else {
-            let opened = self.context.database.links.vault.options(&relation, catalog)?;
+            let opened = self.context.database.connectors.vault.options(&relation, catalog)?;
             let connected =
-                freshet_connectors::sink(&opened.options, links::outlet(&relation, catalog));
+                freshet_connectors::sink(&opened.options, connectors::outlet(&relation, catalog));
             connected
                 .and(opened.options.flag("snapshot", true))
-                .and(links::max_backlog(&opened.options))
+                .and(connectors::max_backlog(&opened.options))
                 .map_err(|error| opened.redact(error))?;
         }
         self.context.transaction.change_catalog(&[CatalogChange::Put(relation.into())])
@@ -58,7 +58,7 @@ impl Definer<'_, '_> {
         if old.is_some_and(|old| options(old) == options(source)) {
             return Ok(());
         }
-        let opened = self.context.database.links.vault.options(source, catalog)?;
+        let opened = self.context.database.connectors.vault.options(source, catalog)?;
         self.describe_source(source, &opened, old.is_none(), catalog)
             .map_err(|error| opened.redact(error))
     }
@@ -70,15 +70,16 @@ impl Definer<'_, '_> {
         is_new: bool,
         catalog: &Catalog,
     ) -> Result<()> {
-        let declared = links::table_of(source, &opened.options)?;
+        let declared = connectors::table_of(source, &opened.options)?;
         let (options, table) = (opened.options.clone(), declared.clone());
         let description =
             interrupt::detach(move |_| freshet_connectors::source(&options)?.describe(&table))?;
         if let Some(upstream) = &description.upstream {
-            let links = &self.context.database.links;
+            let connectors = &self.context.database.connectors;
             if is_new {
-                link(source).identity = Some(links.group_for(upstream, catalog)?);
-            } else if links.follows(catalog.relation(source.oid), upstream, catalog)? == Some(false)
+                link(source).identity = Some(connectors.group_for(upstream, catalog)?);
+            } else if connectors.follows(catalog.relation(source.oid), upstream, catalog)?
+                == Some(false)
             {
                 return Err(Error::unsupported("moving a source to another database"));
             }

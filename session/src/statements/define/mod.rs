@@ -22,7 +22,7 @@ use freshet_storage::Weight;
 use freshet_types::Result;
 use lasting::{Cause, Occasion};
 
-use super::{Context, Source};
+use super::{Context, QueryInput};
 use crate::statements::Tag;
 
 /// Runs the statements that create, alter, drop or refresh objects.
@@ -41,7 +41,7 @@ impl Definer<'_, '_> {
         &mut self,
         tag: &'static str,
         definition: &Definition,
-        source: Source,
+        source: QueryInput,
         may_discard: bool,
     ) -> Result<Tag> {
         let version = source.version;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use freshet_database::database::history::{change_key, split_key};
 use freshet_database::monitor::Work;
 use freshet_database::transaction::{EncodedRows, encode_keys};
+use freshet_database::version::history::{change_key, split_key};
 use freshet_engine::{CHUNK_ROWS, Index, IndexId, Progress};
 use freshet_expr::{Environment, Expr};
 use freshet_sql::catalog::Relation;

@@ -1,9 +1,9 @@
 //! Creating and altering a table.
 
-use freshet_database::database::Version;
 use freshet_database::locks::Mode;
 use freshet_database::monitor::Work;
 use freshet_database::transaction::{check_rule, naming};
+use freshet_database::version::Version;
 use freshet_engine::Delta;
 use freshet_expr::Environment;
 use freshet_sql::catalog::{Oid, Relation};

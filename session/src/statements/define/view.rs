@@ -8,8 +8,8 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use freshet_database::database::Version;
-use freshet_database::database::inheritance::outlives_its_rows;
+use freshet_database::version::Version;
+use freshet_database::version::inheritance::outlives_its_rows;
 use freshet_engine::{Index, IndexId, Program};
 use freshet_sql::Query;
 use freshet_sql::catalog::{Attribute, Oid, Relation, RelationIndex, RelationKind};

@@ -3,7 +3,7 @@
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use freshet_database::database::{Version, marks};
+use freshet_database::version::{Version, watermarks};
 use freshet_engine::{Delta, Snapshot};
 use freshet_sql::catalog::{Horizon, Relation, RelationKind};
 use freshet_sql::statement::WatermarkReset;
@@ -54,14 +54,15 @@ impl Definer<'_, '_> {
         for_each_time(table, horizon, &version.snapshot, |time, copies| {
             ahead.extend((time > now).then_some((time, copies)));
         })?;
-        self.context.transaction.install_rows(marks::start(table, watermark, &ahead));
+        self.context.transaction.install_rows(watermarks::start(table, watermark, &ahead));
         Ok(())
     }
 }
 
 /// Fails if a view has closed windows or freed state behind the table's watermark.
 fn refuse_to_rebuild(table: &Relation, Version { catalog, snapshot, .. }: &Version) -> Result<()> {
-    let Some(mark) = table.mark().filter(|_| marks::watermark(snapshot, table).is_some()) else {
+    let Some(mark) = table.mark().filter(|_| watermarks::watermark(snapshot, table).is_some())
+    else {
         return Ok(());
     };
     let derived = catalog.derived_from(table.oid).into_iter();

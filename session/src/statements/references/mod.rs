@@ -10,10 +10,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use checks::gained;
-use freshet_database::database::Version;
 use freshet_database::keys;
 use freshet_database::locks::{KeyLock, Mode};
 use freshet_database::transaction::{KeyCheck, Targets};
+use freshet_database::version::Version;
 use freshet_expr::{Comparison, Environment, Expr};
 use freshet_sql::catalog::{Oid, Reaction};
 use freshet_sql::plan::{Column, JoinKind};
@@ -21,7 +21,7 @@ use freshet_sql::{Plan, Query};
 use freshet_types::{Batch, CastContext, Result, Value, row};
 use reference::{Reference, changed};
 
-use super::Source;
+use super::QueryInput;
 use super::write::{Writer, columns, kept};
 
 /// Whole rows that a statement has removed, added, or replaced one for one.
@@ -211,7 +211,7 @@ impl Writer<'_, '_> {
         Ok((
             self.context.collect(
                 &query,
-                Source { version: &version, snapshot: &snapshot, environment, planned: None },
+                QueryInput { version: &version, snapshot: &snapshot, environment, planned: None },
             )?,
             version,
         ))

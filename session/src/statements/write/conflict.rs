@@ -8,7 +8,7 @@ use freshet_types::{Batch, Result, row};
 
 use super::touched::changed_twice;
 use super::{Attempt, Writer, columns, completed, kept, numbered, types};
-use crate::statements::Source;
+use crate::statements::QueryInput;
 
 const COMMAND: &str = "ON CONFLICT DO UPDATE";
 
@@ -18,7 +18,7 @@ impl Writer<'_, '_> {
         table: &Relation,
         rows: Batch,
         conflict: &Conflict,
-        source: Source,
+        source: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<()> {
         let mut rows =
@@ -53,7 +53,7 @@ impl Writer<'_, '_> {
                 let mut snapshot = source.snapshot.clone();
                 let id = source.version.catalog.relation(*stand_in).indexes[0].id;
                 snapshot.set_index(id, numbered(&[pairs]));
-                self.context.collect(query, Source { snapshot: &snapshot, ..source })
+                self.context.collect(query, QueryInput { snapshot: &snapshot, ..source })
             };
             if last.len() < pairs.rows {
                 // Several may meet one row, so long as `WHERE` lets none but the last change it.

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use freshet_database::database::{Version, late_rows};
 use freshet_database::keys;
+use freshet_database::version::{Version, late_rows};
 use freshet_engine::Index;
 use freshet_sql::catalog::{LATE_ROWS, Oid, Privilege};
 use freshet_sql::statement::Write;
@@ -12,7 +12,7 @@ use freshet_storage::RunBuilder;
 use freshet_types::{Result, Type, Value, row};
 
 use super::{Attempt, Stale, Writer};
-use crate::statements::Source;
+use crate::statements::QueryInput;
 
 /// The positions of the columns that identify a row.
 const RELID: usize = 0;
@@ -54,12 +54,12 @@ impl Writer<'_, '_> {
     pub(super) fn clear_late_rows(
         &mut self,
         write: &Write,
-        Source { version, snapshot, environment, planned }: Source,
+        QueryInput { version, snapshot, environment, planned }: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
         let rows = self
             .context
-            .collect(&write.rows, Source { version, snapshot, environment, planned })?;
+            .collect(&write.rows, QueryInput { version, snapshot, environment, planned })?;
         let mut by_table: BTreeMap<Oid, Vec<Vec<u8>>> = BTreeMap::new();
         for row in 0..rows.rows {
             let int = |at: usize| Value::get(&rows.columns[at], row).as_int().unwrap_or(0);

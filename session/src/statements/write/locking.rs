@@ -9,7 +9,7 @@ use freshet_sql::statement::{Locking, Wait};
 use freshet_types::{Batch, Error, Result, Rows, SqlState, key};
 
 use super::{Attempt, Stale, Writer};
-use crate::statements::{Source, values};
+use crate::statements::{QueryInput, values};
 
 impl Writer<'_, '_> {
     /// Locks the query's rows in its order, until there are enough.
@@ -17,7 +17,7 @@ impl Writer<'_, '_> {
         &mut self,
         locking: &Locking,
         query: &Query,
-        source: Source,
+        source: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
         let count = |count: &Expr, clause: &str, code| {
@@ -67,7 +67,7 @@ impl Writer<'_, '_> {
         &mut self,
         locking: &Locking,
         rows: &Batch,
-        source: Source,
+        source: QueryInput,
     ) -> Result<Option<Stale>> {
         let interrupt = self.context.interrupt.impatient_if(locking.wait != Wait::Block);
         for (table, columns) in &locking.tables {

@@ -26,7 +26,7 @@ use touched::Touched;
 
 use super::calls::Calls;
 use super::references::Change;
-use super::{Context, Prepared, Ready, Source, values};
+use super::{Context, Prepared, QueryInput, Ready, values};
 
 /// What one try at a statement has written.
 #[derive(Default)]
@@ -74,7 +74,7 @@ impl Writer<'_, '_> {
             }
             let (mut attempt, planned) = (Attempt::default(), ready.planned.clone());
             for (position, write) in planned.bound.writes.iter().enumerate() {
-                let source = Source {
+                let source = QueryInput {
                     version: &ready.version,
                     snapshot: &snapshot,
                     environment,
@@ -121,7 +121,7 @@ impl Writer<'_, '_> {
         &mut self,
         write: &Write,
         recheck: Option<&Stale>,
-        source: Source,
+        source: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
         let rows = match &write.action {
@@ -152,7 +152,7 @@ impl Writer<'_, '_> {
         write: &Write,
         ready: &Ready,
         calls: Option<&Calls>,
-        source: Source,
+        source: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
         let (query, environment) = (&write.rows, source.environment);
@@ -189,7 +189,7 @@ impl Writer<'_, '_> {
         write: &Write,
         rows: Batch,
         recheck: Option<&Stale>,
-        source: Source,
+        source: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
         let clauses = match &write.action {

@@ -9,7 +9,7 @@ use freshet_types::{Batch, Result};
 
 use super::touched::changed_twice;
 use super::{Attempt, Stale, Writer, columns, kept};
-use crate::statements::Source;
+use crate::statements::QueryInput;
 
 impl Writer<'_, '_> {
     /// Locks the rows of every clause before it writes any.
@@ -19,10 +19,10 @@ impl Writer<'_, '_> {
         rows: Batch,
         clauses: &[MergeKind],
         recheck: Option<&Stale>,
-        source: Source,
+        source: QueryInput,
         attempt: &mut Attempt,
     ) -> Result<Option<Stale>> {
-        let Source { version, environment, .. } = source;
+        let QueryInput { version, environment, .. } = source;
         let is_merge = matches!(write.action, Action::Merge { .. });
         let table = version.catalog.relation(write.tables()[0]);
         let width = table.attributes.len();

@@ -5,7 +5,7 @@ use freshet_sql::catalog::SYSTEM_SCHEMA;
 use freshet_types::text::MAX_NAME_BYTES;
 
 use super::super::objects::COLLATIONS;
-use super::{Row, View, qualified, row, yes_or_no};
+use super::{Introspection, Row, qualified, row, yes_or_no};
 
 /// A selection of the standard's features, without their subfeatures.
 const FEATURES: [(&str, &str, bool); 25] = [
@@ -70,7 +70,7 @@ pub fn character_sets() -> Vec<Row> {
 }
 
 /// Each collation's name, beside the same `further` columns.
-pub fn collations(view: &View, further: Row) -> Vec<Row> {
+pub fn collations(view: &Introspection, further: Row) -> Vec<Row> {
     let describe =
         |(_, name)| [qualified!(view, "collation", SYSTEM_SCHEMA, name), further.clone()];
     COLLATIONS.map(|collation| describe(collation).concat()).into()
@@ -98,7 +98,7 @@ pub fn sizes() -> Vec<Row> {
 }
 
 /// The numbers are the codes that the standard's call-level interface gives each answer.
-pub fn implementation(view: &View) -> Vec<Row> {
+pub fn implementation(view: &Introspection) -> Vec<Row> {
     let item = |id: &str, name: &str, number: Option<i32>, text: Option<&str>| {
         row![
             implementation_info_id: id, implementation_info_name: name, integer_value: number,

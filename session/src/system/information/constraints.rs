@@ -3,7 +3,7 @@
 use freshet_sql::catalog::{ForeignKey, Privilege, Reaction, Relation, RelationKind, Rule};
 
 use super::tables::columns_of;
-use super::{Row, View, qualified, row, yes_or_no};
+use super::{Introspection, Row, qualified, row, yes_or_no};
 
 /// A constraint of any kind. The standard counts `NOT NULL` as a check.
 struct Listed<'a> {
@@ -21,17 +21,17 @@ enum Kind<'a> {
 }
 
 impl Listed<'_> {
-    fn name(&self, view: &View) -> Row {
+    fn name(&self, view: &Introspection) -> Row {
         qualified!(view, "constraint", self.table.schema, &self.name)
     }
 
     /// Being allowed to read a table is not enough to see its constraints.
-    fn is_shown(&self, view: &View) -> bool {
+    fn is_shown(&self, view: &Introspection) -> bool {
         view.has_access(self.table, |it| !matches!(it, Privilege::Select | Privilege::Maintain))
     }
 }
 
-fn list(view: &View) -> Vec<Listed<'_>> {
+fn list(view: &Introspection) -> Vec<Listed<'_>> {
     let mut all = Vec::new();
     for table in view.relations().filter(|table| table.kind == RelationKind::Table) {
         let mut add = |name: String, kind, columns| all.push(Listed { table, name, kind, columns });
@@ -58,7 +58,7 @@ fn list(view: &View) -> Vec<Listed<'_>> {
     all
 }
 
-pub fn all(view: &View) -> Vec<Row> {
+pub fn all(view: &Introspection) -> Vec<Row> {
     let describe = |constraint: &Listed| {
         let (kind, behaviour) = match &constraint.kind {
             Kind::Key { is_primary: true } => ("PRIMARY KEY", None),
@@ -77,7 +77,7 @@ pub fn all(view: &View) -> Vec<Row> {
     list(view).iter().filter(|it| it.is_shown(view)).map(describe).collect()
 }
 
-pub fn checks(view: &View) -> Vec<Row> {
+pub fn checks(view: &Introspection) -> Vec<Row> {
     let describe = |constraint: &Listed| {
         let Kind::Check(clause) = &constraint.kind else { return None };
         Some([constraint.name(view), row![check_clause: &**clause]].concat())
@@ -85,7 +85,7 @@ pub fn checks(view: &View) -> Vec<Row> {
     list(view).iter().filter(|it| view.owns(it.table)).filter_map(describe).collect()
 }
 
-pub fn references(view: &View) -> Vec<Row> {
+pub fn references(view: &Introspection) -> Vec<Row> {
     let words = |reaction| {
         let known = Reaction::ALL.iter().find(|(known, ..)| *known == reaction);
         known.map(|(_, words, _)| words.to_uppercase())
@@ -107,7 +107,7 @@ pub fn references(view: &View) -> Vec<Row> {
     list(view).iter().filter(|it| it.is_shown(view)).filter_map(describe).collect()
 }
 
-pub fn key_columns(view: &View) -> Vec<Row> {
+pub fn key_columns(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for constraint in list(view) {
         let table = constraint.table;
@@ -131,14 +131,14 @@ pub fn key_columns(view: &View) -> Vec<Row> {
 }
 
 /// The table and the columns that a constraint uses, which for a foreign key are its parent's.
-fn used<'a>(view: &'a View, constraint: &'a Listed<'a>) -> (&'a Relation, &'a [usize]) {
+fn used<'a>(view: &'a Introspection, constraint: &'a Listed<'a>) -> (&'a Relation, &'a [usize]) {
     match constraint.kind {
         Kind::Foreign(key) => (view.catalog().relation(key.parent), &key.referenced),
         _ => (constraint.table, &constraint.columns),
     }
 }
 
-pub fn column_usage(view: &View) -> Vec<Row> {
+pub fn column_usage(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for constraint in list(view) {
         let (table, columns) = used(view, &constraint);
@@ -150,7 +150,7 @@ pub fn column_usage(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn table_usage(view: &View) -> Vec<Row> {
+pub fn table_usage(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for constraint in list(view) {
         let (table, _) = used(view, &constraint);

@@ -7,12 +7,12 @@ use freshet_sql::catalog::{
 
 use super::super::objects::{COLLATIONS, each_role};
 use super::tables::columns_of;
-use super::{Row, View, qualified, row, yes_or_no};
+use super::{Introspection, Row, qualified, row, yes_or_no};
 
 const ON_COLUMNS: [Privilege; 4] =
     [Privilege::Insert, Privilege::Select, Privilege::Update, Privilege::References];
 
-impl View {
+impl Introspection {
     /// `None` if the role may not see the grant. Every grant is the owner's.
     fn grant(&self, owner: Oid, grantee: Oid, privilege: &str, with_public: bool) -> Option<Row> {
         let catalog = self.catalog();
@@ -56,12 +56,12 @@ impl View {
     }
 }
 
-pub fn enabled_roles(view: &View) -> Vec<Row> {
+pub fn enabled_roles(view: &Introspection) -> Vec<Row> {
     let enabled = each_role(view).filter(|role| view.catalog().acts_as(view.role, role.oid));
     enabled.map(|role| row![role_name: &*role.name]).collect()
 }
 
-pub fn applicable_roles(view: &View) -> Vec<Row> {
+pub fn applicable_roles(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for member in each_role(view).filter(|role| view.catalog().acts_as(view.role, role.oid)) {
         rows.extend(member.member_of.iter().map(|role| {
@@ -71,7 +71,7 @@ pub fn applicable_roles(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn on_tables(view: &View, with_public: bool) -> Vec<Row> {
+pub fn on_tables(view: &Introspection, with_public: bool) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.all_tables() {
         for (privilege, grant) in view.grants_on(table, |it| it != Privilege::Maintain, with_public)
@@ -84,7 +84,7 @@ pub fn on_tables(view: &View, with_public: bool) -> Vec<Row> {
 }
 
 /// A privilege on a table is one on each of its columns.
-pub fn on_columns(view: &View, with_public: bool) -> Vec<Row> {
+pub fn on_columns(view: &Introspection, with_public: bool) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.all_tables() {
         for (_, grant) in view.grants_on(table, |it| ON_COLUMNS.contains(&it), with_public) {
@@ -97,7 +97,7 @@ pub fn on_columns(view: &View, with_public: bool) -> Vec<Row> {
     rows
 }
 
-pub fn on_routines(view: &View, with_public: bool) -> Vec<Row> {
+pub fn on_routines(view: &Introspection, with_public: bool) -> Vec<Row> {
     let mut rows = Vec::new();
     for routine in view.catalog().procedures() {
         let owner = view.owner_of(&routine);
@@ -111,7 +111,7 @@ pub fn on_routines(view: &View, with_public: bool) -> Vec<Row> {
 }
 
 /// `USAGE` of collations and sequences.
-pub fn of_usage(view: &View, with_public: bool) -> Vec<Row> {
+pub fn of_usage(view: &Introspection, with_public: bool) -> Vec<Row> {
     let mut rows = Vec::new();
     for (_, name) in COLLATIONS {
         let object = qualified!(view, "object", SYSTEM_SCHEMA, name);

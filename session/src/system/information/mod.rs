@@ -13,7 +13,7 @@ use freshet_database::built_in::DATABASE_NAME;
 use freshet_sql::catalog::{Oid, Privilege, Relation, RelationKind};
 
 use super::rows::Datum;
-use super::{Row, View, row};
+use super::{Introspection, Row, row};
 
 /// The columns `PREFIX_catalog`, `PREFIX_schema` and `PREFIX_name`.
 macro_rules! qualified {
@@ -28,7 +28,7 @@ macro_rules! qualified {
 use qualified;
 
 /// The views about domains, triggers, foreign data and composite types are empty.
-pub fn rows(name: &str, view: &View) -> Vec<Row> {
+pub fn rows(name: &str, view: &Introspection) -> Vec<Row> {
     match name {
         "applicable_roles" => grants::applicable_roles(view),
         "character_sets" => conformance::character_sets(),
@@ -79,7 +79,7 @@ pub fn rows(name: &str, view: &View) -> Vec<Row> {
     }
 }
 
-impl View {
+impl Introspection {
     fn qualified(&self, columns: [&'static str; 3], schema: Oid, name: &str) -> Row {
         let values = [DATABASE_NAME.datum(), self.object_name(schema).datum(), name.datum()];
         columns.into_iter().zip(values).collect()

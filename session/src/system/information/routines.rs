@@ -2,9 +2,9 @@
 
 use freshet_sql::catalog::{Oid, Procedure, ProcedureKind};
 
-use super::{Row, View, qualified, row, specific_name, types, yes_or_no};
+use super::{Introspection, Row, qualified, row, specific_name, types, yes_or_no};
 
-impl View {
+impl Introspection {
     pub(super) fn specific(&self, schema: Oid, name: &str, oid: Oid) -> Row {
         qualified!(self, "specific", schema, &specific_name(name, oid))
     }
@@ -15,7 +15,7 @@ impl View {
     }
 }
 
-pub fn routines(view: &View) -> Vec<Row> {
+pub fn routines(view: &Introspection) -> Vec<Row> {
     let describe = |routine: &Procedure| {
         let ((_, language), body) = view.language_and_body(routine);
         let (data_type, schema, name) = types::parts_by_oid(view, routine.result);
@@ -36,7 +36,7 @@ pub fn routines(view: &View) -> Vec<Row> {
     view.catalog().procedures().map(|routine| describe(&routine)).collect()
 }
 
-pub fn parameters(view: &View) -> Vec<Row> {
+pub fn parameters(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for routine in view.catalog().procedures() {
         let inputs = routine.parameters.iter().map(|parameter| ("IN", parameter));

@@ -4,9 +4,9 @@ use freshet_database::built_in::DATABASE_NAME;
 use freshet_sql::catalog::{Attribute, Object, Privilege, Relation, SYSTEM_SCHEMA};
 
 use super::super::relations::{kind_letter, numbered};
-use super::{Row, View, qualified, row, types, yes_or_no};
+use super::{Introspection, Row, qualified, row, types, yes_or_no};
 
-pub fn schemas(view: &View) -> Vec<Row> {
+pub fn schemas(view: &Introspection) -> Vec<Row> {
     let is_shown = |object: &&Object| {
         let allows = |privilege| view.catalog().allows(view.role, object.oid(), privilege);
         matches!(object, Object::Schema(_))
@@ -21,7 +21,7 @@ pub fn schemas(view: &View) -> Vec<Row> {
     view.objects().filter(is_shown).map(describe).collect()
 }
 
-pub fn tables(view: &View) -> Vec<Row> {
+pub fn tables(view: &Introspection) -> Vec<Row> {
     let describe = |table: &Relation| {
         let kind = match kind_letter(table) {
             _ if view.catalog().is_temporary(table.schema) => "LOCAL TEMPORARY",
@@ -37,7 +37,7 @@ pub fn tables(view: &View) -> Vec<Row> {
     view.tables().map(describe).collect()
 }
 
-pub fn views(view: &View) -> Vec<Row> {
+pub fn views(view: &Introspection) -> Vec<Row> {
     let describe = |relation: &Relation| {
         let takes_rows = yes_or_no(view.writability(relation.oid).takes_rows());
         let own = row![
@@ -56,7 +56,7 @@ pub fn columns_of(table: &Relation) -> impl Iterator<Item = (i16, &Attribute)> {
     numbered(table).filter(|(_, attribute)| !attribute.dropped)
 }
 
-pub fn columns(view: &View) -> Vec<Row> {
+pub fn columns(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.tables() {
         let (name, writability) = (view.table_name(table), view.writability(table.oid));
@@ -93,7 +93,7 @@ pub fn columns(view: &View) -> Vec<Row> {
 }
 
 /// Without those of identity columns.
-pub fn sequences(view: &View) -> Vec<Row> {
+pub fn sequences(view: &Introspection) -> Vec<Row> {
     let describe = |relation: &Relation| {
         let sequence = relation.sequence()?;
         if view.is_identity(relation) || !view.has_access(relation, |_| true) {

@@ -4,19 +4,19 @@ use freshet_sql::catalog::{Oid, PSEUDO_TYPES, SYSTEM_SCHEMA};
 use freshet_types::Type;
 
 use super::tables::columns_of;
-use super::{Row, View, qualified, row, specific_name};
+use super::{Introspection, Row, qualified, row, specific_name};
 
 /// The most bytes of a text that has no limit of its own.
 const MAX_TEXT_BYTES: i64 = 1 << 30;
 
 /// `data_type`, and the columns that begin with `udt`.
-pub fn named(view: &View, ty: &Type) -> Row {
+pub fn named(view: &Introspection, ty: &Type) -> Row {
     let (data_type, schema, name) = parts(view, ty);
     [row![data_type: data_type], qualified!(view, "udt", schema, &name)].concat()
 }
 
 /// The standard's name for the type, and the schema and the name that it has in `pg_type`.
-pub fn parts(view: &View, ty: &Type) -> (String, Oid, String) {
+pub fn parts(view: &Introspection, ty: &Type) -> (String, Oid, String) {
     let object = view.catalog().object(ty.element().unwrap_or(ty).oid());
     let own_schema = object.filter(|_| ty.contains(&|ty| matches!(ty, Type::Enum(_))));
     let schema = own_schema.and_then(|object| object.schema()).unwrap_or(SYSTEM_SCHEMA);
@@ -28,7 +28,7 @@ pub fn parts(view: &View, ty: &Type) -> (String, Oid, String) {
 }
 
 /// As [`parts`], for a type of a signature, which may be a pseudo-type.
-pub fn parts_by_oid(view: &View, oid: Oid) -> (String, Oid, String) {
+pub fn parts_by_oid(view: &Introspection, oid: Oid) -> (String, Oid, String) {
     if let Some(ty) = view.find_type(oid) {
         return parts(view, &ty);
     }
@@ -63,7 +63,7 @@ pub fn limits(ty: &Type) -> Row {
 }
 
 /// Each column, parameter and result: what it belongs to, its number there, and its type's oid.
-fn each_use(view: &View) -> Vec<(Row, usize, Oid)> {
+fn each_use(view: &Introspection) -> Vec<(Row, usize, Oid)> {
     let mut all = Vec::new();
     for table in view.tables() {
         let mut owner = qualified!(view, "object", table.schema, &table.name);
@@ -81,14 +81,14 @@ fn each_use(view: &View) -> Vec<(Row, usize, Oid)> {
     all
 }
 
-pub fn uses(view: &View) -> Vec<Row> {
+pub fn uses(view: &Introspection) -> Vec<Row> {
     let describe = |(owner, number, _): (Row, usize, Oid)| {
         [owner, row![dtd_identifier: number.to_string()]].concat()
     };
     each_use(view).into_iter().map(describe).collect()
 }
 
-pub fn elements(view: &View) -> Vec<Row> {
+pub fn elements(view: &Introspection) -> Vec<Row> {
     let describe = |(owner, number, ty): (Row, usize, Oid)| {
         let element = named(view, view.find_type(ty)?.element()?);
         let own = row![

@@ -3,9 +3,9 @@
 use freshet_sql::catalog::{Attribute, FIRST_ROLE, Relation, RelationKind, Rule};
 
 use super::tables::columns_of;
-use super::{Row, View, is_table, qualified, row, types};
+use super::{Introspection, Row, is_table, qualified, row, types};
 
-impl View {
+impl Introspection {
     /// The role's own relations and functions that a definition names.
     fn named_by<'a>(&'a self, user: &'a Relation) -> impl Iterator<Item = &'a Relation> {
         let named = user.dependencies.iter().filter_map(|oid| self.catalog().get_relation(*oid));
@@ -35,11 +35,11 @@ impl View {
     }
 }
 
-fn column(view: &View, table: &Relation, attribute: &Attribute) -> Row {
+fn column(view: &Introspection, table: &Relation, attribute: &Attribute) -> Row {
     [view.table_name(table), row![column_name: &*attribute.name]].concat()
 }
 
-pub fn tables_of_views(view: &View) -> Vec<Row> {
+pub fn tables_of_views(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.plain_views() {
         for table in view.named_by(user).filter(|used| is_table(used)) {
@@ -50,7 +50,7 @@ pub fn tables_of_views(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn columns_of_views(view: &View) -> Vec<Row> {
+pub fn columns_of_views(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.plain_views() {
         for (table, attribute) in view.columns_named_by(user) {
@@ -61,7 +61,7 @@ pub fn columns_of_views(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn routines_of_views(view: &View) -> Vec<Row> {
+pub fn routines_of_views(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.plain_views() {
         for function in view.named_by(user).filter(|used| used.function().is_some()) {
@@ -71,7 +71,7 @@ pub fn routines_of_views(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn tables_of_routines(view: &View) -> Vec<Row> {
+pub fn tables_of_routines(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.stored_functions() {
         for table in view.named_by(user).filter(|used| is_table(used)) {
@@ -81,7 +81,7 @@ pub fn tables_of_routines(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn columns_of_routines(view: &View) -> Vec<Row> {
+pub fn columns_of_routines(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.stored_functions() {
         for (table, attribute) in view.columns_named_by(user) {
@@ -91,7 +91,7 @@ pub fn columns_of_routines(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn sequences_of_routines(view: &View) -> Vec<Row> {
+pub fn sequences_of_routines(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.stored_functions() {
         for sequence in view.named_by(user).filter(|used| used.sequence().is_some()) {
@@ -103,7 +103,7 @@ pub fn sequences_of_routines(view: &View) -> Vec<Row> {
 }
 
 /// Here `routine_name` is the specific name of the function that is called.
-pub fn routines_of_routines(view: &View) -> Vec<Row> {
+pub fn routines_of_routines(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for user in view.stored_functions() {
         for called in view.named_by(user).filter(|used| used.function().is_some()) {
@@ -115,7 +115,7 @@ pub fn routines_of_routines(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn routines_of_checks(view: &View) -> Vec<Row> {
+pub fn routines_of_checks(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.relations() {
         for constraint in &table.constraints {
@@ -132,7 +132,7 @@ pub fn routines_of_checks(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn columns_of_columns(view: &View) -> Vec<Row> {
+pub fn columns_of_columns(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.relations().filter(|table| view.owns(table)) {
         for (_, dependent) in table.visible() {
@@ -145,7 +145,7 @@ pub fn columns_of_columns(view: &View) -> Vec<Row> {
     rows
 }
 
-pub fn types_of_columns(view: &View) -> Vec<Row> {
+pub fn types_of_columns(view: &Introspection) -> Vec<Row> {
     let mut rows = Vec::new();
     for table in view.all_tables() {
         for (_, attribute) in columns_of(table) {

@@ -1,23 +1,42 @@
 //! The database at one commit, and the way from there to later commits.
 //!
-//! What has changed since a version is read from its [`Future`]. Once that has been cut, or across a
+//! What has changed since a version is read from its [`LaterCommits`]. Once that has been cut, or across a
 //! truncation, the two versions' indexes are compared instead. That is slower, and does not notice a
 //! change that was undone.
+
+pub(crate) mod apply;
+pub(crate) mod dependencies;
+pub(crate) mod documents;
+pub(crate) mod draft;
+pub mod history;
+pub mod inheritance;
+pub mod late_rows;
+pub(crate) mod later_commits;
+pub mod notes;
+pub mod rejections;
+pub mod semantics;
+pub(crate) mod sequences;
+pub mod watermarks;
 
 use std::ops::Range;
 use std::sync::{Arc, PoisonError};
 
+pub use dependencies::{Dependencies, Head};
+pub use documents::Edit;
+use documents::{Documents, Layout};
+pub use draft::Draft;
 use foldhash::HashSet;
 use freshet_engine::{Changes, Index, IndexId, Reads, Snapshot};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, Oid, Relation};
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::Result;
+use history::Retained;
+pub use history::{History, Moment};
+use later_commits::LaterCommits;
+pub use sequences::{Counter, Sequences};
+use watermarks::Watermarked;
 
-use super::documents::{Documents, Layout};
-use super::future::Future;
-use super::history::{self, Retained};
-use super::marks::Watermarked;
 use crate::keys;
 
 #[derive(Clone)]
@@ -28,15 +47,15 @@ pub struct Version {
     pub catalog: Catalog,
     pub snapshot: Snapshot,
     /// Its tables and their indexes also have the rows of later commits, which its views lack.
-    pub(super) has_unstepped_rows: bool,
+    pub(crate) has_unstepped_rows: bool,
     /// Above every hidden row id that it has.
-    pub(super) row_id_ceiling: i64,
-    pub(super) documents: Documents,
-    pub(super) retained: Retained,
-    pub(super) watermarked: Watermarked,
-    pub(super) future: Arc<Future<TableChanges>>,
+    pub(crate) row_id_ceiling: i64,
+    pub(crate) documents: Documents,
+    pub(crate) retained: Retained,
+    pub(crate) watermarked: Watermarked,
+    pub(crate) later: Arc<LaterCommits<TableChanges>>,
     /// The later commits that changed keys. No comparison could find these, so they are kept apart and longer.
-    pub(super) moves: Arc<Future<Moves>>,
+    pub(crate) moves: Arc<LaterCommits<Moves>>,
 }
 
 /// What a transaction or a commit did to tables.
@@ -52,22 +71,22 @@ pub struct TableChanges {
 pub type Moves = Vec<(IndexId, Arc<Run>)>;
 
 impl TableChanges {
-    pub(super) fn truncates(&self) -> bool {
+    pub(crate) fn truncates(&self) -> bool {
         self.rows.iter().any(|(id, _)| id.truncated().is_some())
     }
 
-    pub(super) fn size_bytes(&self) -> usize {
+    pub(crate) fn size_bytes(&self) -> usize {
         size_of_runs(&self.rows) + self.derived.values().map(Index::size_bytes).sum::<usize>()
     }
 }
 
-pub(super) fn size_of_runs(runs: &[(IndexId, Arc<Run>)]) -> usize {
+pub(crate) fn size_of_runs(runs: &[(IndexId, Arc<Run>)]) -> usize {
     runs.iter().map(|(_, run)| run.bytes().len()).sum()
 }
 
 impl Version {
     /// What a checkpoint of this commit is loaded into.
-    pub(super) fn empty(commit: u64) -> Self {
+    pub(crate) fn empty(commit: u64) -> Self {
         Self {
             commit,
             time: 0,
@@ -78,7 +97,7 @@ impl Version {
             documents: Documents::empty(),
             retained: Retained::default(),
             watermarked: Watermarked::default(),
-            future: Arc::default(),
+            later: Arc::default(),
             moves: Arc::default(),
         }
     }
@@ -102,7 +121,7 @@ impl Version {
 
     /// The commits after `earlier`, unless they are forgotten, or one of them does not list its rows.
     fn commits_since(&self, earlier: &Version) -> Option<Vec<Arc<TableChanges>>> {
-        let commits = earlier.future.until(&self.future)?;
+        let commits = earlier.later.until(&self.later)?;
         (!commits.iter().any(|commit| commit.truncates())).then_some(commits)
     }
 
@@ -144,7 +163,7 @@ impl Version {
     }
 
     /// Whether what was read here still reads the same at `latest`.
-    pub(super) fn still_holds(&self, reads: &Reads, latest: &Version) -> bool {
+    pub(crate) fn still_holds(&self, reads: &Reads, latest: &Version) -> bool {
         let reads = reads.lock().unwrap_or_else(PoisonError::into_inner);
         let read_roots =
             |catalog| roots(catalog).filter(|id| reads.contains_key(id)).collect::<HashSet<_>>();
@@ -242,23 +261,23 @@ impl Version {
     }
 }
 
-pub(super) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Changes {
+pub(crate) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Changes {
     let mut changes = Changes::default();
     runs.into_iter().for_each(|(table, run)| changes.entry(table).or_default().push(run));
     changes
 }
 
 /// Drops all but `roots` and what they need. A view that is still being built may follow the clock.
-pub(super) fn retain(snapshot: &mut Snapshot, roots: impl Iterator<Item = IndexId>) {
+pub(crate) fn retain(snapshot: &mut Snapshot, roots: impl Iterator<Item = IndexId>) {
     snapshot.retain(roots.chain([CLOCK]));
 }
 
 /// Every index that the catalog names: the engine keeps these, and what they are derived from.
-pub(super) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
+pub(crate) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
     catalog.relations().flat_map(|relation| roots_of(relation))
 }
 
-pub(super) fn roots_of(relation: &Relation) -> impl Iterator<Item = IndexId> {
+pub(crate) fn roots_of(relation: &Relation) -> impl Iterator<Item = IndexId> {
     let indexes = relation.indexes.iter().map(|index| index.id);
     let accepted = relation.upkeep.accepted.iter().map(|accepted| accepted.index);
     let marks =

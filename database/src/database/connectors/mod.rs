@@ -3,7 +3,6 @@
 mod endpoints;
 mod groups;
 mod models;
-mod notes;
 pub mod sink_notes;
 mod startup;
 mod trailing;
@@ -17,21 +16,20 @@ use foldhash::HashMap;
 use freshet_engine::{Changes, IndexId, Run};
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_types::{Error, Result, SqlState};
-pub(super) use groups::group_name;
 use models::Models;
-pub use notes::Note;
 use parking_lot::{Condvar, Mutex};
 pub use sink_notes::delivered;
 pub use startup::Rewind;
 pub use trailing::{backlog, next_round, trailing_views};
 
-use super::{Commit, Shared, TableChanges, Version};
+use super::{Commit, Shared};
 use crate::interrupt::Canceller;
 use crate::locks::{Locks, Mode};
 use crate::monitor::Statuses;
 use crate::secrets::Vault;
+use crate::version::{TableChanges, Version};
 
-pub struct Links {
+pub struct Connectors {
     pub vault: Vault,
     pub statuses: Statuses,
     models: Models,
@@ -56,7 +54,7 @@ impl State {
     }
 }
 
-impl Links {
+impl Connectors {
     pub fn new(data: &Path, vault: Vault) -> Self {
         Self {
             vault,

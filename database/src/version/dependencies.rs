@@ -26,13 +26,13 @@ const POLL: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub struct Head {
     pub version: Arc<Version>,
-    pub(super) pending: Option<Arc<[Arc<Pending>]>>,
+    pub(crate) pending: Option<Arc<[Arc<Pending>]>>,
     /// How often pending commits have been lost since the database opened.
-    pub(super) losses: u64,
+    pub(crate) losses: u64,
 }
 
 /// A commit that is sequenced, and whose fate is open until its sync has ended.
-pub(super) struct Pending {
+pub(crate) struct Pending {
     /// Only `derived` and its truncations count here.
     pub changes: Arc<TableChanges>,
     kind: Kind,
@@ -41,7 +41,7 @@ pub(super) struct Pending {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// One transaction's rows, which are in its tables and their indexes, but not in views yet.
     Unstepped,
     Stepped,
@@ -264,12 +264,12 @@ impl Dependencies {
     }
 
     /// Fails if the transaction has built on a commit that is lost.
-    pub(super) fn check(&self, losses: u64) -> Result<()> {
+    pub(crate) fn check(&self, losses: u64) -> Result<()> {
         if self.is_empty() { Ok(()) } else { self.state.lock().check(losses) }
     }
 
     /// Whether the transaction has built on a commit, and so may not overtake it.
-    pub(super) fn includes(&self, pending: &Arc<Pending>) -> bool {
+    pub(crate) fn includes(&self, pending: &Arc<Pending>) -> bool {
         self.state.lock().of_transaction().any(|statement| {
             statement.pending().any(|seen| Arc::ptr_eq(seen, pending)) && statement.uses(pending)
         })

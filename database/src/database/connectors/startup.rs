@@ -6,8 +6,9 @@ use freshet_sql::catalog::{CatalogChange, LinkOption, Pause, Relation, RelationK
 use freshet_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Links, Note, sink_notes};
-use crate::database::{Edit, Version};
+use super::{Connectors, sink_notes};
+use crate::version::notes::Note;
+use crate::version::{Edit, Version};
 
 /// Says that the database has gone back to an earlier commit, which the outside world has not. It
 /// is a document of its own, so that it can be added to a backup without rewriting the catalog.
@@ -22,7 +23,7 @@ impl Rewind {
     }
 }
 
-impl Links {
+impl Connectors {
     /// Pauses the sources and sinks of a database that was rewound, and seals all under one key.
     /// The commits after the one that was `recovered` belong to a new epoch of each sink.
     pub fn changes_at_start(

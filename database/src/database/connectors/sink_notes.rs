@@ -8,9 +8,11 @@ use freshet_types::Result;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Note, lock};
-use crate::database::{Commit, Edit, Shared, Version};
+use super::lock;
+use crate::database::{Commit, Shared};
 use crate::locks::Mode;
+use crate::version::notes::Note;
+use crate::version::{Edit, Version};
 
 /// How far a delivery has got.
 #[derive(Serialize, Deserialize)]

@@ -57,14 +57,14 @@ impl Sequences {
     }
 
     /// One that `before` lacks as well may be an open transaction's.
-    pub(super) fn forget_dropped(&self, before: &Catalog, after: &Catalog) {
+    pub(crate) fn forget_dropped(&self, before: &Catalog, after: &Catalog) {
         self.0
             .lock()
             .retain(|(oid, _), _| before.object(*oid).is_none() || after.object(*oid).is_some());
     }
 
     /// Skips the counters that `catalog` has no use for.
-    pub(super) fn documents(&self, mut counters: Vec<Counter>, catalog: &Catalog) -> Vec<Edit> {
+    pub(crate) fn documents(&self, mut counters: Vec<Counter>, catalog: &Catalog) -> Vec<Edit> {
         counters.sort_unstable();
         counters.dedup();
         let document = |(oid, counter): Counter| {

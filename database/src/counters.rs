@@ -16,7 +16,7 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub(super) fn new(oid: Oid, row_id: i64) -> Self {
+    pub(crate) fn new(oid: Oid, row_id: i64) -> Self {
         Self {
             oid: oid.into(),
             row_id: row_id.into(),
@@ -38,7 +38,7 @@ impl Counters {
         Arc::new(Int64Array::from_iter_values(first..first + rows as i64))
     }
 
-    pub(super) fn next_row_id(&self) -> i64 {
+    pub(crate) fn next_row_id(&self) -> i64 {
         self.row_id.load(Ordering::Relaxed)
     }
 

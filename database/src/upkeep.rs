@@ -12,9 +12,11 @@ use freshet_storage::{
 };
 use freshet_types::{Error, Result, SqlState};
 
-use super::{documents, format_1, nodes, recovery};
-use crate::database::links::{Note, Rewind};
+use crate::database::connectors::Rewind;
+use crate::recovery::{self, format_1};
 use crate::secrets::Vault;
+use crate::version::documents;
+use crate::version::notes::Note;
 
 const REPAIR: &str = "Run freshet repair.";
 
@@ -41,7 +43,7 @@ pub fn check(data: &Path) -> Result<Vec<Error>> {
             if !is_sharded(&recovered) {
                 found.extend(damage(recovered.checkpoint)?);
             } else if found.is_empty() {
-                return Err(nodes::needs_cluster());
+                return Err(documents::needs_cluster());
             }
         }
         Err(error) if error.code() == SqlState::DATA_CORRUPTED => found.push(error),
@@ -145,7 +147,9 @@ pub fn back_up(data: &Path, place: Box<dyn Place>) -> Result<u64> {
         return Err(refusal("the data folder has nothing to back up"));
     }
     if is_sharded(&recovered) {
-        return Err(nodes::needs_cluster().with_hint("Keep a copy of a cluster with --persist."));
+        return Err(
+            documents::needs_cluster().with_hint("Keep a copy of a cluster with --persist.")
+        );
     }
     let (vault, catalog) = (Vault::new(data)?, recovery::definitions(&recovered)?.1);
     // The backup itself says what it is, since a server can also resume from it with `--persist`.

@@ -51,7 +51,7 @@ impl Rejection {
 }
 
 /// The changes that bring sources' errors in line with their rejections, once `changes` are made.
-pub(super) fn errors(
+pub(crate) fn errors(
     changes: &[(IndexId, Arc<Run>)],
     next: &Version,
     is_redefined: bool,

@@ -6,10 +6,11 @@ use freshet_storage::Identity;
 use freshet_types::Result;
 use ring::hmac;
 
-use super::Links;
-use crate::database::format_1;
+use super::Connectors;
+use crate::recovery::format_1;
+use crate::secrets::group_name;
 
-impl Links {
+impl Connectors {
     /// The group that follows this upstream already, or else a name that no other data folder gives.
     pub fn group_for(&self, upstream: &str, catalog: &Catalog) -> Result<String> {
         for source in catalog.relations().filter(|relation| relation.is_source()) {
@@ -36,9 +37,4 @@ impl Links {
             None => format_1::follows(source, upstream, &self.vault, catalog),
         }
     }
-}
-
-pub(in crate::database) fn group_name(tag: hmac::Tag) -> String {
-    let number = u64::from_be_bytes(*tag.as_ref().first_chunk().expect("it has 32 bytes"));
-    format!("freshet_{number:016x}")
 }

@@ -25,9 +25,9 @@ use freshet_storage::FORMAT_VERSION;
 use freshet_types::{Error, Field, Result, SqlState};
 use serde::{Deserialize, Serialize};
 
+use super::notes::Note;
 use super::semantics;
 use crate::built_in;
-use crate::database::links::Note;
 
 pub const FORMAT: &str = "format";
 pub const SEMANTICS: &str = "semantics";
@@ -195,9 +195,9 @@ pub fn of_engine(saved: &Saved) -> impl Iterator<Item = (String, Arc<[u8]>)> {
 
 /// Takes back what [`of_engine`] gave, from among some edits.
 pub fn for_engine(edits: &[Edit], cluster: Option<&Arc<Cluster>>) -> Result<Saved> {
-    let pieces = by_index(edits, PIECES)?.into_iter().map(|(id, json)| {
-        Ok((id, cluster.ok_or_else(super::nodes::needs_cluster)?.placed_from_json(&json)?))
-    });
+    let pieces = by_index(edits, PIECES)?
+        .into_iter()
+        .map(|(id, json)| Ok((id, cluster.ok_or_else(needs_cluster)?.placed_from_json(&json)?)));
     Ok(Saved {
         plans: by_index(edits, PLAN)?,
         pieces: pieces.collect::<Result<_>>()?,
@@ -215,4 +215,12 @@ pub fn by_index(edits: &[Edit], kind: &str) -> Result<Vec<(IndexId, Arc<[u8]>)>>
 
 pub fn unreadable(name: &str) -> Error {
     Error::new(SqlState::DATA_CORRUPTED, format!("the stored document \"{name}\" cannot be read"))
+}
+
+pub(crate) fn needs_cluster() -> Error {
+    Error::new(
+        SqlState::FEATURE_NOT_SUPPORTED,
+        "the data is divided among the nodes of a cluster, and cannot be used without them",
+    )
+    .with_hint("Start with --cluster. If that names only this node, it takes all the data back.")
 }

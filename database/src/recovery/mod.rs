@@ -1,7 +1,10 @@
 //! From a version to a checkpoint, and from a checkpoint and the log's tail back to a version.
 //!
 //! Replay never fills an index: a record carries the contents of those that its commit created.
-//! That is unless another release wrote them, in which case they are [refilled](super::refill).
+//! That is unless another release wrote them, in which case they are [refilled](refill).
+
+pub(crate) mod format_1;
+pub mod refill;
 
 use std::sync::Arc;
 
@@ -11,14 +14,13 @@ use freshet_sql::Catalog;
 use freshet_sql::catalog::DOCUMENT_PREFIX;
 use freshet_storage::{Checkpoint, Record, Recovered, StoredRun};
 use freshet_types::{Result, datetime};
+use refill::{Refill, Stored};
 
-use super::apply::{self, Applier, Lacking};
-use super::documents::{self, Documents, Edit};
-use super::history::{self, Moment};
-use super::refill::{Refill, Stored};
-use super::version::{Version, retain, roots};
-use super::{format_1, marks, semantics};
 use crate::STACK_BYTES;
+use crate::version::apply::{self, Applier, Lacking};
+use crate::version::documents::{self, Documents, Edit};
+use crate::version::history::{self, Moment};
+use crate::version::{Version, retain, roots, semantics, watermarks};
 
 /// Small commits are replayed together, in steps of about this many rows.
 const REPLAY_ROWS: usize = 1 << 14;
@@ -77,7 +79,7 @@ pub fn inspect(checkpoint: Checkpoint) -> Result<(Catalog, Snapshot)> {
         if !prepare(&mut recovered)? {
             return Ok((definitions(&recovered)?.1, Snapshot::default()));
         }
-        let version = replay(recovered, super::workers(1), None, false, None)?;
+        let version = replay(recovered, workers(1), None, false, None)?;
         Ok((version.catalog, version.snapshot))
     })
 }
@@ -165,7 +167,7 @@ fn replay(
     }
     version.time = datetime::now().max(version.time);
     version.catalog = version.documents.catalog()?;
-    version.watermarked = marks::watermarked(&version.catalog);
+    version.watermarked = watermarks::watermarked(&version.catalog);
     Ok(version)
 }
 
@@ -208,4 +210,9 @@ fn end_refill(Refill { corrections, .. }: Refill, version: &mut Version) -> Resu
     retained.retain(|(id, _)| version.snapshot.load_index(id.history()).is_ok());
     let moment = Moment { commit: version.commit, time: version.time };
     history::record(&mut version.snapshot, &corrections, &retained, moment)
+}
+
+/// Workers that can run every function that a view may call.
+pub fn workers(count: usize) -> Workers {
+    Workers::new(count).with_bodies(freshet_executor::BODIES)
 }

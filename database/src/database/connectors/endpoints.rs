@@ -9,9 +9,9 @@ use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::{Field, Result};
 
-use super::Links;
+use super::Connectors;
 use super::sink_notes::{self, delivered};
-use crate::database::{History, Version};
+use crate::version::{History, Version};
 
 /// The changes that may wait for a sink, unless it says otherwise.
 const MAX_BACKLOG: usize = 100_000_000;
@@ -73,7 +73,7 @@ pub fn max_backlog(options: &Options) -> Result<usize> {
     options.count("max_backlog", MAX_BACKLOG)
 }
 
-impl Links {
+impl Connectors {
     /// The commit after which a history is held for a sink, unless that has fallen too far behind.
     /// No backlog is too long for a sink that is paused, or that waits for its secrets.
     pub fn held(&self, sink: &Relation, history: History, version: &Version) -> Option<u64> {

@@ -17,19 +17,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::documents::{self, Documents, Edit, PLAN, unreadable};
-use super::links::group_name;
-use super::rejections::Rejection;
-use crate::secrets::{KEY_FILE, Vault};
+use crate::secrets::{KEY_FILE, Vault, group_name};
+use crate::version::documents::{self, Documents, Edit, PLAN, unreadable};
+use crate::version::rejections::Rejection;
 
 /// A remote copy or a backup carried the key to its secrets, as one more document.
-pub(super) fn take_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
+pub(crate) fn take_key(checkpoint: &mut Checkpoint, vault: &Vault) -> Result<()> {
     checkpoint.documents.remove(KEY_FILE).map_or(Ok(()), |key| vault.import(&key))
 }
 
 /// Whether a source that does not name its upstream follows this one. Its group was named by the
 /// upstream and the secrets' key, so this is `None` if that key is not at hand.
-pub(super) fn follows(
+pub(crate) fn follows(
     source: &Relation,
     upstream: &str,
     vault: &Vault,
@@ -44,7 +43,7 @@ pub(super) fn follows(
     Ok(vault.options(source, catalog).is_ok().then_some(false))
 }
 
-pub(super) fn migrate(Recovered { checkpoint, tail }: &mut Recovered) -> Result<()> {
+pub(crate) fn migrate(Recovered { checkpoint, tail }: &mut Recovered) -> Result<()> {
     move_rejections(checkpoint, tail)?;
     let mut migration = Migration::default();
     let mut edits: Vec<Edit> = std::mem::take(&mut checkpoint.documents)

@@ -15,21 +15,21 @@ const MAX_BYTES: usize = 32 << 20;
 const ITEM_BYTES: usize = 1 << 10;
 
 /// A place in the list.
-pub(super) struct Future<T>(Mutex<Link<T>>);
+pub(crate) struct LaterCommits<T>(Mutex<Link<T>>);
 
 enum Link<T> {
     End,
-    Next(Arc<T>, Arc<Future<T>>),
+    Next(Arc<T>, Arc<LaterCommits<T>>),
     Cut,
 }
 
-impl<T> Default for Future<T> {
+impl<T> Default for LaterCommits<T> {
     fn default() -> Self {
         Self(Mutex::new(Link::End))
     }
 }
 
-impl<T> Future<T> {
+impl<T> LaterCommits<T> {
     /// The items from here to a later place, or `None` if the list has been cut in between.
     pub fn until(self: &Arc<Self>, end: &Arc<Self>) -> Option<Vec<Arc<T>>> {
         let (mut items, mut place) = (Vec::new(), self.clone());
@@ -48,7 +48,7 @@ impl<T> Future<T> {
     }
 }
 
-impl<T> Drop for Future<T> {
+impl<T> Drop for LaterCommits<T> {
     /// A loop, since the list may be longer than the stack is deep.
     fn drop(&mut self) {
         let mut link = std::mem::replace(self.0.get_mut(), Link::End);
@@ -61,9 +61,9 @@ impl<T> Drop for Future<T> {
 }
 
 /// The side of a list that extends it and cuts it.
-pub(super) struct Tail<T> {
+pub(crate) struct Tail<T> {
     /// Each place that may still be held, oldest first, with the size of its item.
-    places: VecDeque<(Weak<Future<T>>, usize)>,
+    places: VecDeque<(Weak<LaterCommits<T>>, usize)>,
     bytes: usize,
 }
 
@@ -75,7 +75,12 @@ impl<T> Default for Tail<T> {
 
 impl<T> Tail<T> {
     /// Adds an item of so many bytes at the list's `end`, and gives the new end.
-    pub fn extend(&mut self, end: &Arc<Future<T>>, item: Arc<T>, bytes: usize) -> Arc<Future<T>> {
+    pub fn extend(
+        &mut self,
+        end: &Arc<LaterCommits<T>>,
+        item: Arc<T>,
+        bytes: usize,
+    ) -> Arc<LaterCommits<T>> {
         while let Some((place, size)) = self
             .places
             .pop_front_if(|(place, _)| self.bytes > MAX_BYTES || place.strong_count() == 0)
@@ -85,7 +90,7 @@ impl<T> Tail<T> {
                 let _freed = std::mem::replace(&mut *place.0.lock(), Link::Cut);
             }
         }
-        let next = Arc::new(Future::default());
+        let next = Arc::new(LaterCommits::default());
         let last = std::mem::replace(&mut *end.0.lock(), Link::Next(item, next.clone()));
         assert!(matches!(last, Link::End), "a version has one successor");
         self.places.push_back((Arc::downgrade(end), bytes + ITEM_BYTES));
@@ -94,7 +99,7 @@ impl<T> Tail<T> {
     }
 
     /// Makes an earlier place the list's end again.
-    pub fn rewind(&mut self, end: &Arc<Future<T>>) {
+    pub fn rewind(&mut self, end: &Arc<LaterCommits<T>>) {
         let last = std::mem::replace(&mut *end.0.lock(), Link::End);
         if matches!(last, Link::End) {
             return;

@@ -15,8 +15,8 @@ use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
 
 use super::inheritance::Inheritance;
-use super::marks::Rewritten;
-use super::version::{Version, roots};
+use super::watermarks::Rewritten;
+use super::{Version, roots};
 
 #[derive(Clone)]
 pub struct Draft {
@@ -129,17 +129,17 @@ impl Draft {
         Ok(&self.version)
     }
 
-    pub(super) fn changes(&self) -> &[CatalogChange] {
+    pub(crate) fn changes(&self) -> &[CatalogChange] {
         &self.changes
     }
 
     /// The commit that it was last moved onto, with its definitions.
-    pub(super) fn version(&self) -> &Version {
+    pub(crate) fn version(&self) -> &Version {
         &self.version
     }
 
     /// The roots of the indexes that it has built.
-    pub(super) fn built(&self) -> &[IndexId] {
+    pub(crate) fn built(&self) -> &[IndexId] {
         &self.built
     }
 
@@ -167,7 +167,7 @@ fn forget_dropped_checks(Version { catalog, snapshot, .. }: &mut Version) {
 }
 
 /// Whether the change can leave an index without a use.
-pub(super) fn is_removal(change: &CatalogChange) -> bool {
+pub(crate) fn is_removal(change: &CatalogChange) -> bool {
     match change {
         CatalogChange::Put(Object::Relation(relation)) => {
             relation.schema_version > 1 || relation.stored_query.is_some()

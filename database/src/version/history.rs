@@ -99,10 +99,10 @@ pub fn split_key(key: &[u8]) -> ([u8; COMMIT_BYTES], Option<&[u8]>) {
 #[derive(Clone, Copy)]
 pub struct History<'a>(pub &'a Index);
 
-type Mark = (Moment, Option<Error>);
+type Stamp = (Moment, Option<Error>);
 
 impl<'a> History<'a> {
-    fn mark(entry: Entry) -> Mark {
+    fn mark(entry: Entry) -> Stamp {
         let (time, error) = entry.row.split_first_chunk().expect("a mark has a time");
         let commit = u64::from_be_bytes(split_key(entry.key).0);
         (Moment { commit, time: i64::from_le_bytes(*time) }, serde_json::from_slice(error).ok())
@@ -112,12 +112,12 @@ impl<'a> History<'a> {
         self.0.scan().next().map(|entry| Self::mark(entry).0)
     }
 
-    fn last(self) -> Option<Mark> {
+    fn last(self) -> Option<Stamp> {
         self.at_commit(u64::MAX - 1)
     }
 
     /// The mark that is in force at a commit.
-    pub fn at_commit(self, commit: u64) -> Option<Mark> {
+    pub fn at_commit(self, commit: u64) -> Option<Stamp> {
         let last = self.0.range(&[], Some(&(commit + 1).to_be_bytes())).next_back()?;
         self.0.get(&split_key(last.key).0).next().map(Self::mark)
     }

@@ -6,7 +6,7 @@ use freshet_engine::{Changes, Index, IndexId, Run};
 use freshet_sql::catalog::{Oid, Relation};
 use freshet_sql::lower::Gate;
 
-use crate::database::Version;
+use crate::version::Version;
 
 /// What moves a gate on by one round.
 pub fn next_round(version: &Version, gate: IndexId) -> (Changes, Arc<Run>) {

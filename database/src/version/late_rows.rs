@@ -45,7 +45,7 @@ impl Arrival<'_> {
 }
 
 /// The same changes, as those of another commit.
-pub(super) fn renumbered(run: &Run, commit: u64) -> Run {
+pub(crate) fn renumbered(run: &Run, commit: u64) -> Run {
     let mut renumbered = RunBuilder::new(0);
     for entry in run.iter() {
         // A transaction may also delete earlier late rows.

@@ -52,7 +52,7 @@ impl Models {
 impl Shared {
     pub fn load_model(&self, model: &Relation, catalog: &Catalog) -> Result<Arc<Loaded>> {
         let (Models { downloads, loaded }, opened) =
-            (&self.links.models, self.links.vault.options(model, catalog)?);
+            (&self.connectors.models, self.connectors.vault.options(model, catalog)?);
         if let Some(known) =
             loaded.lock().get(identity(model)).filter(|known| known.opened == opened)
         {

@@ -16,12 +16,11 @@ use freshet_types::Result;
 
 use super::documents::{self, Edit};
 use super::history::{self, Moment};
-use super::marks;
-use super::version::{Version, retain, roots, roots_of, sum};
+use super::{Version, retain, roots, roots_of, sum, watermarks};
 
 /// What applies records.
 #[derive(Clone, Copy)]
-pub(super) struct Applier<'a> {
+pub(crate) struct Applier<'a> {
     pub workers: Workers,
     pub cluster: Option<&'a Arc<Cluster>>,
     /// A version that has the record's definitions already, with their SQL bound. Without one, they
@@ -31,7 +30,7 @@ pub(super) struct Applier<'a> {
     pub stepped: Option<&'a Applied>,
 }
 
-pub(super) struct Applied {
+pub(crate) struct Applied {
     /// Nobody else holds it yet.
     pub version: Arc<Version>,
     /// What the record did to every table and stage.
@@ -40,14 +39,14 @@ pub(super) struct Applied {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Redefinition {
+pub(crate) struct Redefinition {
     pub has_changed_catalog: bool,
     /// Some index has lost its use.
     pub has_dropped: bool,
 }
 
 /// For each view that is redefined, what its rows lack to be those of its new definition.
-pub(super) type Lacking = Vec<(IndexId, Arc<Run>)>;
+pub(crate) type Lacking = Vec<(IndexId, Arc<Run>)>;
 
 impl Applier<'_> {
     pub fn apply(&self, mut shared: Arc<Version>, record: &Record) -> Result<Applied> {
@@ -99,7 +98,7 @@ impl Applier<'_> {
             lacking.push((view, version.snapshot.swap(view, successor)?));
         }
         version.retained = history::combined(history::retained(&version.catalog));
-        version.watermarked = marks::watermarked(&version.catalog);
+        version.watermarked = watermarks::watermarked(&version.catalog);
         let mut oids = edits.iter().filter_map(|(name, _)| name.strip_prefix(DOCUMENT_PREFIX));
         let has_dropped = !lacking.is_empty()
             || oids.any(|oid| oid.parse().is_ok_and(|oid| drops(oid, &before, &version.catalog)));
@@ -111,7 +110,7 @@ impl Applier<'_> {
     }
 }
 
-pub(super) fn installed(record: &Record) -> Vec<(IndexId, Vec<StoredRun>)> {
+pub(crate) fn installed(record: &Record) -> Vec<(IndexId, Vec<StoredRun>)> {
     let mut indexes = Vec::new();
     for parts in record.installed.chunk_by(|left, right| left.0 == right.0) {
         let runs = parts.iter().map(|(_, run)| run.clone().into()).collect();

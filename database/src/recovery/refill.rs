@@ -20,13 +20,12 @@ use freshet_sql::lower::{self, Gate, LoweredView};
 use freshet_storage::Run;
 use freshet_types::{Error, Result, SqlState, datetime};
 
-use super::documents::{self, Edit};
-use super::history;
-use super::inheritance::{Inheritance, outlives_its_rows, successors};
-use super::version::roots_of;
 use crate::built_in;
 use crate::interrupt::Canceller;
 use crate::monitor::{Pace, Task, Work};
+use crate::version::documents::{self, Edit};
+use crate::version::inheritance::{Inheritance, outlives_its_rows, successors};
+use crate::version::{history, roots_of};
 
 /// The error of a view that waits for the background job. Statements wait for it too.
 pub const REFILLING: SqlState = SqlState::new("55A02");
@@ -49,7 +48,7 @@ fn refilling(view: &Relation) -> Error {
     Error::new(REFILLING, message)
 }
 
-pub(super) struct Refill {
+pub(crate) struct Refill {
     catalog: Catalog,
     workers: Workers,
     /// The log has no DDL, so no view can come to be retained later in it.
@@ -61,7 +60,7 @@ pub(super) struct Refill {
 }
 
 /// The indexes that a checkpoint or a record brought, under the names that they had then.
-pub(super) struct Stored {
+pub(crate) struct Stored {
     pub indexes: Snapshot,
     /// For each view that was replaced, where its new rows are.
     pub swaps: HashMap<IndexId, IndexId>,
