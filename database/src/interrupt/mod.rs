@@ -101,6 +101,11 @@ impl Canceller {
         self.0.client.get_or_init(|| Arc::downgrade(client));
     }
 
+    /// Fails if the last statement must stop.
+    pub fn check_statement(&self) -> Result<()> {
+        self.0.check()
+    }
+
     /// Fails if the session must end.
     pub fn check_session(&self) -> Result<()> {
         self.0.check_session()

@@ -83,6 +83,10 @@ impl Transaction {
 
     /// Whether rows that were read at `version` and are now locked must be read again.
     pub fn is_stale(&self, version: &Version, table: &Relation, keys: &Arc<Run>) -> Result<bool> {
+        // Its lock was granted only once the other writers' commits were durable.
+        if self.locks.is_sole_writer(table.oid) {
+            return Ok(false);
+        }
         let (own, sequenced) = (table.indexes[0].id, self.sequenced()?);
         self.dependencies.note_keys(own, || keys.clone());
         match &self.pinned {

@@ -64,12 +64,16 @@ impl Connection<'_, '_> {
                 b'X' => return Ok(()),
                 b'S' => {
                     is_skipping = false;
-                    self.attempt(|this| Ok(this.session.sync()?))?;
+                    self.attempt(|this| {
+                        this.session.sync().map_err(Stop::from).and_then(|()| this.await_answers())
+                    })?;
                     self.ready(&mut body)?;
                 }
                 _ if is_skipping => {}
                 b'Q' | b'F' => {
-                    self.attempt(|this| this.handle(kind, &body))?;
+                    self.attempt(|this| {
+                        this.handle(kind, &body).and_then(|()| this.await_answers())
+                    })?;
                     self.ready(&mut body)?;
                 }
                 _ => is_skipping = !self.attempt(|this| this.handle(kind, &body))?,
@@ -111,6 +115,9 @@ impl Connection<'_, '_> {
     }
 
     fn handle(&mut self, kind: u8, body: &[u8]) -> WireResult {
+        if matches!(kind, b'P' | b'C') {
+            self.socket.keep_answers();
+        }
         match kind {
             b'Q' => self.simple_query(body),
             b'P' => self.parse(Parse::read(body)?),
@@ -135,10 +142,20 @@ impl Connection<'_, '_> {
             Ok(Err(stop)) => return Err(stop),
         };
         self.session.fail();
+        // The error itself may tell of a commit that is not durable.
+        let error = self.socket.await_or_retract().err().unwrap_or(error);
         self.socket.check_session()?;
         self.send_notices()?;
         self.socket.send_error("ERROR", &error)?;
         Ok(false)
+    }
+
+    /// Ends a request. One that has committed has waited already.
+    fn await_answers(&mut self) -> WireResult {
+        if self.session.status() != TransactionStatus::Idle {
+            self.socket.await_or_retract()?;
+        }
+        Ok(())
     }
 
     fn simple_query(&mut self, body: &[u8]) -> WireResult {
@@ -176,6 +193,9 @@ impl Connection<'_, '_> {
     }
 
     pub fn complete(&mut self, tag: Tag) -> WireResult {
+        if !matches!(tag.command, "SELECT" | "INSERT" | "UPDATE" | "DELETE" | "MERGE") {
+            self.socket.keep_answers();
+        }
         if matches!(tag.command, "COMMIT" | "ROLLBACK") {
             self.close_ended_portals();
         }

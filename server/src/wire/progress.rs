@@ -17,6 +17,7 @@ pub fn execute(
     prepared: &Prepared,
     parameters: Vec<Value>,
 ) -> Result<Outcome> {
+    socket.begin_answer();
     if !prepared.parsed().defines() || !session.sends(Severity::Notice) {
         return session.execute(prepared, parameters);
     }

@@ -76,6 +76,17 @@ pub struct Socket<'a> {
     /// Of the session, once there is one.
     canceller: Canceller,
     dependencies: Arc<Dependencies>,
+    retractable: Retractable,
+}
+
+/// The part of the output that an error could take the place of, with the client none the wiser.
+#[derive(Clone, Copy)]
+enum Retractable {
+    /// No statement has run since the last flush.
+    NotYet,
+    /// From here on it answers only statements that failing the transaction undoes.
+    From(usize),
+    Nothing,
 }
 
 impl<'a> Socket<'a> {
@@ -90,6 +101,7 @@ impl<'a> Socket<'a> {
             read_timeout: None,
             canceller: Canceller::default(),
             dependencies: Arc::default(),
+            retractable: Retractable::NotYet,
         }
     }
 
@@ -292,6 +304,33 @@ impl<'a> Socket<'a> {
         if self.whole >= OUTPUT_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// A statement's answer begins here.
+    pub fn begin_answer(&mut self) {
+        if self.dependencies.is_empty() || matches!(self.retractable, Retractable::NotYet) {
+            self.retractable = Retractable::From(self.whole);
+        }
+    }
+
+    /// The session has done something that failing its transaction would not undo.
+    pub fn keep_answers(&mut self) {
+        if matches!(self.retractable, Retractable::From(_)) {
+            self.retractable = Retractable::Nothing;
+        }
+    }
+
+    /// Waits, as part of the last statement, for the commits that its answers tell of. If one is lost
+    /// or the statement is stopped, this takes the answers back, and the transaction must fail.
+    pub fn await_or_retract(&mut self) -> Result<(), Error> {
+        let Retractable::From(start) = self.retractable else { return Ok(()) };
+        let awaited = self.dependencies.await_answers(&|| self.canceller.check_statement());
+        if awaited.is_err() {
+            self.output.truncate(start);
+            self.whole = start;
+            self.dependencies.forget_answers();
+        }
+        awaited
+    }
+
     /// Waits for the commits that the output tells of. If one is lost, the output is dropped. The client
     /// could not match later answers to its requests, so the session ends.
     fn await_durability(&mut self) -> WireResult {
@@ -307,6 +346,7 @@ impl<'a> Socket<'a> {
     pub fn flush(&mut self) -> WireResult {
         self.output.truncate(self.whole);
         self.await_durability()?;
+        self.retractable = Retractable::NotYet;
         let mut unsent = &self.output[..];
         let outcome = loop {
             match self.input.get_mut().send_some(&mut unsent).map_err(|error| error.kind()) {

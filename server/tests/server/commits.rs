@@ -287,9 +287,34 @@ fn a_connection_holds_answers_back_but_no_locks_and_drops_them_if_the_sync_fails
         let found = [&*first.result(), &pipelined, &reading].join(" ");
         match fault {
             None => assert!(found == "UPDATE 1 CTDCCZ CTDCZ" && text.contains("3003"), "{found}"),
-            Some(_) => assert!(found == "53100 E E" && text.contains("53100"), "{found}"),
+            Some(_) => assert!(found == "53100 CEZ CEZ" && text.contains("53100"), "{found}"),
         }
     }
+}
+
+#[test]
+fn a_held_answer_times_out_and_its_connection_goes_on() {
+    let (fixture, gate) = gated();
+    fixture.client().run(ACCOUNTS);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let _server = Server::start(fixture.database.clone(), listener).unwrap();
+    let mut connection = Connection::open(address);
+    let held = gate.0.lock();
+    let first = sequence(&fixture, "UPDATE accounts SET balance = 7007 WHERE id = 1");
+    let read = "SELECT balance FROM accounts WHERE id = 1 FOR UPDATE";
+    let mut answer = |sql: &str| {
+        connection.query(sql);
+        let (kinds, text) = connection.receive();
+        (kinds, text.contains("57014"), text.contains("7007"))
+    };
+    answer("SET statement_timeout = 200");
+    assert_eq!(answer(read), ("EZ".into(), true, false));
+    assert_eq!(answer(&format!("BEGIN; {read}")), ("CEZ".into(), true, false));
+    assert_eq!(answer("ROLLBACK").0, "CZ");
+    drop(held);
+    assert_eq!(first.result(), "UPDATE 1");
+    assert_eq!(answer(read), ("TDCZ".into(), false, true));
 }
 
 #[test]

@@ -128,8 +128,9 @@ impl Session {
             }
         }
         let sequences = self.state.take_drawn();
-        // The commit can be stopped while it updates views.
-        let scope = has_changes.then(|| self.interrupt().enter());
+        // The commit can be stopped while it updates views, or waits for those that it built on.
+        let may_wait = has_changes || !self.state.activity.dependencies.is_empty();
+        let scope = may_wait.then(|| self.interrupt().enter());
         let is_committing = &self.state.activity.is_committing;
         is_committing.store(has_changes, Relaxed);
         let late = self.transaction.take().map(|it| catch_panic(|| it.commit(sequences)));
