@@ -21,14 +21,19 @@ def test_a_full_disk_refuses_writes_serves_reads_and_recovers(tmp_path, closing,
     freshet("CREATE TABLE t (body text); CREATE MATERIALIZED VIEW n AS SELECT count(*) FROM t")
     insert = "INSERT INTO t VALUES (repeat('x', 30000))"
     (data / "filler").write_bytes(bytes(os.statvfs(data).f_bavail * 4096 - room))
+    is_saved = False
     for failing in ([insert, "CHECKPOINT"], [insert]):
         with pytest.raises(psycopg.errors.DiskFull):
             for sql in failing * 200:
                 freshet(sql)
                 inserted += sql == insert
+                is_saved = sql != insert
     assert freshet("TABLE n") == [(inserted,)]
-    freshet.fails("CHECKPOINT", "53100")
-    assert "freshet_checkpoint_up 0" in http_get(f"{freshet.console}/metrics")[1]
+    # With more room, the log may be the first to run out, just after a checkpoint has saved all.
+    assert not is_saved or room > 100_000
+    if not is_saved:
+        freshet.fails("CHECKPOINT", "53100")
+        assert "freshet_checkpoint_up 0" in http_get(f"{freshet.console}/metrics")[1]
     (data / "filler").unlink()
     for sql in (insert, "CHECKPOINT", insert):
         freshet(sql)
