@@ -3,7 +3,7 @@
 
 use freshet_expr::{AggregateCall, AggregateFunction, Expr, HostFunction, SortKey};
 use freshet_types::key::Order;
-use freshet_types::{CastContext, Error, Field, Result, SystemType, Type};
+use freshet_types::{CastContext, Error, Field, Result, SqlState, SystemType, Type};
 
 use super::Binder;
 use super::expr::fields_of;
@@ -24,10 +24,14 @@ impl Binder<'_> {
         }
         match ty.element().unwrap_or(&ty) {
             Type::Record(_) if ty.element().is_none() => self.record_of_oids(value),
-            Type::Record(_) => None,
+            Type::Record(_) => {
+                Some(refusal(value, "arrays of records that have a field of a reg type"))
+            }
             // Not every function's name can be looked up, and a view cannot look up a type's.
-            Type::System(SystemType::RegProc) => None,
-            Type::System(SystemType::RegType) if self.is_defining => None,
+            Type::System(SystemType::RegProc) => Some(refusal(value, "values of type regproc")),
+            Type::System(SystemType::RegType) if self.is_defining => {
+                Some(refusal(value, "values of type regtype in a definition"))
+            }
             item => {
                 let text =
                     if ty.element().is_some() { Type::array(Type::Text) } else { Type::Text };
@@ -91,4 +95,13 @@ impl Binder<'_> {
         }
         self.explicit(oid, ty)
     }
+}
+
+/// A sort key that fails for any value but NULL. Tools sort empty catalogs by such columns.
+fn refusal(value: &Expr, what: &str) -> Expr {
+    let ty = if value.ty().element().is_some() { Type::array(Type::Oid) } else { Type::Oid };
+    let branches = vec![(is_null(value.clone()), Expr::null(ty.clone()))];
+    let code = SqlState::FEATURE_NOT_SUPPORTED.as_str().into();
+    let message = format!("ordering {what} is not supported");
+    Expr::Case { branches, otherwise: Box::new(Expr::Raise { code, message, ty }) }
 }
