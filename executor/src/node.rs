@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 
 use crate::access::Access;
 use crate::execution::Execution;
-use crate::operators::recursive::Round;
+use crate::operators::rounds::Round;
 use crate::operators::scan::Scan;
 use crate::stream::Stream;
 
@@ -47,7 +47,7 @@ pub struct Request {
     pub wanted: Option<usize>,
     /// Rows outside this are of no use to the reader.
     pub access: Option<Access>,
-    /// The round of the innermost enclosing recursion.
+    /// The innermost enclosing round.
     pub round: Option<Arc<Round>>,
 }
 

@@ -2,10 +2,12 @@
 
 pub mod aggregate;
 pub mod alternatives;
+pub mod apply;
 pub mod expand;
 pub mod join;
 pub mod limit;
 pub mod recursive;
+pub mod rounds;
 pub mod rows;
 pub mod scan;
 pub mod search;

@@ -8,7 +8,8 @@ use freshet_engine::MAX_RECURSION_DEPTH;
 use freshet_types::{Batch, Error, Result, SqlState};
 use hashbrown::HashSet;
 
-use crate::execution::{Buffers, Execution};
+use super::rounds;
+use crate::execution::Execution;
 use crate::keys;
 use crate::node::{Node, Operator, Request};
 use crate::stream::{self, Stream};
@@ -23,19 +24,10 @@ pub struct Recursive {
     pub distinct: bool,
 }
 
-/// What one run of a step reads.
-pub struct Round {
-    id: usize,
-    rows: Batch,
-    outer: Option<Arc<Round>>,
-    pub buffers: Buffers,
-}
-
 struct Pass {
     recursion: Arc<Recursive>,
     request: Request,
     input: Stream,
-    round: Option<Arc<Round>>,
     depth: usize,
     rows: usize,
     /// The rows of this round so far.
@@ -54,11 +46,8 @@ impl Pass {
                 return Ok(None);
             }
             let rows = Batch::concat(&self.recursion.seed.types, &std::mem::take(&mut self.found));
-            let (id, outer) = (self.recursion.id, self.request.round.clone());
-            self.end_round();
-            self.round = Some(Arc::new(Round { id, rows, outer, buffers: Buffers::default() }));
-            let round = self.round.clone();
-            self.input = self.recursion.step.open(Request { round, ..self.request.all() });
+            self.input =
+                rounds::run(&self.recursion.step, self.recursion.id, rows, self.request.all());
             self.depth += 1;
         }
     }
@@ -85,18 +74,6 @@ impl Pass {
         let message = format!("recursion {exceeded}");
         Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message))
     }
-
-    fn end_round(&mut self) {
-        if let Some(round) = self.round.take() {
-            round.buffers.clear();
-        }
-    }
-}
-
-impl Drop for Pass {
-    fn drop(&mut self) {
-        self.end_round();
-    }
 }
 
 impl Operator for Recursive {
@@ -105,7 +82,6 @@ impl Operator for Recursive {
             input: self.seed.open(request.all()),
             recursion: self,
             request,
-            round: None,
             depth: 0,
             rows: 0,
             found: Vec::new(),
@@ -124,22 +100,5 @@ impl Operator for Recursive {
 
     fn is_endless(&self) -> bool {
         true
-    }
-}
-
-/// The previous round of the recursion with this id.
-pub struct WorkingTable(pub usize);
-
-impl Operator for WorkingTable {
-    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let mut rounds = std::iter::successors(request.round, |round| round.outer.clone());
-        let round = rounds.find(|round| round.id == self.0);
-        let round =
-            round.ok_or_else(|| Error::internal("a working table outside its recursion"))?;
-        Ok(stream::pieces(round.rows.clone()))
-    }
-
-    fn describe(&self, _: &Execution) -> Result<String> {
-        Ok("Working table".into())
     }
 }

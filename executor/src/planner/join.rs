@@ -46,7 +46,7 @@ impl Planner<'_> {
         let seekable = || [LEFT, RIGHT].into_iter().filter(|side| drops_unmatched(kind, *side));
         let mut seeks: Vec<_> =
             seekable().filter_map(|side| Self::seek(side, &sides[side].node, &keys)).collect();
-        // In a recursive step, the side that no round changes is not computed again for each.
+        // The side that no round changes is not computed again for each.
         if let Some(fixed) = sides.iter().position(|side| side.rounds.is_empty())
             && !sides[1 - fixed].rounds.is_empty()
             && seeks.is_empty()

@@ -21,8 +21,10 @@ use crate::execution::Slots;
 use crate::keys;
 use crate::node::Node;
 use crate::operators::aggregate::Aggregate;
+use crate::operators::apply::Apply;
 use crate::operators::expand::{Expand, Repeat};
-use crate::operators::recursive::{Recursive, WorkingTable};
+use crate::operators::recursive::Recursive;
+use crate::operators::rounds::WorkingTable;
 use crate::operators::rows::{Filter, Project, Union, Values};
 use crate::operators::search::Search;
 use crate::operators::shared::Shared;
@@ -55,7 +57,7 @@ struct Planned {
     /// The id of each column.
     ids: Vec<ColumnId>,
     sorted: Sortedness,
-    /// The enclosing recursions whose working tables it reads.
+    /// The working tables that it reads, of operators above it.
     rounds: Vec<usize>,
 }
 
@@ -106,10 +108,10 @@ impl Planned {
         Ok(self.project(columns, ids))
     }
 
-    /// Keeps tied rows in their present order if `exprs` have effects, since sorting them afterwards
+    /// Keeps tied rows in their present order if the next operator has effects, since sorting them afterwards
     /// would make calls for rows that nobody has asked for.
-    fn settle_ties<'e>(&mut self, wish: &Wish, exprs: impl IntoIterator<Item = &'e Expr>) {
-        if !wish.is_empty() && exprs.into_iter().any(Expr::has_effects) {
+    fn settle_ties(&mut self, wish: &Wish, has_effects: impl FnOnce() -> bool) {
+        if !wish.is_empty() && has_effects() {
             self.sorted = self.sorted.map(|sorted| match sorted {
                 Sorted::No => Sorted::No,
                 _ => Sorted::Strictly,
@@ -178,7 +180,7 @@ impl<'a> Planner<'a> {
                 if passed.is_none() {
                     input.sorted = Sortedness::NO;
                 }
-                input.settle_ties(wish, columns.iter().map(|(_, expr)| expr));
+                input.settle_ties(wish, || columns.iter().any(|(_, expr)| expr.has_effects()));
                 let exprs =
                     columns.iter().map(|(_, expr)| input.bind(expr)).collect::<Result<_>>()?;
                 Ok(input.project(exprs, columns.iter().map(|(id, _)| *id).collect()))
@@ -256,11 +258,39 @@ impl<'a> Planner<'a> {
                 let node = Node::new(types_of(columns), recursive);
                 Ok(Planned { rounds, ..Planned::leaf(node, ids_of(columns)) })
             }
+            Plan::Apply { id, columns, input, body } => self.apply(*id, columns, input, body, wish),
             Plan::WorkingTable { id, columns } => {
                 let node = Node::new(types_of(columns), WorkingTable(*id));
                 Ok(Planned { rounds: vec![*id], ..Planned::leaf(node, ids_of(columns)) })
             }
         }
+    }
+
+    fn apply(
+        &mut self,
+        id: usize,
+        columns: &[Column],
+        (input, read): &(Box<Plan>, Vec<ColumnId>),
+        (body, shown): &(Box<Plan>, Vec<ColumnId>),
+        wish: &Wish,
+    ) -> Result<Planned> {
+        let beneath = |(id, order): &(ColumnId, Order)| {
+            Some((*read.get(columns.iter().position(|column| column.id == *id)?)?, *order))
+        };
+        let passed: Vec<_> = wish.iter().map(beneath).collect::<Option<_>>().unwrap_or_default();
+        let is_row_by_row = body.has_effects() || !passed.is_empty() && input.has_effects();
+        let passed = if is_row_by_row { passed } else { Vec::new() };
+        let mut input = self.plan(input, &passed)?.select(read.clone())?;
+        if passed.is_empty() {
+            input.sorted = Sortedness::NO;
+        }
+        input.settle_ties(&passed, || true);
+        let body = self.plan(body, &[])?.select(shown.clone())?;
+        let mut rounds = [input.rounds, body.rounds].concat();
+        rounds.retain(|round| *round != id);
+        let apply = Apply { id, input: input.node, body: body.node, is_row_by_row };
+        let node = Node::new(types_of(columns), apply);
+        Ok(Planned { node, ids: ids_of(columns), sorted: input.sorted, rounds })
     }
 
     fn filter(&mut self, input: &Plan, predicate: &Expr, wish: &Wish) -> Result<Planned> {
@@ -271,7 +301,7 @@ impl<'a> Planner<'a> {
             input => self.plan(input, wish),
         };
         let mut input = input?;
-        input.settle_ties(wish, [predicate]);
+        input.settle_ties(wish, || predicate.has_effects());
         input.filter(predicate)
     }
 }

@@ -54,6 +54,13 @@ impl Level<'_> {
             && self.reach(exprs).into_iter().any(is_set)
     }
 
+    /// Whether `expr`, or a subquery that it reads, makes a call with effects.
+    pub fn has_effects(&self, expr: &Expr) -> bool {
+        let has_effects = |id| matches!(self.pending.get(&id), Some(Pending::Subquery { plan, .. }) if plan.has_effects());
+        expr.has_effects()
+            || !self.pending.is_empty() && self.reach([expr]).into_iter().any(has_effects)
+    }
+
     /// As [`Level::reach`], with the outer columns of the subqueries too.
     pub fn inputs_of(&self, expr: &Expr) -> ColumnSet {
         let mut read = self.reach([expr]);

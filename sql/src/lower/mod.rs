@@ -179,7 +179,7 @@ impl Lowering<'_> {
                 Stream::new(Flow::Constant { types, rows: rows.clone() }, columns.clone()).into()
             }
             _ if join::is_inner(plan) => self.inner_joins(plan, needed)?.into(),
-            Plan::Join { kind: JoinKind::Single | JoinKind::Mark(_), .. } => {
+            Plan::Join { kind: JoinKind::Single | JoinKind::Mark(_), .. } | Plan::Apply { .. } => {
                 return Err(Error::internal("a subquery outlived the optimiser"));
             }
             Plan::Join { kind, left, right, condition } => {

@@ -44,7 +44,8 @@ fn dissolve(mut plan: Plan) -> (Plan, Substitution) {
             inputs.iter_mut().for_each(|(input, listed)| dissolve_listed(input, listed));
             (plan, Substitution::new())
         }
-        Plan::Recursive { ref mut seed, ref mut step, .. } => {
+        Plan::Recursive { ref mut seed, ref mut step, .. }
+        | Plan::Apply { input: ref mut seed, body: ref mut step, .. } => {
             dissolve_listed(&mut seed.0, &mut seed.1);
             dissolve_listed(&mut step.0, &mut step.1);
             (plan, Substitution::new())

@@ -134,7 +134,9 @@ impl Pruning<'_> {
                 columns.retain(|(_, column)| needed.contains(&column.id));
                 self.shared.entry(*id).or_default().extend(columns.iter().map(|(inner, _)| inner));
             }
-            Plan::Recursive { seed, step, .. } => needed.extend(seed.1.iter().chain(&step.1)),
+            Plan::Recursive { seed, step, .. } | Plan::Apply { input: seed, body: step, .. } => {
+                needed.extend(seed.1.iter().chain(&step.1))
+            }
             Plan::Filter { .. }
             | Plan::TopK { .. }
             | Plan::Repeat { .. }

@@ -61,7 +61,7 @@ pub fn inline(plan: &mut Plan, ids: &mut Ids) {
         // A step runs once a round, so it counts as many readers.
         let (tree, count) = match operator {
             Plan::Shared { .. } => (operator, 1),
-            Plan::Recursive { step, .. } => (&*step.0, 2),
+            Plan::Recursive { step, .. } | Plan::Apply { body: step, .. } => (&*step.0, 2),
             _ => continue,
         };
         for plan in tree.operators() {
@@ -76,7 +76,7 @@ pub fn inline(plan: &mut Plan, ids: &mut Ids) {
     plan.for_all_mut(|plan| {
         if let Plan::Shared { id, plan: shared, columns } = plan
             && readers[id] == 1
-            && !is_volatile(shared)
+            && !shared.is_volatile()
         {
             let mut body = Arc::unwrap_or_clone(std::mem::take(shared));
             let new = body.renumber(ids);
@@ -84,10 +84,6 @@ pub fn inline(plan: &mut Plan, ids: &mut Ids) {
             *plan = body.project(columns.drain(..).map(read).collect());
         }
     });
-}
-
-fn is_volatile(plan: &Plan) -> bool {
-    plan.operators().flat_map(Plan::exprs).any(Expr::is_volatile)
 }
 
 /// Makes `plan` cheap to copy, by sharing it. A scan is better read twice, through its indexes,

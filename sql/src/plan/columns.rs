@@ -78,6 +78,7 @@ impl Plan {
             Plan::Values { columns, .. }
             | Plan::Union { columns, .. }
             | Plan::Recursive { columns, .. }
+            | Plan::Apply { columns, .. }
             | Plan::WorkingTable { columns, .. } => {
                 columns.iter().for_each(|column| visit(column.id, &|| column.ty.clone()));
             }
@@ -138,16 +139,12 @@ impl Plan {
         outer.into_iter().map(|(id, ty)| Column::new(id, ty)).collect()
     }
 
-    /// Whether it reads the working table of a recursion around it, and so differs from round to round.
+    /// Whether it reads the working table of an operator above it, and so differs from round to round.
     pub(crate) fn reads_working_table(&self) -> bool {
         let mut own = BTreeSet::new();
-        self.operators().any(|plan| match plan {
-            Plan::Recursive { id, .. } => {
-                own.insert(*id);
-                false
-            }
-            Plan::WorkingTable { id, .. } => !own.contains(id),
-            _ => false,
+        self.operators().any(|plan| {
+            own.extend(plan.working_table());
+            matches!(plan, Plan::WorkingTable { id, .. } if !own.contains(id))
         })
     }
 }

@@ -61,6 +61,7 @@ fn estimate(plan: &Plan, rows: &dyn Fn(Oid) -> u64, shared: &mut BTreeMap<usize,
         }
         Plan::Expand { input, .. } => estimate(input, rows, shared) * FAN_OUT,
         Plan::Recursive { seed, .. } => estimate(&seed.0, rows, shared) * FAN_OUT * FAN_OUT,
+        Plan::Apply { input, .. } => estimate(&input.0, rows, shared),
         Plan::WorkingTable { .. } => FAN_OUT,
         Plan::Shared { id, plan, .. } => shared.get(id).copied().unwrap_or_else(|| {
             let estimate = estimate(plan, rows, shared);

@@ -133,7 +133,15 @@ pub enum Plan {
         step: (Box<Plan>, Vec<ColumnId>),
         distinct: bool,
     },
-    /// Every column of the enclosing `Recursive` with this id, in order.
+    /// Runs `body` for a few rows of `input` at a time, which it reads through `WorkingTable` with a
+    /// row number after them. The leading `columns` are those of the input. Only the optimiser makes it.
+    Apply {
+        id: usize,
+        columns: Vec<Column>,
+        input: (Box<Plan>, Vec<ColumnId>),
+        body: (Box<Plan>, Vec<ColumnId>),
+    },
+    /// Every column of the enclosing `Recursive` or `Apply` with this id, in order.
     WorkingTable {
         id: usize,
         columns: Vec<Column>,

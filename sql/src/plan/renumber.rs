@@ -7,7 +7,7 @@ use freshet_types::Type;
 
 use super::{Column, ColumnId, JoinKind, Plan, Query};
 
-/// A statement's supply of ids, for columns and for `Shared` and `Recursive` alike.
+/// A statement's supply of ids, for columns and for `Shared` and working tables alike.
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
     next: usize,
@@ -19,7 +19,9 @@ impl Ids {
         let mut next = 0;
         for plan in plan.all_operators() {
             plan.visit_own_columns(&mut |id, _| next = next.max(id + 1));
-            if let Plan::Shared { id, .. } | Plan::Recursive { id, .. } = plan {
+            if let Plan::Shared { id, .. } | Plan::Recursive { id, .. } | Plan::Apply { id, .. } =
+                plan
+            {
                 next = next.max(id + 1);
             }
         }
@@ -47,11 +49,7 @@ impl Plan {
     /// column's new id by its old one.
     pub fn renumber(&mut self, ids: &mut Ids) -> BTreeMap<ColumnId, ColumnId> {
         let columns = ids.replacing(self.defined_columns());
-        let recursions = self.operators().filter_map(|plan| match plan {
-            Plan::Recursive { id, .. } => Some(*id),
-            _ => None,
-        });
-        let recursions = ids.replacing(recursions.collect());
+        let recursions = ids.replacing(self.operators().filter_map(Plan::working_table).collect());
         self.for_each_mut(|plan| plan.rename_own(&columns, &recursions));
         columns
     }
@@ -78,7 +76,8 @@ impl Plan {
             Plan::Expand { calls, ordinality, .. } => {
                 calls.iter_mut().flat_map(|(_, ids)| ids).chain(ordinality).for_each(rename_id);
             }
-            Plan::Recursive { id, columns, seed, step, .. } => {
+            Plan::Recursive { id, columns, seed, step, .. }
+            | Plan::Apply { id, columns, input: seed, body: step } => {
                 rename(id, recursions);
                 columns.iter_mut().for_each(rename_column);
                 seed.1.iter_mut().chain(&mut step.1).for_each(rename_id);

@@ -27,6 +27,7 @@ impl Plan {
             Plan::Join { left, right, .. } => vec![left, right],
             Plan::Union { inputs, .. } => inputs.iter().map(|(input, _)| input).collect(),
             Plan::Recursive { seed, step, .. } => vec![&seed.0, &step.0],
+            Plan::Apply { input, body, .. } => vec![&input.0, &body.0],
         }
     }
 
@@ -46,6 +47,7 @@ impl Plan {
             Plan::Join { left, right, .. } => vec![left, right],
             Plan::Union { inputs, .. } => inputs.iter_mut().map(|(input, _)| input).collect(),
             Plan::Recursive { seed, step, .. } => vec![&mut seed.0, &mut step.0],
+            Plan::Apply { input, body, .. } => vec![&mut input.0, &mut body.0],
         }
     }
 
@@ -63,6 +65,7 @@ impl Plan {
             | Plan::Union { .. }
             | Plan::Shared { .. }
             | Plan::Recursive { .. }
+            | Plan::Apply { .. }
             | Plan::WorkingTable { .. } => Vec::new(),
             Plan::Values { rows, .. } => rows.iter().flatten().collect(),
             Plan::Filter { predicate: expr, .. }
@@ -90,6 +93,7 @@ impl Plan {
             | Plan::Union { .. }
             | Plan::Shared { .. }
             | Plan::Recursive { .. }
+            | Plan::Apply { .. }
             | Plan::WorkingTable { .. } => Vec::new(),
             Plan::Values { rows, .. } => rows.iter_mut().flatten().collect(),
             Plan::Filter { predicate: expr, .. }
@@ -121,6 +125,24 @@ impl Plan {
             pending.extend(plan.inputs().into_iter().rev());
             Some(plan)
         })
+    }
+
+    /// Whether any expression of this tree makes a volatile call.
+    pub fn is_volatile(&self) -> bool {
+        self.operators().flat_map(Plan::exprs).any(Expr::is_volatile)
+    }
+
+    /// Whether any makes a call with effects, such as `nextval`.
+    pub fn has_effects(&self) -> bool {
+        self.operators().flat_map(Plan::exprs).any(Expr::has_effects)
+    }
+
+    /// The id by which operators below this one read its working table.
+    pub(super) fn working_table(&self) -> Option<usize> {
+        match self {
+            Plan::Recursive { id, .. } | Plan::Apply { id, .. } => Some(*id),
+            _ => None,
+        }
     }
 
     /// Changes every operator of this tree, parents first.

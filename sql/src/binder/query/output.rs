@@ -230,8 +230,12 @@ impl<'a> Binder<'a> {
             plan = plan.top_k(partition, sort_keys(&exprs, &keys), Expr::int8(1));
         }
         if !late.is_empty() {
-            plan = self.provide(plan, &exprs);
-            if exprs.iter().any(Expr::has_effects) {
+            let level = self.level();
+            let has_effects = exprs.iter().any(|expr| level.has_effects(expr));
+            let read = level.reach(&exprs).into_iter().map(|id| Expr::Column(id, Type::Unknown));
+            let harmless: Vec<Expr> = read.filter(|column| !level.has_effects(column)).collect();
+            plan = self.provide(plan, &harmless);
+            if has_effects {
                 plan = plan.sort(sort_keys(&exprs, &[]));
             }
             plan = self.compute(plan, &mut exprs, &typed);
@@ -263,7 +267,7 @@ impl<'a> Binder<'a> {
         let is_late = |at: &usize| match &list.exprs[*at] {
             _ if keys.contains(at) => false,
             expr if level.returns_set([expr]) => postpones_sets,
-            expr => expr.has_effects(),
+            expr => level.has_effects(expr),
         };
         (0..list.exprs.len()).filter(is_late).collect()
     }

@@ -64,24 +64,28 @@ impl<'a> Decorrelation<'a> {
 
     /// `left` is done already.
     #[recursive]
-    fn join(
-        &mut self,
-        kind: JoinKind,
-        mut left: Plan,
-        mut right: Plan,
-        condition: Expr,
-    ) -> Result<Plan> {
-        let mut outer = right.outer_columns();
-        if outer.is_empty() && !matches!(kind, JoinKind::Single | JoinKind::Mark(_)) {
+    fn join(&mut self, kind: JoinKind, left: Plan, right: Plan, condition: Expr) -> Result<Plan> {
+        let is_correlated = !right.outer_columns().is_empty();
+        if !is_correlated && !matches!(kind, JoinKind::Single | JoinKind::Mark(_)) {
             return Ok(left.join(kind, self.run(right)?, condition));
         }
         if kind == JoinKind::Inner && expands_each_row(&right) {
             return Ok(self.apply_to_each_row(left, right)?.filter(condition));
         }
-        if !outer.is_empty() {
-            left = per_row::number_rows(left, &mut right, self.ids);
-            outer = right.outer_columns();
+        if per_row::is_needed(&left, &right, is_correlated) {
+            return self.join_per_row(kind, left, right, condition);
         }
+        self.join_subquery(kind, left, right, condition)
+    }
+
+    fn join_subquery(
+        &mut self,
+        kind: JoinKind,
+        left: Plan,
+        right: Plan,
+        condition: Expr,
+    ) -> Result<Plan> {
+        let outer = right.outer_columns();
         let mut subquery = Subquery::open(right, condition, &kind, outer, self.ids);
         if kind == JoinKind::Single && !subquery.has_at_most_one_match(self.catalog) {
             self.count_matches(&mut subquery, &left);

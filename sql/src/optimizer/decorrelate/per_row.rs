@@ -1,29 +1,29 @@
-//! Makes a correlated subquery with volatile calls run for each outer row.
+//! Makes the volatile calls of a correlated subquery for each outer row, and only for those that are read.
 //!
 //! ```sql
-//! SELECT (SELECT nextval('s') FROM u WHERE u.k = t.k) FROM t
-//! -- becomes
-//! SELECT (SELECT (ROW(nextval('s'), t.n)).f1 FROM u WHERE u.k = t.k)
-//! FROM (SELECT *, row_number() OVER () AS n FROM t) t
+//! SELECT (SELECT nextval('s') FROM u WHERE u.k = t.k) FROM t LIMIT 1
+//! -- becomes an Apply, which for a row w of t, numbered n, runs
+//! SELECT (SELECT (ROW(nextval('s'), w.n)).f1 FROM u WHERE u.k = w.k) FROM w
 //! ```
 //!
 //! A subquery runs once for each distinct value of the outer columns that it reads, and no two rows
 //! have the same number.
 
-use freshet_expr::{Expr, WindowFunction};
-use freshet_types::Type;
+use freshet_expr::Expr;
+use freshet_types::{Result, Type};
 use recursive::recursive;
 
+use super::Decorrelation;
 use crate::optimizer::anchor::anchor;
 use crate::optimizer::exprs::take;
-use crate::plan::{Column, Ids, JoinKind, Plan, window_call};
+use crate::plan::{Column, JoinKind, Plan};
 
 /// Ties the volatile calls of each correlated subquery to one of its outer columns, so that it stays
 /// correlated when the parts that read those are optimised away.
 pub fn keep_correlation(plan: &mut Plan) {
     plan.for_all_mut(|plan| {
         if let Plan::Join { right, .. } = plan
-            && is_volatile(right)
+            && right.is_volatile()
             && let Some(outer) = right.outer_columns().first()
         {
             anchor_operators(right, outer);
@@ -31,19 +31,41 @@ pub fn keep_correlation(plan: &mut Plan) {
     });
 }
 
-fn is_volatile(plan: &Plan) -> bool {
-    plan.operators().flat_map(Plan::exprs).any(Expr::is_volatile)
+/// Whether a join would make calls that PostgreSQL does not. It reads ahead in both of its sides, and
+/// decorrelation may read `left` twice.
+pub fn is_needed(left: &Plan, subquery: &Plan, is_correlated: bool) -> bool {
+    is_correlated && subquery.is_volatile()
+        || left.has_effects()
+        || left.is_volatile() && left.reads_working_table()
 }
 
-/// Gives `left`, with its rows numbered if `subquery` has volatile calls, which then read the number.
-pub fn number_rows(left: Plan, subquery: &mut Plan, ids: &mut Ids) -> Plan {
-    if !is_volatile(subquery) {
-        return left;
+impl Decorrelation<'_> {
+    pub(super) fn join_per_row(
+        &mut self,
+        kind: JoinKind,
+        mut left: Plan,
+        mut subquery: Plan,
+        condition: Expr,
+    ) -> Result<Plan> {
+        let (id, read, number) = (self.ids.fresh(), left.columns(), self.ids.column(Type::Int8));
+        if !subquery.outer_columns().is_empty() {
+            anchor_operators(&mut subquery, &number);
+        }
+        let mut columns = read.clone();
+        match &kind {
+            JoinKind::Mark(mark) => columns.push(Column::new(*mark, Type::Bool)),
+            kind if kind.gives_right_columns() => columns.extend(subquery.columns()),
+            _ => {}
+        }
+        let rows = Plan::WorkingTable { id, columns: [read.clone(), vec![number]].concat() };
+        let mut body = self.join_subquery(kind, rows, subquery, condition)?;
+        let mut listed = |plan: &mut Plan, columns: &[Column]| {
+            let new = plan.renumber(self.ids);
+            (Box::new(std::mem::take(plan)), columns.iter().map(|column| new[&column.id]).collect())
+        };
+        let (input, body) = (listed(&mut left, &read), listed(&mut body, &columns));
+        Ok(Plan::Apply { id, columns, input, body })
     }
-    let number = ids.column(Type::Int8);
-    anchor_operators(subquery, &number);
-    let calls = vec![(number.id, window_call(WindowFunction::RowNumber, Type::Int8))];
-    Plan::Window { input: Box::new(left), partition: Vec::new(), order: Vec::new(), calls }
 }
 
 #[recursive]
