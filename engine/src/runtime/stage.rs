@@ -39,6 +39,8 @@ pub(crate) struct PreparedStage {
     pub inputs: Vec<IndexId>,
     /// Greater than that of every input, so that ascending heights are an order to run in.
     pub height: usize,
+    /// The stage whose very runs it can take as its own.
+    pub mirrors: Option<IndexId>,
     pub work: Work,
     /// A reader has found a negative weight in its rows.
     pub is_wrong: AtomicBool,
@@ -78,6 +80,13 @@ impl Work {
         Running(self)
     }
 
+    /// Counts a step that passed rows on as they were.
+    pub fn count_copied(&self, rows: usize) {
+        self.steps.fetch_add(1, Relaxed);
+        self.rows_read.fetch_add(rows as u64, Relaxed);
+        self.rows_written.fetch_add(rows as u64, Relaxed);
+    }
+
     /// Adds the steps and the time of a stage that this one takes over from. Its rows are left out,
     /// since those that fill a view are no changes to it.
     pub fn inherit(&self, other: &Work) {
@@ -95,8 +104,20 @@ impl PreparedStage {
         };
         let (json, inputs) = (plan.to_json().into(), plan.inputs().into_iter().collect());
         let pipeline = Pipeline::new(&plan.input);
-        let (work, is_wrong, second_half) = Default::default();
-        Ok(Self { id, plan, json, inputs, height, work, is_wrong, pipeline, kind, second_half })
+        let (mirrors, work, is_wrong, second_half) = Default::default();
+        Ok(Self {
+            id,
+            plan,
+            json,
+            inputs,
+            height,
+            mirrors,
+            work,
+            is_wrong,
+            pipeline,
+            kind,
+            second_half,
+        })
     }
 
     /// The stages inside this one.

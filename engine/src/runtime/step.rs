@@ -111,6 +111,15 @@ impl Step {
         index
     }
 
+    /// Gives an index that equalled `source` before the step the runs that `source` has now.
+    pub fn copy(&mut self, source: IndexId, id: IndexId) {
+        if let Some(change) = self.changes.get(&source).cloned() {
+            let own = self.changes.entry(id).or_default();
+            *own = own.stacked(&change);
+        }
+        self.after.set(id, self.after.get(source).clone());
+    }
+
     pub fn write_pieces(&mut self, id: IndexId, pieces: &Index) {
         let changes =
             (id == id.owner() && !self.filling).then(|| self.changes.entry(id).or_default());

@@ -37,7 +37,10 @@ impl Graph {
     pub fn add(&mut self, id: IndexId, plan: Stage) -> Result<Arc<PreparedStage>> {
         let inputs = plan.inputs();
         let below = inputs.iter().filter_map(|input| Some(self.stage(*input)?.height)).max();
-        let stage = Arc::new(PreparedStage::new(id, plan, below.map_or(0, |height| height + 1))?);
+        let mirrors = self.mirrored_by(&plan);
+        let mut stage = PreparedStage::new(id, plan, below.map_or(0, |height| height + 1))?;
+        stage.mirrors = mirrors;
+        let stage = Arc::new(stage);
         for input in inputs {
             self.readers.get_or_insert(input, Vec::new).push(stage.clone());
         }

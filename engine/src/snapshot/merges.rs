@@ -55,7 +55,8 @@ impl Snapshot {
             );
             Some(PendingMerge { index, runs: self.index(index).due_runs()?.to_vec(), is_filtered })
         };
-        let mut merges: Vec<_> = self.crowded.ids().filter_map(due).collect();
+        let mut merges: Vec<_> =
+            self.crowded.ids().filter(|id| !self.is_mirroring(*id)).filter_map(due).collect();
         merges.sort_by_key(PendingMerge::entries);
         merges
     }
@@ -66,8 +67,12 @@ impl Snapshot {
         let mut index = self.index(id).clone();
         if !index.is_empty() {
             index.replace(&merged.merge.runs, merged.sum.clone());
-            self.note_runs(id, &index);
-            self.indexes.set(id, index);
+            let readers = self.graph.readers(id).map(|reader| reader.id);
+            let mirrors: Vec<_> = readers.filter(|reader| self.is_mirroring(*reader)).collect();
+            for id in mirrors.into_iter().chain([id]) {
+                self.note_runs(id, &index);
+                self.indexes.set(id, index.clone());
+            }
         }
     }
 

@@ -10,6 +10,7 @@ mod footprint;
 mod graph;
 mod lineage;
 mod merges;
+mod mirrors;
 mod refill;
 mod saved;
 mod truncation;
@@ -238,6 +239,13 @@ impl Snapshot {
             if needed.is_some() || self.has_failures() {
                 wave.retain(|stage| self.admit(stage.id, needed.as_ref()));
             }
+            wave.retain(|stage| {
+                let has_mirrored = self.mirror(stage, &mut step);
+                if has_mirrored {
+                    due.add(graph.readers(stage.id));
+                }
+                !has_mirrored
+            });
             let rows = |stage: &&Arc<PreparedStage>| stage.changed_rows(&step);
             let mut done = workers
                 .side_by_side(&wave, rows, |stage, workers| stage.run(&step, workers))
@@ -330,9 +338,12 @@ impl Snapshot {
                 let spread = next.spread(*input, step.indexes().load(*input)?, step.indexes())?;
                 spread.into_iter().for_each(|spread| step.set_state(*input, spread));
             }
-            // A piece that seems lost may have been on a node that restarted before syncing it.
-            let outcome = stage.run(&step, workers).or_else(|error| step.sync().and(Err(error)))?;
-            next.record(&stage, outcome, &mut step);
+            if !next.mirror(&stage, &mut step) {
+                // A piece that seems lost may have been on a node that restarted before syncing it.
+                let outcome =
+                    stage.run(&step, workers).or_else(|error| step.sync().and(Err(error)))?;
+                next.record(&stage, outcome, &mut step);
+            }
             filled.push(stage);
         }
         step.sync()?;
