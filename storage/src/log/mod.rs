@@ -4,6 +4,9 @@
 //! written over zeros laid down ahead of them, and files that a checkpoint frees are used again.
 //! A group never spans files, and a file is left only when all of it is durable: only the end of
 //! the last file can be torn.
+//!
+//! The body of a large record may be [staged](Log::stage) before its commit is certain. It is no
+//! record until its header is written, and any other record simply takes its place.
 
 mod extent;
 mod files;
@@ -18,8 +21,8 @@ use freshet_types::Result;
 
 use extent::{Extent, ExtentFile};
 pub(crate) use files::LogFiles;
-use record::Header;
 pub use record::Record;
+use record::{ALIGNMENT, Header};
 pub use recovery::is_log_damage;
 pub(crate) use recovery::{read, recover, start_anew};
 
@@ -44,17 +47,32 @@ impl Log {
         Self { shared, end, extent_file, commit: 0 }
     }
 
-    /// Adds a record to the current group. It is durable once [`Log::sync`] has returned.
-    pub fn append(&mut self, record: &Record) -> Result<()> {
+    /// Writes and syncs the body of the record that is likely to be the next, so that appending it
+    /// has only its header left to do. An error is left for that append to meet.
+    pub fn stage(&mut self, record: &Record) {
+        if self.end.group_start == self.end.sequence
+            && self.at_end(|end| end.stage(record)).is_err()
+        {
+            self.abandon_group();
+        }
+    }
+
+    /// Writes to the last file, which is a new one if no group is open and the old one is full.
+    fn at_end<T>(&mut self, write: impl FnOnce(&mut End) -> io::Result<T>) -> Result<T> {
         let (Shared { log_files, fuse, .. }, end) = (&*self.shared, &mut self.end);
-        let appended = fuse.guard(|| {
+        fuse.guard(|| {
             if end.group_start == end.sequence && end.written >= log_files.file_bytes {
                 *end = log_files.start_file(end.sequence)?;
             }
-            let bytes = end.append(record).doing("write", &end.path)?;
-            log_files.note_record(record.commit, bytes);
-            Ok(())
-        });
+            write(end).doing("write", &end.path)
+        })
+    }
+
+    /// Adds a record to the current group. It is durable once [`Log::sync`] has returned.
+    pub fn append(&mut self, record: &Record) -> Result<()> {
+        let appended = self.at_end(|end| end.append(record));
+        let appended =
+            appended.map(|bytes| self.shared.log_files.note_record(record.commit, bytes));
         self.commit = record.commit;
         appended.inspect_err(|_| self.abandon_group())
     }
@@ -100,6 +118,13 @@ pub(crate) struct End {
     /// The sequence numbers of the group's first record and of the next one.
     group_start: u64,
     sequence: u64,
+    /// The record whose body is durable just after `written`, behind room for a header.
+    staged: Option<Staged>,
+}
+
+struct Staged {
+    record: Record,
+    body_checksum: u32,
 }
 
 impl End {
@@ -113,7 +138,20 @@ impl End {
             buffer: Vec::new(),
             group_start: sequence,
             sequence,
+            staged: None,
         })
+    }
+
+    fn stage(&mut self, record: &Record) -> io::Result<()> {
+        self.staged = None;
+        self.written += Header::BYTES as u64;
+        let outcome = self.write_body(record).and_then(|()| self.flush());
+        self.file_size = self.file_size.max(self.written);
+        self.written = self.synced;
+        outcome.and_then(|()| self.file.sync())?;
+        self.staged =
+            Some(Staged { record: record.clone(), body_checksum: record.body_checksum() });
+        Ok(())
     }
 
     /// Returns the record's size.
@@ -127,30 +165,37 @@ impl End {
         };
         let start = self.buffer.len();
         let offset = self.written + start as u64;
-        if start as u64 + header.record_bytes() <= BUFFER_BYTES as u64 {
+        if let Some(staged) = self.staged.take().filter(|it| it.record.has_body_of(record)) {
+            header.body_checksum = staged.body_checksum;
+            self.file.write_at(&header.to_bytes(offset), offset)?;
+            self.written += header.record_bytes();
+        } else if start as u64 + header.record_bytes() <= BUFFER_BYTES as u64 {
             // A checksum is much quicker over one slice than over the many pieces of a small body.
             self.buffer.extend_from_slice(&[0; Header::BYTES]);
             record.write_body(|piece| self.buffer.extend_from_slice(piece));
             let (head, body) = self.buffer[start..].split_at_mut(Header::BYTES);
             header.body_checksum = crc32fast::hash(body);
             head.copy_from_slice(&header.to_bytes(offset));
+            self.buffer.resize(start + header.record_bytes() as usize, 0);
         } else {
-            let mut hasher = crc32fast::Hasher::new();
-            record.write_body(|piece| hasher.update(piece));
-            header.body_checksum = hasher.finalize();
+            header.body_checksum = record.body_checksum();
             self.buffer.extend_from_slice(&header.to_bytes(offset));
-            let mut result = Ok(());
-            record.write_body(|piece| {
-                if result.is_ok() {
-                    result = self.write(piece);
-                }
-            });
-            result?;
+            self.write_body(record)?;
         }
-        let padding = header.record_bytes() - Header::BYTES as u64 - header.body_bytes;
-        self.write(&ZEROS[..padding as usize])?;
         self.sequence += 1;
         Ok(header.record_bytes())
+    }
+
+    /// The body, and its padding.
+    fn write_body(&mut self, record: &Record) -> io::Result<()> {
+        let (mut result, mut bytes) = (Ok(()), 0);
+        record.write_body(|piece| {
+            bytes += piece.len();
+            if result.is_ok() {
+                result = self.write(piece);
+            }
+        });
+        result.and_then(|()| self.write(&ZEROS[..bytes.next_multiple_of(ALIGNMENT) - bytes]))
     }
 
     fn write(&mut self, piece: &[u8]) -> io::Result<()> {
@@ -195,6 +240,7 @@ impl End {
 
     fn cut_group(&mut self) -> io::Result<()> {
         self.buffer.clear();
+        self.staged = None;
         (self.written, self.file_size, self.sequence) =
             (self.synced, self.synced, self.group_start);
         self.file.truncate(self.synced).and_then(|()| self.file.sync())

@@ -27,6 +27,21 @@ impl Record {
         bytes
     }
 
+    pub(super) fn body_checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        self.write_body(|piece| hasher.update(piece));
+        hasher.finalize()
+    }
+
+    /// Whether the two bodies are the same, as far as can be told without reading their runs.
+    pub(super) fn has_body_of(&self, other: &Self) -> bool {
+        let serial = |(index, run): &(u128, Arc<Run>)| (*index, run.serial());
+        self.time == other.time
+            && self.documents == other.documents
+            && self.changes.iter().map(serial).eq(other.changes.iter().map(serial))
+            && self.installed.iter().map(serial).eq(other.installed.iter().map(serial))
+    }
+
     /// Hands out the body piece by piece, so that large runs need not be copied.
     pub(crate) fn write_body(&self, mut output: impl FnMut(&[u8])) {
         output(&self.time.to_le_bytes());

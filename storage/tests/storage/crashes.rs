@@ -14,7 +14,11 @@ fn work(path: &Path, memory: &Memory, acknowledged: &mut u64) -> Result<()> {
     for _ in 0..2 {
         let (store, mut log, _) = Store::open_with(path, memory.options())?;
         for group in 0..3 {
-            log.append(&record(*acknowledged + 1))?;
+            let first = record(*acknowledged + 1);
+            if group > 0 {
+                log.stage(&first);
+            }
+            log.append(&first)?;
             log.append(&record(*acknowledged + 2))?;
             log.sync()?;
             *acknowledged += 2;

@@ -99,3 +99,27 @@ fn commits_go_on_while_checkpoints_are_saved() {
     assert_checkpoint(&recovered.checkpoint, &checkpoint(80));
     assert_tail(&recovered.tail, 81..=100);
 }
+
+#[test]
+fn a_staged_record_counts_only_once_it_is_appended() {
+    let (folder, memory) = (tempdir().unwrap(), Memory::default());
+    let open = || Store::open_with(&folder, memory.options()).unwrap();
+    let (store, mut log, _) = open();
+    commit_all(&mut log, 1..=2);
+    let large = record(3);
+    log.stage(&large);
+    let operations = memory.state().operations;
+    log.append(&large).unwrap();
+    log.sync().unwrap();
+    assert_eq!(memory.state().operations - operations, 3, "the header, a sync and the extent");
+
+    // Others take the place of one that has as many bytes, and of one that has more.
+    log.stage(&Record { changes: vec![(1, run(19, 300))], ..record(4) });
+    commit_all(&mut log, [4]);
+    log.stage(&Record { commit: 5, ..record(10) });
+    commit_all(&mut log, [5]);
+    log.stage(&record(6));
+    drop((store, log));
+    memory.cut_power(|_| false);
+    assert_tail(&open().2.tail, 1..=5);
+}

@@ -1,5 +1,8 @@
 //! Logs the groups that are stepped with one sync, and then tells all who follow commits.
 
+use std::ops::Range;
+use std::thread;
+
 use freshet_engine::catch_panic;
 use freshet_storage::Record;
 use freshet_types::{Error, Result, SqlState};
@@ -8,7 +11,28 @@ use super::queue::Group;
 use crate::database::Shared;
 use crate::version::Version;
 
+/// A smaller record is not worth a thread and a second sync. A larger one would keep the commits that
+/// pass its step waiting for the log.
+const STAGED_BYTES: Range<u64> = 128 << 10..32 << 20;
+
 impl Shared {
+    /// Runs a record's `step`. Meanwhile, a large record that is next in the log is staged there.
+    pub(super) fn staging<T>(&self, record: &Record, step: impl FnOnce() -> T) -> T {
+        let rows: usize = record.changes.iter().map(|(_, run)| run.bytes().len()).sum();
+        if !STAGED_BYTES.contains(&(rows as u64))
+            || self.commit_number() + 1 != record.commit
+            || std::env::var("FX_NOSTAGE").is_ok()
+        {
+            return step();
+        }
+        let stage = || self.sequencer.log.lock().iter_mut().for_each(|log| log.stage(record));
+        thread::scope(|scope| {
+            // Without a thread, the record is written after its step.
+            let _ = thread::Builder::new().name("log".to_owned()).spawn_scoped(scope, stage);
+            step()
+        })
+    }
+
     /// Does a turn's sync. Afterwards, the commits of these records have their outcome.
     pub(super) fn sync(&self, records: Vec<Record>) {
         let logged = catch_panic(|| self.log(&records));

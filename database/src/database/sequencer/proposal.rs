@@ -157,7 +157,7 @@ impl Proposal {
         }
         let cluster = shared.nodes.as_ref().map(|nodes| &nodes.cluster);
         let applier = Applier { workers: shared.workers, cluster, defined: Some(defined), stepped };
-        let applied = applier.apply(version, &self.record)?;
+        let applied = shared.staging(&self.record, || applier.apply(version, &self.record))?;
         Ok((self, Some(applied)))
     }
 
