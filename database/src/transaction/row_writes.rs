@@ -283,9 +283,6 @@ impl<'a> RowWriter<'a, '_> {
     }
 
     fn lock(&self, transaction: &mut Transaction, index: &RelationIndex, key: &[u8]) -> Result<()> {
-        if !transaction.locks.is_sole_writer(self.table.oid) {
-            transaction.locks.lock_key(KeyLock::rows(index.oid), key, self.interrupt)?;
-        }
-        Ok(())
+        transaction.lock_key(self.table, KeyLock::rows(index.oid), key, self.interrupt)
     }
 }

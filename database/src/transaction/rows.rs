@@ -206,6 +206,19 @@ impl Transaction {
         }
     }
 
+    pub fn lock_key(
+        &mut self,
+        table: &Relation,
+        lock: KeyLock,
+        key: &[u8],
+        interrupt: &Interrupt,
+    ) -> Result<()> {
+        if !self.locks.is_sole_writer(table.oid) {
+            self.locks.lock_key(lock, key, interrupt)?;
+        }
+        Ok(())
+    }
+
     pub fn lock_keys(
         &mut self,
         table: &Relation,

@@ -193,7 +193,7 @@ impl Connection<'_, '_> {
     }
 
     pub fn complete(&mut self, tag: Tag) -> WireResult {
-        if !matches!(tag.command, "SELECT" | "INSERT" | "UPDATE" | "DELETE" | "MERGE") {
+        if !tag.is_undone_by_failure() {
             self.socket.keep_answers();
         }
         if matches!(tag.command, "COMMIT" | "ROLLBACK") {

@@ -36,6 +36,11 @@ impl Tag {
         Self { command, rows: Some(rows as u64) }
     }
 
+    /// Whether failing the transaction takes back all that the command did.
+    pub fn is_undone_by_failure(&self) -> bool {
+        matches!(self.command, "SELECT" | "INSERT" | "UPDATE" | "DELETE" | "MERGE")
+    }
+
     /// Appends what it displays as.
     pub fn write(&self, output: &mut Vec<u8>) {
         output.extend_from_slice(self.command.as_bytes());

@@ -15,7 +15,7 @@ use compile::{Change, Work};
 use freshet_database::interrupt::Interrupt;
 use freshet_database::keys;
 use freshet_database::locks::KeyLock;
-use freshet_database::transaction::{RowRules, RowWriter, Stored, concurrent_update};
+use freshet_database::transaction::{RowRules, RowWriter, Stored};
 use freshet_engine::{Index, past_prefix};
 use freshet_expr::Environment;
 use freshet_sql::Catalog;
@@ -69,12 +69,7 @@ impl Writer<'_, '_> {
             match attempt? {
                 Attempt::Done(outcome) => return Ok(Some(outcome)),
                 Attempt::Declined => return Ok(None),
-                Attempt::Stale(Stale(table, keys)) => {
-                    let (own, next) = (keyed.relation.indexes[0].id, self.context.ready(prepared)?);
-                    let followed = next.version.follow_keys(&ready.version, own, &keys);
-                    *recheck = Some(Stale(table, followed.ok_or_else(concurrent_update)?));
-                    *ready = next;
-                }
+                Attempt::Stale(stale) => self.catch_up(prepared, ready, [recheck.insert(stale)])?,
             }
         }
     }
@@ -156,19 +151,14 @@ impl Writer<'_, '_> {
         let table = &keyed.relation;
         let mut keys: SmallVec<[&[u8]; 2]> = found.iter().map(|stored| stored.key).collect();
         keys.sort_unstable();
-        let (mut lock, mut interrupt, impatient) = (
-            KeyLock::rows(table.indexes[0].oid),
-            &self.context.interrupt,
-            self.context.interrupt.impatient_if(true),
-        );
+        let (mut lock, mut impatient) = (KeyLock::rows(table.indexes[0].oid), None);
         if let Change::Lock { is_exclusive, waits } = change {
             lock = lock.exclusive_if(*is_exclusive);
-            interrupt = if *waits { interrupt } else { &impatient };
+            impatient = (!waits).then(|| self.context.interrupt.impatient_if(true));
         }
-        if !self.context.transaction.locks.is_sole_writer(table.oid) {
-            for key in &keys {
-                self.context.transaction.locks.lock_key(lock, key, interrupt)?;
-            }
+        let interrupt = impatient.as_ref().unwrap_or(&self.context.interrupt);
+        for key in &keys {
+            self.context.transaction.lock_key(table, lock, key, interrupt)?;
         }
         if self.context.transaction.is_newest(&ready.version) {
             return Ok(None);

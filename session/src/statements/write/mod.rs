@@ -93,13 +93,7 @@ impl Writer<'_, '_> {
                 if let Some(stale) = stale {
                     rechecks.insert(position, stale);
                     start.iter().for_each(|start| self.context.transaction.undo(start));
-                    let next = self.context.ready(prepared)?;
-                    for Stale(table, keys) in rechecks.values_mut() {
-                        let own = ready.version.catalog.relation(*table).indexes[0].id;
-                        let followed = next.version.follow_keys(&ready.version, own, keys);
-                        *keys = followed.ok_or_else(concurrent_update)?;
-                    }
-                    *ready = next;
+                    self.catch_up(prepared, ready, rechecks.values_mut())?;
                     continue 'again;
                 }
                 if let Some(output) = write.output {
@@ -115,6 +109,23 @@ impl Writer<'_, '_> {
             }
             return Ok((snapshot, attempt.count));
         }
+    }
+
+    /// Moves a statement on to the latest version, and its stale keys to those that their rows have there.
+    pub(super) fn catch_up<'s>(
+        &mut self,
+        prepared: &Prepared,
+        ready: &mut Ready,
+        stale: impl IntoIterator<Item = &'s mut Stale>,
+    ) -> Result<()> {
+        let next = self.context.ready(prepared)?;
+        for Stale(table, keys) in stale {
+            let own = ready.version.catalog.relation(*table).indexes[0].id;
+            let followed = next.version.follow_keys(&ready.version, own, keys);
+            *keys = followed.ok_or_else(concurrent_update)?;
+        }
+        *ready = next;
+        Ok(())
     }
 
     fn write(
