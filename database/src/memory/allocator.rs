@@ -10,6 +10,8 @@ use super::{GROWTH, LIMIT, huge_pages, spill};
 
 /// mimalloc keeps blocks up to this size in its smallest pages.
 const SMALL_BYTES: usize = 8 << 10;
+/// Like any `malloc`, it aligns a block to this, unless the block is smaller.
+const MALLOC_ALIGNMENT: usize = 16;
 /// A thread that has taken this much in larger blocks may be left with pages that are worth giving back.
 const TRIM_BYTES: usize = 128 << 10;
 const LARGE_BYTES: usize = 256 << 10;
@@ -26,7 +28,7 @@ thread_local! {
 
 // The `mimalloc` crate links these, and exports neither.
 unsafe extern "C" {
-    /// Its blocks are aligned to a word. It skips the checks of the call that takes an alignment.
+    /// It skips the checks of the call that takes an alignment.
     safe fn mi_malloc(size: usize) -> *mut std::ffi::c_void;
     safe fn mi_collect(force: bool);
 }
@@ -113,7 +115,7 @@ unsafe fn free_large(block: *mut u8, layout: Layout) {
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if layout.size() <= SMALL_BYTES && layout.align() <= align_of::<usize>() {
+        if layout.size() <= SMALL_BYTES && layout.align() <= MALLOC_ALIGNMENT.min(layout.size()) {
             count(layout, 1);
             return mi_malloc(layout.size()).cast();
         }

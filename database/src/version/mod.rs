@@ -262,7 +262,8 @@ impl Version {
 }
 
 pub(crate) fn sum(runs: impl IntoIterator<Item = (IndexId, Arc<Run>)>) -> Changes {
-    let mut changes = Changes::default();
+    // A step adds the changes of a few stages, for which the map then need not grow.
+    let mut changes = Changes::with_capacity(14);
     runs.into_iter().for_each(|(table, run)| changes.entry(table).or_default().push(run));
     changes
 }

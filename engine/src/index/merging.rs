@@ -42,11 +42,17 @@ impl Index {
         if run.is_empty() {
             return;
         }
-        if let RunList::Empty = self.runs {
-            (self.runs, self.is_due) = (RunList::One(run), Some(false));
-        } else {
-            self.push_beside_others(run);
-        }
+        let only = match &self.runs {
+            RunList::Empty => run,
+            // In an index that is tiny altogether, every row is hot.
+            RunList::One(own)
+                if own.len().max(run.len()) <= TINY_ENTRIES && own.bytes().len() <= TINY_BYTES =>
+            {
+                Arc::new(own.plus(&run))
+            }
+            _ => return self.push_beside_others(run),
+        };
+        (self.runs, self.is_due) = (RunList::with(&[], only), Some(false));
     }
 
     fn push_beside_others(&mut self, run: Arc<Run>) {
@@ -126,7 +132,6 @@ fn first_to_join(runs: &[Arc<Run>], pushed: &Run) -> usize {
 #[inline]
 fn may_wait(runs: &[Arc<Run>], pushed: &Run) -> bool {
     let tiny = runs.iter().rev().take_while(|run| run.len() <= TINY_ENTRIES).count();
-    // In an index that is tiny altogether, every row is hot.
     if tiny + 1 >= TINY_GROUP_RUNS || tiny == runs.len() {
         return false;
     }

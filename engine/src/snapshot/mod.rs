@@ -228,8 +228,6 @@ impl Snapshot {
             Scope::For(roots) => Some(self.graph.ids_checked_for(roots)),
         };
         let answers = self.has_memory().then(|| Answers::new(before.clone(), is_rehearsal));
-        // The map grows once for the changes of a few stages, and not at every doubling.
-        tables.reserve(8);
         let mut step = Step::midway([before, std::mem::take(&mut self.indexes)], tables, false);
         (step.answers, step.cluster) = (answers.map(Arc::new), self.cluster());
         (step.bodies, step.evaluator) = (workers.bodies, workers.evaluator);

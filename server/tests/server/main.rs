@@ -15,6 +15,7 @@ mod late_keys;
 mod late_rows;
 mod locks;
 mod long_steps;
+mod mirrors;
 mod own_rows;
 mod plan_cache;
 mod recovery;

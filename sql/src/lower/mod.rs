@@ -78,6 +78,10 @@ pub fn view(
         shared: BTreeMap::new(),
         working: Vec::new(),
         upkeep,
+        shown: match query.plan {
+            Plan::Aggregate { .. } => query.output.iter().map(|(_, column)| column.id).collect(),
+            _ => Vec::new(),
+        },
         changes: (!upkeep.trails && query.relations().iter().any(is_timed))
             .then(|| Changes::new(catalog, upkeep.emits_on_close)),
     };
@@ -148,6 +152,8 @@ struct Lowering<'a> {
     /// By the column that each `deduplicate` gives, which is the order of the query.
     accepted: BTreeMap<ColumnId, Accepted>,
     upkeep: &'a Upkeep,
+    /// The view's columns, if its last operator is an aggregate.
+    shown: Vec<ColumnId>,
     /// Only where a table says something of how it changes.
     changes: Option<Changes<'a>>,
 }

@@ -14,6 +14,8 @@ use super::{Lowering, intern};
 use crate::catalog::Accepted;
 use crate::plan::{Column, ColumnId, Plan, columns_of, row_counts};
 
+type Calls = Vec<(ColumnId, AggregateCall)>;
+
 /// The input of a [`TopK`] or a [`Window`], and where its keys are.
 struct Partitioned {
     stream: Stream,
@@ -76,19 +78,7 @@ impl Lowering<'_> {
         expiry: Option<IndexId>,
         only_grows: bool,
     ) -> Stored {
-        // Views share the state however they order their calls, and whether or not they count rows
-        // beside a total, which changes as often.
-        let mut calls = calls.to_vec();
-        let count = AggregateCall::new(AggregateFunction::Count, Vec::new(), Type::Int8);
-        let is_total = |call: &AggregateCall| {
-            matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
-        };
-        if calls.iter().any(|(_, call)| is_total(call))
-            && calls.iter().all(|(_, call)| *call != count)
-        {
-            calls.push((self.ids.fresh(), count));
-        }
-        calls.sort_by_cached_key(|(_, call)| format!("{call:?}"));
+        let calls = self.as_shown(keys, calls).unwrap_or_else(|| self.as_shared(calls));
         let mut exprs: Vec<Expr> = keys.iter().map(|(_, key)| key.clone()).collect();
         let mut lowered = Vec::new();
         for (_, call) in &calls {
@@ -105,6 +95,37 @@ impl Lowering<'_> {
         let columns: Vec<_> =
             keys.iter().map(|(id, key)| Column::new(*id, key.ty())).chain(results).collect();
         Stored::new(Access { index, key: (0..keys.len()).collect(), unique: true }, &columns)
+    }
+
+    /// The calls in the view's order, if it shows the keys and then each call. The view is then a mirror.
+    fn as_shown(
+        &self,
+        keys: &[(ColumnId, Expr)],
+        calls: &[(ColumnId, AggregateCall)],
+    ) -> Option<Calls> {
+        let (leading, rest) = self.shown.split_at_checked(keys.len())?;
+        let mut ordered = calls.to_vec();
+        ordered.sort_by_key(|(id, _)| rest.iter().position(|shown| shown == id));
+        let is_shown =
+            keys.iter().map(|(id, _)| id).eq(leading) && ordered.iter().map(|(id, _)| id).eq(rest);
+        is_shown.then_some(ordered)
+    }
+
+    /// Other aggregates share their state however they order their calls, and whether or not they
+    /// count rows beside a total, which changes as often.
+    fn as_shared(&mut self, calls: &[(ColumnId, AggregateCall)]) -> Calls {
+        let mut calls = calls.to_vec();
+        let count = AggregateCall::new(AggregateFunction::Count, Vec::new(), Type::Int8);
+        let is_total = |call: &AggregateCall| {
+            matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
+        };
+        if calls.iter().any(|(_, call)| is_total(call))
+            && calls.iter().all(|(_, call)| *call != count)
+        {
+            calls.push((self.ids.fresh(), count));
+        }
+        calls.sort_by_cached_key(|(_, call)| format!("{call:?}"));
+        calls
     }
 
     pub(super) fn top_k(

@@ -1,7 +1,7 @@
 //! Rewrites a bound query into one without correlation that is cheap to run and to maintain.
 //!
-//! The result has only `Inner`, `Left`, `Full`, `Semi` and `Anti` joins. Row counts decide nothing
-//! but the order of joins, which comes last and makes no column, so they never decide a tie.
+//! The result has only `Inner`, `Left`, `Full`, `Semi` and `Anti` joins, and `Apply` around volatile
+//! subqueries. Row counts decide nothing but the order of joins, which comes last and makes no column, so they never decide a tie.
 
 mod anchor;
 mod constants;

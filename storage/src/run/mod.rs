@@ -93,6 +93,12 @@ impl Run {
         sum::sum(runs)
     }
 
+    /// As [`Run::merge`], for two runs that are not empty. It is quicker where they are very short.
+    #[must_use]
+    pub fn plus(&self, other: &Self) -> Self {
+        sum::sum_of_two(self, other)
+    }
+
     /// Adds a filter for [`Run::may_contain`], if the run is long enough to gain from one.
     #[must_use]
     pub fn with_filter(mut self) -> Self {

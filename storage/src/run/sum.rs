@@ -55,6 +55,17 @@ pub(super) fn sum<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Run {
     sum_from(&mut heads)
 }
 
+/// The sum of two short runs. It has no filter, as suits an index in which every row is hot.
+pub(super) fn sum_of_two(one: &Run, other: &Run) -> Run {
+    let (entries, bytes) = (one.len() + other.len(), one.bytes.len() + other.bytes.len());
+    let mut sum =
+        RunBuilder::with_capacity(one.schema_version.max(other.schema_version), entries, bytes);
+    sum.retractions = one.retractions + other.retractions;
+    let head = |run| Head::new(run, 0).expect("neither is empty");
+    add_two(&mut sum, head(one), head(other));
+    sum.finish_sorted()
+}
+
 fn sum_from(heads: &mut [Head]) -> Run {
     let (mut schema_version, mut entries, mut bytes, mut retractions) = (0, 0, 0, 0);
     for Head { run, .. } in heads.iter() {
