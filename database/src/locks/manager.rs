@@ -19,6 +19,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use super::mode::{KeyLock, Keys, Mode, Name, Owner, Resource};
 use super::queue::{Lock, Waiter};
 use super::runs::{RunHolders, RunLocks};
+use super::scheduling;
 use crate::interrupt::Interrupt;
 use crate::keys;
 
@@ -85,7 +86,13 @@ impl LockManager {
         waits.insert(owner, waiter.clone());
         let outcome = self.break_cycles(&waits, owner).and_then(|()| {
             MutexGuard::unlocked(&mut waits, || {
-                interrupt.wait_for_lock(since, || waiter.is_granted())
+                interrupt.wait_for_lock(since, || {
+                    if waiter.is_invited() {
+                        self.with_lock(name, |lock, runs| lock.accept(&waiter, runs));
+                        scheduling::note_hot_key();
+                    }
+                    waiter.is_granted()
+                })
             })
         });
         waits.remove(&owner);

@@ -15,6 +15,7 @@ mod mode;
 mod mode_map;
 mod queue;
 mod runs;
+mod scheduling;
 
 use std::sync::Arc;
 
@@ -59,6 +60,7 @@ pub struct Held {
 
 impl Locks {
     pub fn new(manager: Arc<LockManager>, owner: Owner) -> Self {
+        scheduling::note_transaction();
         let (objects, runs) = Default::default();
         Self { manager, owner, objects, entries: Vec::new(), runs }
     }

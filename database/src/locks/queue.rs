@@ -2,16 +2,25 @@
 //!
 //! A request for an object also waits for earlier requests that it excludes, so that a stream of
 //! writers cannot starve a `DROP`. As in PostgreSQL, a request for a key waits only for its holders.
+//!
+//! A hot key that is handed to a sleeper stays idle until that thread runs, and meanwhile all others
+//! join the queue, which so never empties. So its first waiter is only *invited* to take it, and a
+//! running transaction may get there before.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::mode::{Mode, Name, Owner};
 use super::mode_map::ModeMap;
 use super::runs::RunHolders;
+
+/// A key is hot if it comes free again within this time.
+const HOT: Duration = Duration::from_millis(1);
+/// A waiter that has found the key taken this many times is handed it the next time.
+const MAX_MISSES: u8 = 4;
 
 pub(super) struct Lock {
     pub name: Name,
@@ -19,6 +28,8 @@ pub(super) struct Lock {
     /// How many holders have each mode, so that a request need not look at each of them.
     counts: [u32; Mode::ALL.len()],
     queue: VecDeque<Arc<Waiter>>,
+    /// When it last came free for a waiter.
+    freed: Option<Instant>,
 }
 
 pub(super) struct Waiter {
@@ -29,12 +40,19 @@ pub(super) struct Waiter {
     /// It waits only for holders, and not for those ahead of it.
     passes: AtomicBool,
     is_granted: AtomicBool,
+    /// It has been woken to take a key that was free, and has not tried yet.
+    is_invited: AtomicBool,
+    misses: AtomicU8,
     thread: Thread,
 }
 
 impl Waiter {
     pub fn is_granted(&self) -> bool {
         self.is_granted.load(Ordering::Acquire)
+    }
+
+    pub fn is_invited(&self) -> bool {
+        self.is_invited.load(Ordering::Relaxed)
     }
 
     pub fn let_pass(&self) {
@@ -48,7 +66,13 @@ impl Waiter {
 
 impl Lock {
     pub fn new(name: Name) -> Self {
-        Self { name, holders: ModeMap::default(), counts: [0; _], queue: VecDeque::new() }
+        Self {
+            name,
+            holders: ModeMap::default(),
+            counts: [0; _],
+            queue: VecDeque::new(),
+            freed: None,
+        }
     }
 
     pub fn is_unused(&self) -> bool {
@@ -113,10 +137,28 @@ impl Lock {
             since,
             passes: self.may_pass(owner).into(),
             is_granted: false.into(),
+            is_invited: false.into(),
+            misses: 0.into(),
             thread: thread::current(),
         });
         self.queue.push_back(waiter.clone());
         waiter
+    }
+
+    /// Gives an invited waiter the key, unless another has taken it meanwhile.
+    pub fn accept(&mut self, waiter: &Waiter, runs: RunHolders) {
+        waiter.is_invited.store(false, Ordering::Relaxed);
+        if waiter.is_granted() {
+            return;
+        }
+        if self.try_take(waiter.owner, waiter.mode, runs) {
+            waiter.is_granted.store(true, Ordering::Release);
+            self.withdraw(waiter.owner);
+        } else {
+            waiter.misses.fetch_add(1, Ordering::Relaxed);
+            // Those behind it may be able to share the key with its new holder.
+            self.grant(runs);
+        }
     }
 
     pub fn withdraw(&mut self, owner: Owner) {
@@ -135,6 +177,15 @@ impl Lock {
             {
                 is_awaited[waiter.mode as usize] = true;
                 position += 1;
+            } else if matches!(self.name, Name::Key(..))
+                && waiter.mode == Mode::Exclusive
+                && self.freed.replace(Instant::now()).is_some_and(|before| before.elapsed() < HOT)
+                && waiter.misses.load(Ordering::Relaxed) < MAX_MISSES
+            {
+                if !waiter.is_invited.swap(true, Ordering::Relaxed) {
+                    waiter.thread.unpark();
+                }
+                return;
             } else if let Some(waiter) = self.queue.remove(position) {
                 self.hold(waiter.owner, Some(waiter.mode));
                 waiter.is_granted.store(true, Ordering::Release);

@@ -8,8 +8,9 @@
 //! step a group that it is in, to sync what has been stepped, or to sleep. One group is stepped while
 //! another is synced. A lone commit does both on its own thread, and wakes nobody.
 //!
-//! While a sync is under way, a small commit is sequenced without a step: its rows are only laid over
-//! its tables. So all that update a hot row during one sync are one change to its views.
+//! While others are under way, a small commit is sequenced without a step: its rows are only laid over
+//! its tables. So nobody waits for a hot row during a step, and all that update it during one sync
+//! are one change to its views.
 //!
 //! A step comes before its record is logged, so it can be cancelled. One that takes long is
 //! [set aside](attempt), and commits that do not share its views pass it.

@@ -147,13 +147,12 @@ impl Queue {
         self.waiting.iter().position(|waiting| Arc::ptr_eq(&waiting.ticket, ticket))
     }
 
-    /// Adds a commit. Tells whether it is sequenced at once, as it is if its step has to wait.
+    /// Adds a commit. Tells whether it is sequenced at once, as it is if it has its `indexed` changes.
     pub fn push(&mut self, ticket: &Arc<Ticket>, indexed: Option<Indexed>) -> Result<bool> {
         self.admit(ticket)?;
         let commit = &ticket.commit;
         let mut pending = None;
         if let Some(Indexed { catalog, changes }) = indexed
-            && (self.is_stepping() || !self.claimants.is_empty() || self.is_gathering())
             && self.asides.is_empty()
             && catalog == self.stepped.catalog.version()
             // DDL may add an index, which `changes` would lack.
