@@ -19,10 +19,7 @@ impl Shared {
     /// Runs a record's `step`. Meanwhile, a large record that is next in the log is staged there.
     pub(super) fn staging<T>(&self, record: &Record, step: impl FnOnce() -> T) -> T {
         let rows: usize = record.changes.iter().map(|(_, run)| run.bytes().len()).sum();
-        if !STAGED_BYTES.contains(&(rows as u64))
-            || self.commit_number() + 1 != record.commit
-            || std::env::var("FX_NOSTAGE").is_ok()
-        {
+        if !STAGED_BYTES.contains(&(rows as u64)) || self.commit_number() + 1 != record.commit {
             return step();
         }
         let stage = || self.sequencer.log.lock().iter_mut().for_each(|log| log.stage(record));
