@@ -312,7 +312,9 @@ impl Refill {
             let mut index = relation.indexes[position].clone();
             let (old, program) = (index.id, lower::index(relation, &mut index));
             // A table's rows and their keys are stored formats, and a plain index holds nothing else.
-            let is_plain = relation.kind == RelationKind::Table && index.is_ordered();
+            let is_plain = relation.kind == RelationKind::Table
+                && index.is_ordered()
+                && index.held == relation.indexes[position].held;
             if is_plain && !snapshot.has_stage(index.id) && stored.indexes.has_index(old) {
                 snapshot.adopt(&program, &stored.indexes, old)?;
             }

@@ -7,7 +7,7 @@
 use freshet_engine::{CHUNK_ROWS, Index, IndexId, Progress};
 use freshet_sql::catalog::{CatalogChange, Relation, RelationKind};
 use freshet_storage::{Entry, Run, RunBuilder};
-use freshet_types::{Result, interrupt, key, row};
+use freshet_types::{Result, interrupt};
 
 use super::Transaction;
 use crate::version::history::{change_key, split_key};
@@ -120,12 +120,7 @@ fn with_new_keys<'a>(
             return;
         }
         let rows: Vec<&[u8]> = chunk.iter().map(|entry| entry.row).collect();
-        let parts = &table.indexes[0].key;
-        let decode = |(at, _): &(usize, _)| row::decode(&rows, &[table.cell(*at)]);
-        let columns: Vec<_> = parts.iter().flat_map(decode).collect();
-        let typed = columns.iter().zip(parts);
-        let typed = typed.map(|(column, (at, order))| (column, &table.attributes[*at].ty, *order));
-        let keys = key::encode(&typed.collect::<Vec<_>>(), rows.len());
+        let keys = table.own_keys(&rows);
         for (entry, key) in chunk.iter().zip(keys.iter()) {
             visit(*entry, key);
         }

@@ -108,7 +108,7 @@ impl RowRules {
         !self.keys.is_empty()
     }
 
-    pub fn own_key<'a>(&self, row: &[u8], arena: &'a Arena) -> Result<&'a [u8]> {
+    fn own_key<'a>(&self, row: &[u8], arena: &'a Arena) -> Result<&'a [u8]> {
         Ok(self.own_key.run(row, &Context::default(), arena)?.expect("it holds every row").bytes)
     }
 }

@@ -100,13 +100,46 @@ impl Transaction {
         keys: impl Iterator<Item = &'k [u8]> + Clone,
     ) -> Result<(Index, Arc<Version>)> {
         let version = self.newest(table.oid)?;
+        Ok((self.entries_under(&version, table, index, keys)?, version))
+    }
+
+    /// As [`Transaction::current`], with whole rows even if the index is narrow.
+    pub fn current_rows(
+        &mut self,
+        table: &Relation,
+        index: &RelationIndex,
+        keys: &Run,
+    ) -> Result<(Index, Arc<Version>)> {
+        let keys = (0..keys.len()).map(|position| keys.key(position));
+        let (entries, version) = self.current(table, index, keys.clone())?;
+        if index.held.is_none() {
+            return Ok((entries, version));
+        }
+        let found: Vec<_> = keys.flat_map(|key| entries.lookup(key)).collect();
+        let own_keys = table.own_keys(&Vec::from_iter(found.iter().map(|entry| entry.row)));
+        let own_keys: Vec<&[u8]> = own_keys.iter().collect();
+        let rows =
+            self.entries_under(&version, table, &table.indexes[0], own_keys.iter().copied())?;
+        let mut whole = RunBuilder::new(table.schema_version);
+        for (entry, own_key) in found.iter().zip(own_keys) {
+            whole.push(entry.key, rows.row(own_key)?, 1);
+        }
+        Ok((whole.finish().into(), version))
+    }
+
+    fn entries_under<'k>(
+        &mut self,
+        version: &Version,
+        table: &Relation,
+        index: &RelationIndex,
+        keys: impl Iterator<Item = &'k [u8]> + Clone,
+    ) -> Result<Index> {
         self.dependencies.note_keys(index.id, || keys::run_of(keys.clone()));
-        let committed = self.below_own_rows(&version, table, index).fetch(keys)?;
-        let rows = match self.has_written(table) {
+        let committed = self.below_own_rows(version, table, index).fetch(keys)?;
+        Ok(match self.has_written(table) {
             true => committed.stacked(self.writes.delta(table, index)?),
             false => committed.into_owned(),
-        };
-        Ok((rows, version))
+        })
     }
 
     pub fn lock_rows(
@@ -176,10 +209,9 @@ impl Transaction {
     ) -> Result<()> {
         let version = self.latest()?;
         let snapshot = self.snapshot(&version, [relation.oid])?;
-        snapshot
-            .index(index.id)
-            .pages()
-            .try_for_each(|page| check_unique(&page?, relation, index, zone))
+        snapshot.index(index.id).pages().try_for_each(|page| {
+            check_unique(&page?, snapshot.index(relation.indexes[0].id), relation, index, zone)
+        })
     }
 
     /// Locks the keys of rows that were just recorded, and only then looks for them in the latest
@@ -235,6 +267,7 @@ impl Transaction {
 
 fn check_unique(
     page: &Page,
+    own: &Index,
     relation: &Relation,
     index: &RelationIndex,
     zone: &TimeZone,
@@ -247,7 +280,13 @@ fn check_unique(
         if has_null || (!repeated && entry.weight == 1) {
             continue;
         }
-        let row = Batch::new(row::decode(&[entry.row], &cells), 1);
+        let decode = |row: &[u8]| Batch::new(row::decode(&[row], &cells), 1);
+        let row = if index.held.is_some() {
+            let key = relation.own_keys(&[entry.row]);
+            decode(own.fetch(key.iter())?.row(key.get(0))?)
+        } else {
+            decode(entry.row)
+        };
         has_null = claims(relation, index, &row)?.distinct.is_empty();
         if !has_null {
             let name = index.name.as_deref().unwrap_or_default();

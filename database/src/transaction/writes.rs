@@ -104,14 +104,15 @@ impl Writes {
     }
 }
 
-/// A table's rows under the key of another of its indexes.
+/// The entries that a table's rows have in another of its indexes.
 pub(super) fn rekey(rows: &Index, table: &Relation, index: &RelationIndex) -> Result<Run> {
     let entries: Vec<_> = rows.scan().collect();
     let rows: Vec<_> = entries.iter().map(|entry| entry.row).collect();
     let claims = claims(table, index, &Batch::new(row::decode(&rows, &table.cells()), rows.len()))?;
-    let mut run = RunBuilder::new(table.schema_version);
+    let (mut run, narrow) = (RunBuilder::new(table.schema_version), index.entries_of(table, &rows));
     for (at, entry) in entries.iter().enumerate() {
-        claims.key(at).inspect(|key| run.push(key, entry.row, entry.weight));
+        let held = narrow.as_ref().map_or(entry.row, |narrow| narrow.get(at));
+        claims.key(at).inspect(|key| run.push(key, held, entry.weight));
     }
     Ok(run.finish())
 }

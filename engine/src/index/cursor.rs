@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use freshet_storage::{Entry, KeyHash, Merge, Probe, Run};
+use freshet_types::{Error, Result, SqlState};
 use smallvec::SmallVec;
 
 use super::Index;
@@ -88,6 +89,17 @@ impl Index {
             add_entries(&mut found, run, range);
         }
         found
+    }
+
+    /// A table's row under a key that one of its narrow indexes has given.
+    pub fn row(&self, key: &[u8]) -> Result<&[u8]> {
+        match self.lookup(key)[..] {
+            [Entry { row, weight: 1, .. }] => Ok(row),
+            _ => Err(Error::new(
+                SqlState::DATA_CORRUPTED,
+                "an index names a row that its table does not have",
+            )),
+        }
     }
 }
 

@@ -10,7 +10,8 @@ use freshet_storage::{Run, Weight};
 use freshet_types::{Arena, Datum, Error, Result, SqlState, Type, row};
 
 use super::{Input, Operate, Outbox, Row, State, Writes};
-use crate::{Delta, plan};
+use crate::Delta;
+use crate::plan::{self, Holds};
 
 pub struct Arrange {
     pub plan: plan::Arrange,
@@ -21,9 +22,10 @@ impl Arrange {
     fn has_null_key(&self, row: &[u8]) -> bool {
         let is_null =
             |position: usize| row::cells(row).nth(position).is_none_or(|cell| cell == [row::NULL]);
-        match &self.plan.verbatim {
-            Some(cells) => cells.iter().copied().any(is_null),
-            None => self.plan.key.iter().any(|(column, _)| is_null(*column)),
+        match &self.plan.holds {
+            Holds::Rows(cells) => cells.iter().copied().any(is_null),
+            Holds::Input => self.plan.key.iter().any(|(column, _)| is_null(*column)),
+            Holds::Cells(_) => unreachable!("a table refuses duplicates by itself"),
         }
     }
 
@@ -58,12 +60,13 @@ impl Arrange {
                 self.send(key, row, *weight, outbox);
             }
         };
-        match &self.plan.verbatim {
-            Some(_) => {
-                let stored = delta.batch.columns[self.plan.key.len()].as_binary::<i64>();
-                push(&mut stored.iter().flatten())
+        let after_key = || &delta.batch.columns[self.plan.key.len()..];
+        match &self.plan.holds {
+            Holds::Input => push(&mut delta.rows().iter()),
+            Holds::Rows(_) => push(&mut after_key()[0].as_binary::<i64>().iter().flatten()),
+            Holds::Cells(positions) => {
+                push(&mut row::encode_at(positions, after_key(), delta.len()).iter())
             }
-            None => push(&mut delta.rows().iter()),
         }
         Ok(())
     }
@@ -74,12 +77,19 @@ impl Arrange {
                 entry.clear();
                 row.write_key(self.plan.key.iter().copied(), &self.types, entry);
                 let split = entry.len();
-                if self.plan.verbatim.is_none() {
-                    row.write_cells(&self.types, entry);
-                    self.send(&entry[..split], &entry[split..], row.weight, outbox);
-                } else if let Datum::Bytes(stored) = row.columns[self.plan.key.len()] {
-                    self.send(entry, stored, row.weight, outbox);
+                let parts = self.plan.key.len();
+                match &self.plan.holds {
+                    Holds::Input => row.write_cells(&self.types, entry),
+                    Holds::Rows(_) => {
+                        if let Datum::Bytes(stored) = row.columns[parts] {
+                            entry.extend_from_slice(stored);
+                        }
+                    }
+                    Holds::Cells(positions) => row::write_at(positions, entry, |at, out| {
+                        row::write(row.columns[parts + at], &self.types[parts + at], out);
+                    }),
                 }
+                self.send(&entry[..split], &entry[split..], row.weight, outbox);
             }
         })
     }

@@ -154,14 +154,30 @@ pub struct Arrange {
     pub key: Vec<(usize, Order)>,
     /// Rows that share a key without NULLs are an error, which names this constraint.
     pub unique: Option<String>,
-    /// The input is the key, which comes from these cells of another index's rows, and then those
-    /// rows as they are stored. Only the latter are kept, so a new column changes nothing here.
-    pub verbatim: Option<Vec<usize>>,
+    pub holds: Holds,
+}
+
+/// What an [`Arrange`] keeps under each key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Holds {
+    /// The input's rows.
+    Input,
+    /// A relation's rows as they are stored, so that a new column changes nothing here. The input
+    /// is the key, which comes from the cells at these positions, and then the row.
+    Rows(Vec<usize>),
+    /// A table's cells at these positions, which ascend. Those between them are NULL, so they are
+    /// read like the table's rows. The input is the key, and then the cells.
+    Cells(Vec<usize>),
 }
 
 impl Arrange {
     pub fn by(key: Vec<(usize, Order)>) -> Arrange {
-        Arrange { key, unique: None, verbatim: None }
+        Arrange { key, unique: None, holds: Holds::Input }
+    }
+
+    /// Whether it is a further index of a relation.
+    pub(crate) fn is_index(&self) -> bool {
+        self.holds != Holds::Input
     }
 }
 

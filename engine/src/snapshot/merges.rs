@@ -6,7 +6,7 @@ use freshet_storage::Run;
 
 use super::Snapshot;
 use crate::index::are_apart;
-use crate::plan::{Arrange, Operator};
+use crate::plan::Operator;
 use crate::{Index, IndexId};
 
 /// Runs of one index that are due to be merged.
@@ -51,7 +51,7 @@ impl Snapshot {
             let operator = self.plan(index).map(|stage| &stage.operator);
             let is_filtered = !matches!(
                 operator,
-                Some(Operator::Arrange(Arrange { unique: None, verbatim: None, .. }))
+                Some(Operator::Arrange(arrange)) if !arrange.is_index()
             );
             Some(PendingMerge { index, runs: self.index(index).due_runs()?.to_vec(), is_filtered })
         };

@@ -8,7 +8,7 @@
 use freshet_types::Result;
 
 use super::{Scope, Snapshot};
-use crate::plan::{Arrange, Operator};
+use crate::plan::Operator;
 use crate::runtime::PreparedStage;
 use crate::{Changes, Index, IndexId, Workers};
 
@@ -59,10 +59,10 @@ impl Snapshot {
 
 /// Whether a stage only holds the rows of a relation under another key.
 fn is_index(stage: &PreparedStage) -> bool {
-    matches!(
-        stage.plan.operator,
-        Operator::Arrange(Arrange { verbatim: Some(_), .. }) | Operator::Hnsw(_)
-    )
+    match &stage.plan.operator {
+        Operator::Arrange(arrange) => arrange.is_index(),
+        operator => matches!(operator, Operator::Hnsw(_)),
+    }
 }
 
 /// All that a step's result says has happened to an index. It copies the rows of a truncation.

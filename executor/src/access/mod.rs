@@ -16,6 +16,10 @@ pub use spans::Constraint;
 
 /// Lists on several columns multiply; past this many keys, the later columns are left to the filter.
 const MAX_PRODUCT: usize = 1 << 14;
+/// How many rows can be scanned for the cost of reading one through an index that does not cover it.
+const ROWS_PER_LOOKUP: usize = 8;
+/// So few lookups are never worth avoiding. A seek also tells a serializable transaction more exactly what it read.
+const FEW_LOOKUPS: usize = 256;
 
 /// The keys from `lower`, up to but without `upper`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +93,10 @@ pub struct Paths {
     /// Where an execution keeps its choice.
     pub slot: usize,
     pub relation: Arc<Relation>,
+    /// The positions of the attributes that are read.
+    pub read: Vec<usize>,
+    /// The reader may want only the first rows, which a seek finds at once however many follow.
+    pub may_stop: bool,
     pub paths: Vec<Path>,
 }
 
@@ -167,18 +175,31 @@ impl Paths {
         best
     }
 
+    /// Whether the index at this position holds all that is read.
+    pub fn is_covered_by(&self, index: usize) -> bool {
+        self.relation.indexes[index].covers(self.read.iter().copied())
+    }
+
     /// The indexes are asked how many entries each would give. A sort counts as reading them twice.
     fn is_better(&self, candidate: &Choice, best: &Choice, snapshot: &Snapshot) -> bool {
         let unsorted = |choice: &Choice| choice.sorted == Sorted::No;
+        let pays_lookups =
+            |choice: &Choice| !self.may_stop && !self.is_covered_by(choice.access.index);
         if candidate.access.parts == 0 && (unsorted(candidate) || !unsorted(best)) {
             return false;
         }
-        if best.access.parts == 0 && (unsorted(best) || !unsorted(candidate)) {
+        if best.access.parts == 0
+            && (unsorted(best) || !unsorted(candidate))
+            && !pays_lookups(candidate)
+        {
             return true;
         }
         let cost = |choice: &Choice| {
             let entries = choice.entries(&self.relation, snapshot);
-            (entries << u8::from(unsorted(choice)), usize::MAX - choice.access.parts)
+            let lookups =
+                if pays_lookups(choice) { entries.saturating_sub(FEW_LOOKUPS) } else { 0 };
+            let read = entries << u8::from(unsorted(choice));
+            (read + lookups * (ROWS_PER_LOOKUP - 1), usize::MAX - choice.access.parts)
         };
         cost(candidate) < cost(best)
     }

@@ -1,13 +1,14 @@
 //! Reading ranges of an index.
 //!
-//! Cost: a binary search in each run for each range, then the rows that are read. Batches start
-//! small and grow, so a reader that stops early has paid for little more than it took.
+//! Cost: a binary search in each run for each range, then the rows that are read, and a lookup for
+//! each if the index does not cover the scan. Batches start small and grow, so a reader that stops
+//! early has paid for little more than it took.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_engine::cluster::{Page, Sieve};
-use freshet_engine::{Cursor, Index};
+use freshet_engine::{Cursor, Index, Snapshot, past_prefix};
 use freshet_expr::{Context, Expr};
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::row::Cell;
@@ -40,13 +41,30 @@ impl Scan {
         is_sieved: bool,
     ) -> Stream {
         let (scan, execution) = (self.clone(), request.execution.clone());
-        let mut reader = Reader::new(index, access, self.cells.clone(), request.wanted);
+        let is_covered = self.paths.is_covered_by(access.index);
+        let mut reader = Reader::new(index, access, request.wanted);
         reader.is_sieved = is_sieved;
         stream::from_fn(move || {
             let Relation { indexes, name, .. } = &*scan.paths.relation;
             let snapshot = &execution.snapshot;
-            reader.next().map_err(|NegativeWeight| snapshot.negative_weight(indexes[0].id, name))
+            let batch = reader.next(|rows| match is_covered {
+                true => Ok(decode(rows, &scan.cells)),
+                false => scan.look_up(rows, snapshot),
+            });
+            batch
+                .map_err(|NegativeWeight| snapshot.negative_weight(indexes[0].id, name))?
+                .transpose()
         })
+    }
+
+    /// The rows that some entries of a narrow index stand for.
+    fn look_up(&self, entries: &[&[u8]], snapshot: &Snapshot) -> Result<Batch> {
+        let relation = &self.paths.relation;
+        let (own, keys) = (relation.indexes[0].id, relation.own_keys(entries));
+        snapshot.note_read(own, keys.iter().map(|key| key.to_vec()..past_prefix(key)));
+        let table = snapshot.index(own).fetch(keys.iter())?;
+        let rows = keys.iter().map(|key| table.row(key)).collect::<Result<Vec<_>>>()?;
+        Ok(decode(&rows, &self.cells))
     }
 
     /// What other nodes may leave out, by the conjuncts that they can evaluate.
@@ -95,7 +113,10 @@ impl Operator for Scan {
         let ranges =
             access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()).collect();
         let rows = request.wanted.unwrap_or(BATCH_ROWS).clamp(1, BATCH_ROWS);
-        let sieve = self.sieve(&execution.context())?;
+        let sieve = match self.paths.is_covered_by(access.index) {
+            true => self.sieve(&execution.context())?,
+            false => None,
+        };
         let is_sieved = sieve.is_some();
         let pages = index.pages_within(ranges, access.backward, rows, sieve);
         Ok(Box::new(pages.flat_map(move |page| -> Stream {
@@ -107,7 +128,7 @@ impl Operator for Scan {
                 ranges.into_iter().map(|range| Span { lower: range.start, upper: range.end });
             let access = Access { spans: spans.collect(), ..access };
             // Even a page without rows lets the reader stop.
-            let none = Batch::new(row::decode(&[], &self.cells), 0);
+            let none = decode(&[], &self.cells);
             Box::new(self.read(index, access, &request, is_sieved).chain([Ok(none)]))
         })))
     }
@@ -130,6 +151,9 @@ impl Operator for Scan {
         if let Some((search, _)) = self.search.as_ref().zip(self.proposed(execution)?) {
             line = format!("Search {} using {}", relation.name, search.name);
         }
+        if !self.paths.is_covered_by(access.index) {
+            line += ", then by key";
+        }
         if access.backward {
             line += ", backward";
         }
@@ -143,10 +167,15 @@ impl Operator for Scan {
 
 /// The rows of `index` within the spans of `access`.
 pub fn read(index: Index, access: Access, cells: Arc<[Cell]>, wanted: Option<usize>) -> Stream {
-    let mut reader = Reader::new(index, access, cells, wanted);
+    let mut reader = Reader::new(index, access, wanted);
     stream::from_fn(move || {
-        reader.next().map_err(|NegativeWeight| Error::internal("a query retracted a row"))
+        let batch = reader.next(|rows| decode(rows, &cells));
+        batch.map_err(|NegativeWeight| Error::internal("a query retracted a row"))
     })
+}
+
+fn decode(rows: &[&[u8]], cells: &[Cell]) -> Batch {
+    Batch::new(row::decode(rows, cells), rows.len())
 }
 
 struct NegativeWeight;
@@ -155,7 +184,6 @@ struct NegativeWeight;
 struct Reader {
     index: Index,
     access: Access,
-    cells: Arc<[Cell]>,
     /// The spans that have not been started.
     unread: Range<usize>,
     /// What is left of the current span in each run; empty between spans.
@@ -168,12 +196,11 @@ struct Reader {
 }
 
 impl Reader {
-    fn new(index: Index, access: Access, cells: Arc<[Cell]>, wanted: Option<usize>) -> Self {
+    fn new(index: Index, access: Access, wanted: Option<usize>) -> Self {
         Reader {
             index,
             unread: 0..access.spans.len(),
             access,
-            cells,
             positions: Vec::new(),
             repeated: (Vec::new(), 0),
             batch_rows: wanted.unwrap_or(FIRST_ROWS).clamp(1, BATCH_ROWS),
@@ -181,13 +208,14 @@ impl Reader {
         }
     }
 
-    fn next(&mut self) -> Result<Option<Batch>, NegativeWeight> {
+    /// Hands the next rows, if there are any, to `take`.
+    fn next<T>(&mut self, take: impl FnOnce(&[&[u8]]) -> T) -> Result<Option<T>, NegativeWeight> {
         let room = self.batch_rows;
         self.batch_rows = (room * 4).min(BATCH_ROWS);
         if let (row, copies @ 1..) = &mut self.repeated {
             let rows = vec![row.as_slice(); room.min(*copies)];
             *copies -= rows.len();
-            return Ok(Some(Batch::new(row::decode(&rows, &self.cells), rows.len())));
+            return Ok(Some(take(&rows)));
         }
         let (runs, backward) = (self.index.runs(), self.access.backward);
         let mut rows: Vec<&[u8]> = Vec::new();
@@ -220,6 +248,6 @@ impl Reader {
                 }));
             }
         }
-        Ok((!rows.is_empty()).then(|| Batch::new(row::decode(&rows, &self.cells), rows.len())))
+        Ok((!rows.is_empty()).then(|| take(&rows)))
     }
 }

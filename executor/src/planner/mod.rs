@@ -44,6 +44,7 @@ pub struct Planner<'a> {
     slots: Slots,
     /// For the scan that is planned next.
     search: Option<Search>,
+    is_under_limit: bool,
     shared: HashMap<usize, Planned>,
 }
 
@@ -152,7 +153,14 @@ fn types_of(columns: &[Column]) -> Arc<[Type]> {
 
 impl<'a> Planner<'a> {
     pub fn new(catalog: &'a Catalog, unordered: Unordered) -> Self {
-        Self { catalog, unordered, slots: Slots::default(), search: None, shared: HashMap::new() }
+        Self {
+            catalog,
+            unordered,
+            slots: Slots::default(),
+            search: None,
+            is_under_limit: false,
+            shared: HashMap::new(),
+        }
     }
 
     /// Plans `plan`, in the order of `wish` if that costs nothing.

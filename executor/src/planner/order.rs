@@ -155,7 +155,9 @@ impl Planner<'_> {
         let terms = terms(partition, order);
         let rows = Some(&cut.counts).filter(|_| partition.is_empty() && !cut.with_ties);
         self.search = rows.and_then(|counts| self.find_search(input, order, counts));
+        let was_under_limit = std::mem::replace(&mut self.is_under_limit, true);
         let (mut input, key) = self.keyed(input, &terms)?;
+        self.is_under_limit = was_under_limit;
         if !key.is_empty() || self.unordered == Unordered::Least {
             input = sort_as_engine(input, &key, rows);
         }

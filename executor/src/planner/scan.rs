@@ -108,7 +108,15 @@ impl Planner<'_> {
                 paths.push(path);
             }
         }
-        let paths = Arc::new(Paths { slot: self.slots.scans, relation: relation.clone(), paths });
+        let read = layout.columns.iter().map(|(position, _)| *position).collect();
+        let may_stop = self.is_under_limit || !wish.is_empty();
+        let paths = Arc::new(Paths {
+            slot: self.slots.scans,
+            relation: relation.clone(),
+            read,
+            may_stop,
+            paths,
+        });
         self.slots.scans += 1;
         let sorted = match wish {
             [] => Sortedness::Known(Sorted::WithTies),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use freshet_connectors::Row;
-use freshet_engine::{CHUNK_ROWS, Delta, Index, IndexId, Snapshot};
+use freshet_engine::{CHUNK_ROWS, Index, IndexId, Snapshot};
 use freshet_sql::catalog::{Relation, RelationIndex};
 use freshet_storage::{Run, RunBuilder, Weight};
 use freshet_types::key::{self, Order};
@@ -64,7 +64,7 @@ pub(super) struct Pending {
     missing: Vec<Vec<u8>>,
     own: Layer,
     /// Where the table has a primary key, and its rows must be found by origin too.
-    by_origin: Option<(IndexId, Layer)>,
+    by_origin: Option<(RelationIndex, Layer)>,
     /// The last origin, and its key.
     last_origin: (Vec<u8>, Vec<u8>),
 }
@@ -82,7 +82,7 @@ impl Pending {
             by_origin: relation.indexes[1..]
                 .iter()
                 .find(is_by_origin)
-                .map(|index| (index.id, Layer::default())),
+                .map(|index| (index.clone(), Layer::default())),
             last_origin: (Vec::new(), key_of(&[(&Value::Bytes(Vec::new()), &Type::Bytea)])),
             relation,
         }
@@ -178,7 +178,10 @@ impl Pending {
         if let Some(position) = self.origin.filter(|_| self.by_origin.is_some()) {
             let origin = Value::get(&row::decode(&[row], &[self.relation.cell(position)])[0], 0);
             let key = self.origin_key(origin.as_bytes().unwrap_or_default());
-            self.by_origin.iter_mut().for_each(|(_, layer)| layer.push(&key, row, weight, version));
+            if let Some((index, layer)) = &mut self.by_origin {
+                let narrow = index.entries_of(&self.relation, &[row]);
+                layer.push(&key, narrow.as_ref().map_or(row, |it| it.get(0)), weight, version);
+            }
         }
     }
 
@@ -233,27 +236,28 @@ impl Pending {
 
     pub fn clear(&mut self, committed: &Snapshot, origin: Option<&[u8]>) -> Result<()> {
         let Some(key) = origin.map(|origin| self.origin_key(origin)) else {
-            let others = self.by_origin.iter_mut().map(|(id, layer)| (*id, layer));
+            let others = self.by_origin.iter_mut().map(|(index, layer)| (index.id, layer));
             for (id, layer) in others.chain([(self.relation.indexes[0].id, &mut self.own)]) {
                 *layer =
                     Layer { closed: committed.index(id).whole()?.negated(), ..Layer::default() };
             }
             return Ok(());
         };
-        let Some((id, layer)) = &mut self.by_origin else {
+        let Some((index, layer)) = &mut self.by_origin else {
             let present = self.own.over(committed.index(self.id()), &key);
             present.get(&key).for_each(|entry| self.push(&key, entry.row, -entry.weight));
             return Ok(());
         };
-        let (present, relation) = (layer.over(committed.index(*id), &key), self.relation.clone());
-        for entries in present.get(&key).collect::<Vec<_>>().chunks(CHUNK_ROWS) {
-            let Delta { batch, .. } =
-                Delta::read(&mut entries.iter().copied(), &relation.cells()).expect("rows");
-            let keys =
-                freshet_database::transaction::encode_keys(&relation, &relation.indexes[0], &batch);
-            keys.iter()
-                .zip(entries)
-                .for_each(|(key, entry)| self.push(key, entry.row, -entry.weight));
+        let present = layer.over(committed.index(index.id), &key);
+        for entries in
+            present.get(&key).map(|entry| entry.row).collect::<Vec<_>>().chunks(CHUNK_ROWS)
+        {
+            let keys = self.relation.own_keys(entries);
+            let rows = committed.index(self.id()).fetch(keys.iter())?;
+            for key in keys.iter() {
+                let present = self.own.over(&rows, key);
+                self.push(key, present.row(key)?, -1);
+            }
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ mod late_rows;
 mod locks;
 mod long_steps;
 mod mirrors;
+mod narrow_indexes;
 mod own_rows;
 mod plan_cache;
 mod recovery;

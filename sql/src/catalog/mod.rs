@@ -13,6 +13,7 @@ mod dependency;
 mod function;
 mod link;
 mod lookups;
+mod narrow;
 mod object;
 mod operator_class;
 mod procedure;

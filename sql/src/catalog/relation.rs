@@ -336,6 +336,8 @@ pub struct RelationIndex {
     pub rekeyed_from: Option<IndexId>,
     /// Positions in `Relation::attributes`.
     pub key: Vec<(usize, Order)>,
+    /// The only attributes that its entries hold, if it is [narrow](super::narrow). It comes with `id`.
+    pub held: Option<Vec<usize>>,
     /// No two rows share a key, unless it has a NULL.
     pub unique: bool,
     /// It belongs to `PRIMARY KEY` or `UNIQUE`, so `DROP INDEX` may not remove it.
@@ -367,6 +369,7 @@ impl RelationIndex {
             id,
             rekeyed_from: None,
             key,
+            held: None,
             unique: false,
             constraint: false,
             primary: false,

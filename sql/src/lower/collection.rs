@@ -19,7 +19,7 @@ pub enum Collection {
 /// The rows of an index that pass a filter. A join can look them up with no state of its own.
 #[derive(Clone)]
 pub struct Stored {
-    /// All hold the same rows in the same layout.
+    /// All hold the same rows, with `columns` in the same cells.
     pub indexes: Vec<Access>,
     /// Each column's cell.
     pub columns: BTreeMap<ColumnId, (usize, Type)>,

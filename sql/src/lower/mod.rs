@@ -242,10 +242,11 @@ impl Lowering<'_> {
         let columns = columns.iter().map(|(attribute, column)| {
             (column.id, (cell(*attribute).expect("a bound attribute"), column.ty.clone()))
         });
+        let read = || columns.clone().map(|(_, (cell, _))| cell);
         // A view's unique index may hold duplicates, since it cannot refuse a write.
         let is_table = relation.kind == crate::catalog::RelationKind::Table;
         let usable = relation.indexes.iter().take(if is_table { usize::MAX } else { 1 });
-        let usable = usable.filter(|index| index.is_ordered());
+        let usable = usable.filter(|index| index.is_ordered() && index.covers(read()));
         let access = |index: &RelationIndex| {
             let ascending = index.key.iter().take_while(|(_, order)| *order == Order::ASC);
             let key: Vec<usize> = ascending.map(|(cell, _)| *cell).collect();

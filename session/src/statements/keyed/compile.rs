@@ -66,7 +66,7 @@ impl Keyed {
 fn read(query: &Query, catalog: &Catalog) -> Option<Keyed> {
     let selection = Selection::of_stored(query, catalog)?;
     let relation = catalog.relation(selection.relation).clone();
-    let work = Work::Read(Lookup::new(&relation, &selection)?);
+    let work = Work::Read(Lookup::new(&relation, &selection, false)?);
     if selection.outputs.iter().any(Expr::is_volatile) {
         return None;
     }
@@ -96,7 +96,7 @@ fn lock(query: &Query, write: &Write, locking: &Locking, catalog: &Catalog) -> O
     let change =
         Change::Lock { is_exclusive: locking.is_exclusive, waits: locking.wait == Wait::Block };
     let (lookup, rules) =
-        (Lookup::new(&relation, &selection)?, RowRules::assigning(&relation, &[]));
+        (Lookup::new(&relation, &selection, true)?, RowRules::assigning(&relation, &[]));
     let result = Some(RowProgram::new(&relation, outputs));
     Some(Keyed { relation, work: Work::Change { lookup, change, rules }, result })
 }
@@ -142,7 +142,7 @@ fn targets(table: &Relation, write: &Write, catalog: &Catalog) -> Option<(Lookup
     if selection.relation != table.oid || table.timing.append_only || !is_whole {
         return None;
     }
-    Some((Lookup::new(table, &selection)?, rest.to_vec()))
+    Some((Lookup::new(table, &selection, true)?, rest.to_vec()))
 }
 
 fn is_attribute(expr: &Expr, position: usize) -> bool {

@@ -1,17 +1,18 @@
 //! Finds the few rows that equalities on the leading parts of an index's key select.
 
 use freshet_database::transaction::{KeyProgram, RowProgram, Stored};
-use freshet_engine::Index;
+use freshet_engine::{Snapshot, past_prefix};
 use freshet_executor::same_key_column;
 use freshet_expr::program::Evaluator;
 use freshet_expr::{Comparison, Context, Expr};
 use freshet_sql::catalog::{Relation, RelationIndex};
+use freshet_sql::plan::columns_of;
 use freshet_types::{Arena, Datum};
 use smallvec::SmallVec;
 
 use super::selection::Selection;
 
-/// Rows with their keys in the index that was read.
+/// Rows with their keys in the relation's own index, or what a covering index holds of them with its keys.
 pub type Found<'a> = SmallVec<[Stored<'a>; 2]>;
 
 /// For each leading part of a key, the number of the conjunct that fixes it, and its value.
@@ -19,7 +20,9 @@ type Fixed<'e> = Vec<(usize, &'e Expr)>;
 
 pub struct Lookup {
     /// A position in `Relation::indexes`.
-    pub index: usize,
+    index: usize,
+    /// The key of an entry's row in the relation's own index, if the row itself is needed.
+    own_key: Option<KeyProgram>,
     prefix: KeyProgram,
     /// The prefix is a whole key that at most one row has.
     is_unique: bool,
@@ -31,8 +34,9 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// `None` if no index has a leading part that the selection fixes.
-    pub fn new(relation: &Relation, selection: &Selection) -> Option<Self> {
+    /// `None` if no index has a leading part that the selection fixes. With `needs_rows`, what a
+    /// covering index holds will not do.
+    pub fn new(relation: &Relation, selection: &Selection, needs_rows: bool) -> Option<Self> {
         let mut best: Option<(usize, bool, Fixed)> = None;
         for (position, index) in relation.indexes.iter().enumerate() {
             let fixed = fixed_parts(index, &selection.conjuncts);
@@ -57,8 +61,11 @@ impl Lookup {
         if counts.iter().any(Expr::is_volatile) {
             return None;
         }
+        let read = columns_of(selection.outputs.iter().chain(&rest));
+        let needs_rows = index > 0 && (needs_rows || !relation.indexes[index].covers(read));
         Some(Self {
             index,
+            own_key: needs_rows.then(|| KeyProgram::of_index(relation, &relation.indexes[0])),
             prefix: KeyProgram::new(relation, parts),
             is_unique,
             filter: (!rest.is_empty()).then(|| RowProgram::predicate(relation, Expr::and(rest))),
@@ -82,14 +89,21 @@ impl Lookup {
     }
 
     /// The rows that pass, in the order of the index. `None` if batches must take the statement,
-    /// because the rows are many or need sorting, or to raise an error at its proper time.
+    /// because the rows are many, need sorting or are on other nodes, or to raise an error at its proper time.
     pub fn find<'a>(
         &self,
-        index: &'a Index,
+        relation: &Relation,
+        snapshot: &'a Snapshot,
         prefix: &[u8],
         context: &Context,
-        arena: &Arena,
+        arena: &'a Arena,
     ) -> Option<Found<'a>> {
+        let read = |position: usize, prefix: &[u8]| {
+            let id = relation.indexes[position].id;
+            snapshot.note_read(id, std::iter::once_with(|| prefix.to_vec()..past_prefix(prefix)));
+            Some(snapshot.index(id)).filter(|index| !index.is_divided())
+        };
+        let index = read(self.index, prefix)?;
         let entries = match self.is_unique {
             true => index.lookup(prefix),
             false => {
@@ -108,13 +122,20 @@ impl Lookup {
             if entry.weight != 1 {
                 return None;
             }
+            let mut stored = Stored { key: entry.key, row: entry.row };
+            if let Some(own_key) = &self.own_key {
+                stored.key = own_key.run(entry.row, context, arena).ok()??.bytes;
+                if relation.indexes[self.index].held.is_some() {
+                    stored.row = read(0, stored.key)?.row(stored.key).ok()?;
+                }
+            }
             if self
                 .filter
                 .as_ref()
-                .map_or(Ok(true), |it| it.passes(entry.row, context, arena))
+                .map_or(Ok(true), |it| it.passes(stored.row, context, arena))
                 .ok()?
             {
-                found.push(Stored { key: entry.key, row: entry.row });
+                found.push(stored);
             }
         }
         (!self.is_ordered || found.len() <= 1).then_some(found)

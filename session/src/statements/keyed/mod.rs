@@ -8,6 +8,7 @@ mod compile;
 mod lookup;
 mod selection;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 pub(super) use compile::Keyed;
@@ -16,12 +17,12 @@ use freshet_database::interrupt::Interrupt;
 use freshet_database::keys;
 use freshet_database::locks::KeyLock;
 use freshet_database::transaction::{RowRules, RowWriter, Stored};
-use freshet_engine::{Index, past_prefix};
+use freshet_engine::Snapshot;
 use freshet_expr::Environment;
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::{Arena, Error, Result, row};
-use lookup::{Found, Lookup};
+use lookup::Found;
 use smallvec::SmallVec;
 
 use super::outcome::EncodedRows;
@@ -89,10 +90,9 @@ impl Writer<'_, '_> {
             }
         };
         let Some(prefix) = lookup.prefix(context, arena) else { return Ok(Attempt::Declined) };
-        let Some(index) = self.index(execution, lookup, prefix)? else {
-            return Ok(Attempt::Declined);
-        };
-        let Some(mut found) = lookup.find(&index, prefix, context, arena) else {
+        let Some(snapshot) = self.snapshot(execution)? else { return Ok(Attempt::Declined) };
+        let Some(mut found) = lookup.find(&keyed.relation, &snapshot, prefix, context, arena)
+        else {
             return Ok(Attempt::Declined);
         };
         let Work::Change { change, rules, .. } = &keyed.work else {
@@ -100,11 +100,6 @@ impl Writer<'_, '_> {
             let outcome = self.finish(execution, "SELECT", found.iter().map(|it| it.row));
             return Ok(outcome.map_or(Attempt::Declined, Attempt::Done));
         };
-        if lookup.index > 0 {
-            for stored in &mut found {
-                stored.key = rules.own_key(stored.row, arena)?;
-            }
-        }
         if let Some(Stale(_, keys)) = recheck.filter(|_| !matches!(change, Change::Lock { .. })) {
             found.retain(|stored| keys::find(keys, stored.key).is_some());
         }
@@ -117,28 +112,20 @@ impl Writer<'_, '_> {
         self.change(execution, change, rules, &found).map(Attempt::Done)
     }
 
-    /// The index that a lookup reads, with the transaction's own rows. `None` if other nodes hold
-    /// some of it, or if reading it is an error.
-    fn index(
+    /// What a lookup reads, with the transaction's own rows. `None` if reading it is an error.
+    fn snapshot<'a>(
         &mut self,
-        Execution { keyed, ready, .. }: Execution,
-        lookup: &Lookup,
-        prefix: &[u8],
-    ) -> Result<Option<Index>> {
-        let (relation, id) = (&keyed.relation, keyed.relation.indexes[lookup.index].id);
+        Execution { keyed, ready, .. }: Execution<'a>,
+    ) -> Result<Option<Cow<'a, Snapshot>>> {
+        let relation = &keyed.relation;
         self.context.database.require_lease(&self.context.interrupt)?;
         let is_table = matches!(relation.kind, RelationKind::Table) && relation.link.is_none();
-        let index = if is_table && self.context.transaction.reads_as_committed(relation) {
-            ready.version.snapshot.index(id).clone()
-        } else {
-            let snapshot = self.context.transaction.snapshot(&ready.version, [relation.oid])?;
-            if !is_table && snapshot.error(relation.indexes[0].id).is_some() {
-                return Ok(None);
-            }
-            snapshot.note_read(id, std::iter::once_with(|| prefix.to_vec()..past_prefix(prefix)));
-            snapshot.index(id).clone()
-        };
-        Ok(Some(index).filter(|index| !index.is_divided()))
+        if is_table && self.context.transaction.reads_as_committed(relation) {
+            return Ok(Some(Cow::Borrowed(&ready.version.snapshot)));
+        }
+        let snapshot = self.context.transaction.snapshot(&ready.version, [relation.oid])?;
+        Ok((is_table || snapshot.error(relation.indexes[0].id).is_none())
+            .then_some(Cow::Owned(snapshot)))
     }
 
     /// Locks rows in the order of their keys, as batches do. Gives them if any is no longer current.

@@ -100,8 +100,8 @@ impl Writer<'_, '_> {
                         &self.context.interrupt,
                     )?;
                 }
-                let keys = (0..claims.distinct.len()).map(|position| claims.distinct.key(position));
-                let (contents, version) = self.context.transaction.current(table, index, keys)?;
+                let (contents, version) =
+                    self.context.transaction.current_rows(table, index, &claims.distinct)?;
                 first.get_or_insert(version);
                 indexes.push((claims, contents));
             }

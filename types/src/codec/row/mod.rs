@@ -56,6 +56,31 @@ pub fn encode(columns: &[ArrayRef], rows: usize) -> Rows {
     })
 }
 
+/// As [`encode`], with the columns at these positions.
+pub fn encode_at(positions: &[usize], columns: &[ArrayRef], rows: usize) -> Rows {
+    let columns: Vec<_> = columns.iter().map(|array| Column::new(array.as_ref())).collect();
+    let bytes: usize = columns.iter().map(|column| column.estimated_bytes(rows)).sum();
+    Rows::build(rows, bytes + rows * positions.last().unwrap_or(&0), |row, out| {
+        write_at(positions, out, |at, out| write_cell(&columns[at], row, out));
+    })
+}
+
+/// Appends a row with cells at these positions, which ascend, and NULLs between them. `write` is
+/// given the number of each cell.
+#[inline]
+pub fn write_at(
+    positions: &[usize],
+    out: &mut Vec<u8>,
+    mut write: impl FnMut(usize, &mut Vec<u8>),
+) {
+    let mut next = 0;
+    for (number, position) in positions.iter().enumerate() {
+        out.resize(out.len() + position - next, NULL);
+        write(number, out);
+        next = position + 1;
+    }
+}
+
 /// Appends the cell of one value, which is NULL or of type `ty`.
 pub fn write_value(value: &Value, ty: &Type, out: &mut Vec<u8>) {
     match value {
