@@ -129,7 +129,7 @@ impl Transaction {
 
     fn entries_under<'k>(
         &mut self,
-        version: &Version,
+        version: &Arc<Version>,
         table: &Relation,
         index: &RelationIndex,
         keys: impl Iterator<Item = &'k [u8]> + Clone,
