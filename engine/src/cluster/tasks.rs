@@ -202,7 +202,7 @@ impl Cluster {
             (self.clone(), stage.clone(), Budget::new(Some(network.interrupt())));
         let Task { workers, least_piece, number, .. } = *task;
         let replies = network.run(workers, move |peer| {
-            let (worker, ids) = (peer.share().worker, stage.state_indexes());
+            let (worker, ids) = (peer.number(), stage.state_indexes());
             let share = Share { worker: worker % workers, workers, leads: cluster.own() == 0 };
             let written = stage.derive_share(&step, &budget, share, |runs| peer.exchange(runs))?;
             let mut reply = Reply::default();

@@ -17,7 +17,7 @@ use timely::communication::networking::MessageHeader;
 use timely::communication::{AllocatorBuilder, Hooks};
 
 use super::Interrupt;
-use super::workers::{Peer, join};
+use super::exchange::Peer;
 
 pub(crate) struct Network(Arc<Links>);
 
@@ -77,9 +77,12 @@ impl Network {
             initialize_networking_from_sockets(threads, channels.collect(), own, workers, hooks)?;
         let builders = builders.into_iter().map(AllocatorBuilder::Tcp).collect();
         let config = timely::WorkerConfig::default();
-        join(timely::execute::execute_from(builders, Box::new(guard), config, move |worker| {
-            work(Peer { worker, interrupt: Some(&interrupt) })
-        }))
+        let workers =
+            timely::execute::execute_from(builders, Box::new(guard), config, move |worker| {
+                work(Peer { worker, interrupt: &interrupt })
+            });
+        let results = workers.map_err(Error::internal)?.join();
+        results.into_iter().map(|result| result.map_err(Error::internal)).collect()
     }
 }
 

@@ -32,6 +32,12 @@ impl From<Written> for Outcome {
     }
 }
 
+/// What one worker's first half gives: runs for other workers, and the errors that its flow met.
+struct Gathered {
+    sent: Vec<(usize, Run)>,
+    errors: Errors,
+}
+
 pub(crate) struct PreparedStage {
     pub id: IndexId,
     pub plan: Stage,
@@ -215,24 +221,27 @@ impl PreparedStage {
         }
     }
 
-    fn run_here(self: &Arc<Self>, step: &Step, workers: &Workers) -> Result<Written> {
+    fn run_here(&self, step: &Step, workers: &Workers) -> Result<Written> {
         let budget = Budget::new(step.interrupt.clone());
         if !workers.are_worth_it(|| self.changed_rows(step))
             || !matches!(self.kind, Kind::Operator(_))
         {
             return self.derive(step, &budget);
         }
-        let (stage, shared) = (self.clone(), step.clone());
-        let shares = workers.run(move |peer| {
-            stage.derive_share(&shared, &budget, peer.share(), |runs| peer.exchange(runs))
-        });
-        match shares {
-            Ok(shares) => {
-                Ok(shares.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-            }
-            // The view is not to blame if threads cannot be had.
-            Err(_) => self.derive(step, &Budget::new(step.interrupt.clone())),
+        let gather = |share, ()| self.gather_share(step, &budget, share);
+        let mut inboxes: Vec<(Vec<Run>, Errors)> =
+            (0..workers.count()).map(|_| Default::default()).collect();
+        for (worker, gathered) in
+            workers.divide(vec![(); workers.count()], gather).into_iter().enumerate()
+        {
+            let Gathered { sent, errors } = gathered?;
+            inboxes[worker].1 = errors;
+            sent.into_iter().for_each(|(to, run)| inboxes[to].0.push(run));
         }
+        let settle =
+            |share, (received, errors)| self.settle_share(step, &budget, share, received, errors);
+        let shares = workers.divide(inboxes, settle).into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(shares.into_iter().flatten().collect())
     }
 
     /// What this step writes, worked out on this thread.
@@ -248,7 +257,7 @@ impl PreparedStage {
         })
     }
 
-    /// What one of several workers writes. Between the halves, it exchanges runs with the others.
+    /// What one worker of a cluster writes. Between the halves, it exchanges runs with the others.
     pub fn derive_share(
         &self,
         step: &Step,
@@ -256,19 +265,38 @@ impl PreparedStage {
         share: Share,
         exchange: impl FnOnce(Vec<(usize, Run)>) -> Result<Vec<Run>>,
     ) -> Result<Written> {
-        let Kind::Operator(operator) = &self.kind else { return self.derive(step, budget) };
-        let mut errors = Errors::default();
-        let mut sent = Vec::new();
-        let gathering = self.guarded(step, || {
-            let mut outbox = Outbox::new(share, step.layout.clone());
-            let input = Input::new(&self.pipeline, step, share, budget, &mut errors);
-            operator.gather(input, &mut outbox)?;
-            sent.extend(outbox.finish());
-            Ok(())
-        });
+        if !matches!(self.kind, Kind::Operator(_)) {
+            return self.derive(step, budget);
+        }
+        let mut gathered = self.gather_share(step, budget, share);
         // A worker that failed still takes part, or the others would wait for it.
-        let received = exchange(sent);
-        let received = gathering.and(received)?;
+        let received =
+            exchange(gathered.as_mut().map(|it| std::mem::take(&mut it.sent)).unwrap_or_default());
+        let errors = gathered?.errors;
+        self.settle_share(step, budget, share, received?, errors)
+    }
+
+    fn gather_share(&self, step: &Step, budget: &Budget, share: Share) -> Result<Gathered> {
+        let Kind::Operator(operator) = &self.kind else { unreachable!("recursion has no halves") };
+        self.guarded(step, || {
+            let (mut outbox, mut errors) =
+                (Outbox::new(share, step.layout.clone()), Errors::default());
+            operator.gather(
+                Input::new(&self.pipeline, step, share, budget, &mut errors),
+                &mut outbox,
+            )?;
+            Ok(Gathered { sent: outbox.finish().collect(), errors })
+        })
+    }
+
+    fn settle_share(
+        &self,
+        step: &Step,
+        budget: &Budget,
+        share: Share,
+        received: Vec<Run>,
+        mut errors: Errors,
+    ) -> Result<Written> {
         self.guarded(step, || {
             let mut gathered = Spool::default();
             received.into_iter().for_each(|run| gathered.push_run(run));
