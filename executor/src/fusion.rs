@@ -1,8 +1,8 @@
 //! The bridge to DataFusion: our streams as its inputs, its plans as our streams, and our
 //! expressions and errors inside them.
 //!
-//! Every plan has one partition and never spawns or spills, so it is polled on the reader's
-//! thread, without a runtime.
+//! Every plan has one partition and never spawns, so it is polled on the reader's thread, without a
+//! runtime. It is given only what [fits in memory](crate::spill).
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

@@ -13,6 +13,7 @@ mod keys;
 mod node;
 mod operators;
 mod planner;
+mod spill;
 mod stream;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use keys::same_key_column;
 use node::{Node, Request};
 pub use operators::recursive::MAX_RECURSION_ROWS;
 use planner::{Planner, Unordered};
+pub use spill::{limit_memory, spilled_bytes};
 
 /// The host of the expressions that no session evaluates. It runs the bodies that are queries.
 pub const BODIES: Standalone = Standalone(Some(compile_body));

@@ -33,9 +33,16 @@ pub fn flat_map(
     input: Stream,
     mut expand: impl FnMut(Batch) -> Result<Stream> + Send + 'static,
 ) -> Stream {
-    Box::new(input.flat_map(move |batch| {
-        batch.and_then(&mut expand).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
-    }))
+    concat(input.map(move |batch| expand(batch?)))
+}
+
+/// One stream after another. Each is made only when the one before has ended.
+pub fn concat(streams: impl Iterator<Item = Result<Stream>> + Send + 'static) -> Stream {
+    Box::new(
+        streams.flat_map(|stream| {
+            stream.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        }),
+    )
 }
 
 /// Applies a function that treats each row alone. The rows ahead of one that fails are yielded

@@ -5,7 +5,7 @@
 //! system's page cache then keeps the parts that are in use, and a thread gives the rest back. So
 //! tables, operators, backfills and transactions all spill, and none has code for it.
 //!
-//! Small blocks cannot spill. If they fill the limit, the statement that holds them fails.
+//! Sorts, joins and aggregates spill by themselves. Other small blocks cannot. If they fill the limit, the statement that holds them fails.
 
 mod allocator;
 pub mod huge_pages;
@@ -22,6 +22,8 @@ pub use allocator::{Allocator, is_trim_due, trim};
 use freshet_types::{Error, Result, SqlState};
 
 pub const MIN_LIMIT: usize = 128 << 20;
+/// Sorts, joins and aggregates may hold one part in so many of the limit.
+const QUERY_SHARE: usize = 4;
 /// No faster than this can memory be filled, which says how long the limit may go unwatched.
 const BYTES_PER_MILLISECOND: usize = 8 << 20;
 
@@ -63,6 +65,7 @@ pub fn default_limit() -> Option<usize> {
 pub fn limit(bytes: usize, folder: &Path) -> Result<()> {
     resident().ok_or_else(|| Error::unsupported("a memory limit on a system other than Linux"))?;
     spill::set_folder(folder);
+    freshet_executor::limit_memory(bytes / QUERY_SHARE, folder);
     LIMIT.get_or_init(|| bytes);
     std::thread::Builder::new().name("memory".to_owned()).spawn(move || watch(bytes))?;
     Ok(())
@@ -96,7 +99,7 @@ pub fn resident() -> Option<Resident> {
 
 /// The limit, and how much has spilled.
 pub fn figures() -> (Option<usize>, usize) {
-    (LIMIT.get().copied(), spill::bytes())
+    (LIMIT.get().copied(), spill::bytes() + freshet_executor::spilled_bytes() as usize)
 }
 
 pub fn begin_statement() {

@@ -1,9 +1,13 @@
 //! `GROUP BY`: DataFusion's hash tables number the groups, and the accumulators that views use
 //! compute the results.
+//!
+//! Once memory runs out, the groups so far go on taking rows. The rows of all others are spilled by the
+//! hash of their key, and each partition is grouped afterwards.
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::not;
 use datafusion_expr::EmitTo;
 use datafusion_physical_plan::aggregates::group_values::{GroupValues, new_group_values};
 use datafusion_physical_plan::aggregates::order::GroupClustering;
@@ -11,9 +15,11 @@ use freshet_expr::aggregate::Grouped;
 use freshet_expr::{AggregateCall, Expr};
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type, row};
+use hashbrown::HashSet;
 
 use crate::execution::Execution;
 use crate::node::{Node, Operator, Request, list};
+use crate::spill::{self, Held, Partitions, Scratch};
 use crate::stream::{self, Stream};
 use crate::{fusion, keys};
 
@@ -23,36 +29,97 @@ pub struct Aggregate {
     pub calls: Vec<AggregateCall>,
 }
 
-impl Operator for Aggregate {
-    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let context = &request.execution.context();
+/// About what a group takes for its place in the table, and for each call.
+const SLOT_BYTES: usize = 48;
+
+/// The rows that an aggregate has had no room for.
+struct Overflow {
+    /// The hashes of the groups that it has. A key that only shares one becomes such a group too.
+    kept: HashSet<u64>,
+    partitions: Partitions,
+}
+
+impl Aggregate {
+    /// The rows of `input` have their keys after their own columns. They have been spilled `depth` times.
+    fn group(
+        self: Arc<Self>,
+        input: Stream,
+        execution: Arc<Execution>,
+        depth: u64,
+    ) -> Result<Stream> {
+        let (context, width) = (&execution.context(), self.input.types.len());
         let types: Vec<Type> = self.keys.iter().map(Expr::ty).collect();
-        let mut groups = (!types.is_empty()).then(|| Groups::new(types)).transpose()?;
-        let count =
-            |groups: &Option<Groups>| groups.as_ref().map_or(1, |groups| groups.table.len());
+        let mut groups = (!types.is_empty()).then(|| Groups::new(types.clone())).transpose()?;
         let mut accumulators: Vec<_> = self.calls.iter().map(Grouped::new).collect();
-        for batch in self.input.open(request.all()) {
-            let batch = batch?;
+        let keeps_values = accumulators.iter().any(Grouped::keeps_values);
+        let (mut count, mut held, mut overflow) =
+            (usize::from(groups.is_none()), Held::default(), None::<Overflow>);
+        for batch in input {
+            let mut batch = batch?;
             let numbers = match &mut groups {
-                _ if batch.rows == 0 => continue,
-                Some(groups) => {
-                    groups.number(keys::evaluate(&self.keys, &batch, context)?, batch.rows)?
-                }
                 None => vec![0; batch.rows],
+                Some(groups) => {
+                    if let Some(Overflow { kept, partitions }) = &mut overflow {
+                        let hashes =
+                            groups.hashes(&groups.in_table_form(&batch.columns[width..]), depth);
+                        let is_kept =
+                            BooleanArray::from_iter(hashes.iter().map(|hash| kept.contains(hash)));
+                        let others = hashes.into_iter().filter(|hash| !kept.contains(hash));
+                        partitions.push(&batch.filter(&not(&is_kept)?), others)?;
+                        batch = batch.filter(&is_kept);
+                    }
+                    let numbers = groups.number(&batch.columns[width..], batch.rows)?;
+                    let new =
+                        groups.table.len() - std::mem::replace(&mut count, groups.table.len());
+                    let kept_rows = if keeps_values { batch.rows } else { new };
+                    if overflow.is_none() && kept_rows > 0 {
+                        let row_bytes = spill::size_of(&batch) / batch.rows
+                            + SLOT_BYTES * (1 + self.calls.len());
+                        if !held.grow(kept_rows * row_bytes) {
+                            let partitions = Partitions::new(&Scratch::new()?);
+                            overflow =
+                                Some(Overflow { kept: groups.own_hashes(depth)?, partitions });
+                        }
+                    }
+                    numbers
+                }
             };
             for accumulator in &mut accumulators {
-                accumulator.update(&batch, &numbers, count(&groups), context)?;
+                accumulator.update(&batch, &numbers, count, context)?;
             }
         }
-        let rows = count(&groups);
-        if rows == 0 {
+        if count == 0 {
             return Ok(stream::empty());
         }
         let mut columns = groups.map(Groups::finish).transpose()?.unwrap_or_default();
         for accumulator in accumulators {
-            columns.push(accumulator.finish(rows, context)?);
+            columns.push(accumulator.finish(count, context)?);
         }
-        Ok(stream::pieces(Batch::new(columns, rows)))
+        let own: Stream = Box::new(held.during(stream::pieces(Batch::new(columns, count))));
+        let Some(Overflow { partitions, .. }) = overflow else { return Ok(own) };
+        let (partitions, execution) =
+            (partitions.finish(&[&self.input.types[..], &types].concat())?, execution.clone());
+        let others = partitions
+            .into_iter()
+            .map(move |rows| self.clone().group(rows, execution.clone(), depth + 1));
+        Ok(stream::concat(std::iter::once(Ok(own)).chain(others)))
+    }
+}
+
+impl Operator for Aggregate {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let (aggregate, execution) = (self.clone(), request.execution.clone());
+        let input = self
+            .input
+            .open(request.all())
+            .filter(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })));
+        let keyed = input.map(move |batch| {
+            let mut batch = batch?;
+            let keys = keys::evaluate(&aggregate.keys, &batch, &execution.context())?;
+            batch.columns.extend(keys);
+            Ok(batch)
+        });
+        self.group(Box::new(keyed), request.execution, 0)
     }
 
     fn describe(&self, _: &Execution) -> Result<String> {
@@ -77,18 +144,39 @@ struct Groups {
 
 impl Groups {
     fn new(types: Vec<Type>) -> Result<Self> {
-        let held = types.iter().map(|ty| if keys::is_native(ty) { ty } else { &Type::Bytea });
-        let table = new_group_values(fusion::schema(held), &GroupClustering::None);
+        let table =
+            new_group_values(fusion::schema(types.iter().map(table_type)), &GroupClustering::None);
         let encoded = (0..types.len()).filter(|at| !keys::is_native(&types[*at])).collect();
         Ok(Self { types, table: table.map_err(fusion::error)?, encoded, spellings: Vec::new() })
     }
 
-    fn number(&mut self, mut columns: Vec<ArrayRef>, rows: usize) -> Result<Vec<u32>> {
-        let mut spelled = Vec::new();
+    fn in_table_form(&self, keys: &[ArrayRef]) -> Vec<ArrayRef> {
+        let mut columns = keys.to_vec();
         for at in &self.encoded {
-            let key = keys::encoded(&columns[*at], &self.types[*at]);
-            spelled.push(std::mem::replace(&mut columns[*at], key));
+            columns[*at] = keys::encoded(&keys[*at], &self.types[*at]);
         }
+        columns
+    }
+
+    /// Of keys that are in the table's form.
+    fn hashes(&self, columns: &[ArrayRef], depth: u64) -> Vec<u64> {
+        let types: Vec<Type> = self.types.iter().map(table_type).cloned().collect();
+        let keys = Batch::new(columns.to_vec(), columns[0].len());
+        spill::hashes(&keys::encode(&keys, &types, &keys::ascending(0..types.len())), depth)
+            .collect()
+    }
+
+    /// The table shows its keys only by giving them up, so it is filled again, in the same order.
+    fn own_hashes(&mut self, depth: u64) -> Result<HashSet<u64>> {
+        let columns = self.table.emit(EmitTo::All).map_err(fusion::error)?;
+        self.table = Self::new(self.types.clone())?.table;
+        self.table.intern(&columns, &mut Vec::new()).map_err(fusion::error)?;
+        Ok(self.hashes(&columns, depth).into_iter().collect())
+    }
+
+    fn number(&mut self, keys: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
+        let columns = self.in_table_form(keys);
+        let spelled: Vec<_> = self.encoded.iter().map(|at| keys[*at].clone()).collect();
         let mut numbers = Vec::with_capacity(rows);
         self.table.intern(&columns, &mut numbers).map_err(fusion::error)?;
         if !spelled.is_empty() {
@@ -112,4 +200,8 @@ impl Groups {
         }
         Ok(columns)
     }
+}
+
+fn table_type(ty: &Type) -> &Type {
+    if keys::is_native(ty) { ty } else { &Type::Bytea }
 }

@@ -2,7 +2,8 @@
 //!
 //! No estimate picks the side to hold in memory. Both are read in step, and the first to end is
 //! the smaller. Where one side has an index on the keys and the other turns out to be much smaller
-//! than that, only the matching keys are read.
+//! than that, only the matching keys are read. If memory runs out before either side ends, both are
+//! spilled by the hash of their keys, and each pair of partitions is joined by itself.
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ use crate::execution::Execution;
 use crate::fusion::{self, Opaque, Pace};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
+use crate::spill::{self, Held, Partitions, Scratch};
 use crate::stream::{self, Stream};
 
 pub const LEFT: usize = 0;
@@ -28,6 +30,8 @@ pub const RIGHT: usize = 1;
 
 /// How many rows can be scanned for the cost of one seek.
 const ROWS_PER_SEEK: usize = 16;
+/// Rows that do not fit after being partitioned this often share a few keys, and no hash parts them.
+const MAX_DEPTH: u64 = 3;
 
 pub struct Join {
     pub kind: JoinType,
@@ -109,15 +113,19 @@ impl Ahead {
         self.batches.last().is_some_and(Result::is_err)
     }
 
-    fn read(&mut self) {
+    /// Tells whether there was room for what it read. DataFusion copies the side that it holds.
+    fn read(&mut self, memory: &mut Held) -> bool {
+        let mut bytes = 0;
         match self.rest.next() {
             None => self.ended = true,
             Some(Ok(Batch { rows: 0, .. })) => {}
             Some(batch) => {
                 self.rows += batch.as_ref().map_or(0, |batch| batch.rows);
+                bytes = batch.as_ref().map_or(0, spill::size_of);
                 self.batches.push(batch);
             }
         }
+        memory.grow(2 * bytes)
     }
 
     fn into_stream(self) -> Stream {
@@ -131,13 +139,13 @@ impl Join {
         self.seeks.iter().map(|seek| (seek, seek.max_rows(execution))).max_by_key(|(_, rows)| *rows)
     }
 
-    /// Reads ahead until a side ends, and says which did.
-    fn find_smaller(&self, request: &Request) -> Result<([Ahead; 2], usize)> {
+    /// Both sides, one of them narrowed to the other's keys if that turns out to be small.
+    fn open_sides(&self, request: &Request, memory: &mut Held) -> Result<[Ahead; 2]> {
         let mut sides = self.sides.each_ref().map(|side| Ahead::new(side.open(request.all())));
         if let Some((seek, max_rows)) = self.best_seek(&request.execution) {
-            let other = &mut sides[1 - seek.side];
-            while !other.ended && !other.failed() && other.rows <= max_rows {
-                other.read();
+            let (other, mut has_room) = (&mut sides[1 - seek.side], true);
+            while !other.ended && !other.failed() && other.rows <= max_rows && has_room {
+                has_room = other.read(memory);
             }
             if other.ended {
                 let access = Some(self.matches(seek, other, &request.execution.context())?);
@@ -145,16 +153,101 @@ impl Join {
                 sides[seek.side] = Ahead::new(matches);
             }
         }
-        loop {
+        Ok(sides)
+    }
+
+    /// Reads ahead until a side ends, and holds that one. The sides have been spilled `depth` times.
+    fn join(
+        self: Arc<Self>,
+        mut sides: [Ahead; 2],
+        mut memory: Held,
+        request: Request,
+        depth: u64,
+    ) -> Result<Stream> {
+        let may_spill = !self.keys.is_empty() && depth < MAX_DEPTH && !self.is_endless();
+        let smaller = loop {
             if let Some(ended) = sides.iter().position(|side| side.ended) {
-                return Ok((sides, ended));
+                break ended;
             }
             let running = sides.iter_mut().filter(|side| !side.failed());
-            match running.min_by_key(|side| side.rows) {
-                Some(side) => side.read(),
-                None => return Ok((sides, LEFT)),
+            let Some(side) = running.min_by_key(|side| side.rows) else { break LEFT };
+            if !side.read(&mut memory)
+                && may_spill
+                && sides.iter().all(|side| side.rows > 0 && !side.ended)
+            {
+                return self.join_partitions(sides, request, depth);
             }
+        };
+        Ok(Box::new(memory.during(self.join_in_memory(sides, smaller, &request)?)))
+    }
+
+    fn join_partitions(
+        self: Arc<Self>,
+        sides: [Ahead; 2],
+        request: Request,
+        depth: u64,
+    ) -> Result<Stream> {
+        let (scratch, [left, right]) = (Scratch::new()?, sides);
+        let partition = |side: usize, rows: Ahead| {
+            let (mut partitions, exprs) =
+                (Partitions::new(&scratch), || self.keys.iter().map(|key| &key.sides[side]));
+            let types: Vec<Type> = exprs().map(Expr::ty).collect();
+            for batch in rows.into_stream() {
+                let batch = batch?;
+                let values = Batch::new(
+                    keys::evaluate(exprs(), &batch, &request.execution.context())?,
+                    batch.rows,
+                );
+                let encoded = keys::encode(&values, &types, &keys::ascending(0..types.len()));
+                partitions.push(&batch, spill::hashes(&encoded, depth))?;
+            }
+            partitions.finish(&self.sides[side].types)
+        };
+        let pairs = partition(LEFT, left)?.into_iter().zip(partition(RIGHT, right)?);
+        Ok(stream::concat(pairs.map(move |(left, right)| {
+            self.clone().join(
+                [left, right].map(Ahead::new),
+                Held::default(),
+                request.clone(),
+                depth + 1,
+            )
+        })))
+    }
+
+    fn join_in_memory(
+        self: &Arc<Self>,
+        mut sides: [Ahead; 2],
+        held: usize,
+        request: &Request,
+    ) -> Result<Stream> {
+        let streamed = 1 - held;
+        if sides[held].ended && sides[held].rows == 0 && drops_unmatched(self.kind, streamed) {
+            return Ok(stream::empty());
         }
+        sides.swap(0, held);
+        let [build, probe] = sides.map(Ahead::into_stream);
+        let (build, probe) =
+            (self.source(held, build, request)?, self.source(streamed, probe, request)?);
+        let kind = if held == LEFT { self.kind } else { self.kind.swap() };
+        let (filter, projection) = (self.filter(held, request), self.projection(held));
+        let width = projection.len();
+        let plan = if self.keys.is_empty() {
+            let join = NestedLoopJoinExec::try_new(build, probe, filter, &kind, Some(projection));
+            join.map(|join| Arc::new(join) as fusion::Plan)
+        } else {
+            let key = |side: usize, key: usize| -> Arc<dyn PhysicalExpr> {
+                Arc::new(Opaque::Key(self.sides[side].types.len() + key))
+            };
+            let on = (0..self.keys.len()).map(|at| (key(held, at), key(streamed, at)));
+            HashJoinExecBuilder::new(build, probe, on.collect(), kind)
+                .with_partition_mode(PartitionMode::CollectLeft)
+                .with_filter(filter)
+                .with_projection(Some(projection))
+                .build_exec()
+        };
+        let lazy = request.wanted.is_some() && self.sides[streamed].endless;
+        let pace = if lazy { Pace::Rows } else { Pace::Batches };
+        fusion::run(plan.map_err(fusion::error)?.as_ref(), width, pace)
     }
 
     /// Where the index holds the keys of `other`.
@@ -251,35 +344,9 @@ impl Join {
 
 impl Operator for Join {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let (mut sides, held) = self.find_smaller(&request)?;
-        let streamed = 1 - held;
-        if sides[held].ended && sides[held].rows == 0 && drops_unmatched(self.kind, streamed) {
-            return Ok(stream::empty());
-        }
-        sides.swap(0, held);
-        let [build, probe] = sides.map(Ahead::into_stream);
-        let (build, probe) =
-            (self.source(held, build, &request)?, self.source(streamed, probe, &request)?);
-        let kind = if held == LEFT { self.kind } else { self.kind.swap() };
-        let (filter, projection) = (self.filter(held, &request), self.projection(held));
-        let width = projection.len();
-        let plan = if self.keys.is_empty() {
-            let join = NestedLoopJoinExec::try_new(build, probe, filter, &kind, Some(projection));
-            join.map(|join| Arc::new(join) as fusion::Plan)
-        } else {
-            let key = |side: usize, key: usize| -> Arc<dyn PhysicalExpr> {
-                Arc::new(Opaque::Key(self.sides[side].types.len() + key))
-            };
-            let on = (0..self.keys.len()).map(|at| (key(held, at), key(streamed, at)));
-            HashJoinExecBuilder::new(build, probe, on.collect(), kind)
-                .with_partition_mode(PartitionMode::CollectLeft)
-                .with_filter(filter)
-                .with_projection(Some(projection))
-                .build_exec()
-        };
-        let lazy = request.wanted.is_some() && self.sides[streamed].endless;
-        let pace = if lazy { Pace::Rows } else { Pace::Batches };
-        fusion::run(plan.map_err(fusion::error)?.as_ref(), width, pace)
+        let mut memory = Held::default();
+        let sides = self.open_sides(&request, &mut memory)?;
+        self.join(sides, memory, request, 0)
     }
 
     fn describe(&self, execution: &Execution) -> Result<String> {

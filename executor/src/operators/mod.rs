@@ -6,6 +6,7 @@ pub mod apply;
 pub mod expand;
 pub mod join;
 pub mod limit;
+mod merge;
 pub mod recursive;
 pub mod rounds;
 pub mod rows;

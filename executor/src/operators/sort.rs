@@ -1,20 +1,23 @@
 //! Sorting, by one column of key bytes that also settles every tie.
 //!
 //! DataFusion keeps the best rows for a small limit. A whole sort is done here, since DataFusion's is
-//! one call that cannot be interrupted.
+//! one call that cannot be interrupted. Whenever memory runs out, the rows so far are sorted onto a
+//! tape, and in the end the tapes are [merged](super::merge).
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
 use arrow::compute::interleave;
 use datafusion_physical_expr::PhysicalSortExpr;
 use datafusion_physical_plan::sorts::sort::SortExec;
 use freshet_types::{Batch, Result, Type, interrupt, row};
 
+use super::merge::Merge;
 use crate::execution::{Counts, Execution};
 use crate::fusion::{self, Pace};
 use crate::keys::{self, KeyColumn};
 use crate::node::{Node, Operator, Request, list};
+use crate::spill::{self, Held};
 use crate::stream::{self, BATCH_ROWS, Stream};
 
 /// Beyond this many rows, a whole sort is quicker than a heap of the best.
@@ -39,7 +42,7 @@ impl Sort {
         Ok(execution.cut(counts)?.end)
     }
 
-    fn sort_column(&self, batch: &Batch) -> arrow::array::ArrayRef {
+    fn sort_column(&self, batch: &Batch) -> ArrayRef {
         let mut key = self.key.clone();
         key.extend(keys::ascending(self.tie_values.iter().copied()));
         let parts = [
@@ -49,29 +52,74 @@ impl Sort {
         keys::column(&parts, batch.rows)
     }
 
-    /// Sorts the places of all the rows, and gathers the rows themselves as they are read.
     fn sorted(&self, input: impl IntoIterator<Item = Result<Batch>>) -> Result<Stream> {
-        let (mut batches, mut keys, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut buffer, mut merge) = (Buffer::default(), None);
         for batch in input {
             let batch = batch?;
-            if batch.rows == 0 {
-                continue;
+            if batch.rows > 0 && !buffer.add(self.sort_column(&batch), batch) {
+                let merge = match &mut merge {
+                    Some(merge) => merge,
+                    None => merge.insert(Merge::new()?),
+                };
+                std::mem::take(&mut buffer).spill(merge)?;
             }
-            let column = self.sort_column(&batch).as_binary::<i64>().clone();
-            let place = |row| Place::new(column.value(row), batches.len(), row);
-            places.extend((0..batch.rows).map(place));
-            batches.push(batch);
-            keys.push(column);
         }
-        let key = |place: &Place| keys[place.batch as usize].value(place.row as usize);
-        places.sort_unstable_by(|left, right| {
+        let Some(mut merge) = merge else { return Ok(buffer.finish()) };
+        buffer.spill(&mut merge)?;
+        merge.finish(&self.input.types)
+    }
+}
+
+/// Rows in memory. Only their places are sorted, and the rows are gathered as they are read.
+#[derive(Default)]
+struct Buffer {
+    batches: Vec<Batch>,
+    keys: Vec<LargeBinaryArray>,
+    places: Vec<Place>,
+    held: Held,
+}
+
+impl Buffer {
+    /// Tells whether there was room.
+    fn add(&mut self, keys: ArrayRef, batch: Batch) -> bool {
+        let keys = keys.as_binary::<i64>().clone();
+        let bytes = spill::size_of(&batch)
+            + keys.get_buffer_memory_size()
+            + batch.rows * size_of::<Place>();
+        self.places.extend(
+            (0..batch.rows).map(|row| Place::new(keys.value(row), self.batches.len(), row)),
+        );
+        self.batches.push(batch);
+        self.keys.push(keys);
+        self.held.grow(bytes)
+    }
+
+    fn sort(&mut self) {
+        self.places.sort_unstable_by(|left, right| {
             interrupt::check();
-            left.prefix.cmp(&right.prefix).then_with(|| key(left).cmp(key(right)))
+            left.prefix
+                .cmp(&right.prefix)
+                .then_with(|| left.key(&self.keys).cmp(right.key(&self.keys)))
         });
+    }
+
+    fn finish(mut self) -> Stream {
+        self.sort();
+        let Self { batches, places, held, .. } = self;
         let starts = (0..places.len()).step_by(BATCH_ROWS);
-        Ok(Box::new(starts.map(move |start| {
+        Box::new(held.during(starts).map(move |start| {
             gather(&batches, &places[start..places.len().min(start + BATCH_ROWS)])
-        })))
+        }))
+    }
+
+    fn spill(mut self, merge: &mut Merge) -> Result<()> {
+        self.sort();
+        let encode = |batch: Batch| row::encode(&batch.columns, batch.rows);
+        let rows: Vec<_> = self.batches.into_iter().map(encode).collect();
+        let entry = |place: &Place| {
+            (place.key(&self.keys), rows[place.batch as usize].get(place.row as usize))
+        };
+        merge.add(self.places.iter().map(entry))
     }
 }
 
@@ -93,6 +141,10 @@ impl Place {
             batch: batch as u32,
             row: row as u32,
         }
+    }
+
+    fn key<'a>(&self, keys: &'a [LargeBinaryArray]) -> &'a [u8] {
+        keys[self.batch as usize].value(self.row as usize)
     }
 }
 

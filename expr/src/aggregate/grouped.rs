@@ -61,6 +61,11 @@ impl Grouped {
         Self { call: call.clone(), state }
     }
 
+    /// Whether it grows with its rows, and not only with its groups.
+    pub fn keeps_values(&self) -> bool {
+        matches!(self.state, State::Values { .. })
+    }
+
     fn resize(&mut self, group_count: usize) {
         match &mut self.state {
             State::Totals(totals) => totals.resize(group_count),

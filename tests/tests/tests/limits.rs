@@ -31,12 +31,59 @@ fn data_spills_and_a_greedy_query_fails_alone() {
     );
     client.reaches("SELECT spilled_bytes > 2 * limit_bytes, resident_bytes < 1.5 * limit_bytes FROM freshet.memory", "t t");
     client.fails(
-        "SELECT i, repeat(i::text, 3) FROM generate_series(1, 1000000000) i ORDER BY 2",
+        "WITH c AS (SELECT i, repeat(i::text, 2) AS r FROM generate_series(1, 1000000000) i)
+         SELECT max(r), max(i) FROM (TABLE c UNION ALL TABLE c) twice",
         "53200",
     );
     assert_eq!(client.run("DELETE FROM t WHERE id < 100; SELECT count(*) FROM v"), "9960");
     client.run("DROP TABLE t CASCADE");
     client.reaches("SELECT spilled_bytes < 10000000 FROM freshet.memory", "t");
+}
+
+/// Keys have NULLs, duplicates and several spellings, and rows are wide enough for a few to fill the memory.
+#[test]
+#[cfg(target_os = "linux")]
+fn queries_that_spill_give_what_they_give_in_memory() {
+    const TABLES: &str = "
+        CREATE VIEW l AS SELECT i, nullif(i * 7919 % 21000, 5) * CASE WHEN i % 2 = 0 THEN 1.0 ELSE 1 END AS k,
+            repeat(md5(i::text), 40) AS body FROM generate_series(1, 40000) i;
+        CREATE VIEW r AS SELECT i, nullif(i % 19000 + 9000, 9005)::numeric AS k, repeat(md5((-i)::text), 40) AS body
+            FROM generate_series(1, 30000) i";
+    const SORT: &str = "SELECT i, k FROM l ORDER BY k DESC, body";
+    const QUERIES: &[&str] = &[
+        SORT,
+        "SELECT k, count(*), max(body), min(i) FROM l GROUP BY k",
+        "SELECT body, i % 3, array_agg(k ORDER BY i) FROM (TABLE l UNION ALL TABLE r) q GROUP BY 1, 2",
+        "SELECT l.i, r.i, l.body < r.body FROM l FULL JOIN r ON l.k = r.k AND l.i <> r.i",
+        "SELECT l.i, l.body FROM l WHERE NOT EXISTS (SELECT FROM r WHERE r.k = l.k AND r.body < l.body)",
+    ];
+    let [limited, ample] = ["128MiB", "16GiB"].map(|limit| {
+        let folder = tempfile::tempdir().unwrap();
+        let process = Process::spawn(serving(folder.path()).args(["--memory-limit", limit]));
+        let (mut client, mut watcher) = (process.connect(), process.connect());
+        client.run(TABLES);
+        let answer = |query: &&str| {
+            let shown = format!("SELECT md5(q::text) FROM ({query}) q");
+            let shown = if *query == SORT { SORT } else { &shown };
+            client.run(&format!("BEGIN; DECLARE c CURSOR FOR {shown}"));
+            let first = client.run("FETCH 1 FROM c");
+            let has_spilled = watcher.run("SELECT spilled_bytes > 10000000 FROM freshet.memory");
+            assert_eq!(has_spilled, if limit == "128MiB" { "t" } else { "f" }, "{query}");
+            let mut rows = vec![first];
+            rows.extend(client.run("FETCH ALL FROM c").split("; ").map(str::to_owned));
+            client.run("COMMIT");
+            if *query != SORT {
+                rows.sort();
+            }
+            rows
+        };
+        let answers: Vec<_> = QUERIES.iter().map(answer).collect();
+        watcher.reaches("SELECT spilled_bytes < 10000000 FROM freshet.memory", "t");
+        answers
+    });
+    for ((limited, ample), query) in limited.iter().zip(&ample).zip(QUERIES) {
+        assert!(limited.len() > 20_000 && limited == ample, "{query}");
+    }
 }
 
 #[test]
