@@ -94,7 +94,7 @@ fn a_kept_plan_follows_the_indexes_that_other_sessions_make_and_drop() {
     client.run("PREPARE p(int) AS SELECT sum(id) FROM bare WHERE a = $1");
     for (change, read) in [
         ("SELECT", 1000),
-        ("CREATE INDEX by_a ON bare (a)", 20),
+        ("CREATE INDEX by_a ON bare (a) INCLUDE (id)", 20),
         ("DROP INDEX by_a", 1000),
         ("ALTER TABLE bare ADD PRIMARY KEY (a, id)", 20),
     ] {

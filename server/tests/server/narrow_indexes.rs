@@ -87,7 +87,7 @@ fn reads_through_indexes_equal_those_without() {
     const CHANGES: &[&str] = &[
         "ALTER TABLE $t ADD COLUMN e int DEFAULT 7",
         "ALTER TABLE $t ADD PRIMARY KEY (id)",
-        "ALTER TABLE $t ALTER id TYPE bigint, ALTER a TYPE bigint",
+        "ALTER TABLE $t ALTER id TYPE bigint, ALTER a TYPE bigint CASCADE",
         "TRUNCATE $t",
     ];
     const READS: &[&str] = &[

@@ -149,6 +149,6 @@ impl<'a> Definer<'a> {
 fn key_by_primary_key(table: &mut Relation) {
     if let Some(position) = table.indexes.iter().position(|index| index.primary) {
         let key = table.indexes.remove(position);
-        table.indexes[0] = RelationIndex { id: IndexId::table(key.oid), ..key };
+        table.indexes[0] = RelationIndex { id: IndexId::table(key.oid), held: None, ..key };
     }
 }
