@@ -3,8 +3,8 @@
 use freshet_engine::IndexId;
 use freshet_engine::plan::{Operator, Reduce, Stage, TopK, Window};
 use freshet_expr::window::Dependence;
-use freshet_expr::{AggregateCall, AggregateFunction, Context, Expr, SortKey, WindowCall};
-use freshet_types::{Result, Type};
+use freshet_expr::{AggregateCall, Context, Expr, SortKey, WindowCall};
+use freshet_types::Result;
 
 use super::clock::CLOCK_OID;
 use super::collection::{Access, Collection, Stored, Stream};
@@ -13,8 +13,6 @@ use super::seals::{Seal, all_calls, leading_time, seal_of};
 use super::{Lowering, intern};
 use crate::catalog::Accepted;
 use crate::plan::{Column, ColumnId, Plan, columns_of, row_counts};
-
-type Calls = Vec<(ColumnId, AggregateCall)>;
 
 /// The input of a [`TopK`] or a [`Window`], and where its keys are.
 struct Partitioned {
@@ -78,7 +76,12 @@ impl Lowering<'_> {
         expiry: Option<IndexId>,
         only_grows: bool,
     ) -> Stored {
-        let calls = self.as_shown(keys, calls).unwrap_or_else(|| self.as_shared(calls));
+        // Views share the state however they order their calls, unless another order makes a mirror.
+        let calls = self.as_shown(keys, calls).unwrap_or_else(|| {
+            let mut calls = calls.to_vec();
+            calls.sort_by_cached_key(|(_, call)| format!("{call:?}"));
+            calls
+        });
         let mut exprs: Vec<Expr> = keys.iter().map(|(_, key)| key.clone()).collect();
         let mut lowered = Vec::new();
         for (_, call) in &calls {
@@ -102,30 +105,13 @@ impl Lowering<'_> {
         &self,
         keys: &[(ColumnId, Expr)],
         calls: &[(ColumnId, AggregateCall)],
-    ) -> Option<Calls> {
+    ) -> Option<Vec<(ColumnId, AggregateCall)>> {
         let (leading, rest) = self.shown.split_at_checked(keys.len())?;
         let mut ordered = calls.to_vec();
         ordered.sort_by_key(|(id, _)| rest.iter().position(|shown| shown == id));
         let is_shown =
             keys.iter().map(|(id, _)| id).eq(leading) && ordered.iter().map(|(id, _)| id).eq(rest);
         is_shown.then_some(ordered)
-    }
-
-    /// Other aggregates share their state however they order their calls, and whether or not they
-    /// count rows beside a total, which changes as often.
-    fn as_shared(&mut self, calls: &[(ColumnId, AggregateCall)]) -> Calls {
-        let mut calls = calls.to_vec();
-        let count = AggregateCall::new(AggregateFunction::Count, Vec::new(), Type::Int8);
-        let is_total = |call: &AggregateCall| {
-            matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
-        };
-        if calls.iter().any(|(_, call)| is_total(call))
-            && calls.iter().all(|(_, call)| *call != count)
-        {
-            calls.push((self.ids.fresh(), count));
-        }
-        calls.sort_by_cached_key(|(_, call)| format!("{call:?}"));
-        calls
     }
 
     pub(super) fn top_k(
