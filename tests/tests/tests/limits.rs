@@ -41,14 +41,15 @@ fn data_spills_and_a_greedy_query_fails_alone() {
 }
 
 /// Keys have NULLs, duplicates and several spellings, and rows are wide enough for a few to fill the memory.
+/// A union keeps the planner from computing them only after a join.
 #[test]
 #[cfg(target_os = "linux")]
 fn queries_that_spill_give_what_they_give_in_memory() {
     const TABLES: &str = "
         CREATE VIEW l AS SELECT i, nullif(i * 7919 % 21000, 5) * CASE WHEN i % 2 = 0 THEN 1.0 ELSE 1 END AS k,
-            repeat(md5(i::text), 40) AS body FROM generate_series(1, 40000) i;
+            repeat(md5(i::text), 40) AS body FROM generate_series(1, 40000) i UNION ALL SELECT 0, NULL, '';
         CREATE VIEW r AS SELECT i, nullif(i % 19000 + 9000, 9005)::numeric AS k, repeat(md5((-i)::text), 40) AS body
-            FROM generate_series(1, 30000) i";
+            FROM generate_series(1, 30000) i UNION ALL SELECT 0, NULL, ''";
     const SORT: &str = "SELECT i, k FROM l ORDER BY k DESC, body";
     const QUERIES: &[&str] = &[
         SORT,
