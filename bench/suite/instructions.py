@@ -33,7 +33,9 @@ def measure() -> Figures:
 
 
 def callgrind(folder: Path) -> tuple[str, ...]:
-    return ("valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={folder}/profile.%p")
+    # sled's new threads spin until all have started, which unfair scheduling can make last for minutes.
+    options = ("--fair-sched=yes", "--tool=callgrind", f"--callgrind-out-file={folder}/profile.%p")
+    return ("valgrind", "-q", *options)
 
 
 def count_all(name: str, server: servers.Server, pgbench: Pgbench, folder: Path) -> Figures:
