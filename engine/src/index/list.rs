@@ -7,6 +7,8 @@ use std::sync::Arc;
 use freshet_storage::Run;
 use smallvec::SmallVec;
 
+use super::merging::length;
+
 /// Longest first, and none is empty. Cloning it is one reference count, and a list of one run, as
 /// most changes are, takes no allocation.
 #[derive(Clone, Debug, Default)]
@@ -31,7 +33,7 @@ impl RunList {
         if runs.is_empty() {
             return Self::One(new);
         }
-        let place = runs.iter().rposition(|run| run.len() >= new.len()).map_or(0, |at| at + 1);
+        let place = runs.iter().rposition(|run| length(run) >= length(&new)).map_or(0, |at| at + 1);
         let run = |at: usize| runs.get(at).unwrap_or(&new).clone();
         let mut all: Arc<[_]> = (0..runs.len() + 1).map(run).collect();
         if place < runs.len() {
@@ -44,7 +46,7 @@ impl RunList {
 impl FromIterator<Arc<Run>> for RunList {
     fn from_iter<I: IntoIterator<Item = Arc<Run>>>(runs: I) -> Self {
         let mut runs: SmallVec<[_; 16]> = runs.into_iter().filter(|run| !run.is_empty()).collect();
-        runs.sort_by_key(|run| Reverse(run.len()));
+        runs.sort_by_key(|run| Reverse(length(run)));
         runs.pop().map_or(Self::Empty, |shortest| Self::with(&runs, shortest))
     }
 }

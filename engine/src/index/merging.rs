@@ -1,9 +1,13 @@
 //! Which runs to merge, and when.
 //!
-//! Runs are merged in groups of similar length, so that an entry is copied a logarithmic number of
-//! times and an index has a logarithmic number of runs. Short runs are merged as they are pushed,
-//! which bounds that work per commit. Long ones are merged in the background, which so has work
-//! once in some hundreds of small commits.
+//! A run's *length* is what it costs to copy: its entries, or its kibibytes if those are more. Runs are
+//! merged in groups in which none is longer than 1.5 times the shorter ones together. Short runs are
+//! merged as they are pushed, which bounds that work per commit. Long ones are merged in the
+//! background, and by the writer if that falls behind.
+//!
+//! Writes pay for all merging. Unless entries cancel, a merge puts each in a run at least 5/3 as long
+//! as it was in, so among `n` it is copied at most `log n / log (5/3)` times. All runs are merged once
+//! retractions are a sixth of their length, which costs each of those retractions six copies, once.
 //!
 //! The runs of small commits wait until a few can be merged at once. But one that changes a row of
 //! the waiting runs joins them straight away, so that the versions of a hot row never pile up.
@@ -15,13 +19,13 @@ use freshet_storage::{KeyHash, Probe, Run};
 
 use super::{Index, RunList};
 
-/// Runs with fewer entries are short.
+/// Runs below this length are short.
 pub const LONG_ENTRIES: usize = 256;
-/// Runs with no more entries are tiny. So many of them are merged at once, whatever their lengths.
+/// Runs that are no longer are tiny. So many of them are merged at once, whatever their lengths.
 const TINY_ENTRIES: usize = 16;
 const TINY_GROUP_RUNS: usize = 6;
-/// That leaves out a run with more bytes than these, and than a few times the pushed run's.
-const TINY_BYTES: usize = 4096;
+/// So many bytes count as one entry.
+const ENTRY_BYTES: usize = 1024;
 /// Other runs are merged in groups of at least this many.
 const MIN_GROUP_RUNS: usize = 3;
 /// Where keys only grow, a lookup passes over the other runs at once, so more of them may wait.
@@ -45,9 +49,7 @@ impl Index {
         let only = match &self.runs {
             RunList::Empty => run,
             // In an index that is tiny altogether, every row is hot.
-            RunList::One(own)
-                if own.len().max(run.len()) <= TINY_ENTRIES && own.bytes().len() <= TINY_BYTES =>
-            {
+            RunList::One(own) if length(own).max(length(&run)) <= TINY_ENTRIES => {
                 Arc::new(own.plus(&run))
             }
             _ => return self.push_beside_others(run),
@@ -61,7 +63,7 @@ impl Index {
             [] => run,
             _ => Arc::new(Run::merge(joined.iter().chain([&run]).map(|run| &**run))),
         };
-        let is_long = sum.len() >= LONG_ENTRIES;
+        let is_long = length(&sum) >= LONG_ENTRIES;
         self.runs = RunList::with(kept, sum);
         if self.runs.len() > MAX_RUNS {
             self.help_merge();
@@ -98,32 +100,30 @@ impl Index {
     }
 
     fn long_runs(&self) -> usize {
-        self.runs.partition_point(|run| run.len() >= LONG_ENTRIES)
+        self.runs.partition_point(|run| length(run) >= LONG_ENTRIES)
     }
 }
 
 /// Where the runs begin that are merged with a pushed one. All from there on are short.
 #[inline]
 fn first_to_join(runs: &[Arc<Run>], pushed: &Run) -> usize {
-    let (mut first, mut entries) = (runs.len(), pushed.len());
+    let (mut first, mut entries) = (runs.len(), length(pushed));
     if entries >= LONG_ENTRIES || entries <= TINY_ENTRIES && may_wait(runs, pushed) {
         return first;
     }
-    let tiny_bytes = TINY_BYTES.max(4 * pushed.bytes().len());
     while let [.., run] = &runs[..first]
-        && run.len() <= TINY_ENTRIES
-        && run.bytes().len() <= tiny_bytes
+        && length(run) <= TINY_ENTRIES
     {
         first -= 1;
-        entries += run.len();
+        entries += length(run);
     }
     let mut similar = first;
     while let [.., run] = &runs[..similar]
-        && run.len() < LONG_ENTRIES
-        && run.len() <= entries + entries / 2
+        && length(run) < LONG_ENTRIES
+        && length(run) <= entries + entries / 2
     {
         similar -= 1;
-        entries += run.len();
+        entries += length(run);
     }
     if first - similar + 1 >= MIN_GROUP_RUNS { similar } else { first }
 }
@@ -131,7 +131,7 @@ fn first_to_join(runs: &[Arc<Run>], pushed: &Run) -> usize {
 /// Whether few tiny runs are waiting, and none has a key under which the pushed run retracts a row.
 #[inline]
 fn may_wait(runs: &[Arc<Run>], pushed: &Run) -> bool {
-    let tiny = runs.iter().rev().take_while(|run| run.len() <= TINY_ENTRIES).count();
+    let tiny = runs.iter().rev().take_while(|run| length(run) <= TINY_ENTRIES).count();
     if tiny + 1 >= TINY_GROUP_RUNS || tiny == runs.len() {
         return false;
     }
@@ -154,12 +154,26 @@ fn figures(run: &Arc<Run>) -> Figures {
     [run.len(), run.retractions(), run.bytes().len()]
 }
 
+#[inline]
+pub(super) fn length(run: &Run) -> usize {
+    run.len().max(run.bytes().len() / ENTRY_BYTES)
+}
+
+/// The same figures, with the entries and the retractions counted as length.
+fn weighed([entries, retractions, bytes]: Figures) -> Figures {
+    let length = entries.max(bytes / ENTRY_BYTES);
+    [length, retractions * length.div_ceil(entries.max(1)), bytes]
+}
+
 fn is_worth_it(group: &[Arc<Run>]) -> bool {
     group.len() >= MIN_DISJOINT_RUNS || !are_apart(group)
 }
 
 fn total<T>(runs: &[T], figures: fn(&T) -> Figures) -> Figures {
-    runs.iter().map(figures).fold([0; 3], |sum, own| [0, 1, 2].map(|at| sum[at] + own[at]))
+    runs.iter()
+        .map(figures)
+        .map(weighed)
+        .fold([0; 3], |sum, own| [0, 1, 2].map(|at| sum[at] + own[at]))
 }
 
 /// Which of some runs, the longest first, are due to be merged.
@@ -182,7 +196,7 @@ fn similar_group<T>(
     figures: fn(&T) -> Figures,
     is_worth_it: fn(&[T]) -> bool,
 ) -> Option<Range<usize>> {
-    let (mut end, length) = (runs.len(), |at: usize| figures(&runs[at])[0]);
+    let (mut end, length) = (runs.len(), |at: usize| weighed(figures(&runs[at]))[0]);
     while end >= MIN_GROUP_RUNS {
         let mut start = end - 1;
         let mut entries = length(start);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use freshet_engine::{Entry, Index, Run, RunBuilder, Weight};
+use freshet_engine::{Entry, Index, IndexId, Run, RunBuilder, Scope, Snapshot, Weight, Workers};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -102,4 +102,28 @@ fn runs_that_share_one_key_are_not_disjoint() {
     assert!(is_disjoint(["a long key 1", "a long key 2"], ["a long key 3", "a long key 4"]));
     assert!(!is_disjoint(["a", "b"], ["b", "c"]));
     assert!(!is_disjoint(["a", "d"], ["b", "c"]));
+}
+
+#[test]
+fn large_rows_are_not_copied_when_their_small_neighbours_change() {
+    let (id, mut snapshot) = (IndexId::table(1), Snapshot::default());
+    let mut large = RunBuilder::default();
+    (0..12u32).for_each(|key| large.push(&key.to_be_bytes(), &vec![7; 1 << 20], 1));
+    let large = Arc::new(large.finish());
+    snapshot.set_index(id, large.clone().into());
+    for number in 0..3000u32 {
+        let mut run = RunBuilder::default();
+        let old = number.checked_sub(500).map(u32::to_le_bytes);
+        let key = (100 + number % 500).to_be_bytes();
+        run.replace(&key, old.as_ref().map(|old| &old[..]), Some(&number.to_le_bytes()));
+        let changes = [(id, run.finish().into())].into_iter().collect();
+        snapshot.step(changes, Scope::All, &Workers::new(1)).unwrap();
+        for merge in snapshot.pending_merges() {
+            snapshot.apply_merge(&merge.run());
+        }
+    }
+    let index = snapshot.index(id);
+    assert!(Arc::ptr_eq(&index.runs()[0], &large));
+    assert_eq!(index.scan().count(), 512);
+    assert!(index.stored_entries() < 3000, "{}", index.stored_entries());
 }
