@@ -350,9 +350,11 @@ impl Statement {
             }
         }
         let Some(ranges) = &self.ranges else { return false };
-        for (id, ranges) in ranges.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+        let ranges = ranges.lock().unwrap_or_else(PoisonError::into_inner);
+        // Its one scan may go through an index, and then fetch from the table the rows that it chose.
+        let is_counted = counted.is_some_and(|ids| ids.iter().any(|id| ranges.contains_key(id)));
+        for (id, ranges) in ranges.iter() {
             let Some(change) = changes.get(id) else { continue };
-            let is_counted = counted.is_some_and(|counted| counted.contains(id));
             if change.is_divided() || ranges.iter().any(|it| is_changed(change, it, is_counted)) {
                 return true;
             }
