@@ -15,8 +15,8 @@ thread_local! {
 }
 
 pub(super) fn note_hot_key() {
-    if LEFT.replace(CALM_TRANSACTIONS) == 0 {
-        set_batch(true);
+    if LEFT.get() > 0 || set_batch(true) {
+        LEFT.set(CALM_TRANSACTIONS);
     }
 }
 
@@ -27,21 +27,22 @@ pub(super) fn note_transaction() {
     }
 }
 
-/// It leaves alone any policy other than those two. A refusal costs only speed.
+/// Whether the thread had the other of those two policies, and has left it. A refusal costs only speed.
 #[cfg(target_os = "linux")]
 #[cold]
-fn set_batch(is_batch: bool) {
+fn set_batch(is_batch: bool) -> bool {
     let [from, to] = match is_batch {
         true => [libc::SCHED_OTHER, libc::SCHED_BATCH],
         false => [libc::SCHED_BATCH, libc::SCHED_OTHER],
     };
     // SAFETY: `sched_param` holds only numbers, and both calls concern the calling thread.
     unsafe {
-        if libc::sched_getscheduler(0) == from {
-            libc::sched_setscheduler(0, to, &std::mem::zeroed());
-        }
+        libc::sched_getscheduler(0) == from
+            && libc::sched_setscheduler(0, to, &std::mem::zeroed()) == 0
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn set_batch(_: bool) {}
+fn set_batch(_: bool) -> bool {
+    false
+}
