@@ -2,7 +2,7 @@
 //! expressions and errors inside them.
 //!
 //! Every plan has one partition and never spawns, so it is polled on the reader's thread, without a
-//! runtime. It is given only what [fits in memory](crate::spill).
+//! runtime. A join on keys is [split](crate::spill) first, if it does not fit in memory.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

@@ -51,11 +51,10 @@ impl Aggregate {
         let types: Vec<Type> = self.keys.iter().map(Expr::ty).collect();
         let mut groups = (!types.is_empty()).then(|| Groups::new(types.clone())).transpose()?;
         let mut accumulators: Vec<_> = self.calls.iter().map(Grouped::new).collect();
-        let keeps_values = accumulators.iter().any(Grouped::keeps_values);
         let (mut count, mut held, mut overflow) =
             (usize::from(groups.is_none()), Held::default(), None::<Overflow>);
         for batch in input {
-            let mut batch = batch?;
+            let (mut batch, mut added) = (batch?, 0);
             let numbers = match &mut groups {
                 None => vec![0; batch.rows],
                 Some(groups) => {
@@ -71,21 +70,24 @@ impl Aggregate {
                     let numbers = groups.number(&batch.columns[width..], batch.rows)?;
                     let new =
                         groups.table.len() - std::mem::replace(&mut count, groups.table.len());
-                    let kept_rows = if keeps_values { batch.rows } else { new };
-                    if overflow.is_none() && kept_rows > 0 {
-                        let row_bytes = spill::size_of(&batch) / batch.rows
-                            + SLOT_BYTES * (1 + self.calls.len());
-                        if !held.grow(kept_rows * row_bytes) {
-                            let partitions = Partitions::new(&Scratch::new()?);
-                            overflow =
-                                Some(Overflow { kept: groups.own_hashes(depth)?, partitions });
-                        }
+                    if new > 0 {
+                        let keys = Batch::new(batch.columns[width..].to_vec(), batch.rows);
+                        let slots = SLOT_BYTES * (1 + self.calls.len());
+                        added = new * (spill::size_of(&keys) / batch.rows + slots);
                     }
                     numbers
                 }
             };
             for accumulator in &mut accumulators {
-                accumulator.update(&batch, &numbers, count, context)?;
+                // Its results are one more copy.
+                added += 2 * accumulator.update(&batch, &numbers, count, context)?;
+            }
+            if let Some(groups) = &mut groups
+                && overflow.is_none()
+                && !held.grow(added)
+            {
+                let partitions = Partitions::new(&Scratch::new()?);
+                overflow = Some(Overflow { kept: groups.own_hashes(depth)?, partitions });
             }
         }
         if count == 0 {

@@ -29,20 +29,25 @@ pub struct Member<'a> {
 }
 
 impl Bag {
-    pub fn add(&mut self, group: u32, key: &[u8], cells: &[u8], copies: i64) {
+    /// Gives the bytes that it has grown by.
+    pub fn add(&mut self, group: u32, key: &[u8], cells: &[u8], copies: i64) -> usize {
         let hash = self.hasher.hash_one((group, key));
         let is_same = |&(other, at): &(u64, usize)| {
             other == hash
                 && (self.groups[at], self.keys.get(at), self.cells.get(at)) == (group, key, cells)
         };
         match self.table.entry(hash, is_same, |(hash, _)| *hash) {
-            Entry::Occupied(found) => self.copies[found.get().1] += copies,
+            Entry::Occupied(found) => {
+                self.copies[found.get().1] += copies;
+                0
+            }
             Entry::Vacant(vacant) => {
                 vacant.insert((hash, self.groups.len()));
                 self.keys.push(key);
                 self.cells.push(cells);
                 self.groups.push(group);
                 self.copies.push(copies);
+                key.len() + cells.len() + size_of::<Member>()
             }
         }
     }

@@ -43,6 +43,7 @@ impl Winner {
             |best: (&[u8], &[u8])| key.cmp(best.0).then_with(|| cells().cmp(best.1)).is_lt();
         if self.get().is_none_or(beats) {
             self.bytes.clear();
+            self.bytes.reserve_exact(key.len() + cells().len());
             self.bytes.extend_from_slice(key);
             self.bytes.extend_from_slice(cells());
             self.key_length = key.len();
@@ -61,11 +62,6 @@ impl Grouped {
         Self { call: call.clone(), state }
     }
 
-    /// Whether it grows with its rows, and not only with its groups.
-    pub fn keeps_values(&self) -> bool {
-        matches!(self.state, State::Values { .. })
-    }
-
     fn resize(&mut self, group_count: usize) {
         match &mut self.state {
             State::Totals(totals) => totals.resize(group_count),
@@ -78,29 +74,34 @@ impl Grouped {
         }
     }
 
-    /// Adds row `i` of `batch` to group `groups[i]`, which is less than `group_count`.
+    /// Adds row `i` of `batch` to group `groups[i]`, which is less than `group_count`. Gives
+    /// the bytes of values that it keeps in addition.
     pub fn update(
         &mut self,
         batch: &Batch,
         groups: &[u32],
         group_count: usize,
         context: &Context,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let arguments = Arguments::evaluate(&self.call, batch, context)?;
         self.resize(group_count);
+        let mut added = 0;
         match &mut self.state {
             State::Totals(totals) => totals.add(&arguments, |row| (groups[row] as usize, 1)),
             State::Winners(winners) => {
                 let keys = arguments.keys();
                 arguments.for_each(|row| {
                     let cells = || arguments.cells().get(row);
-                    winners[groups[row] as usize].offer(keys.get(row), cells);
+                    let winner = &mut winners[groups[row] as usize];
+                    let before = winner.bytes.capacity();
+                    winner.offer(keys.get(row), cells);
+                    added += winner.bytes.capacity() - before;
                 });
             }
             State::Values { bag, fractions } => {
                 let (keys, cells) = (arguments.keys(), arguments.cells());
                 arguments.for_each(|row| {
-                    bag.add(groups[row], keys.get(row), cells.get(row), 1);
+                    added += bag.add(groups[row], keys.get(row), cells.get(row), 1);
                     if let Some(fraction) = fractions.get_mut(groups[row] as usize)
                         && fraction.is_empty()
                     {
@@ -109,7 +110,7 @@ impl Grouped {
                 });
             }
         }
-        Ok(())
+        Ok(added)
     }
 
     /// Takes in another thread's rows; its group `i` is `groups[i]` here.

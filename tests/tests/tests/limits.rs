@@ -120,3 +120,13 @@ fn what_is_too_large_is_refused() {
     client.fails("SELECT $4000000000", "42P02");
     assert_untouched(&mut client);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn groups_spill_by_what_they_keep_and_not_by_their_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let process = Process::spawn(serving(folder.path()).args(["--memory-limit", "128MiB"]));
+    let query = "SELECT count(*), sum(length(m))
+        FROM (SELECT i, max(repeat(lpad(i::text, 6), 200)) AS m FROM generate_series(1, 100000) i GROUP BY i) q";
+    assert_eq!(process.connect().run(query), "100000 120000000");
+}
