@@ -175,7 +175,7 @@ impl<'a> Binder<'a> {
         // Each set groups the same input, and has NULL for the keys that it leaves out.
         let (input, mut inputs) = (Reusable::new(plan, &mut self.ids), Vec::new());
         for set in &sets {
-            let (plan, renamed) = input.instance(&mut self.ids);
+            let (plan, renamed) = input.instance(&mut self.ids)?;
             let mut row: Vec<Expr> =
                 columns.iter().map(|column| Expr::null(column.ty.clone())).collect();
             let mut own_keys = Vec::new();

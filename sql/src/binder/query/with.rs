@@ -93,7 +93,7 @@ impl<'a> Binder<'a> {
         Ok(Some(match &table.state {
             State::Bound { plan, output, order } => {
                 let ((plan, renamed), mut output, mut order) =
-                    (plan.instance(&mut self.ids), output.clone(), order.clone());
+                    (plan.instance(&mut self.ids)?, output.clone(), order.clone());
                 output.iter_mut().for_each(|(_, column)| column.id = renamed[&column.id]);
                 order.iter_mut().for_each(|key| rename_in(&mut key.expr, &renamed));
                 for (old, new) in &renamed {
