@@ -48,7 +48,7 @@ impl Arguments {
         let values = aggregated(call).map(evaluate).collect::<Result<Vec<_>>>()?;
 
         let mut sort = Vec::new();
-        if family == Family::Collection {
+        if call.function.is_order_sensitive() {
             for key in &call.order {
                 sort.push((evaluate(&key.expr)?, key.expr.ty(), key.order));
             }

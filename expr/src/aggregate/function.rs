@@ -117,7 +117,7 @@ impl AggregateFunction {
 
     /// Whether an `ORDER BY` inside the call can change the result.
     pub fn is_order_sensitive(self) -> bool {
-        self.family() == Family::Collection && self != Self::TopK
+        self == Self::AnyValue || (self.family() == Family::Collection && self != Self::TopK)
     }
 
     /// Whether the result over no rows is zero. All others that are built in give NULL.

@@ -27,7 +27,7 @@ impl RowArguments {
         let family = call.function.family();
         let values = aggregated(call).map(column).collect::<Option<Vec<_>>>()?;
         let mut sort = Vec::new();
-        if family == Family::Collection {
+        if call.function.is_order_sensitive() {
             for key in &call.order {
                 let (position, ty) = column(&key.expr)?;
                 sort.push((position, ty, key.order));

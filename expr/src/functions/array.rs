@@ -48,6 +48,12 @@ pub(super) fn register(table: &mut Table) {
         .prints();
     table
         .set("unnest(anyarray) -> anyelement", |row| Ok(Box::new(row.list(0).into_iter().map(Ok))));
+    table.set("freshet_distinct_elements(anyarray) -> anyelement", |row| {
+        let elements = row.list(0);
+        let (keys, mut seen) = (value_keys(&elements, element_type(row)), HashSet::new());
+        let firsts = elements.into_iter().zip(keys.iter()).filter(|(_, key)| seen.insert(*key));
+        Ok(Box::new(firsts.map(|(element, _)| Ok(element)).collect::<Vec<_>>().into_iter()))
+    });
     for parameters in ["anyarray, int4", "anyarray, int4, bool"] {
         table.set(&format!("generate_subscripts({parameters}) -> int4"), |row| {
             let last = if row.int(1) == 1 { length(row) } else { 0 };

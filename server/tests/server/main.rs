@@ -22,6 +22,7 @@ mod plan_cache;
 mod recovery;
 mod reducers;
 mod restarts;
+mod rewrites;
 mod schema_changes;
 mod semantics;
 mod sessions;

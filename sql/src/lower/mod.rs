@@ -3,13 +3,13 @@
 //! Stateless operators grow a flow. A stateful one ends the flow in a stage, and what follows
 //! reads that stage's index.
 
-mod clock;
 mod collection;
 mod frontier;
 mod index;
 mod join;
 mod nearest;
 mod recursion;
+mod rewrite;
 mod seals;
 mod stateful;
 
@@ -45,7 +45,7 @@ pub struct LoweredView {
 /// `rows` gives the size of each table and materialized view. A query without an order is kept
 /// under `preferred_key`, if there is one. The stages are added to `program`.
 pub fn view(
-    mut query: Query,
+    query: Query,
     upkeep: &Upkeep,
     catalog: &Catalog,
     rows: &dyn Fn(Oid) -> u64,
@@ -56,9 +56,9 @@ pub fn view(
         check_trailing(&query, upkeep)?;
     }
     let mut catalog = catalog.clone();
-    clock::follow(&mut query, &mut catalog)?;
-    let (catalog, rows) = (&catalog, &|oid| if oid == clock::CLOCK_OID { 1 } else { rows(oid) });
-    let query = &crate::optimize(query, catalog, rows)?;
+    let rows = &|oid| if oid == rewrite::CLOCK_OID { 1 } else { rows(oid) };
+    let query = &rewrite::for_upkeep(query, upkeep, &mut catalog, rows)?;
+    let catalog = &catalog;
     let mut columns: Vec<Expr> = query.output.iter().map(|(_, column)| column.expr()).collect();
     let key: Vec<_> = match preferred_key {
         _ if !query.order.is_empty() => {

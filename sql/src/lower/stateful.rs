@@ -6,9 +6,9 @@ use freshet_expr::window::Dependence;
 use freshet_expr::{AggregateCall, Context, Expr, SortKey, WindowCall};
 use freshet_types::Result;
 
-use super::clock::CLOCK_OID;
 use super::collection::{Access, Collection, Stored, Stream};
 use super::frontier::Expiry;
+use super::rewrite::CLOCK_OID;
 use super::seals::{Seal, all_calls, leading_time, seal_of};
 use super::{Lowering, intern};
 use crate::catalog::Accepted;

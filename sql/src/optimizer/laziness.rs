@@ -45,14 +45,12 @@ pub fn guard_subqueries(mut plan: Plan) -> Plan {
         if wanted.is_empty() {
             return;
         }
-        let mut search = Search { wanted, path: Vec::new(), found: BTreeMap::new() };
         let exprs = match &*reader {
             // Pushdown puts these below the subquery's join, which guards it as well.
             Plan::Filter { predicate, .. } => predicate.conjuncts(),
             reader => reader.exprs(),
         };
-        exprs.into_iter().for_each(|expr| search.visit(expr));
-        let mut found = search.found;
+        let mut found = guards_of(wanted, exprs);
         let mut below = reader.inputs_mut().remove(0);
         while let Some(id) = subquery_column(below) {
             let Plan::Join { left, right, .. } = below else { return };
@@ -67,6 +65,13 @@ pub fn guard_subqueries(mut plan: Plan) -> Plan {
         }
     });
     plan
+}
+
+/// The conditions under which each of the `wanted` columns is read. Each is read once.
+pub fn guards_of(wanted: ColumnSet, exprs: Vec<&Expr>) -> BTreeMap<ColumnId, Vec<Expr>> {
+    let mut search = Search { wanted, path: Vec::new(), found: BTreeMap::new() };
+    exprs.into_iter().for_each(|expr| search.visit(expr));
+    search.found
 }
 
 /// One conjunct, whose parts no rewrite reorders or moves apart.
@@ -91,7 +96,6 @@ fn is_fallible(join: &Plan) -> bool {
     right.operators().flat_map(Plan::exprs).any(Expr::can_fail) && !right.outer_columns().is_empty()
 }
 
-/// Finds the conditions under which each wanted column is read.
 struct Search<'a> {
     wanted: ColumnSet,
     path: Vec<(Outcome, &'a Expr)>,

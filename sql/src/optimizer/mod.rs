@@ -1,23 +1,27 @@
 //! Rewrites a bound query into one without correlation that is cheap to run and to maintain.
 //!
-//! The result has only `Inner`, `Left`, `Full`, `Semi` and `Anti` joins, and `Apply` around volatile
-//! subqueries. Row counts decide nothing but the order of joins, which comes last and makes no column, so they never decide a tie.
+//! The result has only `Inner`, `Left`, `Full`, `Semi` and `Anti` joins, and `Apply` where a join would
+//! repeat or skip volatile calls. Row counts decide nothing but the order of joins, which comes last and
+//! makes no column, so they never decide a tie.
 
 mod anchor;
+mod anti_joins;
 mod constants;
 mod decorrelate;
-mod exprs;
+pub(crate) mod exprs;
+mod first_element;
 mod join_graph;
 mod join_order;
-mod laziness;
+pub(crate) mod laziness;
+mod limited_ranks;
 mod nulls;
 mod outer_joins;
 mod projections;
 mod prune;
 mod pushdown;
-mod shared;
+pub(crate) mod shared;
 mod simplify;
-mod top_k;
+pub(crate) mod top_k;
 
 use std::collections::BTreeMap;
 
@@ -64,12 +68,21 @@ pub fn optimize(mut query: Query, catalog: &Catalog, rows: &dyn Fn(Oid) -> u64) 
             shared::inline(&mut plan, &mut ids);
         }
         each_tree(&mut plan, |plan| {
-            let mut plan = projections::lift(normalize(plan));
+            let mut plan = normalize(plan);
+            anti_joins::keep_only_unmatched(&mut plan, catalog);
+            let mut plan = projections::lift(plan);
             top_k::limit_ranked_windows(&mut plan);
+            limited_ranks::limit_ranks(&mut plan);
             Ok(plan)
         })?;
     }
     prune::prune(&mut plan, &read, catalog);
+    if plan.all_operators().any(first_element::is_candidate) {
+        each_tree(&mut plan, |mut plan| {
+            first_element::keep_first_elements(&mut plan);
+            Ok(plan)
+        })?;
+    }
     if plan.all_operators().any(|plan| matches!(plan, Plan::Join { .. })) {
         each_tree(&mut plan, |plan| Ok(JoinOrder { catalog, rows }.run(plan)))?;
     }

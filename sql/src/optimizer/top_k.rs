@@ -7,7 +7,8 @@
 //!
 //! The window stays above the `TopK`, and is pruned if nothing else reads its number.
 
-use freshet_expr::{Comparison, Expr, WindowFunction};
+use freshet_expr::WindowFunction::{DenseRank, Rank, RowNumber};
+use freshet_expr::{Comparison, Expr};
 use freshet_types::Value;
 
 use super::exprs::{split, take};
@@ -16,14 +17,10 @@ use crate::plan::{ColumnId, Plan};
 pub fn limit_ranked_windows(plan: &mut Plan) {
     plan.for_each_mut(|plan| {
         let Plan::Filter { input: window, predicate } = plan else { return };
-        let Plan::Window { input, partition, order, calls } = &mut **window else { return };
-        // These depend only on the rows before, so dropping the rows after changes nothing.
-        use WindowFunction::{DenseRank, Rank, RowNumber};
-        if !calls.iter().all(|(_, call)| matches!(call.function, RowNumber | Rank | DenseRank))
-            || partition.iter().chain(order.iter().map(|key| &key.expr)).any(Expr::is_volatile)
-        {
+        if !only_ranks(window) {
             return;
         }
+        let Plan::Window { input, partition, order, calls } = &mut **window else { return };
         let mut conjuncts = split(take(predicate));
         let limits = conjuncts.iter().enumerate().filter_map(|(at, conjunct)| {
             let bound = Bound::of(conjunct)?;
@@ -48,16 +45,24 @@ pub fn limit_ranked_windows(plan: &mut Plan) {
     });
 }
 
+/// Whether this is a window whose calls depend only on the rows before, so that dropping the rows
+/// after changes nothing.
+pub fn only_ranks(plan: &Plan) -> bool {
+    let Plan::Window { calls, .. } = plan else { return false };
+    calls.iter().all(|(_, call)| matches!(call.function, RowNumber | Rank | DenseRank))
+        && !plan.exprs().into_iter().any(Expr::is_volatile)
+}
+
 /// `column <= most`, as a conjunct requires it.
-struct Bound {
-    column: ColumnId,
-    most: i64,
+pub struct Bound {
+    pub column: ColumnId,
+    pub most: i64,
     /// Whether the conjunct requires no more than that of a rank.
     is_exact: bool,
 }
 
 impl Bound {
-    fn of(conjunct: &Expr) -> Option<Bound> {
+    pub fn of(conjunct: &Expr) -> Option<Bound> {
         use Comparison::{Eq, Gt, GtEq, Lt, LtEq};
         use Expr::{Column, Literal};
         let Expr::Compare(op, a, b) = conjunct else { return None };

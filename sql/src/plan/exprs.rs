@@ -5,7 +5,7 @@ use freshet_expr::{
 };
 use freshet_types::{Error, Result, SqlState, Type, Value};
 
-use super::ColumnId;
+use super::{ColumnId, Plan};
 
 /// The rows up to the current one and its peers.
 pub const DEFAULT_FRAME: Frame = Frame {
@@ -47,4 +47,14 @@ pub fn row_counts(offset: &Expr, limit: &Expr, context: &Context) -> Result<(u64
     let offset = count(offset, "OFFSET", SqlState::INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE)?;
     let limit = count(limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?;
     Ok((offset.unwrap_or(0), limit))
+}
+
+impl Plan {
+    /// The offset plus the limit, if this is a `TopK` in which both are written as numbers.
+    pub(crate) fn rows_reached(&self) -> Option<i64> {
+        let Plan::TopK { offset, limit, .. } = self else { return None };
+        let count = |expr: &Expr| expr.as_literal()?.as_int().filter(|count| *count >= 0);
+        let skipped = if offset.as_literal()?.is_null() { 0 } else { count(offset)? };
+        skipped.checked_add(count(limit)?).filter(|rows| *rows < i64::MAX)
+    }
 }

@@ -10,6 +10,7 @@ mod condition;
 mod estimate;
 mod exprs;
 mod keys;
+mod nearest;
 mod query;
 mod renumber;
 mod traverse;
@@ -25,6 +26,7 @@ pub use self::condition::{Equality, JoinCondition};
 pub use self::estimate::selectivity;
 pub(crate) use self::exprs::{DEFAULT_FRAME, is_null, not, passes_through, window_call};
 pub use self::exprs::{is_not_null, row_counts};
+pub(crate) use self::nearest::Nearest;
 pub use self::renumber::{Ids, rename_in};
 use crate::catalog::Oid;
 

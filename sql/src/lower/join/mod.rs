@@ -2,7 +2,10 @@
 //! input has a path of lookups through the indexes of the others. Every other kind of join is
 //! built from inner ones.
 
+mod cases;
+mod elements;
 mod graph;
+mod links;
 mod partial;
 mod paths;
 mod route;
@@ -10,6 +13,7 @@ mod route;
 use freshet_expr::Expr;
 use freshet_types::Result;
 use graph::{Graph, Input};
+use links::Links;
 
 use super::Lowering;
 use super::collection::{Collection, Stream};
@@ -18,6 +22,9 @@ use crate::plan::{ColumnSet, JoinKind, Plan, columns_of, passes_through};
 
 /// A delta join of n inputs has n(n - 1) lookups. Past this, an intermediate result is kept.
 const MAX_INPUTS: usize = 8;
+
+/// Each case of a join has lookups and indexes of its own.
+const MAX_CASES: usize = 8;
 
 /// Whether this is an inner join, or a filter over one.
 pub fn is_inner(plan: &Plan) -> bool {
@@ -38,6 +45,9 @@ impl Lowering<'_> {
         let [seals, joined] = self.sealed(find).unwrap_or_default();
         let inputs = leaves.into_iter().map(|leaf| self.join_input(leaf, &read, &joined));
         let inputs = inputs.collect::<Result<_>>()?;
+        if seals.is_empty() {
+            return Ok(self.delta_join(inputs, conjuncts, needed));
+        }
         let mut graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
         let expiry = graph.lead_with_sealed(&seals).map(|seal| self.frontier(&seal));
         Ok(paths::lower(self, &graph, expiry))
@@ -73,8 +83,35 @@ impl Lowering<'_> {
         conjuncts: Vec<Expr>,
         needed: &ColumnSet,
     ) -> Stream {
-        let graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
-        paths::lower(self, &graph, None)
+        self.join_cases(inputs, conjuncts, needed, MAX_CASES)
+    }
+
+    fn join_cases(
+        &mut self,
+        mut inputs: Vec<Input>,
+        mut conjuncts: Vec<Expr>,
+        needed: &ColumnSet,
+        most: usize,
+    ) -> Stream {
+        elements::expand_arrays(&mut inputs, &mut conjuncts, needed, &mut self.ids);
+        let links = Links { inputs: &inputs, conjuncts: &conjuncts };
+        let Some(cases) = cases::split(&links, &conjuncts, most) else {
+            let graph = Graph::new(inputs, conjuncts, needed, &mut self.ids);
+            return paths::lower(self, &graph, None);
+        };
+        // An input that is read several times must not repeat its flow each time.
+        let mut read = needed | &columns_of(&conjuncts);
+        read.extend(inputs.iter().filter_map(Input::age));
+        for input in &mut inputs {
+            input.source = self.store(input.source.clone(), &[], &read, input.expiry).into();
+        }
+        let (most, mut flows, mut columns) = (most / cases.len(), Vec::new(), Vec::new());
+        for conjuncts in cases {
+            let joined = self.join_cases(inputs.clone(), conjuncts, needed, most);
+            flows.push(joined.flow);
+            columns = joined.columns;
+        }
+        Stream::union(flows, columns)
     }
 }
 

@@ -61,6 +61,32 @@ impl<'a> Hop<'a> {
         graph.inputs[self.input].unique_keys.iter().any(|key| key.is_subset(&known))
     }
 
+    /// A guess at how many values the hop's key has, among so many rows.
+    fn values(&self, graph: &Graph, rows: f64) -> f64 {
+        let size_if_unique = |input: usize, columns: &ColumnSet| {
+            let owner = &graph.inputs[input];
+            let is_key = owner.unique_keys.iter().any(|key| key == columns);
+            (is_key && owner.unfiltered_rows > 1.0).then_some(owner.unfiltered_rows)
+        };
+        let (mut values, mut guess) = (1.0, rows);
+        for (.., class) in &self.equal {
+            let sizes = (class.terms.iter())
+                .filter_map(|term| size_if_unique(term.input, &[term.column.id].into()));
+            // Columns that are no keys are seldom independent, so each counts less than the last.
+            values *= sizes.reduce(f64::min).unwrap_or_else(|| {
+                guess = guess.sqrt();
+                guess
+            });
+        }
+        // Together they may be the key of an input.
+        let terms = || self.equal.iter().flat_map(|(.., class)| &class.terms);
+        let sizes = (0..graph.inputs.len()).filter_map(|input| {
+            let own = terms().filter(|term| term.input == input);
+            size_if_unique(input, &own.map(|term| term.column.id).collect())
+        });
+        sizes.reduce(f64::min).filter(|_| self.equal.len() > 1).unwrap_or(values)
+    }
+
     /// A guess at the matches for each row.
     fn cost(&self, graph: &Graph) -> f64 {
         let input = &graph.inputs[self.input];
@@ -69,15 +95,7 @@ impl<'a> Hop<'a> {
             return kept;
         }
         let rows = input.unfiltered_rows.max(MIN_ROWS);
-        let values = |class: &Class| {
-            let key_sizes = class.terms.iter().filter_map(|term| {
-                let owner = &graph.inputs[term.input];
-                let is_key = owner.unique_keys.contains(&ColumnSet::from([term.column.id]));
-                (is_key && owner.unfiltered_rows > 1.0).then_some(owner.unfiltered_rows)
-            });
-            key_sizes.reduce(f64::min).unwrap_or(rows.sqrt())
-        };
-        let groups: f64 = self.equal.iter().map(|(.., class)| values(class)).product();
+        let groups = self.values(graph, rows);
         let narrowing = match self.search {
             Reach::All if self.equal.is_empty() => return f64::MAX * kept.min(1.0),
             Reach::All => 1.0,

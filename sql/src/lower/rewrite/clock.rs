@@ -1,4 +1,4 @@
-//! Turns each comparison with `now()` into a join with the clock, a relation of one row.
+//! Turns each condition on `now()` into a join with the clock, a relation of one row.
 //!
 //! ```sql
 //! SELECT * FROM t WHERE ts > now() - interval '1 hour'
@@ -13,41 +13,47 @@ use std::sync::Arc;
 
 use freshet_expr::routine::Body;
 use freshet_expr::{Comparison, Expr};
-use freshet_types::{Error, Result, Type, Value};
+use freshet_types::{Type, Value};
 
-use crate::catalog::{
-    Attribute, CLOCK, Catalog, Oid, Relation, RelationIndex, RelationKind, SYSTEM_SCHEMA,
-};
-use crate::plan::{Ids, JoinKind, Plan, Query, columns_of};
+use super::clock_values;
+use crate::catalog::{Attribute, CLOCK, Oid, Relation, RelationIndex, RelationKind, SYSTEM_SCHEMA};
+use crate::optimizer::exprs;
+use crate::plan::{Ids, JoinKind, Plan, columns_of};
 
 pub const CLOCK_OID: Oid = Oid::MAX;
 const TIME: Type = Type::TimestampTz(None);
 
-/// Adds the clock to the catalog if the query needs it.
-pub fn follow(query: &mut Query, catalog: &mut Catalog) -> Result<()> {
-    if !query.exprs().any(Expr::reads_clock) {
-        return Ok(());
-    }
+pub fn relation() -> Arc<Relation> {
     let mut clock = Relation::new(CLOCK_OID, SYSTEM_SCHEMA, "clock", RelationKind::System);
     clock.attributes.push(Attribute { not_null: true, ..Attribute::new(1, "now", TIME) });
     clock.indexes.push(RelationIndex { id: CLOCK, ..RelationIndex::new(CLOCK_OID, Vec::new()) });
-    catalog.add_stand_in(Arc::new(clock));
+    Arc::new(clock)
+}
 
-    let mut ids = Ids::after(&query.plan);
-    query.plan.for_all_mut(|plan| match plan {
-        Plan::Filter { input, predicate } => constrain(input, predicate, |_| true, &mut ids),
-        Plan::Join { kind: JoinKind::Left, right, condition, .. } => {
-            let own = right.column_set();
-            constrain(right, condition, |test| columns_of([test]).is_subset(&own), &mut ids);
+pub fn follow(plan: &mut Plan) {
+    let mut ids = Ids::after(plan);
+    plan.for_all_mut(|plan| {
+        if let Plan::Join { kind: JoinKind::Inner, condition, .. } = plan
+            && condition.reads_clock()
+        {
+            let condition = exprs::take(condition);
+            *plan = take(plan).filter(condition);
         }
-        _ => {}
+        match plan {
+            Plan::Filter { input, predicate } => constrain(input, predicate, |_| true, &mut ids),
+            Plan::Join {
+                kind: JoinKind::Left | JoinKind::Semi | JoinKind::Anti,
+                right,
+                condition,
+                ..
+            } => {
+                let own = right.column_set();
+                constrain(right, condition, |test| columns_of([test]).is_subset(&own), &mut ids);
+            }
+            _ => {}
+        }
+        clock_values::join_values(plan, &mut ids);
     });
-    match query.exprs().find_map(|expr| expr.first_function(|function| function.is_clock())) {
-        Some(name) => Err(Error::unsupported(format!("{name}() here in a materialized view"))
-            .with_detail("It would change every row at every moment.")
-            .with_hint("A view may compare a row with the clock in WHERE, as in ts > now() - interval '1 hour'.")),
-        None => Ok(()),
-    }
 }
 
 /// Moves the conjuncts that read the clock, and `may_move`, into joins above `plan`.
@@ -66,12 +72,8 @@ fn constrain(
                 now.filter(test).aggregate(vec![(ids.fresh(), Expr::bool(true))], Vec::new()),
             );
         } else if moves && let Some((comparison, time, threshold)) = comparison(&conjunct) {
-            let (now, threshold) = reading(threshold, ids);
-            let column = ids.column(threshold.ty());
-            let test = Expr::compare(comparison, time, column.expr());
-            *plan = take(plan)
-                .cross_join(now.aggregate(vec![(column.id, threshold)], Vec::new()))
-                .filter(test);
+            let (now, threshold) = current_value(threshold, ids);
+            *plan = take(plan).cross_join(now).filter(Expr::compare(comparison, time, threshold));
         } else {
             kept.push(conjunct);
         }
@@ -80,7 +82,7 @@ fn constrain(
 }
 
 /// As an expression of the row against one of the clock.
-fn comparison(test: &Expr) -> Option<(Comparison, Expr, Expr)> {
+pub(super) fn comparison(test: &Expr) -> Option<(Comparison, Expr, Expr)> {
     let is_threshold = |expr: &Expr| columns_of([expr]).is_empty();
     match test {
         Expr::Compare(Comparison::NotEq, ..) => None,
@@ -123,6 +125,13 @@ fn age(how: Comparison, difference: &Expr, length: &Expr) -> Option<(Comparison,
     let reach = Expr::call("freshet_shift_time", vec![earlier.clone(), Expr::int8(micros)]).ok()?;
     comparison(&Expr::compare(how, later.clone(), reach))
         .filter(|_| matches!(earlier.ty(), Type::Timestamp(_) | Type::TimestampTz(_)))
+}
+
+/// One row, which changes only when the value of `expr` does, and its column.
+pub(super) fn current_value(expr: Expr, ids: &mut Ids) -> (Plan, Expr) {
+    let (now, value) = reading(expr, ids);
+    let column = ids.column(value.ty());
+    (now.aggregate(vec![(column.id, value)], Vec::new()), column.expr())
 }
 
 /// A scan of the clock, and the expression over that.
