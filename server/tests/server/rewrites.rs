@@ -63,6 +63,29 @@ fn nearest_rows() {
 }
 
 #[test]
+fn partial_sums() {
+    const ON: &str = "b.id = -a.x";
+    let queries = [
+        "SELECT b.k, count(*), count(a.y) AS ys, sum(a.y), avg(a.y), min(a.ts), bool_or(a.y > 3) FROM a JOIN b ON @ GROUP BY 1",
+        "SELECT count(*), sum(a.y * 1.50 + a.k) FILTER (WHERE a.k > 0), max(a.list) FROM a JOIN b ON @ AND b.y > 1",
+        "SELECT b.id, count(*), count(a.id) AS own, avg(a.y * 0.1) FROM b LEFT JOIN a ON @ GROUP BY b.id",
+        "SELECT b.k, a.k AS own, a.y > 3 AS high, count(*), sum(a.y) FROM b LEFT JOIN a ON @ GROUP BY 1, 2, 3",
+        "SELECT b.y, count(a.y) FILTER (WHERE a.k = 1), sum(a.id) FROM a LEFT JOIN b ON @ GROUP BY 1",
+        "SELECT c.k, sum(a.y) FROM a JOIN b ON @ LEFT JOIN a c ON c.y = b.y WHERE EXISTS (SELECT FROM a WHERE k = b.k) GROUP BY 1",
+        "SELECT DISTINCT b.k, a.k AS own FROM a JOIN b ON @",
+        "SELECT b.id, count(*) FROM a JOIN b ON @ GROUP BY 1 HAVING sum(a.y) > 3 ORDER BY 2 DESC LIMIT 2",
+        // A padded row counts in these, and a row without a match would fail the last.
+        "SELECT b.k, sum(coalesce(a.y, 1)), count(*) FILTER (WHERE a.y IS NULL) FROM b LEFT JOIN a ON @ GROUP BY 1",
+        "SELECT a.y IS NULL, count(*) FROM b LEFT JOIN a ON @ GROUP BY 1",
+        "SELECT sum(10 / a.x) FROM a JOIN b ON @ AND b.id < 0",
+    ];
+    let queries = queries.map(|query| query.replace('@', ON));
+    let setup =
+        format!("{TABLES}; INSERT INTO b SELECT -i, i % 3, i, i FROM generate_series(1, 7) i");
+    churn(&setup, &queries.each_ref().map(|query| (&**query, &**query)), write);
+}
+
+#[test]
 fn dense_ranks() {
     check(&[
         "SELECT * FROM (SELECT id, dense_rank() OVER (PARTITION BY k ORDER BY x DESC) AS r FROM a) s WHERE r <= 3",
@@ -118,5 +141,21 @@ fn a_join_follows_keys_before_columns_that_are_merely_equal() {
     fixture.client().run("UPDATE accounts SET region = region + 1 WHERE id <= 100");
     let touched = fixture.database.snapshot().rows_touched() - before;
     assert!(touched < 5000, "{touched}");
+    fixture.client().verify("v");
+}
+
+#[test]
+fn a_changed_dimension_costs_its_groups_and_not_its_facts() {
+    let fixture = Fixture::new(
+        "CREATE TABLE shops (id int PRIMARY KEY, region int); INSERT INTO shops VALUES (0, 0), (1, 1);
+         CREATE TABLE sales (shop int, price numeric(8, 2), units int);
+         INSERT INTO sales SELECT i % 2, i, i % 7 FROM generate_series(1, 5000) i;
+         CREATE MATERIALIZED VIEW v AS
+         SELECT region, count(*), sum(price * units) FROM shops LEFT JOIN sales ON shop = id GROUP BY region",
+    );
+    let before = fixture.database.snapshot().rows_touched();
+    fixture.client().run("UPDATE shops SET region = 2 WHERE id = 0");
+    let touched = fixture.database.snapshot().rows_touched() - before;
+    assert!(touched < 100, "{touched}");
     fixture.client().verify("v");
 }

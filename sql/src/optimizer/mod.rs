@@ -14,7 +14,7 @@ mod join_graph;
 mod join_order;
 pub(crate) mod laziness;
 mod limited_ranks;
-mod nulls;
+pub(crate) mod nulls;
 mod outer_joins;
 mod projections;
 mod prune;

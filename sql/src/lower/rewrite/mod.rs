@@ -3,9 +3,12 @@
 mod clock;
 mod clock_values;
 mod dense_ranks;
+mod join_tree;
 mod nearest_rows;
+mod partial_sums;
+mod split_calls;
 
-use freshet_expr::Expr;
+use freshet_expr::{AggregateCall, Expr};
 use freshet_types::{Error, Result};
 
 pub use self::clock::CLOCK_OID;
@@ -26,13 +29,18 @@ pub fn for_upkeep(
         query = without_now(query, catalog, rows)?;
     }
     let mut query = optimize(query, catalog, rows)?;
-    // These rules would hide which rows a watermark has closed, or call a model twice for a row.
+    // These rules would hide which rows a watermark has closed, call a model twice for a row, or change the
+    // order in which each `deduplicate` finds its rows again after a refill.
     let has_watermark = |oid: &Oid| catalog.relation(*oid).timing.watermark.is_some();
-    if !upkeep.trails && !query.relations().iter().any(has_watermark) {
+    let has_lasting_state = upkeep.trails
+        || query.relations().iter().any(has_watermark)
+        || query.aggregates().any(AggregateCall::has_memory);
+    if !has_lasting_state {
         let mut ids = Ids::after(&query.plan);
         each_tree(&mut query.plan, |mut plan| {
             nearest_rows::join_only_nearest(&mut plan, &mut ids);
             dense_ranks::keep_leading_values(&mut plan, &mut ids);
+            partial_sums::aggregate_before_joining(&mut plan, catalog, &mut ids);
             Ok(plan)
         })?;
     }
