@@ -368,6 +368,14 @@ impl Type {
         !self.contains(&|ty| *ty == Self::Json)
     }
 
+    /// Whether a value keeps its key bytes when it is cast to `other`, which has no modifier.
+    pub fn has_keys_of(&self, other: &Type) -> bool {
+        let is_plain_text = |ty: &Type| matches!(ty, Type::Text | Type::Varchar(_));
+        self.unmodified() == *other
+            || (self.is_integer() && other.is_integer())
+            || (is_plain_text(self) && is_plain_text(other))
+    }
+
     /// Whether values that SQL calls equal can differ, like `1.0` and `1.00`.
     pub fn has_spellings(&self) -> bool {
         self.contains(&|ty| {

@@ -49,7 +49,7 @@ impl Flow {
     }
 
     /// This node and all below it.
-    fn nodes(&self) -> impl Iterator<Item = &Flow> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Flow> {
         let mut open = vec![self];
         std::iter::from_fn(move || open.pop().inspect(|flow| open.extend(flow.inputs())))
     }

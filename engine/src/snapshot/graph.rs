@@ -6,15 +6,17 @@ use std::sync::Arc;
 use freshet_types::Result;
 use hashbrown::HashSet;
 
-use crate::IndexId;
+use super::agenda::Agenda;
+use super::readers::Readers;
 use crate::index::IdMap;
 use crate::plan::Stage;
 use crate::runtime::PreparedStage;
+use crate::{Index, IndexId};
 
 #[derive(Clone, Default)]
 pub struct Graph {
     stages: IdMap<Arc<PreparedStage>>,
-    readers: IdMap<Vec<Arc<PreparedStage>>>,
+    readers: IdMap<Readers>,
     /// How many stages have memory.
     pub remembering: usize,
 }
@@ -30,7 +32,20 @@ impl Graph {
 
     #[inline]
     pub fn readers(&self, id: IndexId) -> impl Iterator<Item = &Arc<PreparedStage>> {
-        self.readers.get(id).map_or(&[][..], Vec::as_slice).iter()
+        self.readers.get(id).map_or(&[][..], Readers::all).iter()
+    }
+
+    /// Adds the readers that a change to an index concerns.
+    #[inline]
+    pub(super) fn wake<'a, 'c>(
+        &'a self,
+        id: IndexId,
+        change: impl FnOnce() -> Option<&'c Index>,
+        due: &mut Agenda<'a>,
+    ) {
+        if let Some(readers) = self.readers.get(id) {
+            readers.wake(id, change, due);
+        }
     }
 
     /// The stages that it reads must be here already.
@@ -42,7 +57,7 @@ impl Graph {
         stage.mirrors = mirrors;
         let stage = Arc::new(stage);
         for input in inputs {
-            self.readers.get_or_insert(input, Vec::new).push(stage.clone());
+            self.readers.get_or_insert(input, Readers::default).all_mut().push(stage.clone());
         }
         self.remembering += usize::from(stage.plan.has_memory());
         self.stages.insert(id, stage.clone());
@@ -75,7 +90,10 @@ impl Graph {
         self.remembering -= usize::from(stage.plan.has_memory());
         for input in &stage.inputs {
             if self.readers.contains(*input) {
-                self.readers.get_or_insert(*input, Vec::new).retain(|reader| reader.id != id);
+                self.readers
+                    .get_or_insert(*input, Readers::default)
+                    .all_mut()
+                    .retain(|reader| reader.id != id);
             }
         }
     }

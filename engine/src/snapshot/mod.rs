@@ -11,6 +11,7 @@ mod graph;
 mod lineage;
 mod merges;
 mod mirrors;
+mod readers;
 mod refill;
 mod saved;
 mod truncation;
@@ -216,7 +217,7 @@ impl Snapshot {
         let mut due = Agenda::default();
         for (table, change) in &mut tables {
             self.write_table(*table, change)?;
-            due.add(graph.readers(*table));
+            graph.wake(*table, || Some(change), &mut due);
         }
         tables.retain(|table, change| *table == table.owner() && !change.is_empty());
         let (mut expiring, mut questions) = (Vec::new(), Questions::new());
@@ -240,7 +241,7 @@ impl Snapshot {
             wave.retain(|stage| {
                 let has_mirrored = self.mirror(stage, &mut step);
                 if has_mirrored {
-                    due.add(graph.readers(stage.id));
+                    graph.wake(stage.id, || step.changes(stage.id), &mut due);
                 }
                 !has_mirrored
             });
@@ -256,7 +257,7 @@ impl Snapshot {
                 let outcome = written
                     .or_else(|error| suspension(stage, step.sync().err().unwrap_or(error)))?;
                 if self.record(stage, outcome, &mut step) {
-                    due.add(graph.readers(stage.id));
+                    graph.wake(stage.id, || step.changes(stage.id), &mut due);
                 }
                 if let Some(frontier) = stage.plan.expiry {
                     expiring.push((stage, frontier));

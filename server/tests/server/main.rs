@@ -15,6 +15,7 @@ mod late_keys;
 mod late_rows;
 mod locks;
 mod long_steps;
+mod many_views;
 mod mirrors;
 mod narrow_indexes;
 mod own_rows;

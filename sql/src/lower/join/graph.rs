@@ -196,7 +196,7 @@ pub fn key_column(expr: &Expr, computed: &mut Vec<(ColumnId, Expr)>, ids: &mut I
     match expr {
         Expr::Column(id, ty) => Column::new(*id, ty.clone()),
         Expr::Cast { operand, ty, .. }
-            if !expr.can_fail() && *ty == ty.unmodified() && same_keys(&operand.ty(), ty) =>
+            if !expr.can_fail() && *ty == ty.unmodified() && operand.ty().has_keys_of(ty) =>
         {
             key_column(operand, computed, ids)
         }
@@ -209,13 +209,6 @@ pub fn key_column(expr: &Expr, computed: &mut Vec<(ColumnId, Expr)>, ids: &mut I
             Column::new(id, expr.ty())
         }
     }
-}
-
-fn same_keys(from: &Type, to: &Type) -> bool {
-    let is_plain_text = |ty: &Type| matches!(ty, Type::Text | Type::Varchar(_));
-    from.unmodified() == *to
-        || (from.is_integer() && to.is_integer())
-        || (is_plain_text(from) && is_plain_text(to))
 }
 
 /// Compares two results of [`key_column`], with the casts that it left out.
