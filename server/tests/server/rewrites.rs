@@ -108,6 +108,9 @@ fn the_clock_in_any_expression() {
         "WITH p AS (SELECT now() - interval '4 days' AS since) SELECT id FROM a WHERE ts > (TABLE p)",
         "SELECT id, k IN (SELECT k FROM b WHERE ts > now() - interval '3 days') AS active FROM a",
         "SELECT id, (SELECT count(*) FILTER (WHERE a.ts > now() - interval '3 days' AND b.x > 1) FROM b WHERE k = a.k) FROM a",
+        "SELECT id FROM a WHERE k = 2 OR ts > nullif(now(), now())",
+        "SELECT count(ts + interval '240 days' / x > now() + interval '900 days' OR NULL) FILTER (WHERE x <> 0) FROM a",
+        "SELECT id, count(*) OVER (PARTITION BY ts > now() - interval '3 days') FROM a",
         "SELECT id, current_date - (current_date - x) AS days FROM a",
     ]);
 }

@@ -98,6 +98,9 @@ pub(super) fn comparison(test: &Expr) -> Option<(Comparison, Expr, Expr)> {
             let (timed, others): (Vec<_>, Vec<_>) =
                 operands.iter().cloned().partition(Expr::reads_clock);
             let (how, time, threshold) = comparison(timed.as_array::<1>()?.first()?)?;
+            if !is_never_null(&threshold) {
+                return None;
+            }
             let (least, greatest) = match time.ty() {
                 Type::Timestamp(_) | Type::TimestampTz(_) => (i64::MIN, i64::MAX),
                 Type::Date => (i32::MIN.into(), i32::MAX.into()),
@@ -113,6 +116,20 @@ pub(super) fn comparison(test: &Expr) -> Option<(Comparison, Expr, Expr)> {
         }
         _ => None,
     }
+}
+
+#[recursive::recursive]
+pub(super) fn is_never_null(threshold: &Expr) -> bool {
+    let keeps_values = match threshold {
+        Expr::Literal(value, _) => !value.is_null(),
+        Expr::Cast { .. } => true,
+        Expr::Call { function, .. } => {
+            function.is_clock()
+                || ["+", "-", "*", "date_trunc", "timezone"].contains(&function.name())
+        }
+        _ => false,
+    };
+    keeps_values && threshold.children().all(is_never_null)
 }
 
 /// `now() - ts < interval` is `now() < ts + interval`, where a day has 24 hours as intervals compare.

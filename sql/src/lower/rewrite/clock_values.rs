@@ -15,15 +15,15 @@ use freshet_expr::{Comparison, Expr};
 use freshet_types::Type;
 use recursive::recursive;
 
-use super::clock::{comparison, current_value};
+use super::clock::{comparison, current_value, is_never_null};
 use crate::optimizer::exprs::{case, only_if};
 use crate::optimizer::laziness::guards_of;
 use crate::plan::{Column, ColumnSet, Ids, JoinKind, Plan, columns_of, is_null, not};
 
 /// Replaces them in the operator's own expressions.
 pub fn join_values(plan: &mut Plan, ids: &mut Ids) {
-    use Plan::{Aggregate, Filter, Join, Project};
-    if !matches!(plan, Filter { .. } | Project { .. } | Aggregate { .. } | Join { .. })
+    use Plan::{Aggregate, Filter, Join, Project, Window};
+    if !matches!(plan, Filter { .. } | Project { .. } | Aggregate { .. } | Join { .. } | Window { .. })
         || !plan.exprs().into_iter().any(Expr::reads_clock)
     {
         return;
@@ -32,19 +32,37 @@ pub fn join_values(plan: &mut Plan, ids: &mut Ids) {
     let mut search = Search { sides, ids, found: Vec::new() };
     plan.exprs_mut().into_iter().for_each(|expr| search.visit(expr));
     let Search { found, mut sides, .. } = search;
-    let mut guards = guards_of(found.iter().map(|value| value.column.id).collect(), plan.exprs());
+    let wanted = found.iter().map(|value| value.column.id).collect();
+    let filtered = filtered_arguments(plan);
+    let mut guards = guards_of(wanted, plan.exprs().into_iter().chain(&filtered).collect());
     for Found { column, side, expr } in found {
         // A guard that reads the other side of a join is not known yet.
         let is_known = |guard: &Expr| {
             !guard.reads_clock() && side_of(guard, &sides).is_some_and(|own| own == side)
         };
         let guards = guards.remove(&column.id).unwrap_or_default();
-        let guard = Expr::and(guards.into_iter().take_while(is_known));
+        // A later guard may rely on an earlier one not to fail.
+        let known = guards.iter().take_while(|guard| is_known(guard)).count();
+        let usable = (guards.into_iter().enumerate())
+            .filter(|(at, guard)| *at < known || is_known(guard) && !guard.can_fail());
+        let guard = Expr::and(usable.map(|(_, guard)| guard));
         let input = plan.inputs_mut().swap_remove(side);
         let (joined, value) = join(take(input), expr, guard, ids);
         *input = joined.extend(vec![(column.id, value)]);
         sides[side].insert(column.id);
     }
+}
+
+/// The arguments of aggregates that have a `FILTER`, each under its condition.
+fn filtered_arguments(plan: &Plan) -> Vec<Expr> {
+    let Plan::Aggregate { calls, .. } = plan else { return Vec::new() };
+    let mut filtered = Vec::new();
+    for (_, call) in calls {
+        if let Some(filter) = &call.filter {
+            filtered.extend(call.arguments.iter().map(|it| only_if(filter.clone(), it.clone())));
+        }
+    }
+    filtered
 }
 
 /// An expression for which `column` now stands, and which input gives its columns.
@@ -125,18 +143,4 @@ fn join(input: Plan, expr: Expr, guard: Expr, ids: &mut Ids) -> (Plan, Expr) {
         input.join(JoinKind::Left, now, Expr::compare(how, time, threshold)),
         case(branches, Expr::bool(false)),
     )
-}
-
-#[recursive]
-fn is_never_null(threshold: &Expr) -> bool {
-    let keeps_values = match threshold {
-        Expr::Literal(value, _) => !value.is_null(),
-        Expr::Cast { .. } => true,
-        Expr::Call { function, .. } => {
-            function.is_clock()
-                || ["+", "-", "*", "date_trunc", "timezone"].contains(&function.name())
-        }
-        _ => false,
-    };
-    keeps_values && threshold.children().all(is_never_null)
 }
