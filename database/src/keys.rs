@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use freshet_storage::{KeyHash, Run, RunBuilder};
+use freshet_storage::{Run, RunBuilder};
 
 /// The first position with this key.
 pub fn find(run: &Run, key: &[u8]) -> Option<usize> {
@@ -43,7 +43,7 @@ pub fn matches<'a>(
                 wanted = keys.seek_from(wanted + 1, found);
             } else if key > run.key(run.len() - 1) {
                 break;
-            } else if !run.may_contain(KeyHash::of(key)) {
+            } else if !run.may_contain(key) {
                 wanted += 1;
             } else if position == 0 {
                 position = run.seek(key);

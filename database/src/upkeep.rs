@@ -58,7 +58,7 @@ pub fn check(data: &Path) -> Result<Vec<Error>> {
 fn damage(checkpoint: Checkpoint) -> Result<Vec<Error>> {
     let runs =
         checkpoint.indexes.iter().flat_map(|(id, runs)| runs.iter().map(move |run| (*id, run)));
-    let damaged: Vec<_> = runs.filter_map(|(id, run)| Some((id, run.peek().err()?))).collect();
+    let damaged: Vec<_> = runs.filter_map(|(id, run)| Some((id, run.check().err()?))).collect();
     let (catalog, snapshot) = recovery::inspect(checkpoint)?;
     let describe = |(id, error): (u128, Error)| {
         let id = freshet_engine::IndexId(id);

@@ -15,12 +15,12 @@ mod snapshot;
 
 pub use answers::{Questions, stored_answer, without_failures, write_answer};
 pub use delta::{CHUNK_ROWS, Delta};
-pub use freshet_storage::{Entry, Run, RunBuilder, Weight};
+pub use freshet_storage::{Entry, Keep, Run, RunBuilder, Weight};
 pub use index::{Changes, Cursor, Found, Index, IndexId, entries_touched, past_prefix};
 pub use operators::{MAX_RECURSION_DEPTH, search_hnsw};
 pub use panics::catch_panic;
 pub use plan::Program;
-pub use runtime::{Interrupt, Progress, Watcher, Workers};
+pub use runtime::{Interrupt, Progress, Watcher, Workers, on_each_worker};
 pub use snapshot::{
     Cost, Footprint, Lineage, Merged, Move, Moved, PendingMerge, REFRESH_HINT, Reads, Saved, Scope,
     Snapshot, UNREADABLE_PLAN, whole_change,

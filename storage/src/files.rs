@@ -8,6 +8,7 @@ use std::path::Path;
 pub trait FileSystem: Send + Sync {
     /// Opens a file for writing. It is created if missing, and keeps its contents otherwise.
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>>;
+    fn open_to_read(&self, path: &Path) -> io::Result<Box<dyn File>>;
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
     /// The names in a folder, in any order.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
@@ -19,6 +20,8 @@ pub trait FileSystem: Send + Sync {
 
 pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
+    /// Fills all of `bytes`.
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Makes the contents and size survive a power cut.
@@ -31,6 +34,10 @@ pub struct Disk;
 impl FileSystem for Disk {
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
         Ok(Box::new(fs::File::options().write(true).create(true).truncate(false).open(path)?))
+    }
+
+    fn open_to_read(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(fs::File::open(path)?))
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -58,6 +65,10 @@ impl FileSystem for Disk {
 impl File for fs::File {
     fn size(&self) -> io::Result<u64> {
         Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(bytes, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

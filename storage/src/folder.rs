@@ -14,7 +14,7 @@ use crate::private::make_private;
 
 /// The version of everything stored in a data folder.
 pub const FORMAT_VERSION: u32 = 2;
-/// The formats that open. They differ only in their documents, which the server migrates.
+/// The formats that open. They differ in their segments, and in their documents, which the server migrates.
 pub const READABLE_FORMATS: RangeInclusive<u32> = 1..=FORMAT_VERSION;
 
 pub const ANCHOR: &str = "anchor";

@@ -1,13 +1,12 @@
 //! Reading, checking and mending a data folder without serving it.
 
 use std::fs;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use freshet_types::{Error, Result, SqlState};
 
+use crate::checkpoint;
 use crate::checkpoint::ledger::{open_verified, read_anchor};
-use crate::checkpoint::{self, Reader};
 use crate::failure::{Doing, damaged};
 use crate::files::if_found;
 use crate::folder::{self, ANCHOR, Folder, SLED};
@@ -39,7 +38,12 @@ fn try_read(path: &Path) -> Result<(Recovered, Option<Error>)> {
     let anchor =
         || read_anchor(path, &options)?.ok_or_else(|| damaged(&path.join(ANCHOR), "it is missing"));
     let (seal, items) = anchor()?;
-    let loaded = checkpoint::load(path, &items, &held_open)?;
+    let loaded = checkpoint::load(path, &items, &options)?;
+    let runs = loaded.checkpoint.indexes.iter().flat_map(|(_, runs)| runs);
+    for segment in runs.filter_map(|run| run.segment()) {
+        // A server may remove the file. If it is missing already, its readers will say so.
+        let _ = segment.file.reader();
+    }
     let log_files = LogFiles::new(path.join(folder::LOG), &options);
     let log = log::read(&log_files, loaded.position.log_start, loaded.checkpoint.commit)?;
     // No file is removed or used again until the anchor has changed.
@@ -50,17 +54,6 @@ fn try_read(path: &Path) -> Result<(Recovered, Option<Error>)> {
         ));
     }
     Ok((Recovered { checkpoint: loaded.checkpoint, tail: log.records }, log.damage))
-}
-
-/// An open file outlasts its removal.
-fn held_open(path: &Path) -> Reader {
-    let file = fs::File::open(path);
-    Box::new(move || {
-        let file =
-            file.as_ref().map_err(|cause| std::io::Error::new(cause.kind(), cause.to_string()))?;
-        let mut bytes = vec![0; file.metadata()?.len() as usize];
-        file.read_exact_at(&mut bytes, 0).map(|()| bytes)
-    })
 }
 
 fn require_data(path: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The runs that one node of a cluster holds for node 0, which names them by number.
 //!
-//! Each is a segment file in `pieces/`, and is durable before a commit names it. So a node has no
+//! Each is a [plain] file in `pieces/`, and is durable before a commit names it. So a node has no
 //! log, and nothing to recover. With a place for copies, a run is there too by then, in objects
 //! named `piece.NODE.NUMBER.PART`, from which an empty machine reads it when it is first wanted.
 
@@ -13,10 +13,10 @@ use std::{fs, io};
 use freshet_types::{Error, Result, SqlState};
 use parking_lot::Mutex;
 
-use crate::checkpoint::segment;
 use crate::failure::{Doing, damaged};
 use crate::files::{self, Disk, FileSystem, if_found, list_numbers, numbered_name};
 use crate::folder::{ANCHOR, Folder};
+use crate::plain;
 use crate::remote::Place;
 use crate::run::Run;
 
@@ -106,7 +106,7 @@ impl Pieces {
         let found = if_found(fs::read(&path))
             .doing("read", &path)?
             .ok_or_else(|| damaged(&path, "it is missing"));
-        let run = found.and_then(|bytes| segment::parse_alone(bytes, &path)).or_else(|damage| {
+        let run = found.and_then(|bytes| Ok(plain::parse(bytes, &path)?.0)).or_else(|damage| {
             let run = self.copy_of(self.node, number)?.ok_or(damage)?;
             self.write(number, &run).map(|()| run)
         })?;
@@ -119,7 +119,7 @@ impl Pieces {
         let parts = (0..).map_while(|part| place.get(&object_name(node, number, part)).transpose());
         let bytes = parts.collect::<Result<Vec<_>>>()?.concat();
         let name = PathBuf::from(object_name(node, number, 0));
-        (!bytes.is_empty()).then(|| segment::parse_alone(bytes, &name)).transpose()
+        (!bytes.is_empty()).then(|| Ok(plain::parse(bytes, &name)?.0)).transpose()
     }
 
     /// Frees their memory. The files stay, since a checkpoint may name them.
@@ -161,7 +161,7 @@ impl Pieces {
 
     fn write(&self, number: u64, run: &Run) -> Result<()> {
         let (path, draft) = (self.path(number), self.folder.join(numbered_name(number, DRAFT)));
-        let written = segment::write(&Disk, &draft, run).and_then(|_| Disk.rename(&draft, &path));
+        let written = plain::write(&Disk, &draft, run).and_then(|()| Disk.rename(&draft, &path));
         written
             .and_then(|()| Disk.sync_folder(&self.folder))
             .inspect_err(|_| _ = Disk.remove(&draft))

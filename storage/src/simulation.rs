@@ -62,7 +62,13 @@ impl Contents {
 
 impl Memory {
     pub fn options(&self) -> Options {
-        Options { files: Arc::new(self.clone()), log_file_bytes: 1000, ..Options::default() }
+        Options {
+            files: Arc::new(self.clone()),
+            log_file_bytes: 1000,
+            resident_bytes: 0,
+            cache_bytes: 64 << 10,
+            ..Options::default()
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -109,6 +115,11 @@ impl FileSystem for Memory {
         Ok(Box::new(Handle(self.clone(), number)))
     }
 
+    fn open_to_read(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        let number = *self.state().names.get(path).ok_or(io::ErrorKind::NotFound)?;
+        Ok(Box::new(Handle(self.clone(), number)))
+    }
+
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let state = self.state();
         Ok(state.files[*state.names.get(path).ok_or(io::ErrorKind::NotFound)?].current.clone())
@@ -145,6 +156,13 @@ struct Handle(Memory, usize);
 impl File for Handle {
     fn size(&self) -> io::Result<u64> {
         Ok(self.0.state().files[self.1].current.len() as u64)
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        let (state, start) = (self.0.state(), offset as usize);
+        let found = state.files[self.1].current.get(start..start + bytes.len());
+        bytes.copy_from_slice(found.ok_or(io::ErrorKind::UnexpectedEof)?);
+        Ok(())
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

@@ -11,6 +11,7 @@ use crate::failure::Fuse;
 use crate::files::{Disk, FileSystem};
 use crate::folder::{self, Folder};
 use crate::log::{self, Log, LogFiles, Record};
+use crate::segments::Segments;
 
 #[derive(Clone)]
 pub struct Options {
@@ -19,11 +20,21 @@ pub struct Options {
     pub log_file_bytes: u64,
     /// How much dead space sled may hold, beyond a multiple of its contents, before it is rebuilt.
     pub sled_slack_bytes: u64,
+    /// How much memory large runs may take, before the largest are left to their segments.
+    pub resident_bytes: usize,
+    /// How much memory the blocks that are read from segments may take.
+    pub cache_bytes: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { files: Arc::new(Disk), log_file_bytes: 16 << 20, sled_slack_bytes: 32 << 20 }
+        Self {
+            files: Arc::new(Disk),
+            log_file_bytes: 16 << 20,
+            sled_slack_bytes: 32 << 20,
+            resident_bytes: 256 << 20,
+            cache_bytes: 1 << 30,
+        }
     }
 }
 
@@ -46,6 +57,7 @@ impl Recovered {
 /// Saves checkpoints. The folder stays locked until both this and its [`Log`] are dropped.
 pub struct Store {
     checkpoints: Mutex<Checkpoints>,
+    segments: Arc<Segments>,
     shared: Arc<Shared>,
 }
 
@@ -70,25 +82,31 @@ impl Store {
             let (checkpoints, checkpoint) = Checkpoints::open(path, &options)?;
             let replay = log::recover(&log_files, checkpoints.log_start(), checkpoint.commit)?;
             // Only now is it certain that what the checkpoint does not name is of no use.
-            checkpoints.remove_unused_segments()?;
+            checkpoints.remove_leftovers()?;
             log_files.release(checkpoints.log_start(), checkpoint.commit)?;
             Ok((checkpoints, checkpoint, replay))
         })?;
         let shared = Arc::new(Shared { log_files, fuse: Fuse::default(), folder });
         let log = Log::new(Arc::clone(&shared), replay.end, replay.extent_file);
-        let store = Self { checkpoints: Mutex::new(checkpoints), shared };
+        let segments = checkpoints.segments().clone();
+        let store = Self { checkpoints: Mutex::new(checkpoints), segments, shared };
         Ok((store, log, Recovered { checkpoint, tail: replay.records }))
+    }
+
+    pub fn segments(&self) -> &Arc<Segments> {
+        &self.segments
     }
 
     /// Atomically gives up the part of the log that follows damage to it. `amend` may first add
     /// documents to what is kept.
     pub fn salvage(path: &Path, amend: impl FnOnce(&mut Recovered) -> Result<()>) -> Result<()> {
-        let (_folder, options) = (Folder::open(path)?, Options::default());
+        let (locked, options) = (Folder::open(path)?, Options::default());
         let log_files = LogFiles::new(path.join(folder::LOG), &options);
         let (mut checkpoints, checkpoint) = Checkpoints::open(path, &options)?;
         let tail = log::read(&log_files, checkpoints.log_start(), checkpoint.commit)?.records;
         let mut kept = Recovered { checkpoint, tail };
         amend(&mut kept)?;
+        locked.raise_format()?;
         let log_start = log::start_anew(&log_files, checkpoints.log_start(), &kept.tail)?;
         checkpoints.save(&kept.checkpoint, log_start)
     }
@@ -112,7 +130,6 @@ impl Store {
         self.shared.fuse.check()?;
         let log_start = log_files.start_after(checkpoint.commit);
         checkpoints.save(checkpoint, log_start)?;
-        checkpoints.remove_unused_segments()?;
         log_files.release(log_start, checkpoint.commit)
     }
 }

@@ -1,5 +1,5 @@
-//! The threads that work beside commits: one reads indexes after a restart and then merges runs and
-//! frees memory; another checkpoints and trims history. In a cluster, a third moves pieces.
+//! The threads that work beside commits: one merges runs and frees memory; another checkpoints, files
+//! runs and trims history; a third keeps the cache of blocks. In a cluster, a fourth moves pieces.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use freshet_engine::catch_panic;
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{RunBuilder, Store};
-use freshet_types::{Error, Result, SqlState, datetime};
+use freshet_types::{Error, Result, SqlState, datetime, interrupt};
 use parking_lot::{Condvar, Mutex};
 
 use super::nodes::Keeper;
@@ -22,6 +22,8 @@ use crate::version::History;
 const CHECKPOINT_BYTES: u64 = 256 << 20;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(30);
 const CHECKPOINT_POLL: Duration = Duration::from_secs(1);
+/// After a segment could not be written. On a full disk, the log has more need of the room.
+const FILE_RETRY: Duration = Duration::from_secs(10);
 const MOVE_POLL: Duration = Duration::from_millis(100);
 
 /// How the background threads are told what to do.
@@ -43,6 +45,10 @@ impl Signals {
     pub fn merges_are_due(&self) {
         self.state.lock().merges_due = true;
         self.work.notify_one();
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.state.lock().stopping
     }
 
     /// Tells whether to go on afterwards.
@@ -76,6 +82,7 @@ impl Background {
         let background = Self { shared: shared.clone(), running: Mutex::new(Some(running)) };
         background.spawn("merges", |shared, _| merge_until_stopped(shared))?;
         background.spawn("checkpoints", checkpoint_until_stopped)?;
+        background.spawn("cache", |shared, _| shared.keep_cache_until_stopped())?;
         if shared.nodes.is_some() {
             background.spawn("moves", |shared, _| move_until_stopped(shared))?;
         }
@@ -101,7 +108,7 @@ impl Background {
         fence.map_or(saved.and(copied), Err)
     }
 
-    fn spawn(&self, name: &str, work: fn(&Shared, &Store)) -> Result<()> {
+    fn spawn(&self, name: &str, work: fn(&Arc<Shared>, &Store)) -> Result<()> {
         if let Some(Running { store, threads }) = &mut *self.running.lock() {
             let (shared, store) = (self.shared.clone(), store.clone());
             let builder = thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES);
@@ -119,6 +126,7 @@ impl Background {
         signals.work.notify_all();
         signals.stop.notify_all();
         for thread in threads {
+            thread.thread().unpark();
             // A panic has been reported already, and the log holds every commit.
             let _ = thread.join();
         }
@@ -135,27 +143,15 @@ impl Drop for Background {
     }
 }
 
-/// Statements read the indexes that they need meanwhile, and their merges do not wait.
-fn load_indexes(shared: &Shared) {
-    let mut is_sound = true;
-    let ids = shared.latest().snapshot.index_ids();
-    for id in ids {
-        if shared.signals.state.lock().stopping {
-            return;
-        }
-        let snapshot = shared.latest().snapshot.clone();
-        if let Err(damage) = snapshot.load_index(id) {
-            tracing::error!("{}", damage.message());
-            is_sound = false;
-        }
-        merge(shared);
-    }
-    shared.is_loaded.store(is_sound, Ordering::Release);
+/// Work on files ends when the database closes.
+fn until_stopped(shared: &Arc<Shared>) -> interrupt::Scope {
+    let shared = shared.clone();
+    let check = move || if shared.signals.is_stopping() { Err(shut_down()) } else { Ok(()) };
+    interrupt::enter(Some(Arc::new(check)))
 }
 
-fn merge_until_stopped(shared: &Shared) {
+fn merge_until_stopped(shared: &Arc<Shared>) {
     let signals = &shared.signals;
-    load_indexes(shared);
     loop {
         let mut state = signals.state.lock();
         signals
@@ -167,22 +163,29 @@ fn merge_until_stopped(shared: &Shared) {
         if stopping {
             return;
         }
-        // What was damaged may have been dropped.
-        if !garbage.is_empty() && !shared.is_loaded.load(Ordering::Acquire) {
-            load_indexes(shared);
-        }
         drop(garbage);
         merge(shared);
     }
 }
 
-fn merge(shared: &Shared) {
+fn merge(shared: &Arc<Shared>) {
     let merges = shared.stepped().version.snapshot.pending_merges();
-    for merge in merges.into_iter().take_while(|_| !shared.signals.state.lock().stopping) {
+    for merge in merges.into_iter().take_while(|_| !shared.signals.is_stopping()) {
         // The merged runs are freed here when this goes, after the turn has ended.
-        match catch_panic(|| Ok(merge.run())) {
+        let merged = catch_panic(|| {
+            if !merge.is_for_file(&shared.segments) {
+                return Ok(merge.run());
+            }
+            let _scope = until_stopped(shared);
+            merge.run_to_file(&shared.segments)
+        });
+        match merged {
             Ok(merged) => shared.rearrange(|snapshot| snapshot.apply_merge(&merged)),
-            Err(error) => tracing::error!("cannot merge runs: {}", error.message()),
+            Err(_) if shared.signals.is_stopping() => {}
+            Err(error) => {
+                tracing::error!("cannot merge runs: {}", error.message());
+                shared.signals.pause(FILE_RETRY);
+            }
         }
     }
 }
@@ -197,7 +200,7 @@ fn move_until_stopped(shared: &Shared) {
         } else {
             Vec::new()
         };
-        let mut due = due.into_iter().take_while(|_| !shared.signals.state.lock().stopping);
+        let mut due = due.into_iter().take_while(|_| !shared.signals.is_stopping());
         let outcome = due.try_for_each(|due| {
             let moved = catch_panic(|| due.run())?;
             shared.rearrange(|snapshot| snapshot.apply_move(&moved));
@@ -211,8 +214,8 @@ fn move_until_stopped(shared: &Shared) {
     }
 }
 
-fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
-    let mut last_clean = Instant::now();
+fn checkpoint_until_stopped(shared: &Arc<Shared>, store: &Store) {
+    let (mut last_clean, mut next_filing) = (Instant::now(), Instant::now());
     // After a failure, how long the next attempt waits.
     let mut backoff: Option<Duration> = None;
     while shared.signals.pause(CHECKPOINT_POLL) {
@@ -222,6 +225,12 @@ fn checkpoint_until_stopped(shared: &Shared, store: &Store) {
             Ok(())
         });
         let Some(bytes) = shared.bytes_since_checkpoint() else { return };
+        if Instant::now() >= next_filing
+            && let Err(error) = shared.file_runs()
+        {
+            tracing::error!("cannot move runs out of memory: {}", error.message());
+            next_filing = Instant::now() + FILE_RETRY;
+        }
         let is_clean =
             bytes == 0 && !shared.nodes.as_ref().is_some_and(|it| it.cluster.wants_checkpoint());
         let has_failed = shared.monitor.has_checkpoint_failed.load(Ordering::Relaxed);

@@ -6,10 +6,10 @@ mod copies;
 mod feeds;
 mod lease;
 mod nodes;
+mod residence;
 mod sequencer;
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use background::{Background, Signals};
@@ -19,7 +19,7 @@ pub use copies::Persistence;
 pub use feeds::{Feed, Feeds, Update};
 use freshet_engine::{Snapshot, Workers};
 use freshet_sql::catalog::FIRST_ROLE;
-use freshet_storage::{Options, Store};
+use freshet_storage::{Options, Segments, Store};
 use freshet_types::Result;
 pub use nodes::Membership;
 use nodes::Nodes;
@@ -72,8 +72,7 @@ pub struct Shared {
     pub monitor: Monitor,
     pub copies: Option<Copies>,
     pub nodes: Option<Nodes>,
-    /// Every index has been read from this folder, so no step can meet damage there.
-    is_loaded: AtomicBool,
+    pub segments: Arc<Segments>,
     latest: RwLock<Arc<Version>>,
     sequencer: Sequencer,
     signals: Signals,
@@ -127,7 +126,7 @@ impl Database {
             counters: Counters::new(version.catalog.next_oid(), version.row_id_ceiling),
             copies: persistence.as_ref().map(|it| Copies::new(it.is_synchronous)),
             nodes,
-            is_loaded: AtomicBool::new(false),
+            segments: store.segments().clone(),
             latest: RwLock::new(version.clone()),
             sequencer: Sequencer::new(log, version),
             signals: Signals::default(),

@@ -1,9 +1,9 @@
 //! The limit on memory.
 //!
-//! Nearly all of Freshet's bytes are in large blocks: runs, and the buffers that become runs. Past a
-//! share of the limit, the [`Allocator`] takes such a block from a file instead of the heap. The
-//! system's page cache then keeps the parts that are in use, and a thread gives the rest back. So
-//! tables, operators, backfills and transactions all spill, and none has code for it.
+//! Tables and views keep to it by leaving their large runs to segments, which are read through a cache.
+//! What a transaction or a backfill is still building is in large blocks of the heap. Past a share of
+//! the limit, the [`Allocator`] takes such a block from a file instead. The system's page cache then
+//! keeps the parts that are in use, and a thread gives the rest back.
 //!
 //! Sorts, joins and aggregates spill by themselves. Other small blocks cannot. If they fill the limit, the statement that holds them fails.
 
@@ -19,11 +19,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 pub use allocator::{Allocator, is_trim_due, trim};
+use freshet_storage::Options;
 use freshet_types::{Error, Result, SqlState};
 
 pub const MIN_LIMIT: usize = 128 << 20;
 /// Sorts, joins and aggregates may hold one part in so many of the limit.
 const QUERY_SHARE: usize = 4;
+/// The same for the cache of blocks, and for the large runs that stay in memory.
+const CACHE_SHARE: usize = 4;
+const RESIDENT_SHARE: usize = 8;
 /// No faster than this can memory be filled, which says how long the limit may go unwatched.
 const BYTES_PER_MILLISECOND: usize = 8 << 20;
 
@@ -69,6 +73,16 @@ pub fn limit(bytes: usize, folder: &Path) -> Result<()> {
     LIMIT.get_or_init(|| bytes);
     std::thread::Builder::new().name("memory".to_owned()).spawn(move || watch(bytes))?;
     Ok(())
+}
+
+/// Options that give storage its shares of the limit, if one is set.
+pub fn storage_options() -> Options {
+    let mut options = Options::default();
+    if let Some(limit) = LIMIT.get() {
+        options.cache_bytes = limit / CACHE_SHARE;
+        options.resident_bytes = options.resident_bytes.min(limit / RESIDENT_SHARE);
+    }
+    options
 }
 
 fn watch(limit: usize) {

@@ -12,7 +12,7 @@ use freshet_engine::cluster::Cluster;
 use freshet_engine::{IndexId, Saved, Snapshot, UNREADABLE_PLAN, Workers, catch_panic};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::DOCUMENT_PREFIX;
-use freshet_storage::{Checkpoint, Record, Recovered, StoredRun};
+use freshet_storage::{Checkpoint, Record, Recovered, Run};
 use freshet_types::{Result, datetime};
 use refill::{Refill, Stored};
 
@@ -158,8 +158,6 @@ fn replay(
                 record.changes.extend(next.changes);
             }
         }
-        let changed = record.changes.iter().map(|(id, _)| IndexId(*id));
-        history::load_for(&version.snapshot, changed, &version.retained)?;
         version = Arc::unwrap_or_clone(applier.apply(Arc::new(version), &record)?.version);
     }
     if let Some(refill) = refill {
@@ -188,7 +186,7 @@ fn build_again(
     refill: &mut Refill,
     version: &mut Version,
     edits: &mut Vec<Edit>,
-    indexes: Vec<(IndexId, Vec<StoredRun>)>,
+    indexes: Vec<(IndexId, Vec<Arc<Run>>)>,
     cluster: Option<&Arc<Cluster>>,
 ) -> Result<Lacking> {
     let swaps = documents::swaps(edits)?.into_iter().collect();
@@ -207,7 +205,7 @@ fn end_refill(Refill { corrections, .. }: Refill, version: &mut Version) -> Resu
     version.documents.apply(&documents::stamps());
     let mut retained = version.retained.to_vec();
     // Damage fails the statements that need it, and keeps no database from opening.
-    retained.retain(|(id, _)| version.snapshot.load_index(id.history()).is_ok());
+    retained.retain(|(id, _)| version.snapshot.check_index(id.history()).is_ok());
     let moment = Moment { commit: version.commit, time: version.time };
     history::record(&mut version.snapshot, &corrections, &retained, moment)
 }

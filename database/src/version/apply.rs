@@ -11,7 +11,7 @@ use freshet_engine::cluster::Cluster;
 use freshet_engine::{Changes, IndexId, Saved, Scope, Workers};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{DOCUMENT_PREFIX, Oid};
-use freshet_storage::{Record, Run, StoredRun};
+use freshet_storage::{Record, Run};
 use freshet_types::Result;
 
 use super::documents::{self, Edit};
@@ -75,7 +75,7 @@ impl Applier<'_> {
         &self,
         version: &mut Version,
         edits: &[Edit],
-        indexes: Vec<(IndexId, Vec<StoredRun>)>,
+        indexes: Vec<(IndexId, Vec<Arc<Run>>)>,
     ) -> Result<(Redefinition, Lacking)> {
         version.documents.apply(edits);
         if edits.iter().any(|(name, _)| name == documents::ROW_IDS) {
@@ -110,10 +110,10 @@ impl Applier<'_> {
     }
 }
 
-pub(crate) fn installed(record: &Record) -> Vec<(IndexId, Vec<StoredRun>)> {
+pub(crate) fn installed(record: &Record) -> Vec<(IndexId, Vec<Arc<Run>>)> {
     let mut indexes = Vec::new();
     for parts in record.installed.chunk_by(|left, right| left.0 == right.0) {
-        let runs = parts.iter().map(|(_, run)| run.clone().into()).collect();
+        let runs = parts.iter().map(|(_, run)| run.clone()).collect();
         indexes.push((IndexId(parts[0].0), runs));
     }
     indexes

@@ -45,15 +45,6 @@ pub fn combined(retained: impl Iterator<Item = (IndexId, i64)>) -> Retained {
     retained.into()
 }
 
-/// Reads all that a step and [`record`] may touch, so that it cannot meet damage.
-pub fn load_for(
-    snapshot: &Snapshot,
-    changed: impl Iterator<Item = IndexId>,
-    retained: &[(IndexId, i64)],
-) -> Result<()> {
-    snapshot.load_for(changed.chain(retained.iter().map(|(id, _)| id.history())))
-}
-
 /// Adds changes that a snapshot has already to the histories of their relations.
 pub fn record(
     snapshot: &mut Snapshot,

@@ -26,7 +26,7 @@ pub use documents::Edit;
 use documents::{Documents, Layout};
 pub use draft::Draft;
 use foldhash::HashSet;
-use freshet_engine::{Changes, Index, IndexId, Reads, Snapshot};
+use freshet_engine::{Changes, Index, IndexId, Keep, Reads, Snapshot};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CLOCK, Oid, Relation};
 use freshet_storage::{Run, RunBuilder};
@@ -81,7 +81,7 @@ impl TableChanges {
 }
 
 pub(crate) fn size_of_runs(runs: &[(IndexId, Arc<Run>)]) -> usize {
-    runs.iter().map(|(_, run)| run.bytes().len()).sum()
+    runs.iter().map(|(_, run)| run.size_bytes()).sum()
 }
 
 impl Version {
@@ -187,9 +187,7 @@ impl Version {
     /// Whether an index is known to hold in these ranges what it held at `earlier`. Commits wait for
     /// the answer, so no other node is asked.
     fn reads_as(&self, earlier: &Version, id: IndexId, ranges: &[Range<Vec<u8>>]) -> bool {
-        let is_here = |version: &Version| {
-            version.snapshot.load_index(id).is_ok() && !version.snapshot.index(id).is_divided()
-        };
+        let is_here = |version: &Version| !version.snapshot.index(id).is_divided();
         is_here(earlier)
             && is_here(self)
             && self.unshared(earlier, id).is_ok_and(|[then, now]| {
@@ -256,7 +254,11 @@ impl Version {
 
     /// An index at `earlier` and here, each without the runs that the other has too.
     fn unshared(&self, earlier: &Version, id: IndexId) -> Result<[Index; 2]> {
-        let (then, now) = (earlier.snapshot.index(id).whole()?, self.snapshot.index(id).whole()?);
+        let here = |version: &Version| match version.snapshot.index(id) {
+            divided if divided.is_divided() => divided.whole(),
+            index => Ok(index.reopened(Some(Keep::Passing))),
+        };
+        let (then, now) = (here(earlier)?, here(self)?);
         Ok([then.without_runs_of(&now), now.without_runs_of(&then)])
     }
 }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use freshet_engine::{Index, IndexId};
+use freshet_engine::{Index, IndexId, catch_panic};
 use freshet_sql::catalog::Relation;
 use freshet_storage::Run;
 use freshet_types::{Error, Result};
@@ -63,11 +63,12 @@ pub(crate) fn errors(
     sources.sort_unstable();
     sources.dedup();
 
+    let is_damaged = |id| catch_panic(|| Ok(next.snapshot.index(id).first_key())).is_err();
     let mut errors = Vec::new();
     for source in sources.into_iter().filter_map(|oid| next.catalog.get_relation(oid)) {
         let (id, own) = (IndexId::rejections(source.oid), source.indexes[0].id);
         // Damage fails the statements that need this source, and no other commit.
-        if next.snapshot.load_index(id).and(next.snapshot.load_index(own.errors())).is_err() {
+        if is_damaged(id) || is_damaged(own.errors()) {
             continue;
         }
         let changed = changes.iter().filter(|(other, _)| *other == id).map(|(_, run)| run.clone());

@@ -87,8 +87,6 @@ pub fn screen(
             }
         }
         let late_rows = IndexId::late_rows(table.oid);
-        // If that index is damaged, the transaction must fail before it is logged.
-        snapshot.load_index(late_rows)?;
         set_aside.push((late_rows, Arc::new(arrival.keep(table, watermark, &refused))));
         *run = Arc::new(kept.finish());
         late.push((table.clone(), count));

@@ -44,7 +44,7 @@ impl Division {
 
     /// The hashed parts, if the bytes have them all.
     #[inline]
-    pub(super) fn prefix<'a>(&self, key: &'a [u8]) -> Option<&'a [u8]> {
+    pub(crate) fn prefix<'a>(&self, key: &'a [u8]) -> Option<&'a [u8]> {
         let length = self.0.iter().try_fold(0, |at, part| Some(at + part.length(&key[at..])?))?;
         Some(&key[..length])
     }

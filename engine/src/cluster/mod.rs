@@ -113,7 +113,7 @@ impl Cluster {
 
     /// Whether an index has enough on this node to be spread.
     pub(crate) fn is_large(&self, index: &Index) -> bool {
-        let weigh = |run: &Arc<crate::Run>| run.len().max(run.bytes().len() / USUAL_ROW_BYTES);
+        let weigh = |run: &Arc<crate::Run>| run.len().max(run.size_bytes() / USUAL_ROW_BYTES);
         self.nodes() > 1 && index.top().iter().map(weigh).sum::<usize>() >= self.config.shard_rows
     }
 }

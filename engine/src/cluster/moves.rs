@@ -30,7 +30,7 @@ impl Cluster {
     ) -> Option<Work> {
         // Shorter ones would be merged away meanwhile.
         let long = index.top().iter().filter(|run| {
-            run.len() >= LONG_ENTRIES.min(self.config.shard_rows) || run.bytes().len() > 1 << 20
+            run.len() >= LONG_ENTRIES.min(self.config.shard_rows) || run.size_bytes() > 1 << 20
         });
         let runs = Some(Index::from_runs(long.cloned()))
             .filter(|long| self.is_large(long))

@@ -1,11 +1,11 @@
-//! Scanning a divided index in order, a page at a time, with a filter that runs where the rows are.
+//! Scanning an index in order, a page at a time. In a cluster, a filter may run where the rows are.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_expr::{Context, Expr};
-use freshet_storage::{Entry, Run, RunBuilder};
+use freshet_storage::{Entry, Keep, Run, RunBuilder};
 use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, row};
 use serde::{Deserialize, Serialize};
@@ -85,7 +85,7 @@ impl Index {
         let (index, mut unread) = (self.clone(), VecDeque::from(ranges));
         let mut next = move || {
             let Some(placed) = index.placed().filter(|_| !unread.is_empty()) else {
-                return Ok(Page { index: index.clone(), ranges: unread.drain(..).collect() });
+                return Ok(index.local_page(&mut unread, backward));
             };
             let asked = placed.route(unread.iter().map(|range| (&range.start[..], &range.end[..])));
             let replies = placed.cluster().ask_each(asked.map(|(node, numbers, wanted)| {
@@ -98,10 +98,7 @@ impl Index {
             let ranges = match if backward { last_keys.max() } else { last_keys.min() } {
                 None => std::mem::take(&mut unread),
                 Some(last) if backward => split_off(&mut unread, last),
-                Some(last) => {
-                    let later = split_off(&mut unread, &successor(last));
-                    std::mem::replace(&mut unread, later)
-                }
+                Some(last) => take_through(&mut unread, last),
             };
             Ok(Page {
                 index: index.beside_top(replies.into_iter().flat_map(|reply| reply.runs)),
@@ -112,6 +109,29 @@ impl Index {
             Some(next()).filter(|page| !page.as_ref().is_ok_and(|page| page.ranges.is_empty()))
         })
     }
+
+    /// Takes a page off the ranges of an index that is all here. Going forward, it pins few blocks.
+    fn local_page(&self, unread: &mut VecDeque<Keys>, backward: bool) -> Page {
+        let index = self.reopened(Some(Keep::Passing));
+        let mut last_keys = Vec::new();
+        if let Some(first) = unread.front().filter(|_| !backward) {
+            for run in index.top().iter().filter(|run| run.is_filed()) {
+                let last = run.seek(&first.start) + CHUNK_ROWS;
+                last_keys.extend((last < run.len()).then(|| run.key(last)));
+            }
+        }
+        let ranges = match last_keys.into_iter().min() {
+            Some(last) => take_through(unread, last),
+            None => std::mem::take(unread),
+        };
+        Page { index, ranges: ranges.into() }
+    }
+}
+
+/// Takes off the keys up to `last`, and that one.
+fn take_through(ranges: &mut VecDeque<Keys>, last: &[u8]) -> VecDeque<Keys> {
+    let later = split_off(ranges, &successor(last));
+    std::mem::replace(ranges, later)
 }
 
 /// Takes off the keys from `key` on.

@@ -49,7 +49,7 @@ impl Piece {
             number,
             entries: run.len(),
             retractions: run.retractions(),
-            bytes: run.bytes().len(),
+            bytes: run.size_bytes(),
         }
     }
 }

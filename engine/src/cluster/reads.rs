@@ -36,7 +36,14 @@ impl Index {
         &self,
         ranges: impl Iterator<Item = (&'k [u8], &'k [u8])>,
     ) -> Result<Cow<'_, Self>> {
-        let Some(placed) = self.placed() else { return Ok(Cow::Borrowed(self)) };
+        let Some(placed) = self.placed() else {
+            let is_filed = self.has_filed_runs();
+            return Ok(if is_filed {
+                Cow::Owned(self.reopened(None))
+            } else {
+                Cow::Borrowed(self)
+            });
+        };
         if let Some(Replica { fetched_keys, whole }) = &placed.replica
             && KEY_COST * fetched_keys.load(Ordering::Relaxed) > self.stored_entries()
         {
@@ -61,13 +68,14 @@ impl Index {
 
     /// All of it, in this node's memory.
     pub fn whole(&self) -> Result<Self> {
-        let Some(placed) = self.placed() else { return Ok(self.clone()) };
-        let everything = placed.route(std::iter::once((&[][..], &[][..])));
-        let requests =
-            everything.map(|(node, numbers, _)| (node, Request::Take(numbers), Vec::new()));
-        Ok(self.beside_top(
-            placed.cluster().ask_each(requests)?.into_iter().flat_map(|reply| reply.runs),
-        ))
+        let mut runs = self.top().iter().map(Run::loaded).collect::<Result<Vec<_>>>()?;
+        if let Some(placed) = self.placed() {
+            let everything = placed.route(std::iter::once((&[][..], &[][..])));
+            let requests =
+                everything.map(|(node, numbers, _)| (node, Request::Take(numbers), Vec::new()));
+            runs.extend(placed.cluster().ask_each(requests)?.into_iter().flat_map(|it| it.runs));
+        }
+        Ok(Self::from_runs(runs))
     }
 
     pub(super) fn beside_top(&self, runs: impl IntoIterator<Item = Arc<Run>>) -> Self {

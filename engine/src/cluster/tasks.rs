@@ -47,7 +47,7 @@ struct Sent(Vec<usize>, Option<Layout>);
 impl Sent {
     fn new(index: &Index, runs: &mut Runs) -> Self {
         let position = |run: &Arc<Run>| {
-            runs.iter().position(|sent| Arc::ptr_eq(sent, run)).unwrap_or_else(|| {
+            runs.iter().position(|sent| sent.serial() == run.serial()).unwrap_or_else(|| {
                 runs.push(run.clone());
                 runs.len() - 1
             })
@@ -194,7 +194,7 @@ impl Cluster {
     ) -> Result<Reply> {
         let interrupt = original.and_then(|step| step.interrupt.clone());
         // PreparedStage 0 sends the runs to one node after another.
-        let bytes = task.nodes * runs.iter().map(|run| run.bytes().len()).sum::<usize>();
+        let bytes = task.nodes * runs.iter().map(|run| run.size_bytes()).sum::<usize>();
         let delay = Duration::from_secs((bytes / LEAST_BYTES_PER_SECOND) as u64);
         let network = Network::new(self.mesh.meet(task.number, task.nodes, delay)?, interrupt);
         let step = self.own_step(stage, task, runs, original)?;

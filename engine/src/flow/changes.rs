@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, BooleanArray};
-use freshet_storage::{Entry, Run, Weight};
+use freshet_storage::{Entry, Keep, Run, Weight};
 use freshet_types::row::{self, Cell};
 use freshet_types::{Batch, Result};
 
 use super::Sink;
 use crate::index::note_touched;
 use crate::runtime::{Share, Step};
-use crate::{CHUNK_ROWS, Delta, Index, IndexId};
+use crate::{CHUNK_ROWS, Cursor, Delta, Index, IndexId};
 
 /// Decoded columns are kept for the length of a step, so only for changes up to this size.
 const MAX_SHARED_BYTES: usize = 32 << 20;
@@ -25,16 +25,29 @@ pub fn read(step: &Step, index: IndexId, cells: &[Cell], share: Share, sink: Sin
     let changed = fetched.as_ref().unwrap_or(changed);
     // Rows that were deleted long ago must not be fed to a new view, even to be retracted again.
     if step.is_filling() && changed.retractions() > 0 {
-        let mut entries = changed.part(share.worker, share.workers);
-        return std::iter::from_fn(|| Delta::read(&mut entries, cells)).try_for_each(sink);
+        return read_sum(changed, cells, share, sink);
     }
     if step.is_filling() || changed.size_bytes() > MAX_SHARED_BYTES {
-        let read =
-            |(run, span): &(&Arc<Run>, Range<usize>)| Chunk::new(run, span.clone()).read(cells);
+        let read = |(run, span): &(&Arc<Run>, Range<usize>)| {
+            Chunk::new(&run.reopened(Some(Keep::Passing)), span.clone()).read(cells)
+        };
         return share.of(&spans(changed)).iter().filter_map(read).try_for_each(sink);
     }
     let chunks = step.chunks(index, changed);
     share.of(&chunks.0).iter().filter_map(|chunk| chunk.read(cells)).try_for_each(sink)
+}
+
+/// Reads this worker's part of an index, with the weights of its runs added.
+fn read_sum(index: &Index, cells: &[Cell], share: Share, sink: Sink) -> Result<()> {
+    let mut positions: Vec<_> =
+        index.part(share.worker, share.workers).positions(index.runs()).collect();
+    loop {
+        let reopened = index.reopened(Some(Keep::Passing));
+        let mut entries = Cursor::new(reopened.runs().iter().map(Arc::as_ref).zip(positions));
+        let Some(delta) = Delta::read(&mut entries, cells) else { return Ok(()) };
+        positions = entries.positions(index.runs()).collect();
+        sink(delta)?;
+    }
 }
 
 /// This worker's entries of a change that is read as rows. The halves of an update are neighbours.

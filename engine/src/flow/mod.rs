@@ -15,7 +15,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 pub(crate) use changes::Chunks;
 use freshet_expr::{Context, Expr, SetCall, set};
-use freshet_storage::Entry;
+use freshet_storage::{Entry, Keep};
 use freshet_types::row::Cell;
 use freshet_types::{Arena, Batch, Error, Result, SqlState, Type};
 
@@ -239,7 +239,9 @@ impl<'a> Input<'a> {
                 self.expand(&delta, calls, *ordinality, onward)
             }
             Pipe::Lookup { lookup, .. } => {
-                lookup::join(&delta, lookup, self.looked_up(lookup), &mut |joined| {
+                let index = self.looked_up(lookup);
+                let passing = self.step.is_filling().then(|| index.reopened(Some(Keep::Passing)));
+                lookup::join(&delta, lookup, passing.as_ref().unwrap_or(index), &mut |joined| {
                     self.budget.spend_rows(joined.len())?;
                     onward(joined)
                 })

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use freshet_storage::{Entry, KeyHash, Merge, Probe, Run};
 use freshet_types::{Error, Result, SqlState};
@@ -40,6 +41,14 @@ impl<'a> Cursor<'a> {
     /// What is left of each run.
     pub fn parts(&self) -> &[(&'a Run, Range<usize>)] {
         self.merge.parts()
+    }
+
+    /// What is left of each of these runs, for a later cursor to go on from.
+    pub fn positions(&self, runs: &[Arc<Run>]) -> impl Iterator<Item = Range<usize>> {
+        runs.iter().map(|run| {
+            let part = self.parts().iter().find(|(part, _)| part.serial() == run.serial());
+            part.map_or(0..0, |(_, positions)| positions.clone())
+        })
     }
 }
 

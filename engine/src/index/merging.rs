@@ -3,7 +3,7 @@
 //! A run's *length* is what it costs to copy: its entries, or its kibibytes if those are more. Runs are
 //! merged in groups in which none is longer than 1.5 times the shorter ones together. Short runs are
 //! merged as they are pushed, which bounds that work per commit. Long ones are merged in the
-//! background, and by the writer if that falls behind.
+//! background, and by the writer if that falls behind. A writer reads no file for this, so a push cannot fail.
 //!
 //! Writes pay for all merging. Unless entries cancel, a merge puts each in a run at least 5/3 as long
 //! as it was in, so among `n` it is copied at most `log n / log (5/3)` times. All runs are merged once
@@ -74,9 +74,11 @@ impl Index {
 
     #[cold]
     fn help_merge(&mut self) {
-        if let Some(group) = similar_group(&self.runs[..self.long_runs()], figures, is_worth_it) {
-            let runs = self.runs[group].to_vec();
-            self.replace(&runs, Arc::new(Run::merge(runs.iter().map(|run| &**run))));
+        let mut long = self.runs[..self.long_runs()].to_vec();
+        long.retain(|run| !run.is_filed());
+        if let Some(group) = similar_group(&long, figures, is_worth_it) {
+            let runs = &long[group];
+            self.replace(runs, Arc::new(Run::merge(runs.iter().map(|run| &**run))));
         }
         self.is_due = None;
     }
@@ -151,12 +153,14 @@ fn may_wait(runs: &[Arc<Run>], pushed: &Run) -> bool {
 type Figures = [usize; 3];
 
 fn figures(run: &Arc<Run>) -> Figures {
-    [run.len(), run.retractions(), run.bytes().len()]
+    [run.len(), run.retractions(), run.size_bytes()]
 }
 
+/// A filed run counts as long, whatever it holds.
 #[inline]
-pub(super) fn length(run: &Run) -> usize {
-    run.len().max(run.bytes().len() / ENTRY_BYTES)
+pub(crate) fn length(run: &Run) -> usize {
+    let least = if run.is_filed() { LONG_ENTRIES } else { 0 };
+    run.len().max(run.size_bytes() / ENTRY_BYTES).max(least)
 }
 
 /// The same figures, with the entries and the retractions counted as length.

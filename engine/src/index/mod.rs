@@ -13,11 +13,11 @@ use std::sync::Arc;
 pub use cursor::entries_touched;
 pub use cursor::{Cursor, Found};
 pub(crate) use cursor::{Seeker, note_touched};
-use freshet_storage::{KeyHash, Probe, Run, RunBuilder};
+use freshet_storage::{Keep, KeyHash, Probe, Run, RunBuilder};
 pub use id::IndexId;
 use list::RunList;
 pub(crate) use map::IdMap;
-pub(crate) use merging::{LONG_ENTRIES, are_apart, due_group};
+pub(crate) use merging::{LONG_ENTRIES, are_apart, due_group, length};
 
 use crate::cluster::{Piece, Placed};
 
@@ -96,7 +96,7 @@ impl Index {
     fn top_without(&self, runs: &[Arc<Run>]) -> Option<Vec<Arc<Run>>> {
         let mut others = self.runs.to_vec();
         for run in runs {
-            others.remove(others.iter().position(|other| Arc::ptr_eq(other, run))?);
+            others.remove(others.iter().position(|other| other.serial() == run.serial())?);
         }
         Some(others)
     }
@@ -123,11 +123,32 @@ impl Index {
         Self { runs, placed: Placed::stacked(self.placed(), other.placed()), is_due: None }
     }
 
-    /// The runs that another index does not have too. It reads none of them.
+    /// Without the runs that another index has too. It reads none of them, and leaves pieces alone.
     #[must_use]
     pub fn without_runs_of(&self, other: &Self) -> Self {
-        let is_own = |run: &&Arc<Run>| !other.runs().iter().any(|it| Arc::ptr_eq(it, run));
-        Self::from_runs(self.runs().iter().filter(is_own).cloned())
+        let is_own = |run: &&Arc<Run>| !other.top().iter().any(|it| it.serial() == run.serial());
+        self.with_top(self.top().iter().filter(is_own).cloned())
+    }
+
+    fn with_top(&self, runs: impl IntoIterator<Item = Arc<Run>>) -> Self {
+        Self { placed: self.placed.clone(), ..Self::from_runs(runs) }
+    }
+
+    #[inline]
+    pub fn has_filed_runs(&self) -> bool {
+        self.runs.iter().any(|run| run.is_filed())
+    }
+
+    /// The same index with no block pinned, so that those read through it are free when it is dropped.
+    /// See [`Run::reopened`].
+    #[must_use]
+    pub fn reopened(&self, keep: Option<Keep>) -> Self {
+        if self.has_filed_runs() { self.map_runs(|run| run.reopened(keep)) } else { self.clone() }
+    }
+
+    /// `form` gives each run in another form, with the same entries.
+    pub(crate) fn map_runs(&self, form: impl Fn(&Arc<Run>) -> Arc<Run>) -> Self {
+        self.with_top(self.runs.iter().map(form))
     }
 
     /// The index whose sum with this one is empty.
@@ -144,7 +165,7 @@ impl Index {
     }
 
     pub fn size_bytes(&self) -> usize {
-        self.runs.iter().map(|run| run.bytes().len()).sum::<usize>() + self.in_pieces(|it| it.bytes)
+        self.runs.iter().map(|run| run.size_bytes()).sum::<usize>() + self.in_pieces(|it| it.bytes)
     }
 
     /// Exact when no row has a weight above one.

@@ -84,7 +84,7 @@ impl Recursion {
         let mut written: BTreeMap<IndexId, Spool> = BTreeMap::new();
         let (mut output, mut errors) = (Spool::default(), Errors::default());
         let mut write = |step: &mut Step, index: IndexId, run: Run| {
-            budget.spend_bytes(run.bytes().len())?;
+            budget.spend_bytes(run.size_bytes())?;
             // The body's errors are this stage's, where readers look for them.
             let kept = if index == index.owner().errors() { self.id.errors() } else { index };
             let spool = written.entry(kept).or_default();
@@ -109,7 +109,7 @@ impl Recursion {
                 true => self.settle(depth, &round.rows, &step, &mut rounds),
                 false => round.proposals.finish(),
             };
-            budget.spend_bytes(settled.bytes().len())?;
+            budget.spend_bytes(settled.size_bytes())?;
             let fed = feed_back(&settled, &mut output, &mut errors);
             if self.distinct {
                 write(&mut step, self.accepted(), settled)?;

@@ -49,7 +49,7 @@ impl Spool {
 
     #[inline]
     pub fn size_bytes(&self) -> usize {
-        self.open.size_bytes() + self.closed.iter().map(|run| run.bytes().len()).sum::<usize>()
+        self.open.size_bytes() + self.closed.iter().map(|run| run.size_bytes()).sum::<usize>()
     }
 
     #[inline]

@@ -15,6 +15,7 @@ pub(crate) use exchange::unshared;
 pub use freshet_types::interrupt::Interrupt;
 pub(crate) use indexes::Indexes;
 pub(crate) use network::Network;
+pub use pool::on_each_worker;
 pub use progress::{Progress, Watcher};
 pub(crate) use stage::{Outcome, PreparedStage, Written};
 pub(crate) use step::Step;

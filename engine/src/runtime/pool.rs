@@ -42,6 +42,13 @@ impl Pool {
     }
 }
 
+/// Has each thread do some upkeep of its own, when it next is idle.
+pub fn on_each_worker(upkeep: fn()) {
+    if let Some(pool) = &*POOL {
+        pool.threads.spawn_broadcast(move |_| upkeep());
+    }
+}
+
 /// Does the jobs on at most so many threads, this one included. The results are in the order of the jobs.
 pub(super) fn map<J: Send, T: Send>(
     threads: usize,

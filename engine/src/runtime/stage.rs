@@ -1,5 +1,6 @@
 //! A stage, prepared to run.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -15,7 +16,7 @@ use crate::index::entries_touched;
 use crate::operators::recursion::Recursion;
 use crate::operators::{self, Aged, Errors, Input, Operate, Outbox, Spool, State, Writes};
 use crate::plan::{Flow, Operator, Stage};
-use crate::{IndexId, catch_panic};
+use crate::{CHUNK_ROWS, IndexId, catch_panic};
 
 /// Runs to add to a stage's indexes.
 pub(crate) type Written = Vec<(IndexId, Run)>;
@@ -162,7 +163,7 @@ impl PreparedStage {
     }
 
     fn pieces<'a>(&self, indexes: &'a Indexes) -> Option<&'a Arc<Placed>> {
-        self.state_indexes().into_iter().find_map(|id| indexes.pieces(id))
+        self.state_indexes().into_iter().find_map(|id| indexes.get(id).placed())
     }
 
     /// Its plan without its flow, for a node that only applies what another gathered.
@@ -332,6 +333,9 @@ impl PreparedStage {
         };
         let mut written = match (gathered, placed) {
             (Some(gathered), Some(placed)) => placed.apply(self, &gathered, step.indexes())?,
+            (Some(gathered), None) if gathered.len() > CHUNK_ROWS && !step.is_filling() => {
+                self.apply_in_slices(gathered, step, budget)?
+            }
             (Some(gathered), None) => {
                 self.apply(gathered, step.indexes(), initial, budget, &step.context())?
             }
@@ -339,6 +343,30 @@ impl PreparedStage {
         };
         collect(self.id.errors(), &mut errors.0, &mut written);
         Ok(written)
+    }
+
+    /// Applies whole partitions a few at a time, so that the blocks of filed state are not all pinned at once.
+    #[inline(never)]
+    fn apply_in_slices(&self, gathered: Run, step: &Step, budget: &Budget) -> Result<Written> {
+        let (ids, context) = (self.state_indexes(), step.context());
+        let is_filed = self.reads_state() && ids.iter().any(|id| step.after(*id).has_filed_runs());
+        let Some(division) = Division::of_stage(&self.plan).filter(|_| is_filed) else {
+            return self.apply(gathered, step.indexes(), false, budget, &context);
+        };
+        let (mut spools, mut start) = (BTreeMap::<IndexId, Spool>::new(), 0);
+        while start < gathered.len() {
+            let last = gathered.len().min(start + CHUNK_ROWS) - 1;
+            let partition = division.prefix(gathered.key(last));
+            let end = gathered.skip_while(last, |key| division.prefix(key) == partition);
+            let mut state = Indexes::default();
+            ids.iter().for_each(|id| state.set(*id, step.after(*id).reopened(None)));
+            let slice = gathered.pick(std::iter::once(start..end));
+            for (id, run) in self.apply(slice, &state, false, budget, &context)? {
+                spools.entry(id).or_default().push_run(run);
+            }
+            start = end;
+        }
+        Ok(spools.into_iter().filter_map(|(id, mut spool)| Some((id, spool.finish()?))).collect())
     }
 
     /// The second half of the operator, against indexes that can be read.

@@ -1,36 +1,27 @@
-//! Indexes whose files cannot be read: finding them before a step does, and deriving them again.
+//! Indexes whose files cannot be read: finding them, and deriving them again.
 
 use freshet_types::Result;
-use hashbrown::HashSet;
 
-use super::Snapshot;
-use crate::{IndexId, Workers};
+use super::{Failure, Snapshot};
+use crate::{Index, IndexId, Workers};
 
 impl Snapshot {
     pub fn index_ids(&self) -> Vec<IndexId> {
         self.indexes.ids().collect()
     }
 
-    /// Reads an index from its files, unless that has been done.
-    pub fn load_index(&self, id: IndexId) -> Result<()> {
-        self.indexes.load(id).map(drop)
+    /// Reads all the files of an index, and gives the first damage.
+    pub fn check_index(&self, id: IndexId) -> Result<()> {
+        self.index(id).top().iter().try_for_each(|run| run.check())
     }
 
-    /// Reads all that a change to these indexes may touch, so that its step cannot meet damage.
-    pub fn load_for(&self, changed: impl IntoIterator<Item = IndexId>) -> Result<()> {
-        let (mut open, mut seen) = (Vec::from_iter(changed), HashSet::new());
-        while let Some(id) = open.pop() {
-            self.load_index(id)?;
-            for stage in self.graph.readers(id).filter(|stage| seen.insert(stage.id)) {
-                stage
-                    .owned_indexes()
-                    .iter()
-                    .chain(&stage.inputs)
-                    .try_for_each(|id| self.load_index(*id))?;
-                open.push(stage.id);
-            }
+    /// As [`Snapshot::set_index`]. If an index of errors is damaged, the damage is its error.
+    pub(super) fn set_stored(&mut self, id: IndexId, index: Index) {
+        self.indexes.set(id, index.clone());
+        match if id.is_errors() { self.check_index(id) } else { Ok(()) } {
+            Ok(()) => self.set_index(id, index),
+            Err(error) => self.failures.insert(id.owner(), Failure { error, suspended: false }),
         }
-        Ok(())
     }
 
     /// Whether `root` is `id`, or is derived with it.
@@ -46,7 +37,7 @@ impl Snapshot {
     pub fn rebuild(&mut self, workers: &Workers) -> Result<()> {
         let all: Vec<_> = self.graph.stages().map(|stage| stage.id).collect();
         for stage in self.graph.needed_by(&all) {
-            let are_sound = |ids: &[IndexId]| ids.iter().all(|id| self.load_index(*id).is_ok());
+            let are_sound = |ids: &[IndexId]| ids.iter().all(|id| self.check_index(*id).is_ok());
             if are_sound(&stage.owned_indexes())
                 || !are_sound(&stage.inputs)
                 || self.graph.needed_by(&[stage.id]).iter().any(|below| below.plan.has_memory())

@@ -50,8 +50,7 @@ impl Snapshot {
     pub fn pending_moves(&self) -> Vec<Move> {
         let Some(Divisions { cluster, .. }) = self.divisions.as_deref() else { return Vec::new() };
         let due = |index: IndexId| {
-            let work = cluster
-                .due_work(self.indexes.if_read(index)?, || self.layout(index, &self.indexes))?;
+            let work = cluster.due_work(self.index(index), || self.layout(index, &self.indexes))?;
             Some(Move { index, work, cluster: cluster.clone() })
         };
         self.indexes.ids().filter_map(due).collect()
@@ -69,7 +68,7 @@ impl Snapshot {
         let mut stale = self.indexes.placed();
         stale.retain(|(_, placed)| placed.layout.nodes != placed.cluster().nodes());
         for (id, placed) in &stale {
-            self.set_index(*id, placed.cluster().redivide(self.indexes.load(*id)?, placed)?);
+            self.set_index(*id, placed.cluster().redivide(self.index(*id), placed)?);
         }
         Ok(!stale.is_empty())
     }
@@ -80,7 +79,7 @@ impl Snapshot {
         bytes[0] = self
             .indexes
             .ids()
-            .flat_map(|id| self.indexes.stored(id))
+            .flat_map(|id| self.index(id).top())
             .map(|run| run.size_bytes())
             .sum();
         for (_, placed) in self.indexes.placed() {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use freshet_storage::Run;
+use freshet_storage::{Run, SMALL_RUN_BYTES, Segments};
+use freshet_types::Result;
 
 use super::Snapshot;
 use crate::index::are_apart;
@@ -15,6 +16,7 @@ pub struct PendingMerge {
     runs: Vec<Arc<Run>>,
     /// The index is searched for whole keys, which a filter can rule out.
     is_filtered: bool,
+    may_be_filed: bool,
 }
 
 /// Holds the old runs, so whoever drops it pays for freeing them.
@@ -26,6 +28,17 @@ pub struct Merged {
 impl PendingMerge {
     pub fn entries(&self) -> usize {
         self.runs.iter().map(|run| run.len()).sum()
+    }
+
+    /// Whether its sum would be filed at once, and so is better written to a file from the start.
+    pub fn is_for_file(&self, segments: &Segments) -> bool {
+        let bytes: usize = self.runs.iter().map(|run| run.size_bytes()).sum();
+        self.may_be_filed && bytes > segments.resident_bytes().max(SMALL_RUN_BYTES)
+    }
+
+    pub fn run_to_file(self, segments: &Arc<Segments>) -> Result<Merged> {
+        let sum = segments.merge(&Vec::from_iter(self.runs.iter().map(Arc::as_ref)))?;
+        Ok(Merged { merge: self, sum: Arc::new(sum) })
     }
 
     pub fn run(self) -> Merged {
@@ -53,7 +66,10 @@ impl Snapshot {
                 operator,
                 Some(Operator::Arrange(arrange)) if !arrange.is_index()
             );
-            Some(PendingMerge { index, runs: self.index(index).due_runs()?.to_vec(), is_filtered })
+            let runs = self.index(index).due_runs()?.to_vec();
+            let (is_sound, may_be_filed) =
+                (!runs.iter().any(|run| run.is_damaged()), self.may_be_filed(index));
+            is_sound.then_some(PendingMerge { index, runs, is_filtered, may_be_filed })
         };
         let mut merges: Vec<_> =
             self.crowded.ids().filter(|id| !self.is_mirroring(*id)).filter_map(due).collect();

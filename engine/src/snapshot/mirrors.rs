@@ -5,8 +5,6 @@
 //! it does no work, and takes no room in memory or in a checkpoint. A mirror whose runs have come to
 //! differ, as when its view is redefined, runs like any other stage.
 
-use std::sync::Arc;
-
 use freshet_types::key::Order;
 
 use super::Snapshot;
@@ -46,8 +44,7 @@ impl Snapshot {
     /// Whether an index is a mirror that has its source's runs, and so is merged when that is.
     pub(super) fn is_mirroring(&self, id: IndexId) -> bool {
         let source = self.graph.stage(id).and_then(|stage| stage.mirrors);
-        let indexes = source.and_then(|it| self.indexes.if_read(it)).zip(self.indexes.if_read(id));
-        indexes.is_some_and(|(source, own)| has_same_runs(source, own))
+        source.is_some_and(|source| has_same_runs(self.index(source), self.index(id)))
     }
 }
 
@@ -55,5 +52,5 @@ impl Snapshot {
 fn has_same_runs(one: &Index, other: &Index) -> bool {
     !one.is_divided()
         && !other.is_divided()
-        && one.runs().iter().map(Arc::as_ptr).eq(other.runs().iter().map(Arc::as_ptr))
+        && one.runs().iter().map(|run| run.serial()).eq(other.runs().iter().map(|run| run.serial()))
 }

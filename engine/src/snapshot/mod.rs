@@ -6,6 +6,7 @@ mod damage;
 mod division;
 mod expiry;
 mod explain;
+mod filing;
 mod footprint;
 mod graph;
 mod lineage;
@@ -24,7 +25,7 @@ pub use costs::Cost;
 use division::Divisions;
 pub use division::{Move, Moved};
 pub use footprint::Footprint;
-use freshet_storage::{Run, StoredRun};
+use freshet_storage::Run;
 use freshet_types::{Error, Result, SqlState};
 use graph::Graph;
 pub use lineage::Lineage;
@@ -77,21 +78,18 @@ struct Failure {
 }
 
 impl Snapshot {
-    /// An index that was never written is empty. One whose files are damaged unwinds with the `Error`.
+    /// An index that was never written is empty.
     #[expect(clippy::should_implement_trait, reason = "it gives an index, and does not subscript")]
     pub fn index(&self, id: IndexId) -> &Index {
         self.indexes.get(id)
     }
 
-    /// As [`Index::estimated_rows`], but it reads no file.
     pub fn estimated_rows(&self, id: IndexId) -> u64 {
-        self.indexes.estimated_rows(id)
+        self.index(id).estimated_rows()
     }
 
-    /// As [`Index::size_bytes`], but it reads no file.
     pub fn size_bytes(&self, id: IndexId) -> usize {
-        let in_pieces = self.indexes.pieces(id).map_or(0, |placed| placed.sum(|piece| piece.bytes));
-        in_pieces + self.indexes.stored(id).iter().map(StoredRun::size_bytes).sum::<usize>()
+        self.index(id).size_bytes()
     }
 
     /// From now on, [`Snapshot::note_read`] adds to these.
@@ -334,7 +332,7 @@ impl Snapshot {
             step.progress.iter().for_each(|it| it.begin_stage(filled.len() + 1, new.len()));
             let stage = next.graph.add(*id, plan.clone())?;
             for input in &stage.inputs {
-                let spread = next.spread(*input, step.indexes().load(*input)?, step.indexes())?;
+                let spread = next.spread(*input, step.after(*input), step.indexes())?;
                 spread.into_iter().for_each(|spread| step.set_state(*input, spread));
             }
             if !next.mirror(&stage, &mut step) {

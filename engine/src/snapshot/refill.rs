@@ -80,14 +80,12 @@ impl Snapshot {
         }
     }
 
-    /// Takes an index from another snapshot, where it may have another name. It reads no file.
+    /// Takes an index from another snapshot, where it may have another name.
     pub fn take_index(&mut self, id: IndexId, from: &Snapshot, theirs: IndexId) {
-        self.indexes.share(id, &from.indexes, theirs);
-        if let Some(index) = self.indexes.if_read(id).cloned() {
-            self.note_runs(id, &index);
-            if id.is_errors() {
-                self.note_errors(id.owner(), &index);
-            }
+        if from.indexes.contains(theirs) {
+            self.set_stored(id, from.index(theirs).clone());
+        } else {
+            self.indexes.remove(id);
         }
     }
 

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use freshet_storage::StoredRun;
+use freshet_storage::Run;
 use freshet_types::{Error, Result, SqlState};
 use hashbrown::HashMap;
 
-use super::{Failure, Snapshot};
+use super::Snapshot;
 use crate::cluster::Placed;
 use crate::plan::{Stage, from_json};
 use crate::{Index, IndexId};
@@ -18,7 +18,7 @@ pub const UNREADABLE_PLAN: SqlState = SqlState::new("XX002");
 pub struct Saved {
     /// Each stage as JSON, in any order.
     pub plans: Vec<(IndexId, Arc<[u8]>)>,
-    pub indexes: Vec<(IndexId, Vec<StoredRun>)>,
+    pub indexes: Vec<(IndexId, Vec<Arc<Run>>)>,
     /// What indexes have on the nodes of a cluster.
     pub pieces: HashMap<IndexId, Arc<Placed>>,
 }
@@ -54,24 +54,7 @@ impl Snapshot {
         saved.pieces.iter().for_each(|(id, placed)| self.indexes.set(*id, placed.clone().into()));
         for (id, runs) in saved.indexes {
             let pieces = saved.pieces.get(&id).cloned().map(Index::from).unwrap_or_default();
-            let is_errors = id.is_errors();
-            if runs.iter().any(StoredRun::is_segment) && !is_errors {
-                self.indexes.set_stored(id, runs, pieces);
-                continue;
-            }
-            let index = match runs.iter().map(StoredRun::load).collect::<Result<Vec<_>>>() {
-                Ok(runs) => Index::from_runs(runs).stacked(&pieces),
-                Err(error) => {
-                    self.failures.insert(id.owner(), Failure { error, suspended: false });
-                    self.indexes.set_stored(id, runs, pieces);
-                    continue;
-                }
-            };
-            self.note_runs(id, &index);
-            if is_errors {
-                self.note_errors(id.owner(), &index);
-            }
-            self.indexes.set(id, index);
+            self.set_stored(id, Index::from_runs(runs).stacked(&pieces));
         }
         Ok(())
     }
@@ -92,10 +75,9 @@ impl Snapshot {
     fn runs_of(&self, ids: impl Iterator<Item = IndexId>) -> Saved {
         let mut saved = Saved::default();
         for id in ids {
-            saved
-                .indexes
-                .extend(Some((id, self.indexes.stored(id))).filter(|(_, runs)| !runs.is_empty()));
-            saved.pieces.extend(self.indexes.pieces(id).map(|placed| (id, placed.clone())));
+            let index = self.index(id);
+            saved.indexes.extend((!index.top().is_empty()).then(|| (id, index.top().to_vec())));
+            saved.pieces.extend(index.placed().map(|placed| (id, placed.clone())));
         }
         saved
     }

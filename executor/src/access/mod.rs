@@ -75,7 +75,7 @@ impl Access {
         let in_run = |run: &Arc<Run>| -> usize {
             self.spans.iter().map(|span| span.positions(run).len()).sum()
         };
-        index.runs().iter().map(in_run).sum()
+        index.reopened(None).runs().iter().map(in_run).sum()
     }
 }
 

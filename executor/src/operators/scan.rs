@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use freshet_engine::cluster::{Page, Sieve};
-use freshet_engine::{Cursor, Index, Snapshot, past_prefix};
+use freshet_engine::{Cursor, Index, Keep, Snapshot, past_prefix};
 use freshet_expr::{Context, Expr};
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_types::row::Cell;
@@ -217,6 +217,10 @@ impl Reader {
             *copies -= rows.len();
             return Ok(Some(take(&rows)));
         }
+        if self.index.has_filed_runs() {
+            let keep = if room < BATCH_ROWS { Keep::Lasting } else { Keep::Passing };
+            self.index = self.index.reopened(Some(keep));
+        }
         let (runs, backward) = (self.index.runs(), self.access.backward);
         let mut rows: Vec<&[u8]> = Vec::new();
         while rows.len() < room {
@@ -241,11 +245,7 @@ impl Reader {
                 }
             }
             if !cursor.parts().is_empty() {
-                self.positions.extend(runs.iter().map(|run| {
-                    let part =
-                        cursor.parts().iter().find(|(part, _)| part.serial() == run.serial());
-                    part.map_or(0..0, |(_, positions)| positions.clone())
-                }));
+                self.positions.extend(cursor.positions(runs));
             }
         }
         Ok((!rows.is_empty()).then(|| take(&rows)))

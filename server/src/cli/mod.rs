@@ -147,11 +147,24 @@ pub fn main() -> ExitCode {
     let arguments = parse_arguments();
     logs::start(arguments.log_format);
     memory::huge_pages::take_only_on_request();
+    allow_many_files();
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("freshet: {}", with_hint(&error));
             ExitCode::FAILURE
+        }
+    }
+}
+
+/// Each segment that is being read stays open, beside each connection.
+fn allow_many_files() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls only use the structure that they are given.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
         }
     }
 }

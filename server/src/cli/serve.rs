@@ -6,7 +6,7 @@ use std::net::{IpAddr, TcpListener};
 use std::path::Path;
 
 use freshet_database::database::{Membership, Persistence};
-use freshet_storage::Options;
+use freshet_database::memory;
 use freshet_types::{Error, Result, SqlState};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -104,7 +104,8 @@ pub(super) fn serve(arguments: &Arguments) -> Result<()> {
     let http = http_listener.map(|it| Http::start(it, access.clone(), hosts)).transpose()?;
     arguments.limit_memory(&data)?;
     let config = Config { data: data.clone(), workers: arguments.workers() };
-    let database = Database::open_persisted(config, Options::default(), persistence, membership)?;
+    let database =
+        Database::open_persisted(config, memory::storage_options(), persistence, membership)?;
     password.map_or(Ok(()), |password| database.set_password(&password))?;
     if let Some(address) = exposed.filter(|_| !database.has_password()) {
         return unprotected(address);

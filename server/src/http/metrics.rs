@@ -29,7 +29,9 @@ const FAMILIES: &[Family] = &[
         ["commits_total", "freshet.current_commit()", "Commits since the database was created."],
         ["memory_limit_bytes", "limit_bytes", "The limit on memory."],
         ["memory_resident_bytes", "resident_bytes", "Memory that the process holds."],
-        ["memory_spilled_bytes", "spilled_bytes", "Data that has spilled to files."],
+        ["memory_spilled_bytes", "spilled_bytes", "Work in progress that has spilled to files."],
+        ["memory_filed_bytes", "filed_bytes", "Rows that are read from segments, by their size in memory."],
+        ["memory_cache_bytes", "cache_bytes", "The blocks of those that are cached."],
     ] },
     Family { from: "relations", labels: &["schema", "name", "kind"], metrics: &[
         ["relation_rows", "rows", "An estimate of the rows of a table, source or view."],

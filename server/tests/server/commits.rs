@@ -23,6 +23,10 @@ impl FileSystem for Gate {
         Ok(Box::new(GatedFile(Disk.open(path)?, self.clone())))
     }
 
+    fn open_to_read(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        Disk.open_to_read(path)
+    }
+
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         Disk.read(path)
     }
@@ -47,6 +51,10 @@ impl FileSystem for Gate {
 impl File for GatedFile {
     fn size(&self) -> io::Result<u64> {
         self.0.size()
+    }
+
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.0.read_at(bytes, offset)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

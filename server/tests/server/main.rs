@@ -8,6 +8,7 @@ mod defaults;
 mod definitions;
 mod disclosure;
 mod evolution;
+mod filing;
 mod incremental;
 mod isolation;
 mod kept_plans;

@@ -12,7 +12,7 @@ fn distinct_bytes(fixture: &Fixture) -> usize {
         ids.iter().flat_map(|id| snapshot.index(*id).runs()).map(|run| &**run).collect();
     runs.sort_by_key(|run| run.serial());
     runs.dedup_by_key(|run| run.serial());
-    runs.iter().map(|run| run.bytes().len()).sum()
+    runs.iter().map(|run| run.size_bytes()).sum()
 }
 
 #[test]

@@ -26,9 +26,7 @@ fn changes_that_rewrite_nothing_keep_every_large_run() {
     let large_runs = || {
         let runs =
             fixture.database.snapshot().save().indexes.into_iter().flat_map(|(_, runs)| runs);
-        runs.filter(|run| run.load().unwrap().len() > 1000)
-            .map(|run| run.serial())
-            .collect::<BTreeSet<_>>()
+        runs.filter(|run| run.len() > 1000).map(|run| run.serial()).collect::<BTreeSet<_>>()
     };
     let (mut client, before) = (fixture.client(), large_runs());
     assert!(!before.is_empty());

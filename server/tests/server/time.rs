@@ -82,7 +82,7 @@ fn history_is_freed_after_its_retention() {
     eventually("the history is freed", || {
         let saved = fixture.database.snapshot().save();
         let runs = saved.indexes.iter().flat_map(|(_, runs)| runs);
-        runs.map(|run| run.load().unwrap().len()).sum::<usize>() <= 2001
+        runs.map(|run| run.len()).sum::<usize>() <= 2001
     });
     client.run("ALTER TABLE t SET (retain_history = '1 hour')");
     client.fails(&format!("TABLE t FOR SYSTEM_VERSION AS OF {first}"), "72000");

@@ -36,7 +36,7 @@ fn logged_bytes(Fixture { database, folder }: Fixture) -> usize {
     drop(database);
     let (_, _, recovered) = freshet_storage::Store::open(folder.path()).unwrap();
     let runs = recovered.tail.iter().flat_map(|it| it.changes.iter().chain(&it.installed));
-    runs.map(|(_, run)| run.bytes().len()).sum()
+    runs.map(|(_, run)| run.size_bytes()).sum()
 }
 
 #[test]

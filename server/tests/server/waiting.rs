@@ -14,7 +14,7 @@ fn outrun(fixture: &Fixture) {
     client.run(fill);
     let snapshot = fixture.database.snapshot();
     let runs = snapshot.index_ids().into_iter().flat_map(|id| snapshot.index(id).runs().to_vec());
-    let large = runs.filter(|run| run.bytes().len() > 4_000_000);
+    let large = runs.filter(|run| run.size_bytes() > 4_000_000);
     let first = large.map(|run| Arc::downgrade(&run)).next().expect("the filler's row");
     drop(snapshot);
     for _ in 0..10 {

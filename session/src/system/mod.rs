@@ -211,7 +211,7 @@ pub fn rows(relation: &Relation, view: &Introspection, holdings: Holdings) -> In
         "source_errors" => connectors::source_errors(view),
         "sources" => connectors::sources(view),
         "functions" => streams::functions(view),
-        "memory" => resources::memory(),
+        "memory" => resources::memory(view),
         "nodes" => resources::nodes(view),
         "persistence" => resources::persistence(view),
         "models" => streams::models(view),

@@ -6,12 +6,14 @@ use freshet_storage::remote::is_fenced;
 
 use super::{Introspection, Row, lag, row};
 
-pub fn memory() -> Vec<Row> {
+pub fn memory(view: &Introspection) -> Vec<Row> {
     let ((limit, spilled), resident) = (memory::figures(), memory::resident());
     vec![row![
         limit_bytes: limit.map(|bytes| bytes as i64), spilled_bytes: spilled as i64,
         resident_bytes: resident.as_ref().map(|it| it.all as i64),
         heap_bytes: resident.map(|it| it.heap as i64),
+        filed_bytes: view.version.snapshot.filed_bytes() as i64,
+        cache_bytes: view.database.segments.cache().bytes() as i64,
     ]]
 }
 

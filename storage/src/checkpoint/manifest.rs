@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::segments::Summary;
+
 pub const POSITION: &str = "position";
 pub const DOCUMENT: &str = "document/";
 pub const INDEX: &str = "index/";
@@ -28,14 +30,19 @@ pub struct Position {
 pub struct SavedRun {
     pub number: u64,
     pub schema_version: u32,
-    pub bytes: usize,
-    /// See [`Run::net_entries`](crate::Run::net_entries).
-    pub net_entries: i64,
-    /// The checksum of the run's segment file; `None` if sled holds the run itself.
+    /// Of the run's segment. With neither this nor the next, sled holds the run itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocks: Option<Summary>,
+    /// The checksum of the trailer of a segment of format 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub segment: Option<u32>,
 }
 
 impl SavedRun {
+    pub fn is_in_sled(&self) -> bool {
+        self.blocks.is_none() && self.segment.is_none()
+    }
+
     pub fn item_name(&self) -> String {
         format!("run/{:016x}", self.number)
     }

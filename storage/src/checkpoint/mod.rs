@@ -5,32 +5,28 @@
 //! them and are removed only after it has stopped naming them, so a crash at any point leaves one
 //! complete checkpoint.
 
+mod format_1;
 pub(crate) mod ledger;
 mod manifest;
-pub(crate) mod segment;
-mod stored;
 mod tree;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 
 use freshet_types::Result;
 
 use ledger::{Items, Ledger};
 use manifest::{DOCUMENT, INDEX, POSITION, Position, SavedRun, to_json};
-pub(crate) use stored::Reader;
-pub use stored::StoredRun;
 
-use crate::failure::{Doing, damaged};
-use crate::files::{FileSystem, list_numbers, numbered_name};
+use crate::failure::damaged;
 use crate::folder::{self, FORMAT_VERSION};
 use crate::run::Run;
+use crate::segments::{Segment, Segments};
 use crate::store::Options;
 
 /// Runs up to this size live in sled.
-pub(crate) const SMALL_RUN_BYTES: usize = 64 << 10;
-const SEGMENT: &str = "run";
+pub const SMALL_RUN_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Checkpoint {
@@ -38,29 +34,36 @@ pub struct Checkpoint {
     /// Catalog objects, schema versions and plans, by name.
     pub documents: BTreeMap<String, Arc<[u8]>>,
     /// Each index's runs. Indexes are recovered in order of their ids, and runs in the order given.
-    pub indexes: Vec<(u128, Vec<StoredRun>)>,
+    pub indexes: Vec<(u128, Vec<Arc<Run>>)>,
 }
+
+/// How each run of a checkpoint is saved, by its [serial](Run::serial). This keeps its segment's file.
+type Saved = HashMap<u64, (SavedRun, Option<Arc<Segment>>)>;
 
 /// The saved checkpoint, and the means to replace it.
 pub(crate) struct Checkpoints {
-    files: Arc<dyn FileSystem>,
-    segments: PathBuf,
+    segments: Arc<Segments>,
     ledger: Ledger,
     position: Position,
-    /// By [`Run::serial`].
-    saved: HashMap<u64, SavedRun>,
+    saved: Saved,
+}
+
+impl Drop for Checkpoints {
+    fn drop(&mut self) {
+        self.segments.let_go();
+    }
 }
 
 impl Checkpoints {
     pub fn open(path: &Path, options: &Options) -> Result<(Self, Checkpoint)> {
-        let (ledger, files) = (Ledger::open(path, options)?, &options.files);
-        let reader = |path: &Path| -> Reader {
-            let (files, path) = (files.clone(), path.to_owned());
-            Box::new(move || files.read(&path))
-        };
-        let Loaded { checkpoint, position, saved } = load(path, ledger.items(), &reader)?;
-        let (files, segments) = (files.clone(), path.join(folder::SEGMENTS));
-        Ok((Self { files, segments, ledger, position, saved }, checkpoint))
+        let ledger = Ledger::open(path, options)?;
+        let Loaded { checkpoint, position, segments, saved } = load(path, ledger.items(), options)?;
+        segments.take_over(position.next_run_number);
+        Ok((Self { segments, ledger, position, saved }, checkpoint))
+    }
+
+    pub fn segments(&self) -> &Arc<Segments> {
+        &self.segments
     }
 
     pub fn commit(&self) -> u64 {
@@ -72,123 +75,109 @@ impl Checkpoints {
     }
 
     pub fn save(&mut self, checkpoint: &Checkpoint, log_start: u64) -> Result<()> {
-        let mut saved = HashMap::new();
-        let mut items = self.save_runs(checkpoint, &mut saved).inspect_err(|_| {
-            // On a full disk, the log has more need of the room.
-            let _ = self.remove_unused_segments();
-        })?;
+        let mut saved = Saved::new();
+        let mut items = self.save_runs(checkpoint, &mut saved)?;
         for (name, contents) in &checkpoint.documents {
             items.insert(format!("{DOCUMENT}{name}"), Arc::clone(contents));
         }
-        let commit = checkpoint.commit;
-        let position =
-            Position { format_version: FORMAT_VERSION, commit, log_start, ..self.position };
+        let position = Position {
+            format_version: FORMAT_VERSION,
+            commit: checkpoint.commit,
+            log_start,
+            next_run_number: self.segments.next_number(),
+        };
         items.insert(POSITION.to_owned(), to_json(&position));
         // If this fails, the ledger may name either checkpoint's segments.
-        self.saved.extend(&saved);
+        self.saved.extend(saved.clone());
         self.ledger.replace(items)?;
-        (self.position, self.saved) = (position, saved);
+        self.position = position;
+        for (serial, (_, segment)) in std::mem::replace(&mut self.saved, saved) {
+            if let Some(segment) = segment.filter(|_| !self.saved.contains_key(&serial)) {
+                self.segments.retire(serial, &segment)?;
+            }
+        }
         Ok(())
     }
 
     /// Makes the segments durable, and gives the items of the indexes and of small runs.
-    fn save_runs(
-        &mut self,
-        checkpoint: &Checkpoint,
-        saved: &mut HashMap<u64, SavedRun>,
-    ) -> Result<Items> {
+    fn save_runs(&self, checkpoint: &Checkpoint, saved: &mut Saved) -> Result<Items> {
         let mut items = Items::new();
         for (id, runs) in &checkpoint.indexes {
             let mut manifest = Vec::with_capacity(runs.len());
             for run in runs {
-                let entry = match self.saved.get(&run.serial()).or(saved.get(&run.serial())) {
-                    Some(entry) => *entry,
-                    None => self.save_run(&*run.peek()?)?,
-                };
-                if entry.segment.is_none() {
+                let known = self.saved.get(&run.serial()).or(saved.get(&run.serial()));
+                let (entry, segment) = known.cloned().map_or_else(|| self.save_run(run), Ok)?;
+                if entry.is_in_sled() {
                     let bytes = match self.ledger.items().get(&entry.item_name()) {
                         Some(known) => known.clone(),
-                        None => run.peek()?.bytes().into(),
+                        None => run.bytes().into(),
                     };
                     items.insert(entry.item_name(), bytes);
                 }
-                saved.insert(run.serial(), entry);
+                saved.insert(run.serial(), (entry, segment));
                 manifest.push(entry);
             }
             items.insert(format!("{INDEX}{id:032x}"), to_json(&manifest));
         }
-        self.files.sync_folder(&self.segments).doing("sync", &self.segments)?;
+        self.segments.sync_folder()?;
         Ok(items)
     }
 
-    /// Numbers a run that is new, and writes its segment file if it is large.
-    fn save_run(&mut self, run: &Run) -> Result<SavedRun> {
-        let (number, bytes) = (self.position.next_run_number, run.bytes().len());
-        self.position.next_run_number += 1;
-        let path = self.segment_path(number);
-        let segment = (bytes > SMALL_RUN_BYTES)
-            .then(|| segment::write(&*self.files, &path, run).doing("write", &path))
-            .transpose()?;
-        Ok(SavedRun {
-            number,
-            schema_version: run.schema_version(),
-            bytes,
-            net_entries: run.net_entries(),
-            segment,
-        })
-    }
-
-    pub fn remove_unused_segments(&self) -> Result<()> {
-        let segments = self.saved.values().filter(|run| run.segment.is_some());
-        let used: HashSet<u64> = segments.map(|run| run.number).collect();
-        let found = list_numbers(&*self.files, &self.segments, SEGMENT);
-        for number in found.doing("list", &self.segments)? {
-            if !used.contains(&number) {
-                let path = self.segment_path(number);
-                self.files.remove(&path).doing("remove", &path)?;
-            }
+    /// Numbers a run that is new, or if it is large, sees that it has a segment.
+    fn save_run(&self, run: &Run) -> Result<(SavedRun, Option<Arc<Segment>>)> {
+        let mut segment = None;
+        if run.size_bytes() > SMALL_RUN_BYTES || run.is_filed() {
+            segment = self.segments.file(run)?.segment().cloned();
         }
-        Ok(())
+        let entry = SavedRun {
+            number: segment
+                .as_ref()
+                .map_or_else(|| self.segments.take_number(), |it| it.file.number),
+            schema_version: run.schema_version(),
+            blocks: segment.as_ref().map(|segment| segment.summary),
+            segment: None,
+        };
+        Ok((entry, segment))
     }
 
-    fn segment_path(&self, number: u64) -> PathBuf {
-        self.segments.join(numbered_name(number, SEGMENT))
+    /// Removes the segments that the checkpoint does not name. No other may have been written yet.
+    pub fn remove_leftovers(&self) -> Result<()> {
+        let named = self.saved.values().filter_map(|(_, segment)| segment.as_ref());
+        self.segments.remove_all_but(&named.map(|segment| segment.file.number).collect())
     }
 }
 
 pub(crate) struct Loaded {
     pub checkpoint: Checkpoint,
     pub position: Position,
-    saved: HashMap<u64, SavedRun>,
+    segments: Arc<Segments>,
+    saved: Saved,
 }
 
-/// The checkpoint that a ledger describes. No segment is read yet.
-pub(crate) fn load(
-    folder: &Path,
-    items: &Items,
-    reader: &dyn Fn(&Path) -> Reader,
-) -> Result<Loaded> {
+/// The checkpoint that a ledger describes. No segment is read yet, unless it is of format 1.
+pub(crate) fn load(folder: &Path, items: &Items, options: &Options) -> Result<Loaded> {
     let unreadable =
         |name: &str| damaged(&folder.join(folder::SLED), format_args!("{name} is unreadable"));
+    let segments = Segments::new(folder.join(folder::SEGMENTS), options);
     let (mut checkpoint, mut position) = (Checkpoint::default(), Position::default());
-    let (mut runs, mut saved) = (HashMap::<u64, StoredRun>::new(), HashMap::new());
-    let mut adopt = |entry: SavedRun| {
-        let run = match (runs.get(&entry.number), entry.segment) {
-            (Some(known), _) => known.clone(),
-            (None, Some(_)) => {
-                let path = folder.join(folder::SEGMENTS).join(numbered_name(entry.number, SEGMENT));
-                StoredRun::segment(entry, path.clone(), reader(&path))
-            }
-            (None, None) => {
-                let bytes = items.get(&entry.item_name());
-                let run =
-                    bytes.and_then(|bytes| Run::from_bytes(entry.schema_version, bytes.to_vec()));
-                Arc::new(run.ok_or_else(|| unreadable(&entry.item_name()))?).into()
-            }
+    let (mut runs, mut saved) = (HashMap::<u64, Arc<Run>>::new(), Saved::new());
+    let mut adopt = |entry: SavedRun| -> Result<Arc<Run>> {
+        if let Some(known) = runs.get(&entry.number) {
+            return Ok(known.clone());
+        }
+        let mut run = if entry.is_in_sled() {
+            let bytes = items.get(&entry.item_name());
+            let run = bytes.and_then(|bytes| Run::from_bytes(entry.schema_version, bytes.to_vec()));
+            run.ok_or_else(|| unreadable(&entry.item_name()))?
+        } else {
+            let summary = entry.blocks.unwrap_or_else(format_1::unreadable);
+            segments.open(entry.number, entry.schema_version, summary)
         };
-        runs.insert(entry.number, run.clone());
-        saved.insert(run.serial(), entry);
-        Ok(run)
+        saved.insert(run.serial(), (entry, run.segment().cloned()));
+        if entry.segment.is_some() {
+            run = format_1::read(&*options.files, &segments, &entry)?.unwrap_or(run);
+        }
+        Ok(runs.entry(entry.number).or_insert(Arc::new(run)).clone())
     };
     for (name, contents) in items {
         if name == POSITION {
@@ -205,5 +194,5 @@ pub(crate) fn load(
         }
     }
     checkpoint.commit = position.commit;
-    Ok(Loaded { checkpoint, position, saved })
+    Ok(Loaded { checkpoint, position, segments, saved })
 }

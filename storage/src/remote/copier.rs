@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use freshet_types::{Error, Result, SqlState};
-use xxhash_rust::xxh3::xxh3_128_with_seed;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::Place;
 use super::objects::{Contents, HEAD, Head, Kind, LargeRun, OBJECT_BYTES, Objects, damaged};
 use crate::checkpoint::SMALL_RUN_BYTES;
-use crate::{Checkpoint, FORMAT_VERSION, Identity, Record, StoredRun};
+use crate::{Checkpoint, FORMAT_VERSION, Identity, Record, Run};
 
 /// The log is replaced by a checkpoint when it has this much.
 const LOG_BYTES: u64 = 256 << 20;
@@ -225,7 +225,7 @@ impl Copier {
             .flat_map(|(index, runs)| runs.iter().map(move |run| (*index, run)))
         {
             if run.size_bytes() <= SMALL_RUN_BYTES {
-                small.installed.push((index, run.peek()?));
+                small.installed.push((index, run.loaded()?));
                 continue;
             }
             let (hash, schema_version) = self.copy_run(run, between)?;
@@ -271,22 +271,32 @@ impl Copier {
     /// Gives its hash and its schema version.
     fn copy_run(
         &mut self,
-        stored: &StoredRun,
+        run: &Run,
         between: &mut dyn FnMut(&mut Self) -> Result<()>,
     ) -> Result<(String, u32)> {
         if let Some(known) =
-            self.hashes.get(&stored.serial()).filter(|(hash, _)| self.copied.contains_key(hash))
+            self.hashes.get(&run.serial()).filter(|(hash, _)| self.copied.contains_key(hash))
         {
             return Ok(known.clone());
         }
-        let run = stored.peek()?;
-        let hash = format!("{:x}", xxh3_128_with_seed(run.bytes(), run.schema_version().into()));
+        let mut hasher = Xxh3::with_seed(run.schema_version().into());
+        for part in run.parts() {
+            hasher.update(part?.bytes());
+        }
+        let hash = format!("{:x}", hasher.digest128());
         if !self.copied.contains_key(&hash) {
-            let first = self.runs.numbers.end;
-            for object in run.bytes().chunks(OBJECT_BYTES) {
-                self.runs.push(&mut *self.place, object)?;
-                between(self)?;
+            let (first, mut object) = (self.runs.numbers.end, Vec::new());
+            for part in run.parts() {
+                for piece in part?.bytes().chunks(OBJECT_BYTES) {
+                    if object.len() + piece.len() > OBJECT_BYTES {
+                        self.runs.push(&mut *self.place, &std::mem::take(&mut object))?;
+                        between(self)?;
+                    }
+                    object.extend_from_slice(piece);
+                }
             }
+            self.runs.push(&mut *self.place, &object)?;
+            between(self)?;
             self.copied.insert(
                 hash.clone(),
                 Objects { numbers: first..self.runs.numbers.end, ..self.runs.clone() },

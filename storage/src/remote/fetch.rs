@@ -7,7 +7,7 @@ use freshet_types::Result;
 
 use super::Place;
 use super::objects::{Contents, Head, LargeRun};
-use crate::{Checkpoint, Recovered, Run, StoredRun};
+use crate::{Checkpoint, Recovered, Run};
 
 /// `None` if the place holds no database. Its writer may still be at work.
 pub fn fetch(place: &mut dyn Place) -> Result<Option<Recovered>> {
@@ -39,9 +39,9 @@ fn read(
     if !tail.iter().map(|record| record.commit).eq(small.commit + 1..=contents.commit) {
         return Err(contents.log.damaged());
     }
-    let mut indexes = BTreeMap::<u128, Vec<StoredRun>>::new();
+    let mut indexes = BTreeMap::<u128, Vec<Arc<Run>>>::new();
     for (index, run) in small.installed {
-        indexes.entry(index).or_default().push(run.into());
+        indexes.entry(index).or_default().push(run);
     }
     for LargeRun { index, schema_version, hash, objects } in large {
         if !runs.contains_key(&hash) {
@@ -49,7 +49,7 @@ fn read(
             runs.insert(hash.clone(), Arc::new(run.ok_or_else(|| objects.damaged())?));
         }
         let index = u128::from_str_radix(&index, 16).map_err(|_| contents.checkpoint.damaged())?;
-        indexes.entry(index).or_default().push(runs[&hash].clone().into());
+        indexes.entry(index).or_default().push(runs[&hash].clone());
     }
     let documents =
         small.documents.into_iter().filter_map(|(name, contents)| Some((name, contents?)));

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Entry, Run, Slot, Weight, read_entry, varint};
+use super::{Entry, Run, Slot, Weight, read_entry, write_entry};
 
 /// The first entry makes room for this many like it, so that a small commit's run never grows.
 const FIRST_ENTRIES: usize = 4;
@@ -55,9 +55,7 @@ impl RunBuilder {
         }
         self.slots.push(Slot::new(key, row, self.bytes.len()));
         self.retractions += usize::from(weight < 0);
-        varint::write_bytes(&mut self.bytes, key);
-        varint::write_bytes(&mut self.bytes, row);
-        varint::write_signed(&mut self.bytes, weight);
+        write_entry(&mut self.bytes, Entry { key, row, weight });
     }
 
     /// Exchanges one row under a key for another, either of which may be none. The two entries are
@@ -78,14 +76,19 @@ impl RunBuilder {
 
     /// Appends entries of `run` as they are stored.
     #[inline]
-    pub(super) fn copy(&mut self, run: &Run, from: usize, to: usize) {
-        self.copy_uncounted(run, from, to);
-        if run.retractions > 0 {
-            self.retractions += (from..to).filter(|at| run.weight(*at) < 0).count();
+    pub(super) fn copy(&mut self, run: &Run, mut from: usize, to: usize) {
+        while from < to {
+            let (part, start) = if run.is_filed() { run.block_at(from) } else { (run, from) };
+            let end = part.len().min(start + to - from);
+            self.copy_uncounted(part, start, end);
+            if part.retractions > 0 {
+                self.retractions += (start..end).filter(|at| part.weight(*at) < 0).count();
+            }
+            from += end - start;
         }
     }
 
-    /// As [`RunBuilder::copy`], for a caller that has counted the retractions already.
+    /// As [`RunBuilder::copy`], for a run in memory whose retractions the caller has counted already.
     #[inline(always)]
     pub(super) fn copy_uncounted(&mut self, run: &Run, from: usize, to: usize) {
         let start = run.slots[from].offset();

@@ -3,6 +3,8 @@
 //! A long run's filter grows with it, and is built on request. Short runs all have filters of one
 //! size, so the filter of their sum is the union of theirs, and a key is hashed once however often
 //! small commits merge it. A key whose rows have cancelled stays in such a filter, which is harmless.
+//!
+//! Segments store long filters, so their hash and their layout are a stored format.
 
 use super::Run;
 
@@ -33,6 +35,11 @@ impl KeyHash {
     fn word(self, words: usize) -> usize {
         ((u128::from(self.hash) * words as u128) >> 64) as usize
     }
+
+    #[inline]
+    fn add_to(self, words: &mut [u64]) {
+        words[self.word(words.len())] |= self.bits;
+    }
 }
 
 #[derive(Debug)]
@@ -48,6 +55,17 @@ impl Filter {
         let mut words = vec![0; run.len().div_ceil(KEYS_PER_WORD)];
         add_keys(&mut words, run);
         Self::Long(words.into())
+    }
+
+    /// Appends the long filter of some keys, as a segment stores it.
+    pub fn write(keys: &[KeyHash], out: &mut Vec<u8>) {
+        let mut words = vec![0u64; keys.len().div_ceil(KEYS_PER_WORD)];
+        keys.iter().for_each(|key| key.add_to(&mut words));
+        out.extend(words.into_iter().flat_map(u64::to_le_bytes));
+    }
+
+    pub fn read(bytes: &[u8]) -> Self {
+        Self::Long(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect())
     }
 
     /// For the sum of these runs, which has so many entries, if it and they are short.
@@ -82,8 +100,7 @@ fn add_keys(words: &mut [u64], run: &Run) {
     for (at, slot) in run.slots.iter().enumerate() {
         // The halves of an update have one key, which their slots often show.
         if at == 0 || !slot.has_key_of(run.slots[at - 1]) {
-            let key = KeyHash::of(run.key(at));
-            words[key.word(words.len())] |= key.bits;
+            KeyHash::of(run.key(at)).add_to(words);
         }
     }
 }

@@ -58,7 +58,7 @@ impl<'a> Located<'a> {
 impl Run {
     #[inline]
     fn hashed(&self) -> &Hashed {
-        self.hashed.get_or_init(|| Hashed::new(&self.slots))
+        self.hashed.get_or_init(|| Hashed::new(&self.whole().slots))
     }
 
     /// Starts to bring into the cache what [`Run::locate`] will read.
@@ -72,6 +72,6 @@ impl Run {
     #[inline]
     pub fn locate(&self, key: u64) -> Option<Located<'_>> {
         let table = self.hashed();
-        table.0[table.place(key)].map(|(_, past)| Located(&self.bytes[past.get() - 1..]))
+        table.0[table.place(key)].map(|(_, past)| Located(&self.bytes()[past.get() - 1..]))
     }
 }

@@ -1,4 +1,4 @@
-//! Runs: immutable, sorted, weighted rows, laid out in memory as they are on disk.
+//! Runs: immutable, sorted, weighted rows, in memory or [in a file](filed).
 //!
 //! An entry is a key, a row and a weight. Entries ascend by key and then by row, as bytes; no two
 //! have the same key and row, and no weight is zero. An entry is stored as
@@ -6,9 +6,11 @@
 
 mod builder;
 mod directory;
+mod filed;
 mod filter;
 mod hashed;
 mod merge;
+mod parts;
 mod search;
 mod slot;
 mod sum;
@@ -21,12 +23,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use builder::RunBuilder;
 use directory::Directory;
-use filter::Filter;
+use filed::Filed;
+pub(crate) use filter::Filter;
 pub use filter::KeyHash;
 use hashed::Hashed;
 pub use merge::Merge;
+pub(crate) use parts::for_each_of_sum;
 pub use search::Probe;
 use slot::Slot;
+pub(crate) use slot::prefix;
 
 /// Copies of a row; negative retracts.
 pub type Weight = i64;
@@ -42,6 +47,9 @@ pub struct Entry<'a> {
 pub struct Run {
     serial: u64,
     schema_version: u32,
+    entries: usize,
+    size_bytes: usize,
+    /// These two are empty if it is filed, so the check of a position's bounds also finds that out.
     bytes: Vec<u8>,
     slots: Vec<Slot>,
     /// The first and last prefixes. Keys that only ever grow miss most runs at one end or the other.
@@ -50,6 +58,7 @@ pub struct Run {
     retractions: usize,
     filter: Filter,
     hashed: OnceLock<Hashed>,
+    filed: Option<Box<Filed>>,
 }
 
 pub(crate) fn next_serial() -> u64 {
@@ -63,11 +72,20 @@ impl Run {
     #[inline]
     fn new(schema_version: u32, bytes: Vec<u8>, slots: Vec<Slot>, retractions: usize) -> Self {
         assert!(bytes.len() as u64 <= Self::MAX_BYTES, "a run is too large");
-        let serial = next_serial();
-        let ends = [slots.first(), slots.last()].map(|slot| slot.map_or(0, |slot| slot.prefix));
-        let directory = Directory::new(&slots);
-        let (filter, hashed) = (Filter::None, OnceLock::new());
-        Self { serial, schema_version, bytes, slots, ends, directory, retractions, filter, hashed }
+        Self {
+            serial: next_serial(),
+            schema_version,
+            entries: slots.len(),
+            size_bytes: bytes.len(),
+            ends: [slots.first(), slots.last()].map(|slot| slot.map_or(0, |slot| slot.prefix)),
+            directory: Directory::new(&slots),
+            bytes,
+            slots,
+            retractions,
+            filter: Filter::None,
+            hashed: OnceLock::new(),
+            filed: None,
+        }
     }
 
     /// Takes back what [`Run::bytes`] gave. `None` if that is not a whole number of entries.
@@ -77,7 +95,16 @@ impl Run {
 
     /// As [`Run::from_bytes`], for a run that will not last long enough to repay a filter.
     pub fn parse(schema_version: u32, bytes: Vec<u8>) -> Option<Self> {
-        let (mut slots, mut retractions, mut rest) = (Vec::new(), 0, bytes.as_slice());
+        Self::parse_counted(schema_version, bytes, 0)
+    }
+
+    /// As [`Run::parse`], with room for so many entries from the start.
+    pub(crate) fn parse_counted(
+        schema_version: u32,
+        bytes: Vec<u8>,
+        entries: usize,
+    ) -> Option<Self> {
+        let (mut slots, mut retractions, mut rest) = (Vec::with_capacity(entries), 0, &bytes[..]);
         while !rest.is_empty() {
             let offset = bytes.len() - rest.len();
             let entry = read_entry(&mut rest)?;
@@ -93,7 +120,7 @@ impl Run {
         sum::sum(runs)
     }
 
-    /// As [`Run::merge`], for two runs that are not empty. It is quicker where they are very short.
+    /// As [`Run::merge`], for two runs in memory that are not empty. It is quicker where they are very short.
     #[must_use]
     pub fn plus(&self, other: &Self) -> Self {
         sum::sum_of_two(self, other)
@@ -102,18 +129,14 @@ impl Run {
     /// Adds a filter for [`Run::may_contain`], if the run is long enough to gain from one.
     #[must_use]
     pub fn with_filter(mut self) -> Self {
-        if self.len() >= filter::LONG_ENTRIES {
+        if self.slots.len() >= filter::LONG_ENTRIES {
             self.filter = Filter::long(&self);
         }
         self
     }
 
-    /// For a run that had its serial before it was read.
-    pub(crate) fn with_serial(self, serial: u64) -> Self {
-        Self { serial, ..self }
-    }
-
-    /// Tells this run from every other in the process, so that a checkpoint saves it only once.
+    /// Tells this run from every other in the process. It stays the same when the run moves to a file.
+    #[inline]
     pub fn serial(&self) -> u64 {
         self.serial
     }
@@ -123,24 +146,31 @@ impl Run {
         self.schema_version
     }
 
+    /// All entries as they are stored. A filed run is read into memory for this.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        &self.whole().bytes
+    }
+
+    /// The length of [`Run::bytes`].
+    #[inline]
+    pub fn size_bytes(&self) -> usize {
+        self.size_bytes
+    }
+
+    /// About how much memory it takes, without the blocks of a file.
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.bytes.len() + size_of_val(&self.slots[..])
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.slots.len()
+        self.entries
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
-    }
-
-    /// The entries that add rows, less those that retract them.
-    pub fn net_entries(&self) -> i64 {
-        self.len() as i64 - 2 * self.retractions as i64
+        self.entries == 0
     }
 
     /// How many entries have a negative weight.
@@ -149,20 +179,38 @@ impl Run {
         self.retractions
     }
 
+    /// An entry's slot, and the bytes into which that points.
+    #[inline(always)]
+    fn slot(&self, position: usize) -> (Slot, &[u8]) {
+        match self.slots.get(position) {
+            Some(slot) => (*slot, &self.bytes),
+            None => {
+                let (block, at) = self.block_at(position);
+                (block.slots[at], &block.bytes)
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn entry(&self, position: usize) -> Entry<'_> {
-        read_entry(&mut &self.bytes[self.slots[position].offset()..]).expect("a whole entry")
+        let (slot, bytes) = self.slot(position);
+        read_entry(&mut &bytes[slot.offset()..]).expect("a whole entry")
     }
 
     #[inline(always)]
     pub fn key(&self, position: usize) -> &[u8] {
-        varint::read_bytes(&mut &self.bytes[self.slots[position].offset()..]).expect("a whole key")
+        let (slot, bytes) = self.slot(position);
+        varint::read_bytes(&mut &bytes[slot.offset()..]).expect("a whole key")
     }
 
     /// A small weight is an entry's last byte, which saves reading the rest of it.
     #[inline(always)]
     pub fn weight(&self, position: usize) -> Weight {
-        let end = self.slots.get(position + 1).map_or(self.bytes.len(), |next| next.offset());
+        let end = match self.slots.get(position + 1) {
+            Some(next) => next.offset(),
+            None if self.is_filed() => return self.long_weight(position),
+            None => self.bytes.len(),
+        };
         match self.bytes[end - 2..end] {
             // A longer one would have set the top bit of the byte before.
             [..0x80, last] => varint::signed(last.into()),
@@ -203,7 +251,7 @@ impl Run {
     /// A copy of each entry, in the one of `count` runs that its key is for.
     pub fn split(&self, count: usize, choose: impl Fn(&[u8]) -> usize) -> Vec<Self> {
         let part = |_| {
-            let [entries, bytes] = [self.len(), self.bytes.len()].map(|all| all / count * 17 / 16);
+            let [entries, bytes] = [self.len(), self.size_bytes].map(|all| all / count * 17 / 16);
             RunBuilder::with_capacity(self.schema_version, entries, bytes)
         };
         let mut parts: Vec<_> = (0..count).map(part).collect();
@@ -215,7 +263,15 @@ impl Run {
 /// Orders two entries by key and then by row.
 #[inline(always)]
 fn compare(left: &Run, left_at: usize, right: &Run, right_at: usize) -> cmp::Ordering {
-    left.slots[left_at].compare(&left.bytes, right.slots[right_at], &right.bytes)
+    let ((left, left_bytes), (right, right_bytes)) = (left.slot(left_at), right.slot(right_at));
+    left.compare(left_bytes, right, right_bytes)
+}
+
+#[inline(always)]
+pub(crate) fn write_entry(out: &mut Vec<u8>, Entry { key, row, weight }: Entry) {
+    varint::write_bytes(out, key);
+    varint::write_bytes(out, row);
+    varint::write_signed(out, weight);
 }
 
 #[inline(always)]

@@ -10,7 +10,7 @@ const NEAR: usize = 16;
 
 /// A key, prepared to be looked for in several runs.
 pub struct Probe<'a> {
-    key: &'a [u8],
+    pub(super) key: &'a [u8],
     prefix: u64,
     /// The greatest prefix of a key that begins with this one.
     last_prefix: u64,
@@ -25,28 +25,44 @@ impl<'a> Probe<'a> {
 }
 
 impl Run {
-    /// False only if no entry has exactly the key that was hashed.
-    #[inline(always)]
-    pub fn may_contain(&self, key: KeyHash) -> bool {
-        self.filter.may_contain(key)
+    /// False only if no entry has exactly this key.
+    #[inline]
+    pub fn may_contain(&self, key: &[u8]) -> bool {
+        match &self.filed {
+            Some(filed) => filed.may_contain(key),
+            None => self.filter.may_contain(KeyHash::of(key)),
+        }
     }
 
     /// The first position whose key is not less than `key`.
     #[inline]
     pub fn seek(&self, key: &[u8]) -> usize {
-        self.seek_near(0, &Probe::new(key))
+        match &self.filed {
+            Some(_) if key.is_empty() => 0,
+            Some(filed) => filed.seek(key),
+            None => self.seek_near(0, &Probe::new(key)),
+        }
+    }
+
+    /// Whether it has keys before and after all that begin with the probe's bytes, as far as prefixes tell.
+    pub(super) fn surrounds(&self, probe: &Probe) -> bool {
+        self.ends[0] < probe.prefix && probe.last_prefix < self.ends[1]
     }
 
     /// The entries with exactly the probe's key, whose hash this is. `hint` is as for a prefix.
     #[inline(always)]
     pub fn find(&self, hint: usize, probe: &Probe, hash: KeyHash) -> Range<usize> {
-        if !(self.ends[0]..=self.ends[1]).contains(&probe.prefix) || !self.may_contain(hash) {
+        if !(self.ends[0]..=self.ends[1]).contains(&probe.prefix) || !self.filter.may_contain(hash)
+        {
             return hint..hint;
         }
-        self.find_unfiltered(hint, probe)
+        match &self.filed {
+            Some(filed) => filed.find(hint, probe, Some(hash)),
+            None => self.find_unfiltered(hint, probe),
+        }
     }
 
-    fn find_unfiltered(&self, hint: usize, probe: &Probe) -> Range<usize> {
+    pub(super) fn find_unfiltered(&self, hint: usize, probe: &Probe) -> Range<usize> {
         let (start, slots, length) =
             (self.seek_near(hint, probe), &self.slots[..], probe.key.len());
         let has_prefix = |at: usize| slots[at].prefix == probe.prefix;
@@ -63,6 +79,10 @@ impl Run {
     pub fn find_prefix(&self, hint: usize, probe: &Probe) -> Range<usize> {
         if probe.last_prefix < self.ends[0] {
             return 0..0;
+        }
+        if let Some(filed) = &self.filed {
+            let is_past = probe.prefix > self.ends[1];
+            return if is_past { self.len()..self.len() } else { filed.find(hint, probe, None) };
         }
         let start = self.seek_near(hint, probe);
         let matches = |at: usize| {
@@ -108,6 +128,9 @@ impl Run {
     /// As [`Run::seek`], at or after `from`, in time that grows with the distance moved.
     #[inline]
     pub fn seek_from(&self, from: usize, key: &[u8]) -> usize {
+        if let Some(filed) = &self.filed {
+            return filed.skip_while(from, &|other| other < key);
+        }
         let wanted = prefix(key);
         gallop(from, self.len(), |position| self.is_before(&self.slots[position], wanted, key))
     }
@@ -115,7 +138,10 @@ impl Run {
     /// The end of the stretch from `from` whose keys pass `test`; no later key may pass.
     #[inline]
     pub fn skip_while(&self, from: usize, test: impl Fn(&[u8]) -> bool) -> usize {
-        gallop(from, self.len(), |position| test(self.key(position)))
+        match &self.filed {
+            Some(filed) => filed.skip_while(from, &test),
+            None => gallop(from, self.len(), |position| test(self.key(position))),
+        }
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::builder::add_weights;
 use super::search::gallop;
-use super::{Filter, Run, RunBuilder, Slot, Weight};
+use super::{Filter, Run, RunBuilder, Slot, Weight, for_each_of_sum};
 
 /// A run's next entry.
 #[derive(Clone, Copy)]
@@ -47,12 +47,33 @@ impl<'a> Head<'a> {
 #[inline]
 pub(super) fn sum<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Run {
     let mut heads: SmallVec<[Head; 8]> = SmallVec::new();
-    for run in runs {
-        if let Some(head) = Head::new(run, 0) {
-            heads.push(head);
+    let mut runs = runs.into_iter();
+    while let Some(run) = runs.next() {
+        match Head::new(run, 0) {
+            Some(head) => heads.push(head),
+            None if run.is_filed() => {
+                let earlier = heads.iter().map(|head| head.run);
+                return sum_by_blocks(&Vec::from_iter(earlier.chain([run]).chain(runs)));
+            }
+            None => {}
         }
     }
     sum_from(&mut heads)
+}
+
+#[cold]
+fn sum_by_blocks(runs: &[&Run]) -> Run {
+    let mut sum = RunBuilder::with_capacity(
+        runs.iter().map(|run| run.schema_version).max().unwrap_or(0),
+        runs.iter().map(|run| run.len()).sum(),
+        runs.iter().map(|run| run.size_bytes).sum(),
+    );
+    let summed = for_each_of_sum(runs, |entry| {
+        sum.push(entry.key, entry.row, entry.weight);
+        Ok(())
+    });
+    summed.unwrap_or_else(|error| error.unwind());
+    sum.finish_sorted()
 }
 
 /// The sum of two short runs. It has no filter, as suits an index in which every row is hot.

@@ -29,19 +29,19 @@ fn a_restart_gives_the_last_checkpoint_and_the_records_after_it() {
 fn a_run_is_saved_once_across_indexes_checkpoints_and_restarts() {
     let (folder, memory) = (tempdir().unwrap(), Memory::default());
     let large = run(1, 1 << 20);
-    let indexes = vec![(1, vec![large.clone().into()]), (2, vec![large.into()])];
+    let indexes = vec![(1, vec![large.clone()]), (2, vec![large])];
     let (store, ..) = Store::open_with(&folder, memory.options()).unwrap();
-    for commit in 1..=2 {
-        let indexes = indexes.clone();
-        store.checkpoint(&Checkpoint { commit, indexes, ..Checkpoint::default() }).unwrap();
-    }
+    let first = Checkpoint { commit: 1, indexes, ..Checkpoint::default() };
+    store.checkpoint(&first).unwrap();
+    let written = memory.state().bytes_written;
+    store.checkpoint(&Checkpoint { commit: 2, ..first }).unwrap();
     drop(store);
     let (store, _, recovered) = Store::open_with(&folder, memory.options()).unwrap();
     let loaded = recovered.checkpoint;
-    let [first, second] = [0, 1].map(|at| loaded.indexes[at].1[0].load().unwrap());
+    let [first, second] = [0, 1].map(|at| loaded.indexes[at].1[0].clone());
     assert!(Arc::ptr_eq(&first, &second));
     store.checkpoint(&Checkpoint { commit: 3, ..loaded }).unwrap();
-    assert!(memory.state().bytes_written < 3 << 19);
+    assert!(memory.state().bytes_written - written < 2000);
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn large_documents_and_many_small_runs_make_no_blobs() {
     let with_sizes = |commit, document_bytes, runs: u64| Checkpoint {
         commit,
         documents: [("n".repeat(500), vec![7; document_bytes].into())].into(),
-        indexes: (0..runs).map(|id| (id.into(), vec![run(id, 60_000).into()])).collect(),
+        indexes: (0..runs).map(|id| (id.into(), vec![run(id, 60_000)])).collect(),
     };
     store.checkpoint(&with_sizes(1, 1 << 20, 30)).unwrap();
     store.checkpoint(&with_sizes(2, 3000, 20)).unwrap();

@@ -168,11 +168,11 @@ fn a_missing_log_file_is_refused() {
 fn a_changed_or_shortened_segment_is_refused() {
     let folder = prepared(Options::default());
     let segment = &files_in(folder.path().join("segments"))[0];
-    edit(segment, |bytes| bytes[140_000] ^= 1);
-    let damage = || reopen(folder.path()).checkpoint.indexes[0].1[0].load().unwrap_err();
-    assert!(damage().message().contains("block 2 fails its checksum"));
-    edit(segment, |bytes| bytes.truncate(140_000));
-    assert!(damage().message().contains("trailer"));
+    edit(segment, |bytes| bytes[14_000] ^= 1);
+    let damage = || reopen(folder.path()).checkpoint.indexes[0].1[0].check().unwrap_err();
+    assert!(damage().message().contains("fails its checksum"));
+    edit(segment, |bytes| bytes.truncate(14_000));
+    assert!(damage().message().contains("cut short"));
     fs::remove_file(segment).unwrap();
     assert_eq!(damage().code(), SqlState::DATA_CORRUPTED);
 }
@@ -259,7 +259,7 @@ fn no_change_to_the_log_or_a_segment_is_read_as_other_data() {
             }
         });
         match read_folder(folder.path())
-            .and_then(|found| found.checkpoint.indexes[0].1[0].load().map(|_| found))
+            .and_then(|found| found.checkpoint.indexes[0].1[0].check().map(|()| found))
         {
             Ok(found) => {
                 assert_checkpoint(&found.checkpoint, &checkpoint(3));

@@ -4,9 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use freshet_storage::{
-    Checkpoint, Log, Options, Record, Recovered, Run, RunBuilder, Store, StoredRun,
-};
+use freshet_storage::{Checkpoint, Log, Options, Record, Recovered, Run, RunBuilder, Store};
 use freshet_types::Error;
 
 /// A run of about `bytes` bytes.
@@ -41,10 +39,7 @@ pub fn checkpoint(commit: u64) -> Checkpoint {
     Checkpoint {
         commit,
         documents: [(format!("table {commit}"), vec![commit as u8; 5000].into())].into(),
-        indexes: vec![
-            (1, vec![run(commit, 200_000).into(), run(commit + 1, 5000).into()]),
-            (2, Vec::new()),
-        ],
+        indexes: vec![(1, vec![run(commit, 200_000), run(commit + 1, 5000)]), (2, Vec::new())],
     }
 }
 
@@ -81,8 +76,8 @@ fn contents(run: &Run) -> (u32, &[u8]) {
 #[track_caller]
 pub fn assert_checkpoint(found: &Checkpoint, expected: &Checkpoint) {
     fn indexes(checkpoint: &Checkpoint) -> impl PartialEq {
-        let runs = |runs: &'_ [StoredRun]| -> Vec<_> {
-            let runs = runs.iter().map(|run| run.load().unwrap());
+        let runs = |runs: &'_ [Arc<Run>]| -> Vec<_> {
+            let runs = runs.iter().map(|run| run.loaded().unwrap());
             runs.map(|run| (run.schema_version(), run.bytes().to_vec())).collect()
         };
         checkpoint.indexes.iter().map(|(id, it)| (*id, runs(it))).collect::<Vec<_>>()

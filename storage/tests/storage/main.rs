@@ -7,3 +7,4 @@ mod fixtures;
 mod log;
 mod remote;
 mod runs;
+mod segments;

@@ -56,7 +56,7 @@ proptest! {
         let twice = Run::merge([&Run::merge(first), &Run::merge(second)]);
         prop_assert_eq!(twice.bytes(), merged.bytes());
         for entry in merged.iter() {
-            prop_assert!([&merged, &twice].iter().all(|run| run.may_contain(KeyHash::of(entry.key))));
+            prop_assert!([&merged, &twice].iter().all(|run| run.may_contain(entry.key)));
         }
 
         let reader = Merge::new(runs.iter().map(|run| (run, 0..run.len())));
@@ -176,7 +176,7 @@ fn a_filter_keeps_every_key_and_rejects_most_others() {
     let key = |number: u32| number.to_be_bytes().to_vec();
     let entries: Vec<Owned> = (0..10_000).map(|number| ((key(number), vec![]), 1)).collect();
     let run = build(&entries).with_filter();
-    let passes = |number: &u32| run.may_contain(KeyHash::of(&key(*number)));
+    let passes = |number: &u32| run.may_contain(&key(*number));
     assert_eq!((0..10_000).filter(passes).count(), 10_000);
     assert!((10_000..20_000).filter(passes).count() < 300);
 }
@@ -187,9 +187,8 @@ fn a_short_sum_has_a_filter_unless_a_long_run_went_into_it() {
     let run = |keys: Range<u32>, weight| {
         build(&Vec::from_iter(keys.map(|at| ((key(at), vec![]), weight))))
     };
-    let passing = |run: &Run, keys: Range<u32>| {
-        keys.filter(|number| run.may_contain(KeyHash::of(&key(*number)))).count()
-    };
+    let passing =
+        |run: &Run, keys: Range<u32>| keys.filter(|number| run.may_contain(&key(*number))).count();
     let short = Run::merge([&Run::merge([&run(0..20, 1), &run(20..30, 1)]), &run(30..40, 1)]);
     assert_eq!(passing(&short, 0..40), 40);
     assert!(passing(&short, 40..1040) < 50);

@@ -29,7 +29,7 @@ fn data_spills_and_a_greedy_query_fails_alone() {
         ),
         "40 384000"
     );
-    client.reaches("SELECT spilled_bytes > 2 * limit_bytes, resident_bytes < 1.5 * limit_bytes FROM freshet.memory", "t t");
+    client.reaches("SELECT filed_bytes > 2 * limit_bytes, resident_bytes < 1.5 * limit_bytes FROM freshet.memory", "t t");
     client.fails(
         "WITH c AS (SELECT i, repeat(i::text, 2) AS r FROM generate_series(1, 1000000000) i)
          SELECT max(r), max(i) FROM (TABLE c UNION ALL TABLE c) twice",
@@ -37,7 +37,10 @@ fn data_spills_and_a_greedy_query_fails_alone() {
     );
     assert_eq!(client.run("DELETE FROM t WHERE id < 100; SELECT count(*) FROM v"), "9960");
     client.run("DROP TABLE t CASCADE");
-    client.reaches("SELECT spilled_bytes < 10000000 FROM freshet.memory", "t");
+    client.reaches(
+        "SELECT spilled_bytes + filed_bytes + cache_bytes < 10000000 FROM freshet.memory",
+        "t",
+    );
 }
 
 /// Keys have NULLs, duplicates and several spellings, and rows are wide enough for a few to fill the memory.

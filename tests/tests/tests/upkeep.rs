@@ -58,7 +58,8 @@ fn a_damaged_view_is_named_never_served_and_rebuilt() {
 
     let mut client = freshet.crash(1);
     assert!(client.fails("TABLE v", "XX001").message().contains(".run\" is damaged"));
-    client.fails("INSERT INTO t VALUES (0, 'refused')", "XX001");
+    client.fails("UPDATE t SET word = 'refused'", "XX001");
+    assert_eq!(client.run("SELECT left(word, 8) FROM v WHERE id = 999"), "TABLE999");
     let sizes = "SELECT reltuples, result_bytes > 0 FROM pg_class JOIN freshet.views ON name = relname AND name = 'v'";
     assert_eq!(client.run(sizes), "1000 t");
     assert_eq!(client.run("INSERT INTO other VALUES (1); TABLE n"), "2000");

@@ -18,7 +18,7 @@ const STAGED_BYTES: Range<u64> = 128 << 10..32 << 20;
 impl Shared {
     /// Runs a record's `step`. Meanwhile, a large record that is next in the log is staged there.
     pub(super) fn staging<T>(&self, record: &Record, step: impl FnOnce() -> T) -> T {
-        let rows: usize = record.changes.iter().map(|(_, run)| run.bytes().len()).sum();
+        let rows: usize = record.changes.iter().map(|(_, run)| run.size_bytes()).sum();
         if !STAGED_BYTES.contains(&(rows as u64)) || self.commit_number() + 1 != record.commit {
             return step();
         }

@@ -27,7 +27,6 @@ use std::thread::{self, Thread};
 pub use attempt::LongStep;
 use attempt::PATIENCE;
 use freshet_engine::{Changes, Reads, Snapshot};
-use freshet_sql::catalog::CLOCK;
 use freshet_storage::Log;
 use freshet_types::{Error, Result, interrupt};
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
@@ -38,7 +37,7 @@ use super::Shared;
 use crate::version::dependencies::{Dependencies, Head};
 use crate::version::draft::{Draft, is_removal};
 use crate::version::watermarks::Late;
-use crate::version::{Counter, Edit, TableChanges, Version, history};
+use crate::version::{Counter, Edit, TableChanges, Version};
 
 /// A list of the commits of a group, or of the groups of a sync. A lone commit allocates none.
 type Few<T> = SmallVec<[T; 1]>;
@@ -182,12 +181,6 @@ impl Shared {
         let interrupt = interrupt::current();
         // This thread may come to work for others, so its interrupt is asked only where that is safe.
         let scope = interrupt::enter(None);
-        if !self.is_loaded.load(Ordering::Acquire) {
-            let Version { snapshot, retained, .. } = &*self.stepped().version;
-            let changed = commit.changes.rows.iter().map(|(id, _)| *id);
-            let swapped = commit.draft.iter().flat_map(|draft| draft.swaps().keys().copied());
-            history::load_for(snapshot, changed.chain(swapped).chain([CLOCK]), retained)?;
-        }
         let indexed = commit.indexed.take();
         let ticket = Arc::new(Ticket {
             commit,

@@ -129,7 +129,7 @@ impl Proposal {
             }
             for (index, runs) in saved.indexes.iter().filter(|(index, _)| indexes.insert(*index)) {
                 for run in runs {
-                    self.record.installed.push((index.0, run.load()?));
+                    self.record.installed.push((index.0, run.loaded()?));
                 }
             }
         }
@@ -150,7 +150,11 @@ impl Proposal {
         let draft = attempt.leader().commit.draft.as_ref();
         let defined = if draft.is_some() { &*self.defined } else { base };
         self.record.documents = self.all_documents(shared, attempt, base, defined);
-        self.record.changes = self.rows.iter().map(|(id, run)| (id.0, run.clone())).collect();
+        self.record.changes = Vec::with_capacity(self.rows.len());
+        for (id, run) in &self.rows {
+            // Writing the log must not depend on reading another file.
+            self.record.changes.push((id.0, run.loaded()?));
+        }
         let mut version = base.clone();
         if let Some(nodes) = shared.nodes.as_ref().filter(|_| draft.is_some()) {
             nodes.divide(&mut Arc::make_mut(&mut version).snapshot, &defined.catalog);

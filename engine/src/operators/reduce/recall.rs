@@ -33,7 +33,7 @@ pub fn recall(
     let [call @ AggregateCall { reducer: Some(reducer), .. }] = &plan.calls[..] else {
         return Err(Error::internal("only deduplicate has rows to recall"));
     };
-    let (states, filled) = (indexes.load(id.private(GROUPS))?.whole()?, indexes.load(id)?.whole()?);
+    let (states, filled) = (indexes.get(id.private(GROUPS)).whole()?, indexes.get(id).whole()?);
     let (mut output, mut groups, mut errors) =
         (Spool::default(), Spool::default(), Errors::default());
     for entry in accepted.scan() {

@@ -23,8 +23,10 @@ use crate::plan::{Column, ColumnSet, Ids, JoinKind, Plan, columns_of, is_null, n
 /// Replaces them in the operator's own expressions.
 pub fn join_values(plan: &mut Plan, ids: &mut Ids) {
     use Plan::{Aggregate, Filter, Join, Project, Window};
-    if !matches!(plan, Filter { .. } | Project { .. } | Aggregate { .. } | Join { .. } | Window { .. })
-        || !plan.exprs().into_iter().any(Expr::reads_clock)
+    if !matches!(
+        plan,
+        Filter { .. } | Project { .. } | Aggregate { .. } | Join { .. } | Window { .. }
+    ) || !plan.exprs().into_iter().any(Expr::reads_clock)
     {
         return;
     }
