@@ -1,11 +1,12 @@
 //! One execution of a compiled query: what it reads, and all that its operators remember.
 
+use std::iter::repeat;
 use std::sync::{Arc, OnceLock};
 
 use freshet_engine::{Index, Snapshot};
 use freshet_expr::{Context, Environment, Expr};
 use freshet_sql::plan::row_counts;
-use freshet_types::{Batch, Result};
+use freshet_types::{Batch, Result, Value};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
@@ -24,6 +25,7 @@ pub struct Execution {
     pub snapshot: Snapshot,
     environment: Environment,
     pub search_breadth: usize,
+    slots: Slots,
     choices: Box<[OnceLock<Choice>]>,
     cuts: Box<[OnceLock<Result<Cut>>]>,
     /// The temporary indexes.
@@ -60,11 +62,20 @@ impl Execution {
             snapshot: snapshot.clone(),
             environment: environment.clone(),
             search_breadth,
+            slots,
             choices: empty(slots.scans),
             cuts: empty(slots.counts),
             indexes: empty(slots.indexes),
             buffers: Buffers::default(),
         }
+    }
+
+    /// A new execution on the same snapshot, whose parameters from `first` on are `values`.
+    pub fn with_parameters(&self, first: usize, values: impl Iterator<Item = Value>) -> Self {
+        let own = self.environment.parameters.iter().cloned().chain(repeat(Value::Null));
+        let parameters = own.take(first).chain(values).collect();
+        let environment = Environment { parameters, ..self.environment.clone() };
+        Self::new(self.slots, &self.snapshot, &environment, self.search_breadth)
     }
 
     pub fn context(&self) -> Context<'_> {

@@ -13,6 +13,7 @@ mod keys;
 mod node;
 mod operators;
 mod planner;
+mod sortedness;
 mod spill;
 mod stream;
 
@@ -43,18 +44,23 @@ pub struct Executable {
 
 /// Compiles an optimised query.
 pub fn compile(query: &Query, catalog: &Catalog) -> Result<Executable> {
-    Executable::new(query, catalog, Unordered::First)
+    Executable::new(query, Planner::new(catalog, Unordered::First))
+}
+
+/// As [`compile`], for a reader that has a limit of its own.
+pub fn compile_for_first_rows(query: &Query, catalog: &Catalog) -> Result<Executable> {
+    Executable::new(query, Planner::new(catalog, Unordered::First).under_limit())
 }
 
 /// As [`compile`], but for the rows that a materialized view has. No search is approximate, and a
 /// `LIMIT` without an order reads all of its input.
 pub fn compile_as_view(query: &Query, catalog: &Catalog) -> Result<Executable> {
-    Executable::new(query, catalog, Unordered::Least)
+    Executable::new(query, Planner::new(catalog, Unordered::Least))
 }
 
 impl Executable {
-    fn new(query: &Query, catalog: &Catalog, unordered: Unordered) -> Result<Self> {
-        let (root, slots) = Planner::new(catalog, unordered).query(query)?;
+    fn new(query: &Query, planner: Planner) -> Result<Self> {
+        let (root, slots) = planner.query(query)?;
         Ok(Self { root, slots, has_effects: query.has_effects() })
     }
 
@@ -63,14 +69,16 @@ impl Executable {
         self.start(snapshot, environment, breadth, None)
     }
 
-    /// For a reader that may stop after any row: no call with effects is made for the rest.
+    /// For a reader that may stop after any row: no call with effects is made for the rest. It
+    /// expects to read `wanted` rows, or else all.
     pub fn open_on_demand(
         &self,
         snapshot: &Snapshot,
         environment: &Environment,
         breadth: usize,
+        wanted: Option<usize>,
     ) -> Rows {
-        self.start(snapshot, environment, breadth, self.has_effects.then_some(1))
+        self.start(snapshot, environment, breadth, if self.has_effects { Some(1) } else { wanted })
     }
 
     fn start(
@@ -81,7 +89,7 @@ impl Executable {
         wanted: Option<usize>,
     ) -> Rows {
         let execution = Arc::new(Execution::new(self.slots, snapshot, environment, breadth));
-        let request = Request { execution: execution.clone(), wanted, access: None, round: None };
+        let request = Request { wanted, ..Request::new(execution.clone()) };
         Rows { stream: self.root.open(request), execution }
     }
 
@@ -92,7 +100,7 @@ impl Executable {
         environment: &Environment,
         breadth: usize,
     ) -> Result<Vec<String>> {
-        self.root.explain(&Execution::new(self.slots, snapshot, environment, breadth))
+        self.root.explain(&Arc::new(Execution::new(self.slots, snapshot, environment, breadth)))
     }
 }
 

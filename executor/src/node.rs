@@ -17,7 +17,7 @@ pub trait Operator: Send + Sync {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream>;
 
     /// A line of `EXPLAIN`.
-    fn describe(&self, execution: &Execution) -> Result<String>;
+    fn describe(&self, execution: &Arc<Execution>) -> Result<String>;
 
     /// The input that runs in this operator's place, if it only chooses among its inputs.
     fn stand_in(&self, _execution: &Execution) -> Option<&Node> {
@@ -28,9 +28,15 @@ pub trait Operator: Send + Sync {
         Vec::new()
     }
 
-    /// The scan that [`Request::access`] would reach, and the attribute that `column` copies.
+    /// The attribute of a scan that `column` copies, if the rows with some of its values depend only
+    /// on the scan's rows with those values. [`Request::asked`] reaches such a scan.
     fn origin(&self, _column: usize) -> Option<(&Scan, usize)> {
         None
+    }
+
+    /// A guess at how many rows it gives, by what its scans would read. It takes no filter into account.
+    fn size(&self, request: &Request) -> usize {
+        self.inputs().iter().fold(0, |rows: usize, input| rows.saturating_add(input.size(request)))
     }
 
     /// Whether the rows may never end, so that a reader must not ask for more than it needs.
@@ -45,18 +51,35 @@ pub struct Request {
     pub execution: Arc<Execution>,
     /// How many rows are likely to be read. It sizes the first batch, and limits nothing.
     pub wanted: Option<usize>,
-    /// Rows outside this are of no use to the reader.
-    pub access: Option<Access>,
+    /// The rows that some scans below need give. A reader that asks so needs no order.
+    pub asked: Vec<Asked>,
     /// The innermost enclosing round.
     pub round: Option<Arc<Round>>,
 }
 
+/// Rows of a scan outside `access` are of no use to the reader.
+#[derive(Clone)]
+pub struct Asked {
+    /// The scan's [slot](crate::access::Paths::slot).
+    pub scan: usize,
+    pub access: Access,
+}
+
 impl Request {
+    pub fn new(execution: Arc<Execution>) -> Self {
+        Self { execution, wanted: None, asked: Vec::new(), round: None }
+    }
+
+    /// What to ask of an input that is read to its end, but only for the rows that are asked for.
+    pub fn all_asked(&self) -> Self {
+        Self { wanted: None, ..self.clone() }
+    }
+
     /// What to ask of an input that is read to its end.
     pub fn all(&self) -> Self {
         Self {
             wanted: None,
-            access: None,
+            asked: Vec::new(),
             execution: self.execution.clone(),
             round: self.round.clone(),
         }
@@ -80,8 +103,18 @@ impl Node {
         Box::new(Pass::Waiting(self.operator.clone(), request))
     }
 
+    #[recursive::recursive]
+    pub fn size(&self, request: &Request) -> usize {
+        self.operator.size(request)
+    }
+
+    #[recursive::recursive]
+    pub fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
+        self.operator.origin(column)
+    }
+
     /// A line for each operator. An input with several readers is shown under the first.
-    pub fn explain(&self, execution: &Execution) -> Result<Vec<String>> {
+    pub fn explain(&self, execution: &Arc<Execution>) -> Result<Vec<String>> {
         let (mut lines, mut shown, mut pending) = (Vec::new(), HashSet::new(), vec![(self, 0)]);
         while let Some((node, depth)) = pending.pop() {
             if let Some(chosen) = node.operator.stand_in(execution) {

@@ -38,6 +38,12 @@ impl<'a> Cursor<'a> {
         Self { initial: merge.remaining(), merge }
     }
 
+    /// How many entries it has gone past, those that cancelled included.
+    #[inline]
+    pub fn passed(&self) -> usize {
+        self.initial - self.merge.remaining()
+    }
+
     /// What is left of each run.
     pub fn parts(&self) -> &[(&'a Run, Range<usize>)] {
         self.merge.parts()
@@ -71,7 +77,7 @@ impl<'a> DoubleEndedIterator for Cursor<'a> {
 impl Drop for Cursor<'_> {
     #[inline]
     fn drop(&mut self) {
-        note_touched(self.initial - self.merge.remaining());
+        note_touched(self.passed());
     }
 }
 

@@ -9,6 +9,9 @@
 //! as it was in, so among `n` it is copied at most `log n / log (5/3)` times. All runs are merged once
 //! retractions are a sixth of their length, which costs each of those retractions six copies, once.
 //!
+//! Readers pay for the rest. The head of a queue is a few dead entries that every reader passes, so all
+//! runs are also merged once readers have spent as much on such entries as that merge costs.
+//!
 //! The runs of small commits wait until a few can be merged at once. But one that changes a row of
 //! the waiting runs joins them straight away, so that the versions of a hot row never pile up.
 
@@ -30,6 +33,11 @@ const ENTRY_BYTES: usize = 1024;
 const MIN_GROUP_RUNS: usize = 3;
 /// Where keys only grow, a lookup passes over the other runs at once, so more of them may wait.
 const MIN_DISJOINT_RUNS: usize = 8;
+/// For the cost of passing one dead entry, a merge copies so many in memory. In a file, each costs several.
+const COPIES_PER_WASTE: usize = 8;
+const WASTE_PER_FILED_ENTRY: usize = 4;
+/// Less is not worth waking a thread for.
+const MIN_WASTE: usize = 1 << 14;
 /// With this many runs, nobody is merging in the background fast enough, and the writer helps.
 const MAX_RUNS: usize = 40;
 
@@ -67,7 +75,7 @@ impl Index {
         self.runs = RunList::with(kept, sum);
         if self.runs.len() > MAX_RUNS {
             self.help_merge();
-        } else if is_long || self.is_due.is_none() {
+        } else if is_long || self.is_due.is_none() || self.is_wasteful() {
             self.is_due = Some(self.due_runs().is_some());
         }
     }
@@ -83,6 +91,25 @@ impl Index {
         self.is_due = None;
     }
 
+    /// Counts entries that a reader has passed, and that cancelled.
+    pub fn note_waste(&self, entries: usize) {
+        if let Some(longest) = self.runs.first().filter(|_| entries >= LONG_ENTRIES) {
+            longest.note_waste(entries);
+        }
+    }
+
+    #[inline]
+    fn is_wasteful(&self) -> bool {
+        self.runs.first().is_some_and(|longest| {
+            longest.waste() >= MIN_WASTE
+                && longest.waste()
+                    >= match longest.is_filed() {
+                        true => length(longest) * WASTE_PER_FILED_ENTRY,
+                        false => length(longest) / COPIES_PER_WASTE,
+                    }
+        })
+    }
+
     /// Whether [`Index::due_runs`] gives any.
     #[inline]
     pub(crate) fn has_due_runs(&self) -> bool {
@@ -92,6 +119,10 @@ impl Index {
     /// The long runs that are due to be merged, if any.
     pub(crate) fn due_runs(&self) -> Option<&[Arc<Run>]> {
         let long = &self.runs[..self.long_runs()];
+        if long.len() > 1 && self.is_wasteful() && total(long, figures)[2] as u64 <= Run::MAX_BYTES
+        {
+            return Some(long);
+        }
         due_group(long, figures, is_worth_it).map(|group| &long[group])
     }
 

@@ -10,6 +10,8 @@ use crate::IndexId;
 use crate::index::{LONG_ENTRIES, length};
 use crate::plan::Operator;
 
+const MAX_SHRINKING: f64 = 8.0;
+
 impl Snapshot {
     /// State that steps read whole, or cut, gains nothing by it. A cluster spreads its runs instead.
     pub(super) fn may_be_filed(&self, id: IndexId) -> bool {
@@ -20,9 +22,10 @@ impl Snapshot {
         !is_read_whole && !id.is_errors() && self.divisions.is_none()
     }
 
-    /// The largest runs in memory, so that the other large ones take at most `resident_bytes`. Those
-    /// that are about to be merged are not counted.
-    pub fn runs_to_file(&self, resident_bytes: usize) -> Vec<Arc<Run>> {
+    /// The largest runs in memory, so that the other large ones fit in `allowance`. Those that are about
+    /// to be merged are not counted. The more is filed, the less is allowed: memory is then better
+    /// spent on the blocks in use than on whole runs.
+    pub fn runs_to_file(&self, allowance: usize) -> Vec<Arc<Run>> {
         let mut runs = Vec::new();
         for (id, index) in self.indexes.iter() {
             for run in index.top() {
@@ -39,8 +42,10 @@ impl Snapshot {
         runs.sort_by_key(|run| (Reverse(run.memory_bytes()), run.serial()));
         runs.dedup_by_key(|run| run.serial());
         let mut resident: usize = runs.iter().map(|run| run.memory_bytes()).sum();
+        let outgrown = (resident + self.filed_bytes()) as f64 / allowance.max(1) as f64;
+        let allowed = (allowance as f64 / outgrown.clamp(1.0, MAX_SHRINKING)) as usize;
         runs.retain(|run| {
-            let is_over = resident > resident_bytes;
+            let is_over = resident > allowed;
             resident -= run.memory_bytes();
             is_over
         });

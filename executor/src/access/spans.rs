@@ -101,6 +101,17 @@ impl Template {
         })
     }
 
+    #[recursive::recursive]
+    fn reads(&self, is_wanted: &dyn Fn(&Expr) -> bool) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.reads(is_wanted)),
+            Self::Compared(_, _, value)
+            | Self::AnyElement(_, _, value)
+            | Self::Starting(_, value, _) => value.find(is_wanted).is_some(),
+            Self::Null | Self::NotNull => false,
+        }
+    }
+
     /// `column op ANY (array)`, where the column has the type `ty`.
     fn any_element(ty: &Type, array: &Expr, test: &Expr, column: &Column) -> Option<Self> {
         let Expr::Compare(comparison, left, right) = test else { return None };
@@ -124,6 +135,11 @@ impl Constraint {
     /// `None` if the predicate says nothing of the column.
     pub fn new(predicate: &Expr, column: &Column, order: Order) -> Option<Self> {
         Some(Self { template: Template::new(predicate, column)?, ty: column.ty.clone(), order })
+    }
+
+    /// Whether it depends on a parameter from `first` on.
+    pub fn reads_parameter(&self, first: usize) -> bool {
+        self.template.reads(&|expr| matches!(expr, Expr::Parameter(at, _) if *at >= first))
     }
 
     /// Ascending, disjoint spans that cover every row for which the predicate is true. `None` if it
@@ -257,7 +273,7 @@ fn narrow(value: Value, wide: &Type, column: &Type) -> Option<(Value, Value, Typ
     }
 }
 
-fn intersect(mut left: &[Span], mut right: &[Span]) -> Vec<Span> {
+pub(super) fn intersect(mut left: &[Span], mut right: &[Span]) -> Vec<Span> {
     let mut both = Vec::new();
     while let ([a, left_rest @ ..], [b, right_rest @ ..]) = (left, right) {
         let (lower, upper) = ((&a.lower).max(&b.lower), (&a.upper).min(&b.upper));
@@ -270,7 +286,7 @@ fn intersect(mut left: &[Span], mut right: &[Span]) -> Vec<Span> {
 }
 
 /// `None` if any alternative is.
-fn unite(alternatives: impl Iterator<Item = Option<Vec<Span>>>) -> Option<Vec<Span>> {
+pub(super) fn unite(alternatives: impl Iterator<Item = Option<Vec<Span>>>) -> Option<Vec<Span>> {
     let mut spans = Vec::new();
     for alternative in alternatives {
         spans.extend(alternative?);

@@ -17,7 +17,10 @@ use freshet_types::row::Cell;
 use freshet_types::{Batch, Result, Type, row};
 use hashbrown::HashSet;
 
+use super::scan::Scan;
+use super::slices::{KeptOrder, Slices};
 use crate::execution::Execution;
+use crate::keys::KeyColumn;
 use crate::node::{Node, Operator, Request, list};
 use crate::spill::{self, Held, Partitions, Scratch};
 use crate::stream::{self, Stream};
@@ -27,6 +30,8 @@ pub struct Aggregate {
     pub input: Node,
     pub keys: Vec<Expr>,
     pub calls: Vec<AggregateCall>,
+    /// An order by some of the keys, and the columns of the input that those are.
+    pub kept: Option<(KeptOrder, Vec<KeyColumn>)>,
 }
 
 /// About what a group takes for its place in the table, and for each call.
@@ -108,25 +113,49 @@ impl Aggregate {
     }
 }
 
-impl Operator for Aggregate {
-    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let (aggregate, execution) = (self.clone(), request.execution.clone());
-        let input = self
-            .input
-            .open(request.all())
-            .filter(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })));
+impl Aggregate {
+    fn run(self: Arc<Self>, input: Stream, execution: Arc<Execution>) -> Result<Stream> {
+        let (aggregate, own) = (self.clone(), execution.clone());
+        let input = input.filter(|batch| !matches!(batch, Ok(Batch { rows: 0, .. })));
         let keyed = input.map(move |batch| {
             let mut batch = batch?;
-            let keys = keys::evaluate(&aggregate.keys, &batch, &execution.context())?;
+            let keys = keys::evaluate(&aggregate.keys, &batch, &own.context())?;
             batch.columns.extend(keys);
             Ok(batch)
         });
-        self.group(Box::new(keyed), request.execution, 0)
+        self.group(Box::new(keyed), execution, 0)
+    }
+}
+
+impl Operator for Aggregate {
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let Some((_, key)) = self.kept.as_ref().filter(|(kept, _)| kept.is_due(&request)) else {
+            let input = self.input.open(request.all_asked());
+            return self.run(input, request.execution);
+        };
+        let (execution, rows) = (request.execution.clone(), request.wanted.unwrap_or(usize::MAX));
+        let slices =
+            Slices::new(self.input.open(request), self.input.types.clone(), key.clone(), rows);
+        Ok(stream::concat(slices.map(move |slice| {
+            let (kept, _) = self.kept.as_ref().expect("it was found");
+            kept.sorter.sorted(self.clone().run(slice, execution.clone())?)
+        })))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
+        self.input.origin(keys::same_key_column(self.keys.get(column)?)?)
+    }
+
+    fn size(&self, request: &Request) -> usize {
+        if self.keys.is_empty() { 1 } else { self.input.size(request) }
+    }
+
+    fn describe(&self, execution: &Arc<Execution>) -> Result<String> {
         let call = |call: &AggregateCall| format!("{}({})", call.function, list(&call.arguments));
-        Ok(format!("Aggregate [{}] by [{}]", list(self.calls.iter().map(call)), list(&self.keys)))
+        let (calls, request) = (list(self.calls.iter().map(call)), Request::new(execution.clone()));
+        let is_sliced = self.kept.as_ref().is_some_and(|(kept, _)| kept.is_due(&request));
+        let manner = if is_sliced { ", a few groups at a time" } else { "" };
+        Ok(format!("Aggregate [{calls}] by [{}]{manner}", list(&self.keys)))
     }
 
     fn inputs(&self) -> Vec<&Node> {

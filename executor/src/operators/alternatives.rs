@@ -26,12 +26,16 @@ impl Operator for Alternatives {
         Ok(self.chosen(&request.execution).open(request))
     }
 
-    fn describe(&self, execution: &Execution) -> Result<String> {
+    fn describe(&self, execution: &Arc<Execution>) -> Result<String> {
         self.chosen(execution).operator.describe(execution)
     }
 
     fn inputs(&self) -> Vec<&Node> {
         self.nodes.iter().collect()
+    }
+
+    fn size(&self, request: &Request) -> usize {
+        self.chosen(&request.execution).size(request)
     }
 
     fn stand_in(&self, execution: &Execution) -> Option<&Node> {

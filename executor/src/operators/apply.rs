@@ -35,7 +35,7 @@ impl Operator for Apply {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!("Apply to each {}", if self.is_row_by_row { "row" } else { "batch" }))
     }
 

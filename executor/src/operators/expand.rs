@@ -44,7 +44,7 @@ impl Operator for Expand {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         let call = |call: &SetCall| format!("{}({})", call.function.name(), list(&call.arguments));
         Ok(format!("Expand [{}]", list(self.calls.iter().map(call))))
     }
@@ -76,7 +76,7 @@ impl Operator for Repeat {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!("Repeat {}", self.count))
     }
 

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
-use freshet_types::{Batch, Result};
+use freshet_types::{Batch, Result, Value};
 
 use crate::execution::{Counts, Cut, Execution};
 use crate::keys::{self, KeyColumn};
@@ -66,7 +66,7 @@ impl Operator for Limit {
         let last = cut.end.filter(|_| self.partition.is_empty());
         let asked = request.wanted.map(|rows| rows.saturating_add(cut.offset));
         let wanted = last.into_iter().chain(asked).min();
-        let mut input = self.input.open(Request { wanted, ..request });
+        let mut input = self.input.open(Request { wanted, ..request.all() });
         let mut progress = Progress::default();
         Ok(stream::from_fn(move || {
             if last.is_some_and(|last| progress.seen >= last) && progress.tied.is_none() {
@@ -76,7 +76,7 @@ impl Operator for Limit {
         }))
     }
 
-    fn describe(&self, execution: &Execution) -> Result<String> {
+    fn describe(&self, execution: &Arc<Execution>) -> Result<String> {
         let cut = execution.cut(&self.counts)?;
         let mut line = match cut.end {
             Some(end) => format!("Limit {}", end - cut.offset),
@@ -92,6 +92,13 @@ impl Operator for Limit {
             line += &format!(" per [{}]", list(self.partition.iter().map(keys::describe)));
         }
         Ok(line)
+    }
+
+    /// The counts are not evaluated for this, as they may fail or have effects.
+    fn size(&self, request: &Request) -> usize {
+        let limit = self.counts.limit.as_literal().and_then(Value::as_int);
+        let limit = limit.filter(|_| self.partition.is_empty()).and_then(|it| it.try_into().ok());
+        self.input.size(request).min(limit.unwrap_or(usize::MAX))
     }
 
     fn inputs(&self) -> Vec<&Node> {

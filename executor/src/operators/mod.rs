@@ -13,5 +13,6 @@ pub mod rows;
 pub mod scan;
 pub mod search;
 pub mod shared;
+pub mod slices;
 pub mod sort;
 pub mod window;

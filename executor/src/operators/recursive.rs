@@ -90,7 +90,7 @@ impl Operator for Recursive {
         Ok(stream::from_fn(move || pass.next()))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!("Recursive union{}", if self.distinct { "" } else { " all" }))
     }
 

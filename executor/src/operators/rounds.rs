@@ -56,7 +56,7 @@ impl Operator for WorkingTable {
         Ok(stream::pieces(round.rows.clone()))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok("Working table".into())
     }
 }

@@ -42,12 +42,16 @@ impl Operator for Values {
         Ok(stream::pieces(self.evaluate(&self.rows, &request.execution)?))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!(
             "Values ({} row{})",
             self.rows.len(),
             if self.rows.len() == 1 { "" } else { "s" }
         ))
+    }
+
+    fn size(&self, _: &Request) -> usize {
+        self.rows.len()
     }
 }
 
@@ -78,7 +82,7 @@ impl Operator for Filter {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!("Filter {}", Expr::and(self.conjuncts.iter().cloned())))
     }
 
@@ -86,9 +90,8 @@ impl Operator for Filter {
         vec![&self.input]
     }
 
-    #[recursive::recursive]
     fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
-        self.input.operator.origin(column)
+        self.input.origin(column)
     }
 }
 
@@ -114,7 +117,7 @@ impl Operator for Project {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!("Project [{}]", list(self.columns.iter())))
     }
 
@@ -122,9 +125,8 @@ impl Operator for Project {
         vec![&self.input]
     }
 
-    #[recursive::recursive]
     fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
-        self.input.operator.origin(keys::same_key_column(&self.columns[column])?)
+        self.input.origin(keys::same_key_column(&self.columns[column])?)
     }
 }
 
@@ -149,7 +151,7 @@ impl Operator for Union {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok("Union".into())
     }
 

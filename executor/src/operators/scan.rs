@@ -89,20 +89,15 @@ impl Scan {
 }
 
 impl Operator for Scan {
-    fn open(self: Arc<Self>, mut request: Request) -> Result<Stream> {
-        let (asked, execution) = (request.access.take(), &*request.execution);
+    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
+        let execution = &*request.execution;
         let (relation, snapshot) = (&self.paths.relation, &execution.snapshot);
         if (matches!(relation.kind, RelationKind::MaterializedView(_)) || relation.is_source())
             && let Some(error) = snapshot.error(relation.indexes[0].id)
         {
             return Err(error);
         }
-        let own = execution.choice(&self.paths);
-        let narrower = |asked: &Access| {
-            own.access.parts == 0
-                || asked.entries(relation, snapshot) < own.entries(relation, snapshot)
-        };
-        let access = asked.filter(narrower).unwrap_or_else(|| own.access.clone());
+        let access = self.paths.access(&request).clone();
         let id = relation.indexes[access.index].id;
         snapshot
             .note_read(id, access.spans.iter().map(|span| span.lower.clone()..span.upper.clone()));
@@ -126,14 +121,14 @@ impl Operator for Scan {
             };
             let spans =
                 ranges.into_iter().map(|range| Span { lower: range.start, upper: range.end });
-            let access = Access { spans: spans.collect(), ..access };
+            let access = access.within(spans.collect());
             // Even a page without rows lets the reader stop.
             let none = decode(&[], &self.cells);
             Box::new(self.read(index, access, &request, is_sieved).chain([Ok(none)]))
         })))
     }
 
-    fn describe(&self, execution: &Execution) -> Result<String> {
+    fn describe(&self, execution: &Arc<Execution>) -> Result<String> {
         let (relation, access) = (&self.paths.relation, &execution.choice(&self.paths).access);
         let name = |position: usize| &relation.attributes[position].name;
         let index = &relation.indexes[access.index];
@@ -143,10 +138,18 @@ impl Operator for Scan {
             line += &format!(" using {name}");
         }
         if access.parts > 0 {
-            let key = list(index.key[..access.parts].iter().map(|(position, _)| name(*position)));
+            let part = |(part, _): (Expr, _)| match part {
+                Expr::Column(position, _) => name(position).clone(),
+                _ => "expression".to_owned(),
+            };
+            let key = list(index.parts(relation).into_iter().take(access.parts).map(part));
             let noun = if access.spans.iter().all(Span::is_prefix) { "key" } else { "range" };
             let plural = if access.spans.len() == 1 { "" } else { "s" };
             line += &format!(" on ({key}), {} {noun}{plural}", access.spans.len());
+        }
+        if let Some(united) = &execution.choice(&self.paths).united {
+            let names = united.iter().filter_map(|at| relation.indexes[*at].name.as_ref());
+            line += &format!(", from {}", list(names));
         }
         if let Some((search, _)) = self.search.as_ref().zip(self.proposed(execution)?) {
             line = format!("Search {} using {}", relation.name, search.name);
@@ -162,6 +165,10 @@ impl Operator for Scan {
 
     fn origin(&self, column: usize) -> Option<(&Scan, usize)> {
         Some((self, self.cells[column].position))
+    }
+
+    fn size(&self, request: &Request) -> usize {
+        self.paths.entries(request)
     }
 }
 
@@ -217,11 +224,9 @@ impl Reader {
             *copies -= rows.len();
             return Ok(Some(take(&rows)));
         }
-        if self.index.has_filed_runs() {
-            let keep = if room < BATCH_ROWS { Keep::Lasting } else { Keep::Passing };
-            self.index = self.index.reopened(Some(keep));
-        }
-        let (runs, backward) = (self.index.runs(), self.access.backward);
+        let keep = if room < BATCH_ROWS { Keep::Lasting } else { Keep::Passing };
+        let reopened = self.index.reopened(Some(keep));
+        let (runs, backward) = (reopened.runs(), self.access.backward);
         let mut rows: Vec<&[u8]> = Vec::new();
         while rows.len() < room {
             if self.positions.is_empty() {
@@ -231,9 +236,11 @@ impl Reader {
             }
             let mut cursor =
                 Cursor::new(runs.iter().map(Arc::as_ref).zip(self.positions.drain(..)));
+            let mut live = 0;
             while rows.len() < room
                 && let Some(entry) = if backward { cursor.next_back() } else { cursor.next() }
             {
+                live += 1;
                 if entry.weight < 0 && !self.is_sieved {
                     return Err(NegativeWeight);
                 }
@@ -244,6 +251,7 @@ impl Reader {
                     self.repeated = (entry.row.to_vec(), copies - fit);
                 }
             }
+            self.index.note_waste(cursor.passed() - live);
             if !cursor.parts().is_empty() {
                 self.positions.extend(cursor.positions(runs));
             }

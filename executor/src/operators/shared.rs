@@ -14,6 +14,9 @@ use crate::keys;
 use crate::node::{Node, Operator, Request, list};
 use crate::stream::Stream;
 
+/// The guess at a shared input's size. Asking it would take time that doubles with each level of sharing.
+const USUAL_ROWS: usize = 1000;
+
 /// An input that is read only as far as its most demanding reader goes.
 pub struct Shared {
     pub input: Node,
@@ -39,8 +42,12 @@ impl Operator for Shared {
         })))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok("Shared".into())
+    }
+
+    fn size(&self, _: &Request) -> usize {
+        USUAL_ROWS
     }
 
     fn inputs(&self) -> Vec<&Node> {
@@ -57,6 +64,9 @@ pub struct Keyed {
 }
 
 impl Keyed {
+    /// Stands for it in [`Request::asked`]. Only the join just above asks it for keys.
+    pub const SCAN: usize = usize::MAX;
+
     fn build(&self, request: &Request) -> Result<Index> {
         let types: Vec<Type> = self.key.iter().map(Expr::ty).collect();
         let (order, mut run) = (keys::ascending(0..types.len()), RunBuilder::default());
@@ -79,11 +89,12 @@ impl Operator for Keyed {
     fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
         let index =
             request.execution.indexes[self.slot].get_or_init(|| self.build(&request)).clone()?;
-        let access = request.access.unwrap_or_else(|| Access::whole(0));
+        let asked = request.asked.into_iter().find(|asked| asked.scan == Self::SCAN);
+        let access = asked.map_or_else(|| Access::whole(0), |asked| asked.access);
         Ok(scan::read(index, access, Cell::leading(self.input.types.iter().cloned()).into(), None))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         Ok(format!("Temporary index on [{}]", list(&self.key)))
     }
 

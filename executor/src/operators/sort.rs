@@ -23,13 +23,19 @@ use crate::stream::{self, BATCH_ROWS, Stream};
 /// Beyond this many rows, a whole sort is quicker than a heap of the best.
 const MAX_HEAP_ROWS: usize = 1 << 16;
 
-pub struct Sort {
-    pub input: Node,
+/// An order, and how rows are put in it.
+pub struct Sorter {
+    pub types: Arc<[Type]>,
     pub key: Vec<KeyColumn>,
     /// Columns whose values break the key's ties.
     pub tie_values: Vec<usize>,
     /// Columns whose exact bytes break the ties that remain.
     pub tie_bytes: Vec<usize>,
+}
+
+pub struct Sort {
+    pub input: Node,
+    pub sorter: Sorter,
     /// The reader takes no more rows than these allow.
     pub fetch: Option<Arc<Counts>>,
     /// The input is in the order of `key` already, which leaves only its ties to be sorted.
@@ -41,18 +47,25 @@ impl Sort {
         let Some(counts) = &self.fetch else { return Ok(None) };
         Ok(execution.cut(counts)?.end)
     }
+}
+
+impl Sorter {
+    /// It leaves ties in any order.
+    pub fn by(types: Arc<[Type]>, key: Vec<KeyColumn>) -> Self {
+        Self { types, key, tie_values: Vec::new(), tie_bytes: Vec::new() }
+    }
 
     fn sort_column(&self, batch: &Batch) -> ArrayRef {
         let mut key = self.key.clone();
         key.extend(keys::ascending(self.tie_values.iter().copied()));
         let parts = [
-            keys::encode(batch, &self.input.types, &key),
+            keys::encode(batch, &self.types, &key),
             row::encode(&batch.project(&self.tie_bytes).columns, batch.rows),
         ];
         keys::column(&parts, batch.rows)
     }
 
-    fn sorted(&self, input: impl IntoIterator<Item = Result<Batch>>) -> Result<Stream> {
+    pub fn sorted(&self, input: impl IntoIterator<Item = Result<Batch>>) -> Result<Stream> {
         let (mut buffer, mut merge) = (Buffer::default(), None);
         for batch in input {
             let batch = batch?;
@@ -66,7 +79,7 @@ impl Sort {
         }
         let Some(mut merge) = merge else { return Ok(buffer.finish()) };
         buffer.spill(&mut merge)?;
-        merge.finish(&self.input.types)
+        merge.finish(&self.types)
     }
 }
 
@@ -167,18 +180,18 @@ impl Operator for Sort {
         if self.presorted {
             // One row more shows where the last wanted row's ties end.
             let wanted = request.wanted.map(|rows| rows.saturating_add(1));
-            let input = self.input.open(Request { wanted, ..request });
-            let groups = stream::whole_groups(input, types, self.key.clone());
-            return Ok(stream::flat_map(groups, move |batch| self.sorted([Ok(batch)])));
+            let input = self.input.open(Request { wanted, ..request.all() });
+            let groups = stream::whole_groups(input, types, self.sorter.key.clone());
+            return Ok(stream::flat_map(groups, move |batch| self.sorter.sorted([Ok(batch)])));
         }
         let input = self.input.open(request.all());
         let Some(fetch) = self.fetch(&request.execution)?.filter(|rows| *rows <= MAX_HEAP_ROWS)
         else {
-            return self.sorted(input);
+            return self.sorter.sorted(input);
         };
         let input = input.map(move |batch| {
             let mut batch = batch?;
-            batch.columns.push(self.sort_column(&batch));
+            batch.columns.push(self.sorter.sort_column(&batch));
             Ok(batch)
         });
         let schema = fusion::schema(types.iter().chain([&Type::Bytea]));
@@ -187,10 +200,10 @@ impl Operator for Sort {
         fusion::run(&sort.with_fetch(Some(fetch)), types.len(), Pace::Batches)
     }
 
-    fn describe(&self, execution: &Execution) -> Result<String> {
+    fn describe(&self, execution: &Arc<Execution>) -> Result<String> {
         let name = if self.presorted { "Sort ties of" } else { "Sort" };
         let fetch = self.fetch(execution)?.map(|rows| format!(", best {rows}")).unwrap_or_default();
-        Ok(format!("{name} [{}]{fetch}", list(self.key.iter().map(keys::describe))))
+        Ok(format!("{name} [{}]{fetch}", list(self.sorter.key.iter().map(keys::describe))))
     }
 
     fn inputs(&self) -> Vec<&Node> {

@@ -38,7 +38,7 @@ impl Operator for Window {
         }))
     }
 
-    fn describe(&self, _: &Execution) -> Result<String> {
+    fn describe(&self, _: &Arc<Execution>) -> Result<String> {
         let calls = list(self.calls.iter().map(|call| call.function.name()));
         Ok(format!("Window [{calls}] per [{}]", list(self.partition.iter().map(keys::describe))))
     }

@@ -1,10 +1,12 @@
 //! Turns an optimised logical plan into operators, with the indexes that each scan may use.
 
+mod aggregate;
+mod computed;
 mod join;
+mod nested;
 mod order;
 mod scan;
 mod search;
-mod sortedness;
 
 use std::sync::Arc;
 
@@ -14,13 +16,11 @@ use freshet_sql::{Catalog, Plan};
 use freshet_types::key::Order;
 use freshet_types::{Error, Result, Type};
 use hashbrown::HashMap;
-use sortedness::Sortedness;
 
-use crate::access::Sorted;
+use crate::access::{Paths, Sorted};
 use crate::execution::Slots;
 use crate::keys;
 use crate::node::Node;
-use crate::operators::aggregate::Aggregate;
 use crate::operators::apply::Apply;
 use crate::operators::expand::{Expand, Repeat};
 use crate::operators::recursive::Recursive;
@@ -28,6 +28,7 @@ use crate::operators::rounds::WorkingTable;
 use crate::operators::rows::{Filter, Project, Union, Values};
 use crate::operators::search::Search;
 use crate::operators::shared::Shared;
+use crate::sortedness::Sortedness;
 
 /// Which rows a `LIMIT` without an order keeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +45,12 @@ pub struct Planner<'a> {
     slots: Slots,
     /// For the scan that is planned next.
     search: Option<Search>,
+    /// The reader of what is being planned may want only its first rows.
     is_under_limit: bool,
+    /// Filters leave each aggregate of what is being planned one group.
+    has_one_group: bool,
+    /// The scan that was planned last.
+    last_scan: Option<Arc<Paths>>,
     shared: HashMap<usize, Planned>,
 }
 
@@ -159,8 +165,21 @@ impl<'a> Planner<'a> {
             slots: Slots::default(),
             search: None,
             is_under_limit: false,
+            has_one_group: false,
+            last_scan: None,
             shared: HashMap::new(),
         }
+    }
+
+    pub fn under_limit(self) -> Self {
+        Self { is_under_limit: true, ..self }
+    }
+
+    fn with_limit<T>(&mut self, is_under_limit: bool, plan: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.is_under_limit, is_under_limit);
+        let planned = plan(self);
+        self.is_under_limit = outer;
+        planned
     }
 
     /// Plans `plan`, in the order of `wish` if that costs nothing.
@@ -193,26 +212,10 @@ impl<'a> Planner<'a> {
                     columns.iter().map(|(_, expr)| input.bind(expr)).collect::<Result<_>>()?;
                 Ok(input.project(exprs, columns.iter().map(|(id, _)| *id).collect()))
             }
-            Plan::Join { kind, left, right, condition } => self.join(kind, left, right, condition),
-            Plan::Aggregate { input, keys, calls } => {
-                let input = match keys.is_empty() {
-                    true => self.extreme_row(input, calls)?,
-                    false => self.plan(input, &[])?,
-                };
-                let ids = keys.iter().map(|(id, _)| *id).chain(calls.iter().map(|(id, _)| *id));
-                let ids = ids.collect();
-                let mut keys: Vec<_> = keys.iter().map(|(_, key)| key.clone()).collect();
-                let mut calls: Vec<_> = calls.iter().map(|(_, call)| call.clone()).collect();
-                bind(
-                    &input.ids,
-                    keys.iter_mut().chain(calls.iter_mut().flat_map(|call| call.exprs_mut())),
-                )?;
-                let types =
-                    keys.iter().map(Expr::ty).chain(calls.iter().map(|call| call.ty.clone()));
-                let types: Vec<Type> = types.collect();
-                let node = Node::new(types, Aggregate { input: input.node.clone(), keys, calls });
-                Ok(input.under(node, ids))
+            Plan::Join { kind, left, right, condition } => {
+                self.join(kind, left, right, condition, wish)
             }
+            Plan::Aggregate { input, keys, calls } => self.aggregate(input, keys, calls, wish),
             Plan::Window { input, partition, order, calls } => {
                 self.window(input, partition, order, calls)
             }

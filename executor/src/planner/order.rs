@@ -1,23 +1,23 @@
-//! Planning what needs its rows in order: the final `ORDER BY`, limits, windows, and a lone `min`
-//! or `max`. An index that has the order spares the sort.
+//! Planning what needs its rows in order: the final `ORDER BY`, limits and windows. An index that
+//! has the order spares the sort.
 
 use std::sync::Arc;
 
-use freshet_expr::{AggregateCall, AggregateFunction, Expr, SortKey, WindowCall};
-use freshet_sql::plan::{ColumnId, is_not_null};
+use freshet_expr::{Expr, SortKey, WindowCall};
+use freshet_sql::plan::ColumnId;
 use freshet_sql::{Plan, Query};
 use freshet_types::Result;
 use freshet_types::key::Order;
 
-use super::sortedness::Sortedness;
 use super::{Planned, Planner, Unordered, Wish, bind};
 use crate::access::Sorted;
 use crate::execution::{Counts, Slots};
 use crate::keys::KeyColumn;
 use crate::node::Node;
 use crate::operators::limit::Limit;
-use crate::operators::sort::Sort;
+use crate::operators::sort::{Sort, Sorter};
 use crate::operators::window::Window;
+use crate::sortedness::Sortedness;
 
 /// The id of a column that only holds a sort key.
 const UNNAMED: ColumnId = ColumnId::MAX;
@@ -29,7 +29,12 @@ pub(super) struct Cut {
 }
 
 impl Cut {
-    fn apply(&self, input: Planned, partition: &[KeyColumn], order: &[KeyColumn]) -> Planned {
+    pub(super) fn apply(
+        &self,
+        input: Planned,
+        partition: &[KeyColumn],
+        order: &[KeyColumn],
+    ) -> Planned {
         let limit = Limit {
             input: input.node.clone(),
             partition: partition.to_vec(),
@@ -72,7 +77,8 @@ fn sort(
         }
         let ([tie_values, tie_bytes], presorted) = (ties.clone(), sorted == Sorted::WithTies);
         let (key, fetch) = (key.to_vec(), fetch.filter(|_| !presorted).cloned());
-        let sort = Sort { input: input.node.clone(), key, tie_values, tie_bytes, fetch, presorted };
+        let sorter = Sorter { types: input.node.types.clone(), key, tie_values, tie_bytes };
+        let sort = Sort { input: input.node.clone(), sorter, fetch, presorted };
         Node::new(input.node.types.clone(), sort)
     });
     let sorted = input.sorted.map(|it| if is_in_order(it) { it } else { Sorted::WithTies });
@@ -155,9 +161,8 @@ impl Planner<'_> {
         let terms = terms(partition, order);
         let rows = Some(&cut.counts).filter(|_| partition.is_empty() && !cut.with_ties);
         self.search = rows.and_then(|counts| self.find_search(input, order, counts));
-        let was_under_limit = std::mem::replace(&mut self.is_under_limit, true);
-        let (mut input, key) = self.keyed(input, &terms)?;
-        self.is_under_limit = was_under_limit;
+        let (mut input, key) =
+            self.with_limit(partition.is_empty(), |it| it.keyed(input, &terms))?;
         if !key.is_empty() || self.unordered == Unordered::Least {
             input = sort_as_engine(input, &key, rows);
         }
@@ -181,7 +186,8 @@ impl Planner<'_> {
         order: &[SortKey],
         calls: &[(ColumnId, WindowCall)],
     ) -> Result<Planned> {
-        let (input, key) = self.keyed(input, &terms(partition, order))?;
+        let (input, key) =
+            self.with_limit(false, |it| it.keyed(input, &terms(partition, order)))?;
         let input = sort_as_engine(input, &key, None);
         let ids = input.ids.iter().copied().chain(calls.iter().map(|(id, _)| *id)).collect();
         let mut calls: Vec<_> = calls.iter().map(|(_, call)| call.clone()).collect();
@@ -197,40 +203,5 @@ impl Planner<'_> {
             calls,
         };
         Ok(drop_unnamed(input.under(Node::new(types, window), ids)))
-    }
-
-    /// Plans the input of an aggregate without keys. For a lone `min` or `max` of a column that an
-    /// index orders, one row is enough.
-    pub(super) fn extreme_row(
-        &mut self,
-        input: &Plan,
-        calls: &[(ColumnId, AggregateCall)],
-    ) -> Result<Planned> {
-        let mut source = input;
-        while let Plan::Filter { input, .. } | Plan::Project { input, .. } = source {
-            source = input;
-        }
-        let mut rows = self.plan(input, &[])?;
-        if let ([(_, call)], Plan::Scan { .. }) = (calls, source)
-            && matches!(call.function, AggregateFunction::Min | AggregateFunction::Max)
-            && let ([column @ Expr::Column(id, ty)], None) = (&call.arguments[..], &call.filter)
-        {
-            let present = is_not_null(column.clone());
-            // Each order that an index may give goes before what has been planned so far.
-            for nulls_first in [true, false] {
-                let order =
-                    Order { descending: call.function == AggregateFunction::Max, nulls_first };
-                let ordered = self.filter(input, &present, &[(*id, order)])?;
-                let key = [(ordered.position(*id)?, order)];
-                // The aggregate chooses among the spellings of the best value.
-                let cut = self.cut(Expr::int8(0), Expr::int8(1), ty.has_spellings());
-                let first = cut.apply(ordered, &[], &key);
-                rows.node = first.sorted.switch(|sorted| match sorted {
-                    Sorted::No => rows.node.clone(),
-                    _ => first.node.clone(),
-                });
-            }
-        }
-        Ok(rows)
     }
 }

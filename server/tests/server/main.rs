@@ -7,6 +7,7 @@ mod concurrency;
 mod defaults;
 mod definitions;
 mod disclosure;
+mod everyday;
 mod evolution;
 mod filing;
 mod incremental;

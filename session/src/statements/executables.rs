@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use freshet_executor::{Executable, compile};
+use freshet_executor::{Executable, compile, compile_for_first_rows};
 use freshet_sql::statement::{Action, Write};
 use freshet_sql::{Catalog, Query, Statement};
-use freshet_types::Result;
+use freshet_types::{Result, Value};
 
 use super::Planned;
 
@@ -22,6 +22,11 @@ impl Planned {
         if let Some(executable) = place.and_then(OnceLock::get) {
             return Ok(executable.clone());
         }
+        let has_limit = self.bound.writes.iter().any(|write| {
+            matches!(&write.action, Action::Lock(locking) if locking.limit.as_literal() != Some(&Value::Null))
+                && std::ptr::eq(&write.rows, query)
+        });
+        let compile = if has_limit { compile_for_first_rows } else { compile };
         let executable = Arc::new(compile(query, catalog)?);
         Ok(place.map_or(&executable, |place| place.get_or_init(|| executable.clone())).clone())
     }

@@ -123,7 +123,7 @@ impl Context<'_> {
             QueryInput { version, snapshot: &snapshot, environment, planned: Some(planned) };
         let tag = match &planned.bound.statement {
             Statement::Query(query) => {
-                let rows = self.run_on_demand(query, source)?;
+                let rows = self.run_on_demand(query, source, None)?;
                 return Ok(Outcome::Rows(self.stream("SELECT", planned, rows)));
             }
             Statement::Write { returning } => {
@@ -388,9 +388,19 @@ impl Context<'_> {
     }
 
     /// For a reader that may stop early: no call with effects is made for a row that it leaves.
-    fn run_on_demand(&self, query: &Query, source: QueryInput) -> Result<freshet_executor::Rows> {
+    fn run_on_demand(
+        &self,
+        query: &Query,
+        source: QueryInput,
+        wanted: Option<usize>,
+    ) -> Result<freshet_executor::Rows> {
         let breadth = self.settings.search_breadth;
-        Ok(source.executable(query)?.open_on_demand(source.snapshot, source.environment, breadth))
+        Ok(source.executable(query)?.open_on_demand(
+            source.snapshot,
+            source.environment,
+            breadth,
+            wanted,
+        ))
     }
 
     fn collect(&self, query: &Query, source: QueryInput) -> Result<Batch> {

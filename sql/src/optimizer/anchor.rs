@@ -35,3 +35,16 @@ pub fn anchored(expr: &Expr) -> Option<&Expr> {
 pub fn is_within(expr: &Expr) -> bool {
     anchored(expr).is_some() || expr.children().any(is_within)
 }
+
+/// For an expression that will stay where it is, and is only evaluated for rows that ask about it.
+#[recursive]
+pub fn drop_anchors(expr: &mut Expr) {
+    // A user's own `(ROW(a, b)).f1` looks the same, and its other fields may fail.
+    while let Expr::Field(record, 0) = expr
+        && let Expr::Record(fields, _) = &mut **record
+        && fields.iter().skip(1).all(|field| matches!(field, Expr::Column(..)))
+    {
+        *expr = fields.swap_remove(0);
+    }
+    expr.children_mut().for_each(drop_anchors);
+}

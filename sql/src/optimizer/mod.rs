@@ -4,7 +4,7 @@
 //! repeat or skip volatile calls. Row counts decide nothing but the order of joins, which comes last and
 //! makes no column, so they never decide a tie.
 
-mod anchor;
+pub(crate) mod anchor;
 mod anti_joins;
 mod constants;
 mod decorrelate;

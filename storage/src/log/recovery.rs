@@ -4,8 +4,8 @@
 //! unacknowledged group, and is dropped, unless the missing record is known to have been durable:
 //! because a later file follows, or a record of a later group does, or the [`Extent`] covers it.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use freshet_types::{Error, Result};
 
@@ -17,6 +17,7 @@ use crate::failure::{Doing, damaged};
 
 const ADVICE: &str = "Restore a backup or the remote copy into an empty folder. To go on without \
     the lost commits instead, run freshet repair --accept-data-loss.";
+const READ_BYTES: usize = 64 << 10;
 /// More records than one file can hold.
 const SEQUENCE_GAP: u64 = 1 << 32;
 
@@ -122,7 +123,8 @@ pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
 
     for (position, &number) in numbers.iter().enumerate() {
         readable.path = log.path(number, IN_USE);
-        let file = log.files.read(&readable.path).doing("read", &readable.path)?;
+        let file = read_uncovered(log, &readable.path, readable.extent.sequence, checkpoint)
+            .doing("read", &readable.path)?;
         log.note_file(number);
         let is_well_formed = readable.read_file(log, &file, checkpoint);
         let (offset, sequence) = (readable.offset as usize, readable.extent.sequence);
@@ -144,6 +146,26 @@ pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
         }
     }
     Ok(readable)
+}
+
+/// A file's bytes, with zeros for most of the large records that the checkpoint covers.
+fn read_uncovered(log: &LogFiles, path: &Path, mut sequence: u64, checkpoint: u64) -> io::Result<Vec<u8>> {
+    let file = log.files.open_to_read(path)?;
+    let mut bytes = vec![0; file.size()? as usize];
+    let (size, mut offset, mut filled) = (bytes.len(), 0, 0);
+    while offset < size {
+        if offset + Header::BYTES > filled {
+            filled = size.min(offset + READ_BYTES);
+            file.read_at(&mut bytes[offset..filled], offset as u64)?;
+        }
+        match Header::read(&bytes, offset) {
+            Some(header) if header.sequence == sequence && header.commit <= checkpoint => {
+                (offset, sequence) = (offset + header.record_bytes() as usize, sequence + 1);
+            }
+            _ => return file.read_at(&mut bytes[filled..], filled as u64).map(|()| bytes),
+        }
+    }
+    Ok(bytes)
 }
 
 impl Readable {

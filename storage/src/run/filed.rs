@@ -182,6 +182,7 @@ impl Run {
             retractions: summary.retractions,
             filter: Filter::None,
             hashed: OnceLock::new(),
+            waste: Default::default(),
             filed: Some(Box::new(Filed { segment, keep, groups, whole: OnceLock::new() })),
         }
     }

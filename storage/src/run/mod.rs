@@ -19,7 +19,7 @@ mod varint;
 use std::cmp;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 pub use builder::RunBuilder;
 use directory::Directory;
@@ -59,6 +59,7 @@ pub struct Run {
     filter: Filter,
     hashed: OnceLock<Hashed>,
     filed: Option<Box<Filed>>,
+    waste: AtomicUsize,
 }
 
 pub(crate) fn next_serial() -> u64 {
@@ -85,6 +86,7 @@ impl Run {
             filter: Filter::None,
             hashed: OnceLock::new(),
             filed: None,
+            waste: AtomicUsize::new(0),
         }
     }
 
@@ -177,6 +179,16 @@ impl Run {
     #[inline]
     pub fn retractions(&self) -> usize {
         self.retractions
+    }
+
+    /// How many entries readers have [noted](Run::note_waste) as passed in vain.
+    #[inline]
+    pub fn waste(&self) -> usize {
+        self.waste.load(Ordering::Relaxed)
+    }
+
+    pub fn note_waste(&self, entries: usize) {
+        self.waste.fetch_add(entries, Ordering::Relaxed);
     }
 
     /// An entry's slot, and the bytes into which that points.

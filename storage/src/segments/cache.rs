@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use super::Segment;
 
 /// So much of what scans have read stays when they end, for those that come again.
-const IDLE_PASSING_BYTES: usize = 64 << 20;
+const IDLE_PASSING_BYTES: usize = 32 << 20;
 
 /// How long a reader would like its blocks to stay in the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

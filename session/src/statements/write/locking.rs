@@ -32,7 +32,7 @@ impl Writer<'_, '_> {
                 .unwrap_or(0);
         let limit = count(&locking.limit, "LIMIT", SqlState::INVALID_ROW_COUNT_IN_LIMIT_CLAUSE)?;
         let wanted = limit.map_or(usize::MAX, |limit| limit.saturating_add(offset));
-        for batch in self.context.run_on_demand(query, source)? {
+        for batch in self.context.run_on_demand(query, source, limit.map(|_| wanted))? {
             let (batch, mut at) = (batch?, 0);
             while at < batch.rows && attempt.count < wanted {
                 let size = if locking.wait == Wait::Skip {

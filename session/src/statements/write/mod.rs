@@ -171,7 +171,7 @@ impl Writer<'_, '_> {
             Some(rows) => {
                 Box::new(rows.chunks(1).map(|row| values::evaluate(query, row, environment)))
             }
-            None => Box::new(self.context.run_on_demand(query, source)?),
+            None => Box::new(self.context.run_on_demand(query, source, None)?),
         };
         for rows in batches {
             if let Some(stale) = self.write_rows(write, rows?, None, source, attempt)? {

@@ -1,9 +1,8 @@
-//! Joins, on DataFusion: by hash where there are equal keys, and by nested loops where not.
+//! Joining two streams, on DataFusion: by hash where there are equal keys, and by nested loops where not.
 //!
 //! No estimate picks the side to hold in memory. Both are read in step, and the first to end is
-//! the smaller. Where one side has an index on the keys and the other turns out to be much smaller
-//! than that, only the matching keys are read. If memory runs out before either side ends, both are
-//! spilled by the hash of their keys, and each pair of partitions is joined by itself.
+//! the smaller. If memory runs out before either side ends, both are spilled by the hash of their
+//! keys, and each pair of partitions is joined by itself.
 
 use std::sync::Arc;
 
@@ -17,65 +16,15 @@ use freshet_expr::{Context, Expr, Repeated};
 use freshet_types::{Batch, Result, Type};
 use parking_lot::Mutex;
 
-use crate::access::{Access, Paths, Span};
-use crate::execution::Execution;
+use super::{Ahead, Join, JoinKey, LEFT, RIGHT, drops_unmatched};
 use crate::fusion::{self, Opaque, Pace};
-use crate::keys::{self, KeyColumn};
-use crate::node::{Node, Operator, Request, list};
+use crate::keys;
+use crate::node::{Operator, Request};
 use crate::spill::{self, Held, Partitions, Scratch};
 use crate::stream::{self, Stream};
 
-pub const LEFT: usize = 0;
-pub const RIGHT: usize = 1;
-
-/// How many rows can be scanned for the cost of one seek.
-const ROWS_PER_SEEK: usize = 16;
 /// Rows that do not fit after being partitioned this often share a few keys, and no hash parts them.
 const MAX_DEPTH: u64 = 3;
-
-pub struct Join {
-    pub kind: JoinType,
-    pub sides: [Node; 2],
-    pub keys: Vec<JoinKey>,
-    /// The rest of the condition, over the columns of both sides.
-    pub residual: Option<Expr>,
-    /// At most one for each side.
-    pub seeks: Vec<Seek>,
-}
-
-pub struct JoinKey {
-    /// Each over its own side's columns.
-    pub sides: [Expr; 2],
-    pub null_matches: bool,
-}
-
-/// An index through which one side can be read for just the other side's keys.
-pub struct Seek {
-    pub side: usize,
-    pub index: usize,
-    pub name: Option<String>,
-    /// The leading parts of the index's key, as positions in `Join::keys`.
-    pub key: Vec<KeyColumn>,
-    /// The scan that the seek would spare. Without one, seeking always pays.
-    pub scan: Option<Arc<Paths>>,
-}
-
-impl Seek {
-    /// Seeking pays for up to this many rows of the other side.
-    fn max_rows(&self, execution: &Execution) -> usize {
-        let Some(scan) = &self.scan else { return usize::MAX };
-        execution.choice(scan).entries(&scan.relation, &execution.snapshot) / ROWS_PER_SEEK
-    }
-}
-
-/// Whether rows of `side` that have no match can be left out.
-pub fn drops_unmatched(kind: JoinType, side: usize) -> bool {
-    match kind {
-        JoinType::Inner | JoinType::LeftSemi => true,
-        JoinType::Left | JoinType::LeftAnti => side == RIGHT,
-        _ => false,
-    }
-}
 
 impl JoinKey {
     fn is_native(&self) -> bool {
@@ -96,68 +45,9 @@ impl JoinKey {
     }
 }
 
-/// A side that has been read ahead. An error waits in its place, as the join may never reach it.
-struct Ahead {
-    batches: Vec<Result<Batch>>,
-    rest: Stream,
-    rows: usize,
-    ended: bool,
-}
-
-impl Ahead {
-    fn new(rest: Stream) -> Self {
-        Self { batches: Vec::new(), rest, rows: 0, ended: false }
-    }
-
-    fn failed(&self) -> bool {
-        self.batches.last().is_some_and(Result::is_err)
-    }
-
-    /// Tells whether there was room for what it read. DataFusion copies the side that it holds.
-    fn read(&mut self, memory: &mut Held) -> bool {
-        let mut bytes = 0;
-        match self.rest.next() {
-            None => self.ended = true,
-            Some(Ok(Batch { rows: 0, .. })) => {}
-            Some(batch) => {
-                self.rows += batch.as_ref().map_or(0, |batch| batch.rows);
-                bytes = batch.as_ref().map_or(0, spill::size_of);
-                self.batches.push(batch);
-            }
-        }
-        memory.grow(2 * bytes)
-    }
-
-    fn into_stream(self) -> Stream {
-        Box::new(self.batches.into_iter().chain(self.rest))
-    }
-}
-
 impl Join {
-    /// The seek that spares the most, and its [`Seek::max_rows`].
-    fn best_seek(&self, execution: &Execution) -> Option<(&Seek, usize)> {
-        self.seeks.iter().map(|seek| (seek, seek.max_rows(execution))).max_by_key(|(_, rows)| *rows)
-    }
-
-    /// Both sides, one of them narrowed to the other's keys if that turns out to be small.
-    fn open_sides(&self, request: &Request, memory: &mut Held) -> Result<[Ahead; 2]> {
-        let mut sides = self.sides.each_ref().map(|side| Ahead::new(side.open(request.all())));
-        if let Some((seek, max_rows)) = self.best_seek(&request.execution) {
-            let (other, mut has_room) = (&mut sides[1 - seek.side], true);
-            while !other.ended && !other.failed() && other.rows <= max_rows && has_room {
-                has_room = other.read(memory);
-            }
-            if other.ended {
-                let access = Some(self.matches(seek, other, &request.execution.context())?);
-                let matches = self.sides[seek.side].open(Request { access, ..request.all() });
-                sides[seek.side] = Ahead::new(matches);
-            }
-        }
-        Ok(sides)
-    }
-
     /// Reads ahead until a side ends, and holds that one. The sides have been spilled `depth` times.
-    fn join(
+    pub(super) fn join(
         self: Arc<Self>,
         mut sides: [Ahead; 2],
         mut memory: Held,
@@ -250,32 +140,6 @@ impl Join {
         fusion::run(plan.map_err(fusion::error)?.as_ref(), width, pace)
     }
 
-    /// Where the index holds the keys of `other`.
-    fn matches(&self, seek: &Seek, other: &Ahead, context: &Context) -> Result<Access> {
-        let exprs = || self.keys.iter().map(|key| &key.sides[1 - seek.side]);
-        let types: Vec<Type> = exprs().map(Expr::ty).collect();
-        let mut spans = Vec::with_capacity(other.rows);
-        for batch in other.batches.iter().flatten() {
-            let values = Batch::new(keys::evaluate(exprs(), batch, context)?, batch.rows);
-            let can_match = |row: &usize| {
-                let mut keys = self.keys.iter().zip(&values.columns);
-                keys.all(|(key, values)| key.null_matches || values.is_valid(*row))
-            };
-            let prefixes = keys::encode(&values, &types, &seek.key);
-            spans.extend(
-                (0..batch.rows).filter(can_match).map(|row| Span::prefix(prefixes.get(row))),
-            );
-        }
-        spans.sort_unstable();
-        spans.dedup();
-        Ok(Access {
-            index: seek.index,
-            spans: spans.into(),
-            parts: seek.key.len(),
-            backward: false,
-        })
-    }
-
     /// A side's columns, then its keys.
     fn source(
         self: &Arc<Self>,
@@ -339,39 +203,5 @@ impl Join {
             start..start + width(side)
         };
         columns(LEFT).chain(columns(RIGHT)).collect()
-    }
-}
-
-impl Operator for Join {
-    fn open(self: Arc<Self>, request: Request) -> Result<Stream> {
-        let mut memory = Held::default();
-        let sides = self.open_sides(&request, &mut memory)?;
-        self.join(sides, memory, request, 0)
-    }
-
-    fn describe(&self, execution: &Execution) -> Result<String> {
-        let kind = match self.kind {
-            JoinType::LeftSemi => "semi".into(),
-            JoinType::LeftAnti => "anti".into(),
-            kind => kind.to_string().to_lowercase(),
-        };
-        let key = |JoinKey { sides: [left, right], null_matches }: &JoinKey| {
-            format!("{left} {} {right}", if *null_matches { "IS NOT DISTINCT FROM" } else { "=" })
-        };
-        let mut line = match self.keys.is_empty() {
-            true => format!("Nested loop {kind} join"),
-            false => format!("Hash {kind} join on [{}]", list(self.keys.iter().map(key))),
-        };
-        if let Some(residual) = &self.residual {
-            line += &format!(" where {residual}");
-        }
-        if let Some((Seek { name: Some(name), .. }, _)) = self.best_seek(execution) {
-            line += &format!(", seeking {name} if the keys are few");
-        }
-        Ok(line)
-    }
-
-    fn inputs(&self) -> Vec<&Node> {
-        self.sides.iter().collect()
     }
 }

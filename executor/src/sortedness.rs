@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use crate::access::{Paths, Sorted};
+use crate::execution::Execution;
 use crate::node::Node;
 use crate::operators::alternatives::Alternatives;
 
@@ -26,6 +27,25 @@ impl Sortedness {
             true => Self::Known(first),
             false => Self::Chosen(paths.clone(), OUTCOMES),
         }
+    }
+
+    pub fn is_never(&self) -> bool {
+        matches!(
+            self,
+            Self::Known(Sorted::No) | Self::Chosen(_, [Sorted::No, Sorted::No, Sorted::No])
+        )
+    }
+
+    pub fn in_execution(&self, execution: &Execution) -> Sorted {
+        match self {
+            Self::Known(sorted) => *sorted,
+            Self::Chosen(paths, orders) => orders[execution.choice(paths).sorted as usize],
+        }
+    }
+
+    /// After an operator that keeps the order, but may repeat rows or mix those that tie.
+    pub fn with_ties(&self) -> Self {
+        self.map(|sorted| if sorted == Sorted::No { Sorted::No } else { Sorted::WithTies })
     }
 
     pub fn map(&self, change: impl Fn(Sorted) -> Sorted) -> Self {
