@@ -262,7 +262,7 @@ fn trim_histories(shared: &Shared) {
     let version = shared.latest();
     for (id, retention) in version.retained.iter() {
         let reads = |sink: &&Arc<Relation>| matches!(sink.kind, RelationKind::Sink { index, .. } if index == *id);
-        let sinks = version.catalog.relations().filter(reads);
+        let sinks = version.catalog.active_relations().filter(reads);
         let (id, cutoff) = (id.history(), datetime::now().saturating_sub(*retention));
         let history = History(version.snapshot.index(id));
         let held = sinks.filter_map(|sink| shared.connectors.held(sink, history, &version)).min();

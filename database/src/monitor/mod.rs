@@ -52,8 +52,7 @@ impl Monitor {
         let mut changes = self.changes.lock();
         // Dropped tables are forgotten when the map would have to grow.
         if changes.len() + rows.len() > changes.capacity() {
-            let named = named_indexes(catalog);
-            changes.retain(|id, _| named.contains(id));
+            changes.retain(|id, _| catalog.has_root(*id));
             let room = changes.len().max(64) + rows.len();
             changes.reserve(room);
         }

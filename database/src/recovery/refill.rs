@@ -24,8 +24,8 @@ use crate::built_in;
 use crate::interrupt::Canceller;
 use crate::monitor::{Pace, Task, Work};
 use crate::version::documents::{self, Edit};
+use crate::version::history;
 use crate::version::inheritance::{Inheritance, outlives_its_rows, successors};
-use crate::version::{history, roots_of};
 
 /// The error of a view that waits for the background job. Statements wait for it too.
 pub const REFILLING: SqlState = SqlState::new("55A02");
@@ -89,7 +89,7 @@ impl Refill {
         let order = documents::read_catalog(&mut self.catalog, edits)?;
         let relations = order.iter().map(|oid| self.catalog.relation(*oid));
         let derived: HashSet<IndexId> = relations.clone().flat_map(|it| derived_ids(it)).collect();
-        for id in relations.flat_map(|it| roots_of(it)).chain([CLOCK]) {
+        for id in relations.flat_map(|it| it.roots()).chain([CLOCK]) {
             if stored.indexes.has_index(id) && !derived.contains(&id) {
                 snapshot.take_index(id, &stored.indexes, id);
             }

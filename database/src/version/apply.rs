@@ -6,17 +6,15 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use freshet_engine::cluster::Cluster;
 use freshet_engine::{Changes, IndexId, Saved, Scope, Workers};
-use freshet_sql::Catalog;
-use freshet_sql::catalog::{DOCUMENT_PREFIX, Oid};
+use freshet_sql::catalog::{CLOCK, DOCUMENT_PREFIX};
 use freshet_storage::{Record, Run};
 use freshet_types::Result;
 
 use super::documents::{self, Edit};
 use super::history::{self, Moment};
-use super::{Version, retain, roots, roots_of, sum, watermarks};
+use super::{Version, retain, roots, sum, watermarks};
 
 /// What applies records.
 #[derive(Clone, Copy)]
@@ -99,10 +97,17 @@ impl Applier<'_> {
         }
         version.retained = history::combined(history::retained(&version.catalog));
         version.watermarked = watermarks::watermarked(&version.catalog);
-        let mut oids = edits.iter().filter_map(|(name, _)| name.strip_prefix(DOCUMENT_PREFIX));
-        let has_dropped = !lacking.is_empty()
-            || oids.any(|oid| oid.parse().is_ok_and(|oid| drops(oid, &before, &version.catalog)));
-        if has_dropped {
+        let oids =
+            edits.iter().filter_map(|(name, _)| name.strip_prefix(DOCUMENT_PREFIX)?.parse().ok());
+        let (mut unnamed, mut has_dropped) = (Vec::new(), !lacking.is_empty());
+        for old in oids.filter_map(|oid| before.get_relation(oid)) {
+            has_dropped |= version.catalog.get_relation(old.oid).is_none();
+            unnamed.extend(old.roots().filter(|id| !version.catalog.has_root(*id)));
+        }
+        has_dropped |= !unnamed.is_empty();
+        if lacking.is_empty() {
+            version.snapshot.release(unnamed, |id| id == CLOCK || version.catalog.has_root(id));
+        } else {
             retain(&mut version.snapshot, roots(&version.catalog));
         }
         let has_changed_catalog = version.catalog.version() != before.version();
@@ -117,12 +122,4 @@ pub(crate) fn installed(record: &Record) -> Vec<(IndexId, Vec<Arc<Run>>)> {
         indexes.push((IndexId(parts[0].0), runs));
     }
     indexes
-}
-
-/// Whether a relation has gone, or no longer names an index that it did.
-fn drops(oid: Oid, before: &Catalog, after: &Catalog) -> bool {
-    let Some(old) = before.get_relation(oid) else { return false };
-    let Some(new) = after.get_relation(oid) else { return true };
-    let kept: HashSet<IndexId> = roots_of(new).collect();
-    roots_of(old).any(|id| !kept.contains(&id))
 }

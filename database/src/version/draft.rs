@@ -4,19 +4,17 @@
 //! transaction's own rows reach a new view as they reach any other: through an overlay while it is
 //! open, and through the step of its commit.
 
-use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use freshet_engine::{Changes, Index, IndexId, Program, Scope, Snapshot, Watcher, Workers};
 use freshet_sql::Catalog;
 use freshet_sql::catalog::{CatalogChange, Object};
 use freshet_types::Result;
 
+use super::Version;
 use super::inheritance::Inheritance;
 use super::watermarks::Rewritten;
-use super::{Version, roots};
 
 #[derive(Clone)]
 pub struct Draft {
@@ -52,13 +50,11 @@ impl Draft {
         self.changes.extend_from_slice(changes);
         if changes.iter().any(is_removal) {
             forget_dropped_checks(version);
-            if !self.built.is_empty() {
-                let named: HashSet<IndexId> = roots(&version.catalog).collect();
-                self.swaps.retain(|view, _| named.contains(view));
-                self.built.retain(|index| {
-                    named.contains(index) || self.swaps.values().any(|id| id == index)
-                });
-            }
+            let catalog = &version.catalog;
+            self.swaps.retain(|view, _| catalog.has_root(*view));
+            self.built.retain(|index| {
+                catalog.has_root(*index) || self.swaps.values().any(|id| id == index)
+            });
         }
         Ok(&version.catalog)
     }
@@ -162,8 +158,7 @@ impl Draft {
 
 /// Other stages may stay until the commit, since they do no harm.
 fn forget_dropped_checks(Version { catalog, snapshot, .. }: &mut Version) {
-    let named = LazyCell::new(|| roots(catalog).collect::<HashSet<_>>());
-    snapshot.retain_checks(|id| named.contains(&id));
+    snapshot.retain_checks(|id| catalog.has_root(id));
 }
 
 /// Whether the change can leave an index without a use.

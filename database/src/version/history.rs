@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use freshet_engine::{Changes, Index, IndexId, Snapshot, whole_change};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{Entry, RunBuilder};
 use freshet_types::{Error, Result};
 
@@ -26,15 +25,7 @@ pub struct Moment {
 pub type Retained = Arc<[(IndexId, i64)]>;
 
 pub fn retained(catalog: &Catalog) -> impl Iterator<Item = (IndexId, i64)> {
-    catalog.relations().filter_map(|relation| retained_by(relation))
-}
-
-/// A sink asks for no time, but what it has not delivered is held, up to its limit.
-pub fn retained_by(relation: &Relation) -> Option<(IndexId, i64)> {
-    match relation.kind {
-        RelationKind::Sink { index, .. } => Some((index, 0)),
-        _ => Some((relation.indexes.first()?.id, relation.retain_history?)),
-    }
+    catalog.active_relations().filter_map(|relation| relation.retained())
 }
 
 /// Each index once, with its longest time.

@@ -25,10 +25,9 @@ pub use dependencies::{Dependencies, Head};
 pub use documents::Edit;
 use documents::{Documents, Layout};
 pub use draft::Draft;
-use foldhash::HashSet;
 use freshet_engine::{Changes, Index, IndexId, Keep, Reads, Snapshot};
 use freshet_sql::Catalog;
-use freshet_sql::catalog::{CLOCK, Oid, Relation};
+use freshet_sql::catalog::{CLOCK, Oid};
 use freshet_storage::{Run, RunBuilder};
 use freshet_types::Result;
 use history::Retained;
@@ -165,10 +164,8 @@ impl Version {
     /// Whether what was read here still reads the same at `latest`.
     pub(crate) fn still_holds(&self, reads: &Reads, latest: &Version) -> bool {
         let reads = reads.lock().unwrap_or_else(PoisonError::into_inner);
-        let read_roots =
-            |catalog| roots(catalog).filter(|id| reads.contains_key(id)).collect::<HashSet<_>>();
         let is_kept = self.catalog.version() == latest.catalog.version()
-            || read_roots(&self.catalog).is_subset(&read_roots(&latest.catalog));
+            || reads.keys().all(|id| latest.catalog.has_root(*id) || !self.catalog.has_root(*id));
         let Some(commits) = latest.commits_since(self) else {
             return is_kept && reads.iter().all(|(id, ranges)| latest.reads_as(self, *id, ranges));
         };
@@ -277,15 +274,5 @@ pub(crate) fn retain(snapshot: &mut Snapshot, roots: impl Iterator<Item = IndexI
 
 /// Every index that the catalog names: the engine keeps these, and what they are derived from.
 pub(crate) fn roots(catalog: &Catalog) -> impl Iterator<Item = IndexId> {
-    catalog.relations().flat_map(|relation| roots_of(relation))
-}
-
-pub(crate) fn roots_of(relation: &Relation) -> impl Iterator<Item = IndexId> {
-    let indexes = relation.indexes.iter().map(|index| index.id);
-    let accepted = relation.upkeep.accepted.iter().map(|accepted| accepted.index);
-    let marks =
-        [relation.mark(), relation.times_ahead(), relation.late_rows(), relation.upkeep.gate()];
-    let history = history::retained_by(relation).map(|(id, _)| id.history());
-    let rejections = relation.rejection_indexes().into_iter().flatten();
-    indexes.chain(accepted).chain(marks.into_iter().flatten()).chain(history).chain(rejections)
+    catalog.relations().flat_map(|relation| relation.roots())
 }

@@ -58,7 +58,8 @@ pub(crate) fn errors(
 ) -> Result<Vec<(IndexId, Arc<Run>)>> {
     let mut sources: Vec<_> = changes.iter().filter_map(|(id, _)| id.rejected_by()).collect();
     if is_redefined {
-        sources.extend(next.catalog.relations().filter(|it| it.is_source()).map(|it| it.oid));
+        sources
+            .extend(next.catalog.active_relations().filter(|it| it.is_source()).map(|it| it.oid));
     }
     sources.sort_unstable();
     sources.dedup();

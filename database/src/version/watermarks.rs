@@ -24,7 +24,7 @@ use super::{TableChanges, Version};
 pub type Watermarked = Arc<HashMap<IndexId, Arc<Relation>>>;
 
 pub fn watermarked(catalog: &Catalog) -> Watermarked {
-    let tables = catalog.relations().filter(|table| table.timing.watermark.is_some());
+    let tables = catalog.active_relations().filter(|table| table.timing.watermark.is_some());
     Arc::new(tables.map(|table| (table.indexes[0].id, table.clone())).collect())
 }
 

@@ -6,7 +6,7 @@
 //!
 //! State must be a function of the current input alone, never of the commits that led to it: a
 //! stage that was backfilled and one that was maintained are interchangeable. The exceptions are
-//! those that [`Stage::has_memory`] names, and the graph of an approximate search.
+//! those that [`Stage::has_memory`] names, the graph of an approximate search, and a recursion's depths.
 
 mod arrange;
 mod hnsw;

@@ -2,8 +2,10 @@
 //!
 //! Delta rule: the input proposes rows at depths. Proposals are settled in order of depth, and
 //! each round's result is fed back through the step, which proposes or withdraws rows one deeper.
-//! `UNION ALL` accepts every proposal. `UNION` accepts a row at its least depth only, so a row's
-//! support is always shallower than itself and a cycle cannot hold itself up.
+//! `UNION ALL` accepts every proposal. `UNION` accepts a row once, at a depth that one of its
+//! proposals does not exceed, so a row's support is always shallower than itself and a cycle cannot
+//! hold itself up. That is its least depth, but it keeps a slightly greater one that it has: moving a
+//! subtree up, or back down, then changes none of the rows in it.
 //! State: for `UNION`, the proposals and the accepted rows, both by row and then depth.
 //! Cost: the derivations that change, or that change depth.
 
@@ -19,12 +21,15 @@ use super::{Errors, Input, Outbox, Spool};
 use crate::flow::Pipeline;
 use crate::plan;
 use crate::runtime::{Budget, PreparedStage, Share, Step, Written};
-use crate::{Changes, Index, IndexId, past_prefix};
+use crate::{Changes, Index, IndexId};
 
 /// A row derived through more steps than this is an error.
 pub const MAX_RECURSION_DEPTH: usize = 100_000;
 
-/// A key ends with a byte that keeps it below [`past_prefix`], and the depth.
+/// How much deeper than it need be a row may stay.
+const SLACK: u32 = 16;
+
+/// A key ends with a byte that keeps it below [`past_prefix`](crate::past_prefix), and the depth.
 const DEPTH_BYTES: usize = 5;
 
 fn with_depth(row_key: &[u8], depth: u32) -> Vec<u8> {
@@ -169,23 +174,29 @@ impl Recursion {
     ) -> Run {
         let (proposals, accepted) = (step.after(self.proposals()), step.after(self.accepted()));
         let depth_of = |entry: &Entry| split_depth(entry.key).1;
+        // The least depth also decides which spelling is shown, and which rows are too deep.
+        let is_exact = self.types.iter().any(Type::has_spellings)
+            || step.after(self.id.errors()).first_key().is_some();
+        let slack = if is_exact { 0 } else { SLACK };
         let mut change = RunBuilder::default();
         for row_key in row_keys {
             let current = accepted.prefix(row_key).next();
             if current.is_some_and(|current| depth_of(&current) < depth) {
                 continue;
             }
-            let (from, to) = (with_depth(row_key, depth), past_prefix(row_key));
-            let best = proposals.range(&from, Some(&to)).next();
-            let supported = best.filter(|best| depth_of(best) == depth);
+            let best = proposals.prefix(row_key).next();
+            let support = best.filter(|best| depth_of(best) <= depth);
             if let Some(current) = current {
-                if supported.is_none() && depth_of(&current) > depth {
+                let own = depth_of(&current);
+                if own > depth && (support.is_none() || own - depth <= slack) {
+                    // Whether anything still holds it up shows once all above it is settled.
+                    rounds.entry(own).or_default().rows.insert(row_key.clone());
                     continue;
                 }
                 change.push(current.key, current.row, -1);
             }
-            match (supported, best) {
-                (Some(best), _) => change.push(best.key, best.row, 1),
+            match (support, best) {
+                (Some(best), _) => change.push(&with_depth(row_key, depth), best.row, 1),
                 // That proposal may rest on this very row, so it waits for its own round.
                 (None, Some(deeper)) => {
                     rounds.entry(depth_of(&deeper)).or_default().rows.insert(row_key.clone());

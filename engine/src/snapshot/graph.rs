@@ -17,6 +17,8 @@ use crate::{Index, IndexId};
 pub struct Graph {
     stages: IdMap<Arc<PreparedStage>>,
     readers: IdMap<Readers>,
+    /// The unique indexes of views.
+    pub checks: IdMap<()>,
     /// How many stages have memory.
     pub remembering: usize,
 }
@@ -60,6 +62,9 @@ impl Graph {
             self.readers.get_or_insert(input, Readers::default).all_mut().push(stage.clone());
         }
         self.remembering += usize::from(stage.plan.has_memory());
+        if stage.plan.is_check() {
+            self.checks.insert(id, ());
+        }
         self.stages.insert(id, stage.clone());
         Ok(stage)
     }
@@ -87,6 +92,7 @@ impl Graph {
         self.readers.remove(id);
         let Some(stage) = self.stage(id).cloned() else { return };
         self.stages.remove(id);
+        self.checks.remove(id);
         self.remembering -= usize::from(stage.plan.has_memory());
         for input in &stage.inputs {
             if self.readers.contains(*input) {

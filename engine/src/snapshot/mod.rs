@@ -378,11 +378,30 @@ impl Snapshot {
         unused.into_iter().for_each(|id| self.remove(id));
     }
 
+    /// Drops these indexes, and what they are derived from, as far as they are neither roots nor read.
+    pub fn release(&mut self, mut unused: Vec<IndexId>, is_root: impl Fn(IndexId) -> bool) {
+        while let Some(id) = unused.pop() {
+            let owner = self.graph.stage(id.owner()).filter(|stage| stage.id != id);
+            if is_root(id)
+                || self.has_readers(id)
+                || owner.is_some_and(|stage| stage.owned_indexes().contains(&id))
+            {
+                continue;
+            }
+            let stage = self.graph.stage(id).cloned();
+            self.remove(id);
+            if let Some(stage) = stage {
+                unused
+                    .extend(stage.owned_indexes().into_iter().chain(stage.inputs.iter().copied()));
+            }
+        }
+    }
+
     /// Drops the other unique indexes of views, which would go on failing them.
     pub fn retain_checks(&mut self, is_kept: impl Fn(IndexId) -> bool) {
-        let checks =
-            self.graph.stages().filter(|stage| stage.plan.is_check() && !is_kept(stage.id));
-        let owned: Vec<_> = checks.flat_map(PreparedStage::owned_indexes).collect();
+        let checks = self.graph.checks.ids().filter(|id| !is_kept(*id));
+        let checks = checks.filter_map(|id| self.graph.stage(id));
+        let owned: Vec<_> = checks.flat_map(|stage| stage.owned_indexes()).collect();
         owned.into_iter().for_each(|id| self.remove(id));
     }
 

@@ -9,8 +9,8 @@
 use std::sync::Arc;
 
 use freshet_expr::{Comparison, Expr};
-use freshet_sql::{Plan, drop_anchors};
 use freshet_sql::plan::{ColumnId, columns_of};
+use freshet_sql::{Plan, drop_anchors};
 use freshet_types::Result;
 
 use super::aggregate::needs_first_rows;

@@ -38,7 +38,8 @@ impl Job {
     /// all paused is none, and keeps its slot.
     pub fn all(version: &Version) -> impl Iterator<Item = Self> {
         let has_sources = |group: &str| {
-            let mut connectors = version.catalog.relations().filter_map(|it| it.link.as_ref());
+            let mut connectors =
+                version.catalog.active_relations().filter_map(|it| it.link.as_ref());
             connectors.any(|link| link.identity.as_deref() == Some(group))
         };
         let groups = version.documents(Note::GROUPS).filter(move |(name, _)| !has_sources(name));
@@ -46,7 +47,7 @@ impl Job {
         let clock = version.snapshot.has_readers(CLOCK).then_some(Self::Clock);
         version
             .catalog
-            .relations()
+            .active_relations()
             .filter_map(|relation| Self::of(relation))
             .chain(groups)
             .chain(clock)
@@ -64,7 +65,7 @@ impl Job {
             }
             Self::Group(_) => version
                 .catalog
-                .relations()
+                .active_relations()
                 .filter(|it| Self::of(it).as_ref() == Some(self))
                 .cloned()
                 .collect(),

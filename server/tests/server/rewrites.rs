@@ -162,3 +162,20 @@ fn a_changed_dimension_costs_its_groups_and_not_its_facts() {
     assert!(touched < 100, "{touched}");
     fixture.client().verify("v");
 }
+
+#[test]
+fn a_subtree_moves_up_and_back_at_no_cost_to_its_rows() {
+    let fixture = Fixture::new(
+        "CREATE TABLE t (id int PRIMARY KEY, parent int); INSERT INTO t SELECT i, i - 1 FROM generate_series(1, 500) i;
+         CREATE MATERIALIZED VIEW v AS
+         WITH RECURSIVE r AS (SELECT 1 AS id UNION SELECT t.id FROM t JOIN r ON parent = r.id) SELECT count(*) FROM r",
+    );
+    let (mut client, before) = (fixture.client(), fixture.database.snapshot().rows_touched());
+    for parent in [5, 8, 9, 2] {
+        client.run(&format!("UPDATE t SET parent = {parent} WHERE id = 10"));
+    }
+    assert!(fixture.database.snapshot().rows_touched() - before < 200);
+    // Its old depth must not hold it up, once it hangs from its own child.
+    assert_eq!(client.run("TABLE v"), "500");
+    assert_eq!(client.run("UPDATE t SET parent = 11 WHERE id = 10; TABLE v"), "9");
+}

@@ -330,6 +330,7 @@ impl Context<'_> {
             transaction_time: self.transaction.start_time(),
             statement_time: datetime::now(),
             answers: Default::default(),
+            focus: None,
         })
     }
 
@@ -365,14 +366,25 @@ impl Context<'_> {
         let mut snapshot = self.transaction.snapshot(version, planned.relations())?;
         for relation in planned.relations().map(|oid| version.catalog.relation(oid)) {
             if matches!(relation.kind, RelationKind::System | RelationKind::Sequence(_)) {
-                let rows =
-                    match planned.bound.pasts.iter().find(|past| past.stand_in == relation.oid) {
-                        Some(past) => self.past_rows(past, version, environment)?,
-                        None if relation.oid == LATE_ROWS => self.writer().late_rows(version)?,
-                        None => {
-                            system::rows(relation, &self.introspection(version)?, self.holdings)
+                let rows = match planned
+                    .bound
+                    .pasts
+                    .iter()
+                    .find(|past| past.stand_in == relation.oid)
+                {
+                    Some(past) => self.past_rows(past, version, environment)?,
+                    None if relation.oid == LATE_ROWS => self.writer().late_rows(version)?,
+                    None => {
+                        let mut view = self.introspection(version)?;
+                        // The parameters of a function's body are not the statement's.
+                        if planned.bodies.is_empty() {
+                            let (queries, context) = (planned.queries(), environment.context());
+                            view.focus =
+                                system::focus::of(relation, queries, &version.catalog, &context);
                         }
-                    };
+                        system::rows(relation, &view, self.holdings)
+                    }
+                };
                 snapshot.set_index(relation.indexes[0].id, rows);
             } else {
                 self.database.require_lease(&self.interrupt)?;

@@ -8,6 +8,7 @@ mod costs;
 mod definitions;
 mod dependencies;
 mod extended_statistics;
+pub mod focus;
 mod functions;
 mod holdings;
 mod information;
@@ -75,6 +76,8 @@ pub(crate) struct Introspection {
     pub transaction_time: i64,
     pub statement_time: i64,
     pub answers: Mutex<Answers>,
+    /// The only relations that need be listed.
+    pub focus: Option<focus::Focus>,
 }
 
 impl Introspection {
@@ -114,8 +117,10 @@ impl Introspection {
 
     /// The same, without functions.
     fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.catalog()
-            .all_objects()
+        let catalog = self.catalog();
+        let focused = self.focus.iter().flatten().filter_map(|oid| catalog.object(*oid));
+        let all = self.focus.is_none().then(|| catalog.all_objects()).into_iter().flatten();
+        all.chain(focused)
             .filter(|object| !matches!(object, Object::Relation(it) if !it.kind.has_rows()))
     }
 

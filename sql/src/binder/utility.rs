@@ -44,7 +44,11 @@ impl<'a> Binder<'a> {
         }
         tables.sort_unstable();
         tables.dedup();
-        let owned = self.catalog.owned_sequences(|table, _| restarts && tables.contains(&table));
+        let owned: Vec<_> = tables
+            .iter()
+            .filter(|_| restarts)
+            .flat_map(|table| self.catalog.owned_sequences(*table))
+            .collect();
         for (sequence, _) in &owned {
             self.check_changeable(&Relation::clone(sequence).into())?;
         }

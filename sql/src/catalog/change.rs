@@ -108,11 +108,13 @@ impl Catalog {
         if matches!(&object, Object::Relation(it) if it.function().is_some()) {
             self.functions.insert((object.name().to_owned(), oid));
         }
+        self.directory.list(&object, true);
         self.objects.insert(oid, Entry { version: self.version, object });
     }
 
     pub(super) fn unlink(&mut self, oid: Oid) {
         let Some(Entry { object, .. }) = self.objects.remove(&oid) else { return };
+        self.directory.list(&object, false);
         for name in names(&object) {
             self.names.remove(&name);
         }

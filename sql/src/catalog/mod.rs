@@ -10,6 +10,7 @@ mod change;
 mod constraint;
 mod defaults;
 mod dependency;
+mod directory;
 mod function;
 mod link;
 mod lookups;
@@ -36,6 +37,7 @@ pub use access::{EVERYBODY, FIRST_ROLE, Meta, Privilege, Role, denied};
 pub use change::CatalogChange;
 pub use constraint::{Behaviour, Constraint, ForeignKey, Reaction, Rule};
 pub use defaults::{Assignments, Scope, assign};
+use directory::Directory;
 pub use function::{Aggregate, Callee, Function, Language, Promises};
 pub use link::{Link, LinkOption, Pause};
 pub use lookups::Lookups;
@@ -88,6 +90,7 @@ pub struct Catalog {
     referrers: OrdSet<(Oid, Oid)>,
     /// Each with its name, which its overloads share.
     functions: OrdSet<(String, Oid)>,
+    directory: Directory,
     /// Found by oid and by name, but neither listed nor stored.
     built_in: Option<Arc<Catalog>>,
     /// Whatever reads the fields above for a plan must note its lookup here.
@@ -152,6 +155,7 @@ impl Catalog {
             dependents: OrdSet::new(),
             referrers: OrdSet::new(),
             functions: OrdSet::new(),
+            directory: Directory::default(),
             built_in: None,
             recorder: None,
         }

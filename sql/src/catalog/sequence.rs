@@ -3,7 +3,7 @@
 use freshet_types::Type;
 use serde::{Deserialize, Serialize};
 
-use super::{Catalog, Oid, Relation};
+use super::Oid;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sequence {
@@ -24,20 +24,4 @@ pub struct Sequence {
 pub struct Identity {
     pub sequence: Oid,
     pub always: bool,
-}
-
-impl Catalog {
-    /// The sequences that are dropped with certain columns.
-    pub fn owned_sequences(
-        &self,
-        is_owner: impl Fn(Oid, usize) -> bool,
-    ) -> Vec<(&Relation, &Sequence)> {
-        let sequences =
-            self.relations().filter_map(|relation| Some((&**relation, relation.sequence()?)));
-        sequences
-            .filter(|(_, sequence)| {
-                sequence.owned_by.is_some_and(|(table, position)| is_owner(table, position))
-            })
-            .collect()
-    }
 }

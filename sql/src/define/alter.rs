@@ -87,7 +87,7 @@ impl<'a> Definer<'a> {
                 self.catalog.describe(owner)
             )));
         }
-        let sequences = self.catalog.owned_sequences(|table, _| table == object.oid()).into_iter();
+        let sequences = self.catalog.owned_sequences(object.oid());
         let objects =
             sequences.map(|(sequence, _)| sequence.clone().into()).chain([object.clone()]);
         let given = objects.map(|mut object: Object| {
@@ -119,11 +119,8 @@ impl<'a> Definer<'a> {
                         "moving an object into or out of a temporary schema",
                     ));
                 }
-                let owned = self
-                    .catalog
-                    .owned_sequences(|table, _| table == old.oid)
-                    .into_iter()
-                    .map(|(sequence, _)| sequence.clone());
+                let owned =
+                    self.catalog.owned_sequences(old.oid).map(|(sequence, _)| sequence.clone());
                 let moved = owned
                     .chain([relation])
                     .map(|relation| CatalogChange::Put(Relation { schema, ..relation }.into()));

@@ -270,8 +270,11 @@ impl<'a> Definer<'a> {
         let constraints =
             table.constraints.iter().filter(|constraint| constraint.columns().contains(&position));
         let parts: Vec<Oid> = constraints.map(|constraint| constraint.oid).chain(indexes).collect();
-        let owned = self.catalog.owned_sequences(|owner, at| (owner, at) == (table.oid, position));
-        change.after.extend(owned.iter().map(|(sequence, _)| CatalogChange::Remove(sequence.oid)));
+        let owned = self
+            .catalog
+            .owned_sequences(table.oid)
+            .filter(|(_, it)| it.owned_by == Some((table.oid, position)));
+        change.after.extend(owned.map(|(sequence, _)| CatalogChange::Remove(sequence.oid)));
         change.remove(self.cascade(&what, &users, cascade)?);
         parts.into_iter().try_for_each(|oid| self.drop_constraint(change, oid, cascade))?;
         change.table.tuning.statistics.retain(|it| !it.positions().contains(&position));

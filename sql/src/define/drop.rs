@@ -4,7 +4,7 @@ use freshet_types::{Error, Result, SqlState};
 
 use super::Definer;
 use crate::binder::fail;
-use crate::catalog::{Attribute, CatalogChange, Oid, Relation, RelationKind};
+use crate::catalog::{Attribute, CatalogChange, Object, Oid, Relation, RelationKind};
 use crate::parser::ast::{Name, ObjectKind};
 use crate::statement::{Definition, Notice};
 
@@ -46,19 +46,18 @@ impl Definer<'_> {
         cascade: bool,
     ) -> Result<Vec<CatalogChange>> {
         let (mut catalog, mut changes) = (self.catalog.clone(), Vec::new());
-        let named = targets.clone();
-        targets.extend(
-            self.catalog
-                .owned_sequences(|table, _| named.contains(&table))
-                .iter()
-                .map(|(sequence, _)| sequence.oid),
-        );
+        for table in targets.clone() {
+            targets.extend(self.catalog.owned_sequences(table).map(|(sequence, _)| sequence.oid));
+        }
         let is_doomed =
             |table: &Relation| targets.contains(&table.oid) || targets.contains(&table.schema);
-        let sequences = self
-            .catalog
-            .relations()
-            .filter(|relation| cascade && relation.sequence().is_some() && is_doomed(relation));
+        let is_schema = |oid: &Oid| matches!(self.catalog.object(*oid), Some(Object::Schema(_)));
+        let mut sequences: Vec<_> = match targets.iter().any(is_schema) {
+            true => self.catalog.relations().collect(),
+            false => targets.iter().filter_map(|oid| self.catalog.get_relation(*oid)).collect(),
+        };
+        sequences
+            .retain(|relation| cascade && relation.sequence().is_some() && is_doomed(relation));
         for sequence in sequences {
             for user in self.catalog.dependents(sequence.oid) {
                 let mut table = Relation::clone(catalog.relation(user));

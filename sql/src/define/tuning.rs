@@ -131,7 +131,7 @@ impl Definer<'_> {
                 return refusal(format!("logged table \"{}\" references it", child.name));
             }
         }
-        let sequences = self.catalog.owned_sequences(|table, _| table == old.oid);
+        let sequences = self.catalog.owned_sequences(old.oid);
         let mut changes = Vec::new();
         for relation in sequences.into_iter().map(|(sequence, _)| sequence).chain([old]) {
             let mut relation = relation.clone();

@@ -149,7 +149,12 @@ pub fn read(log: &LogFiles, start: u64, checkpoint: u64) -> Result<Readable> {
 }
 
 /// A file's bytes, with zeros for most of the large records that the checkpoint covers.
-fn read_uncovered(log: &LogFiles, path: &Path, mut sequence: u64, checkpoint: u64) -> io::Result<Vec<u8>> {
+fn read_uncovered(
+    log: &LogFiles,
+    path: &Path,
+    mut sequence: u64,
+    checkpoint: u64,
+) -> io::Result<Vec<u8>> {
     let file = log.files.open_to_read(path)?;
     let mut bytes = vec![0; file.size()? as usize];
     let (size, mut offset, mut filled) = (bytes.len(), 0, 0);

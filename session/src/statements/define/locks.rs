@@ -127,13 +127,7 @@ impl Definer<'_, '_> {
         needs.definition(definition);
         // One order for everybody, so that single statements do not deadlock.
         needs.objects.sort_unstable_by_key(|(oid, mode)| (*oid, std::cmp::Reverse(*mode)));
-        let exists = |oid: Oid| {
-            catalog.object(oid).is_some()
-                || catalog
-                    .relations()
-                    .flat_map(|relation| &relation.indexes)
-                    .any(|index| index.oid == oid)
-        };
+        let exists = |oid: Oid| catalog.object(oid).is_some() || catalog.indexed_by(oid).is_some();
         let mut any = false;
         for (oid, mode) in needs.objects.into_iter().filter(|(oid, _)| exists(*oid)) {
             any |= self.context.transaction.lock_object(oid, mode, &self.context.interrupt)?;
