@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 pub use allocator::{Allocator, is_trim_due, trim};
-use freshet_storage::Options;
+use freshet_storage::{Cache, Options};
 use freshet_types::{Error, Result, SqlState};
 
 pub const MIN_LIMIT: usize = 128 << 20;
@@ -28,6 +28,8 @@ const QUERY_SHARE: usize = 4;
 /// The same for the cache of blocks, and for the large runs that stay in memory.
 const CACHE_SHARE: usize = 4;
 const RESIDENT_SHARE: usize = 8;
+/// What the program and its work need, however small the cache.
+const BASE_BYTES: usize = 96 << 20;
 /// No faster than this can memory be filled, which says how long the limit may go unwatched.
 const BYTES_PER_MILLISECOND: usize = 8 << 20;
 
@@ -36,7 +38,8 @@ static LIMIT: OnceLock<usize> = OnceLock::new();
 static IS_EXHAUSTED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    /// The heap that this thread has taken, less what it has freed, since its statement began.
+    /// The heap that this thread has taken, less what it has freed, since its statement began. It starts
+    /// at what the thread has taken for the cache, since no statement holds that.
     static GROWTH: Cell<isize> = const { Cell::new(0) };
 }
 
@@ -79,7 +82,7 @@ pub fn limit(bytes: usize, folder: &Path) -> Result<()> {
 pub fn storage_options() -> Options {
     let mut options = Options::default();
     if let Some(limit) = LIMIT.get() {
-        options.cache_bytes = limit / CACHE_SHARE;
+        options.cache_bytes = (limit - BASE_BYTES) / CACHE_SHARE;
         options.resident_bytes = options.resident_bytes.min(limit / RESIDENT_SHARE);
     }
     options
@@ -117,21 +120,21 @@ pub fn figures() -> (Option<usize>, usize) {
 }
 
 pub fn begin_statement() {
-    GROWTH.set(0);
+    GROWTH.set(Cache::taken_by_thread());
 }
 
 /// Fails if memory has run out, and this thread's statement holds a good part of it.
 pub fn check() -> Result<()> {
-    match exhaustion() {
-        Some(error) if LIMIT.get().is_some_and(|limit| GROWTH.get() > (limit / 16) as isize) => {
-            Err(error)
-        }
-        _ => Ok(()),
+    let Some(limit) = LIMIT.get().filter(|_| IS_EXHAUSTED.load(Relaxed)) else { return Ok(()) };
+    if GROWTH.get() - Cache::taken_by_thread() <= (limit / 16) as isize {
+        return Ok(());
     }
-}
-
-fn exhaustion() -> Option<Error> {
-    let limit = IS_EXHAUSTED.load(Relaxed).then(|| LIMIT.get())??;
+    // The allocator may only be slow to give back what has been freed.
+    trim();
+    if resident().is_some_and(|resident| resident.heap <= *limit) {
+        IS_EXHAUSTED.store(false, Relaxed);
+        return Ok(());
+    }
     let detail = format!("The server is at its limit of {} MiB.", limit >> 20);
-    Some(Error::new(SqlState::OUT_OF_MEMORY, "out of memory").with_detail(detail))
+    Err(Error::new(SqlState::OUT_OF_MEMORY, "out of memory").with_detail(detail))
 }

@@ -111,6 +111,8 @@ fn an_update_allocates_little_beyond_the_runs_that_it_writes() {
         let update = facts.index(&[(ints(&[1, 5]), -1), (ints(&[1, 6]), 1)]);
         let changes = Changes::from([(facts.id, update)]);
         let workers = harness.workers.with_evaluator(evaluator);
+        // The first step also indexes the readers' filters.
+        harness.snapshot.clone().step(changes.clone(), Scope::All, &workers).unwrap();
         let ([blocks, _], _) =
             allocated(|| harness.snapshot.step(changes, Scope::All, &workers).unwrap());
         blocks

@@ -5,6 +5,7 @@
 //! scans and backfills read is *passing*: it can take at most a quarter of the budget from the
 //! *lasting* blocks, and goes once such work has ended.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,6 +19,10 @@ use super::Segment;
 
 /// So much of what scans have read stays when they end, for those that come again.
 const IDLE_PASSING_BYTES: usize = 32 << 20;
+
+thread_local! {
+    static TAKEN: Cell<isize> = const { Cell::new(0) };
+}
 
 /// How long a reader would like its blocks to stay in the cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +117,12 @@ impl Cache {
         self.queues.lock().bytes()
     }
 
+    /// The bytes that this thread has added to caches, less those that it has evicted for them.
+    #[inline]
+    pub fn taken_by_thread() -> isize {
+        TAKEN.get()
+    }
+
     /// `load` gives the value and its size. Others who want the same value wait for it.
     pub(super) fn get<T: Send + Sync + 'static>(
         &self,
@@ -155,6 +166,7 @@ impl Cache {
         // Declared first, so that they are freed after the lock.
         let mut evicted = Vec::new();
         let mut queues = self.queues.lock();
+        let before = queues.bytes();
         queues.push(item);
         while queues.bytes() > self.budget {
             let is_passing = queues.passing.bytes > self.budget / 4 || queues.lasting.bytes == 0;
@@ -170,6 +182,7 @@ impl Cache {
             }
             evicted.push(oldest);
         }
+        TAKEN.set(TAKEN.get() + queues.bytes() as isize - before as isize);
         if self.is_much(queues.pinned_bytes) {
             self.keeper.get().inspect(|keeper| keeper.unpark());
         }
