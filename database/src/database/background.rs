@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use freshet_engine::catch_panic;
+use freshet_engine::{IndexId, catch_panic};
 use freshet_sql::catalog::{Relation, RelationKind};
 use freshet_storage::{RunBuilder, Store};
 use freshet_types::{Error, Result, SqlState, datetime, interrupt};
@@ -16,7 +16,7 @@ use parking_lot::{Condvar, Mutex};
 use super::nodes::Keeper;
 use super::{Copies, Shared};
 use crate::STACK_BYTES;
-use crate::version::History;
+use crate::version::{History, Version};
 
 /// A checkpoint is due when the log has this much, or has had anything for this long.
 const CHECKPOINT_BYTES: u64 = 256 << 20;
@@ -151,7 +151,7 @@ fn until_stopped(shared: &Arc<Shared>) -> interrupt::Scope {
 }
 
 fn merge_until_stopped(shared: &Arc<Shared>) {
-    let signals = &shared.signals;
+    let (signals, mut next_filing) = (&shared.signals, Instant::now());
     loop {
         let mut state = signals.state.lock();
         signals
@@ -164,12 +164,14 @@ fn merge_until_stopped(shared: &Arc<Shared>) {
             return;
         }
         drop(garbage);
-        merge(shared);
+        merge(shared, &mut next_filing);
     }
 }
 
-fn merge(shared: &Arc<Shared>) {
-    let merges = shared.stepped().version.snapshot.pending_merges();
+/// No merge goes to a file before `next_filing`.
+fn merge(shared: &Arc<Shared>, next_filing: &mut Instant) {
+    let mut merges = shared.stepped().version.snapshot.pending_merges();
+    merges.retain(|merge| !merge.is_for_file(&shared.segments) || Instant::now() >= *next_filing);
     for merge in merges.into_iter().take_while(|_| !shared.signals.is_stopping()) {
         // The merged runs are freed here when this goes, after the turn has ended.
         let merged = catch_panic(|| {
@@ -184,7 +186,7 @@ fn merge(shared: &Arc<Shared>) {
             Err(_) if shared.signals.is_stopping() => {}
             Err(error) => {
                 tracing::error!("cannot merge runs: {}", error.message());
-                shared.signals.pause(FILE_RETRY);
+                *next_filing = Instant::now() + FILE_RETRY;
             }
         }
     }
@@ -219,11 +221,15 @@ fn checkpoint_until_stopped(shared: &Arc<Shared>, store: &Store) {
     // After a failure, how long the next attempt waits.
     let mut backoff: Option<Duration> = None;
     while shared.signals.pause(CHECKPOINT_POLL) {
-        // Damage to a history has been reported already.
-        let _ = catch_panic(|| {
-            trim_histories(shared);
-            Ok(())
-        });
+        let version = shared.latest();
+        for (id, retention) in version.retained.iter() {
+            // Whoever first meets damage logs it.
+            let _ = catch_panic(|| {
+                trim_history(shared, &version, *id, *retention);
+                Ok(())
+            });
+        }
+        drop(version);
         let Some(bytes) = shared.bytes_since_checkpoint() else { return };
         if Instant::now() >= next_filing
             && let Err(error) = shared.file_runs()
@@ -258,28 +264,25 @@ fn checkpoint_until_stopped(shared: &Arc<Shared>, store: &Store) {
 }
 
 /// Frees what is past its retention. The copy is made while commits go on, and then gets theirs.
-fn trim_histories(shared: &Shared) {
-    let version = shared.latest();
-    for (id, retention) in version.retained.iter() {
-        let reads = |sink: &&Arc<Relation>| matches!(sink.kind, RelationKind::Sink { index, .. } if index == *id);
-        let sinks = version.catalog.active_relations().filter(reads);
-        let (id, cutoff) = (id.history(), datetime::now().saturating_sub(*retention));
-        let history = History(version.snapshot.index(id));
-        let held = sinks.filter_map(|sink| shared.connectors.held(sink, history, &version)).min();
-        let Some(mut kept) = history.trimmed(cutoff, held.unwrap_or(version.commit)) else {
-            continue;
-        };
-        shared.rearrange(|snapshot| {
-            let history = snapshot.index(id);
-            if History(history).first() == History(version.snapshot.index(id)).first() {
-                let mut since = RunBuilder::new(0);
-                let later = history.range(&(version.commit + 1).to_be_bytes(), None);
-                later.for_each(|entry| since.push(entry.key, entry.row, entry.weight));
-                kept.push(Arc::new(since.finish()));
-                snapshot.set_index(id, kept);
-            }
-        });
-    }
+fn trim_history(shared: &Shared, version: &Version, id: IndexId, retention: i64) {
+    let reads = |sink: &&Arc<Relation>| matches!(sink.kind, RelationKind::Sink { index, .. } if index == id);
+    let sinks = version.catalog.active_relations().filter(reads);
+    let (id, cutoff) = (id.history(), datetime::now().saturating_sub(retention));
+    let history = History(version.snapshot.index(id));
+    let held = sinks.filter_map(|sink| shared.connectors.held(sink, history, version)).min();
+    let Some(mut kept) = history.trimmed(cutoff, held.unwrap_or(version.commit)) else {
+        return;
+    };
+    shared.rearrange(|snapshot| {
+        let history = snapshot.index(id);
+        if History(history).first() == History(version.snapshot.index(id)).first() {
+            let mut since = RunBuilder::new(0);
+            let later = history.range(&(version.commit + 1).to_be_bytes(), None);
+            later.for_each(|entry| since.push(entry.key, entry.row, entry.weight));
+            kept.push(Arc::new(since.finish()));
+            snapshot.set_index(id, kept);
+        }
+    });
 }
 
 fn checkpoint(shared: &Shared, store: &Store) -> Result<()> {

@@ -98,7 +98,7 @@ fn move_rejections(checkpoint: &mut Checkpoint, tail: &mut [Record]) -> Result<(
         let (id, run) = (IndexId::rejections(source).0, Arc::new(run.finish()));
         match tail.last_mut() {
             Some(last) => last.changes.push((id, run)),
-            None => checkpoint.indexes.push((id, vec![run.into()])),
+            None => checkpoint.indexes.push((id, vec![run])),
         }
     }
     Ok(())

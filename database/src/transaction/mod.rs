@@ -179,9 +179,16 @@ impl Transaction {
         self.writes.rows(table).is_some()
     }
 
-    /// Whether a version shows a table just as this transaction sees it, with no read to be noted.
+    /// Whether a version shows a table just as this transaction sees it, with no read to be noted, and no
+    /// block that it would keep pinned until the transaction ends.
     pub fn reads_as_committed(&self, table: &Relation) -> bool {
-        self.reads.is_none() && self.dependencies.is_empty() && !self.has_written(table)
+        let is_filed = |version: &Arc<Version>| {
+            table.indexes.iter().any(|index| version.snapshot.index(index.id).has_filed_runs())
+        };
+        self.reads.is_none()
+            && self.dependencies.is_empty()
+            && !self.has_written(table)
+            && !self.pinned.as_ref().is_some_and(is_filed)
     }
 
     /// `version`, where these relations and their indexes also show this transaction's rows.
@@ -191,6 +198,10 @@ impl Transaction {
         relations: impl IntoIterator<Item = Oid> + Clone,
     ) -> Result<Snapshot> {
         let mut snapshot = self.with_own_rows(version, relations.clone())?;
+        if self.pinned.is_some() {
+            let read = relations.clone().into_iter().map(|oid| version.catalog.relation(oid));
+            read.flat_map(|it| &it.indexes).for_each(|index| snapshot.reopen_index(index.id));
+        }
         self.watch(&mut snapshot, &version.catalog, relations);
         Ok(snapshot)
     }

@@ -4,6 +4,7 @@
 //! keys that begin so.
 
 use std::borrow::Cow;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -12,10 +13,14 @@ use freshet_types::Result;
 
 use super::Placed;
 use super::protocol::{Request, Runs};
-use crate::Index;
+use crate::index::Seeker;
+use crate::{CHUNK_ROWS, Index};
 
 /// Fetching a key costs about as much as copying so many entries.
 const KEY_COST: usize = 8;
+
+/// A copy holds the blocks of so many keys at a time.
+const PINNED_KEYS: usize = 512;
 
 /// A copy of a whole index, made once the keys that were fetched from it have cost as much.
 #[derive(Default)]
@@ -28,7 +33,31 @@ impl Index {
     /// An index that can be read, and that equals this one under these prefixes.
     #[inline]
     pub fn fetch<'k>(&self, prefixes: impl IntoIterator<Item = &'k [u8]>) -> Result<Cow<'_, Self>> {
-        self.fetch_ranges(prefixes.into_iter().map(|prefix| (prefix, &[][..])))
+        if self.is_divided() || !self.has_filed_runs() {
+            return self.fetch_ranges(prefixes.into_iter().map(|prefix| (prefix, &[][..])));
+        }
+        let prefixes = Vec::from_iter(prefixes);
+        let is_many = prefixes.len() > CHUNK_ROWS;
+        Ok(Cow::Owned(if is_many { self.copy_of(prefixes) } else { self.reopened(None) }))
+    }
+
+    /// The entries under some prefixes, which take far less memory than the blocks that they are in.
+    fn copy_of(&self, mut prefixes: Vec<&[u8]>) -> Self {
+        prefixes.sort_unstable();
+        prefixes.dedup_by(|later, earlier| later.starts_with(earlier));
+        let mut copy = RunBuilder::new(0);
+        for chunk in prefixes.chunks(PINNED_KEYS) {
+            let index = self.reopened(None);
+            let mut seeker = Seeker::new(&index);
+            for prefix in chunk {
+                seeker.seek(prefix);
+                let Ok(()) = seeker.try_for_each(|entry| {
+                    copy.push(entry.key, entry.row, entry.weight);
+                    Ok::<_, Infallible>(())
+                });
+            }
+        }
+        copy.finish().into()
     }
 
     #[inline]

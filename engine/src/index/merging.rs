@@ -126,6 +126,11 @@ impl Index {
         due_group(long, figures, is_worth_it).map(|group| &long[group])
     }
 
+    /// As [`Index::due_runs`], unless their merge would fail.
+    pub(crate) fn sound_due_runs(&self) -> Option<&[Arc<Run>]> {
+        self.due_runs().filter(|runs| !runs.iter().any(|run| run.is_damaged()))
+    }
+
     /// Puts `sum` in the place of `runs`, unless one of them has gone meanwhile.
     pub(crate) fn replace(&mut self, runs: &[Arc<Run>], sum: Arc<Run>) {
         let Some(others) = self.top_without(runs) else { return };

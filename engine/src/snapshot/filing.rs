@@ -33,7 +33,11 @@ impl Snapshot {
                 if is_large
                     && !run.is_filed()
                     && self.may_be_filed(id)
-                    && !index.due_runs().unwrap_or_default().iter().any(|due| Arc::ptr_eq(due, run))
+                    && !index
+                        .sound_due_runs()
+                        .unwrap_or_default()
+                        .iter()
+                        .any(|due| Arc::ptr_eq(due, run))
                 {
                     runs.push(run.clone());
                 }
@@ -55,6 +59,13 @@ impl Snapshot {
     /// Puts a filed run wherever its form in memory is.
     pub fn apply_filing(&mut self, filed: &Arc<Run>) {
         self.change_runs(|run| run.serial() == filed.serial(), |_| filed.clone());
+    }
+
+    /// For a reader that keeps this snapshot, and would otherwise keep every block that it reads.
+    pub fn reopen_index(&mut self, id: IndexId) {
+        if self.index(id).has_filed_runs() {
+            self.indexes.set(id, self.index(id).reopened(None));
+        }
     }
 
     /// Lets go of the blocks that filed runs have pinned.

@@ -66,10 +66,8 @@ impl Snapshot {
                 operator,
                 Some(Operator::Arrange(arrange)) if !arrange.is_index()
             );
-            let runs = self.index(index).due_runs()?.to_vec();
-            let (is_sound, may_be_filed) =
-                (!runs.iter().any(|run| run.is_damaged()), self.may_be_filed(index));
-            is_sound.then_some(PendingMerge { index, runs, is_filtered, may_be_filed })
+            let runs = self.index(index).sound_due_runs()?.to_vec();
+            Some(PendingMerge { index, runs, is_filtered, may_be_filed: self.may_be_filed(index) })
         };
         let mut merges: Vec<_> =
             self.crowded.ids().filter(|id| !self.is_mirroring(*id)).filter_map(due).collect();

@@ -34,6 +34,8 @@ pub struct Slices {
     source: Arc<Mutex<Source>>,
     /// The next slice has at least so many rows, unless it is the last.
     pub rows: usize,
+    /// Each after that has at least so many.
+    pub later_rows: usize,
 }
 
 struct Source {
@@ -77,7 +79,7 @@ impl Source {
 impl Slices {
     pub fn new(input: Stream, types: Arc<[Type]>, key: Vec<KeyColumn>, rows: usize) -> Self {
         let source = Source { input, types, key, ahead: None, open: None, has_ended: false };
-        Self { source: Arc::new(Mutex::new(source)), rows: rows.max(1) }
+        Self { source: Arc::new(Mutex::new(source)), rows: rows.max(1), later_rows: 0 }
     }
 }
 
@@ -91,7 +93,7 @@ impl Iterator for Slices {
             return None;
         }
         source.open = Some((self.rows, Vec::new()));
-        self.rows = self.rows.saturating_mul(GROWTH);
+        self.rows = self.rows.saturating_mul(GROWTH).max(self.later_rows);
         let source = self.source.clone();
         Some(stream::from_fn(move || source.lock().next()))
     }

@@ -54,7 +54,7 @@ impl Planner<'_> {
             wish.iter().map(beneath).collect::<Option<_>>().unwrap_or_default();
         let input = if keys.is_empty() || self.has_one_group {
             passed.clear();
-            self.one_group(input, calls)?
+            self.one_group(input, calls, !keys.is_empty())?
         } else {
             if !self.is_under_limit || input.is_volatile() {
                 passed.clear();
@@ -87,7 +87,7 @@ impl Planner<'_> {
 
     /// Plans the input of an aggregate that has one group. One row shows that there is any, and one
     /// is enough for each `min` or `max` of a column that an index orders.
-    fn one_group(&mut self, input: &Plan, calls: &Calls) -> Result<Planned> {
+    fn one_group(&mut self, input: &Plan, calls: &Calls, has_keys: bool) -> Result<Planned> {
         if is_existence(calls) && !input.has_effects() {
             let rows = self.with_limit(true, |planner| planner.plan(input, &[]))?;
             return Ok(self.cut(Expr::int8(0), Expr::int8(1), false).apply(rows, &[], &[]));
@@ -115,8 +115,14 @@ impl Planner<'_> {
             };
             or_else(one, or_else(other, all.node.clone()))
         };
-        let inputs =
+        let mut inputs: Vec<_> =
             firsts.iter().map(|first| either(first, &|first| first.node.clone())).collect();
+        // A group whose values are all NULL has no first row, but is a group.
+        if has_keys {
+            inputs.push(
+                self.cut(Expr::int8(0), Expr::int8(1), false).apply(all.clone(), &[], &[]).node,
+            );
+        }
         let mut node = Node::new(all.node.types.clone(), Union { inputs });
         for first in &firsts {
             node = either(first, &|_| node.clone());

@@ -64,8 +64,16 @@ impl Planner<'_> {
         let keys = equalities.into_iter().map(key).collect::<Result<Vec<_>>>()?;
         bind(&ids, &mut residual)?;
 
-        let seek = |side| {
-            drops_unmatched(kind, side).then(|| Self::seek(side, &sides[side].node, &keys))?
+        let seek = |side: usize| {
+            // An aggregate or a join makes its calls with effects for all rows, whichever are read.
+            let reads_all =
+                |plan: &Plan| matches!(plan, Plan::Aggregate { .. } | Plan::Join { .. });
+            if !drops_unmatched(kind, side)
+                || plans[side].has_effects() && plans[side].operators().any(reads_all)
+            {
+                return None;
+            }
+            Self::seek(side, &sides[side].node, &keys)
         };
         let (mut seeks, mut nested) = ([LEFT, RIGHT].map(seek), [None, None]);
         for (side, scan) in [(LEFT, left_scan), (RIGHT, right_scan)] {

@@ -81,6 +81,31 @@ fn a_query_for_a_few_rows_reads_a_few() {
 }
 
 #[test]
+fn reading_fewer_rows_loses_no_group_and_no_call() {
+    let fixture = Fixture::new(
+        "CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1), (2); CREATE SEQUENCE s;
+         CREATE TABLE t (id int PRIMARY KEY, k int, v int); CREATE INDEX ON t (k, v);
+         INSERT INTO t SELECT i, i % 10, CASE WHEN i % 10 <> 2 THEN i END FROM generate_series(1, 5000) i",
+    );
+    let mut client = fixture.client();
+    let joined = |call| {
+        format!(
+            "SELECT id, m IS NULL FROM u JOIN (SELECT k, {call} AS m FROM t GROUP BY k) g ON k = id ORDER BY id"
+        )
+    };
+    assert_eq!(client.run(&joined("max(v)")), "1 f; 2 t");
+    assert_eq!(
+        client.run(&format!("{}; SELECT currval('s')", joined("max(nextval('s'))"))),
+        "5000"
+    );
+    let endless = "WITH RECURSIVE r (z) AS (SELECT 1 UNION ALL SELECT z + 1 FROM r)
+        SELECT 1 FROM r LEFT JOIN t ON t.id BETWEEN z AND z + 1 JOIN u ON u.id = t.k LIMIT 1";
+    assert_eq!(client.run(endless), "1");
+    // A scalar subquery raises its error where a run of the table needs its value.
+    client.fails("SELECT * FROM t WHERE id = (SELECT id FROM u)", "21000");
+}
+
+#[test]
 fn a_kept_plan_uses_a_partial_index_only_for_its_values() {
     let fixture = shop(500, INDEXES);
     let mut client = fixture.client();

@@ -158,8 +158,10 @@ impl Segment {
     }
 
     fn damage(&self, how: &str) -> Error {
-        self.is_damaged.store(true, Relaxed);
-        damaged(&self.file.path, how)
-            .with_hint("Stop the server and run freshet repair, or restore a backup.")
+        let error = damaged(&self.file.path, how);
+        if !self.is_damaged.swap(true, Relaxed) {
+            tracing::error!("{}", error.message());
+        }
+        error.with_hint("Stop the server and run freshet repair, or restore a backup.")
     }
 }

@@ -63,7 +63,7 @@ fn identity() -> Identity {
 
 fn saved(commit: u64) -> freshet_storage::Checkpoint {
     let mut saved = checkpoint(commit);
-    saved.indexes = vec![(1, vec![run(commit, 500).into(), run(commit / 9, 70_000).into()])];
+    saved.indexes = vec![(1, vec![run(commit, 500), run(commit / 9, 70_000)])];
     saved
 }
 

@@ -133,3 +133,23 @@ fn groups_spill_by_what_they_keep_and_not_by_their_input() {
         FROM (SELECT i, max(repeat(lpad(i::text, 6), 200)) AS m FROM generate_series(1, 100000) i GROUP BY i) q";
     assert_eq!(process.connect().run(query), "100000 120000000");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn scattered_keys_do_not_keep_their_blocks() {
+    let folder = tempfile::tempdir().unwrap();
+    let process = Process::spawn(serving(folder.path()).args(["--memory-limit", "128MiB"]));
+    let mut client = process.connect();
+    client.run("CREATE TABLE t (id int PRIMARY KEY, body text)");
+    for part in 0..8 {
+        client.run(&format!("INSERT INTO t SELECT {part} * 5000 + i, repeat('x', 4000) FROM generate_series(1, 5000) i"));
+    }
+    client.reaches("SELECT filed_bytes > limit_bytes FROM freshet.memory", "t");
+    client.run("BEGIN ISOLATION LEVEL REPEATABLE READ");
+    for first in (1..40_000).step_by(2000) {
+        let read = |id| format!("SELECT id FROM t WHERE id = {id};");
+        client.run(&String::from_iter((first..first + 2000).step_by(2).map(read)));
+    }
+    assert_eq!(client.run("SELECT heap_bytes < limit_bytes FROM freshet.memory"), "t");
+    client.run("COMMIT");
+}

@@ -25,7 +25,7 @@ use super::slices::KeptOrder;
 use crate::execution::Execution;
 use crate::node::{Node, Operator, Request, list};
 use crate::spill::{self, Held};
-use crate::stream::Stream;
+use crate::stream::{BATCH_ROWS, Stream};
 
 pub const LEFT: usize = 0;
 pub const RIGHT: usize = 1;
@@ -127,6 +127,8 @@ impl Join {
     fn max_rows(&self, side: usize, request: &Request) -> usize {
         let sought = self.seeks[side].as_ref().map(|seek| seek.max_rows(request));
         let nested = self.nested[side].as_ref().map(|nested| nested.max_rows(request));
+        let nested = nested
+            .map(|rows| if self.sides[1 - side].endless { rows.min(BATCH_ROWS) } else { rows });
         sought.max(nested).unwrap_or(0)
     }
 

@@ -39,10 +39,10 @@ impl Join {
         request: Request,
     ) -> Result<Stream> {
         let (inner, size) = (1 - lead, self.sides[1 - lead].size(&request));
+        let input = self.sides[lead].open(request.clone());
+        let mut slices = Slices::new(input, self.sides[lead].types.clone(), Vec::new(), wanted);
         // A side that cannot be narrowed is read whole for each slice.
-        let rows = if self.can_narrow(inner) { wanted } else { wanted.max(size) };
-        let input = self.sides[lead].open(Request { wanted: Some(rows), ..request.clone() });
-        let mut slices = Slices::new(input, self.sides[lead].types.clone(), Vec::new(), rows);
+        slices.later_rows = if self.can_narrow(inner) { 0 } else { size };
         let (join, own) = (self.clone(), request.clone());
         let run = move |slice: Stream| {
             join.sorted_if(is_ordered, join.clone().with_outer(slice, inner, own.clone())?)
