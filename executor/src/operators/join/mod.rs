@@ -146,7 +146,7 @@ impl Join {
         request: Request,
     ) -> Result<Stream> {
         let (mut outer, mut memory, mut asking) =
-            (Ahead::new(outer), Held::default(), request.all_asked());
+            (Ahead::new(outer), Held::default(), request.clone());
         if self.can_narrow(inner) && outer.ends_within(self.max_rows(inner, &request), &mut memory)
         {
             let sought =
