@@ -19,7 +19,8 @@ def test_a_full_disk_refuses_writes_serves_reads_and_recovers(tmp_path, closing,
     freshet = closing(Freshet(tmp_path, variables={"PATH": os.environ["PATH"]}, launcher=MOUNT))
     data, inserted = Path(f"/proc/{freshet.process.pid}/cwd/data"), 0
     freshet("CREATE TABLE t (body text); CREATE MATERIALIZED VIEW n AS SELECT count(*) FROM t")
-    insert = "INSERT INTO t VALUES (repeat('x', 30000))"
+    # Segments are compressed, so the 30 kB must be random to fill the disk.
+    insert = "INSERT INTO t SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 940)"
     (data / "filler").write_bytes(bytes(os.statvfs(data).f_bavail * 4096 - room))
     is_saved = False
     for failing in ([insert, "CHECKPOINT"], [insert]):
